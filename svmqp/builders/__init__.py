@@ -1,0 +1,1 @@
+"""The four problems, and their statements as matrices and as cvxpy programs."""

@@ -1,0 +1,1 @@
+"""Samples, their covariances, and the ways in which rows are stored."""

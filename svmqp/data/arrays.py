@@ -1,0 +1,145 @@
+"""Turn what callers pass into checked, read-only float64 arrays."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.errors import InputError
+
+Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
+
+EPS = float(np.finfo(np.float64).eps)
+# A smaller array is copied, so that the caller's later changes cannot reach it.
+SHARED_FROM_BYTES = 16 * 2**20
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def as_floats(values: Any, name: str) -> Array:
+    """`values` as a C-ordered array of any shape. None and pandas' NA become NaN."""
+    if sp.issparse(values):
+        raise InputError(f"{name} cannot be sparse here; pass {name}.toarray().")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    try:
+        raw = values.to_numpy(na_value=np.nan) if _has_pandas_gaps(values) else np.asarray(values)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{name} must be rectangular: give every row the same length.") from error
+    if raw.dtype.kind in "cmM":
+        raise InputError(f"{name} must hold real numbers, not {raw.dtype}; convert it first.")
+    try:
+        copy = True if raw.nbytes < SHARED_FROM_BYTES else None
+        return read_only(np.array(raw, dtype=np.float64, order="C", copy=copy))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} must hold only numbers{_first_non_number(raw, values)}. "
+            "Encode it as a number or leave it out."
+        ) from error
+
+
+def as_matrix(values: Any, name: str) -> Matrix:
+    """`values` as an (n, d) array, or as canonical CSR if it is sparse."""
+    matrix = _as_csr(values, name) if sp.issparse(values) else as_floats(values, name)
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{name} must have shape (rows, features), not {matrix.shape}. "
+            f"Use {name}[:, None] for a single feature, or {name}[None, :] for a single row."
+        )
+    if matrix.shape[1] == 0:
+        raise InputError(f"{name} has no columns; give it at least one feature.")
+    return matrix
+
+
+def as_vector(values: Any, name: str, length: int, per: str) -> Array:
+    """`values` as a finite array of shape (length,), with one entry `per` row or feature."""
+    vector = as_floats(values, name)
+    if vector.shape != (length,):
+        raise InputError(
+            f"{name} must have one entry per {per}, shape ({length},), not {vector.shape}."
+        )
+    require_finite(vector, name)
+    return vector
+
+
+def as_positive(value: Any, name: str) -> float:
+    number = as_floats(value, name)
+    if number.ndim or not 0 < number < np.inf:
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
+    return float(number)
+
+
+def stored(values: Matrix) -> Array:
+    """The entries that a dense or sparse array keeps in memory."""
+    return values.data if sp.issparse(values) else values
+
+
+def dense(values: Matrix) -> Array:
+    return values.toarray() if sp.issparse(values) else values
+
+
+def require_finite(values: Matrix, name: str, remedy: str = "", first_row: int = 0) -> None:
+    entries = stored(values)
+    if not np.isfinite([entries.min(initial=0), entries.max(initial=0)]).all():
+        remedy = remedy or "Every entry must be a finite number."
+        refuse_entries(values, lambda x: ~np.isfinite(x), name, remedy, first_row)
+
+
+def refuse_entries(
+    values: Matrix, is_bad: Callable[[Array], Any], name: str, remedy: str, first_row: int = 0
+) -> None:
+    """Raise an error that names the first entry for which `is_bad` holds, if there is one."""
+    bad = np.asarray(is_bad(stored(values)))
+    if not bad.any():
+        return
+    first = int(bad.argmax())
+    if sp.issparse(values):
+        position = [np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]]
+    else:
+        position = list(np.unravel_index(first, bad.shape))
+    value = float(stored(values).flat[first])
+    text = "NaN" if np.isnan(value) else f"{value:g}".replace("inf", "infinity")
+    if position:
+        position[0] += first_row
+    raise InputError(f"{name} has {text}{_place(position)}. {remedy}")
+
+
+def _place(position: Any) -> str:
+    if len(position) == 2:
+        return f" in row {position[0]}, column {position[1]}"
+    return f" at index {', '.join(map(str, position))}" if len(position) else ""
+
+
+def _has_pandas_gaps(values: Any) -> bool:
+    return hasattr(values, "isna") and bool(values.isna().to_numpy().any())
+
+
+def _first_non_number(raw: NDArray[Any], source: Any) -> str:
+    for position, cell in np.ndenumerate(raw):
+        try:
+            float(np.nan if cell is None else cell)
+        except (TypeError, ValueError):
+            if hasattr(source, "columns"):
+                position = (position[0], repr(source.columns[position[1]]))  # type: ignore[assignment]
+            return f", but has {str(cell)[:40]!r}{_place(position)}"
+    return ""
+
+
+def _as_csr(values: Any, name: str) -> Matrix:
+    if values.dtype.kind == "c":
+        raise InputError(f"{name} must hold real numbers, not {values.dtype}; convert it first.")
+    matrix = sp.csr_array(values.astype(np.float64, copy=False))
+    if matrix.data.nbytes < SHARED_FROM_BYTES or not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix

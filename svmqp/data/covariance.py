@@ -1,0 +1,186 @@
+"""Covariance structures. Each stands for Σ₁ … Σₙ, stored as compactly as it was given.
+
+A structure that all rows share has a leading axis of length 1, and so do its per-row results,
+which then broadcast.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import Array, Matrix, dense, stored
+from svmqp.resources import require_room
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(ABC):
+    values: Matrix
+    d: int
+
+    @property
+    def shared(self) -> bool:
+        return bool(self.values.shape[0] == 1)
+
+    @property
+    def exact(self) -> bool:
+        """Whether this is the structure of samples that have no errors."""
+        return self.values.shape == (1, 1) and not self.values[0, 0]
+
+    @property
+    def cells(self) -> int:
+        """How many numbers one pass over the rows reads."""
+        return int(stored(self.values).size)
+
+    def take(self, rows: Any) -> Covariance:
+        """The covariances of the rows that a slice or an index array selects."""
+        return self if self.shared else replace(self, values=self.values[rows])
+
+    def spread(self, w: Array) -> Array:
+        """sqrt(wᵀΣᵢw), shape (n,)."""
+        return np.sqrt(self.between(w, w))
+
+    @abstractmethod
+    def between(self, w: Array, u: Array) -> Array:
+        """wᵀΣᵢu, shape (n,)."""
+
+    @abstractmethod
+    def times(self, w: Array) -> Matrix:
+        """Σᵢw, shape (n, d)."""
+
+    @abstractmethod
+    def sum_times(self, weights: Array, w: Array) -> Array:
+        """Σ weightsᵢ Σᵢw, shape (d,)."""
+
+    @abstractmethod
+    def sum_diagonal(self, weights: Array) -> Array:
+        """The diagonal of Σ weightsᵢ Σᵢ, shape (d,)."""
+
+    def sum(self, weights: Array) -> Array:
+        """Σ weightsᵢ Σᵢ for weights ≥ 0, shape (d, d)."""
+        return np.diag(self.sum_diagonal(weights))
+
+    @abstractmethod
+    def roots(self) -> sp.csr_array:
+        """R₁ … Rₙ stacked, shape (n·k, d), with RᵢᵀRᵢ = Σᵢ. Cone programs are stated with it."""
+
+    @abstractmethod
+    def scaled(self, scale: Matrix) -> Covariance:
+        """The covariances of scale * x, for `scale` of shape (1 or n, 1 or d)."""
+
+    @abstractmethod
+    def mapped(self, A: Array) -> Covariance:
+        """The covariances of A x, for A of shape (d', d)."""
+
+    @abstractmethod
+    def matrices(self) -> Array:
+        """Σᵢ, shape (n, d, d)."""
+
+    def _folded(self, weights: Array) -> Array:
+        """One weight per stored row."""
+        return weights.sum(keepdims=True) if self.shared else weights
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal(Covariance):
+    """Independent errors. `values` is (1 or n, 1 or d), or sparse (n, d).
+
+    It holds variances if `squared`, else standard deviations: converting would copy the table.
+    """
+
+    squared: bool = True
+
+    @property
+    def variances(self) -> Matrix:
+        return self.values if self.squared else self.values**2
+
+    @property
+    def deviations(self) -> Matrix:
+        return self.values**0.5 if self.squared else self.values
+
+    def between(self, w: Array, u: Array) -> Array:
+        products = w * u
+        isotropic = self.values.shape[1] == 1
+        return self.variances @ (products.sum(keepdims=True) if isotropic else products)
+
+    def times(self, w: Array) -> Matrix:
+        return _product(self.variances, w[None, :])
+
+    def sum_times(self, weights: Array, w: Array) -> Array:
+        return self.sum_diagonal(weights) * w
+
+    def sum_diagonal(self, weights: Array) -> Array:
+        return np.broadcast_to(self._folded(weights) @ self.variances, self.d)
+
+    def roots(self) -> sp.csr_array:
+        shape = (self.values.shape[0], self.d)
+        cells = sp.coo_array(_product(self.deviations, np.ones((1, self.d))), shape=shape)
+        rows = cells.row.astype(np.int64) * self.d + cells.col
+        return sp.csr_array((cells.data, (rows, cells.col)), shape=(shape[0] * self.d, self.d))
+
+    def scaled(self, scale: Matrix) -> Covariance:
+        if self.exact:
+            return self
+        return replace(self, values=_product(self.values, scale**2 if self.squared else abs(scale)))
+
+    def mapped(self, A: Array) -> Covariance:
+        if self.exact:
+            return no_errors(len(A))
+        require_room(
+            (self.values.shape[0], *A.shape),
+            "The covariances after this map",
+            "Map fewer rows at a time, or scale the columns with a 1-D A.",
+        )
+        return Factor(A * dense(self.deviations)[:, None, :], len(A))
+
+    def matrices(self) -> Array:
+        return dense(self.variances)[:, None, :] * np.eye(self.d)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor(Covariance):
+    """Σᵢ = FᵢFᵢᵀ. `values` is F, shape (1 or n, d, k)."""
+
+    def between(self, w: Array, u: Array) -> Array:
+        left = w @ self.values
+        return np.einsum("nk,nk->n", left, left if u is w else u @ self.values)
+
+    def times(self, w: Array) -> Matrix:
+        return (self.values @ (w @ self.values)[:, :, None])[:, :, 0]
+
+    def sum_times(self, weights: Array, w: Array) -> Array:
+        return self._folded(weights) @ self.times(w)
+
+    def sum_diagonal(self, weights: Array) -> Array:
+        return self._folded(weights) @ np.einsum("ndk,ndk->nd", self.values, self.values)
+
+    def sum(self, weights: Array) -> Array:
+        root = np.sqrt(self._folded(weights))[:, None]
+        side_by_side = np.multiply(self.values.swapaxes(0, 1), root, order="C").reshape(self.d, -1)
+        return side_by_side @ side_by_side.T
+
+    def roots(self) -> sp.csr_array:
+        return sp.csr_array(self.values.swapaxes(1, 2).reshape(-1, self.d))
+
+    def scaled(self, scale: Matrix) -> Covariance:
+        return replace(self, values=self.values * dense(scale)[:, :, None])
+
+    def mapped(self, A: Array) -> Covariance:
+        return Factor(A @ self.values, len(A))
+
+    def matrices(self) -> Array:
+        return self.values @ self.values.swapaxes(1, 2)
+
+
+def no_errors(d: int) -> Covariance:
+    return Diagonal(np.zeros((1, 1)), d)
+
+
+def _product(values: Matrix, scale: Matrix) -> Matrix:
+    """The broadcast elementwise product, in CSR if it is sparse."""
+    product = values * scale
+    return sp.csr_array(product) if sp.issparse(product) else product

@@ -1,0 +1,73 @@
+"""Any two labels, as -1 and +1."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmqp.data.arrays import Array, read_only
+from svmqp.errors import InputError
+
+
+def as_labels(y: Any, rows: int, first_row: int = 0) -> NDArray[Any]:
+    """`y` as an array of shape (rows,) with no label missing."""
+    labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        labels = np.asarray(y, dtype=object)  # or NumPy would turn NaN and 1 into text
+    if labels.shape == (rows, 1):
+        labels = labels[:, 0]
+    if labels.shape != (rows,):
+        raise InputError(
+            f"y must have one label per row of X, shape ({rows},), not {labels.shape}."
+        )
+    if labels.dtype.kind == "O":
+        import pandas as pd
+
+        missing = pd.isna(labels)
+    else:
+        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(0, bool)
+    if missing.any():
+        row = int(missing.argmax())
+        raise InputError(
+            f"y has no label in row {first_row + row} (it is NaN, None or infinite). "
+            "Label that row or leave it out."
+        )
+    return labels
+
+
+def distinct(labels: NDArray[Any]) -> NDArray[Any]:
+    """The labels that occur, sorted."""
+    if labels.dtype.kind != "O":
+        return np.unique(labels)
+    try:
+        return np.array(sorted(set(labels)))
+    except TypeError as error:
+        raise InputError("y mixes text and numbers; use labels of one type.") from error
+
+
+def two_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    """The negative and the positive label."""
+    classes = distinct(labels)
+    if len(classes) == 2:
+        return read_only(classes)
+    shown = ", ".join(map(repr, classes[:5].tolist())) + (", ..." if len(classes) > 5 else "")
+    if len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes)} classes ({shown}), and a problem takes two. "
+            "Keep two of them, or use svmqp.estimators.SVMClassifier."
+        )
+    found = f"only one class ({shown})" if len(classes) else "no rows"
+    raise InputError(f"y has {found}; add rows so that there are two classes.")
+
+
+def signs(labels: NDArray[Any], classes: NDArray[Any]) -> Array:
+    """+1 where the label is classes[1], and -1 where it is classes[0]."""
+    positive = labels == classes[1]
+    unknown = ~positive & (labels != classes[0])
+    if unknown.any():
+        row = int(unknown.argmax())
+        raise InputError(
+            f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}; "
+            f"the classes are {classes.tolist()}."
+        )
+    return read_only(2.0 * positive - 1.0)

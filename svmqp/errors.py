@@ -1,0 +1,21 @@
+"""Everything that svmqp raises or warns of."""
+
+
+class SvmqpError(Exception):
+    """Base of all svmqp errors."""
+
+
+class InputError(SvmqpError, ValueError):
+    """An argument or a file is wrong. The message names it, and the remedy."""
+
+
+class TooLargeError(InputError):
+    """The request would not fit in memory, and was refused before anything was allocated."""
+
+
+class NotSeparableError(SvmqpError, ValueError):
+    """No plane separates the classes, so the hard margin has no solution."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A solve ended before its certificate met the tolerance."""

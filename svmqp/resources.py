@@ -1,0 +1,81 @@
+"""How much memory and how many threads svmqp lets itself use."""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from svmqp.errors import TooLargeError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_ARRAY_BYTES = 2 * 2**30
+
+
+def require_room(shape: Sequence[int], what: str, alternative: str) -> None:
+    """Refuse a float64 array of this shape if it is past the limit."""
+    size = 8 * math.prod(shape)
+    if size > MAX_ARRAY_BYTES:
+        raise TooLargeError(
+            f"{what} would be {' x '.join(f'{side:,}' for side in shape)} numbers "
+            f"({size / 2**30:,.1f} GiB), and the limit is {MAX_ARRAY_BYTES / 2**30:g} GiB. "
+            f"{alternative}"
+        )
+
+
+def thread_count() -> int:
+    """OMP_NUM_THREADS, which joblib and Dask set in their workers, or else every core."""
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    if setting.isdigit():
+        return max(1, int(setting))
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def threaded_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map`, in order. Each call owns its threads, so callers may be threads or forks."""
+    workers = min(thread_count(), len(items))
+    if workers <= 1:
+        yield from map(function, items)
+        return
+    context = copy_context()  # carries np.errstate into the threads
+    with ThreadPoolExecutor(workers) as pool:
+        yield from pool.map(lambda item: context.copy().run(function, item), items)
+
+
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_holders = 0
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread: its idle threads spin, and starve those of `threaded_map`.
+
+    The setting belongs to the process, so the last of several concurrent holders restores it.
+    """
+    global _blas_holders
+    with _blas_lock:
+        if _blas_holders == 0:
+            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_holders += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_holders -= 1
+            if _blas_holders == 0:
+                _blas_limit.close()
