@@ -56,6 +56,19 @@ class Gaussians:
         table._mean, table._noise, table._names = mean, noise, feature_names
         return table
 
+    @classmethod
+    def from_frame(cls, frame: Any, features: Any = None, *, errors: Any = None) -> Gaussians:
+        """A data frame's `features` (default: its numeric columns), each with its error column.
+
+        The error of `x` is x_err, x_error, x_std, x_sd, x_se, x_sigma, e_x, err_x, sig_x or
+        sigma_x; the variance x_var; or the mean size of x_err1 and x_err2. x_y_corr correlates two
+        errors. `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names.
+        A missing error becomes the largest in its column, and a warning counts them.
+        """
+        from svmqp.data.frames import from_frame
+
+        return from_frame(frame, features, errors)
+
     @property
     def mean(self) -> Matrix:
         return self._mean
