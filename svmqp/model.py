@@ -2,59 +2,175 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from svmqp import voting
 from svmqp.data.arrays import Array
-from svmqp.data.gaussians import Gaussians, as_gaussians, require_complete
-from svmqp.data.labels import as_labels, signs
+from svmqp.data.columns import matched, refuse_infinite
+from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.labels import as_labels
 from svmqp.errors import InputError
 from svmqp.losses import side_probability
+from svmqp.model_file import read_model, write_model
+
+# A step may give each row a full covariance, so rows pass through the steps in blocks.
+_BLOCK_CELLS = 2**23
+
+
+class Step(Protocol):
+    """A fitted transform that rows pass through before they meet the plane."""
+
+    @property
+    def n_features(self) -> int:
+        """How many columns it takes."""
+
+    def __call__(self, data: Gaussians) -> Gaussians: ...
+
+
+class Assessment(NamedTuple):
+    """Each row's label, and the contest with `rival` that came closest to changing it.
+
+    With two classes, `score` and `side_probability` speak for classes[1]; with more, for `label`.
+    """
+
+    label: NDArray[Any]
+    rival: NDArray[Any]
+    score: Array
+    spread: Array
+    side_probability: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The plane w·x + b = 0. `classes[1]` lies on its positive side."""
+    """The plane w·x + b = 0, for x after `steps`. `classes[1]` lies on its positive side.
+
+    More than two classes have a plane for each pair, and vote: w is (pairs, d) and b is (pairs,).
+    Every method takes raw rows, and matches named columns to `feature_names` in any order.
+    """
 
     w: Array
-    b: float
+    b: Any
     classes: NDArray[Any]
     feature_names: tuple[str, ...] | None = None
+    steps: tuple[Step, ...] = ()
+    label_name: str | None = None
+    uncertain: tuple[str, ...] = ()  # the features that had errors in training
 
-    def decision_function(self, X: Any) -> Array:
-        """The score w·x + b of each row, shape (n,)."""
-        return self._features(X).mean @ self.w + self.b
+    @property
+    def n_features(self) -> int:
+        """How many columns a raw row has."""
+        return self.steps[0].n_features if self.steps else self.w.shape[-1]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label."""
-        return self.classes[(self.decision_function(X) > 0).astype(np.intp)]
+        return self.classes[voting.winners(self._scores(X), len(self.classes))]
+
+    def decision_function(self, X: Any) -> Array:
+        """The score w·x + b, shape (n,). With more classes, their votes and scores, (n, classes)."""
+        scores = self._scores(X)
+        return scores[:, 0] if self.w.ndim == 1 else voting.class_scores(scores, len(self.classes))
 
     def distance(self, X: Any) -> Array:
-        """Each row's signed distance from the plane, (w·x + b) / ‖w‖."""
+        """Each row's signed distance from the plane, (w·x + b) / ‖w‖: (n,), or (n, pairs)."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.decision_function(X) / np.linalg.norm(self.w)
+            distance = self._scores(X) / np.linalg.norm(self.w, axis=-1)
+        return distance[:, 0] if self.w.ndim == 1 else distance
 
     def margin(self, X: Any, y: Any) -> float:
         """The smallest of y·distance: negative if a row is on the wrong side."""
         distance = self.distance(X)
-        return float(np.min(signs(as_labels(y, len(distance)), self.classes) * distance))
+        labels = as_labels(y, len(distance))
+        member = labels[:, None] == self.classes
+        if (unknown := np.flatnonzero(~member.any(axis=1))).size:
+            raise InputError(
+                f"y has {labels[unknown].tolist()[0]!r} in row {unknown[0]}; "
+                f"the classes are {self.classes.tolist()}."
+            )
+        side = member @ voting.sides(len(self.classes))
+        return float(np.min(side * distance.reshape(side.shape), where=side != 0, initial=np.inf))
 
     def side_probability(self, data: Any) -> Array:
         """Φ(score / s), the chance that each row's true position is on the positive side.
 
         This is not the probability of a class: it knows nothing of how the classes overlap.
+        With more than two classes it is that of `assess`.
         """
-        data = self._features(data)
-        return side_probability(data.mean @ self.w + self.b, data.spread(self.w))
+        return self.assess(data).side_probability
 
-    def _features(self, X: Any) -> Gaussians:
-        data = as_gaussians(X)
-        if data.shape[1] != len(self.w):
-            raise InputError(
-                f"X has {data.shape[1]} features, and the model was trained on {len(self.w)}."
-            )
-        require_complete(data.mean)
-        return data
+    def assess(self, X: Any) -> Assessment:
+        """Each row's label, score, the score's spread and its side probability."""
+        blocks = [self._assessed(block) for block in self._blocks(X)]
+        return Assessment(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON. If that fails, a file already at `path` is left as it was."""
+        self.check()
+        write_model(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Model:
+        """Read a file that `save` or the command line wrote."""
+        return read_model(path, cls)
+
+    def check(self) -> None:
+        """Refuse parts that do not fit together."""
+        count = len(self.classes)
+        planes = () if count == 2 else (count * (count - 1) // 2,)
+        if count < 2 or self.classes.ndim != 1 or len(set(self.classes.tolist())) < count:
+            raise InputError("A model needs two or more distinct classes.")
+        if not self.w.ndim or self.w.shape[:-1] != planes or np.shape(self.b) != planes:
+            raise InputError("w and b must hold one plane for each pair of classes.")
+        if self.feature_names is not None and len(self.feature_names) != self.n_features:
+            raise InputError(f"There must be one name for each of {self.n_features} features.")
+        width = self.n_features
+        for step in self.steps:
+            fits = step.n_features == width
+            width = step(Gaussians(np.zeros((1, width)))).shape[1] if fits else -1
+        if width != self.w.shape[-1]:
+            raise InputError("The steps and w must agree on the number of features.")
+
+    def _blocks(self, X: Any) -> Iterator[Gaussians]:
+        """The rows of `X`, after the steps."""
+        data = matched(X, self.n_features, self.feature_names)
+        cells = len(self.classes) ** 2
+        if self.steps:
+            refuse_infinite(data.mean)
+            cells += self.w.shape[-1] * (0 if sp.issparse(data.mean) else self.n_features)
+        size = max(1, _BLOCK_CELLS // cells)
+        for start in range(0, max(1, len(data)), size):
+            block = data[start : start + size] if len(data) > size else data
+            for step in self.steps:
+                block = step(block)
+            require_complete(block.mean, start)
+            yield block
+
+    def _score(self, block: Gaussians) -> Array:
+        return block.mean @ np.atleast_2d(self.w).T + self.b
+
+    def _scores(self, X: Any) -> Array:
+        """w·x + b for each plane, shape (n, pairs)."""
+        return np.concatenate([self._score(block) for block in self._blocks(X)])
+
+    def _assessed(self, block: Gaussians) -> Assessment:
+        count, scores = len(self.classes), self._score(block)
+        spreads = np.column_stack([block.spread(w) for w in np.atleast_2d(self.w)])
+        winner = voting.winners(scores, count)
+        side = voting.sides(count)[winner]
+        plane = voting.closest_contests(scores, spreads, side)
+        rival = np.add(*voting.pairs(count))[plane] - winner
+        contest = np.arange(len(block)), plane
+        score, spread = (scores if count == 2 else side * scores)[contest], spreads[contest]
+        return Assessment(
+            self.classes[winner],
+            self.classes[rival],
+            score,
+            spread,
+            side_probability(score, spread),
+        )

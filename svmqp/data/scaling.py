@@ -1,0 +1,91 @@
+"""Standardise values and errors together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import EPS, Array, Matrix
+from svmqp.data.gaussians import Gaussians
+from svmqp.errors import InputError
+
+_BLOCK_CELLS = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """x → (x - centre) / scale, column by column. Both have shape (d,)."""
+
+    centre: Array
+    scale: Array
+
+    def __post_init__(self) -> None:
+        if self.scale.ndim != 1 or self.centre.shape != self.scale.shape or (self.scale <= 0).any():
+            raise InputError("A scaling needs a centre and a positive scale for each feature.")
+
+    @classmethod
+    def of(cls, means: Array, deviations: Array, centred: bool = True) -> Scaling:
+        """From the columns' statistics. One that varies only by rounding keeps its units."""
+        scale = np.where(deviations > 4 * EPS * np.abs(means), deviations, 1.0)
+        return cls(means if centred else np.zeros_like(scale), scale)
+
+    @classmethod
+    def fit(cls, data: Gaussians, weights: Array | None = None) -> Scaling:
+        """To unit variance, and to zero mean unless that would make a sparse table dense."""
+        return cls.of(*column_moments(data.mean, weights), centred=not sp.issparse(data.mean))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scale)
+
+    def __call__(self, data: Gaussians) -> Gaussians:
+        if sp.issparse(data.mean) and not self.centre.any():
+            return data.affine(1 / self.scale)
+        # Subtracting first keeps the digits of a column that lies far from zero.
+        mean = data.mean - self.centre
+        mean /= self.scale
+        return Gaussians.assemble(mean, data.noise.scaled(1 / self.scale[None]), data.feature_names)
+
+    def undo(self, data: Gaussians) -> Gaussians:
+        return data.affine(self.scale, self.centre)
+
+
+def column_moments(values: Matrix, weights: Array | None = None) -> tuple[Array, Array]:
+    """Each column's weighted mean and standard deviation, without its gaps. 0 if it is empty."""
+    weights = np.ones(values.shape[0]) if weights is None else weights
+    sums = _sparse_sums if sp.issparse(values) else _dense_sums
+    mean = np.zeros(values.shape[1])
+    # The second pass, about the first one's mean, does not cancel, and it mends that mean.
+    for _ in range(2):
+        count, first, second = sums(values, weights, mean)
+        count = np.where(count > 0, count, 1)
+        mean = mean + first / count
+    return mean, np.sqrt(np.maximum(second / count - (first / count) ** 2, 0))
+
+
+def _dense_sums(values: Array, weights: Array, centre: Array) -> Array:
+    """Σ c (x - centre)ᵖ over the values present, for p = 0, 1, 2: shape (3, d)."""
+    sums = np.zeros((3, len(centre)))
+    step = max(1, _BLOCK_CELLS // len(centre))
+    for start in range(0, len(values), step):
+        offset, c = values[start : start + step] - centre, weights[start : start + step]
+        gaps = np.isnan(offset)
+        offset[gaps] = 0
+        sums += c @ ~gaps, c @ offset, c @ offset**2
+    return sums
+
+
+def _sparse_sums(values: Matrix, weights: Array, centre: Array) -> Array:
+    c = np.repeat(weights, np.diff(values.indptr))
+    offset = values.data - centre[values.indices]
+    present = ~np.isnan(offset)
+    zeros = np.maximum(weights.sum() - np.bincount(values.indices, c, len(centre)), 0)
+    columns, c, offset = values.indices[present], c[present], offset[present]
+    return np.array(
+        [
+            np.bincount(columns, c * offset**p, len(centre)) + zeros * (-centre) ** p
+            for p in range(3)
+        ]
+    )
