@@ -73,7 +73,7 @@ class Model:
         return self.classes[voting.winners(self._scores(X), len(self.classes))]
 
     def decision_function(self, X: Any) -> Array:
-        """The score w·x + b, shape (n,). With more classes, their votes and scores, (n, classes)."""
+        """The score w·x + b, shape (n,). With more classes, their votes, (n, classes)."""
         scores = self._scores(X)
         return scores[:, 0] if self.w.ndim == 1 else voting.class_scores(scores, len(self.classes))
 

@@ -10,7 +10,9 @@ from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.errors import InputError
 
 
-def matched(X: Any, count: int, names: tuple[str, ...] | None) -> Gaussians:
+def matched(
+    X: Any, count: int, names: tuple[str, ...] | None, owner: str = "the model"
+) -> Gaussians:
     """`X` as `count` features: by name where both sides have names, else by position."""
     columns = list(getattr(X, "columns", ()))
     if names and any(isinstance(c, str) for c in columns) and set(columns) != set(names):
@@ -20,7 +22,9 @@ def matched(X: Any, count: int, names: tuple[str, ...] | None) -> Gaussians:
     if names and data.feature_names and data.feature_names != names:
         data = _selected(data, data.feature_names, names)
     if data.shape[1] != count:
-        raise InputError(f"X has {data.shape[1]} features, and the model was trained on {count}.")
+        raise InputError(
+            f"X has {data.shape[1]} features, but {owner} is expecting {count} features as input."
+        )
     return data
 
 

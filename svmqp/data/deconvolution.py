@@ -7,6 +7,7 @@ K = T(T + Σᵢ)⁻¹, its posterior is N(μ + K(x - μ), T - KT). A gap is an i
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Deconvolution:
         mean, factors = np.empty((n, d)), np.zeros(shape)
         for rows in row_blocks(data, np.arange(n)):
             mean[rows], covariance = self._posterior(data[rows])
-            F = pivoted_cholesky(covariance)
+            F = _factors(covariance)
             factors[0 if shared else rows, :, : F.shape[2]] = F
         return mean, Factor(factors, d)
 
@@ -105,6 +106,12 @@ class Deconvolution:
             sharp, block.mean - np.einsum("nij,nj->ni", noise, pull), self.mean + pull @ T
         )
         return mean, rest @ T @ rest.mT + gain @ noise @ gain.mT
+
+
+def _factors(covariances: Array) -> Array:
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(covariances)  # much the faster, where none is singular
+    return pivoted_cholesky(covariances)
 
 
 class Comparison(NamedTuple):

@@ -1,0 +1,7 @@
+"""scikit-learn estimators. Each takes `Gaussians` wherever it takes an X."""
+
+from svmqp.estimators.classifier import SVMClassifier
+from svmqp.estimators.search import SVMClassifierCV
+from svmqp.estimators.transformers import Deconvolver, GaussianScaler
+
+__all__ = ["Deconvolver", "GaussianScaler", "SVMClassifier", "SVMClassifierCV"]

@@ -1,0 +1,104 @@
+"""What the estimators share: scikit-learn's conventions for input, and prediction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from svmqp.data.arrays import Array
+from svmqp.data.columns import matched
+from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.labels import as_labels, distinct
+from svmqp.errors import InputError
+from svmqp.training import Recipe, Training
+
+
+class Estimator(BaseEstimator):
+    def _training_rows(self, X: Any) -> Gaussians:
+        """`X` checked, with its width and its names noted."""
+        data = as_gaussians(_checked(X))
+        if not len(data):
+            raise InputError("X has no rows; give it at least one.")
+        self.n_features_in_ = data.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if data.feature_names:
+            self.feature_names_in_ = np.array(data.feature_names, dtype=object)
+        return data
+
+    def _new_rows(self, X: Any) -> Gaussians:
+        """`X` checked, with its columns in the order of the training rows."""
+        check_is_fitted(self)
+        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        return matched(_checked(X), self.n_features_in_, names, type(self).__name__)
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's label."""
+        data = self._new_rows(X)
+        return self.model_.predict(data)
+
+    def decision_function(self, X: Any) -> Array:
+        """As `SVC`'s: w·x + b, shape (n,), or for more than two classes (n, classes)."""
+        data = self._new_rows(X)
+        return self.model_.decision_function(data)
+
+    def side_probability(self, X: Any) -> Array:
+        """See `Model.side_probability`. It is not a class probability."""
+        data = self._new_rows(X)
+        return self.model_.side_probability(data)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _labels(self, y: Any, rows: int) -> NDArray[Any]:
+        if y is None:
+            raise InputError("A classifier requires y to be passed, but the target y is None.")
+        with _as_input_error():
+            labels = as_labels(y if isinstance(y, list) else column_or_1d(y, warn=True), rows)
+            classes = distinct(labels)
+            labels = labels.astype(classes.dtype)
+            check_classification_targets(labels)
+        return labels
+
+    def _recipe(self, **choices: Any) -> Recipe:
+        """The parameters that a recipe has too, with `choices` in place of some."""
+        known = {field.name for field in fields(Recipe)}
+        own = {name: value for name, value in self.get_params().items() if name in known}
+        return Recipe(**(own | choices))
+
+    def _keep(self, training: Training) -> None:
+        self.model_ = training.model
+        self.training_ = training
+        self.classes_ = training.classes
+        self.support_ = training.support
+        self.solutions_ = list(training.solutions)
+        self.certificates_ = [solution.certificate for solution in training.solutions]
+        self.n_iter_ = np.array([solution.stats.iterations for solution in training.solutions])
+
+
+def _checked(X: Any) -> Any:
+    if isinstance(X, Gaussians | np.ma.MaskedArray) or hasattr(X, "columns"):
+        return X  # scikit-learn's check would drop the errors, the mask or the names
+    with _as_input_error():
+        return check_array(X, accept_sparse="csr", ensure_all_finite=False)
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error)) from None

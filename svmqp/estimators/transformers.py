@@ -1,0 +1,120 @@
+"""Transformers that carry each row's errors along with its values."""
+
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from svmqp.data.arrays import as_positive
+from svmqp.data.columns import refuse_infinite
+from svmqp.data.gaussians import Gaussians
+from svmqp.data.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_population
+from svmqp.data.scaling import Scaling
+from svmqp.data.weights import as_weights
+from svmqp.errors import InputError
+from svmqp.estimators.base import Estimator
+
+
+class _Transformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    step_: Any
+
+    def transform(self, X: Any) -> Any:
+        """Gaussians for Gaussians, and plain values for plain values."""
+        check_is_fitted(self)
+        return self._applied(self.step_, X)
+
+    def _applied(self, step: Any, X: Any) -> Any:
+        data = self._new_rows(X)
+        refuse_infinite(data.mean)
+        result = step(data)
+        if isinstance(X, Gaussians) or not data.noise.exact:
+            return result
+        return result.mean.copy() if result is data else result.mean
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "step_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class GaussianScaler(_Transformer):
+    """Standardise each column's values, and scale its errors alike.
+
+    The statistics are those of the measured values, without the gaps. Sparse rows are not centred.
+
+    Attributes
+    ----------
+    mean_, scale_ : what is subtracted from each column, and what it is then divided by.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find each column's mean and standard deviation."""
+        data = self._training_rows(X)
+        refuse_infinite(data.mean)
+        self.step_ = Scaling.fit(data, as_weights(sample_weight, len(data)))
+        self.mean_, self.scale_ = self.step_.centre, self.step_.scale
+        return self
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Back to the original units."""
+        check_is_fitted(self)
+        return self._applied(self.step_.undo, X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Deconvolver(_Transformer):
+    """Fit the population behind noisy rows, and replace each row by its posterior Gaussian.
+
+    NaN is a missing value. A plain array comes back as a plain array with its gaps filled; pass
+    `Gaussians(X)` to keep the uncertainty of what was filled in.
+
+    Parameters
+    ----------
+    gaps_only : fill the missing values, and leave the measured ones and their errors alone.
+    max_rows : the population is fitted to at most this many rows, drawn with a fixed seed.
+    max_iter, tol : EM ends after about `max_iter` steps, or when a round of three moves nothing
+        by more than `tol` of its feature's standard deviation.
+
+    Attributes
+    ----------
+    mean_, covariance_ : the population's, free of measurement error.
+    n_iter_ : the EM steps taken.
+    """
+
+    def __init__(
+        self,
+        *,
+        gaps_only: bool = False,
+        max_rows: int = MAX_ROWS,
+        max_iter: int = MAX_STEPS,
+        tol: float = TOLERANCE,
+    ) -> None:
+        self.gaps_only = gaps_only
+        self.max_rows = max_rows
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the population's mean and covariance. The labels are not used."""
+        data = self._training_rows(X)
+        for name, count in (("max_rows", self.max_rows), ("max_iter", self.max_iter)):
+            if not isinstance(count, Integral) or count < 1:
+                raise InputError(f"{name} must be a positive whole number, not {count!r}.")
+        self.step_, self.n_iter_ = fit_population(
+            data,
+            as_weights(sample_weight, len(data)),
+            gaps_only=bool(self.gaps_only),
+            max_rows=self.max_rows,
+            max_iter=self.max_iter,
+            tol=as_positive(self.tol, "tol"),
+        )
+        self.mean_, self.covariance_ = self.step_.mean, self.step_.covariance
+        return self

@@ -1,0 +1,182 @@
+"""From a raw table to a model: prepare the rows, then solve a problem for each pair of classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmqp import voting
+from svmqp.builders.problems import (
+    ChanceConstrained,
+    ExpectedHinge,
+    HardMargin,
+    Problem,
+    SoftMargin,
+)
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.gaussians import Gaussians, as_gaussians, require_complete
+from svmqp.data.labels import as_labels
+from svmqp.data.weights import as_weights, weighed_classes
+from svmqp.dispatch import solve
+from svmqp.errors import InputError, NotSeparableError
+from svmqp.model import Model, Step
+from svmqp.preparation import Preparation
+from svmqp.solution import Solution, Status
+
+PROBLEMS = ("auto", "hard", "soft", "expected", "chance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How to prepare the rows, which problem to state, and how to solve it.
+
+    `problem="auto"` is the hard margin for C = inf, the expected hinge if the prepared rows have
+    errors, and otherwise the soft margin. `noise_scale` multiplies the errors in the loss.
+    """
+
+    scale: bool = False
+    fill: bool = False
+    deconvolve: bool = False
+    problem: str = "auto"
+    C: float | None = None
+    lam: float | None = None
+    confidence: float = 0.9
+    bound: str = "gaussian"
+    noise_scale: float = 1.0
+    fit_intercept: bool = True
+    class_weight: Any = None
+    backend: str = "auto"
+    tol: float = 1e-6
+    max_iter: int | None = None
+    time_limit: float | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.problem not in PROBLEMS:
+            raise InputError(f"problem must be one of {PROBLEMS}, not {self.problem!r}.")
+        if not isinstance(self.noise_scale, Real) or not 0 <= self.noise_scale < np.inf:
+            raise InputError(
+                f"noise_scale must be finite and at least 0, not {self.noise_scale!r}."
+            )
+
+    def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
+        """The problem for prepared rows of two classes."""
+        if self.problem == "hard" or (np.inf == self.C and self.problem in ("auto", "soft")):
+            return HardMargin(data, y, fit_intercept=self.fit_intercept)
+        options: dict[str, Any] = {"C": self.C, "lam": self.lam, "sample_weight": weights}
+        options["fit_intercept"] = self.fit_intercept
+        exact = data.noise.exact or self.noise_scale == 0
+        if self.problem == "soft" or (exact and self.problem == "auto"):
+            return SoftMargin(data, y, **options)
+        if self.noise_scale != 1:
+            noise = data.noise.scaled(np.full((1, 1), float(self.noise_scale)))
+            data = Gaussians.assemble(data.mean, noise, data.feature_names)
+        if self.problem == "chance":
+            return ChanceConstrained(data, y, self.confidence, self.bound, **options)
+        return ExpectedHinge(data, y, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """One solution for each pair of classes. `rows[k]` are the rows of X in the k-th problem."""
+
+    solutions: tuple[Solution, ...]
+    rows: tuple[Indices, ...]
+    classes: NDArray[Any]
+    feature_names: tuple[str, ...] | None
+    steps: tuple[Step, ...]
+
+    @cached_property
+    def model(self) -> Model:
+        """All the planes and steps as one model of raw rows."""
+        if (conflict := self.conflict).size:
+            shown = ", ".join(map(str, conflict[:12])) + ", ..." * (len(conflict) > 12)
+            first, second = self.solutions[self._infeasible[0]].problem.classes.tolist()
+            raise NotSeparableError(
+                f"No plane separates {first!r} from {second!r}: rows {shown} are in conflict. "
+                "Use a finite C, which gives the SoftMargin."
+            )
+        planes = [solution.model for solution in self.solutions]
+        model = planes[0]
+        if len(planes) > 1:
+            w, b = np.array([p.w for p in planes]), np.array([p.b for p in planes])
+            model = Model(w, b, self.classes)
+        return replace(model, feature_names=self.feature_names, steps=self.steps + model.steps)
+
+    @property
+    def status(self) -> Status:
+        """The worst of the solutions'."""
+        order = [Status.OPTIMAL, Status.INACCURATE, Status.INFEASIBLE]
+        return max((solution.status for solution in self.solutions), key=order.index)
+
+    @property
+    def objective(self) -> float:
+        return sum(solution.objective for solution in self.solutions)
+
+    @property
+    def gap(self) -> float:
+        return max(solution.certificate.gap for solution in self.solutions)
+
+    @property
+    def support(self) -> Indices:
+        """The rows of X that hold any of the planes, sorted."""
+        each = zip(self.rows, self.solutions, strict=True)
+        return np.unique(np.concatenate([rows[solution.support] for rows, solution in each]))
+
+    @property
+    def conflict(self) -> Indices:
+        """Rows of X that no plane separates. Empty if every pair has a solution."""
+        for k in self._infeasible:
+            return self.rows[k][self.solutions[k].certificate.witness > 0]
+        return np.zeros(0, np.intp)
+
+    @property
+    def _infeasible(self) -> list[int]:
+        return [k for k, each in enumerate(self.solutions) if each.status == Status.INFEASIBLE]
+
+
+def prepare(
+    data: Gaussians, recipe: Recipe, weights: Array | None = None
+) -> tuple[tuple[Step, ...], Gaussians]:
+    """The steps that the recipe asks for, fitted, and the rows after them."""
+    return Preparation(data, weights, recipe.scale).finish(recipe.fill, recipe.deconvolve)
+
+
+def train(
+    X: Any, y: Any, recipe: Recipe, sample_weight: Any = None, warm_start: Training | None = None
+) -> Training:
+    """Fit any number of classes. `warm_start` is used for the problems whose shape it shares."""
+    raw = as_gaussians(X)
+    labels = as_labels(y, len(raw))
+    weights = as_weights(sample_weight, len(raw))
+    classes, member, costs = weighed_classes(labels, weights, recipe.class_weight)
+    steps, data = prepare(raw, recipe, weights)
+    require_complete(data.mean)
+
+    pairs = zip(*voting.pairs(len(classes)), strict=True)
+    rows = tuple(np.flatnonzero((member == i) | (member == j)) for i, j in pairs)
+    starts = dict(enumerate(warm_start.solutions if warm_start else ()))
+    solutions = []
+    for k, pair in enumerate(rows):
+        part = data if len(pair) == len(data) else data[pair]
+        problem = recipe.state(part, classes[member[pair]], None if costs is None else costs[pair])
+        solutions.append(_solve(problem, recipe, starts.get(k)))
+    return Training(tuple(solutions), rows, classes, raw.feature_names, steps)
+
+
+def _solve(problem: Problem, recipe: Recipe, start: Solution | None) -> Solution:
+    usable = start and start.status != Status.INFEASIBLE and start.problem.shape == problem.shape
+    return solve(
+        problem,
+        recipe.backend,
+        tol=recipe.tol,
+        max_iter=recipe.max_iter,
+        time_limit=recipe.time_limit,
+        warm_start=start if usable else None,
+        progress=recipe.progress,
+    )
