@@ -62,6 +62,7 @@ class Model:
     steps: tuple[Step, ...] = ()
     label_name: str | None = None
     uncertain: tuple[str, ...] = ()  # the features that had errors in training
+    largest_errors: tuple[float, ...] = ()  # theirs, which stand in for a frame's missing errors
 
     @property
     def n_features(self) -> int:
@@ -127,6 +128,8 @@ class Model:
             raise InputError("A model needs two or more distinct classes.")
         if not self.w.ndim or self.w.shape[:-1] != planes or np.shape(self.b) != planes:
             raise InputError("w and b must hold one plane for each pair of classes.")
+        if not np.isfinite(np.append(self.w, self.b)).all():
+            raise InputError("w and b must be finite.")
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise InputError(f"There must be one name for each of {self.n_features} features.")
         width = self.n_features
@@ -138,7 +141,8 @@ class Model:
 
     def _blocks(self, X: Any) -> Iterator[Gaussians]:
         """The rows of `X`, after the steps."""
-        data = matched(X, self.n_features, self.feature_names)
+        largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
+        data = matched(X, self.n_features, self.feature_names, largest)
         cells = len(self.classes) ** 2
         if self.steps:
             refuse_infinite(data.mean)

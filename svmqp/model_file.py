@@ -28,6 +28,7 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
         "label_name": model.label_name,
         "feature_names": model.feature_names,
         "uncertain": model.uncertain,
+        "largest_errors": model.largest_errors,
         "steps": [_written_step(step) for step in model.steps],
         "w": model.w,
         "b": model.b,
@@ -53,6 +54,7 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
             steps=tuple(_read_step(**step) for step in document["steps"]),
             label_name=None if label is None else _texts([label])[0],
             uncertain=_texts(document["uncertain"]),
+            largest_errors=tuple(map(float, _numbers(document["largest_errors"]))),
         )
         model.check()
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:

@@ -19,6 +19,7 @@ from svmqp.builders.problems import (
     SoftMargin,
 )
 from svmqp.data.arrays import Array, Indices
+from svmqp.data.columns import largest_errors
 from svmqp.data.gaussians import Gaussians, as_gaussians, require_complete
 from svmqp.data.labels import as_labels
 from svmqp.data.weights import as_weights, weighed_classes
@@ -89,6 +90,7 @@ class Training:
     rows: tuple[Indices, ...]
     classes: NDArray[Any]
     feature_names: tuple[str, ...] | None
+    largest_errors: dict[str, float]
     steps: tuple[Step, ...]
 
     @cached_property
@@ -106,7 +108,13 @@ class Training:
         if len(planes) > 1:
             w, b = np.array([p.w for p in planes]), np.array([p.b for p in planes])
             model = Model(w, b, self.classes)
-        return replace(model, feature_names=self.feature_names, steps=self.steps + model.steps)
+        return replace(
+            model,
+            feature_names=self.feature_names,
+            steps=self.steps + model.steps,
+            uncertain=tuple(self.largest_errors),
+            largest_errors=tuple(self.largest_errors.values()),
+        )
 
     @property
     def status(self) -> Status:
@@ -166,7 +174,7 @@ def train(
         part = data if len(pair) == len(data) else data[pair]
         problem = recipe.state(part, classes[member[pair]], None if costs is None else costs[pair])
         solutions.append(_solve(problem, recipe, starts.get(k)))
-    return Training(tuple(solutions), rows, classes, raw.feature_names, steps)
+    return Training(tuple(solutions), rows, classes, raw.feature_names, largest_errors(raw), steps)
 
 
 def _solve(problem: Problem, recipe: Recipe, start: Solution | None) -> Solution:

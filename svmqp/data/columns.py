@@ -1,23 +1,30 @@
 """Line up new rows with the columns that something was fitted on."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from svmqp.data.arrays import Matrix, refuse_entries
+from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.pairing import pair_columns
 from svmqp.errors import InputError
 
 
 def matched(
-    X: Any, count: int, names: tuple[str, ...] | None, owner: str = "the model"
+    X: Any,
+    count: int,
+    names: tuple[str, ...] | None,
+    missing_errors: Mapping[str, float],
+    owner: str = "the model",
 ) -> Gaussians:
     """`X` as `count` features: by name where both sides have names, else by position."""
     columns = list(getattr(X, "columns", ()))
     if names and any(isinstance(c, str) for c in columns) and set(columns) != set(names):
-        X = Gaussians.from_frame(X, features=names)
-        X = Gaussians.assemble(X.mean, X.noise, names)  # as spelled when fitted
+        X = _from_frame(X, names, missing_errors)
     data = as_gaussians(X)
     if names and data.feature_names and data.feature_names != names:
         data = _selected(data, data.feature_names, names)
@@ -28,9 +35,31 @@ def matched(
     return data
 
 
+def largest_errors(data: Gaussians) -> dict[str, float]:
+    """The largest standard deviation of each named feature that has errors."""
+    if not data.feature_names:
+        return {}
+    noise = data.noise
+    deviations = noise.deviations if isinstance(noise, Diagonal) else norm(noise.values, axis=2)
+    largest = np.broadcast_to(deviations.max(axis=0, initial=0), noise.d).tolist()
+    return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
+
+
 def refuse_infinite(mean: Matrix) -> None:
     """Steps take gaps, but would spread an infinity over its row or its column."""
     refuse_entries(mean, np.isinf, "X", "Correct the value, or mark it as missing with NaN.")
+
+
+def _from_frame(
+    frame: Any, names: tuple[str, ...], missing_errors: Mapping[str, float]
+) -> Gaussians:
+    """A missing error is the one noted in training, so that no row depends on its neighbours."""
+    from svmqp.data.frames import read_gaussians, survey
+
+    pairing = pair_columns(frame.columns, names)
+    own = zip(names, survey(frame, pairing).largest_error, strict=True)
+    data = read_gaussians(frame, pairing, np.array([missing_errors.get(*each) for each in own]))
+    return Gaussians.assemble(data.mean, data.noise, names)
 
 
 def _selected(data: Gaussians, present: tuple[str, ...], wanted: tuple[str, ...]) -> Gaussians:

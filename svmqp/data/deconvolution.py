@@ -6,10 +6,10 @@ K = T(T + Σᵢ)⁻¹, its posterior is N(μ + K(x - μ), T - KT). A gap is an i
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,7 +19,7 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.error_forms import pivoted_cholesky
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
-from svmqp.resources import require_room
+from svmqp.resources import require_room, serial_blas, threaded_map
 
 _BLOCK_CELLS = 2**16
 
@@ -58,24 +58,29 @@ class Deconvolution:
 
     def _deconvolved(self, data: Gaussians, gaps: Array) -> tuple[Array, Covariance]:
         n, d = data.shape
-        errors = data.noise.values
-        uncertain = gaps | (errors != 0).reshape(*errors.shape[:2], -1).any(axis=2)
+        uncertain = gaps | np.atleast_3d(data.noise.values).any(axis=2)
         shared = data.noise.shared and not gaps.any()
         shape = (1 if shared else n, d, int(uncertain.sum(axis=1).max(initial=1)))
         require_room(shape, "The posterior covariances", "Use fewer rows, or only fill the gaps.")
         mean, factors = np.empty((n, d)), np.zeros(shape)
-        for rows in row_blocks(data, np.arange(n)):
+
+        def write(rows: Indices) -> None:
             mean[rows], covariance = self._posterior(data[rows])
             F = _factors(covariance)
             factors[0 if shared else rows, :, : F.shape[2]] = F
+
+        over_blocks(write, data, np.arange(n))
         return mean, Factor(factors, d)
 
     def _filled(self, data: Gaussians, gaps: Array) -> tuple[Array, Covariance]:
         mean, variances, d = data.mean.copy(), np.zeros(data.shape), self.n_features
-        for rows in row_blocks(data, np.flatnonzero(gaps.any(axis=1))):
+
+        def write(rows: Indices) -> None:
             centre, covariance = self._posterior(data[rows])
             mean[rows] = np.where(gaps[rows], centre, mean[rows])
             variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
+
+        over_blocks(write, data, np.flatnonzero(gaps.any(axis=1)))
         if isinstance(data.noise, Diagonal):
             np.copyto(variances, data.noise.variances, where=~gaps)
             return mean, Diagonal(variances, d)
@@ -138,11 +143,14 @@ def compared(block: Gaussians, mean: Array, T: Array) -> Comparison:
     return Comparison(noise, precision, (precision @ offset[:, :, None])[:, :, 0])
 
 
-def row_blocks(data: Gaussians, rows: Indices) -> Iterator[Indices]:
-    """`rows` in blocks of bounded memory. Those that share one inverse are kept together."""
+def over_blocks(function: Callable[[Indices], Any], data: Gaussians, rows: Indices) -> Any:
+    """Call `function` on blocks of `rows` of bounded memory, and add up the arrays it returns."""
     d = data.shape[1]
+    # Complete rows with the same errors need one inverse between them, so they go together.
     alike = ~np.isnan(data.mean).any(axis=1)[rows] & data.noise.shared
+    blocks = []
     for group, cells in ((rows[alike], d), (rows[~alike], d * d)):
-        step = max(1, _BLOCK_CELLS // cells)
-        for start in range(0, len(group), step):
-            yield group[start : start + step]
+        size = max(1, _BLOCK_CELLS // cells)
+        blocks += [group[start : start + size] for start in range(0, len(group), size)]
+    with serial_blas():
+        return sum(part for part in threaded_map(function, blocks) if part is not None)

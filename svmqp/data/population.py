@@ -7,18 +7,20 @@ A `point` is μ stacked on a square root of that covariance, shape (d + 1, d), i
 Any such array is a population, so the iteration can be extrapolated freely.
 """
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.data.columns import refuse_infinite
-from svmqp.data.deconvolution import Deconvolution, compared, row_blocks
+from svmqp.data.deconvolution import Deconvolution, compared, over_blocks
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.scaling import Scaling
 from svmqp.errors import InputError
 
 MAX_FEATURES = 1_000
-MAX_ROWS = 20_000
+MAX_ROWS = 10_000
 MAX_STEPS = 150
 TOLERANCE = 1e-2
 _FIRST_ROWS = 2_000
@@ -58,8 +60,8 @@ def fit_population(
 
 class _Fit:
     def __init__(self, data: Gaussians, weights: Array) -> None:
-        self.share = weights / weights.sum()
-        self.blocks = [(data[rows], rows) for rows in row_blocks(data, np.arange(len(data)))]
+        self.data, self.share = data, weights / weights.sum()
+        # Weights count as repeats. The cap bounds the condition of T.
         self.count = min(max(weights.sum(), len(data)), 1e6)
 
     def covariance(self, point: Array) -> Array:
@@ -71,16 +73,17 @@ class _Fit:
 
     def step(self, point: Array) -> Array:
         mean, T = point[0], self.covariance(point)
-        drift, moment, precision = np.zeros_like(mean), np.zeros_like(T), np.zeros_like(T)
-        for block, rows in self.blocks:
-            found, c = compared(block, mean, T), self.share[rows]
-            shift = found.pull @ T
-            drift += c @ shift
-            moment += (shift.T * c) @ shift
-            shared = len(found.precision) == 1
-            precision += np.tensordot(c.sum(keepdims=True) if shared else c, found.precision, 1)
+        sums = over_blocks(partial(self._sums, mean, T), self.data, np.arange(len(self.data)))
+        drift, (moment, precision) = sums[0], np.split(sums[1:], 2)
         scatter = moment - np.outer(drift, drift) + T - T @ precision @ T
         return np.vstack([mean + drift, _root(scatter)])
+
+    def _sums(self, mean: Array, T: Array, rows: Indices) -> Array:
+        """Σ c·s, Σ c·ssᵀ and Σ c·P, stacked, where s is a posterior's mean less μ."""
+        _, precision, pull = compared(self.data[rows], mean, T)
+        c, shift = self.share[rows], pull @ T
+        per_matrix = c.sum(keepdims=True) if len(precision) == 1 else c
+        return np.vstack([c @ shift, (shift.T * c) @ shift, np.tensordot(per_matrix, precision, 1)])
 
     def converge(self, point: Array, max_iter: int, tol: float) -> tuple[Array, int]:
         """Squared extrapolation: two steps, a leap along their parabola, and a step to settle.

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Array
-from svmqp.data.columns import matched
+from svmqp.data.columns import largest_errors, matched
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.labels import as_labels, distinct
 from svmqp.errors import InputError
@@ -26,7 +26,7 @@ class Estimator(BaseEstimator):
         data = as_gaussians(_checked(X))
         if not len(data):
             raise InputError("X has no rows; give it at least one.")
-        self.n_features_in_ = data.shape[1]
+        self.n_features_in_, self._largest_errors = data.shape[1], largest_errors(data)
         vars(self).pop("feature_names_in_", None)
         if data.feature_names:
             self.feature_names_in_ = np.array(data.feature_names, dtype=object)
@@ -36,7 +36,8 @@ class Estimator(BaseEstimator):
         """`X` checked, with its columns in the order of the training rows."""
         check_is_fitted(self)
         names = tuple(getattr(self, "feature_names_in_", ())) or None
-        return matched(_checked(X), self.n_features_in_, names, type(self).__name__)
+        owner = type(self).__name__
+        return matched(_checked(X), self.n_features_in_, names, self._largest_errors, owner)
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -66,7 +67,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _labels(self, y: Any, rows: int) -> NDArray[Any]:
         if y is None:
             raise InputError("A classifier requires y to be passed, but the target y is None.")
-        with _as_input_error():
+        with as_input_error():
             labels = as_labels(y if isinstance(y, list) else column_or_1d(y, warn=True), rows)
             classes = distinct(labels)
             labels = labels.astype(classes.dtype)
@@ -92,12 +93,12 @@ class Classifier(ClassifierMixin, Estimator):
 def _checked(X: Any) -> Any:
     if isinstance(X, Gaussians | np.ma.MaskedArray) or hasattr(X, "columns"):
         return X  # scikit-learn's check would drop the errors, the mask or the names
-    with _as_input_error():
+    with as_input_error():
         return check_array(X, accept_sparse="csr", ensure_all_finite=False)
 
 
 @contextmanager
-def _as_input_error() -> Iterator[None]:
+def as_input_error() -> Iterator[None]:
     try:
         yield
     except ValueError as error:

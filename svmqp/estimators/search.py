@@ -21,7 +21,7 @@ from svmqp.data.gaussians import Gaussians, require_complete
 from svmqp.data.population import MAX_FEATURES
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import InputError
-from svmqp.estimators.base import Classifier
+from svmqp.estimators.base import Classifier, as_input_error
 from svmqp.estimators.classifier import SVMClassifier
 from svmqp.preparation import Preparation
 from svmqp.training import train
@@ -93,9 +93,10 @@ class SVMClassifierCV(Classifier):
         (require_complete if sp.issparse(data.mean) else refuse_infinite)(data.mean)
         member = weighed_classes(labels, weights, self.class_weight)[1]
         candidates = self._candidates(data)
+        with as_input_error():
+            folds = _folds(self.cv, labels, member, groups)
         scores = Parallel(self.n_jobs)(
-            delayed(self._fold_scores)(data, labels, weights, fold, candidates)
-            for fold in _folds(self.cv, labels, member, groups)
+            delayed(self._fold_scores)(data, labels, weights, fold, candidates) for fold in folds
         )
         self._rank(candidates, np.array(scores))
         self._keep(train(data, labels, self._recipe(fill=True, **self.best_params_), weights))

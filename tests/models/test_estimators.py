@@ -1,0 +1,153 @@
+"""The estimators against SVC, and inside scikit-learn's own tools."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import (
+    GridSearchCV,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+    train_test_split,
+)
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import svmqp
+from problems.benchmarks.workloads import remeasured, tall
+from svmqp import Gaussians, InputError
+from svmqp.estimators import Deconvolver, GaussianScaler, SVMClassifier, SVMClassifierCV
+
+CLEAN, Y = tall(120, 4)
+VALUES, ERRORS = remeasured(CLEAN, seed=1)
+DATA = Gaussians(VALUES, std=ERRORS)
+
+
+@parametrize_with_checks(
+    [SVMClassifier(), SVMClassifierCV(Cs=[1], cv=2), GaussianScaler(), Deconvolver()]
+)
+def test_scikit_learns_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_exact_data_matches_svc(classes, weighted):
+    X, y = make_blobs(130, centers=classes, cluster_std=3, random_state=0)
+    y, weights = np.array([*"dcba"])[y], 1.0 + np.arange(130) % 3 if weighted else None
+    options = {"C": 0.3, "class_weight": {"c": 2.5} if weighted else None}
+    ours = SVMClassifier(**options).fit(X, y, weights)
+    theirs = SVC(kernel="linear", tol=1e-9, **options).fit(X, y, weights)
+    grid = np.random.default_rng(0).uniform(-8, 8, (2000, 2))
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3)
+    assert_array_equal(ours.support_, np.sort(theirs.support_))
+    assert_array_equal(ours.predict(grid), theirs.predict(grid))
+    assert_allclose(ours.decision_function(grid), theirs.decision_function(grid), atol=2e-3)
+    assert [c.gap <= 1e-6 for c in ours.certificates_] == [True] * len(theirs.coef_)
+
+
+def test_balanced_matches_svc_on_sparse_rows():
+    ours = SVMClassifier(class_weight="balanced").fit(sp.coo_array(CLEAN), Y)
+    theirs = SVC(kernel="linear", class_weight="balanced", tol=1e-9).fit(CLEAN, Y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({}, svmqp.ExpectedHinge(DATA, Y)),
+        ({"noise_scale": 0}, svmqp.SoftMargin(VALUES, Y)),
+        ({"noise_scale": 0.5}, svmqp.ExpectedHinge(Gaussians(VALUES, std=ERRORS / 2), Y)),
+        ({"problem": "chance", "confidence": 0.6}, svmqp.ChanceConstrained(DATA, Y, 0.6)),
+    ],
+)
+def test_the_options_state_the_problem(options, problem):
+    fitted = SVMClassifier(**options).fit(DATA, Y)
+    assert svmqp.certify(problem, fitted.coef_, fitted.intercept_).upper == pytest.approx(
+        svmqp.solve(problem).objective, rel=1e-5
+    )
+
+
+def test_infinite_c_is_the_hard_margin():
+    X, y = load_iris(return_X_y=True)
+    fitted = SVMClassifier(C=np.inf).fit(X, y == 0)
+    assert fitted.model_.margin(X, y == 0) == pytest.approx(0.817555769288821)
+    assert_array_equal(fitted.support_, [23, 41, 98])
+    with pytest.raises(svmqp.NotSeparableError, match="'b' from 'c': rows 1, 2, 3 are"):
+        SVMClassifier(C=np.inf).fit([[-5], [0], [1], [2]], [*"abcb"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"C": 0}, "C must"),
+        ({"noise_scale": -1}, "noise_scale"),
+        ({"problem": "rbf"}, "problem must"),
+        ({"class_weight": {"1": 2}}, "class_weight names"),
+        ({"class_weight": "equal"}, "class_weight must"),
+    ],
+)
+def test_a_bad_parameter_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        SVMClassifier(**options).fit(DATA, Y)
+
+
+def test_mistakes_name_the_tool_that_mends_them():
+    with pytest.raises(ValueError, match="GaussianScaler"):
+        StandardScaler().fit(DATA)
+    with pytest.raises(InputError, match=r"NaN in row 2.*Deconvolver"):
+        SVMClassifier().fit([[0], [1], [np.nan]], [0, 1, 2])
+
+
+def pipeline():
+    return make_pipeline(GaussianScaler(), Deconvolver(), SVMClassifier())
+
+
+def test_errors_reach_prediction_through_every_tool():
+    folds, scores, blind = list(StratifiedKFold(2).split(VALUES, Y)), np.zeros(120), np.zeros(120)
+    for seen, held in folds:
+        fitted = pipeline().fit(DATA[seen], Y[seen])
+        scores[held], blind[held] = map(fitted.decision_function, (DATA[held], VALUES[held]))
+    right = np.mean(np.sign(scores) == Y)
+    assert right != np.mean(np.sign(blind) == Y)
+
+    predicted = cross_val_predict(pipeline(), DATA, Y, cv=folds, method="decision_function")
+    assert_allclose(predicted, scores)
+    assert cross_val_score(pipeline(), DATA, Y, cv=folds, n_jobs=2).mean() == pytest.approx(right)
+    search = GridSearchCV(clone(fitted), {"svmclassifier__C": [1]}, cv=folds).fit(DATA, Y)
+    assert search.best_score_ == pytest.approx(right)
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).decision_function(DATA[held]), scores[held])
+    part, _, errors, _ = train_test_split(DATA, ERRORS, random_state=0)
+    assert_allclose(part.spread([1, 0, 0, 0]), errors[:, 0])
+    calibrated = CalibratedClassifierCV(pipeline(), cv=2).fit(DATA, Y)
+    assert not np.allclose(calibrated.predict_proba(DATA), calibrated.predict_proba(VALUES))
+
+
+def test_frames_keep_their_names_and_their_errors():
+    columns = [*"abcd", *(f"{name}_err" for name in "abcd")]
+    frame = pd.DataFrame(np.hstack([VALUES, ERRORS]), columns=columns)
+    fitted = pipeline().fit(Gaussians.from_frame(frame), Y)
+    assert_array_equal(fitted[-1].feature_names_in_, [*"abcd"])
+    model = SVMClassifier().fit(Gaussians.from_frame(frame.iloc[:, :6]), Y).model_
+    assert (model.uncertain, model.largest_errors) == (("a", "b"), tuple(ERRORS.max(axis=0)[:2]))
+    assert_allclose(fitted.decision_function(frame.iloc[:, ::-1]), fitted.decision_function(DATA))
+
+
+def test_plain_arrays_come_back_plain_and_filled():
+    holed = CLEAN.copy()
+    holed[::4, 1] = np.nan
+    filled = Deconvolver().fit_transform(holed)
+    assert np.corrcoef(filled[::4, 1], CLEAN[::4, 1])[0, 1] > 0.8
+    spread = Deconvolver().fit_transform(Gaussians(holed)).spread(np.ones(4))
+    assert_array_equal(spread > 0, np.isnan(holed[:, 1]))
+    assert_allclose(GaussianScaler().fit_transform(holed), StandardScaler().fit_transform(holed))
