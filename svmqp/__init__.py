@@ -1,13 +1,47 @@
 """Maximum-margin classifiers as readable convex programs, solved fast and certified."""
 
-from svmqp.data.gaussians import Gaussians
-from svmqp.errors import (
-    ConvergenceWarning,
-    InputError,
-    NotSeparableError,
-    SvmqpError,
-    TooLargeError,
-)
-from svmqp.model import Model
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
+    from svmqp.builders.qp import QP
+    from svmqp.data.gaussians import Gaussians
+    from svmqp.dispatch import backends, certify, path, solve
+    from svmqp.errors import (
+        ConvergenceWarning,
+        InputError,
+        NotSeparableError,
+        SvmqpError,
+        TooLargeError,
+    )
+    from svmqp.model import Model
+    from svmqp.solution import Certificate, Solution, Status
 
 __version__ = "0.1.0"
+
+# Each name is imported on first use, so that `svmqp --help` waits for no library.
+_HOMES = {
+    "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
+    "builders.qp": "QP",
+    "data.gaussians": "Gaussians",
+    "dispatch": "backends certify path solve",
+    "errors": "ConvergenceWarning InputError NotSeparableError SvmqpError TooLargeError",
+    "model": "Model",
+    "solution": "Certificate Solution Status",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_SUBMODULES = ("estimators", "io", "plot")
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"svmqp.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'svmqp' has no attribute {name!r}")
+    return getattr(import_module(f"svmqp.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES, "__version__"]

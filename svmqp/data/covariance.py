@@ -40,9 +40,16 @@ class Covariance(ABC):
         """The covariances of the rows that a slice or an index array selects."""
         return self if self.shared else replace(self, values=self.values[rows])
 
-    def spread(self, w: Array) -> Array:
-        """sqrt(wᵀΣᵢw), shape (n,)."""
-        return np.sqrt(self.between(w, w))
+    def stacked(self, others: list[Covariance], lengths: list[int]) -> Covariance:
+        """These covariances and then others of the same table, which has `lengths` rows in each."""
+        parts = [self, *others]
+        if all(part.shared and np.array_equal(part.values, self.values) for part in parts):
+            return self
+        return replace(self, values=_stack([part.values for part in parts], lengths))
+
+    def spread(self, w: Array, smoothing: float = 0.0) -> Array:
+        """sqrt(wᵀΣᵢw + smoothing²), shape (n,)."""
+        return np.sqrt(self.between(w, w) + smoothing**2)
 
     @abstractmethod
     def between(self, w: Array, u: Array) -> Array:
@@ -184,3 +191,13 @@ def _product(values: Matrix, scale: Matrix) -> Matrix:
     """The broadcast elementwise product, in CSR if it is sparse."""
     product = values * scale
     return sp.csr_array(product) if sp.issparse(product) else product
+
+
+def _stack(parts: list[Matrix], lengths: list[int]) -> Matrix:
+    if sp.issparse(parts[0]):
+        return sp.vstack(parts, format="csr")
+    # Factors from different partitions may differ in rank; the missing columns are zero.
+    stack = np.zeros((sum(lengths), *np.max([part.shape[1:] for part in parts], axis=0)))
+    for part, stop, length in zip(parts, np.cumsum(lengths), lengths, strict=True):
+        stack[stop - length : stop, ..., : part.shape[-1]] = part
+    return stack

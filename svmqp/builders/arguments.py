@@ -1,0 +1,82 @@
+"""Check a problem's arguments, and turn them into samples."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmqp.data.arrays import Array, as_floats, as_vector, read_only, refuse_entries
+from svmqp.data.covariance import no_errors
+from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.labels import as_labels, signs, two_classes
+from svmqp.data.rows import as_rows
+from svmqp.data.samples import Block, Samples
+from svmqp.errors import InputError
+
+# Squares of the values, and of their reciprocals, must stay well inside float64's range.
+_LARGEST_VALUE = 1e100
+
+
+def labelled_samples(
+    data: Gaussians, y: Any, sample_weight: Any, use_errors: bool
+) -> tuple[Samples, NDArray[Any]]:
+    """The samples, and the two classes that their -1 and +1 stand for."""
+    n, d = data.shape
+    labels = as_labels(y, n)
+    classes = two_classes(labels)
+    weight = np.ones(n)
+    if sample_weight is not None:
+        weight = as_vector(sample_weight, "sample_weight", n, "row").copy()
+        refuse_entries(weight, lambda c: c < 0, "sample_weight", "Weights cannot be negative.")
+    require_complete(data.mean)
+    samples = Block(as_rows(data.mean), signs(labels, classes), weight, data.noise, np.arange(n))
+    if not use_errors:
+        samples = replace(samples, noise=no_errors(d))
+    _require_usable(samples, classes)
+    return samples, classes
+
+
+def _require_usable(samples: Samples, classes: NDArray[Any]) -> None:
+    with np.errstate(over="ignore"):
+        summary = samples.summary
+    for label, count in zip(classes.tolist(), summary.counts, strict=True):
+        if not count:
+            raise InputError(
+                f"sample_weight is zero for every row of class {label!r}, which leaves one class. "
+                "Give both classes some weight."
+            )
+    sizes = np.maximum(-summary.extent.low, summary.extent.high)
+    if sizes.max() > _LARGEST_VALUE or 0 < sizes.max() < 1 / _LARGEST_VALUE:
+        raise InputError(
+            f"X's largest value, in column {sizes.argmax()}, is {sizes.max():.3g}; it must lie "
+            f"between {1 / _LARGEST_VALUE:g} and {_LARGEST_VALUE:g}. Change the units."
+        )
+
+
+def as_box(bounds: Any, d: int) -> tuple[Array, Array] | None:
+    """`bounds=(low, high)` as two arrays of shape (d,). None or infinity leaves a side open."""
+    if bounds is None:
+        return None
+    try:
+        low, high = bounds
+    except (TypeError, ValueError):
+        raise InputError("bounds must be a pair (low, high), such as (0, None).") from None
+    sides = []
+    for name, side, open_end in (("low", low, -np.inf), ("high", high, np.inf)):
+        cells = np.asarray(side, dtype=object)
+        values = as_floats(np.where(cells == None, open_end, cells), "bounds")  # noqa: E711
+        if values.shape not in ((), (d,)):
+            raise InputError(
+                f"bounds: {name} must be a scalar or have shape ({d},), not {values.shape}."
+            )
+        refuse_entries(values, np.isnan, f"bounds: {name}", "Use None for no bound.")
+        sides.append(read_only(np.broadcast_to(values, d).copy()))
+    low, high = sides
+    empty = (low > high) | (low == np.inf) | (high == -np.inf)
+    if empty.any():
+        j = empty.argmax()
+        raise InputError(
+            f"bounds leave no value for feature {j}: low is {low[j]:g} and high is {high[j]:g}."
+        )
+    return (low, high) if np.isfinite(sides).any() else None

@@ -1,0 +1,94 @@
+"""A program's objective and gradient, with the kinks rounded off over a width ε.
+
+Smoothing replaces s by sqrt(s² + ε²), as if every score had a little more noise. A point is one
+vector, u = (w, b).
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.builders.fused import fused_sweep
+from svmqp.builders.program import Program
+from svmqp.data.arrays import Array
+from svmqp.data.covariance import Diagonal
+from svmqp.data.rows import DenseRows
+from svmqp.data.samples import Block, Samples, Sums
+from svmqp.losses import Derivatives, GaussianHinge, Loss
+
+# Smaller problems are solved in less time than it takes to import Numba.
+_COMPILED_FROM_CELLS = 2_000_000
+
+
+class Evaluation(NamedTuple):
+    """`bias` bounds how much of the duality gap is due to the smoothing."""
+
+    value: float
+    gradient: Array
+    bias: float
+
+
+@dataclass(frozen=True)
+class Sweep(Sums):
+    """Weighted sums over the rows, with a = ∂loss/∂m and r = ∂loss/∂s.
+
+    Per class, negative first: `mass` is Σ a, shape (2,); `pull` is Σ (a y x - r Σw/s), shape (2, d).
+    """
+
+    loss: float
+    bias: float
+    mass: Array
+    pull: Array
+
+
+def evaluate(
+    program: Program, u: Array, smoothing: float, compiled: bool | None = None
+) -> Evaluation:
+    w, C = u[:-1], program.C
+    compiled = is_large(program.samples) if compiled is None else compiled
+    total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled))
+    by_b = C * (total.mass[0] - total.mass[1]) if program.intercept else 0.0
+    gradient = np.append(w - C * total.pull.sum(axis=0), by_b)
+    return Evaluation(0.5 * w @ w + C * total.loss, gradient, C * total.bias)
+
+
+def is_large(samples: Samples) -> bool:
+    return samples.shape[0] * samples.shape[1] >= _COMPILED_FROM_CELLS
+
+
+def row_derivatives(
+    loss: Loss, u: Array, smoothing: float, block: Block
+) -> tuple[Derivatives, Array]:
+    """Each row's loss with its derivatives, and 1/s (0 where s is)."""
+    s = block.noise.spread(u[:-1], smoothing)
+    return loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing), reciprocal(s)
+
+
+def reciprocal(s: Array) -> Array:
+    return 1 / np.where(s > 0, s, np.inf)
+
+
+def can_fuse(loss: Loss, block: Block) -> bool:
+    """Whether the compiled pass covers this loss and this storage."""
+    dense = isinstance(block.X, DenseRows) and isinstance(block.noise.values, np.ndarray)
+    return dense and isinstance(loss, GaussianHinge) and isinstance(block.noise, Diagonal)
+
+
+def spread_pull(block: Block, coefficients: Array, t: Array) -> Array:
+    """Σ coefficientsᵢ Σᵢt over each class, shape (2, d)."""
+    if block.exact:
+        return np.zeros((2, 1))
+    return np.array([block.noise.sum_times(row, t) for row in block.classes * coefficients])
+
+
+def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block) -> Sweep:
+    if compiled and can_fuse(loss, block):
+        return Sweep(*fused_sweep(block, u, smoothing)[:4])
+    rows, inverse_s = row_derivatives(loss, u, smoothing, block)
+    a = block.classes * (block.weight * rows.by_m)
+    r = block.weight * rows.by_s * inverse_s
+    bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
+    pull = block.X.combine(a * block.y) - spread_pull(block, r, u[:-1])
+    return Sweep(block.weight @ rows.value, bias, a.sum(axis=1), pull)

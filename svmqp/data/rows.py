@@ -1,0 +1,187 @@
+"""The matrix X behind a few products, so that no algorithm asks how it is stored."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import Array, Indices, Matrix, dense, stored
+from svmqp.data.doubled import Doubled, doubled_product
+
+CHUNK_CELLS = 2**20
+# From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
+_BLAS_DENSITY = 0.03
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A box and a ball that hold every row, and the most non-zeros in one row."""
+
+    low: Array
+    high: Array
+    radius: float
+    terms: int
+
+    def __add__(self, other: Extent) -> Extent:
+        return Extent(
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            max(self.radius, other.radius),
+            max(self.terms, other.terms),
+        )
+
+    def reach(self, w: Array) -> float:
+        """A bound on Σⱼ |xⱼ wⱼ| over the rows: rounding in a score is proportional to it."""
+        in_box = np.maximum(-self.low, self.high) @ np.abs(w)
+        return float(min(in_box, self.radius * np.linalg.norm(w)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(ABC):
+    matrix: Matrix
+
+    @property
+    def cells(self) -> int:
+        """How many numbers one pass over the rows reads."""
+        return int(stored(self.matrix).size)
+
+    def take(self, rows: Any) -> Rows:
+        return type(self)(self.matrix[rows])
+
+    def scores(self, w: Array) -> Array:
+        """X w, shape (n,)."""
+        return self.matrix @ w
+
+    def combine(self, coefficients: Array) -> Array:
+        """Σ coefficientsᵢ xᵢ, shape (d,); or (k, d) for coefficients of shape (k, n)."""
+        return coefficients @ self.matrix
+
+    def doubled_scores(self, w: Array) -> Doubled:
+        return doubled_product(self.matrix, w)
+
+    def doubled_combine(self, coefficients: Array) -> Doubled:
+        used = np.flatnonzero(coefficients)
+        return doubled_product(self.matrix[used].T, coefficients[used])
+
+    def column_squares(self, weights: Array) -> Array:
+        """The diagonal of `gram`, shape (d,)."""
+        return weights @ self.matrix**2
+
+    def gram(self, weights: Array) -> Array:
+        """Xᵀ diag(weights) X for weights ≥ 0, shape (d, d)."""
+        n, d = self.matrix.shape
+        total, step = np.zeros((d, d)), max(d, CHUNK_CELLS // (8 * d))
+        for start in range(0, n, step):
+            rows = slice(start, start + step)
+            slab = dense(self.take(rows).matrix) * np.sqrt(weights[rows])[:, None]
+            total += slab.T @ slab
+        return total
+
+    def outer(self, column_weights: Array) -> Array:
+        """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""
+        scaled = self.matrix * np.sqrt(column_weights)
+        return dense(scaled @ scaled.T)
+
+    @abstractmethod
+    def squared_norms(self) -> Array:
+        """‖xᵢ‖², shape (n,)."""
+
+    @abstractmethod
+    def extent(self) -> Extent: ...
+
+    @abstractmethod
+    def used_columns(self) -> Indices:
+        """The columns that are not all zero."""
+
+    @abstractmethod
+    def typical_row(self, extent: Extent) -> Array:
+        """A point among the rows that `moved` can subtract, given the extent of all the data."""
+
+    @abstractmethod
+    def moved(self, centre: Array, scale: float) -> Rows:
+        """(X - centre) / scale."""
+
+    @abstractmethod
+    def stacked(self, *others: Matrix) -> Rows:
+        """These rows with more below them."""
+
+
+class DenseRows(Rows):
+    def squared_norms(self) -> Array:
+        return np.einsum("nd,nd->n", self.matrix, self.matrix)
+
+    def extent(self) -> Extent:
+        X, radius = self.matrix, float(np.sqrt(self.squared_norms().max(initial=0)))
+        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, X.shape[1])
+
+    def used_columns(self) -> Indices:
+        return np.flatnonzero(self.matrix.any(axis=0))
+
+    def typical_row(self, extent: Extent) -> Array:
+        return np.sort(self.matrix, axis=0)[len(self.matrix) // 2]
+
+    def moved(self, centre: Array, scale: float) -> Rows:
+        X = self.matrix - centre
+        X /= scale
+        return DenseRows(X)
+
+    def stacked(self, *others: Matrix) -> Rows:
+        return DenseRows(np.vstack([self.matrix, *others]))
+
+
+class SparseRows(Rows):
+    def take(self, rows: Any) -> Rows:
+        if not isinstance(rows, slice):
+            return super().take(rows)
+        # SciPy would copy the slice.
+        X = self.matrix
+        pointers = X.indptr[rows.start : rows.stop + 1]
+        view = sp.csr_array((len(pointers) - 1, X.shape[1]))
+        view.data, view.indices = (a[pointers[0] : pointers[-1]] for a in (X.data, X.indices))
+        view.indptr = pointers - pointers[0]
+        return SparseRows(view)
+
+    def combine(self, coefficients: Array) -> Array:
+        return (self.matrix.T @ coefficients.T).T
+
+    def gram(self, weights: Array) -> Array:
+        n, d = self.matrix.shape
+        if self.cells >= _BLAS_DENSITY * n * d:
+            return super().gram(weights)
+        return SparseRows(self.matrix.T).outer(weights)
+
+    def squared_norms(self) -> Array:
+        return (self.matrix**2).sum(axis=1)
+
+    def extent(self) -> Extent:
+        X = self.matrix
+        full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+        low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
+        np.minimum.at(low, X.indices, X.data)
+        np.maximum.at(high, X.indices, X.data)
+        radius = float(np.sqrt(self.squared_norms().max(initial=0)))
+        return Extent(low, high, radius, int(np.diff(X.indptr).max(initial=0)))
+
+    def used_columns(self) -> Indices:
+        return np.unique(self.matrix.indices)
+
+    def typical_row(self, extent: Extent) -> Array:
+        # Only a column that has no zeros can be far from zero, and shifting it fills nothing in.
+        full = (extent.low > 0) | (extent.high < 0)
+        return np.where(full, self.matrix[[0]].toarray()[0], 0.0)
+
+    def moved(self, centre: Array, scale: float) -> Rows:
+        X = self.matrix
+        data = (X.data - centre[X.indices]) / scale
+        return SparseRows(sp.csr_array((data, X.indices, X.indptr), shape=X.shape))
+
+    def stacked(self, *others: Matrix) -> Rows:
+        return SparseRows(sp.vstack([self.matrix, *map(sp.csr_array, others)], format="csr"))
+
+
+def as_rows(matrix: Matrix) -> Rows:
+    return SparseRows(matrix) if sp.issparse(matrix) else DenseRows(matrix)

@@ -1,0 +1,206 @@
+"""Labelled, weighted rows. Algorithms reach them through sums over blocks.
+
+A `Block` is rows in memory. Its counterpart on Dask has the same `Samples` interface, which is
+why one implementation of each algorithm serves both.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.covariance import Covariance
+from svmqp.data.rows import CHUNK_CELLS, Extent, Rows
+from svmqp.resources import threaded_map
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Base of records that add up field by field, as `Samples.reduce` needs."""
+
+    def __add__(self, other: Self) -> Self:
+        names = [field.name for field in fields(self)]
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+
+
+@dataclass(frozen=True)
+class Summary(Sums):
+    """The rows' extent; and the count and total weight of weighted rows, negative class first."""
+
+    extent: Extent
+    counts: Array
+    weights: Array
+
+
+class Samples(ABC):
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    @abstractmethod
+    def exact(self) -> bool:
+        """Whether the samples have no errors."""
+
+    @abstractmethod
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
+        """One pass: `function` of each block, merged in row order."""
+
+    @abstractmethod
+    def per_row(self, function: Callable[[Block], Any], dtype: type = float) -> Any:
+        """`function` of each block, joined into one array of length n. Lazy on Dask."""
+
+    @abstractmethod
+    def transformed(self, function: Callable[[Block], Block]) -> Samples:
+        """The samples with `function` applied to each block."""
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self.reduce(summarise)
+
+    @cached_property
+    def _subsamples(self) -> dict[int, Block]:
+        return {}
+
+    def subsample(self, size: int) -> Block:
+        """About `size` rows, evenly spread and reweighted to stand for all of them.
+
+        Each class gets at least a quarter of the places, however rare it is.
+        """
+        if isinstance(self, Block) and size >= len(self.y) and self.weight.all():
+            return self
+        if size not in self._subsamples:
+            counts = self.summary.counts
+            rates = size * np.clip(counts / counts.sum(), 0.25, 0.75) / counts
+            picked = join(self.reduce(partial(_thinned, rates)))
+            boost = self.summary.weights / (picked.classes @ picked.weight)
+            self._subsamples[size] = replace(
+                picked, weight=picked.weight * (boost @ picked.classes)
+            )
+        return self._subsamples[size]
+
+    def highest(self, key: Callable[[Block], Array], count: int) -> Block:
+        """The `count` rows with the largest positive `key`, or all such rows if there are fewer."""
+        merge = partial(_merge_highest, count)
+        return self.reduce(partial(_highest_of, key, count), merge)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Samples):
+    """Rows with their labels (±1), weights, covariances and increasing row numbers."""
+
+    X: Rows
+    y: Array
+    weight: Array
+    noise: Covariance
+    index: Indices
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.y), self.noise.d
+
+    @property
+    def exact(self) -> bool:
+        return self.noise.exact
+
+    @property
+    def classes(self) -> Array:
+        """Shape (2, n): 1 where a row is in the negative class, and where in the positive."""
+        return np.array([self.y < 0, self.y > 0], dtype=float)
+
+    def shortfall(self, w: Array, b: float) -> Array:
+        """m = 1 - y(w·x + b), shape (n,)."""
+        return 1 - self.y * (self.X.scores(w) + b)
+
+    def take(self, rows: Any) -> Block:
+        X, noise = self.X.take(rows), self.noise.take(rows)
+        return Block(X, self.y[rows], self.weight[rows], noise, self.index[rows])
+
+    @cached_property
+    def chunks(self) -> list[Block]:
+        """Views that fit in cache. Each is much larger than the d-vectors that it adds up to."""
+        n, d = self.shape
+        cells = self.X.cells + self.noise.cells + 16 * n  # per-row temporaries count too
+        count = min(n, cells // max(CHUNK_CELLS, 8 * d))
+        step = -(-n // max(2 * (count // 2), 1))
+        return (
+            [self.take(slice(start, start + step)) for start in range(0, n, step)]
+            if count > 1
+            else []
+        )
+
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
+        return functools.reduce(merge, threaded_map(function, self.chunks or [self]))
+
+    def per_row(self, function: Callable[[Block], Any], dtype: type = float) -> Any:
+        return np.concatenate(self.reduce(lambda block: [function(block)]))
+
+    def transformed(self, function: Callable[[Block], Block]) -> Block:
+        return function(self)
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """Blocks of one table, end to end."""
+    filled = [block for block in blocks if len(block.y)] or [blocks[0]]
+    first, *rest = filled
+    if not rest:
+        return first
+    return Block(
+        first.X.stacked(*(block.X.matrix for block in rest)),
+        np.concatenate([block.y for block in filled]),
+        np.concatenate([block.weight for block in filled]),
+        first.noise.stacked([block.noise for block in rest], [len(block.y) for block in filled]),
+        np.concatenate([block.index for block in filled]),
+    )
+
+
+def summarise(block: Block) -> Summary:
+    classes = block.classes
+    return Summary(block.X.extent(), classes @ (block.weight > 0), classes @ block.weight)
+
+
+def _thinned(rates: Array, block: Block) -> list[Block]:
+    """One row at random from each run of 1/rate rows of a class: sorted data is no trap."""
+    rng = np.random.default_rng(int(block.index[:1].sum()))
+    picked = []
+    for rate, sign in zip(rates, (-1, 1), strict=True):
+        members = np.flatnonzero((block.y == sign) & (block.weight > 0))
+        edges = np.linspace(
+            0, len(members), 1 + int(np.ceil(min(rate, 1) * len(members))), dtype=int
+        )
+        picked.append(
+            members[edges[:-1] + (rng.random(len(edges) - 1) * np.diff(edges)).astype(int)]
+        )
+    return [block.take(np.unique(np.concatenate(picked)))]
+
+
+_Ranked = tuple[Block, Array]
+
+
+def _highest_of(key: Callable[[Block], Array], count: int, block: Block) -> _Ranked:
+    return _keep_highest(count, block, key(block))
+
+
+def _merge_highest(count: int, first: _Ranked, second: _Ranked) -> _Ranked:
+    return _keep_highest(count, join([first[0], second[0]]), np.append(first[1], second[1]))
+
+
+def _keep_highest(count: int, block: Block, keys: Array) -> _Ranked:
+    rows = np.flatnonzero(keys > 0)
+    if len(rows) > count:
+        rows = np.sort(rows[np.argpartition(keys[rows], -count)[-count:]])
+    return block.take(rows), keys[rows]

@@ -1,0 +1,217 @@
+"""Choose a backend, run it, and let the certificate decide."""
+
+import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.builders.program import Program
+from svmqp.data.arrays import as_floats, as_positive
+from svmqp.errors import ConvergenceWarning, InputError
+from svmqp.model import Model
+from svmqp.proof.bounds import bracket
+from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.judge import Judge
+from svmqp.reporting import build_solution, certificate
+from svmqp.resources import serial_blas
+from svmqp.solution import Certificate, Solution, Status
+from svmqp.solvers import registry
+from svmqp.solvers.active_set import RESCUE, TIDY, finish
+from svmqp.solvers.conditioning import choose_frame
+from svmqp.solvers.registry import Backend
+from svmqp.solvers.run import Run
+
+
+def backends(problem: Problem) -> list[str]:
+    """The names of the backends that can solve `problem`."""
+    return registry.applicable(_program_of(problem))
+
+
+def solve(
+    problem: Problem,
+    backend: str = "auto",
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    warm_start: Any = None,
+    progress: bool = False,
+) -> Solution:
+    """Solve `problem` until its certified relative gap is at most `tol`.
+
+    `time_limit` is in seconds. `warm_start` is a Solution, a Model or a pair (w, b). `progress`
+    shows the gap on stderr. If a limit is hit or progress stops, the best point is returned as
+    `inaccurate`, with a ConvergenceWarning.
+    """
+    chosen = registry.choose(_program_of(problem), backend)
+    run = new_run(tol, max_iter, time_limit)
+    run.start = _starting_point(problem, warm_start)
+    with ExitStack() as stack:
+        if progress:
+            from svmqp.progress import gap_display
+
+            run.observer = stack.enter_context(gap_display(chosen.name, run.tol))
+        solution = run_backend(problem, chosen, run)
+    if solution.status is Status.INACCURATE:
+        warnings.warn(solution.message, ConvergenceWarning, stacklevel=2)
+    return solution
+
+
+def path(
+    problem: Problem,
+    *,
+    C: Iterable[float] | None = None,
+    lam: Iterable[float] | None = None,
+    **options: Any,
+) -> list[Solution]:
+    """One solution for each value of `C` or of `lam`, each started from its neighbour's.
+
+    `options` go to `solve`.
+    """
+    if not hasattr(problem, "with_penalty"):
+        raise InputError("path needs a problem that has a C or lam to vary, such as SoftMargin.")
+    if (C is None) == (lam is None):
+        raise InputError("Give path a list of values for either C or lam.")
+    name, given = ("lam", lam) if C is None else ("C", C)
+    values = as_floats(list(given) if isinstance(given, Iterable) else [given], name)
+    problems = [problem.with_penalty(**{name: value}) for value in values.tolist()]
+    solutions, previous = {}, options.pop("warm_start", None)
+    for i in np.argsort([each.C for each in problems], kind="stable"):
+        solutions[i] = previous = solve(problems[i], warm_start=previous, **options)
+    return [solutions[i] for i in range(len(problems))]
+
+
+def certify(problem: Problem, w: Any, b: Any = 0.0) -> Certificate:
+    """The certificate of anybody's answer.
+
+    `upper` is the objective at (w, b); for the hard margin, once it is scaled to be feasible.
+    `lower` comes from solving the problem, so the gap is how far from optimal the answer is.
+    """
+    program = _program_of(problem)
+    w, b = problem.checked_point(w, b)
+    if b and not program.intercept:
+        raise InputError(f"b is {b:g}, and the problem has fit_intercept=False; pass b=0.")
+    run = Run(1e-10, start=Candidate(w, b))
+    judge = _judge_backend(program, registry.choose(program, "auto"), run)
+    if judge.overlap is not None:
+        return build_solution(problem, judge, run, "auto", []).certificate
+    assert judge.best is not None
+    theirs = judge.best.candidate.moved_to(w, b, program.loss)
+    with np.errstate(all="ignore"):
+        found = bracket(program, theirs, run.tol, adjust=False)
+    found = replace(found, lower=max(found.lower, judge.best.lower))
+    outside = float(np.abs(w - program.clip(w)).max())
+    if outside > 1e-9 * np.abs(w).max():
+        found = replace(found, upper=np.inf, residuals=found.residuals | {"feasibility": outside})
+    return certificate(problem, found)
+
+
+def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
+    """A run with checked settings."""
+    run = Run(as_positive(tol, "tol"))
+    if max_iter is not None:
+        if not isinstance(max_iter, Integral) or max_iter < 0:
+            raise InputError(f"max_iter must be a whole number ≥ 0 or None, not {max_iter!r}.")
+        run.max_iter = max_iter
+    if time_limit is not None:
+        run.time_limit = (
+            time_limit if time_limit in (0, np.inf) else as_positive(time_limit, "time_limit")
+        )
+    return run
+
+
+def run_backend(problem: Problem, backend: Backend, run: Run) -> Solution:
+    program = problem.program
+    judge = _judge_backend(program, backend, run)
+    best_choice = registry.choose(program, "auto").name
+    return build_solution(
+        problem, judge, run, backend.name, [best_choice] * (best_choice != backend.name)
+    )
+
+
+def _judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
+    if program.hard and not backend.finds_overlap:
+        scouting = Run(run.tol, time_limit=run.time_limit, began=run.began)
+        judge = _judge_backend(program, registry.choose(program, "auto"), scouting)
+        if judge.overlap is not None:
+            return judge
+    # An overflow in a backend gives a poor candidate, and the certificate says so.
+    with np.errstate(all="ignore"), serial_blas():
+        return _examine_candidates(program, backend, run)
+
+
+def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
+    judge, start = Judge(program, run.tol), run.start
+    examine = partial(_examine, judge, run)
+    if start is not None and start.finished:
+        examine(start)
+        if judge.decided:
+            return judge
+    frame = choose_frame(program)
+    tame = frame.program(program)
+    run.start = start and frame.enter(start)
+
+    leader = None
+    for candidate in backend.candidates(tame, run):
+        if examine(frame.leave(candidate)) or leader is None:
+            leader = candidate
+        if judge.decided or run.exhausted:
+            break
+    can_finish = run.finish and program.piecewise_linear and program.in_memory and not program.box
+    wanted = judge.optimal or not (judge.decided or run.exhausted)
+    if can_finish and wanted and leader is not None and not leader.finished:
+        exact = finish(tame, leader, run, TIDY if judge.optimal else RESCUE)
+        if exact is not None:
+            examine(frame.leave(exact))
+    if not judge.decided:
+        examine(start or Candidate(np.zeros(program.samples.shape[1]), 0.0))
+    if not judge.decided:
+        judge.combine()
+    return judge
+
+
+def _examine(judge: Judge, run: Run, candidate: Candidate) -> bool:
+    """Whether the candidate is the best so far."""
+    found = judge.examine(candidate)
+    assert judge.best is not None
+    run.log(judge.best.gap, certified=True)
+    return found is judge.best
+
+
+def _program_of(problem: Problem) -> Program:
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"problem must be built first, as in svmqp.SoftMargin(X, y), not a {type(problem).__name__}."
+        )
+    return problem.program
+
+
+def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
+    """The warm start as a candidate, marked `finished` if it may already solve this problem."""
+    if warm_start is None or getattr(warm_start, "status", None) is Status.INFEASIBLE:
+        return None
+    pair = warm_start
+    if isinstance(warm_start, Solution):
+        pair = warm_start.point
+    elif isinstance(warm_start, Model):
+        pair = warm_start.w, warm_start.b
+    try:
+        w, b = problem.checked_point(*pair)
+    except (TypeError, InputError) as error:
+        raise InputError(
+            f"warm_start must be a Solution, a Model or a pair (w, b) that fits this problem: {error}"
+        ) from None
+    if not isinstance(warm_start, Solution):
+        return Candidate(w, b)
+    program, earlier = problem.program, warm_start.problem.program
+    if not (program.in_memory and earlier.in_memory and problem.shape == warm_start.problem.shape):
+        return Candidate(w, b)
+    scale = earlier.alpha_scale * earlier.block.weight
+    a = Listed(program.block.index, warm_start.alpha / np.where(scale > 0, scale, np.inf))
+    return Candidate(w, b, a, finished=earlier.C == program.C and earlier.loss == program.loss)

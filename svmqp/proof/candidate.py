@@ -1,0 +1,79 @@
+"""What a backend hands in: a point, and multipliers that may prove it good."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from svmqp.builders.smoothed import row_derivatives
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.samples import Block
+from svmqp.losses import Loss
+
+# Each row's a. It is a function of the rows, so that on Dask no array of length n need exist.
+Multipliers: TypeAlias = Callable[[Block], Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A primal point (w, b), and the dual point (a, t, ε) of the bound in `certificate`.
+
+    Without `multipliers`, a is the loss's own slope at (w, b). Without `direction`, t is w.
+    `finished` says that the active-set finish has been applied. Nothing here is trusted.
+    """
+
+    w: Array
+    b: float
+    multipliers: Multipliers | None = None
+    direction: Array | None = None
+    smoothing: float = 0.0
+    finished: bool = False
+
+    def moved_to(self, w: Array, b: float, loss: Loss) -> Candidate:
+        """Another primal point, with this dual point."""
+        direction = self.w if self.direction is None else self.direction
+        multipliers = self.multipliers or Predicted(loss, np.append(self.w, self.b), 0.0)
+        return Candidate(w, b, multipliers, direction, self.smoothing)
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """Multipliers given by increasing row number. Other rows get those of `rest`, or 0."""
+
+    index: Indices
+    a: Array
+    rest: Multipliers | None = None
+
+    def __call__(self, block: Block) -> Array:
+        if block.index is self.index or not len(block.index):
+            return self.a[: len(block.index)]
+        start, stop = np.searchsorted(self.index, [block.index[0], block.index[-1] + 1])
+        index, listed = self.index[start:stop], self.a[start:stop]
+        if np.array_equal(index, block.index):
+            return listed
+        a = np.zeros(len(block.index)) if self.rest is None else self.rest(block)
+        places = np.searchsorted(block.index, index)
+        present = block.index[places] == index
+        a[places[present]] = listed[present]
+        return a
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """Each row's slope a at u = (w, b), carried along `step` to first order: a + h·(Δm + q·Δs)."""
+
+    loss: Loss
+    u: Array
+    smoothing: float
+    step: Array | None = None
+
+    def __call__(self, block: Block) -> Array:
+        rows, inverse_s = row_derivatives(self.loss, self.u, self.smoothing, block)
+        if self.step is None:
+            return rows.by_m
+        dm = -block.y * (block.X.scores(self.step[:-1]) + self.step[-1])
+        ds = block.noise.between(self.u[:-1], self.step[:-1]) * inverse_s
+        return rows.by_m + rows.curvature * (dm + rows.tilt * ds)

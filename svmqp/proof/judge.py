@@ -1,0 +1,78 @@
+"""Certify candidates as they come, and keep the best."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.builders.program import Program
+from svmqp.data.arrays import Array
+from svmqp.data.samples import Block
+from svmqp.proof.bounds import Bounds, bracket
+from svmqp.proof.candidate import Candidate
+from svmqp.proof.witness import find_witness
+
+# Gaps this small differ only by rounding, and then the point with exact zeros in α is the better.
+_INDISTINGUISHABLE = 1e-12
+
+
+class Overlap(NamedTuple):
+    """The few rows of a witness, and their weights."""
+
+    rows: Block
+    weights: Array
+
+
+class Judge:
+    def __init__(self, program: Program, tol: float) -> None:
+        self.program, self.tol = program, tol
+        self.best: Bounds | None = None
+        self.overlap: Overlap | None = None
+        self._lowest_upper: Bounds | None = None
+        self._highest_lower: Bounds | None = None
+
+    @property
+    def optimal(self) -> bool:
+        return self.best is not None and self.best.gap <= self.tol
+
+    @property
+    def decided(self) -> bool:
+        return self.optimal or self.overlap is not None
+
+    def examine(self, candidate: Candidate) -> Bounds:
+        found = bracket(self.program, candidate, self.tol)
+        as_good = candidate.finished and found.gap <= min(self.tol, _INDISTINGUISHABLE)
+        if self.best is None or as_good or _rank(found) < _rank(self.best):
+            self.best = found
+        self._lowest_upper = min(self._lowest_upper or found, found, key=lambda b: b.upper)
+        self._highest_lower = max(self._highest_lower or found, found, key=lambda b: b.lower)
+        if self.program.hard and self._lowest_upper.upper == np.inf:
+            self.overlap = self._overlap(candidate)
+        return found
+
+    def combine(self) -> None:
+        """Try the best point so far with the best multipliers so far."""
+        primal, dual = self._lowest_upper, self._highest_lower
+        if primal is None or dual is None or primal is dual:
+            return
+        point = primal.candidate
+        self.examine(dual.candidate.moved_to(point.w, point.b, self.program.loss))
+
+    def _overlap(self, candidate: Candidate) -> Overlap | None:
+        """Where no plane exists, the multipliers pile up on the rows in conflict."""
+        if candidate.multipliers is None:
+            return None
+        samples = self.program.samples
+        suspects = samples.highest(candidate.multipliers, 8 * samples.shape[1] + 1000)
+        heaviest = np.argsort(-candidate.multipliers(suspects))
+        # On wide data a search costs the cube of its rows, and the conflict is usually among few.
+        counts = [len(heaviest)] if samples.shape[1] < 100 else [32, 256, 2048, len(heaviest)]
+        for count in sorted({min(count, len(heaviest)) for count in counts} - {0}):
+            rows = suspects.take(np.sort(heaviest[:count]))
+            weights = find_witness(rows, self.program.intercept)
+            if weights is not None:
+                return Overlap(rows.take(np.flatnonzero(weights)), weights[weights > 0])
+        return None
+
+
+def _rank(bounds: Bounds) -> tuple[float, float, float]:
+    return bounds.gap, bounds.upper, -bounds.lower

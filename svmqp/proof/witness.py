@@ -1,0 +1,110 @@
+"""Prove that no plane separates some rows, by a point that lies in both classes' hulls.
+
+Float64 cannot tell touching hulls from hulls 1e-17 apart, so a witness is refined and checked in
+doubled precision. It counts only if its two means agree to 24 digits in every coordinate.
+"""
+
+import numpy as np
+from scipy.linalg import lstsq, qr
+
+from svmqp.data.arrays import Array, dense
+from svmqp.data.doubled import Doubled, doubled_product
+from svmqp.data.samples import Block
+
+_AGREEMENT = 1e-24
+# A column that the others explain to this share of its size is left out of the search at first.
+_WEAK = 1e-9
+_MAX_FLOPS = 5e10
+_MAX_DOUBLED_TERMS = 2e8
+
+
+def find_witness(block: Block, intercept: bool) -> Array | None:
+    """Weights λ ≥ 0 on at most d + 2 of the rows, with Σ λᵢyᵢxᵢ = 0; or None if none is found.
+
+    λ sums to 1 in each class. Without an intercept it sums to 1 in all.
+    """
+    columns = block.X.used_columns()
+    n, d = len(block.y), len(columns)
+    if n * d * min(n, d) > _MAX_FLOPS or (intercept and len(set(block.y)) < 2):
+        return None
+    X = dense(block.X.matrix[:, columns])
+    groups = block.classes if intercept else np.ones((1, n))
+    sizes = np.abs(X).max(axis=0, initial=0)
+    for _ in range(3):
+        basis, strong, weak = _whiten(X, intercept)
+        rough = _nearest_overlap(basis, block.y, groups)
+        if rough is None:
+            return None
+        used = np.flatnonzero(rough)
+        exact = _refine(X[used], block.y[used], groups[:, used], rough[used], intercept)
+        if exact is not None:
+            rough[used] = exact
+            return rough
+        if not len(weak) or n * len(strong) * len(weak) > _MAX_DOUBLED_TERMS:
+            return None
+        # A column such as x₁ + x₂ differs from the sum by rounding. Exact arithmetic sees a
+        # dimension there, so magnify it until the search does too.
+        X[:, weak] = _unexplained(X[:, strong], X[:, weak], intercept)
+        real = np.abs(X).max(axis=0) > _AGREEMENT * sizes
+        X, sizes = X[:, real], sizes[real]
+    return None
+
+
+def _levelled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
+    """(X - centre) / scale with columns of about unit size, the centre and the scale."""
+    centre = np.median(X, axis=0) if intercept else np.zeros(X.shape[1])
+    scale = np.abs(X - centre).max(axis=0)
+    scale[scale == 0] = np.inf
+    return (X - centre) / scale, centre, scale
+
+
+def _whiten(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
+    """Orthonormal coordinates for the rows, the columns that span them, and the other columns."""
+    level = _levelled(X, intercept)[0]
+    Q, R, order = qr(level - intercept * level.mean(axis=0), mode="economic", pivoting=True)
+    rank = np.count_nonzero(np.abs(np.diag(R)) > _WEAK)
+    return Q[:, :rank], order[:rank], order[rank:]
+
+
+def _nearest_overlap(basis: Array, y: Array, groups: Array) -> Array | None:
+    from scipy.optimize import nnls
+
+    equations = np.vstack([np.sqrt(len(y)) * basis.T * y, groups])
+    target = np.repeat([0.0, 1.0], [basis.shape[1], len(groups)])
+    try:
+        weights, distance = nnls(equations, target, maxiter=10 * sum(equations.shape))
+    except RuntimeError:  # out of iterations
+        return None
+    return weights if distance < 1e-6 else None
+
+
+def _refine(X: Array, y: Array, groups: Array, weights: Array, intercept: bool) -> Array | None:
+    """The exact weights on these rows, rounded to float64, if they exist and are not negative."""
+    d = X.shape[1]
+    equations = np.vstack([X.T * y, groups])
+    target = Doubled(np.repeat([0.0, 1.0], [d, len(groups)]))
+    level, centre, scale = _levelled(X, intercept)
+    inverse = np.linalg.pinv(np.vstack([level.T * y, groups]), rcond=1e-15)
+    exact = Doubled(weights, np.zeros_like(weights))
+    for _ in range(8):
+        kept = exact.high > _AGREEMENT**1.2  # a weight that should be 0 converges to ±1e-32
+        exact = Doubled(exact.high * kept, exact.low * kept)
+        reached = doubled_product(equations, exact.high) + Doubled(equations @ exact.low)
+        error = (target - reached).high
+        if np.all(np.abs(error) <= _AGREEMENT * (np.abs(equations) @ exact.high)):
+            return exact.high
+        error[:d] = (error[:d] - centre * (error[-1] - error[d])) / scale
+        exact += Doubled(inverse @ error)
+    return None
+
+
+def _unexplained(strong: Array, weak: Array, intercept: bool) -> Array:
+    """What is left of each weak column after a least-squares fit by the strong ones."""
+    level, centre, scale = _levelled(strong, intercept)
+    ones = np.full((len(weak), 1), float(intercept))
+    fit = lstsq(np.hstack([level, ones]), weak)[0]
+    fit[:-1] /= scale[:, None]
+    fit[-1] -= centre @ fit[:-1]
+    regressors = np.hstack([strong, ones])
+    pairs = zip(weak.T, fit.T, strict=True)
+    return np.array([(Doubled(x) - doubled_product(regressors, c)).high for x, c in pairs]).T

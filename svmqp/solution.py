@@ -1,0 +1,103 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array
+from svmqp.errors import NotSeparableError
+from svmqp.model import Model
+from svmqp.proof.bounds import relative_gap
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    INFEASIBLE = "infeasible"
+    INACCURATE = "inaccurate"
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """lower ≤ optimum ≤ upper, recomputed from the problem as it was stated.
+
+    `residuals` are the relative errors in the KKT conditions. If no plane separates the classes,
+    `witness` weighs the rows so that both classes have the same mean.
+    """
+
+    lower: float
+    upper: float
+    residuals: dict[str, float]
+    witness: Any = None
+
+    @property
+    def gap(self) -> float:
+        """(upper - lower) / upper. Infinite where there is no feasible point."""
+        return relative_gap(self.lower, self.upper)
+
+
+class Checkpoint(NamedTuple):
+    """The gap at one moment: the backend's own estimate, unless it is `certified`."""
+
+    iteration: int
+    seconds: float
+    gap: float
+    certified: bool
+
+
+@dataclass(frozen=True)
+class Stats:
+    """`claim` is what an outside solver said of its own answer. It decides nothing."""
+
+    backend: str
+    iterations: int
+    seconds: float
+    history: tuple[Checkpoint, ...] = field(repr=False)
+    claim: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One problem's answer, the same in form from every backend.
+
+    `alpha` has one multiplier per row, scaled so that w = Σ αᵢyᵢxᵢ for exact data. `support` lists
+    the rows that hold the plane: those with a multiplier, and any others on the margin.
+    `message` says why, if the status is not optimal.
+    """
+
+    problem: Problem
+    status: Status
+    objective: float
+    alpha: Any
+    support: Any
+    certificate: Certificate
+    stats: Stats
+    message: str
+    point: tuple[Array, float] | None = field(repr=False)
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model(*self._plane())
+
+    @property
+    def w(self) -> Array:
+        return self._plane()[0]
+
+    @property
+    def b(self) -> float:
+        return self._plane()[1]
+
+    @property
+    def margin(self) -> float:
+        """1/‖w‖, the distance from the plane to either edge of its band."""
+        length = float(np.linalg.norm(self.w))
+        return 1 / length if length else np.inf
+
+    def _plane(self) -> tuple[Array, float]:
+        if self.point is None:
+            raise NotSeparableError(self.message)
+        return self.point

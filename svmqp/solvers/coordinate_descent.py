@@ -1,0 +1,160 @@
+"""Dual coordinate descent for the plain hinge, which costs one row's non-zeros a step.
+
+One α cannot move alone and keep e = Σαy at zero. So the dual gains the penalty ρe²/2, and b, its
+multiplier, moves by ρe after each epoch.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.program import Program
+from svmqp.compiling import compiled
+from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.samples import Block
+from svmqp.proof.candidate import Candidate, Listed
+from svmqp.solvers import interior_point, newton
+from svmqp.solvers.hinge_dual import estimated_gap, starting_multipliers
+from svmqp.solvers.linear_systems import MAX_SIDE
+from svmqp.solvers.run import Run
+
+_INTERPRETED_CELLS = 100
+_MAX_PASSES = 3000
+
+
+def solve(program: Program, run: Run) -> Iterator[Candidate]:
+    block = program.block
+    n, d = block.shape
+    state = _State(program, run)
+    patience, aim, gap = _patience(block), run.tol * 0.8, 1.0
+    while state.cells_read < patience and not run.exhausted:
+        state.descend(max(gap / 100, aim / 2), patience, run)
+        gap = state.review()
+        run.count(gap, iterations=0)
+        if gap <= aim:
+            yield state.candidate()
+            aim = gap / 4
+        gap = min(gap, 1.0)
+    yield state.candidate()
+
+    # It is crawling, as it does for a large C or badly scaled columns: curvature is needed.
+    run.start = state.candidate() if gap < 0.1 else None
+    if min(n, d) <= MAX_SIDE:
+        yield from interior_point.solve(program, run)
+    elif not program.hard:
+        yield from newton.solve(program, run)
+
+
+def _patience(block: Block) -> float:
+    """How many cells may be read: about what the interior-point method would cost."""
+    n, d = block.shape
+    side = min(n, d)
+    if side > MAX_SIDE:
+        return _MAX_PASSES * (block.X.cells + 20 * n)
+    return max(
+        50 * block.X.cells + side**2 * min(n, 4 * side),
+        3e6 if block.X.cells > _INTERPRETED_CELLS else 1e5,
+    )
+
+
+class _State:
+    """α, the w = Σαyx that goes with it, b, and the rows that are still being visited."""
+
+    def __init__(self, program: Program, run: Run) -> None:
+        self.program, block = program, program.block
+        X = block.X.matrix
+        n, d = block.shape
+        if sp.issparse(X):
+            storage = (X.data, X.indices.view(f"u{X.indices.itemsize}"), X.indptr.astype(np.uint64))
+        else:
+            storage = (X.reshape(-1), np.zeros(0, np.uint32), d * np.arange(n + 1, dtype=np.uint64))
+        norms = block.per_row(lambda rows: rows.X.squared_norms())
+        self.rho = 0.01 * (norms.mean() or 1.0) * program.intercept
+        self.fixed = [
+            read_only(a)
+            for a in (*storage, block.y, program.C * block.weight, norms + self.rho + 1e-100)
+        ]
+        self.alpha = starting_multipliers(program, run)
+        self.w = block.X.combine(self.alpha * block.y) if self.alpha.any() else np.zeros(d)
+        self.b = run.start.b if self.alpha.any() and run.start and program.intercept else 0.0
+        self.active, self.cells_read = np.arange(n), 0.0
+        self.rng = np.random.default_rng(0)
+        self.epoch = compiled(_epoch) if block.X.cells > _INTERPRETED_CELLS else _epoch
+        self.leeway = np.inf
+
+    def descend(self, target: float, patience: float, run: Run) -> None:
+        """Run epochs until the gap over the active rows is about `target`."""
+        y = self.program.block.y
+        excess = float(self.alpha @ y)
+        objective, stop = (
+            0.0,
+            min(patience, self.cells_read + 30 * (self.program.block.X.cells + 20 * len(y))),
+        )
+        while len(self.active) and not run.exhausted and self.cells_read < stop:
+            self.rng.shuffle(self.active)
+            kept, excess, gap, self.leeway, cells = self.epoch(
+                *self.fixed, self.alpha, self.w, self.b, excess, self.rho, self.active, self.leeway
+            )
+            self.active, self.b = self.active[:kept], self.b + self.rho * excess
+            self.cells_read += cells + 20 * kept + 5000
+            run.count()
+            objective = objective if gap < 1e-3 * objective else self.alpha.sum() / 2
+            if gap + abs(excess) <= target * objective:
+                break
+
+    def review(self) -> float:
+        """Look at every row: the true gap, and a fresh choice of the rows to visit."""
+        block, alpha, w, b = self.program.block, self.alpha, self.w, self.b
+        m = block.per_row(lambda rows: rows.shortfall(w, b))
+        self.cells_read += block.X.cells + 5000
+        off = np.where(m > 0, m * (alpha < self.program.C * block.weight), -m * (alpha > 0))
+        self.leeway = float(off.max())
+        self.active = np.flatnonzero((off > 0) | (np.abs(m) <= self.leeway))
+        imbalance = abs(alpha @ block.y) * self.program.intercept / (alpha.sum() + 1e-300)
+        return abs(estimated_gap(self.program, w, m, alpha)) + imbalance / 10
+
+    def candidate(self) -> Candidate:
+        block = self.program.block
+        a = self.alpha / (self.program.alpha_scale * block.weight)
+        return Candidate(self.w.copy(), self.b, Listed(block.index, a))
+
+
+def _epoch(
+    values: Array, columns: Indices, starts: Indices, y: Array, cost: Array, curvature: Array,
+    alpha: Array, w: Array, b: float, excess: float, rho: float, active: Indices, leeway: float,
+) -> tuple[int, float, float, float, float]:  # fmt: skip
+    """Minimise over each active α in turn. Dense rows have no `columns`.
+
+    A row at a bound, and more than `leeway` clear of the margin, is dropped from `active`. Returns
+    the rows kept, Σαy, the gap and the largest violation that were seen, and the cells read.
+    """
+    kept, gap, worst, cells = 0, 0.0, 0.0, 0.0
+    for i in active:
+        row, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
+        score = b + rho * excess
+        if len(columns):
+            for k in range(len(row)):
+                score += row[k] * w[at[k]]
+        else:
+            for k in range(len(row)):
+                score += row[k] * w[k]
+        cells += len(row)
+        m = 1 - y[i] * score
+        room = cost[i] - alpha[i] if m > 0 else alpha[i]
+        if room <= 0 and abs(m) > leeway:
+            continue
+        active[kept], kept = i, kept + 1
+        if room <= 0:
+            continue
+        gap, worst = gap + abs(m) * (room if room < np.inf else alpha[i]), max(worst, abs(m))
+        new = min(max(alpha[i] + m / curvature[i], 0.0), cost[i])
+        push = (new - alpha[i]) * y[i]
+        alpha[i], excess = new, excess + push
+        if len(columns):
+            for k in range(len(row)):
+                w[at[k]] += push * row[k]
+        else:
+            for k in range(len(row)):
+                w[k] += push * row[k]
+    return kept, excess, gap, worst, cells

@@ -1,0 +1,159 @@
+"""The smoothed objective's Hessian, and the Newton step that it gives.
+
+With h, q and r a row's curvature, tilt and ∂loss/∂s, and p = Σw/s, the Hessian in (w, b) is
+
+    I + C Σ weight · [ h g gᵀ + (r/s)(Σ - p pᵀ) ]        where g = (x - y q p, 1)
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from svmqp.builders.program import Program
+from svmqp.builders.smoothed import row_derivatives
+from svmqp.data.arrays import Array, dense
+from svmqp.data.rows import CHUNK_CELLS, DenseRows
+from svmqp.data.samples import Block
+from svmqp.losses import Loss
+from svmqp.solvers.linear_systems import (
+    bordered_gram,
+    cholesky_solver,
+    newton_system,
+    pin_intercept,
+)
+from svmqp.solvers.run import Run
+
+_MAX_CG_STEPS = 400
+_MAX_PRECONDITIONER_SIDE = 2000
+
+
+def hessian_fits(program: Program) -> bool:
+    """Whether the (d + 1)² matrix is the cheap way to a step."""
+    n, d = program.samples.shape
+    return d <= 200 or d <= min(2 * n, 1500) or program.box is not None or not program.in_memory
+
+
+def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> Array:
+    """Exact rows whose curvature is under `negligible` times the most possible are skipped."""
+    H = program.C * program.samples.reduce(
+        partial(_row_hessians, program.loss, u, smoothing, negligible)
+    )
+    H[:-1, :-1] += np.eye(len(u) - 1)
+    return H
+
+
+def _row_hessians(loss: Loss, u: Array, smoothing: float, negligible: float, block: Block) -> Array:
+    n, d = block.shape
+    rows, inverse_s = row_derivatives(loss, u, smoothing, block)
+    h, r = block.weight * rows.curvature, block.weight * rows.by_s * inverse_s
+    if block.exact:
+        curved = np.flatnonzero(rows.curvature * smoothing > negligible)
+        return bordered_gram(block.X.take(curved), h[curved])
+    H, step = np.zeros((d + 1, d + 1)), max(d, CHUNK_CELLS // (16 * d))
+    for start in range(0, n, step):
+        slab = slice(start, start + step)
+        part = block.take(slab)
+        p = dense(part.noise.times(u[:-1])) * inverse_s[slab, None]
+        g = dense(part.X.matrix) - (part.y * rows.tilt[slab])[:, None] * p
+        H += bordered_gram(DenseRows(g), h[slab])
+        H[:-1, :-1] += part.noise.sum(r[slab]) - DenseRows(p).gram(r[slab])
+    return H
+
+
+def least_intercept_curvature(u: Array, gradient: Array) -> float:
+    """With no row near the margin nothing curves b; this much keeps its step in bounds."""
+    return abs(gradient[-1]) / (100 * (1 + abs(u[-1]))) + 1e-200
+
+
+def dense_step(program: Program, H: Array, u: Array, gradient: Array) -> Array:
+    """The Δ that minimises gradient·Δ + ½ΔᵀHΔ and keeps w in its box."""
+    H = H.copy()
+    H[-1, -1] = max(H[-1, -1], least_intercept_curvature(u, gradient))
+    if not program.intercept:
+        pin_intercept(H)
+    if program.box is None:
+        return -cholesky_solver(H)(gradient)
+    b_range = np.inf if program.intercept else 0.0
+    low, high = (
+        np.append(program.box[0] - u[:-1], -b_range),
+        np.append(program.box[1] - u[:-1], b_range),
+    )
+    return _boxed_step(np.nan_to_num(H), gradient, low, high)
+
+
+def _boxed_step(H: Array, gradient: Array, low: Array, high: Array) -> Array:
+    """A primal active-set method. Every iterate is in the box, and lower than the last."""
+    step = np.zeros_like(gradient)
+    held = ((low == 0) & (gradient >= 0)) | ((high == 0) & (gradient <= 0))
+    for _ in range(5 * len(step)):
+        move, free = np.zeros_like(step), np.flatnonzero(~held)
+        if len(free):
+            move[free] = -cholesky_solver(H[np.ix_(free, free)])((gradient + H @ step)[free])
+        wall = np.where(move > 0, high, low)
+        limits = np.where(move != 0, (wall - step) / move, np.inf)
+        first = limits.argmin()
+        if limits[first] < 1:
+            step += limits[first] * move
+            step[first], held[first] = wall[first], True
+            continue
+        step += move
+        pull_inward = (gradient + H @ step) * np.where(step == low, -1, 1) * (held & (low < high))
+        if pull_inward.max() <= 0:
+            break
+        held[pull_inward.argmax()] = False
+    return step
+
+
+def matrix_free_step(
+    program: Program, u: Array, smoothing: float, gradient: Array, accuracy: float, run: Run
+) -> Array:
+    """The Newton step by preconditioned conjugate gradients, until ‖HΔ + gradient‖ ≤ `accuracy`."""
+    block, w = program.block, u[:-1]
+    rows, inverse_s = row_derivatives(program.loss, u, smoothing, block)
+    h, r = (program.C * block.weight * x for x in (rows.curvature, rows.by_s * inverse_s))
+    lean = -block.y * rows.tilt * inverse_s
+    if block.exact:
+        curved = np.flatnonzero(rows.curvature * smoothing > 1e-12)
+        block, h = block.take(curved), h[curved]
+    X, noise, floor = block.X, block.noise, least_intercept_curvature(u, gradient)
+
+    def times_hessian(v: Array) -> Array:
+        along, product = X.scores(v[:-1]) + v[-1], v[:-1]
+        if not block.exact:
+            cross = noise.between(w, v[:-1])
+            along = along + lean * cross
+            on_w = h * along * lean - r * inverse_s**2 * cross
+            product = product + noise.sum_times(r, v[:-1]) + noise.sum_times(on_w, w)
+        by_b = (h @ along + floor * v[-1]) * program.intercept
+        return np.append(product + X.combine(h * along), by_b)
+
+    diagonal = np.ones(len(w)) if block.exact else 1 + noise.sum_diagonal(r)
+    precondition = _preconditioner(block, h, diagonal, floor, program.intercept)
+    step, residual = np.zeros_like(u), -gradient
+    direction = precondition(residual)
+    product = residual @ direction
+    for _ in range(_MAX_CG_STEPS):
+        image = times_hessian(direction)
+        if not direction @ image > 0:
+            break
+        length = product / (direction @ image)
+        step, residual = step + length * direction, residual - length * image
+        if np.linalg.norm(residual) <= accuracy or run.out_of_time:
+            break
+        eased = precondition(residual)
+        previous, product = product, residual @ eased
+        direction = eased + product / previous * direction
+    return step
+
+
+def _preconditioner(
+    block: Block, h: Array, diagonal: Array, floor: float, intercept: bool
+) -> Callable[[Array], Array]:
+    """The inverse of diagonal + Σ h x xᵀ if few rows matter, and else of its diagonal alone."""
+    stiff = np.flatnonzero(h * block.X.squared_norms() > 1e-3)
+    if 0 < len(stiff) <= _MAX_PRECONDITIONER_SIDE and h[stiff].sum() > floor:
+        solve = newton_system(block.X.take(stiff), diagonal, intercept)(h[stiff])
+        return lambda r: np.append(*solve(r[:-1], r[-1], np.zeros(len(stiff)))[:2])
+    jacobi = np.append(diagonal + block.X.column_squares(h), h.sum() + floor)
+    return lambda r: r / jacobi

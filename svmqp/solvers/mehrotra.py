@@ -1,0 +1,110 @@
+"""Mehrotra's predictor-corrector method for the soft margin on rows in memory.
+
+The KKT conditions, with room β = cost - α, surplus z and slack ξ, are
+
+    w = Σ αᵢyᵢxᵢ        Σ αᵢyᵢ = 0        ξ - z = m        αz = 0        βξ = 0
+
+Newton's method follows αz = βξ = μ down to zero, keeping α, β, z and ξ positive.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.data.arrays import Array
+from svmqp.data.samples import Block
+from svmqp.solvers.linear_systems import Solve, newton_system
+from svmqp.solvers.run import Run
+
+_MAX_STEPS = 150
+_TO_BOUNDARY = 0.995
+
+
+class Iterate(NamedTuple):
+    w: Array
+    b: float
+    alpha: Array
+
+
+def mehrotra(
+    block: Block,
+    cost: Array,
+    intercept: bool,
+    target: float,
+    run: Run,
+    near: tuple[Array, float, float] | None = None,
+) -> tuple[Iterate, bool]:
+    """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`.
+
+    `near` is a point (w, b) and how far its shortfalls may be from their final values.
+    """
+    X, y = block.X, block.y
+    n, d = block.shape
+    w, b, positive = _start(block, cost, near)  # rows of `positive`: α, β, z, ξ
+    factor = newton_system(X, np.ones(d), intercept)
+    best, best_gap, stalled = Iterate(w, b, positive[0]), np.inf, 0
+    for _ in range(_MAX_STEPS):
+        alpha, beta, z, xi = positive
+        m = block.shortfall(w, b)
+        r_w, r_b, r_m = X.combine(alpha * y) - w, alpha @ y if intercept else 0.0, m + z - xi
+        products = positive[:2] * positive[2:]
+        duality = products.sum()
+        objective = 0.5 * w @ w + cost @ xi
+        gap = (duality + 0.5 * r_w @ r_w + abs(r_b) * (1 + abs(b))) / objective + np.abs(r_m).max()
+        if not np.isfinite(gap):
+            break
+        stalled = stalled + 1 if gap > 0.9 * best_gap and duality < 1e-6 * objective else 0
+        if gap < best_gap or duality > 1e-3 * objective:
+            best, best_gap = Iterate(w, b, alpha), gap
+        if gap <= target or stalled >= 3 or run.exhausted:
+            break
+        run.count(gap)
+
+        solve = factor(1 / (z / alpha + xi / beta))
+        # Predict: where would the step to μ = 0 end?
+        _, _, change = _direction(solve, y, positive, r_w, r_b, r_m, -products)
+        ahead = positive + min(1.0, _room(positive, change)) * change
+        mu = (np.vdot(ahead[:2], ahead[2:]) / duality) ** 3 * duality / (2 * n)
+        # Correct: aim at that μ, allowing for the curvature that the prediction showed.
+        aim = mu - products - change[:2] * change[2:]
+        dw, db, change = _direction(solve, y, positive, r_w, r_b, r_m, aim)
+        step = min(1.0, _TO_BOUNDARY * _room(positive, change))
+        w, b, positive = w + step * dw, b + step * db, positive + step * change
+    return best, bool(best_gap <= target)
+
+
+def _start(
+    block: Block, cost: Array, near: tuple[Array, float, float] | None
+) -> tuple[Array, float, Array]:
+    """A point with αz = βξ = μ in every row."""
+    n, d = block.shape
+    typical = float(np.median(cost))
+    if near is None:
+        w, b = np.zeros(d), 0.0
+        alpha = np.minimum(cost / 2, min(typical, 1e3 / (block.X.squared_norms().mean() + 1e-300)))
+        beta, mu = cost - alpha, 2 * np.median(alpha)
+    else:
+        w, b, doubt = near
+        mu = typical * doubt / 4
+        lean = cost * block.shortfall(w, b) / (2 * mu)
+        smaller = cost / (1 + np.abs(lean) + np.hypot(1, lean))
+        alpha, beta = np.where(lean > 0, [cost - smaller, smaller], [smaller, cost - smaller])
+    return w, b, np.array([alpha, beta, mu / alpha, mu / beta])
+
+
+def _direction(
+    solve: Solve, y: Array, positive: Array, r_w: Array, r_b: float, r_m: Array, aim: Array
+) -> tuple[Array, float, Array]:
+    """The Newton step that clears the residuals and changes (αz, βξ) by `aim`."""
+    scaled = aim / positive[:2]
+    dw, db, lam = solve(r_w, r_b, y * (r_m + scaled[0] - scaled[1]))
+    change = np.empty_like(positive)
+    change[0] = y * lam
+    change[1] = -change[0]
+    change[2:] = scaled - positive[2:] / positive[:2] * change[:2]
+    return dw, db, change
+
+
+def _room(positive: Array, change: Array) -> float:
+    """The longest step that keeps every entry positive."""
+    return float(1 / max(-(change / positive).min(), 1e-300))

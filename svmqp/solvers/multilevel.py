@@ -1,0 +1,97 @@
+"""Get near the optimum cheaply, by Newton's method on ever larger subsamples.
+
+Each level is solved only as far as its own sampling error, and guides the next one's steps.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.builders.program import Program
+from svmqp.builders.smoothed import is_large
+from svmqp.data.arrays import Array
+from svmqp.data.rows import CHUNK_CELLS
+from svmqp.data.samples import Block
+from svmqp.losses import GaussianHinge
+from svmqp.solvers.curvature import hessian_fits
+from svmqp.solvers.descent import Descent
+from svmqp.solvers.run import Run
+
+SHRINK = 0.2
+_GROWTH = 8
+_GUIDED_STEPS = 6
+_MAX_LEVEL_STEPS = 60
+# The largest subsample, which on Dask is what reaches the driver.
+_MAX_SUBSAMPLE_CELLS = 8 * CHUNK_CELLS
+
+
+def levels(program: Program) -> list[Block]:
+    """Nested subsamples, smallest first. There are none of a small or wide problem."""
+    d, samples = program.samples.shape[1], program.samples
+    per_row = (
+        d
+        if samples.exact or not isinstance(samples, Block)
+        else d + samples.noise.cells // samples.shape[0]
+    )
+    found: list[Block] = []
+    size = min(samples.shape[0] // _GROWTH, _MAX_SUBSAMPLE_CELLS // per_row)
+    while size >= max(300, 10 * d) and hessian_fits(program):
+        samples = samples.subsample(size)
+        found.insert(0, samples)
+        size //= _GROWTH
+    return found
+
+
+def approach(program: Program, run: Run) -> Descent:
+    """A descent on all the rows that starts from the warm start, or else from the subsamples."""
+    ladder = levels(program)
+    guide = ladder[-1] if ladder else None
+    if run.start is not None:
+        u = np.append(run.start.w, run.start.b)
+        smoothing = (
+            0.0 if is_smooth(program, guide or program.samples.subsample(1000), u, 0.02) else 0.1
+        )
+        return Descent(program, u, smoothing, run, guide)
+    u, smoothing = np.zeros(program.samples.shape[1] + 1), 1.0
+    for smaller, level in zip([None, *ladder], ladder, strict=False):
+        descent = Descent(
+            replace(program, samples=level), u, smoothing, run, smaller, is_large(program.samples)
+        )
+        settle(descent, len(level.y))
+        u, smoothing = (
+            descent.u + descent.step * (descent.decrement < descent.here.bias),
+            descent.smoothing,
+        )
+        if is_smooth(program, level, u, smoothing):
+            smoothing = 0.0
+        else:
+            smoothing *= 0.5
+    return Descent(program, u, smoothing, run, guide)
+
+
+def is_smooth(program: Program, rows: Block, u: Array, smoothing: float) -> bool:
+    """Whether every row's own spread rounds its kink at least as well as `smoothing` does."""
+    if not isinstance(program.loss, GaussianHinge):
+        return False
+    return bool(rows.noise.spread(u[:-1]).min() > smoothing / 2)
+
+
+def settle(descent: Descent, rows: int) -> None:
+    """Descend and sharpen until what is left is as small as the sampling error of `rows` rows."""
+    program = descent.program
+    one_row = program.C * program.samples.summary.weights.sum() / rows
+    for steps in range(_MAX_LEVEL_STEPS):
+        noise = min(len(descent.u) * one_row, 0.05 * descent.here.value)
+        if descent.run.exhausted:
+            return
+        if steps == _GUIDED_STEPS:
+            descent.drop_guide()
+        if descent.decrement > 0.3 * max(noise, descent.here.bias / 3):
+            if not descent.advance():
+                return
+        elif descent.here.bias > 4 * noise:
+            descent.resmooth(
+                descent.smoothing * max(SHRINK, np.sqrt(2 * noise / descent.here.bias))
+            )
+        else:
+            return

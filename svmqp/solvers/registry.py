@@ -1,0 +1,106 @@
+"""The backends by name, what each can solve, and the rule by which `auto` chooses."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module
+
+from svmqp.builders.program import Program
+from svmqp.errors import InputError
+from svmqp.losses import GuardedHinge
+from svmqp.proof.candidate import Candidate
+from svmqp.solvers.linear_systems import MAX_SIDE
+from svmqp.solvers.run import Run
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that a backend requires of a program, and how to say that it is missing."""
+
+    met_by: Callable[[Program], bool]
+    otherwise: str
+
+
+IN_MEMORY = Need(lambda p: p.in_memory, "it needs the rows in memory")
+PLAIN_HINGE = Need(lambda p: p.piecewise_linear, "it takes only samples without errors")
+NO_BOUNDS = Need(lambda p: p.box is None, "it takes no bounds on w")
+ONE_SHORT_SIDE = Need(
+    lambda p: min(p.samples.shape) <= MAX_SIDE,
+    f"it needs at most {MAX_SIDE:,} rows or at most {MAX_SIDE:,} features",
+)
+A_LOSS = Need(lambda p: not (p.hard and p.in_memory), "the hard margin has no loss to smooth")
+NARROW_IF_DENSE_STEPS = Need(
+    lambda p: p.samples.shape[1] <= MAX_SIDE or (p.in_memory and p.box is None),
+    f"with bounds, or on Dask, it needs at most {MAX_SIDE:,} features",
+)
+CONIC = Need(
+    lambda p: p.piecewise_linear or isinstance(p.loss, GuardedHinge),
+    "the expected hinge is neither a QP nor a cone program",
+)
+FITS_CVXOPT = Need(lambda p: _cvxopt_cells(p) <= 2**27, "its matrices would take more than 1 GiB")
+
+
+def _cvxopt_cells(program: Program) -> int:
+    """The size of the dense matrix that cvxopt works on: with cones, that is all of G."""
+    n, d = program.samples.shape
+    return d * (n + d) if program.piecewise_linear else (n + d) * n * (d + 2)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """`module` has the generator `solve(program, run, *arguments)`, and is imported on first use.
+
+    A backend that `finds_overlap` points to the rows in conflict when there is no hard margin.
+    For the others that question is settled first.
+    """
+
+    name: str
+    module: str
+    needs: tuple[Need, ...]
+    finds_overlap: bool = False
+    arguments: tuple[str, ...] = ()
+
+    def obstacle(self, program: Program) -> str | None:
+        return next((need.otherwise for need in self.needs if not need.met_by(program)), None)
+
+    def candidates(self, program: Program, run: Run) -> Iterator[Candidate]:
+        return import_module(f"svmqp.solvers.{self.module}").solve(program, run, *self.arguments)
+
+
+_BACKENDS = (
+    Backend(
+        "interior_point",
+        "interior_point",
+        (IN_MEMORY, PLAIN_HINGE, NO_BOUNDS, ONE_SHORT_SIDE),
+        True,
+    ),
+    Backend("newton", "newton", (A_LOSS, NARROW_IF_DENSE_STEPS), True),
+    Backend("coordinate_descent", "coordinate_descent", (IN_MEMORY, PLAIN_HINGE, NO_BOUNDS), True),
+    Backend("projected_gradient", "projected_gradient", (IN_MEMORY,)),
+    Backend("cvxopt", "cvxopt_adapter", (IN_MEMORY, CONIC, FITS_CVXOPT)),
+)
+BY_NAME = {backend.name: backend for backend in _BACKENDS}
+
+
+def applicable(program: Program) -> list[str]:
+    return [name for name, backend in BY_NAME.items() if not backend.obstacle(program)]
+
+
+def choose(program: Program, name: str) -> Backend:
+    """The backend of that name, if it can solve the program."""
+    if name == "auto":
+        return _automatic(program)
+    backend = BY_NAME.get(name) if isinstance(name, str) else None
+    obstacle = backend.obstacle(program) if backend else "there is no such backend"
+    if backend is None or obstacle:
+        raise InputError(
+            f"backend {name!r} cannot solve this problem: {obstacle}. "
+            f"Use 'auto' or one of {applicable(program)}."
+        )
+    return backend
+
+
+def _automatic(program: Program) -> Backend:
+    names = applicable(program)
+    if "coordinate_descent" in names and min(program.samples.shape) > 300:
+        return BY_NAME["coordinate_descent"]
+    return BY_NAME[names[0]]
