@@ -92,14 +92,15 @@ def numbers(column: pd.Series) -> Array:
     return values
 
 
-def refuse_cells(column: pd.Series, bad: Any, fault: str) -> None:
+def refuse_cells(
+    column: pd.Series, bad: Any, fault: str, remedy: str = "Correct the cell, or leave it empty."
+) -> None:
     """Raise an error that names the first bad cell, by the frame's own index."""
     if np.any(bad):
         row = int(np.argmax(bad))
         raise InputError(
-            f"{str(column.index.name or 'row').capitalize()} {column.index[row]}, column "
-            f"{column.name!r}: {str(column.iloc[row])[:40]!r} {fault}. "
-            "Correct the cell, or leave it empty."
+            f"{column.index.name or 'Row'} {column.index[row]}, column "
+            f"{column.name!r}: {str(column.iloc[row])[:40]!r} {fault}. {remedy}"
         )
 
 

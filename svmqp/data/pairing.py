@@ -30,6 +30,12 @@ class Pairing:
         errors = (column for columns in self.errors.values() for column in columns)
         return list(dict.fromkeys((*self.features, *errors, *self.correlations)))
 
+    def narrowed(self, features: Sequence[Name], uncertain: Sequence[Name]) -> "Pairing":
+        """Only these features, and the errors of only the `uncertain` ones."""
+        errors = {feature: self.errors[feature] for feature in uncertain}
+        pairs = {c: pair for c, pair in self.correlations.items() if errors.keys() >= set(pair)}
+        return Pairing(tuple(features), errors, pairs)
+
 
 class Header:
     """Column names, looked up exactly if possible, and otherwise in any letter case."""

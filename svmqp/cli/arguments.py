@@ -1,0 +1,168 @@
+"""The commands, their options and their help."""
+
+import csv
+import math
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from pathlib import Path
+from typing import Any
+
+from svmqp import __version__
+
+_OVERVIEW = """\
+examples:
+  svmqp train tumours.csv --label diagnosis --cv 5 -o model.json
+  svmqp predict model.json new.csv -o predictions.csv
+  svmqp train --help
+
+exit codes:
+  0 done, 2 bad input, 3 not separable, 4 not converged"""
+_TRAIN = """\
+examples:
+  svmqp train tumours.csv --label diagnosis --cv 5 -o model.json
+  svmqp train koi.csv --label koi_disposition --classes "CONFIRMED,FALSE POSITIVE" --tune
+  svmqp train stars.xlsx --label type --features "*mag,parallax" --deconvolve
+  svmqp train heart_scale -C 10 --json
+  svmqp train means.txt --labels labels.txt --covariances covariances.txt
+  svmqp train survey/ --label type -o model.json"""
+_PREDICT = """\
+examples:
+  svmqp predict model.json new.csv
+  svmqp predict model.json "survey/*.parquet" -o predictions.parquet"""
+
+
+def parser() -> ArgumentParser:
+    root = ArgumentParser(
+        prog="svmqp",
+        description="Certified maximum-margin classifiers, for tables with or without error bars.",
+        epilog=_OVERVIEW,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    root.add_argument("--version", action="version", version=f"svmqp {__version__}")
+    root.set_defaults(json=False, output=None, scheduler=None, groups=None)
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, summary: str, examples: str) -> ArgumentParser:
+        made = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            usage=f"svmqp {name} {'MODEL ' * (name == 'predict')}FILE [options]",
+            epilog=examples if "\n" in examples else f"example:\n  svmqp {name} {examples}",
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        made.set_defaults(run=f"{module}:{name}")
+        return made
+
+    train = command("train", "train", "fit a classifier, and prove it optimal", _TRAIN)
+    _add_file(train, many=True)
+    _add_results(train, "MODEL", "save the model here, as JSON")
+    _add_problem(train)
+    _add_validation(train)
+
+    predict = command("predict", "predict", "label new rows with a saved model", _PREDICT)
+    predict.add_argument("model", metavar="MODEL", type=Path, help="written by `svmqp train -o`")
+    _add_file(predict, many=True)
+    _add_results(predict, "OUT", "a .csv, .tsv or .parquet file (default: CSV on stdout)")
+    predict.add_argument("--label", metavar="COLUMN", help="true labels (default: as in training)")
+    _add_names(predict, "--ignore", "columns to pass over")
+
+    summary = "solve one problem with every backend"
+    compare = command("compare", "teaching", summary, "tumours.csv --time-limit 10")
+    qp = command("qp", "teaching", "print the quadratic program", "points.csv --problem hard")
+    plot = command("plot", "teaching", "draw the boundary", "points.csv -o boundary.png")
+    _add_results(compare)
+    qp.add_argument("--dual", action="store_true", help="print the dual program")
+    plot.add_argument(
+        "-o", "--output", metavar="PICTURE", type=Path, required=True, help=".png, .svg or .pdf"
+    )
+    for teaching in (compare, qp, plot):
+        _add_file(teaching, many=False)
+        _add_problem(teaching)
+    return root
+
+
+def _add_file(command: ArgumentParser, many: bool) -> None:
+    kinds = "a table (text, Parquet, xlsx) or a LIBSVM file"
+    kinds += "; or a folder or glob of tables, read in parts" * many
+    command.add_argument("files", metavar="FILE", nargs="+" if many else 1, help=kinds)
+    group = command.add_argument_group("reading")
+    add = group.add_argument
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1250 (default: detected)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: detected)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
+    add("--labels", metavar="FILE", help="SVM-GSU labels; FILE then holds the means")
+    add("--covariances", metavar="FILE", help="SVM-GSU covariances")
+    add("--isotropic", action="store_true", help="their entry 1,1 holds for every feature")
+    if many:
+        add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
+
+
+def _add_results(command: ArgumentParser, output: str = "", meaning: str = "") -> None:
+    if output:
+        command.add_argument("-o", "--output", metavar=output, type=Path, help=meaning)
+    command.add_argument("--json", action="store_true", help="print the report as one JSON object")
+
+
+def _add_problem(command: ArgumentParser) -> None:
+    group = command.add_argument_group("rows and columns")
+    add = group.add_argument
+    add("--label", metavar="COLUMN", help="default: one named label, class or target, or the last")
+    _add_names(group, "--classes", "use the rows with these labels only")
+    _add_names(group, "--features", "use these columns; * and ? are wildcards")
+    _add_names(group, "--ignore", "leave these columns out; * and ? are wildcards")
+    add("--weights", metavar="COLUMN", help="each row's weight")
+    add("--balanced", action="store_true", help="give every class the same total weight")
+    add("--no-scale", action="store_true", help="keep the features in their own units")
+    add("--deconvolve", action="store_true", help="first take each row's noise into account")
+
+    group = command.add_argument_group("problem")
+    add = group.add_argument
+    add(
+        "--problem",
+        choices=["hard", "soft", "expected", "chance"],
+        help="default: expected if there are errors, else soft",
+    )
+    strength = group.add_mutually_exclusive_group()
+    strength.add_argument("-C", type=_positive, help="weight of the summed loss (default: 1)")
+    strength.add_argument("--lam", type=_positive, help="weight of the penalty on the mean loss")
+    add("--confidence", type=_positive, default=0.9, metavar="P", help="for chance (default: 0.9)")
+    add("--bound", choices=["gaussian", "chebyshev"], default="gaussian", help="for chance")
+
+    add = command.add_argument_group("solving").add_argument
+    add("--backend", default="auto", metavar="NAME", help="cvxopt, newton, ... (default: auto)")
+    add("--tol", type=_positive, default=1e-6, help="relative gap to prove (default: 1e-6)")
+    add("--max-iter", type=int, metavar="N", help="stop after N iterations")
+    add("--time-limit", type=_positive, metavar="SECONDS", help="stop each solve after this long")
+
+
+def _add_validation(command: ArgumentParser) -> None:
+    add = command.add_argument_group("validation").add_argument
+    add("--cv", type=_folds, metavar="K", help="report accuracy and AUC on K held-out folds")
+    add("--groups", metavar="COLUMN", help="rows that share its value stay in one fold")
+    add("--tune", action="store_true", help="choose C and the use of errors by cross-validation")
+
+
+def _add_names(group: Any, option: str, meaning: str) -> None:
+    group.add_argument(option, type=_names, action="extend", metavar="A,B", help=meaning)
+
+
+def _names(text: str) -> list[str]:
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    if names := [cell.strip() for cell in cells if cell.strip()]:
+        return names
+    raise ArgumentTypeError("needs one or more names, with commas between them")
+
+
+def _positive(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"must be a positive number, not {text!r}")
+
+
+def _folds(text: str) -> int:
+    if not text.isdecimal() or int(text) < 2:
+        raise ArgumentTypeError(f"must be a whole number, 2 or more, not {text!r}")
+    return int(text)

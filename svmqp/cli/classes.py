@@ -1,0 +1,137 @@
+"""From a column of labels, as people spell them, to classes."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from svmqp.data.arrays import Indices
+from svmqp.data.pairing import listed
+from svmqp.errors import InputError
+from svmqp.io.numerals import NO_VALUE
+
+MAX_CLASSES = 100
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]{1,3})?")
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes' names, in order, and what became of each spelling in the column."""
+
+    names: tuple[str, ...]
+    code_of: dict[str, int]
+    tally: Counter[str]
+
+    @classmethod
+    def choose(cls, tally: Counter[str], wanted: Sequence[str] | None = None) -> Classes:
+        """The `wanted` classes or else all, each named by its most common spelling."""
+        spellings: dict[str, list[str]] = defaultdict(list)
+        for text, _ in tally.most_common():
+            spellings[_key(text)].append(text)
+        if wanted:
+            names = [_meant(name, wanted, spellings) for name in wanted]
+        else:
+            groups = [texts for key, texts in spellings.items() if key not in NO_VALUE]
+            # If letter case is all that tells the labels apart, as in AA and Aa, it is meant.
+            only_case = len(groups) == 1 and max(map(len, groups[0])) <= 2
+            names = groups[0] if only_case else [texts[0] for texts in groups]
+        return cls.matching(_in_order(list(dict.fromkeys(names))), tally)
+
+    @classmethod
+    def matching(cls, names: Sequence[str], tally: Counter[str]) -> Classes:
+        exact = {name: code for code, name in enumerate(names)}
+        loose = {_key(name): code for name, code in exact.items()}
+        codes = {text: exact.get(text, loose.get(_key(text), -1)) for text in tally}
+        return cls(tuple(names), codes, tally)
+
+    def require_trainable(self, what: str) -> None:
+        count, rows = len(self.names), sum(self.counts)
+        if count < 2:
+            found = f"only one class, {self.names[0]!r}" if count else "no labels"
+            raise InputError(f"{what} has {found}; training needs two or more classes.")
+        if count > MAX_CLASSES or count > max(10, rows / 2):
+            raise InputError(
+                f"{what} has {count:,} different values in {rows:,} rows, too many for classes "
+                f"(the most is {MAX_CLASSES}). Name another with --label, or some with --classes."
+            )
+
+    def codes(self, texts: Any) -> Indices:
+        """Each row's class, or -1 if it has none of them."""
+        known = pc.index_in(texts.fill_null(""), pa.array(self.code_of, pa.string()))
+        return np.array([*self.code_of.values(), -1])[np.asarray(known.fill_null(-1))]
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The names, as numbers if those are written the same."""
+        for kind in (np.int64, np.float64):
+            with suppress(ValueError, OverflowError):
+                numbers = np.array(self.names).astype(kind)
+                if tuple(map(str, numbers.tolist())) == self.names and np.isfinite(numbers).all():
+                    return numbers
+        return np.array(self.names)
+
+    @property
+    def counts(self) -> list[int]:
+        counts = [0] * (len(self.names) + 1)
+        for text, code in self.code_of.items():
+            counts[code] += self.tally[text]
+        return counts[:-1]
+
+    @property
+    def others(self) -> dict[str, int]:
+        """How many rows have each label that is not among the classes; "" stands for none."""
+        others: Counter[str] = Counter()
+        for text, code in self.code_of.items():
+            if code < 0:
+                others["" if _key(text) in NO_VALUE else text] += self.tally[text]
+        return dict(others.most_common())
+
+    @property
+    def respelled(self) -> dict[str, str]:
+        names = self.names
+        return {
+            t: names[code] for t, code in self.code_of.items() if code >= 0 and t != names[code]
+        }
+
+
+def tally_of(texts: Any) -> Counter[str]:
+    counts = pc.value_counts(texts.fill_null(""))
+    return Counter(dict(zip(*(field.to_pylist() for field in counts.flatten()), strict=True)))
+
+
+def label_texts(labels: NDArray[Any]) -> Any:
+    distinct, position = np.unique(labels, return_inverse=True)
+    return pa.array(map(str, distinct.tolist()), pa.string()).take(position)
+
+
+def _key(text: str) -> str:
+    """What spellings of one label share: Benign and benign., or +1 and 1.0."""
+    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if _NUMBER.fullmatch(key) and not re.match(r"0\d", key):
+        return str(Decimal(key).normalize() + 0)
+    return key.removesuffix(".") or key
+
+
+def _meant(name: str, wanted: Sequence[str], spellings: dict[str, list[str]]) -> str:
+    texts = spellings.get(_key(name), [])
+    if not texts:
+        present = [texts[0] for key, texts in spellings.items() if key]
+        raise InputError(f"No row has the label {name!r}; the labels are {listed(present)}.")
+    told_apart = sum(_key(other) == _key(name) for other in set(wanted)) > 1
+    return name if told_apart and name in texts else texts[0]
+
+
+def _in_order(names: list[str]) -> list[str]:
+    numeric = all(_NUMBER.fullmatch(name.lower()) for name in names)
+    return sorted(names, key=Decimal) if numeric else sorted(names)

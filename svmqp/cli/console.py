@@ -1,0 +1,90 @@
+"""Results go to stdout and messages to stderr. A file's text never controls the terminal."""
+
+import io
+import json
+import math
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any, TextIO
+
+
+class Exit(IntEnum):
+    OK = 0
+    BAD_INPUT = 2
+    NOT_SEPARABLE = 3
+    NOT_CONVERGED = 4
+    INTERRUPTED = 130
+    PIPE_CLOSED = 141
+
+    @classmethod
+    def of(cls, status: str) -> "Exit":
+        return {"optimal": cls.OK, "infeasible": cls.NOT_SEPARABLE}.get(status, cls.NOT_CONVERGED)
+
+
+def prepare_streams() -> None:
+    """What is piped or redirected is UTF-8, whatever the locale."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def tell_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        tell(f"note: {note}")
+
+
+def print_fields(fields: Iterable[tuple[str, str]], stream: TextIO | None = None) -> None:
+    """Names on the left, and their values wrapped on the right."""
+    width = min(100, max(60, shutil.get_terminal_size((100, 24)).columns))
+    wrapper = textwrap.TextWrapper(
+        width, subsequent_indent=12 * " ", break_long_words=False, break_on_hyphens=False
+    )
+    for name, value in fields:
+        print(wrapper.fill(f"{name:<12}{printable(value)}"), file=stream)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(_plain(document), indent=2, allow_nan=False))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def stage(doing: str) -> Iterator[None]:
+    """Show on a terminal what is being waited for, and wipe it afterwards."""
+    shown = printable(doing)[: shutil.get_terminal_size().columns - 5] + " ..."
+    _overwrite(shown)
+    try:
+        yield
+    finally:
+        _overwrite(" " * len(shown))
+
+
+def _overwrite(line: str) -> None:
+    if sys.stderr.isatty():
+        print(line, end="\r", file=sys.stderr, flush=True)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN and no infinity, and knows nothing of NumPy."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,171 @@
+"""From a file to rows that can be trained on, with an account of all that was left out."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from svmqp.cli import console, sources
+from svmqp.cli.classes import Classes, label_texts, tally_of
+from svmqp.cli.columns import Columns, choose_columns, label_column
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.frames import Survey, numbers, read_gaussians, refuse_cells, survey
+from svmqp.data.gaussians import Gaussians
+from svmqp.data.pairing import listed
+from svmqp.errors import InputError
+from svmqp.io.content import naming
+from svmqp.io.files import open_file
+from svmqp.io.gsu import read_gsu
+from svmqp.io.sparse import Lines
+from svmqp.io.table import Table
+
+_TABLE_OPTIONS = ("label", "features", "ignore", "weights", "groups", "deconvolve")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What is used of a file. `label` is None if the file is not a table."""
+
+    classes: Classes
+    features: Sequence[str]
+    uncertain: Sequence[str] = ()
+    label: str | None = None
+    largest_errors: Sequence[float] = ()
+    left_out: dict[str, str] = field(default_factory=dict)
+    missing_values: dict[str, int] = field(default_factory=dict)
+    missing_errors: dict[str, int] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`codes` are the rows' classes, from 0. `rows` are their numbers in the file, or their ids."""
+
+    inventory: Inventory
+    data: Gaussians
+    codes: Indices
+    rows: Any
+    weights: Array | None = None
+    groups: Indices | None = None
+
+    def __getitem__(self, rows: Indices) -> Dataset:
+        each = (self.data, self.codes, self.rows, self.weights, self.groups)
+        return Dataset(self.inventory, *(None if part is None else part[rows] for part in each))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows and columns of a table, or of each of its parts, are trained on."""
+
+    classes: Classes
+    columns: Columns
+
+    def labelled(self, table: Table) -> tuple[Table, Indices]:
+        codes = self.classes.codes(table.text(self.columns.label))
+        return table[codes >= 0], codes[codes >= 0]
+
+    def frame(self, table: Table) -> pd.DataFrame:
+        return table.numbers(self.columns.pairing.columns)
+
+    def weights(self, table: Table) -> Array | None:
+        if not self.columns.weights:
+            return None
+        column = table.numbers([self.columns.weights]).iloc[:, 0]
+        weights = numbers(column)
+        refuse_cells(column, ~(weights >= 0), "is not a weight", "Give every row one of 0 or more.")
+        return weights
+
+    def groups(self, table: Table) -> Indices | None:
+        if not self.columns.groups:
+            return None
+        names = table.text(self.columns.groups).fill_null("").to_numpy()
+        column = pd.Series(names, table.rows, name=self.columns.groups)
+        refuse_cells(column, names == "", "is not a group", "Give every row one.")
+        return pd.factorize(names)[0]
+
+    def settled(self, found: Survey, notes: Sequence[str]) -> tuple[Selection, Inventory, Array]:
+        """The selection without its empty columns, and each feature's largest error."""
+        pairing, rows = self.columns.pairing, sum(self.classes.counts)
+        names = np.array(pairing.features, object)
+        filled, uncertain = found.missing_values < rows, found.largest_error > 0
+        if not filled.any():
+            raise InputError(f"There is no value in {listed(names, 'or')}.")
+        inventory = Inventory(
+            self.classes,
+            names[filled].tolist(),
+            names[uncertain].tolist(),
+            self.columns.label,
+            found.largest_error[uncertain].tolist(),
+            self.columns.left_out | dict.fromkeys(names[~filled], "empty"),
+            _nonzero(names[filled], found.missing_values[filled]),
+            _nonzero(names[uncertain], found.missing_errors[uncertain]),
+            notes,
+        )
+        pairing = pairing.narrowed(inventory.features, inventory.uncertain)
+        columns = replace(self.columns, pairing=pairing)
+        return replace(self, columns=columns), inventory, found.largest_error[filled]
+
+
+def load(path: Path, options: Namespace) -> Dataset:
+    with console.stage(f"reading {path}"):
+        if options.labels or options.covariances:
+            return _from_gsu(path, options)
+        with naming(path):
+            content = open_file(path, sources.hints(options))
+            if isinstance(content, Lines):
+                first = content.first_index
+                data = Gaussians(content.matrix(first_index=first))
+                return _from_arrays(data, content.labels(), content.numbers, first, options)
+            return _from_table(content, options)
+
+
+def refuse_table_options(options: Namespace) -> None:
+    if given := [f"--{name}" for name in _TABLE_OPTIONS if getattr(options, name, None)]:
+        raise InputError(f"Leave out {' and '.join(given)}: this file is sparse, not a table.")
+
+
+def _from_table(table: Table, options: Namespace) -> Dataset:
+    label = label_column(table, options.label)
+    classes = Classes.choose(tally_of(table.text(label)), options.classes)
+    classes.require_trainable(f"Column {label!r}")
+    selection = Selection(classes, choose_columns(table, label, classes, options))
+    table, codes = selection.labelled(table)
+    frame = selection.frame(table)
+    found = survey(frame, selection.columns.pairing)
+    selection, inventory, largest = selection.settled(found, table.notes)
+    data = read_gaussians(frame, selection.columns.pairing, largest)
+    weights, groups = selection.weights(table), selection.groups(table)
+    return Dataset(inventory, data, codes, table.rows.to_numpy(), weights, groups)
+
+
+def _from_gsu(means: Path, options: Namespace) -> Dataset:
+    if not options.labels:
+        raise InputError("Give the file of labels that goes with these means, with --labels.")
+    data, y, ids = read_gsu(means, options.labels, options.covariances, isotropic=options.isotropic)
+    assert y is not None
+    return _from_arrays(data, y, np.array(ids), 1, options)
+
+
+def _from_arrays(
+    data: Gaussians, y: NDArray[Any], rows: Any, first_index: int, options: Namespace
+) -> Dataset:
+    refuse_table_options(options)
+    texts = label_texts(y)
+    classes = Classes.choose(tally_of(texts), options.classes)
+    classes.require_trainable("The file")
+    features = range(first_index, first_index + data.shape[1])
+    uncertain = first_index + np.flatnonzero(data.noise.sum_diagonal(np.ones(len(data))))
+    inventory = Inventory(classes, list(map(str, features)), list(map(str, uncertain)))
+    dataset = Dataset(inventory, data, classes.codes(texts), rows)
+    return dataset[np.flatnonzero(dataset.codes >= 0)] if classes.others else dataset
+
+
+def _nonzero(names: Any, counts: Any) -> dict[str, int]:
+    return {name: int(count) for name, count in zip(names, counts, strict=True) if count}

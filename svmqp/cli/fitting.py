@@ -1,0 +1,64 @@
+"""Turn the options into a recipe, and the result into a model of the file's own columns."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from svmqp.cli.dataset import Dataset, Inventory
+from svmqp.data.pairing import listed
+from svmqp.errors import InputError, NotSeparableError
+from svmqp.model import Model
+from svmqp.training import Recipe, Training
+
+
+def recipe_from(options: Namespace, inventory: Inventory) -> Recipe:
+    hard, is_table = options.problem == "hard", inventory.label is not None
+    if hard and (options.C or options.lam or options.weights or options.balanced):
+        raise InputError("The hard margin has no loss, so no -C, --lam, --weights or --balanced.")
+    return Recipe(
+        scale=is_table and not hard and not options.no_scale,
+        fill=is_table,
+        deconvolve=options.deconvolve,
+        problem=options.problem or "auto",
+        C=options.C,
+        lam=options.lam,
+        confidence=options.confidence,
+        bound=options.bound,
+        class_weight="balanced" if options.balanced else None,
+        backend=options.backend,
+        tol=options.tol,
+        max_iter=options.max_iter,
+        time_limit=options.time_limit,
+        progress=sys.stderr.isatty(),
+    )
+
+
+def model_of(training: Training, inventory: Inventory) -> Model:
+    """The model with the file's own labels and names."""
+    is_table = inventory.label is not None
+    # A sparse file's features need names only to record that they are numbered from 0.
+    named = is_table or inventory.features[0] == "0"
+    return replace(
+        training.model,
+        classes=inventory.classes.labels[training.classes],
+        feature_names=tuple(inventory.features) if named else None,
+        label_name=inventory.label,
+        uncertain=tuple(inventory.uncertain) if is_table else (),
+        largest_errors=tuple(inventory.largest_errors),
+    )
+
+
+def require_separable(training: Training, dataset: Dataset) -> None:
+    """Name the rows in conflict as the file does."""
+    if training.status != "infeasible":
+        return
+    conflict = dataset[training.conflict]
+    first, second = (
+        f"{dataset.inventory.classes.names[code]!r} "
+        f"(rows {listed(conflict.rows[conflict.codes == code].tolist())})"
+        for code in sorted(set(conflict.codes))
+    )
+    raise NotSeparableError(
+        f"The classes are not separable: no plane parts {first} from {second}. "
+        "Use --problem soft, which allows rows on the wrong side."
+    )

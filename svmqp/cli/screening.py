@@ -1,0 +1,72 @@
+"""Columns that would spoil a model unnoticed: text, ids, and those that hold the answer."""
+
+import re
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.pairing import folded
+from svmqp.io.table import Table
+
+TEXT = "not numbers"
+IDENTIFIER = "ids or row numbers"
+LEAK = "gives the label away"
+
+_ID_NAME = re.compile(
+    r"(.*[_.-])?(id|uuid|objid|rowid|recno)|id[_.-].*|index|idx|row(_?(no|num|number))?|"
+    r"#|unnamed:.*|__index_level_\d+__"
+)
+_VERDICT_NAME = re.compile(r"flag|score|prob|pred|disposition|verdict")
+# Fewer rows than this can show any pattern by chance.
+_ENOUGH_ROWS = 20
+
+
+def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
+    """Judged on a table's first rows and on its sample, whose classes are `codes` (or -1)."""
+    if _ID_NAME.fullmatch(folded(name)) or re.search("[a-z](ID|Id)$", name):
+        return IDENTIFIER
+    if not table.is_numeric(name):
+        return TEXT
+    values = table.sample.readable(name)
+    if table.has_codes(name) or _counts_rows(table, name) or _is_catalogue_number(name, values):
+        return IDENTIFIER
+    known = (codes >= 0) & np.isfinite(values)
+    values, codes = values[known], codes[known]
+    if _restates(values, codes) or (_VERDICT_NAME.search(folded(name)) and _vetoes(values, codes)):
+        return LEAK
+    return None
+
+
+def _counts_rows(table: Table, name: str) -> bool:
+    values = table[np.arange(min(len(table), 200))].readable(name)
+    if len(values) < _ENOUGH_ROWS or not (np.diff(values) == 1).all():
+        return False
+    return bool(values[0] in (0, 1) or name == table.header.names[0])
+
+
+def _is_catalogue_number(name: str, values: Array) -> bool:
+    """Like kepid, and unlike lipid: long whole numbers."""
+    values = values[np.isfinite(values)]
+    whole = len(values) > 0 and (values % 1 == 0).all()
+    return bool(whole and folded(name).endswith("id") and np.median(values) >= 10_000)
+
+
+def _restates(values: Array, codes: Indices) -> bool:
+    """Whether there is one value for each class, and one class for each value."""
+    classes, counts = np.unique(codes, return_counts=True)
+    if len(classes) < 2 or counts.min() < _ENOUGH_ROWS or len(np.unique(values)) != len(classes):
+        return False
+    return len(np.unique(np.column_stack([values, codes]), axis=0)) == len(classes)
+
+
+def _vetoes(values: Array, codes: Indices) -> bool:
+    """Whether it is a flag or a probability, and one side of it all but rules out a class."""
+    if not len(values) or np.mean((values >= 0) & (values <= 1)) < 0.99:
+        return False
+    totals = np.bincount(codes)
+    for side in (values > 0.5, values <= 0.5):
+        expected = totals * side.mean()
+        found = np.bincount(codes[side], minlength=len(totals))
+        if ((expected >= _ENOUGH_ROWS) & (found < expected / 10)).any():
+            return True
+    return False

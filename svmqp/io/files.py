@@ -1,0 +1,84 @@
+"""Open a file as what its content shows it to be, whatever its name."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.errors import InputError
+from svmqp.io.content import PathLike, as_utf8, naming, read_content
+from svmqp.io.delimited import read_delimited
+from svmqp.io.sparse import Lines, looks_sparse
+from svmqp.io.table import Table
+from svmqp.io.workbook import read_workbook
+from svmqp.resources import require_room
+
+PARQUET = b"PAR1"
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a user may state where a file does not show it."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+
+
+def read_table(
+    path: PathLike,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """A text, Parquet or spreadsheet table, ready for `Gaussians.from_frame`."""
+    with naming(path):
+        table = open_file(path, Hints(encoding, decimal, sheet))
+        if isinstance(table, Lines):
+            raise InputError("This is a LIBSVM file; read it with read_libsvm.")
+        return table.to_frame()
+
+
+def read_libsvm(
+    path: PathLike, n_features: int | None = None, *, first_index: int | None = None
+) -> tuple[sp.csr_array, NDArray[Any]]:
+    """X and y. `n_features` pads or cuts the rows of a test file to the training file's width.
+
+    Indices start at 1, or at 0 if the file has such an index.
+    """
+    with naming(path):
+        lines = Lines.of(as_utf8(read_content(path)))
+        start = lines.first_index if first_index is None else first_index
+        return lines.matrix(n_features, start), lines.labels()
+
+
+def open_file(path: PathLike, hints: Hints) -> Table | Lines:
+    content = read_content(path)
+    if content.startswith(PARQUET):
+        return read_parquet(io.BytesIO(content), hints)
+    if content.startswith(WORKBOOKS):
+        return read_workbook(content, hints.sheet, hints.decimal)
+    content = as_utf8(content, hints.encoding)
+    return Lines.of(content) if looks_sparse(content) else read_delimited(content, hints.decimal)
+
+
+def read_parquet(source: Any, hints: Hints, groups: range | None = None) -> Table:
+    """All of a Parquet file, or some of its row groups."""
+    try:
+        file = pq.ParquetFile(source)
+        groups = range(file.num_row_groups) if groups is None else groups
+        sizes = [file.metadata.row_group(k).num_rows for k in range(groups.stop)]
+        shape = (sum(sizes[groups.start :]), file.metadata.num_columns)
+        require_room(shape, "The table", "Give the command its folder, which it reads in parts.")
+        cells = file.read_row_groups(groups)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"The Parquet file is damaged or cut short ({error}).") from error
+    return Table.of(cells, sum(sizes[: groups.start]) + 1 + np.arange(len(cells)), hints.decimal)

@@ -1,0 +1,81 @@
+"""Write rows as CSV or Parquet, so that no cell can act as a formula or a terminal command."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv as arrow_csv
+
+from svmqp.atomic import replacing
+from svmqp.errors import InputError
+from svmqp.io.numerals import is_number
+
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_FORMULA = r"^\s*[=+\-@＝＋－＠]\s*\S"
+_UNWRITTEN = (".xlsx", ".xls", ".ods", ".json")
+
+
+def require_writable_format(path: Path) -> None:
+    if path.suffix.lower() in _UNWRITTEN:
+        raise InputError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
+
+
+def write_file(parts: Iterable[pa.Table], path: Path) -> None:
+    """The format goes by the name: .parquet, .tsv, or else CSV; .gz compresses text."""
+    name = path.name.lower()
+    with replacing(path) as temporary:
+        if name.endswith(".parquet"):
+            parts = iter(parts)
+            first = next(parts)
+            with pq.ParquetWriter(temporary, first.schema) as writer:
+                for part in chain([first], parts):
+                    writer.write_table(part)
+            return
+        compression = "gzip" if name.endswith(".gz") else None
+        with pa.output_stream(temporary.open("wb"), compression) as stream:
+            for text in as_text(parts, "\t" if name.removesuffix(".gz").endswith(".tsv") else ","):
+                stream.write(text)
+
+
+def as_text(parts: Iterable[pa.Table], separator: str = ",") -> Iterable[bytes]:
+    for count, part in enumerate(parts):
+        if count == 0:
+            header = io.StringIO()
+            writer = csv.writer(header, delimiter=separator, lineterminator="\n")
+            writer.writerow(map(_inert, part.column_names))
+            yield header.getvalue().encode()
+        columns = [_inert_column(column) for column in part.columns]
+        # Arrow quotes all text or none.
+        special = f'["\n{separator}]'
+        quoted = any(_matches(column, special) for column in columns)
+        options = arrow_csv.WriteOptions(
+            include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
+        )
+        rows = io.BytesIO()
+        arrow_csv.write_csv(pa.table(columns, names=part.column_names), rows, options)
+        yield rows.getvalue()
+
+
+def _inert_column(column: Any) -> Any:
+    if not _matches(column, f"{_CONTROL}|{_FORMULA}"):
+        return column
+    distinct = column.drop_null().unique()
+    safe = pa.array(map(_inert, distinct.to_pylist()), pa.string())
+    return safe.take(pc.index_in(column, distinct))
+
+
+def _matches(column: Any, pattern: str) -> bool:
+    is_text = pa.types.is_string(column.type)
+    return bool(is_text and pc.any(pc.match_substring_regex(column, pattern)).as_py())
+
+
+def _inert(text: str) -> str:
+    text = re.sub(_CONTROL, lambda match: ascii(match.group())[1:-1], text)
+    return f"'{text}" if re.match(_FORMULA, text) and not is_number(text) else text

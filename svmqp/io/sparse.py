@@ -1,0 +1,115 @@
+"""Lines of index:value pairs, as in LIBSVM's files and the SVM-GSU trainer's."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.data.arrays import Array, Indices
+from svmqp.errors import InputError
+from svmqp.resources import require_room
+
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}(\s|$)".encode())
+
+
+def looks_sparse(text: bytes) -> bool:
+    """Whether the first line that has more than one field goes on with index:value."""
+    line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", text[: 2**20], re.MULTILINE)
+    above = text[: line.start()] if line else b""
+    header = re.search(rb"^[^#\n]*[,;]", above, re.MULTILINE)
+    return bool(line and not header and _FIRST_PAIR.match(line.group()))
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Each line's number and first field, and every pair with the line that it is on."""
+
+    numbers: Indices
+    heads: Any  # a pyarrow array of text
+    line: Indices
+    index: NDArray[np.int64]  # (pairs, indices a pair)
+    value: Array
+
+    @classmethod
+    def of(cls, text: bytes, indices: int = 1) -> Lines:
+        numbers, fields = split_fields(text)
+        heads, rest = pc.list_element(fields, 0), pc.list_slice(fields, 1)
+        if pc.any(pc.match_substring_regex(heads, rf"^\d+:{_NUMBER}$")).as_py():
+            at = pc.index(pc.match_substring(heads, ":"), True).as_py()
+            raise InputError(f"Line {numbers[at]} must start with a label or an id; 0 will do.")
+        pairs, line = rest.flatten(), rest.value_parent_indices().to_numpy()
+        if b"qid:" in text:
+            wanted = pc.invert(pc.starts_with(pairs, "qid:"))
+            pairs, line = pairs.filter(wanted), line[wanted.to_numpy(zero_copy_only=False)]
+        form = ",".join(indices * [r"\d{1,15}"])
+        at = pc.index(pc.match_substring_regex(pairs, f"^{form}:{_NUMBER}$"), False).as_py()
+        if at >= 0:
+            raise InputError(
+                f"Line {numbers[line[at]]}: {pairs[at].as_py()[:40]!r} is not of the form "
+                f"{'index' if indices == 1 else 'row,column'}:number."
+            )
+        parts = pc.split_pattern(pc.replace_substring(pairs, ",", ":"), ":").flatten()
+        table = parts.cast(pa.float64()).to_numpy().reshape(-1, indices + 1)
+        lines = cls(numbers, heads, line, table[:, :-1].astype(np.int64), table[:, -1].copy())
+        lines.refuse(np.isinf(lines.value), "has a number that is too large")
+        return lines
+
+    @property
+    def first_index(self) -> int:
+        """1, unless some line uses index 0."""
+        return int(self.index.min(initial=1))
+
+    def refuse(self, bad_pairs: Any, fault: str) -> None:
+        if bad_pairs.any():
+            raise InputError(f"Line {self.numbers[self.line[bad_pairs.argmax()]]} {fault}.")
+
+    def matrix(self, width: int | None = None, first_index: int = 1) -> sp.csr_array:
+        """A row for each line, by each pair's last index. Pairs past `width` are dropped."""
+        column = self.index[:, -1] - first_index
+        self.refuse(column < 0, "has index 0, but indices start at 1 here")
+        full = max(int(column.max(initial=0)) + 1, width or 0)
+        require_room((full,), "A weight for every index", "Number the features without big gaps.")
+        shape = (len(self.numbers), full)
+        index = np.int32 if max(len(column), *shape) < 2**31 else np.int64
+        matrix = sp.csr_array((self.value, (self.line.astype(index), column.astype(index))), shape)
+        if matrix.nnz < len(column):
+            self.refuse_repeats()
+        return matrix[:, :width] if width and width < full else matrix
+
+    def refuse_repeats(self) -> None:
+        repeated = pd.DataFrame(np.column_stack([self.line, self.index])).duplicated()
+        self.refuse(repeated.to_numpy(), "gives the same index twice")
+
+    def labels(self) -> NDArray[Any]:
+        return as_label_array(self.heads)
+
+
+def split_fields(text: bytes) -> tuple[Indices, Any]:
+    """The numbers and the fields of the lines that hold more than a comment."""
+    lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
+    if b"#" in text:
+        lines = pc.replace_substring_regex(lines, r"(^|\s)#.*", "")
+    lines = pc.ascii_trim_whitespace(lines)
+    used = np.flatnonzero(pc.binary_length(lines).to_numpy())
+    if not len(used):
+        raise InputError("The file has no rows.")
+    return used + 1, pc.ascii_split_whitespace(lines.take(used))
+
+
+def as_label_array(texts: Any) -> NDArray[Any]:
+    """Integers if all the labels are whole numbers, else floats, else text."""
+    try:
+        values = texts.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return np.array(texts.to_pylist())
+    whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
+    return values.astype(np.int64) if whole else values
