@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import wraps
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from svmqp import voting
 from svmqp.data.arrays import Array
 from svmqp.data.columns import matched, refuse_infinite
-from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels
 from svmqp.errors import InputError
 from svmqp.losses import side_probability
@@ -22,6 +23,8 @@ from svmqp.model_file import read_model, write_model
 
 # A step may give each row a full covariance, so rows pass through the steps in blocks.
 _BLOCK_CELLS = 2**23
+
+_RowMethod = TypeVar("_RowMethod", bound=Callable[..., Any])
 
 
 class Step(Protocol):
@@ -47,6 +50,22 @@ class Assessment(NamedTuple):
     side_probability: Array
 
 
+def _lazy_on_dask(method: _RowMethod) -> _RowMethod:
+    """Given rows on Dask, the method returns a Dask array, worked out partition by partition."""
+
+    @wraps(method)
+    def either(model: Model, X: Any) -> Any:
+        if not is_lazy(X):
+            return method(model, X)
+        from svmqp.data.parts import Parts
+
+        whole = getattr(model, method.__name__)
+        parts = X.parts if isinstance(X, Gaussians) else Parts.of(X)
+        return parts.joined(whole, whole(np.zeros((1, model.n_features))))
+
+    return cast(_RowMethod, either)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """The plane w·x + b = 0, for x after `steps`. `classes[1]` lies on its positive side.
@@ -69,15 +88,18 @@ class Model:
         """How many columns a raw row has."""
         return self.steps[0].n_features if self.steps else self.w.shape[-1]
 
+    @_lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label."""
         return self.classes[voting.winners(self._scores(X), len(self.classes))]
 
+    @_lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The score w·x + b, shape (n,). With more classes, their votes, (n, classes)."""
         scores = self._scores(X)
         return scores[:, 0] if self.w.ndim == 1 else voting.class_scores(scores, len(self.classes))
 
+    @_lazy_on_dask
     def distance(self, X: Any) -> Array:
         """Each row's signed distance from the plane, (w·x + b) / ‖w‖: (n,), or (n, pairs)."""
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -97,6 +119,7 @@ class Model:
         side = member @ voting.sides(len(self.classes))
         return float(np.min(side * distance.reshape(side.shape), where=side != 0, initial=np.inf))
 
+    @_lazy_on_dask
     def side_probability(self, data: Any) -> Array:
         """Φ(score / s), the chance that each row's true position is on the positive side.
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, as_floats, as_vector, read_only, refuse_entries
 from svmqp.data.covariance import no_errors
-from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, signs, two_classes
 from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block, Samples
@@ -22,22 +22,36 @@ def labelled_samples(
     data: Gaussians, y: Any, sample_weight: Any, use_errors: bool
 ) -> tuple[Samples, NDArray[Any]]:
     """The samples, and the two classes that their -1 and +1 stand for."""
-    n, d = data.shape
-    labels = as_labels(y, n)
+    if is_lazy(data):
+        from svmqp.builders.lazy_arguments import partitioned_samples
+
+        return partitioned_samples(data, y, sample_weight, use_errors)  # type: ignore[arg-type]
+    labels = as_labels(y, len(data))
     classes = two_classes(labels)
-    weight = np.ones(n)
-    if sample_weight is not None:
-        weight = as_vector(sample_weight, "sample_weight", n, "row").copy()
-        refuse_entries(weight, lambda c: c < 0, "sample_weight", "Weights cannot be negative.")
+    weight = as_weights(sample_weight, len(data))
     require_complete(data.mean)
-    samples = Block(as_rows(data.mean), signs(labels, classes), weight, data.noise, np.arange(n))
-    if not use_errors:
-        samples = replace(samples, noise=no_errors(d))
-    _require_usable(samples, classes)
+    samples = labelled_block(data, labels, classes, weight, use_errors)
+    require_usable(samples, classes)
     return samples, classes
 
 
-def _require_usable(samples: Samples, classes: NDArray[Any]) -> None:
+def labelled_block(
+    data: Gaussians, labels: NDArray[Any], classes: NDArray[Any], weight: Array, use_errors: bool, first_row: int = 0
+) -> Block:
+    n, d = data.shape
+    noise = data.noise if use_errors else no_errors(d)
+    return Block(as_rows(data.mean), signs(labels, classes), weight, noise, first_row + np.arange(n))
+
+
+def as_weights(sample_weight: Any, rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(rows)
+    weight = as_vector(sample_weight, "sample_weight", rows, "row").copy()
+    refuse_entries(weight, lambda c: c < 0, "sample_weight", "Weights cannot be negative.")
+    return weight
+
+
+def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
     with np.errstate(over="ignore"):
         summary = samples.summary
     for label, count in zip(classes.tolist(), summary.counts, strict=True):

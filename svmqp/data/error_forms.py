@@ -21,22 +21,20 @@ from svmqp.errors import InputError
 _BATCH_CELLS = 2**18
 
 
-def structure(name: str, given: Any, mean: Matrix, first_row: int = 0) -> Covariance:
+def structure(name: str, given: Any, mean: Matrix) -> Covariance:
     """The covariances that argument `name` states for the rows of `mean`."""
     n, d = mean.shape
     if name in ("std", "var"):
-        values = _independent(name, given, mean, first_row)
-        noise: Covariance = Diagonal(values, d, squared=name == "var")
-    else:
-        values = as_floats(given, name)
-        require_shape(name, values.shape, n, d)
-        require_finite(values, name, first_row=first_row)
-        stack = values if values.ndim == 3 else values[None]
-        if name == "cov":
-            single = getattr(given, "dtype", None) == np.float32
-            stack = _factors(stack, 1e-5 if single else 1e-9, first_row)
-        noise = Factor(stack, d)
-    return noise if stored(noise.values).any() else no_errors(d)
+        values = _independent(name, given, mean)
+        return Diagonal(values, d, squared=name == "var")
+    values = as_floats(given, name)
+    require_shape(name, values.shape, n, d)
+    require_finite(values, name)
+    stack = values if values.ndim == 3 else values[None]
+    if name == "cov":
+        single = getattr(given, "dtype", None) == np.float32
+        stack = _factors(stack, 1e-5 if single else 1e-9)
+    return Factor(stack, d)
 
 
 def require_shape(name: str, shape: tuple[int, ...], n: int, d: int) -> None:
@@ -57,7 +55,7 @@ def require_shape(name: str, shape: tuple[int, ...], n: int, d: int) -> None:
         raise InputError(f"{name} must have shape {wanted}, not {shape}.")
 
 
-def _independent(name: str, given: Any, mean: Matrix, first_row: int) -> Matrix:
+def _independent(name: str, given: Any, mean: Matrix) -> Matrix:
     if sp.issparse(given) and (not sp.issparse(mean) or given.shape != mean.shape):
         raise InputError(
             f"A sparse {name} needs a sparse mean of the same shape; pass {name}.toarray()."
@@ -67,14 +65,14 @@ def _independent(name: str, given: Any, mean: Matrix, first_row: int) -> Matrix:
     lowest = stored(values).min(initial=0)
     if np.isnan(lowest) and values.shape == mean.shape and not sp.issparse(mean):
         values = np.where(np.isnan(mean) & np.isnan(values), 0.0, values)  # a gap has no error
-    require_finite(values, name, "Give every value a finite error, or 0 if it is exact.", first_row)
+    require_finite(values, name, "Give every value a finite error, or 0 if it is exact.")
     if not lowest >= 0:
         remedy = "Errors cannot be negative; pass their absolute size."
-        refuse_entries(values, lambda x: x < 0, name, remedy, first_row)
+        refuse_entries(values, lambda x: x < 0, name, remedy)
     return values if values.ndim == 2 else values.reshape(1, -1)
 
 
-def _factors(cov: Array, rounding: float, first_row: int) -> Array:
+def _factors(cov: Array, rounding: float) -> Array:
     """F with F Fᵀ = cov, shape (n, d, rank). A matrix that has none is refused.
 
     Kept as a factor, wᵀΣw is a sum of squares, which stays accurate where Σ is singular.
@@ -98,7 +96,7 @@ def _factors(cov: Array, rounding: float, first_row: int) -> Array:
         ):
             wrong = (np.abs(batch - other) > allowed).any(axis=(1, 2))
             if wrong.any():
-                where = f" of row {first_row + start + wrong.argmax()}" if n > 1 else ""
+                where = f" of row {start + wrong.argmax()}" if n > 1 else ""
                 raise InputError(f"cov{where} {fault}.")
         factors[start : start + step, :, : F.shape[2]] = F
         rank = max(rank, F.shape[2])

@@ -27,25 +27,30 @@ from svmqp.resources import require_room
 class Gaussians:
     """n samples xᵢ ~ N(meanᵢ, Σᵢ) in d dimensions. It goes wherever an X goes.
 
-    `mean` is (n, d), dense or sparse; NaN marks a missing value. Give at most one of:
+    `mean` is (n, d): dense, sparse or on Dask. NaN marks a missing value. Give at most one of:
 
     - `std` or `var`: independent errors, as a scalar, (d,), (n, 1) or (n, d)
     - `cov`: full covariances, (d, d) or (n, d, d)
     - `factor`: F with Σ = F Fᵀ, (d, k) or (n, d, k)
     """
 
+    def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
+        if is_lazy(mean):
+            from svmqp.data.lazy_gaussians import LazyGaussians
+
+            return super().__new__(LazyGaussians)
+        return super().__new__(cls)
+
     def __init__(
         self, mean: Any, *, std: Any = None, var: Any = None, cov: Any = None, factor: Any = None
     ) -> None:
-        forms = {"std": std, "var": var, "cov": cov, "factor": factor}
-        given = {name: values for name, values in forms.items() if values is not None}
-        if len(given) > 1:
-            raise InputError(f"Give the errors once: {' and '.join(given)} were both passed.")
-        self._names = _column_names(mean)
+        form, values = given_errors(std=std, var=var, cov=cov, factor=factor)
+        self._names = column_names(mean)
         self._mean = as_matrix(mean, "mean")
         self._noise = no_errors(self.shape[1])
-        for name, values in given.items():
-            self._noise = structure(name, values, self._mean)
+        if form is not None:
+            noise = structure(form, values, self._mean)
+            self._noise = noise if stored(noise.values).any() else self._noise
 
     @classmethod
     def assemble(
@@ -165,8 +170,24 @@ def as_gaussians(X: Any) -> Gaussians:
     """`X` itself, or its rows as samples that have no errors."""
     if isinstance(X, Gaussians):
         return X
+    if is_lazy(X):
+        return Gaussians(X)
     mean = as_matrix(X, "X")
-    return Gaussians.assemble(mean, no_errors(mean.shape[1]), _column_names(X))
+    return Gaussians.assemble(mean, no_errors(mean.shape[1]), column_names(X))
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection, or Gaussians of one."""
+    return hasattr(type(X), "__dask_graph__") or hasattr(type(X), "of_parts")
+
+
+def given_errors(std: Any = None, var: Any = None, cov: Any = None, factor: Any = None) -> tuple[Any, Any]:
+    """The name and value of the one argument that was passed, or (None, None)."""
+    forms = {"std": std, "var": var, "cov": cov, "factor": factor}
+    given = {name: values for name, values in forms.items() if values is not None}
+    if len(given) > 1:
+        raise InputError(f"Give the errors once: {' and '.join(given)} were both passed.")
+    return next(iter(given.items()), (None, None))
 
 
 def require_complete(mean: Matrix, first_row: int = 0) -> None:
@@ -178,6 +199,6 @@ def require_complete(mean: Matrix, first_row: int = 0) -> None:
     refuse_entries(mean, np.isinf, "X", "Correct the value or leave the row out.", first_row)
 
 
-def _column_names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any) -> tuple[str, ...] | None:
     names = tuple(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None

@@ -23,6 +23,9 @@ from svmqp.resources import threaded_map
 
 T = TypeVar("T")
 
+# The size of the largest subsample, which on Dask is the most that reaches the driver.
+MAX_SUBSAMPLE_CELLS = 2**23
+
 
 @dataclass(frozen=True)
 class Sums:
@@ -51,6 +54,11 @@ class Samples(ABC):
     @abstractmethod
     def exact(self) -> bool:
         """Whether the samples have no errors."""
+
+    @property
+    @abstractmethod
+    def row_cells(self) -> int:
+        """How many numbers one row takes, with its covariance."""
 
     @abstractmethod
     def reduce(
@@ -114,6 +122,10 @@ class Block(Samples):
     @property
     def exact(self) -> bool:
         return self.noise.exact
+
+    @property
+    def row_cells(self) -> int:
+        return 1 + (self.X.cells + self.noise.cells) // len(self.y)
 
     @property
     def classes(self) -> Array:

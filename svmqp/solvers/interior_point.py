@@ -74,7 +74,7 @@ def _add_violators(program: Program, run: Run) -> Iterator[Candidate]:
             yield candidate  # if these rows cannot be separated, neither can all
         else:
             return
-        allowed = max(m.max(), 0) + score_rounding(program, candidate)
+        allowed = max(m.max(), 0) + score_rounding(replace(program, samples=rows), candidate)
         # Rows just outside the margin come too: the next plane is likely to meet them.
         added = samples.highest(Shortfall(candidate.w, candidate.b, 0.5), batch)
         if added.shortfall(candidate.w, candidate.b).max(initial=0) <= allowed:

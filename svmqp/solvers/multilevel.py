@@ -11,7 +11,7 @@ from svmqp.builders.program import Program
 from svmqp.builders.smoothed import is_large
 from svmqp.data.arrays import Array
 from svmqp.data.rows import CHUNK_CELLS
-from svmqp.data.samples import Block
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.losses import GaussianHinge
 from svmqp.solvers.curvature import hessian_fits
 from svmqp.solvers.descent import Descent
@@ -21,20 +21,14 @@ SHRINK = 0.2
 _GROWTH = 8
 _GUIDED_STEPS = 6
 _MAX_LEVEL_STEPS = 60
-# The largest subsample, which on Dask is what reaches the driver.
-_MAX_SUBSAMPLE_CELLS = 8 * CHUNK_CELLS
+
 
 
 def levels(program: Program) -> list[Block]:
     """Nested subsamples, smallest first. There are none of a small or wide problem."""
     d, samples = program.samples.shape[1], program.samples
-    per_row = (
-        d
-        if samples.exact or not isinstance(samples, Block)
-        else d + samples.noise.cells // samples.shape[0]
-    )
     found: list[Block] = []
-    size = min(samples.shape[0] // _GROWTH, _MAX_SUBSAMPLE_CELLS // per_row)
+    size = min(samples.shape[0] // _GROWTH, MAX_SUBSAMPLE_CELLS // samples.row_cells)
     while size >= max(300, 10 * d) and hessian_fits(program):
         samples = samples.subsample(size)
         found.insert(0, samples)
@@ -79,7 +73,7 @@ def is_smooth(program: Program, rows: Block, u: Array, smoothing: float) -> bool
 def settle(descent: Descent, rows: int) -> None:
     """Descend and sharpen until what is left is as small as the sampling error of `rows` rows."""
     program = descent.program
-    one_row = program.C * program.samples.summary.weights.sum() / rows
+    one_row = program.C * program.samples.subsample(64).weight.sum() / rows
     for steps in range(_MAX_LEVEL_STEPS):
         noise = min(len(descent.u) * one_row, 0.05 * descent.here.value)
         if descent.run.exhausted:

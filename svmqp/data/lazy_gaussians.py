@@ -1,0 +1,117 @@
+"""`Gaussians` whose rows stay in Dask's partitions. Each is checked when it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter, methodcaller
+from typing import Any
+
+import numpy as np
+
+from svmqp.data.arrays import Array, as_matrix
+from svmqp.data.covariance import Covariance, no_errors
+from svmqp.data.error_forms import require_shape, structure
+from svmqp.data.gaussians import Gaussians, column_names, given_errors
+from svmqp.data.parts import Parts
+from svmqp.errors import InputError
+from svmqp.resources import require_room
+
+
+class LazyGaussians(Gaussians):
+    """`parts` holds one `Gaussians` a partition. `example` is a made-up row of the same form."""
+
+    parts: Parts
+    example: Gaussians
+
+    def __init__(self, mean: Any, **errors: Any) -> None:
+        form, values = given_errors(**errors)
+        if mean.ndim != 2:
+            raise InputError(f"mean must have shape (rows, features), not {mean.shape}.")
+        d, rows = mean.shape[1], Parts.of(mean)
+        if np.isnan(d):
+            raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
+        self._names, zeros = column_names(mean), np.zeros((d + 2, d))
+        shape = () if form is None else values.shape if hasattr(values, "shape") else np.shape(values)
+        if len(shape) == (3 if form in ("cov", "factor") else 2) and not (isinstance(shape[0], int) and shape[0] == 1):
+            require_shape(form, (1, *shape[1:]), 1, d)
+            noise = structure(form, np.ones((1, *shape[1:])), zeros[:1])
+            self.parts = rows.map(partial(_with_own_errors, self._names, form), rows.beside(values, form))
+        else:
+            noise = no_errors(d) if form is None else structure(form, values, zeros)
+            self.parts = rows.map(partial(_with_shared_errors, self._names, noise))
+        self.example = Gaussians.assemble(np.ones((1, d)), noise, self._names)
+
+    @classmethod
+    def of_parts(cls, parts: Parts, example: Gaussians) -> LazyGaussians:
+        table = object.__new__(cls)
+        table.parts, table.example, table._names = parts, example, example.feature_names
+        return table
+
+    def transformed(self, function: Callable[[Gaussians], Gaussians]) -> LazyGaussians:
+        """The table with `function`, which keeps every row, applied to each partition."""
+        return self.of_parts(self.parts.map(function), function(self.example))
+
+    def per_row(self, function: Callable[[Gaussians], Any]) -> Any:
+        """A lazy array of `function` of each partition."""
+        return self.parts.joined(function, function(self.example))
+
+    @property
+    def mean(self) -> Any:
+        return self.per_row(attrgetter("mean"))
+
+    @property
+    def noise(self) -> Covariance:
+        raise InputError("These Gaussians are on Dask, and this needs the rows in memory.")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return sum(self.parts.lengths), self.example.shape[1]
+
+    def __len__(self) -> int:
+        self.parts = self.parts.measured()
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> Gaussians:
+        if isinstance(rows, tuple) and rows[1:] in ((...,), (slice(None),)):
+            rows = rows[0]
+        if not hasattr(rows, "dask"):
+            index = np.atleast_1d(np.arange(len(self))[rows])
+            rows = np.bincount(index, minlength=len(self)) > 0 if np.all(np.diff(index) > 0) else index
+        if rows.dtype != bool:
+            raise InputError("Select rows on Dask by a mask, a slice or increasing row numbers.")
+        parts = self.parts.map(_selected, self.parts.beside(rows, "The mask"))
+        return self.of_parts(parts.with_lengths([np.nan] * len(parts.lengths)), self.example)
+
+    def __repr__(self) -> str:
+        return f"<Gaussians on Dask: {len(self.parts.lengths)} partitions, {self.shape[1]} features>"
+
+    def spread(self, w: Any) -> Any:
+        return self.per_row(methodcaller("spread", w))
+
+    def covariances(self) -> Any:
+        d = self.shape[1]
+        require_room((max(self.parts.measured().lengths), d, d), "One partition's covariances()", "Use spread(w).")
+        return self.per_row(methodcaller("covariances"))
+
+    def affine(self, A: Any, shift: Any = 0) -> Gaussians:
+        return self.transformed(methodcaller("affine", np.array(A), np.array(shift)))
+
+    def map(self, f: Callable[[Array], Array], derivative: Callable[[Array], Array]) -> Gaussians:
+        return self.of_parts(self.parts.map(methodcaller("map", f, derivative)), self.example)
+
+
+def _with_shared_errors(names: Any, noise: Covariance, mean: Any) -> Gaussians:
+    return Gaussians.assemble(as_matrix(mean, "mean"), noise, names)
+
+
+def _with_own_errors(names: Any, form: str, mean: Any, values: Any) -> Gaussians:
+    mean = as_matrix(mean, "mean")
+    try:
+        return Gaussians.assemble(mean, structure(form, values, mean), names)
+    except InputError as error:
+        raise InputError(f"{error} (Rows are counted within their partition.)") from None
+
+
+def _selected(table: Gaussians, mask: Any) -> Gaussians:
+    return table[np.flatnonzero(mask)]

@@ -1,0 +1,126 @@
+"""One Python object per partition of a table on Dask. Only this module calls Dask."""
+
+from __future__ import annotations
+
+import functools
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import dask.array as da
+import numpy as np
+
+from svmqp.errors import InputError
+
+T = TypeVar("T")
+
+_OBJECTS = np.empty(0, object)
+_FAN_IN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """`array` is a 1-D Dask array that has the table's row chunks, and any object as each chunk."""
+
+    array: Any
+
+    @classmethod
+    def of(cls, table: Any) -> Parts:
+        """The partitions of a Dask frame, or the bands of whole rows of a Dask array."""
+        if not isinstance(table, da.Array):
+            pieces = [da.from_delayed(p, (np.nan,), meta=_OBJECTS) for p in table.to_delayed()]
+            return cls(da.concatenate(pieces, allow_unknown_chunksizes=True))
+        axes = "ijk"[: table.ndim]
+        return cls(_blockwise(np.asarray, "i", table, axes, concatenate=True, meta=_OBJECTS))
+
+    @property
+    def lengths(self) -> tuple[Any, ...]:
+        """The rows in each partition; NaN where Dask does not know."""
+        return self.array.chunks[0]
+
+    def with_lengths(self, lengths: Any) -> Parts:
+        array = self.array
+        return Parts(da.Array(array.dask, array.name, (tuple(lengths),), meta=_OBJECTS))
+
+    def beside(self, values: Any, name: str) -> Parts:
+        """`values`, which has an entry for each row of this table, cut at the same places."""
+        lazy = hasattr(values, "dask")
+        parts = Parts.of(values if lazy else da.from_array(np.asarray(values), -1, name=False))
+        unknown = np.isnan([*self.lengths, *parts.lengths]).any()
+        if len(parts.lengths) == len(self.lengths) and (unknown or parts.lengths == self.lengths):
+            return parts
+        ours, theirs = self.measured().lengths, parts.measured().lengths
+        if sum(ours) != sum(theirs):
+            raise InputError(f"{name} has {sum(theirs):,} rows, and X has {sum(ours):,}.")
+        if not isinstance(values, da.Array):
+            values = values.to_dask_array(theirs) if lazy else da.from_array(np.asarray(values), name=False)
+        elif np.isnan(values.shape[0]):
+            values = da.Array(values.dask, values.name, (theirs, *values.chunks[1:]), meta=values._meta)
+        return Parts.of(values.rechunk({0: ours}))
+
+    def measured(self) -> Parts:
+        """These parts with their lengths known, which may cost a pass."""
+        if not np.isnan(self.lengths).any():
+            return self
+        return self.with_lengths(self.reduce(lambda part: [len(part)], list.__add__))
+
+    def numbered(self, numbers: Any) -> Parts:
+        """Parts that hold one of `numbers` each."""
+        return Parts(da.from_array(np.asarray(numbers), 1, name=False)).map(np.ndarray.item)
+
+    def map(self, function: Callable[..., Any], *others: Parts) -> Parts:
+        """`function` of each part, and of the matching part of each of `others`."""
+        arguments = [item for parts in (self, *others) for item in (parts.array, "i")]
+        chunks = {"i": self.lengths}
+        return Parts(_blockwise(function, "i", *arguments, adjust_chunks=chunks, meta=_OBJECTS))
+
+    def joined(self, function: Callable[[Any], Any], example: Any) -> Any:
+        """A lazy array of `function` of each part. `example` has its dtype and trailing shape."""
+        axes = "ijk"[: example.ndim]
+        trailing = dict(zip(axes[1:], example.shape[1:], strict=True))
+        return _blockwise(function, axes, self.array, "i", new_axes=trailing, meta=example[:0])
+
+    def reduce(self, function: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
+        """One pass. The results merge in a tree on the workers, and only the root comes back."""
+        root = da.reduction(
+            self.map(partial(_boxed, function)).array,
+            _keep,
+            partial(_merge_boxes, merge),
+            concatenate=False,
+            split_every=_FAN_IN,
+            dtype=object,
+            meta=_OBJECTS,
+            name="svmqp-merge",
+        )
+        return root.to_delayed().item().compute().value
+
+
+@dataclass(frozen=True)
+class _Box:
+    """Hides a list or a tuple from Dask, which would look inside it."""
+
+    value: Any
+
+
+def _boxed(function: Callable[[Any], Any], part: Any) -> _Box:
+    return _Box(function(part))
+
+
+def _keep(box: Any, axis: Any, keepdims: bool, computing_meta: bool = False) -> Any:
+    return box
+
+
+def _merge_boxes(
+    merge: Callable[[Any, Any], Any], boxes: Any, axis: Any, keepdims: bool, computing_meta: bool = False
+) -> Any:
+    if computing_meta or isinstance(boxes, _Box):
+        return boxes
+    return _Box(functools.reduce(merge, (box.value for box in boxes)))
+
+
+def _blockwise(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    # A fresh name spares Dask from hashing the function, which may hold large arrays.
+    name = f"svmqp-{uuid.uuid4().hex}"
+    return da.blockwise(function, *arguments, name=name, align_arrays=False, **options)
