@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
     from svmqp.builders.qp import QP
+    from svmqp.comparison import Comparison, compare
     from svmqp.data.gaussians import Gaussians
     from svmqp.dispatch import backends, certify, path, solve
     from svmqp.errors import (
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
     "builders.qp": "QP",
+    "comparison": "Comparison compare",
     "data.gaussians": "Gaussians",
     "dispatch": "backends certify path solve",
     "errors": "ConvergenceWarning InputError NotSeparableError SvmqpError TooLargeError",

@@ -13,18 +13,21 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from svmqp.builders.arguments import as_box, labelled_samples
+from svmqp.builders.formulas import formulation
 from svmqp.builders.program import Program
 from svmqp.builders.qp import QP, dual_qp, primal_qp
 from svmqp.builders.smoothed import evaluate
 from svmqp.data.arrays import Array, as_floats, as_positive, as_vector
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.samples import Block
+from svmqp.display.formulation import Formulated
+from svmqp.display.tables import counted
 from svmqp.errors import InputError
 from svmqp.losses import GaussianHinge, GuardedHinge, Loss
 from svmqp.model import Model
 
 
-class Problem:
+class Problem(Formulated):
     """What the four problems share. A problem is checked when it is built, and is immutable.
 
     `scale` times the objective of `program` is the objective in the form that the user stated.
@@ -57,6 +60,14 @@ class Problem:
     @property
     def fit_intercept(self) -> bool:
         return self.program.intercept
+
+    @property
+    def headline(self) -> str:
+        n, d = self.data.shape
+        return f"{type(self).__name__}: {counted(n, 'row')}, {counted(d, 'feature')}"
+
+    def _formulation(self) -> list[tuple[str, str]]:
+        return formulation(self.program, getattr(self, "lam", None), self._uses_errors)
 
     def objective(self, w: Any, b: Any = 0.0) -> float:
         """The objective at (w, b), in the stated form. Constraints are not checked."""

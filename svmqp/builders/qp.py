@@ -8,6 +8,9 @@ import scipy.sparse as sp
 
 from svmqp.builders.program import Program
 from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.display.latex import array, displayed, latex
+from svmqp.display.matrices import Panel
+from svmqp.display.tables import counted
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 
@@ -38,6 +41,33 @@ class QP:
         if self.A_eq is not None:
             arguments |= {"A": self.A_eq, "b": self.c_eq}
         return {name: cvxopt_matrix(values) for name, values in arguments.items()}
+
+    @property
+    def statement(self) -> str:
+        equalities = "" if self.A_eq is None else ",  A_eq u = c_eq"
+        return f"minimise  ½ uᵀQu + pᵀu  subject to  A u ≥ c{equalities}"
+
+    def panels(self) -> list[Panel]:
+        """The matrices with their labels, for printing and drawing."""
+        u = self.variables or (("u", len(self.p)),)
+        rows = self.constraints or (("constraint", len(self.c)),)
+        panels = [
+            Panel(("Q", "p"), self.Q, "", self.p, u, u),
+            Panel(("A", "c"), self.A, "≥", self.c, rows, u),
+        ]
+        if self.A_eq is not None:
+            rows = (("equality", len(self.A_eq)),)
+            panels.append(Panel(("A_eq", "c_eq"), self.A_eq, "=", self.c_eq, rows, u))
+        return [panel for panel in panels if len(panel.vector)]
+
+    def __repr__(self) -> str:
+        constraints = sum(len(panel.vector) for panel in self.panels()[1:])
+        size = f"{counted(len(self.p), 'variable')}, {counted(constraints, 'constraint')}"
+        return "\n\n".join([f"QP: {size}\n{self.statement}", *map(Panel.text, self.panels())])
+
+    def _repr_latex_(self) -> str:
+        parts = [latex(self.statement), *map(Panel.latex, self.panels())]
+        return displayed(array("l", [r" \\[1em] ".join(parts)]))
 
 
 def cvxopt_matrix(values: Matrix) -> Any:

@@ -1,0 +1,34 @@
+"""LaTeX from the Unicode in which svmqp writes its own formulas. Users' text never comes here."""
+
+import re
+
+_SYMBOLS = {
+    "½": r"\tfrac12", "‖": r"\|", "²": "^2", "ᵀ": r"^\top", "ᵢ": "_i", "·": r"\cdot", "…": r"\cdots",
+    "⋮": r"\vdots", "⋱": r"\ddots", "≥": r"\ge", "≤": r"\le", "√": r"\sqrt", "∑": r"\sum_i",
+    "α": r"\alpha", "ξ": r"\xi", "λ": r"\lambda", "κ": r"\kappa", "Σ": r"\Sigma", "Φ": r"\Phi",
+    "φ": r"\varphi", "∞": r"\infty",
+}  # fmt: skip
+_TO_LATEX = str.maketrans({symbol: f"{command} " for symbol, command in _SYMBOLS.items()})
+_REWRITES = (
+    (r"√\((.*?)\)", r"√{\1}"),
+    (r"(\d)e\+?(-?)0*(\d+)", r"\1{\\times}10^{\2\3}"),
+    (r"\b([wuαξ])(\d+)", r"\1_{\2}"),
+    (r"_eq\b", r"_{eq}"),
+    (r"minimise|subject to", r"\\text{\g<0>}"),
+    (r"  ", r"\\quad "),
+    (r"\b(sample|constraint|equality|max) ?", r"\\mathrm{\1}\\,"),
+)
+
+
+def latex(formula: str) -> str:
+    for pattern, replacement in _REWRITES:
+        formula = re.sub(pattern, replacement, formula)
+    return formula.translate(_TO_LATEX).strip()
+
+
+def array(columns: str, rows: list[str]) -> str:
+    return rf"\begin{{array}}{{{columns}}} " + r" \\ ".join(rows) + r" \end{array}"
+
+
+def displayed(body: str) -> str:
+    return rf"$$ {body} $$"
