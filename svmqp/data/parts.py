@@ -55,7 +55,7 @@ class Parts:
         if sum(ours) != sum(theirs):
             raise InputError(f"{name} has {sum(theirs):,} rows, and X has {sum(ours):,}.")
         if not isinstance(values, da.Array):
-            values = values.to_dask_array(theirs) if lazy else da.from_array(np.asarray(values), name=False)
+            values = values.to_dask_array(theirs) if lazy else da.from_array(np.asarray(values), -1, name=False)
         elif np.isnan(values.shape[0]):
             values = da.Array(values.dask, values.name, (theirs, *values.chunks[1:]), meta=values._meta)
         return Parts.of(values.rechunk({0: ours}))

@@ -257,9 +257,9 @@ def _total(check: RowCheck, keep_rows: bool, compiled: bool, block: Block) -> _T
         pull, mass = Doubled(block.X.combine(weighted * block.y)), Doubled(weighted.sum(axis=1))
         depth = np.count_nonzero(a) + 1
     if not block.exact:
-        t = point.w if point.direction is None else point.direction
-        r = block.weight * loss.rho(a) * reciprocal(block.noise.spread(t, point.smoothing))
-        pull = _add(pull, Doubled(-spread_pull(block, r, t)), not check.doubled)
+        terms = np.atleast_2d(point.w if point.direction is None else point.direction)
+        spread = _spread_pull(block, loss.rho(a), terms, point.smoothing)
+        pull = _add(pull, Doubled(-spread), not check.doubled)
     total = np.sum(block.weight * loss.value(m, s))
     slop = check.slop * (EPS if check.doubled else 1)
     at_worst = np.sum(block.weight * loss.value(m + slop, s))
@@ -267,3 +267,14 @@ def _total(check: RowCheck, keep_rows: bool, compiled: bool, block: Block) -> _T
     return _Totals(
         total, at_worst, m.max(initial=-np.inf), a.max(initial=0), mass, pull, depth, rows
     )
+
+
+def _spread_pull(block: Block, rho: Array, terms: Array, smoothing: float) -> Array:
+    """Σ weight·ρ·Σt / sqrt(tᵀΣt + ε²) over each class, where t is the sum of the rows of `terms`.
+
+    They are never added up, since at a kink a correction below the last digit of w still counts.
+    """
+    products = np.array([[block.noise.between(p, q) for q in terms] for p in terms])
+    variance = products.sum(axis=(0, 1)) + 8 * EPS * np.trace(products) * (len(terms) > 1)
+    r = block.weight * rho * reciprocal(np.sqrt(variance + smoothing**2))
+    return np.sum([spread_pull(block, r, term) for term in terms], axis=0)

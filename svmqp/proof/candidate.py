@@ -21,7 +21,8 @@ Multipliers: TypeAlias = Callable[[Block], Array]
 class Candidate:
     """A primal point (w, b), and the dual point (a, t, ε) of the bound in `certificate`.
 
-    Without `multipliers`, a is the loss's own slope at (w, b). Without `direction`, t is w.
+    Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
+    its rows, or else w.
     `finished` says that the active-set finish has been applied. Nothing here is trusted.
     """
 

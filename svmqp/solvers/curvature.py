@@ -66,12 +66,17 @@ def least_intercept_curvature(u: Array, gradient: Array) -> float:
     return abs(gradient[-1]) / (100 * (1 + abs(u[-1]))) + 1e-200
 
 
-def dense_step(program: Program, H: Array, u: Array, gradient: Array) -> Array:
-    """The Δ that minimises gradient·Δ + ½ΔᵀHΔ and keeps w in its box."""
+def _with_intercept_bounded(program: Program, H: Array, u: Array, gradient: Array) -> Array:
     H = H.copy()
-    H[-1, -1] = max(H[-1, -1], least_intercept_curvature(u, gradient))
+    H[-1, -1] += max(least_intercept_curvature(u, gradient) - H[-1, -1], 0)
     if not program.intercept:
         pin_intercept(H)
+    return H
+
+
+def dense_step(program: Program, H: Array, u: Array, gradient: Array) -> Array:
+    """The Δ that minimises gradient·Δ + ½ΔᵀHΔ and keeps w in its box."""
+    H = _with_intercept_bounded(program, H, u, gradient)
     if program.box is None:
         return -cholesky_solver(H)(gradient)
     b_range = np.inf if program.intercept else 0.0
@@ -106,9 +111,18 @@ def _boxed_step(H: Array, gradient: Array, low: Array, high: Array) -> Array:
 
 
 def matrix_free_step(
-    program: Program, u: Array, smoothing: float, gradient: Array, accuracy: float, run: Run
+    program: Program,
+    u: Array,
+    smoothing: float,
+    gradient: Array,
+    accuracy: float,
+    run: Run,
+    rough: Array | None = None,
 ) -> Array:
-    """The Newton step by preconditioned conjugate gradients, until ‖HΔ + gradient‖ ≤ `accuracy`."""
+    """The Newton step by preconditioned conjugate gradients, until ‖HΔ + gradient‖ ≤ `accuracy`.
+
+    `rough` is a dense Hessian to precondition with.
+    """
     block, w = program.block, u[:-1]
     rows, inverse_s = row_derivatives(program.loss, u, smoothing, block)
     h, r = (program.C * block.weight * x for x in (rows.curvature, rows.by_s * inverse_s))
@@ -116,7 +130,7 @@ def matrix_free_step(
     if block.exact:
         curved = np.flatnonzero(rows.curvature * smoothing > 1e-12)
         block, h = block.take(curved), h[curved]
-    X, noise, floor = block.X, block.noise, least_intercept_curvature(u, gradient)
+    X, noise, floor = block.X, block.noise, max(least_intercept_curvature(u, gradient) - h.sum(), 0)
 
     def times_hessian(v: Array) -> Array:
         along, product = X.scores(v[:-1]) + v[-1], v[:-1]
@@ -128,12 +142,15 @@ def matrix_free_step(
         by_b = (h @ along + floor * v[-1]) * program.intercept
         return np.append(product + X.combine(h * along), by_b)
 
-    diagonal = np.ones(len(w)) if block.exact else 1 + noise.sum_diagonal(r)
-    precondition = _preconditioner(block, h, diagonal, floor, program.intercept)
+    if rough is None:
+        diagonal = np.ones(len(w)) if block.exact else 1 + noise.sum_diagonal(r)
+        precondition = _preconditioner(block, h, diagonal, floor, program.intercept)
+    else:
+        precondition = cholesky_solver(_with_intercept_bounded(program, rough, u, gradient))
     step, residual = np.zeros_like(u), -gradient
     direction = precondition(residual)
     product = residual @ direction
-    for _ in range(_MAX_CG_STEPS):
+    for _ in range(min(_MAX_CG_STEPS, 2 * len(u))):
         image = times_hessian(direction)
         if not direction @ image > 0:
             break
@@ -152,7 +169,7 @@ def _preconditioner(
 ) -> Callable[[Array], Array]:
     """The inverse of diagonal + Σ h x xᵀ if few rows matter, and else of its diagonal alone."""
     stiff = np.flatnonzero(h * block.X.squared_norms() > 1e-3)
-    if 0 < len(stiff) <= _MAX_PRECONDITIONER_SIDE and h[stiff].sum() > floor:
+    if 0 < len(stiff) <= _MAX_PRECONDITIONER_SIDE and not floor:
         solve = newton_system(block.X.take(stiff), diagonal, intercept)(h[stiff])
         return lambda r: np.append(*solve(r[:-1], r[-1], np.zeros(len(stiff)))[:2])
     jacobi = np.append(diagonal + block.X.column_squares(h), h.sum() + floor)

@@ -38,13 +38,18 @@ class Descent:
         )
         self.here = self._evaluate(self.u)
         self._estimate: Array | None = None
-        self._last_centre: tuple[Array, float] | None = None
+        self._last_minimiser: tuple[Array, float] | None = None
         self.step = self._newton_step()
 
     @property
     def decrement(self) -> float:
         """How far the quadratic model says the objective can still fall."""
         return float(-0.5 * self.here.gradient @ self.step)
+
+    @property
+    def minimiser(self) -> Array:
+        """The best guess at it: the step is taken if it is small enough to be trusted unseen."""
+        return self.u + self.step if self.decrement < 0.1 * self.here.bias else self.u
 
     def candidate(self) -> Candidate:
         """The point, with the multipliers that the Newton step predicts for the minimum.
@@ -53,7 +58,7 @@ class Descent:
         """
         multipliers = Predicted(self.program.loss, self.u, self.smoothing, self.step)
         w, b = self.u[:-1], self.u[-1]
-        return Candidate(w, b, multipliers, w + self.step[:-1], self.smoothing)
+        return Candidate(w, b, multipliers, np.array([w, self.step[:-1]]), self.smoothing)
 
     def advance(self) -> bool:
         """Move along the step. False if it leads nowhere."""
@@ -73,16 +78,14 @@ class Descent:
         return True
 
     def resmooth(self, smoothing: float) -> None:
-        """Change ε. Near a kink the minimiser is linear in ε, so try the line through the last two."""
-        centre, last = (self.u, self.smoothing), self._last_centre
-        self.smoothing, self._last_centre, self._estimate = smoothing, centre, None
-        self.here = self._evaluate(self.u)
-        if last is not None and last[1] != centre[1]:
-            ahead = self.u + (self.u - last[0]) * (smoothing - centre[1]) / (centre[1] - last[1])
-            ahead[:-1] = self.program.clip(ahead[:-1])
-            there = self._evaluate(ahead)
-            if there.value < self.here.value:
-                self.u, self.here = ahead, there
+        """Change ε. At a kink the minimiser is linear in ε, so try the line through the last two."""
+        (u, before), last = (self.minimiser, self.smoothing), self._last_minimiser
+        self.smoothing, self._last_minimiser, self._estimate = smoothing, (u, before), None
+        guesses = [u]
+        if last is not None and last[1] != before:
+            guesses.append(u + (u - last[0]) * (smoothing - before) / (before - last[1]))
+        guesses = [np.append(self.program.clip(u[:-1]), u[-1]) for u in guesses]
+        self.u, self.here = min(((u, self._evaluate(u)) for u in guesses), key=lambda p: p[1].value)
         self.step = self._newton_step()
 
     def drop_guide(self) -> None:
@@ -100,7 +103,12 @@ class Descent:
             accuracy = size * np.clip(size / np.sqrt(self.here.value), 1e-4, 0.03)
             return matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run)
         if self.guide is None:
-            return dense_step(program, hessian(program, u, self.smoothing, 1e-15), u, gradient)
+            H = hessian(program, u, self.smoothing, 1e-15)
+            # Once rounding in H rivals its identity, only products with the rows are accurate.
+            if H.diagonal()[:-1].max() < 1e11 or program.box or not program.in_memory:
+                return dense_step(program, H, u, gradient)
+            accuracy = 1e-6 * np.sqrt(self.here.value)
+            return matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run, H)
         if self._estimate is None:
             self._estimate = hessian(replace(program, samples=self.guide), u, self.smoothing, 3e-3)
         return dense_step(program, self._estimate, u, gradient)

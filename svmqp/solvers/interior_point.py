@@ -100,7 +100,7 @@ def _fold_the_rest(program: Program, run: Run) -> Iterator[Candidate]:
     samples, (n, d) = program.samples, program.samples.shape
     descent = approach(program, run)
     settle(descent, n)
-    u = descent.u + descent.step * (descent.decrement < descent.here.bias)
+    u = descent.minimiser
     if run.exhausted:
         yield descent.candidate()
         return

@@ -53,7 +53,7 @@ def approach(program: Program, run: Run) -> Descent:
         )
         settle(descent, len(level.y))
         u, smoothing = (
-            descent.u + descent.step * (descent.decrement < descent.here.bias),
+            descent.minimiser,
             descent.smoothing,
         )
         if is_smooth(program, level, u, smoothing):

@@ -11,11 +11,11 @@ from svmqp.solvers.descent import Descent
 from svmqp.solvers.multilevel import SHRINK, approach, is_smooth
 from svmqp.solvers.run import Run
 
-_MAX_STEPS = 600
+_MAX_STAGES = 24
+_MAX_STEPS = 100  # at one ε
 _MAX_STEPS_UNSMOOTHED = 25
 _MAX_GUIDED_STEPS = 10
-_MAX_REJECTIONS = 12
-_LEAST_SMOOTHING = 1e-15
+_MAX_OFFERS = 40
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
@@ -51,33 +51,31 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
 
 
 def _follow_path(descent: Descent) -> Iterator[Candidate]:
+    """Minimise at each ε, then shrink it, until its bias is within the tolerance."""
     program, run = descent.program, descent.run
-    # A step on few rows costs little, and the next digits of w come with it.
-    aim = run.tol * (0.5 if program.samples.shape[0] > 20_000 else 0.01)
-    may_unsmooth, steps_at_this_smoothing, rejections, moving = program.in_memory, 0, 0, True
-    for _ in range(_MAX_STEPS):
-        here, decrement = descent.here, descent.decrement
-        if run.exhausted or not np.isfinite(decrement):
-            break
-        centred = decrement <= 0.02 * here.bias or not moving
-        if here.bias <= aim * here.value and (decrement <= 0.1 * aim * here.value or not moving):
-            yield descent.candidate()
-            rejections += 1
-            if rejections == _MAX_REJECTIONS:
+    may_unsmooth, offers = program.in_memory, 0
+    for _ in range(_MAX_STAGES):
+        settled = False
+        for _ in range(_MAX_STEPS if descent.smoothing else _MAX_STEPS_UNSMOOTHED):
+            value, bias, left = descent.here.value, descent.here.bias, descent.decrement
+            if run.exhausted or not np.isfinite(left) or offers == _MAX_OFFERS:
+                yield descent.candidate()
                 return
-            centred = not moving or rejections % 4 == 0
+            sharp = bias <= run.tol / 2 * value
+            if sharp and left <= run.tol / 1000 * value:
+                yield descent.candidate()
+                offers += 1
+            settled = left <= (1e-9 if sharp else 3e-3) * bias
+            if settled or not descent.advance():
+                break
 
-        if descent.smoothing == 0 and (centred or steps_at_this_smoothing > _MAX_STEPS_UNSMOOTHED):
+        if descent.smoothing == 0:
             smoothing, may_unsmooth = 0.1, False  # there was a kink after all
-        elif not centred:
-            moving, steps_at_this_smoothing = descent.advance(), steps_at_this_smoothing + 1
-            continue
         elif may_unsmooth and is_smooth(program, program.block, descent.u, descent.smoothing):
             smoothing = 0.0
-        elif descent.smoothing > _LEAST_SMOOTHING:
-            smoothing = descent.smoothing * SHRINK
         else:
-            break
+            smoothing = descent.smoothing * SHRINK
+        if sharp and not settled:
+            yield descent.candidate()
         descent.resmooth(smoothing)
-        steps_at_this_smoothing, moving = 0, True
     yield descent.candidate()
