@@ -1,0 +1,121 @@
+"""The Gaussian hinge as a cvxpy atom."""
+
+from numbers import Integral
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
+
+from svmqp.builders.planes import DEFAULT_PLANES, error_bound, slopes, touching_points
+from svmqp.data.arrays import Array, as_floats, require_finite
+from svmqp.errors import InputError
+from svmqp.losses import Derivatives, gaussian_hinge_derivatives
+from svmqp.resources import require_room
+
+# With more, the error would be below what a cone solver resolves, and the planes nearly parallel.
+_MOST_PLANES = 4096
+
+
+def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHingeAtom":
+    """E max(0, m + s·Z) = m Φ(m/s) + s φ(m/s), elementwise, for standard normal Z.
+
+    It is convex, non-negative and increasing in both arguments. cvxpy must know that s ≥ 0.
+    The value and the gradient are exact. A solver sees the maximum of `planes` tangent planes,
+    which is never above the loss, and below it by at most `.error_bound` · s.
+    """
+    m, s = as_expression(m, "m"), as_expression(s, "s")
+    if not s.is_nonneg():
+        raise InputError(
+            "s must be known to be non-negative: use a norm, cvxpy.pos(s), "
+            "or a Variable or Parameter with nonneg=True."
+        )
+    try:
+        shape = np.broadcast_shapes(m.shape, s.shape)
+    except ValueError:
+        raise InputError(f"m and s must broadcast together, not {m.shape} and {s.shape}.") from None
+    if not isinstance(planes, Integral) or not 2 <= planes <= _MOST_PLANES:
+        raise InputError(f"planes must be a whole number from 2 to {_MOST_PLANES}, not {planes!r}.")
+    require_room((*shape, planes, 3), "The atom's conic form", "Use fewer planes or fewer rows.")
+    m, s = (x if x.shape == shape else cp.multiply(np.ones(shape), x) for x in (m, s))
+    return GaussianHingeAtom(m, s, int(planes))
+
+
+def as_expression(value: Any, name: str) -> Any:
+    if isinstance(value, cp.Expression):
+        return value
+    numbers = as_floats(value, name)
+    require_finite(numbers, name)
+    return cp.Constant(numbers)
+
+
+class GaussianHingeAtom(Elementwise):
+    """Build it with `gaussian_hinge`, which checks the arguments and gives them one shape."""
+
+    def __init__(self, m: Any, s: Any, planes: int) -> None:
+        self.planes = planes
+        super().__init__(m, s)
+
+    @property
+    def error_bound(self) -> float:
+        """The most by which the conic form falls short of the value, per unit of s."""
+        return error_bound(self.planes)
+
+    def name(self) -> str:
+        return f"gaussian_hinge({self.args[0].name()}, {self.args[1].name()})"
+
+    def get_data(self) -> list[int]:
+        return [self.planes]
+
+    def numeric(self, values: Any) -> Array:
+        return _derivatives(values).value
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return True, False
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        return True
+
+    def is_decr(self, idx: int) -> bool:
+        return False
+
+    def _grad(self, values: Any) -> list[Any]:
+        found = _derivatives(values)
+        return [
+            self.elemwise_grad_to_diag(slope, self.size, self.size)
+            for slope in (found.by_m, found.by_s)
+        ]
+
+
+def _derivatives(values: Any) -> Derivatives:
+    m, s = (np.asarray(x.toarray() if hasattr(x, "toarray") else x, float) for x in values)
+    return gaussian_hinge_derivatives(m, np.maximum(s, 0) + 0.0)  # a solver's 0 may be -1e-12
+
+
+def above_planes(m: Any, s: Any, entries: Any, z: Array) -> tuple[Any, list[Any]]:
+    """A vector t, and constraints that keep t[entries[k]] above the plane that touches at z[k].
+
+    m and s get variables of their own, so that each plane costs three non-zeros.
+    """
+    t, own_m, own_s = (cp.Variable(m.size) for _ in range(3))
+    a, rho = slopes(z)
+    planes = cp.multiply(a, own_m[entries]) + cp.multiply(rho, own_s[entries])
+    return t, [own_m == m, own_s == s, t[entries] >= planes]
+
+
+def _conic_form(atom: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
+    m, s = (cp.vec(arg, order="F") for arg in args)
+    entries = np.repeat(np.arange(atom.size), atom.planes)
+    t, constraints = above_planes(m, s, entries, np.tile(touching_points(atom.planes), atom.size))
+    return cp.reshape(t, atom.shape, order="F"), constraints
+
+
+# cvxpy has no public hook for a new atom: it looks up conic forms in this table, by exact type.
+CANON_METHODS[GaussianHingeAtom] = _conic_form
