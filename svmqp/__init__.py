@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from svmqp.builders.atom import gaussian_hinge
+    from svmqp.builders.cvxpy_form import expected_hinge
     from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
     from svmqp.builders.qp import QP
     from svmqp.comparison import Comparison, compare
@@ -23,6 +25,8 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `svmqp --help` waits for no library.
 _HOMES = {
+    "builders.atom": "gaussian_hinge",
+    "builders.cvxpy_form": "expected_hinge",
     "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
     "builders.qp": "QP",
     "comparison": "Comparison compare",

@@ -8,7 +8,7 @@ import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
-from svmqp.builders.planes import DEFAULT_PLANES, error_bound, slopes, touching_points
+from svmqp.builders.planes import DEFAULT_PLANES, error_bound, planes_for_each, slopes
 from svmqp.data.arrays import Array, as_floats, require_finite
 from svmqp.errors import InputError
 from svmqp.losses import Derivatives, gaussian_hinge_derivatives
@@ -22,8 +22,8 @@ def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHin
     """E max(0, m + s·Z) = m Φ(m/s) + s φ(m/s), elementwise, for standard normal Z.
 
     It is convex, non-negative and increasing in both arguments. cvxpy must know that s ≥ 0.
-    The value and the gradient are exact. A solver sees the maximum of `planes` tangent planes,
-    which is never above the loss, and below it by at most `.error_bound` · s.
+    The value and the gradient are exact. A solver sees the maximum of 0 and `planes` tangent
+    planes. That is never above the loss, and below it by at most s · `.error_bound` < 0.63 s/planes².
     """
     m, s = as_expression(m, "m"), as_expression(s, "s")
     if not s.is_nonneg():
@@ -35,8 +35,8 @@ def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHin
         shape = np.broadcast_shapes(m.shape, s.shape)
     except ValueError:
         raise InputError(f"m and s must broadcast together, not {m.shape} and {s.shape}.") from None
-    if not isinstance(planes, Integral) or not 2 <= planes <= _MOST_PLANES:
-        raise InputError(f"planes must be a whole number from 2 to {_MOST_PLANES}, not {planes!r}.")
+    if not isinstance(planes, Integral) or not 1 <= planes <= _MOST_PLANES:
+        raise InputError(f"planes must be a whole number from 1 to {_MOST_PLANES}, not {planes!r}.")
     require_room((*shape, planes, 3), "The atom's conic form", "Use fewer planes or fewer rows.")
     m, s = (x if x.shape == shape else cp.multiply(np.ones(shape), x) for x in (m, s))
     return GaussianHingeAtom(m, s, int(planes))
@@ -112,8 +112,7 @@ def above_planes(m: Any, s: Any, entries: Any, z: Array) -> tuple[Any, list[Any]
 
 def _conic_form(atom: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
     m, s = (cp.vec(arg, order="F") for arg in args)
-    entries = np.repeat(np.arange(atom.size), atom.planes)
-    t, constraints = above_planes(m, s, entries, np.tile(touching_points(atom.planes), atom.size))
+    t, constraints = above_planes(m, s, *planes_for_each(atom.size, atom.planes))
     return cp.reshape(t, atom.shape, order="F"), constraints
 
 

@@ -38,7 +38,7 @@ def expected_hinge(w: Any, b: Any, data: Any, y: Any, planes: int = DEFAULT_PLAN
     signed = labels.dtype.kind in "if" and np.isin(labels, (-1, 1)).all()
     sides = signs(labels, np.array([-1, 1]) if signed else two_classes(labels))
     m = shortfall(data.mean, sides, w, cp.sum(b))
-    return gaussian_hinge(m, spread(data.noise, w), 2 if data.noise.exact else planes)
+    return gaussian_hinge(m, spread(data.noise, w), 1 if data.noise.exact else planes)
 
 
 def shortfall(X: Matrix, y: Array, w: Any, b: Any) -> Any:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from svmqp.data.arrays import Array, read_only
+from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.losses import GaussianHinge, density
 
 DEFAULT_PLANES = 64
@@ -21,12 +21,12 @@ def slopes(z: Array) -> tuple[Array, Array]:
 
 @cache
 def touching_points(count: int) -> Array:
-    """Increasing z for `count` planes, spaced so that the error is the same between each two.
+    """Increasing z for the floor 0 and `count` planes, with the same error between each two.
 
     The ends are ∓∞, which give the planes 0 and m: that makes the maximum exact at s = 0.
     """
     # The error between neighbours is about φ(z)·Δz²/8, so even steps in Φ(z/√2) are nearly right.
-    steps = np.ones(count - 1)
+    steps = np.ones(count)
     for _ in range(20):
         edges = np.append(0, np.cumsum(steps))
         z = np.sqrt(2) * ndtri(edges / edges[-1])
@@ -35,8 +35,14 @@ def touching_points(count: int) -> Array:
     return read_only(z)
 
 
+def planes_for_each(entries: int, count: int) -> tuple[Indices, Array]:
+    """The same planes for each of several entries, as one list: (whose plane it is, its z)."""
+    z = touching_points(count)
+    return np.repeat(np.arange(entries), len(z)), np.tile(z, entries)
+
+
 def error_bound(count: int) -> float:
-    """The most by which the planes' maximum falls short of the loss, per unit of s."""
+    """The most by which the planes' maximum falls short of the loss, per unit of s: < 0.63/count²."""
     return float(_errors(touching_points(count)).max())
 
 

@@ -14,6 +14,7 @@ from scipy.special import ndtri
 
 from svmqp.builders.arguments import as_box, labelled_samples
 from svmqp.builders.formulas import formulation
+from svmqp.builders.planes import DEFAULT_PLANES
 from svmqp.builders.program import Program
 from svmqp.builders.qp import QP, dual_qp, primal_qp
 from svmqp.builders.smoothed import evaluate
@@ -85,6 +86,19 @@ class Problem(Formulated):
         gradient = self.scale * evaluate(self.program, np.append(w, b), 0.0).gradient
         return gradient[:-1], float(gradient[-1])
 
+    def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:
+        """(cvxpy.Problem, w, b), in the stated form. `planes` is that of `gaussian_hinge`."""
+        from svmqp.builders.cvxpy_form import to_cvxpy
+
+        return to_cvxpy(self._whole_program("to_cvxpy()"), self.scale, planes)
+
+    def _whole_program(self, request: str) -> Program:
+        if not self.program.in_memory:
+            raise InputError(
+                f"{request} needs the rows in memory; pass X.compute(), or call solve."
+            )
+        return self.program
+
     def checked_point(self, w: Any, b: Any) -> tuple[Array, float]:
         """(w, b) as a vector and a float. scikit-learn's `coef_` and `intercept_` are accepted."""
         w = as_floats(w, "w")
@@ -111,13 +125,6 @@ class _Quadratic(Problem):
     def dual_qp(self) -> QP:
         """The dual QP, in α. Its minimum is minus the primal's."""
         return dual_qp(self._whole_program("dual_qp()"), self.scale)
-
-    def _whole_program(self, request: str) -> Program:
-        if not self.program.in_memory:
-            raise InputError(
-                f"{request} needs the rows in memory; pass X.compute(), or call solve."
-            )
-        return self.program
 
 
 class _Penalised(Problem):

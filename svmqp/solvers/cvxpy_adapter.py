@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.builders.atom import above_planes
 from svmqp.builders.cvxpy_form import Pieces
-from svmqp.builders.planes import slopes, touching_points
+from svmqp.builders.planes import planes_for_each, slopes
 from svmqp.builders.program import Program
 from svmqp.builders.smoothed import reciprocal
 from svmqp.data.arrays import Array
@@ -79,10 +79,8 @@ class _Planes:
     """Plane k belongs to sample `rows[k]`, and touches its loss where m/s is `z[k]`."""
 
     def __init__(self, program: Program) -> None:
-        n = len(program.block.y)
         self.program = program
-        self.rows = np.repeat(np.arange(n), _FIRST_PLANES)
-        self.z = np.tile(touching_points(_FIRST_PLANES), n)
+        self.rows, self.z = planes_for_each(len(program.block.y), _FIRST_PLANES)
         self.width = 0.15
 
     def add_around(self, w: Array, b: float, tol: float) -> bool:

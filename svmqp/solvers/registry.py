@@ -37,6 +37,18 @@ CONIC = Need(
     "the expected hinge is neither a QP nor a cone program",
 )
 FITS_CVXOPT = Need(lambda p: _cvxopt_cells(p) <= 2**27, "its matrices would take more than 1 GiB")
+FITS_CVXPY = Need(lambda p: _cvxpy_cells(p) <= 2**24, "its matrices would take more than 2 GiB")
+FITS_DENSE_CVXPY = Need(
+    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= 2**24,
+    "cvxpy gives it dense matrices, which would be too large",
+)
+
+
+def _cvxpy_cells(program: Program) -> int:
+    """The non-zeros of the program as cvxpy states it. Each costs it over 100 bytes."""
+    (n, d), block = program.samples.shape, program.block
+    per_row = 4 if CONIC.met_by(program) else 100  # the expected hinge's planes
+    return block.X.cells + block.noise.cells + per_row * n + d
 
 
 def _cvxopt_cells(program: Program) -> int:
@@ -81,15 +93,39 @@ _BACKENDS = (
 BY_NAME = {backend.name: backend for backend in _BACKENDS}
 
 
+def _through_cvxpy() -> dict[str, Backend]:
+    """Asking which solvers cvxpy has means importing it, which no other backend should wait for."""
+    from svmqp.solvers.cvxpy_calls import installed
+
+    found = {}
+    for solver, takes_cones in installed().items():
+        needs = [IN_MEMORY, FITS_CVXPY] + [PLAIN_HINGE] * (not takes_cones)
+        needs += [FITS_DENSE_CVXPY] * (solver == "CVXOPT")
+        for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
+            found[name] = Backend(name, "cvxpy_adapter", tuple(needs), arguments=(solver,))
+    return found
+
+
 def applicable(program: Program) -> list[str]:
-    return [name for name, backend in BY_NAME.items() if not backend.obstacle(program)]
+    return _able(program, BY_NAME | _through_cvxpy())
+
+
+def _able(program: Program, backends: dict[str, Backend]) -> list[str]:
+    return [name for name, backend in backends.items() if not backend.obstacle(program)]
+
+
+def _named(name: str) -> Backend | None:
+    """Letter case does not matter."""
+    family, colon, solver = name.partition(":")
+    backends = _through_cvxpy() if family.lower() == "cvxpy" else BY_NAME
+    return backends.get(family.lower() + colon + solver.upper())
 
 
 def choose(program: Program, name: str) -> Backend:
     """The backend of that name, if it can solve the program."""
     if name == "auto":
         return _automatic(program)
-    backend = BY_NAME.get(name) if isinstance(name, str) else None
+    backend = _named(name) if isinstance(name, str) else None
     obstacle = backend.obstacle(program) if backend else "there is no such backend"
     if backend is None or obstacle:
         raise InputError(
@@ -100,7 +136,7 @@ def choose(program: Program, name: str) -> Backend:
 
 
 def _automatic(program: Program) -> Backend:
-    names = applicable(program)
+    names = _able(program, BY_NAME)
     if "coordinate_descent" in names and min(program.samples.shape) > 300:
         return BY_NAME["coordinate_descent"]
     return BY_NAME[names[0]]
