@@ -38,7 +38,7 @@ def parser() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     root.add_argument("--version", action="version", version=f"svmqp {__version__}")
-    root.set_defaults(json=False, output=None, scheduler=None, groups=None)
+    root.set_defaults(json=False, output=None, scheduler=None, groups=None, max_iter=None)
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, summary: str, examples: str) -> ArgumentParser:
@@ -56,7 +56,8 @@ def parser() -> ArgumentParser:
     train = command("train", "train", "fit a classifier, and prove it optimal", _TRAIN)
     _add_file(train, many=True)
     _add_results(train, "MODEL", "save the model here, as JSON")
-    _add_problem(train)
+    solving = _add_problem(train)
+    solving.add_argument("--max-iter", type=int, metavar="N", help="stop after N iterations")
     _add_validation(train)
 
     predict = command("predict", "predict", "label new rows with a saved model", _PREDICT)
@@ -103,7 +104,8 @@ def _add_results(command: ArgumentParser, output: str = "", meaning: str = "") -
     command.add_argument("--json", action="store_true", help="print the report as one JSON object")
 
 
-def _add_problem(command: ArgumentParser) -> None:
+def _add_problem(command: ArgumentParser) -> Any:
+    """The options that state and solve a problem. The group about solving is returned."""
     group = command.add_argument_group("rows and columns")
     add = group.add_argument
     add("--label", metavar="COLUMN", help="default: one named label, class or target, or the last")
@@ -128,11 +130,12 @@ def _add_problem(command: ArgumentParser) -> None:
     add("--confidence", type=_positive, default=0.9, metavar="P", help="for chance (default: 0.9)")
     add("--bound", choices=["gaussian", "chebyshev"], default="gaussian", help="for chance")
 
-    add = command.add_argument_group("solving").add_argument
+    solving = command.add_argument_group("solving")
+    add = solving.add_argument
     add("--backend", default="auto", metavar="NAME", help="cvxopt, newton, ... (default: auto)")
     add("--tol", type=_positive, default=1e-6, help="relative gap to prove (default: 1e-6)")
-    add("--max-iter", type=int, metavar="N", help="stop after N iterations")
     add("--time-limit", type=_positive, metavar="SECONDS", help="stop each solve after this long")
+    return solving
 
 
 def _add_validation(command: ArgumentParser) -> None:

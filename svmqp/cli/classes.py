@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -54,6 +54,11 @@ class Classes:
         loose = {_key(name): code for name, code in exact.items()}
         codes = {text: exact.get(text, loose.get(_key(text), -1)) for text in tally}
         return cls(tuple(names), codes, tally)
+
+    def only(self, kept: Sequence[int]) -> Classes:
+        """The same codes, with the rows of all other classes left out."""
+        codes = {text: code if code in kept else -1 for text, code in self.code_of.items()}
+        return replace(self, code_of=codes)
 
     def require_trainable(self, what: str) -> None:
         count, rows = len(self.names), sum(self.counts)

@@ -22,6 +22,10 @@ class Columns:
     pairing: Pairing
     left_out: dict[str, str]  # each with its reason
 
+    @property
+    def read(self) -> list[str]:
+        return [self.label, *filter(None, [self.weights, self.groups]), *self.pairing.columns]
+
 
 def label_column(table: Table, stated: str | None) -> str:
     """The stated column, or the first of the customary ones that can hold classes."""

@@ -45,6 +45,10 @@ def tell_notes(notes: Iterable[str]) -> None:
         tell(f"note: {note}")
 
 
+def print_lines(text: str) -> None:
+    print(*map(printable, text.split("\n")), sep="\n")
+
+
 def print_fields(fields: Iterable[tuple[str, str]], stream: TextIO | None = None) -> None:
     """Names on the left, and their values wrapped on the right."""
     width = min(100, max(60, shutil.get_terminal_size((100, 24)).columns))

@@ -56,8 +56,17 @@ class Dataset:
     groups: Indices | None = None
 
     def __getitem__(self, rows: Indices) -> Dataset:
-        each = (self.data, self.codes, self.rows, self.weights, self.groups)
-        return Dataset(self.inventory, *(None if part is None else part[rows] for part in each))
+        optional: Any = (
+            None if part is None else part[rows] for part in (self.weights, self.groups)
+        )
+        return Dataset(
+            self.inventory, self.data[rows], self.codes[rows], self.rows[rows], *optional
+        )
+
+    def rows_by_class(self, positions: Indices) -> dict[str, list[Any]]:
+        codes, rows = self.codes[positions], self.rows[positions]
+        names = self.inventory.classes.names
+        return {names[code]: rows[codes == code].tolist() for code in np.unique(codes)}
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,17 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+from svmqp.builders.problems import Problem
 from svmqp.cli.dataset import Dataset, Inventory
 from svmqp.data.pairing import listed
+from svmqp.dispatch import solve
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.model import Model
+from svmqp.solution import Solution
 from svmqp.training import Recipe, Training
 
 
@@ -33,6 +38,11 @@ def recipe_from(options: Namespace, inventory: Inventory) -> Recipe:
     )
 
 
+def solved(problem: Problem, recipe: Recipe) -> Solution:
+    limits = {name: getattr(recipe, name) for name in ("tol", "max_iter", "time_limit", "progress")}
+    return solve(problem, recipe.backend, **limits)
+
+
 def model_of(training: Training, inventory: Inventory) -> Model:
     """The model with the file's own labels and names."""
     is_table = inventory.label is not None
@@ -49,16 +59,17 @@ def model_of(training: Training, inventory: Inventory) -> Model:
 
 
 def require_separable(training: Training, dataset: Dataset) -> None:
-    """Name the rows in conflict as the file does."""
-    if training.status != "infeasible":
-        return
-    conflict = dataset[training.conflict]
+    if training.status == "infeasible":
+        raise not_separable(dataset.rows_by_class(training.conflict))
+
+
+def not_separable(conflict: Mapping[str, Sequence[Any]]) -> NotSeparableError:
+    """`conflict` has the two classes, each with its rows as the file numbers them, if known."""
     first, second = (
-        f"{dataset.inventory.classes.names[code]!r} "
-        f"(rows {listed(conflict.rows[conflict.codes == code].tolist())})"
-        for code in sorted(set(conflict.codes))
+        f"{name!r} (row{'s' * (len(rows) > 1)} {listed(rows)})" if rows else repr(name)
+        for name, rows in conflict.items()
     )
-    raise NotSeparableError(
+    return NotSeparableError(
         f"The classes are not separable: no plane parts {first} from {second}. "
         "Use --problem soft, which allows rows on the wrong side."
     )

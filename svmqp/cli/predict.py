@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,8 @@ def _in_parts(model: Model, files: list[Path], options: Namespace) -> Iterator[P
         with naming(files[0]):
             predictor = Predictor.of(model, collection.sample, options)
         console.tell_notes(predictor.notes)
-        for result in collection.stream(predictor, "predicting"):
+        all_parquet = all(part.groups is not None for part in collection.parts)
+        for result in collection.stream(replace(predictor, keeps_types=all_parquet), "predicting"):
             yield result if predictor.pairing.errors else _exact(result)
 
 

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +43,7 @@ class Predictor:
     label: str | None
     carried: list[str]
     notes: list[str]
+    keeps_types: bool = True  # or else carried columns become text
 
     @classmethod
     def of(cls, model: Model, table: Table, options: Namespace) -> "Predictor":
@@ -71,14 +73,15 @@ class Predictor:
         model, frame = self.model, table.numbers(self.pairing.columns)
         found = survey(frame, self.pairing)
         if not any(isinstance(step, Deconvolution) for step in model.steps):
-            for name in np.compress(found.missing_values, self.pairing.features).tolist():
+            for name in compress(self.pairing.features, found.missing_values):
                 remedy = "This model cannot fill gaps; give the cell a value."
                 refuse_cells(frame[name], frame[name].isna(), "is missing", remedy)
         # The training table's errors, so that no row's result depends on the rows beside it.
         trained = dict(zip(model.uncertain, model.largest_errors, strict=False))
         each = zip(model.feature_names or self.pairing.features, found.largest_error, strict=True)
         data = read_gaussians(frame, self.pairing, np.array([trained.get(*pair) for pair in each]))
-        carried = {name: table.written(name) for name in self.carried}
+        cells = table.written if self.keeps_types else table.text
+        carried = {name: cells(name) for name in self.carried}
         truth = table.text(self.label) if self.label else None
         result = predictions(model, Gaussians.assemble(data.mean, data.noise), carried, truth)
         result.counts["missing_values"] = int(found.missing_values.sum())

@@ -1,5 +1,6 @@
 """What `train` says: the facts, which --json prints, and the same in words."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ _PROBLEMS = {
     ExpectedHinge: ("expected", "expected hinge"),
     ChanceConstrained: ("chance", "chance constraint"),
 }
+_UNITS = {True: "standardised", False: "not rescaled"}
 _MOST_NAMES = 40
 
 
@@ -31,7 +33,7 @@ class Outcome(NamedTuple):
 
 def facts(outcome: Outcome) -> dict[str, Any]:
     inventory, recipe, training, accuracy, validation = outcome
-    classes, solutions = inventory.classes, training.solutions
+    solutions = training.solutions
     problem = _PROBLEMS[type(solutions[0].problem)][0]
     return {
         "status": str(training.status),
@@ -40,16 +42,7 @@ def facts(outcome: Outcome) -> dict[str, Any]:
         "margin": min(solution.margin for solution in solutions),
         "accuracy": accuracy,
         **validation,
-        "rows": sum(classes.counts),
-        "label": inventory.label,
-        "classes": classes.labels,
-        "class_rows": classes.counts,
-        "features": inventory.features,
-        "uncertain": inventory.uncertain,
-        "left_out": inventory.left_out,
-        "rows_left_out": classes.others,
-        "missing_values": inventory.missing_values,
-        "missing_errors": inventory.missing_errors,
+        **_about_input(inventory),
         "problem": problem,
         "C": None if problem == "hard" or recipe.lam else recipe.C or 1.0,
         "lam": recipe.lam,
@@ -81,6 +74,14 @@ def fields(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "model", facts["model"] or "not saved (-o FILE saves it)"
 
 
+def tell_inventory(inventory: Inventory, recipe: Recipe) -> None:
+    """What was read, on stderr, for the commands whose result is something else."""
+    read = _about_input(inventory)
+    units = [("units", _UNITS[recipe.scale] + " (--no-scale keeps the file's)" * recipe.scale)]
+    console.print_fields([*_about_rows(read), *_about_columns(read), *units], sys.stderr)
+    tell_notes(inventory)
+
+
 def tell_notes(inventory: Inventory) -> None:
     """Say what was decided for the user, and how to decide otherwise."""
     notes = list(inventory.notes)
@@ -93,6 +94,22 @@ def tell_notes(inventory: Inventory) -> None:
             f'To use such a column, name it: --features "*,{leaks[0]}".'
         )
     console.tell_notes(notes)
+
+
+def _about_input(inventory: Inventory) -> dict[str, Any]:
+    classes = inventory.classes
+    return {
+        "rows": sum(classes.counts),
+        "label": inventory.label,
+        "classes": classes.labels,
+        "class_rows": classes.counts,
+        "features": inventory.features,
+        "uncertain": inventory.uncertain,
+        "left_out": inventory.left_out,
+        "rows_left_out": classes.others,
+        "missing_values": inventory.missing_values,
+        "missing_errors": inventory.missing_errors,
+    }
 
 
 def _about_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -124,7 +141,7 @@ def _about_columns(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 def _problem(facts: Mapping[str, Any]) -> Iterator[str]:
     yield dict(_PROBLEMS.values())[facts["problem"]]
     yield from (f"{name} = {facts[name]:g}" for name in ("C", "lam") if facts[name])
-    yield "standardised" if facts["scaled"] else "in the file's units"
+    yield _UNITS[facts["scaled"]]
     if facts["deconvolved"]:
         yield "deconvolved"
     if "tuned" in facts:

@@ -39,9 +39,7 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
 
 def _counts_rows(table: Table, name: str) -> bool:
     values = table[np.arange(min(len(table), 200))].readable(name)
-    if len(values) < _ENOUGH_ROWS or not (np.diff(values) == 1).all():
-        return False
-    return bool(values[0] in (0, 1) or name == table.header.names[0])
+    return len(values) >= _ENOUGH_ROWS and bool((np.diff(values) == 1).all())
 
 
 def _is_catalogue_number(name: str, values: Array) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from svmqp.errors import InputError
 from svmqp.io.files import Hints
+from svmqp.resources import MAX_ARRAY_BYTES
 
 _TABLE_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".gz", ".bz2", ".xz"}
 
@@ -24,9 +25,11 @@ def input_files(options: Namespace) -> list[Path]:
 
 
 def in_parts(options: Namespace) -> bool:
-    """Whether the input is a collection, which is read on Dask, part by part."""
+    """Whether the input is a collection or a huge file, which is read on Dask, part by part."""
     name, *more = options.files
-    return bool(more or options.scheduler or _expanded(name) != [Path(name)])
+    if more or options.scheduler or _expanded(name) != [Path(name)]:
+        return True
+    return os.path.getsize(name) > MAX_ARRAY_BYTES
 
 
 def hints(options: Namespace) -> Hints:

@@ -1,14 +1,16 @@
 """Read a data frame's values and errors into Gaussians. The frame may be pandas' or Dask's."""
 
+import operator
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.pairing import Name, Pairing, is_one_sided, is_variance, pair_columns
 from svmqp.errors import InputError
@@ -20,8 +22,8 @@ class Survey:
     """What one pass over some rows finds, feature by feature. Surveys add up."""
 
     largest_error: Array  # NaN where no error is given
-    missing_errors: Array  # among the values that are present
-    missing_values: Array
+    missing_errors: Indices  # among the values that are present
+    missing_values: Indices
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -36,18 +38,26 @@ def from_frame(
 ) -> Gaussians:
     if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
         raise InputError(f"frame must be a pandas or Dask data frame, not {type(frame).__name__}.")
+    lazy = hasattr(frame, "to_delayed")
     pairing = pair_columns(frame.columns, features, errors)
     if features is None:
-        numeric = [f for f in pairing.features if f in pairing.errors or is_numeric(frame[f])]
-        pairing = pair_columns(frame.columns, numeric, errors)
+        doubtful = [
+            f
+            for f in pairing.features
+            if f not in pairing.errors and frame[f].dtype.kind not in "biuf"
+        ]
+        cells = frame[doubtful]
+        if lazy and doubtful:
+            cells = cells.map_partitions(pd.DataFrame.head, 100).compute()
+        text = {name for name in doubtful if not _spells_numbers(cells[name])}
+        pairing = pair_columns(
+            frame.columns, [f for f in pairing.features if f not in text], errors
+        )
     if not pairing.features:
         raise InputError("The frame has no numeric column to use as a feature.")
-    found = survey(frame, pairing)
-    counts = zip(pairing.features, found.missing_errors, strict=True)
-    if filled := ", ".join(f"{n:,} in {feature!r}" for feature, n in counts if n):
-        message = f"Missing errors were set to the largest in their column: {filled}."
-        warnings.warn(message, stacklevel=3)
-    return read_gaussians(frame, pairing, found.largest_error)
+    if lazy:
+        return _from_dask(frame[pairing.columns], pairing)
+    return read_gaussians(frame, pairing, _announced(survey(frame, pairing), pairing))
 
 
 def survey(frame: pd.DataFrame, pairing: Pairing) -> Survey:
@@ -66,17 +76,7 @@ def survey(frame: pd.DataFrame, pairing: Pairing) -> Survey:
 def read_gaussians(frame: pd.DataFrame, pairing: Pairing, missing_error: Array) -> Gaussians:
     """The rows of `frame`. Feature j's missing errors become missing_error[j], or 0 for NaN."""
     mean = np.array([numbers(frame[feature]) for feature in pairing.features]).T
-    data = Gaussians(mean, **_errors(frame, pairing, mean, missing_error))
-    named = all(isinstance(feature, str) for feature in pairing.features)
-    return Gaussians.assemble(data.mean, data.noise, pairing.features if named else None)
-
-
-def is_numeric(column: pd.Series) -> bool:
-    """Whether the column is meant to hold numbers: at least half of its cells do."""
-    if column.dtype.kind != "O":
-        return column.dtype.kind in "biuf"
-    cells = column.dropna().head(1000).astype(object)
-    return bool(len(cells) == 0 or pd.to_numeric(cells, errors="coerce").notna().mean() >= 0.5)
+    return _named(Gaussians(mean, **_errors(frame, pairing, mean, missing_error)), pairing)
 
 
 def numbers(column: pd.Series) -> Array:
@@ -102,6 +102,51 @@ def refuse_cells(
             f"{column.index.name or 'Row'} {column.index[row]}, column "
             f"{column.name!r}: {str(column.iloc[row])[:40]!r} {fault}. {remedy}"
         )
+
+
+def _from_dask(frame: Any, pairing: Pairing) -> Gaussians:
+    """One pass finds the partitions' lengths and the largest errors. The rows stay lazy."""
+    import dask
+
+    from svmqp.data.dask_frames import lazy_gaussians
+
+    parts = frame.to_delayed()
+    lengths, surveys = dask.compute(
+        [dask.delayed(len)(part) for part in parts],
+        [dask.delayed(partial(survey, pairing=pairing))(part) for part in parts],
+    )
+    largest = _announced(reduce(operator.add, surveys), pairing, stacklevel=5)
+    read = dask.delayed(partial(read_gaussians, pairing=pairing, missing_error=largest))
+    data: Any = lazy_gaussians(
+        list(map(read, parts)),
+        lengths,
+        len(pairing.features),
+        uncertain=bool((largest > 0).any()),
+        correlated=bool(pairing.correlations),
+    )
+    return data.transformed(partial(_named, pairing=pairing))
+
+
+def _named(data: Gaussians, pairing: Pairing) -> Gaussians:
+    named = all(isinstance(feature, str) for feature in pairing.features)
+    return Gaussians.assemble(data.mean, data.noise, pairing.features if named else None)
+
+
+def _announced(found: Survey, pairing: Pairing, stacklevel: int = 4) -> Array:
+    """The errors that stand in for missing ones, with a warning that counts those."""
+    counts = zip(pairing.features, found.missing_errors, strict=True)
+    if filled := ", ".join(f"{n:,} in {feature!r}" for feature, n in counts if n):
+        message = f"Missing errors were set to the largest in their column: {filled}."
+        warnings.warn(message, stacklevel=stacklevel)
+    return found.largest_error
+
+
+def _spells_numbers(column: pd.Series) -> bool:
+    """Whether a column of text is meant to hold numbers: at least half of its cells do."""
+    if column.dtype.kind != "O":
+        return False
+    cells = column.dropna().head(1000).astype(object)
+    return bool(pd.to_numeric(cells, errors="coerce").notna().mean() >= 0.5)
 
 
 def _errors(

@@ -77,5 +77,5 @@ def _require_size(size: int) -> None:
     if size > MAX_ARRAY_BYTES:
         raise TooLargeError(
             f"The file holds more than {MAX_ARRAY_BYTES / 2**30:g} GiB, the most that is read at "
-            "once. Give the command the folder of the unpacked file, which it reads in parts."
+            "once. Unpacked, a table of any size is read in parts by train and predict."
         )

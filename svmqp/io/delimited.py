@@ -75,11 +75,24 @@ class Layout:
                     "each column, close its quotes, or start it with # to make it a comment."
                 )
         numbers = np.delete(np.arange(len(cells) + len(misfits)), [m.number - 1 for m in misfits])
-        table = Table.of(cells, first_row + numbers, decimal, self.notes)
+        table = Table.of(cells, first_row + numbers, decimal, self.notes).without_empty_rows()
         if not table.cells.num_columns:
             return table
+        if b'"' in body and body.count(b"\n") > len(cells) + len(misfits) - (body[-1:] != b"\n"):
+            self._refuse_swallowed_rows(table, unpaired=body.count(b'"') % 2 == 1)
         comments = pc.match_substring_regex(table.cells[0], _COMMENT).fill_null(False)
         return table[~comments.to_numpy()]
+
+    def _refuse_swallowed_rows(self, table: Table, unpaired: bool) -> None:
+        """A stray quote makes one cell of all the rows up to the next."""
+        separators = min(max(len(self.names) - 1, 3), 100)
+        pattern = r"\n" if unpaired else rf"\n(.*[{self.separator}]){{{separators}}}"
+        for column in table.cells.columns:
+            at = pc.index(pc.match_substring_regex(column, pattern), True).as_py()
+            if at >= 0:
+                raise InputError(
+                    f"Row {table.rows[at]} opens a quote that takes in the rows below. Close it."
+                )
 
     def _cells(self, body: bytes, misfits: list[Any], threads: bool) -> pa.Table:
         def set_aside(line: Any) -> str:

@@ -36,7 +36,7 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
         if first < len(rows) and _is_numbered_header(filled[first], columns):
             return Heading(_fitted(filled[first], columns), first + 1)
         start = first if first < len(rows) else min(filled)
-        if len(comment) == width and not any(map(is_number, comment)):
+        if len(comment) == width and all(comment[1:]) and not any(map(is_number, comment)):
             return Heading(list(comment), start)
         note = f"No header was found, so the columns are named column1 to column{width}."
         return Heading([f"column{j + 1}" for j in range(width)], start, (note,))
@@ -64,7 +64,9 @@ def _is_data(row: Row, numeric: Sequence[int]) -> bool:
 
 def _is_units(row: Row, columns: Sequence[Row], numeric: Sequence[int]) -> bool:
     words = [row[j] for j in numeric if j < len(row) and row[j].lower() not in NO_VALUE]
-    return bool(words) and not any(map(is_number, row)) and not _recurs(row, columns)
+    # One word beside a label is more likely a mistyped first row.
+    enough = len(words) > 1 or len(words) == sum(map(bool, row))
+    return enough and not any(map(is_number, row)) and not _recurs(row, columns)
 
 
 def _is_numbered_header(row: Row, columns: Sequence[Row]) -> bool:

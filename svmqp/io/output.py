@@ -36,7 +36,7 @@ def write_file(parts: Iterable[pa.Table], path: Path) -> None:
             first = next(parts)
             with pq.ParquetWriter(temporary, first.schema) as writer:
                 for part in chain([first], parts):
-                    writer.write_table(part)
+                    writer.write_table(_conformed(part, first.schema))
             return
         compression = "gzip" if name.endswith(".gz") else None
         with pa.output_stream(temporary.open("wb"), compression) as stream:
@@ -61,6 +61,15 @@ def as_text(parts: Iterable[pa.Table], separator: str = ",") -> Iterable[bytes]:
         rows = io.BytesIO()
         arrow_csv.write_csv(pa.table(columns, names=part.column_names), rows, options)
         yield rows.getvalue()
+
+
+def _conformed(part: pa.Table, schema: pa.Schema) -> pa.Table:
+    try:
+        return part.cast(schema)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"A column's type differs between the files ({error}). Write CSV."
+        ) from error
 
 
 def _inert_column(column: Any) -> Any:

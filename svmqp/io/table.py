@@ -35,13 +35,11 @@ class Table:
     def of(
         cls, cells: pa.Table, rows: Any, decimal: str | None = None, notes: Sequence[str] = ()
     ) -> Table:
-        """The table without its empty rows, and with a name for every column."""
+        """The table with a name for every column, and with its decimal mark."""
         names = [name.strip() for name in cells.column_names]
         used = [j for j, name in enumerate(names) if name or cells[j].null_count < len(cells)]
         cells = cells.select(used).rename_columns([names[j] or f"Unnamed: {j}" for j in used])
         table = cls(cells, pd.Index(rows), decimal, tuple(notes))
-        if cells.columns and all(column.null_count for column in cells.columns):
-            table = table[reduce(pc.or_, map(pc.is_valid, cells.columns)).to_numpy()]
         text = [column for column in table.sample.cells.columns if _is_text(column)]
         pooled = pa.chunked_array([c for t in text for c in t.cast("string").chunks], pa.string())
         return replace(table, decimal=decimal or numerals.decimal_mark([pooled]))
@@ -64,6 +62,13 @@ class Table:
             return self
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(self, cells=self.cells.take(positions), rows=self.rows[positions])
+
+    def without_empty_rows(self) -> Table:
+        columns = self.cells.columns
+        if not all(column.null_count for column in columns):
+            return self
+        filled = (column.is_valid().to_numpy() for column in columns)
+        return self[reduce(np.logical_or, filled, np.zeros(len(self), bool))]
 
     def column(self, name: str) -> Any:
         column = self.cells[self.header.find(name)]

@@ -17,7 +17,7 @@ from svmqp.io.table import Table
 def read_workbook(content: bytes, sheet: str | None = None, decimal: str | None = None) -> Table:
     """The named sheet, or else the one with the most cells."""
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
         names = [name for name in book.sheet_names if not sheet or folded(name) == folded(sheet)]
         sheets = [book.get_sheet_by_name(name) for name in names]
     except CalamineError as error:
@@ -33,7 +33,8 @@ def read_workbook(content: bytes, sheet: str | None = None, decimal: str | None 
     if len(sheets) > 1:
         notes.append(f"Sheet {chosen.name!r} is the largest, and was read; --sheet picks another.")
     cells = pa.table(columns, names=heading.names)
-    return Table.of(cells, heading.body + 1 + np.arange(len(body)), decimal, notes)
+    numbers = heading.body + 1 + np.arange(len(body))
+    return Table.of(cells, numbers, decimal, notes).without_empty_rows()
 
 
 def _column(cells: list[Any]) -> pa.Array:

@@ -1,0 +1,57 @@
+"""How long `svmqp train` takes on a large CSV file, against reading it and doing nothing more.
+
+python -m problems.benchmarks.command_line [ROWS]
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from problems.benchmarks.workloads import error_bars, tall
+
+FEATURES = 10
+
+
+def write_table(path, rows):
+    X, y = tall(rows, FEATURES)
+    columns = {"id": np.arange(rows), "label": np.where(y > 0, "yes", "no")}
+    for j, (values, errors) in enumerate(zip(X.T, error_bars(X).T, strict=True)):
+        columns |= {f"x{j}": values.round(6), f"x{j}_err": errors.round(4)}
+    pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+
+
+def seconds(*arguments):
+    """The best of three fresh processes, imports included."""
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def main(rows=1_000_000):
+    with TemporaryDirectory() as folder:
+        table, model, out = (str(Path(folder, name)) for name in ("in.csv", "m.json", "out.csv"))
+        write_table(table, rows)
+        jobs = {
+            "pandas.read_csv": ("-c", f"import pandas; pandas.read_csv({table!r})"),
+            "svmqp.io.read_table": ("-c", f"import svmqp; svmqp.io.read_table({table!r})"),
+            "svmqp train": ("-m", "svmqp", "train", table, "-o", model),
+            "svmqp predict": ("-m", "svmqp", "predict", model, table, "-o", out),
+            "svmqp --help": ("-m", "svmqp", "--help"),
+        }
+        times = {name: seconds(*arguments) for name, arguments in jobs.items()}
+    print(f"{rows:,} rows, {FEATURES} features with errors")
+    for name, taken in times.items():
+        print(f"{name:<20} {taken:6.2f} s  {taken / times['pandas.read_csv']:5.2f} x pandas")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

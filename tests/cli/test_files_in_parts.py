@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+from pytest import approx
+
+from svmqp.cli import train_in_parts
+from svmqp.io import parts
+
+
+@pytest.fixture
+def survey(small, monkeypatch):
+    """One table, sorted by class and with gaps: in whole.csv, and in uneven files in survey/."""
+    monkeypatch.setattr(parts, "PART_BYTES", 2000)
+    monkeypatch.setattr(parts, "PART_CELLS", 200)
+    table = small.sort_values("diagnosis").reset_index(drop=True)
+    table.insert(0, "id", table.index.map("{:04}".format))
+    table.insert(1, "w", 1 + table.index % 3)
+    table.loc[:5, "area_worst"], table.loc[100, "radius_err"] = np.nan, np.nan
+    table.to_csv("whole.csv", index=False)
+    Path("survey").mkdir()
+    Path("survey/_SUCCESS").touch()
+    Path("survey/a.csv").write_text("# note\n" + table[:90].to_csv(index=False))
+    table[:0].to_csv("survey/b.csv", index=False)
+    table.iloc[90:, ::-1].to_parquet("survey/c.parquet", row_group_size=30, index=False)
+    return table
+
+
+@pytest.mark.parametrize("options", ["", "--deconvolve", "--problem soft --weights w --balanced"])
+def test_a_folder_gives_the_optimum_of_the_whole_table(run, survey, options):
+    whole, cut = (
+        run(f"train {name} --json {options}", "--label", "diagnosis").json
+        for name in ("whole.csv", "survey")
+    )
+    assert cut["objective"] == approx(whole["objective"], rel=2e-6)
+    same = "status", "rows", "features", "uncertain", "left_out", "missing_values", "missing_errors"
+    assert [cut[key] for key in (*same, "accuracy")] == [whole[key] for key in (*same, "accuracy")]
+
+
+def test_several_classes_in_folders_named_for_them(run, small):
+    small["diagnosis"] = np.where(small.texture > 22, "rough", small.diagnosis)
+    small.to_csv("whole.csv", index=False)
+    small.to_parquet("survey", partition_cols=["diagnosis"], index=False)
+    whole, cut = (run(f"train {n} --label diagnosis --json").json for n in ("whole.csv", "survey"))
+    assert cut["objective"] == approx(whole["objective"], rel=2e-6)
+    assert cut["accuracy"] == whole["accuracy"]
+
+
+def test_predictions_keep_the_order_of_the_files(run, survey):
+    run("train whole.csv --ignore w -o model.json")
+    whole, cut = (run(f"predict model.json {name}").table for name in ("whole.csv", "survey/?.*"))
+    assert cut.id.tolist() == survey.id.tolist()
+    assert cut.spread.astype(float).tolist() == approx(whole.spread.astype(float).tolist())
+    run("predict model.json survey -o out.parquet")
+    assert "overwritten" in run("predict model.json survey -o survey/a.csv", code=2).err
+
+
+def test_a_bad_cell_in_a_later_part_is_named_by_its_row_in_the_file(run, survey):
+    survey["radius"] = survey.radius.astype(object).where(survey.index != 80, "high")
+    survey[:90].to_csv("survey/a.csv", index=False)
+    assert "a.csv: Row 82, column 'radius'" in run("train survey", code=2).err
+
+
+def test_a_cluster_does_the_work(run, survey, monkeypatch):
+    monkeypatch.setattr(train_in_parts, "_KEPT_CELLS", 0)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        report = run(f"train survey --json --scheduler {cluster.scheduler_address}").json
+        assert cluster.scheduler.n_tasks > 0
+    assert report["objective"] == approx(run("train whole.csv --json").json["objective"], rel=2e-6)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import dump_svmlight_file
+
+from svmqp import InputError
+from svmqp.io import read_gsu, read_libsvm
+
+MEANS, LABELS = "a 1:0.5 3:-1.2\nb 2:1\n", "b -1\na +1\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(*texts):
+        paths = [tmp_path / f"file{k}" for k in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text)
+        return paths
+
+    return saved
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_what_scikit_learn_writes_is_read_back(tmp_path, zero_based):
+    X = sp.random_array((30, 8), density=0.3, rng=0).toarray()
+    y, path = np.arange(30) % 3, str(tmp_path / "data")
+    dump_svmlight_file(X, y, path, zero_based=zero_based, comment="note", query_id=y)
+    read_X, read_y = read_libsvm(path)
+    assert sp.issparse(read_X)
+    assert_allclose(read_X.toarray(), X, rtol=1e-15)
+    assert_array_equal(read_y, y)
+
+
+def test_a_test_file_is_cut_or_padded(saved):
+    (path,) = saved("+1 3:2 1:1 # unsorted\r\n\r\n-1\r\n")
+    assert read_libsvm(path, 2)[0].toarray().tolist() == [[1, 0], [0, 0]]
+    assert read_libsvm(path, 4)[0].toarray().tolist() == [[1, 0, 2, 0], [0, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1 2:high", "Line 2: '2:high'"),
+        ("1 2:nan", "Line 2: '2:nan'"),
+        ("1 2:1 2:3", "Line 2 gives the same index twice"),
+        ("1:1 2:3", "Line 2 must start with a label"),
+        ("1 99999999999:1", "the limit is"),
+    ],
+)
+def test_a_bad_line_is_named(saved, line, message):
+    with pytest.raises(InputError, match=message):
+        read_libsvm(*saved(f"1 1:1\n{line}\n"))
+
+
+@pytest.mark.parametrize(
+    ("entries", "isotropic", "expected"),
+    [
+        ("1,1:4 1,3:1 3,1:1 3,3:9", False, [[4, 0, 1], [0, 0, 0], [1, 0, 9]]),
+        ("1,1:4 3,3:9", False, np.diag([4, 0, 9])),
+        ("1,1:4", False, np.diag([4, 0, 0])),
+        ("1,1:4", True, 4 * np.eye(3)),
+    ],
+)
+def test_gsu_files_are_joined_on_their_ids(saved, entries, isotropic, expected):
+    data, y, ids = read_gsu(*saved(MEANS, LABELS, f"b\na {entries}\n"), isotropic=isotropic)
+    assert (ids, y.tolist()) == (["a", "b"], [1, -1])
+    assert_array_equal(sp.csr_array(data.mean).toarray(), [[0.5, 0, -1.2], [0, 1, 0]])
+    assert_allclose(data.covariances(), [expected, np.zeros((3, 3))], atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("labels", "covariances", "message"),
+    [
+        ("a 1\n", "a\nb\n", "file1: The file has no line for 'b'"),
+        (LABELS, "b 1,1:1\n", "file2: The file has no line for 'a'"),
+        (LABELS + "c 1\n", "a\nb\n", "a line for 'c', which the means lack"),
+        (LABELS + "a 1\n", "a\nb\n", "More than one line has the id 'a'"),
+        (LABELS, "a\nb 1,1:-1\n", "Line 2 has a negative variance"),
+    ],
+)
+def test_gsu_files_that_disagree_are_refused(saved, labels, covariances, message):
+    with pytest.raises(InputError, match=message):
+        read_gsu(*saved(MEANS, labels, covariances))
