@@ -17,9 +17,9 @@ from svmqp.io.table import Table
 def read_workbook(content: bytes, sheet: str | None = None, decimal: str | None = None) -> Table:
     """The named sheet, or else the one with the most cells."""
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [name for name in book.sheet_names if not sheet or folded(name) == folded(sheet)]
-        sheets = [book.get_sheet_by_name(name) for name in names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
         raise InputError(f"The file is not a workbook, or is damaged ({error}).") from error
     if not sheets:
