@@ -9,7 +9,6 @@ from functools import wraps
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp import voting
@@ -22,7 +21,7 @@ from svmqp.losses import side_probability
 from svmqp.model_file import read_model, write_model
 
 # A step may give each row a full covariance, so rows pass through the steps in blocks.
-_BLOCK_CELLS = 2**23
+_BLOCK_CELLS = 2**22
 
 _RowMethod = TypeVar("_RowMethod", bound=Callable[..., Any])
 
@@ -33,6 +32,10 @@ class Step(Protocol):
     @property
     def n_features(self) -> int:
         """How many columns it takes."""
+
+    @property
+    def row_cells(self) -> int:
+        """How many numbers it may hold for each row. Blocks of rows are sized by it."""
 
     def __call__(self, data: Gaussians) -> Gaussians: ...
 
@@ -60,7 +63,7 @@ def _lazy_on_dask(method: _RowMethod) -> _RowMethod:
         from svmqp.data.parts import Parts
 
         whole = getattr(model, method.__name__)
-        parts = X.parts if isinstance(X, Gaussians) else Parts.of(X)
+        parts = cast(Any, X).parts if isinstance(X, Gaussians) else Parts.of(X)
         return parts.joined(whole, whole(np.zeros((1, model.n_features))))
 
     return cast(_RowMethod, either)
@@ -166,10 +169,9 @@ class Model:
         """The rows of `X`, after the steps."""
         largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
         data = matched(X, self.n_features, self.feature_names, largest)
-        cells = len(self.classes) ** 2
         if self.steps:
             refuse_infinite(data.mean)
-            cells += self.w.shape[-1] * (0 if sp.issparse(data.mean) else self.n_features)
+        cells = len(self.classes) ** 2 + sum(step.row_cells for step in self.steps)
         size = max(1, _BLOCK_CELLS // cells)
         for start in range(0, max(1, len(data)), size):
             block = data[start : start + size] if len(data) > size else data

@@ -11,13 +11,19 @@ from numpy.typing import NDArray
 
 from svmqp.atomic import replacing
 from svmqp.data.deconvolution import Deconvolution
+from svmqp.data.kernel_file import expansion_fields, read_expansion
+from svmqp.data.kernel_lift import Expansion
 from svmqp.data.scaling import Scaling
 from svmqp.errors import InputError
 
 FORMAT = "svmqp-model"
 VERSION = 1
 # A step is a dataclass whose fields are float arrays, numbers, booleans or text.
-STEP_KINDS: dict[str, type] = {"scaling": Scaling, "deconvolution": Deconvolution}
+STEP_KINDS: dict[str, Any] = {
+    "scaling": Scaling,
+    "deconvolution": Deconvolution,
+    "kernel": read_expansion,
+}
 
 
 def write_model(model: Any, path: str | os.PathLike[str]) -> None:
@@ -87,6 +93,8 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _written_step(step: Any) -> dict[str, Any]:
+    if isinstance(step, Expansion):
+        return {"kind": "kernel"} | expansion_fields(step)
     for kind, step_type in STEP_KINDS.items():
         if type(step) is step_type:
             return {"kind": kind} | {f.name: getattr(step, f.name) for f in fields(step)}

@@ -21,6 +21,8 @@ from svmqp.builders.problems import (
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.columns import largest_errors
 from svmqp.data.gaussians import Gaussians, as_gaussians, require_complete
+from svmqp.data.kernel_lift import Expansion
+from svmqp.data.kernels import Kernel
 from svmqp.data.labels import as_labels
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.dispatch import solve
@@ -44,6 +46,7 @@ class Recipe:
     fill: bool = False
     deconvolve: bool = False
     problem: str = "auto"
+    kernel: Kernel | None = None
     C: float | None = None
     lam: float | None = None
     confidence: float = 0.9
@@ -68,10 +71,11 @@ class Recipe:
     def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
         """The problem for prepared rows of two classes."""
         if self.problem == "hard" or (np.inf == self.C and self.problem in ("auto", "soft")):
-            return HardMargin(data, y, fit_intercept=self.fit_intercept)
+            return HardMargin(data, y, fit_intercept=self.fit_intercept, kernel=self.kernel)
         options: dict[str, Any] = {"C": self.C, "lam": self.lam, "sample_weight": weights}
-        options["fit_intercept"] = self.fit_intercept
-        exact = data.noise.exact or self.noise_scale == 0
+        options |= {"fit_intercept": self.fit_intercept, "kernel": self.kernel}
+        # Rows on Dask show the form of their errors in an example.
+        exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
         if self.problem == "soft" or (exact and self.problem == "auto"):
             return SoftMargin(data, y, **options)
         if self.noise_scale != 1:
@@ -108,6 +112,9 @@ class Training:
         if len(planes) > 1:
             w, b = np.array([p.w for p in planes]), np.array([p.b for p in planes])
             model = Model(w, b, self.classes)
+            if planes[0].steps:  # each plane of a kernel has its own axis in feature space
+                axes = Expansion.side_by_side([plane.steps[0] for plane in planes])
+                model = Model(np.diag(w[:, 0]), b, self.classes, steps=(axes,))
         return replace(
             model,
             feature_names=self.feature_names,
@@ -165,6 +172,8 @@ def train(
     classes, member, costs = weighed_classes(labels, weights, recipe.class_weight)
     steps, data = prepare(raw, recipe, weights)
     require_complete(data.mean)
+    if isinstance(recipe.kernel, Kernel):  # all pairs share one gamma
+        recipe = replace(recipe, kernel=recipe.kernel.fitted(data.mean))
 
     pairs = zip(*voting.pairs(len(classes)), strict=True)
     rows = tuple(np.flatnonzero((member == i) | (member == j)) for i, j in pairs)

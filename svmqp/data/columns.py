@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.linalg import norm
 
-from svmqp.data.arrays import Matrix, refuse_entries
+from svmqp.data.arrays import Matrix, dense, refuse_entries
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.pairing import pair_columns
 from svmqp.errors import InputError
+from svmqp.resources import require_room
 
 
 def matched(
@@ -23,7 +25,8 @@ def matched(
 ) -> Gaussians:
     """`X` as `count` features: by name where both sides have names, else by position."""
     columns = list(getattr(X, "columns", ()))
-    if names and any(isinstance(c, str) for c in columns) and set(columns) != set(names):
+    named = any(isinstance(column, str) for column in columns)
+    if names and named and (missing_errors or set(columns) != set(names)):
         X = _from_frame(X, names, missing_errors)
     data = as_gaussians(X)
     if names and data.feature_names and data.feature_names != names:
@@ -45,6 +48,15 @@ def largest_errors(data: Gaussians) -> dict[str, float]:
     return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
 
 
+def densified(data: Gaussians) -> Gaussians:
+    """Sparse rows, made dense for a step that was fitted on dense ones."""
+    if not sp.issparse(data.mean):
+        return data
+    require_room(data.shape, "These sparse rows, made dense,", "Transform fewer at a time.")
+    noise = replace(data.noise, values=dense(data.noise.values))
+    return Gaussians.assemble(data.mean.toarray(), noise, data.feature_names)
+
+
 def refuse_infinite(mean: Matrix) -> None:
     """Steps take gaps, but would spread an infinity over its row or its column."""
     refuse_entries(mean, np.isinf, "X", "Correct the value, or mark it as missing with NaN.")
@@ -56,7 +68,10 @@ def _from_frame(
     """A missing error is the one noted in training, so that no row depends on its neighbours."""
     from svmqp.data.frames import read_gaussians, survey
 
-    pairing = pair_columns(frame.columns, names)
+    # A feature that was exact in training stays so, even if another is named like its error.
+    among_features = pair_columns(names, names).errors
+    exact = {name: None for name in among_features if name not in missing_errors}
+    pairing = pair_columns(frame.columns, names, exact)
     own = zip(names, survey(frame, pairing).largest_error, strict=True)
     data = read_gaussians(frame, pairing, np.array([missing_errors.get(*each) for each in own]))
     return Gaussians.assemble(data.mean, data.noise, names)

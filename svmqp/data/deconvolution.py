@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array, Indices, stored
+from svmqp.data.columns import densified
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.error_forms import pivoted_cholesky
 from svmqp.data.gaussians import Gaussians
@@ -45,18 +46,19 @@ class Deconvolution:
     def n_features(self) -> int:
         return len(self.mean)
 
+    @property
+    def row_cells(self) -> int:
+        return self.n_features if self.gaps_only else self.n_features**2
+
     def __call__(self, data: Gaussians) -> Gaussians:
-        if sp.issparse(data.mean):
-            if self.gaps_only or data.noise.exact:
-                return data
-            raise InputError("Deconvolution needs dense values; use mean.toarray().")
-        gaps = np.isnan(data.mean)
-        if not gaps.any() and (self.gaps_only or data.noise.exact):
+        if (self.gaps_only or data.noise.exact) and not np.isnan(stored(data.mean)).any():
             return data
+        data = densified(data)
+        gaps = np.isnan(data.mean)
         mean, noise = (self._filled if self.gaps_only else self._deconvolved)(data, gaps)
         return Gaussians.assemble(mean, noise, data.feature_names)
 
-    def _deconvolved(self, data: Gaussians, gaps: Array) -> tuple[Array, Covariance]:
+    def _deconvolved(self, data: Gaussians, gaps: NDArray[np.bool_]) -> tuple[Array, Covariance]:
         n, d = data.shape
         uncertain = gaps | np.atleast_3d(data.noise.values).any(axis=2)
         shared = data.noise.shared and not gaps.any()
@@ -72,7 +74,7 @@ class Deconvolution:
         over_blocks(write, data, np.arange(n))
         return mean, Factor(factors, d)
 
-    def _filled(self, data: Gaussians, gaps: Array) -> tuple[Array, Covariance]:
+    def _filled(self, data: Gaussians, gaps: NDArray[np.bool_]) -> tuple[Array, Covariance]:
         mean, variances, d = data.mean.copy(), np.zeros(data.shape), self.n_features
 
         def write(rows: Indices) -> None:
@@ -113,7 +115,7 @@ class Deconvolution:
         return mean, rest @ T @ rest.mT + gain @ noise @ gain.mT
 
 
-def _factors(covariances: Array) -> Array:
+def _factors(covariances: NDArray[Any]) -> Array:
     with suppress(np.linalg.LinAlgError):
         return np.linalg.cholesky(covariances)  # much the faster, where none is singular
     return pivoted_cholesky(covariances)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Matrix
+from svmqp.data.columns import densified
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 
@@ -40,9 +41,14 @@ class Scaling:
     def n_features(self) -> int:
         return len(self.scale)
 
+    @property
+    def row_cells(self) -> int:
+        return self.n_features if self.centre.any() else 0
+
     def __call__(self, data: Gaussians) -> Gaussians:
         if sp.issparse(data.mean) and not self.centre.any():
             return data.affine(1 / self.scale)
+        data = densified(data)
         # Subtracting first keeps the digits of a column that lies far from zero.
         mean = data.mean - self.centre
         mean /= self.scale

@@ -36,7 +36,7 @@ def weighed_classes(
     return two_classes(classes) if len(classes) <= 2 else classes, member, weights
 
 
-def _class_factors(class_weight: Any, classes: NDArray[Any], totals: Array) -> Array:
+def _class_factors(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any]) -> Array:
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
     if not isinstance(class_weight, Mapping):

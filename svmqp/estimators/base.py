@@ -12,7 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, as_floats
 from svmqp.data.columns import largest_errors, matched
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.labels import as_labels, distinct
@@ -27,9 +27,10 @@ class Estimator(BaseEstimator):
         if not len(data):
             raise InputError("X has no rows; give it at least one.")
         self.n_features_in_, self._largest_errors = data.shape[1], largest_errors(data)
-        vars(self).pop("feature_names_in_", None)
         if data.feature_names:
             self.feature_names_in_ = np.array(data.feature_names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return data
 
     def _new_rows(self, X: Any) -> Gaussians:
@@ -68,7 +69,10 @@ class Classifier(ClassifierMixin, Estimator):
         if y is None:
             raise InputError("A classifier requires y to be passed, but the target y is None.")
         with as_input_error():
-            labels = as_labels(y if isinstance(y, list) else column_or_1d(y, warn=True), rows)
+            given = y if isinstance(y, list) else np.asarray(y)
+            labels = as_labels(
+                column_or_1d(given, warn=True) if np.ndim(given) > 1 else given, rows
+            )
             classes = distinct(labels)
             labels = labels.astype(classes.dtype)
             check_classification_targets(labels)
@@ -93,8 +97,12 @@ class Classifier(ClassifierMixin, Estimator):
 def _checked(X: Any) -> Any:
     if isinstance(X, Gaussians | np.ma.MaskedArray) or hasattr(X, "columns"):
         return X  # scikit-learn's check would drop the errors, the mask or the names
-    with as_input_error():
+    try:
         return check_array(X, accept_sparse="csr", ensure_all_finite=False)
+    except ValueError as error:
+        if "string" in str(error):
+            as_floats(X, "X")  # names the cell that holds text
+        raise InputError(str(error)) from None
 
 
 @contextmanager

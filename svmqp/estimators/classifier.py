@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Array
 from svmqp.estimators.base import Classifier
@@ -80,4 +81,5 @@ class SVMClassifier(Classifier):
     @property
     def _orientation(self) -> int:
         """With more than two classes, SVC puts a pair's earlier class on the positive side."""
+        check_is_fitted(self)
         return 1 if len(self.classes_) == 2 else -1

@@ -55,7 +55,7 @@ class SVMClassifierCV(Classifier):
 
     def __init__(
         self,
-        Cs: Any = (0.01, 0.1, 1.0, 10.0, 100.0),
+        Cs: Any = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0),
         *,
         noise_scales: Any = (0.0, 1.0),
         deconvolve: bool | str = "auto",

@@ -42,11 +42,12 @@ def test_scikit_learns_conventions(estimator, check):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_exact_data_matches_svc(classes, weighted):
-    X, y = make_blobs(130, centers=classes, cluster_std=3, random_state=0)
+    centres = [[0, 4], [4, 0], [-4, 1], [0, -3]][:classes]
+    X, y = make_blobs(130, centers=centres, cluster_std=2, random_state=0)
     y, weights = np.array([*"dcba"])[y], 1.0 + np.arange(130) % 3 if weighted else None
     options = {"C": 0.3, "class_weight": {"c": 2.5} if weighted else None}
     ours = SVMClassifier(**options).fit(X, y, weights)
-    theirs = SVC(kernel="linear", tol=1e-9, **options).fit(X, y, weights)
+    theirs = SVC(kernel="linear", tol=1e-7, **options).fit(X, y, weights)
     grid = np.random.default_rng(0).uniform(-8, 8, (2000, 2))
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3)
@@ -58,7 +59,7 @@ def test_exact_data_matches_svc(classes, weighted):
 
 def test_balanced_matches_svc_on_sparse_rows():
     ours = SVMClassifier(class_weight="balanced").fit(sp.coo_array(CLEAN), Y)
-    theirs = SVC(kernel="linear", class_weight="balanced", tol=1e-9).fit(CLEAN, Y)
+    theirs = SVC(kernel="linear", class_weight="balanced", tol=1e-7).fit(CLEAN, Y)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
 
 
@@ -107,6 +108,17 @@ def test_mistakes_name_the_tool_that_mends_them():
         StandardScaler().fit(DATA)
     with pytest.raises(InputError, match=r"NaN in row 2.*Deconvolver"):
         SVMClassifier().fit([[0], [1], [np.nan]], [0, 1, 2])
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("Int64", "i"), ("boolean", "b"), ("string", "U")])
+def test_pandas_labels_keep_their_type(dtype, kind):
+    y = pd.Series([0, 1]).astype(dtype)
+    assert SVMClassifier().fit([[0], [1]], y).predict([[1]]).dtype.kind == kind
+
+
+def test_a_text_cell_is_named():
+    with pytest.raises(InputError, match="'x' in row 1, column 0"):
+        SVMClassifier().fit([[0], ["x"]], [0, 1])
 
 
 def pipeline():

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
@@ -49,6 +50,12 @@ def test_columns_are_matched_by_name_with_their_errors():
             PLANE.predict(X)
 
 
+def test_a_feature_named_like_an_error_stays_a_feature():
+    model = Model(PLANE.w, PLANE.b, PLANE.classes, ("a", "a_err"))
+    found = model.assess(pd.DataFrame({"a_err": [-1.0], "a": [2.0], "id": ["x"]}))
+    assert (found.score[0], found.spread[0]) == (-3, 0)
+
+
 def test_blocks_change_nothing_and_errors_count_rows_from_the_top(monkeypatch):
     scaling = Scaling(np.ones(2), np.array([2.0, 3.0]))
     population = Deconvolution(np.zeros(2), np.array([[1, 0.5], [0.5, 1]]))
@@ -60,8 +67,10 @@ def test_blocks_change_nothing_and_errors_count_rows_from_the_top(monkeypatch):
     model = Model(THREE.w, THREE.b, THREE.classes, steps=(scaling, population))
     expected = THREE.decision_function(population(scaling(data)))
     assert_allclose(model.decision_function(data), expected)
+    sparse = Gaussians(sp.csr_array(values), std=sp.csr_array(data.noise.values))
+    assert_allclose(model.decision_function(sparse), expected)
     assert model.assess(data[:0]).label.shape == (0,)
-    with pytest.raises(InputError, match="NaN in row 41, column 1.*Deconvolver"):
+    with pytest.raises(InputError, match=r"NaN in row 41, column 1.*Deconvolver"):
         THREE.predict(data)
     with pytest.raises(InputError, match="infinity in row 41, column 1"):
         model.predict(np.nan_to_num(values, nan=np.inf))
