@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from svmqp.builders.qp import QP
     from svmqp.comparison import Comparison, compare
     from svmqp.data.gaussians import Gaussians
+    from svmqp.data.kernels import Kernel
     from svmqp.dispatch import backends, certify, path, solve
     from svmqp.errors import (
         ConvergenceWarning,
         InputError,
         NotSeparableError,
+        NoWeightsError,
         SvmqpError,
         TooLargeError,
     )
@@ -31,8 +33,9 @@ _HOMES = {
     "builders.qp": "QP",
     "comparison": "Comparison compare",
     "data.gaussians": "Gaussians",
+    "data.kernels": "Kernel",
     "dispatch": "backends certify path solve",
-    "errors": "ConvergenceWarning InputError NotSeparableError SvmqpError TooLargeError",
+    "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError TooLargeError",
     "model": "Model",
     "solution": "Certificate Solution Status",
 }

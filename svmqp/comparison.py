@@ -61,9 +61,9 @@ class Comparison(Tabulated):
         record |= {"iterations": stats.iterations, "seconds": stats.seconds, "claim": stats.claim}
         if solution.point is not None:
             record |= {"objective": solution.objective, "gap": solution.certificate.gap}
-        if solution.point is not None and best is not None:
-            length = np.linalg.norm(best.w) or 1.0
-            record["distance"] = float(np.linalg.norm(solution.w - best.w) / length)
+        if solution.point is not None and best is not None and best.point is not None:
+            length, w = self.problem.program.length, best.point[0]
+            record["distance"] = length(solution.point[0] - w) / (length(w) or 1.0)
         return record
 
     def _table(self) -> Table:

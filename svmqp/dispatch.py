@@ -24,6 +24,7 @@ from svmqp.solution import Certificate, Solution, Status
 from svmqp.solvers import registry
 from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.conditioning import choose_frame
+from svmqp.solvers.kernel_frames import kernel_frame
 from svmqp.solvers.registry import Backend
 from svmqp.solvers.run import Run
 
@@ -153,7 +154,7 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
         examine(start)
         if judge.decided:
             return judge
-    frame = choose_frame(program)
+    frame = choose_frame(program) if program.explicit else kernel_frame(program, backend.kernels)
     tame = frame.program(program)
     run.start = start and frame.enter(start)
 
@@ -165,7 +166,7 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
             break
     can_finish = run.finish and program.piecewise_linear and program.in_memory and not program.box
     wanted = judge.optimal or not (judge.decided or run.exhausted)
-    if can_finish and wanted and leader is not None and not leader.finished:
+    if can_finish and tame.explicit and wanted and leader is not None and not leader.finished:
         exact = finish(tame, leader, run, TIDY if judge.optimal else RESCUE)
         if exact is not None:
             examine(frame.leave(exact))
@@ -200,7 +201,7 @@ def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     if isinstance(warm_start, Solution):
         pair = warm_start.point
     elif isinstance(warm_start, Model):
-        pair = warm_start.w, warm_start.b
+        pair = problem.point_of(warm_start)
     try:
         w, b = problem.checked_point(*pair)
     except (TypeError, InputError) as error:

@@ -17,5 +17,9 @@ class NotSeparableError(SvmqpError, ValueError):
     """No plane separates the classes, so the hard margin has no solution."""
 
 
+class NoWeightsError(SvmqpError, AttributeError):
+    """A kernel's solution has no weight for each feature."""
+
+
 class ConvergenceWarning(UserWarning):
     """A solve ended before its certificate met the tolerance."""

@@ -81,10 +81,12 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
         conflict = (
             f"No plane through the origin separates the classes: {' and '.join(sides)} conflict."
         )
+    if problem.kernel is not None:
+        conflict = f"In the feature space of {problem.kernel}, n{conflict[1:]}"
     message = (
         f"{conflict} The weights are in certificate.witness. Use SoftMargin to allow violations."
     )
-    mismatch = np.linalg.norm(rows.X.combine(weights * rows.y))
+    mismatch = problem.program.length(rows.X.combine(weights * rows.y))
     proof = Certificate(np.inf, np.inf, {"witness": float(mismatch)}, witness)
     support = read_only(rows.index)
     return Solution(problem, Status.INFEASIBLE, np.inf, None, support, proof, stats, message, None)

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
-from svmqp.errors import NotSeparableError
+from svmqp.errors import NotSeparableError, NoWeightsError
 from svmqp.model import Model
 from svmqp.proof.bounds import relative_gap
 
@@ -85,7 +85,14 @@ class Solution:
 
     @property
     def w(self) -> Array:
-        return self._plane()[0]
+        w = self._plane()[0]
+        if self.problem.kernel is not None:
+            raise NoWeightsError(
+                "With a kernel there is no w: the plane lies in the kernel's feature space, and "
+                "gives the columns of X no weights. Use model.decision_function(X); on exact rows "
+                "it is Σ αᵢyᵢ k(xᵢ, x) + b, with alpha and support."
+            )
+        return w
 
     @property
     def b(self) -> float:
@@ -94,7 +101,7 @@ class Solution:
     @property
     def margin(self) -> float:
         """1/‖w‖, the distance from the plane to either edge of its band."""
-        length = float(np.linalg.norm(self.w))
+        length = self.problem.program.length(self._plane()[0])
         return 1 / length if length else np.inf
 
     def _plane(self) -> tuple[Array, float]:

@@ -14,12 +14,14 @@ from scipy.special import ndtri
 
 from svmqp.builders.arguments import as_box, labelled_samples
 from svmqp.builders.formulas import formulation
+from svmqp.builders.kernels import Embedding, embed
 from svmqp.builders.planes import DEFAULT_PLANES
 from svmqp.builders.program import Program
 from svmqp.builders.qp import QP, dual_qp, primal_qp
 from svmqp.builders.smoothed import evaluate
 from svmqp.data.arrays import Array, as_floats, as_positive, as_vector
 from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.kernels import Kernel
 from svmqp.data.samples import Block
 from svmqp.display.formulation import Formulated
 from svmqp.display.tables import counted
@@ -32,12 +34,15 @@ class Problem(Formulated):
     """What the four problems share. A problem is checked when it is built, and is immutable.
 
     `scale` times the objective of `program` is the objective in the form that the user stated.
+    With a kernel, a `w` given to a method holds each row's coefficient αy; if the rows have errors,
+    it holds the weights of the lifted features.
     """
 
     data: Gaussians
     classes: NDArray[Any]
     program: Program
     scale: float = 1.0
+    _embedding: Embedding | None = None
     _uses_errors = False
 
     def _build(
@@ -47,6 +52,8 @@ class Problem(Formulated):
             raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}.")
         data = as_gaussians(X)
         samples, classes = labelled_samples(data, y, weight, self._uses_errors)
+        if kernel is not None:
+            samples, vars(self)["_embedding"] = embed(kernel, samples, bounds)
         box = as_box(bounds, samples.shape[1])
         program = Program(samples, loss, np.inf, bool(fit_intercept), box)
         vars(self).update(data=data, classes=classes, program=program)
@@ -63,17 +70,23 @@ class Problem(Formulated):
         return self.program.intercept
 
     @property
+    def kernel(self) -> Kernel | None:
+        """The kernel, with its gamma as a number."""
+        return self._embedding and self._embedding.kernel
+
+    @property
     def headline(self) -> str:
         n, d = self.data.shape
         return f"{type(self).__name__}: {counted(n, 'row')}, {counted(d, 'feature')}"
 
     def _formulation(self) -> list[tuple[str, str]]:
-        return formulation(self.program, getattr(self, "lam", None), self._uses_errors)
+        lines = formulation(self.program, getattr(self, "lam", None), self._uses_errors)
+        return lines if self._embedding is None else [*lines, ("in", self._embedding.description)]
 
     def objective(self, w: Any, b: Any = 0.0) -> float:
         """The objective at (w, b), in the stated form. Constraints are not checked."""
         w, b = self.checked_point(w, b)
-        value = 0.5 * w @ w
+        value = 0.5 * w @ self.program.samples.summary.extent.image(w).vector
         if not self.program.hard:
             value += self.program.C * self.program.samples.reduce(partial(self._loss, w, b))
         return float(self.scale * value)
@@ -81,10 +94,11 @@ class Problem(Formulated):
     def gradient(self, w: Any, b: Any = 0.0) -> tuple[Array, float]:
         """(∂/∂w, ∂/∂b) of `objective`. At a kink it is a subgradient."""
         w, b = self.checked_point(w, b)
+        image = self.program.samples.summary.extent.image
         if self.program.hard:
-            return w.copy(), 0.0
+            return image(w).vector.copy(), 0.0
         gradient = self.scale * evaluate(self.program, np.append(w, b), 0.0).gradient
-        return gradient[:-1], float(gradient[-1])
+        return image(gradient[:-1]).vector, float(gradient[-1])
 
     def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:
         """(cvxpy.Problem, w, b), in the stated form. `planes` is that of `gaussian_hinge`."""
@@ -92,7 +106,9 @@ class Problem(Formulated):
 
         return to_cvxpy(self._whole_program("to_cvxpy()"), self.scale, planes)
 
-    def _whole_program(self, request: str) -> Program:
+    def _whole_program(self, request: str, primal: bool = True) -> Program:
+        if primal and not self.program.explicit:
+            raise InputError(f"{request} states w, which a kernel model lacks; use dual_qp().")
         if not self.program.in_memory:
             raise InputError(
                 f"{request} needs the rows in memory; pass X.compute(), or call solve."
@@ -102,7 +118,8 @@ class Problem(Formulated):
     def checked_point(self, w: Any, b: Any) -> tuple[Array, float]:
         """(w, b) as a vector and a float. scikit-learn's `coef_` and `intercept_` are accepted."""
         w = as_floats(w, "w")
-        w = as_vector(w[0] if w.shape[:-1] == (1,) else w, "w", self.shape[1], "feature")
+        per = "feature" if self._embedding is None else self._embedding.entries
+        w = as_vector(w[0] if w.shape[:-1] == (1,) else w, "w", self.shape[1], per)
         b = as_floats(b, "b")
         if b.size != 1 or not np.isfinite(b).all():
             raise InputError(f"b must be one finite number, not {b}.")
@@ -110,7 +127,15 @@ class Problem(Formulated):
 
     def model(self, w: Array, b: float) -> Model:
         """The classifier that the point (w, b) stands for."""
-        return Model(w, b, self.classes, feature_names=self.data.feature_names)
+        names = self.data.feature_names
+        if self._embedding is None:
+            return Model(w, b, self.classes, names)
+        length = self.program.length(w)
+        return Model(np.array([length or 1.0]), b, self.classes, names, (self._embedding.step(w, length),))
+
+    def point_of(self, model: Model) -> tuple[Array, float]:
+        """The (w, b) that stands for a classifier."""
+        return model.w if self._embedding is None else self._embedding.weights(model), model.b
 
     def _loss(self, w: Array, b: float, block: Block) -> float:
         losses = self.program.loss.value(block.shortfall(w, b), block.noise.spread(w))
@@ -124,7 +149,7 @@ class _Quadratic(Problem):
 
     def dual_qp(self) -> QP:
         """The dual QP, in α. Its minimum is minus the primal's."""
-        return dual_qp(self._whole_program("dual_qp()"), self.scale)
+        return dual_qp(self._whole_program("dual_qp()", primal=False), self.scale)
 
 
 class _Penalised(Problem):

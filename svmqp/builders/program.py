@@ -36,6 +36,11 @@ class Program:
         return isinstance(self.samples, Block)
 
     @property
+    def explicit(self) -> bool:
+        """Whether w has a weight for each feature, and not a kernel's coefficient for each row."""
+        return not self.in_memory or self.block.X.explicit
+
+    @property
     def block(self) -> Block:
         """All the rows at once, for algorithms that keep a variable per row."""
         assert isinstance(self.samples, Block), "this algorithm needs the rows in memory"
@@ -45,6 +50,10 @@ class Program:
     def alpha_scale(self) -> float:
         """A row's multiplier is α = alpha_scale · weight · a. The hard margin's a is unbounded."""
         return 1.0 if self.hard else self.C
+
+    def length(self, w: Array) -> float:
+        """‖w‖."""
+        return self.samples.summary.extent.length(w)
 
     def clip(self, w: Array) -> Array:
         """The nearest w in the box."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,17 @@ from svmqp.data.doubled import Doubled, doubled_product
 CHUNK_CELLS = 2**20
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
 _BLAS_DENSITY = 0.03
+
+
+class Image(NamedTuple):
+    """The `vector` whose dot product with any u is the inner product of u and some w.
+
+    `blur` bounds what its own rounding adds to a score, and `square_blur` what it adds to ‖w‖².
+    """
+
+    vector: Array
+    blur: float = 0.0
+    square_blur: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -39,10 +50,20 @@ class Extent:
         in_box = np.maximum(-self.low, self.high) @ np.abs(w)
         return float(min(in_box, self.radius * np.linalg.norm(w)))
 
+    def image(self, w: Array, doubled: bool = False) -> Image:
+        """Where the rows are explicit, inner products are dot products."""
+        return Image(w)
+
+    def length(self, w: Array) -> float:
+        """‖w‖."""
+        return float(np.sqrt(max(w @ self.image(w).vector, 0.0)))
+
 
 @dataclass(frozen=True, eq=False)
 class Rows(ABC):
     matrix: Matrix
+    # Whether the features are written out as columns. A kernel's are not.
+    explicit: ClassVar[bool] = True
 
     @property
     def cells(self) -> int:

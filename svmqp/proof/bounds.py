@@ -59,13 +59,17 @@ def relative_gap(lower: float, upper: float) -> float:
 
 @dataclass(frozen=True)
 class RowCheck:
-    """How each row is examined. `slop` bounds the rounding of a score."""
+    """How each row is examined. `slop` bounds the rounding of a score.
+
+    `blur` is the part of it that is left, in full, in doubled precision.
+    """
 
     loss: Loss
     hard: bool
     candidate: Candidate
     slop: float
     doubled: bool = False
+    blur: float = 0.0
 
     def __call__(self, block: Block) -> tuple[Array, Array, Array]:
         """Each row's m, s and a."""
@@ -139,12 +143,14 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
 def score_rounding(program: Program, point: Candidate) -> float:
     """A bound on the rounding error of any row's m = 1 - y(w·x + b)."""
     extent = program.samples.summary.extent
-    return (extent.terms + 2) * EPS / 2 * (extent.reach(point.w) + abs(point.b) + 1)
+    summing = (extent.terms + 2) * EPS / 2 * (extent.reach(point.w) + abs(point.b) + 1)
+    return summing + extent.image(point.w).blur
 
 
 def row_check(program: Program, candidate: Candidate, doubled: bool = False) -> RowCheck:
     slop = score_rounding(program, candidate)
-    return RowCheck(program.loss, program.hard, candidate, slop, doubled)
+    blur = program.samples.summary.extent.image(candidate.w, doubled).blur
+    return RowCheck(program.loss, program.hard, candidate, slop, doubled, blur)
 
 
 def _bracket(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
@@ -158,36 +164,40 @@ def _bracket(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
     extent = program.samples.summary.extent
     u = program.clip(v)
     rounding = mass * ((totals.depth + 4) * EPS if not doubled else 16 * EPS**2)
-    conjugate = v @ u - 0.5 * u @ u
+    w_image, (u_image, _, u_blur) = extent.image(candidate.w, doubled), extent.image(u, doubled)
+    conjugate = v @ u_image - 0.5 * u @ u_image
     v_allowance = rounding * (extent.reach(u) + 1) + 0.5 * (rounding * extent.radius) ** 2
+    v_allowance += 0.5 * u_blur
     if program.hard:  # any multiple of α is allowed, so take the best
         stretch = mass / (2 * (conjugate + v_allowance)) if mass > 0 else 0.0
         lower, lower_allowance = (
             0.5 * stretch * mass,
             v_allowance / (conjugate + v_allowance + 1e-300),
         )
-        class_scale, u = stretch * class_scale, stretch * u
+        class_scale, u, u_image = stretch * class_scale, stretch * u, stretch * u_image
     else:
-        lower = mass - conjugate - v_allowance - _RELATIVE_ALLOWANCE * (mass + abs(v) @ abs(u))
+        lower = mass - conjugate - v_allowance
+        lower -= _RELATIVE_ALLOWANCE * (mass + abs(v) @ abs(u_image))
 
     # ── above: the objective, for the hard margin after scaling the point until it is feasible
-    w, b = candidate.w, candidate.b
+    w, b, image = candidate.w, candidate.b, w_image.vector
+    penalty_at_worst = 0.5 * (w @ image + w_image.square_blur)
     if program.hard:
-        closest, slop = 1 - totals.worst_m, EPS if doubled else check.slop
-        upper = 0.5 * w @ w / (closest - slop) ** 2 if closest > slop else np.inf
+        closest, slop = 1 - totals.worst_m, EPS + check.blur if doubled else check.slop
+        upper = penalty_at_worst / (closest - slop) ** 2 if closest > slop else np.inf
         if upper < np.inf and abs(totals.worst_m) > check.slop / (extent.terms + 2):
-            w, b = w / closest, b / closest
-        objective = 0.5 * w @ w
+            w, b, image = w / closest, b / closest, image / closest
+        objective = 0.5 * w @ image
         allowance = lower_allowance + 2 * slop / max(abs(closest), slop)
     else:
-        objective = 0.5 * w @ w + program.C * totals.loss
-        upper = 0.5 * w @ w + program.C * totals.loss_at_worst
+        objective = 0.5 * w @ image + program.C * totals.loss
+        upper = penalty_at_worst + program.C * totals.loss_at_worst
         allowance = (upper - objective + v_allowance) / upper
     lower = max(0.0, np.nan_to_num(lower, posinf=0.0)) * (1 - _RELATIVE_ALLOWANCE)
     upper = np.inf if np.isnan(upper) else upper * (1 + _RELATIVE_ALLOWANCE)
 
     unbalanced = totals.mass.high
-    mismatch = 0.5 * (w - u) @ (w - u)
+    mismatch = max(0.5 * (w - u) @ (image - u_image), 0.0)
     residuals = {
         "stationarity": np.sqrt(mismatch / objective) if objective > 0 else 0.0,
         "balance": abs(np.diff(unbalanced)[0]) / unbalanced.sum()
@@ -261,7 +271,7 @@ def _total(check: RowCheck, keep_rows: bool, compiled: bool, block: Block) -> _T
         spread = _spread_pull(block, loss.rho(a), terms, point.smoothing)
         pull = _add(pull, Doubled(-spread), not check.doubled)
     total = np.sum(block.weight * loss.value(m, s))
-    slop = check.slop * (EPS if check.doubled else 1)
+    slop = check.slop * EPS + check.blur if check.doubled else check.slop
     at_worst = np.sum(block.weight * loss.value(m + slop, s))
     rows = [(block.weight * a, check.tight(block, m))] if keep_rows else []
     return _Totals(

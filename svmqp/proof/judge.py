@@ -9,6 +9,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.samples import Block
 from svmqp.proof.bounds import Bounds, bracket
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.kernel_witness import find_kernel_witness
 from svmqp.proof.witness import find_witness
 
 # Gaps this small differ only by rounding, and then the point with exact zeros in α is the better.
@@ -66,9 +67,10 @@ class Judge:
         heaviest = np.argsort(-candidate.multipliers(suspects))
         # On wide data a search costs the cube of its rows, and the conflict is usually among few.
         counts = [len(heaviest)] if samples.shape[1] < 100 else [32, 256, 2048, len(heaviest)]
+        search = find_witness if self.program.explicit else find_kernel_witness
         for count in sorted({min(count, len(heaviest)) for count in counts} - {0}):
             rows = suspects.take(np.sort(heaviest[:count]))
-            weights = find_witness(rows, self.program.intercept)
+            weights = search(rows, self.program.intercept)
             if weights is not None:
                 return Overlap(rows.take(np.flatnonzero(weights)), weights[weights > 0])
         return None

@@ -4,6 +4,8 @@ Float64 cannot tell touching hulls from hulls 1e-17 apart, so a witness is refin
 doubled precision. It counts only if its two means agree to 24 digits in every coordinate.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lstsq, qr
 
@@ -36,7 +38,7 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
         if rough is None:
             return None
         used = np.flatnonzero(rough)
-        exact = _refine(X[used], block.y[used], groups[:, used], rough[used], intercept)
+        exact = refined(X[used], block.y[used], groups[:, used], rough[used], intercept)
         if exact is not None:
             rough[used] = exact
             return rough
@@ -78,8 +80,13 @@ def _nearest_overlap(basis: Array, y: Array, groups: Array) -> Array | None:
     return weights if distance < 1e-6 else None
 
 
-def _refine(X: Array, y: Array, groups: Array, weights: Array, intercept: bool) -> Array | None:
-    """The exact weights on these rows, rounded to float64, if they exist and are not negative."""
+def refined(
+    X: Array, y: Array, groups: Array, weights: Array, intercept: bool, low: Any = 0.0
+) -> Array | None:
+    """The exact weights on these rows, rounded to float64, if they exist and are not negative.
+
+    The rows are X + `low`, which holds whatever rounding has taken from them.
+    """
     d = X.shape[1]
     equations = np.vstack([X.T * y, groups])
     target = Doubled(np.repeat([0.0, 1.0], [d, len(groups)]))
@@ -91,6 +98,7 @@ def _refine(X: Array, y: Array, groups: Array, weights: Array, intercept: bool) 
         exact = Doubled(exact.high * kept, exact.low * kept)
         reached = doubled_product(equations, exact.high) + Doubled(equations @ exact.low)
         error = (target - reached).high
+        error[:d] -= (exact.high * y) @ np.broadcast_to(low, X.shape)
         if np.all(np.abs(error) <= _AGREEMENT * (np.abs(equations) @ exact.high)):
             return exact.high
         error[:d] = (error[:d] - centre * (error[-1] - error[d])) / scale

@@ -23,6 +23,11 @@ class Need:
 IN_MEMORY = Need(lambda p: p.in_memory, "it needs the rows in memory")
 PLAIN_HINGE = Need(lambda p: p.piecewise_linear, "it takes only samples without errors")
 NO_BOUNDS = Need(lambda p: p.box is None, "it takes no bounds on w")
+EXPLICIT = Need(lambda p: p.explicit, "it takes no kernel on exact rows")
+A_KERNEL = Need(lambda p: not p.explicit, "it is for a kernel on exact rows")
+GRAM_FITS = Need(
+    lambda p: p.explicit or p.samples.shape[0] <= 1000, "with a kernel it takes at most 1,000 rows"
+)
 ONE_SHORT_SIDE = Need(
     lambda p: min(p.samples.shape) <= MAX_SIDE,
     f"it needs at most {MAX_SIDE:,} rows or at most {MAX_SIDE:,} features",
@@ -62,7 +67,8 @@ class Backend:
     """`module` has the generator `solve(program, run, *arguments)`, and is imported on first use.
 
     A backend that `finds_overlap` points to the rows in conflict when there is no hard margin.
-    For the others that question is settled first.
+    For the others that question is settled first. One that takes no `kernels` is given a factor of
+    the kernel matrix as its rows.
     """
 
     name: str
@@ -70,6 +76,7 @@ class Backend:
     needs: tuple[Need, ...]
     finds_overlap: bool = False
     arguments: tuple[str, ...] = ()
+    kernels: bool = False
 
     def obstacle(self, program: Program) -> str | None:
         return next((need.otherwise for need in self.needs if not need.met_by(program)), None)
@@ -82,13 +89,19 @@ _BACKENDS = (
     Backend(
         "interior_point",
         "interior_point",
-        (IN_MEMORY, PLAIN_HINGE, NO_BOUNDS, ONE_SHORT_SIDE),
+        (IN_MEMORY, EXPLICIT, PLAIN_HINGE, NO_BOUNDS, ONE_SHORT_SIDE),
         True,
     ),
-    Backend("newton", "newton", (A_LOSS, NARROW_IF_DENSE_STEPS), True),
-    Backend("coordinate_descent", "coordinate_descent", (IN_MEMORY, PLAIN_HINGE, NO_BOUNDS), True),
-    Backend("projected_gradient", "projected_gradient", (IN_MEMORY,)),
-    Backend("cvxopt", "cvxopt_adapter", (IN_MEMORY, CONIC, FITS_CVXOPT)),
+    Backend("newton", "newton", (EXPLICIT, A_LOSS, NARROW_IF_DENSE_STEPS), True),
+    Backend(
+        "coordinate_descent",
+        "coordinate_descent",
+        (IN_MEMORY, EXPLICIT, PLAIN_HINGE, NO_BOUNDS),
+        True,
+    ),
+    Backend("projected_gradient", "projected_gradient", (IN_MEMORY, EXPLICIT)),
+    Backend("smo", "smo", (A_KERNEL,), True, kernels=True),
+    Backend("cvxopt", "cvxopt_adapter", (IN_MEMORY, GRAM_FITS, CONIC, FITS_CVXOPT)),
 )
 BY_NAME = {backend.name: backend for backend in _BACKENDS}
 
@@ -99,7 +112,7 @@ def _through_cvxpy() -> dict[str, Backend]:
 
     found = {}
     for solver, takes_cones in installed().items():
-        needs = [IN_MEMORY, FITS_CVXPY] + [PLAIN_HINGE] * (not takes_cones)
+        needs = [IN_MEMORY, GRAM_FITS, FITS_CVXPY] + [PLAIN_HINGE] * (not takes_cones)
         needs += [FITS_DENSE_CVXPY] * (solver == "CVXOPT")
         for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
             found[name] = Backend(name, "cvxpy_adapter", tuple(needs), arguments=(solver,))

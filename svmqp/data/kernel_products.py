@@ -1,0 +1,97 @@
+"""Work with a kernel matrix a tile at a time, so that it is never held whole."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.data.kernels import Kernel
+from svmqp.resources import serial_blas, threaded_map
+
+# A tile of values stays in a core's cache.
+_TILE_ROWS, _TILE_COLUMNS = 512, 256
+_THREADED_FROM_VALUES = 2**21
+
+
+def kernel_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Array:
+    """k(A, B) @ coefficients, for coefficients of shape (len(B),) or (len(B), k)."""
+    total = np.zeros((A.shape[0], *coefficients.shape[1:]))
+
+    def add(rows: slice, columns: slice, values: Array) -> None:
+        total[rows] += values @ coefficients[columns]
+
+    _each_tile(kernel, A, B, add)
+    return total
+
+
+def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
+    """k(A, B), with no temporary of its size."""
+    matrix = np.empty((A.shape[0], B.shape[0]))
+    _each_tile(
+        kernel, A, B, lambda rows, columns, values: matrix.__setitem__((rows, columns), values)
+    )
+    return matrix
+
+
+def extended_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Any:
+    """`kernel_times` in `np.longdouble`."""
+
+    def strip(rows: slice) -> Any:
+        total = np.zeros(A[rows].shape[0], np.longdouble)
+        for columns in _runs(B.shape[0], _TILE_COLUMNS):
+            total += kernel.extended(A[rows], B[columns]) @ coefficients[columns]
+        return total
+
+    return np.concatenate(list(threaded_map(strip, _runs(A.shape[0], _TILE_ROWS))))
+
+
+def summing_depth(terms: int) -> int:
+    """The most additions that one of `terms` terms goes through in the products above."""
+    return min(terms, _TILE_COLUMNS) + terms // _TILE_COLUMNS + 1
+
+
+def compact(X: Matrix) -> Matrix:
+    """The rows, dense if that makes their products faster at little cost in memory."""
+    return X.toarray() if sp.issparse(X) and 8 * X.nnz >= X.shape[0] * X.shape[1] else X
+
+
+def first_copies(X: Matrix) -> Indices:
+    """For each row, the first row that equals it."""
+    if sp.issparse(X):
+        X = X.copy()
+        X.eliminate_zeros()
+        X.sort_indices()
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        keys: Any = ((X.indices[at].tobytes(), X.data[at].tobytes()) for at in spans)
+    else:
+        keys = ((row + 0.0).tobytes() for row in X)  # -0.0 + 0.0 is 0.0
+    seen: dict[Any, int] = {}
+    return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)], np.intp)
+
+
+def _each_tile(kernel: Kernel, A: Matrix, B: Matrix, use: Any) -> None:
+    """Call use(rows, columns, values). Each strip of rows has one thread, and one order."""
+    n, m = A.shape[0], B.shape[0]
+    if not n or not m:
+        return
+    if sp.issparse(B):
+        A = sp.csr_array(A)
+    centre = kernel.centre(B)
+    # A sparse product costs much to set up, whatever its size.
+    height = _TILE_ROWS * (8 if sp.issparse(B) else 1) * max(1, min(8, _TILE_COLUMNS // m))
+    right = [(at, kernel.tile(B[at], centre, right=True)) for at in _runs(m, _TILE_COLUMNS)]
+
+    def strip(rows: slice) -> None:
+        left = kernel.tile(A[rows] if sp.issparse(B) else dense(A[rows]), centre)
+        for columns, tile in right:
+            use(rows, columns, kernel.paired(left, tile))
+
+    # A user's function need not be safe to call from two threads.
+    threaded = n * m >= _THREADED_FROM_VALUES and kernel.function is None
+    with serial_blas():
+        list((threaded_map if threaded else map)(strip, _runs(n, height)))
+
+
+def _runs(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]

@@ -1,0 +1,75 @@
+"""Prove that no boundary of a kernel separates some rows: Σ λᵢyᵢφ(xᵢ) = 0.
+
+An RBF kernel separates any distinct points, however close, so only copies of a point conflict.
+A polynomial has finitely many features, and a user's function is known only by its values.
+"""
+
+import math
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.data.doubled import Doubled
+from svmqp.data.kernel_formulas import Polynomial, Radial
+from svmqp.data.kernel_products import first_copies
+from svmqp.data.kernel_rows import KernelRows
+from svmqp.data.rows import DenseRows, as_rows
+from svmqp.data.samples import Block
+from svmqp.proof.witness import find_witness, refined
+
+_MAX_CELLS = 2**22
+
+
+def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
+    """As `find_witness`, in the kernel's feature space."""
+    assert isinstance(block.X, KernelRows)
+    first = first_copies(block.X.points)
+    for row in np.flatnonzero(block.y != block.y[first])[:1]:
+        weights = np.zeros(len(first))
+        weights[[first[row], row]] = 1.0 if intercept else 0.5
+        return weights
+    features = _coordinates(block.X)
+    if features is None:
+        return None
+    rounded = find_witness(replace(block, X=DenseRows(features.high.copy())), intercept)
+    if rounded is None:
+        return None
+    # That is a witness for the rounded features. It counts if it can be refined for the true ones.
+    used = np.flatnonzero(rounded)
+    groups = block.classes[:, used] if intercept else np.ones((1, len(used)))
+    X, low = features.high[used], features.low[used]
+    exact = refined(X, block.y[used], groups, rounded[used], intercept, low)
+    if exact is None:
+        return None
+    rounded[used] = exact
+    return rounded
+
+
+def _coordinates(rows: KernelRows) -> Doubled | None:
+    """Rows with the same linear dependencies as the φ(x), if there may be any and they fit."""
+    kernel, n = rows.space.kernel, len(rows.matrix)
+    if isinstance(kernel, Polynomial) and kernel.always_definite:
+        return _monomials(rows.points, kernel.degree, kernel.coef0 > 0)
+    if isinstance(kernel, Radial | Polynomial) or n * n > _MAX_CELLS:
+        return None
+    K = rows.space.gram(rows.matrix, rows.matrix)
+    return Doubled(K, np.zeros_like(K))
+
+
+def _monomials(X: Matrix, degree: int, with_lower: bool) -> Doubled | None:
+    """Every product of `degree` columns, or of at most that many."""
+    columns = as_rows(X).used_columns()
+    count = len(columns) + with_lower
+    if X.shape[0] * math.comb(count + degree - 1, degree) * degree > 8 * _MAX_CELLS:
+        return None
+    X = np.hstack([dense(X[:, columns]), np.ones((X.shape[0], int(with_lower)))])
+    X = np.ldexp(X, -np.frexp(np.abs(X).max(axis=0))[1])  # exact, and it prevents overflow
+    if np.abs(X[X != 0]).min(initial=1) ** degree < 1e-250:
+        return None  # underflow would lose a product
+    factors = np.array(list(combinations_with_replacement(range(count), degree)), np.intp)
+    product = Doubled(1.0)
+    for which in factors.reshape(-1, degree).T:
+        product *= Doubled(X[:, which])
+    return product

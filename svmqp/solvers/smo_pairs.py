@@ -1,0 +1,82 @@
+"""Sequential minimal optimisation on a kernel matrix in memory.
+
+The variables are the coefficients β = αy, between `low` and `high`, and g = y - Kβ. At the optimum
+some b has g ≤ b wherever β can rise, and g ≥ b wherever it can fall.
+"""
+
+import numpy as np
+
+from svmqp.data.arrays import Array
+
+# The loops find a maximum and its place at once, as an integer maximum, which compiles to vector
+# instructions: a non-negative float sorts as its bits do, and its last bits give way to the index.
+MAX_ROWS = 2**13
+_INDEX, _VALUE = MAX_ROWS - 1, -MAX_ROWS
+
+
+def pair_steps(
+    K: Array, beta: Array, g: Array, low: Array, high: Array, target: float, steps: int
+) -> tuple[int, float]:
+    """Raise one β and lower another, until no pair's g differ by over `target`.
+
+    The first has the highest g, and the second promises the most gain (Fan, Chen and Lin, 2005).
+    Returns the steps taken and the largest difference left.
+    """
+    n = len(beta)
+    own, no_rise, no_fall = np.empty(n), np.empty(n), np.empty(n)
+    i, highest = 0, -np.inf
+    for k in range(n):
+        own[k] = K[k, k] * (1 + 1e-14) + 1e-300
+        no_rise[k] = 0.0 if beta[k] < high[k] else np.inf
+        no_fall[k] = 0.0 if beta[k] > low[k] else np.inf
+        if g[k] - no_rise[k] > highest:
+            i, highest = k, g[k]
+    for taken in range(steps):
+        first, top, own_i = K[i], g[i] - no_rise[i], own[i]
+        best, widest = 0, 0
+        for k in range(n):
+            lead = max(top - (g[k] + no_fall[k]), 0.0)
+            gain = lead * lead / abs(own_i + own[k] - 2 * first[k])
+            best = max(best, (np.float64(gain).view(np.int64) & _VALUE) | k)
+            widest = max(widest, np.float64(lead).view(np.int64))
+        violation = np.int64(widest).view(np.float64)
+        if violation <= target:
+            return taken, violation
+
+        j = best & _INDEX
+        second, rise, fall = K[j], high[i] - beta[i], beta[j] - low[j]
+        move = min((top - g[j]) / abs(own_i + own[j] - 2 * first[j]), rise, fall)
+        beta[i] = high[i] if move == rise else beta[i] + move
+        beta[j] = low[j] if move == fall else beta[j] - move
+        for k in (i, j):
+            no_rise[k] = 0.0 if beta[k] < high[k] else np.inf
+            no_fall[k] = 0.0 if beta[k] > low[k] else np.inf
+        floor, best = top - 4 * violation, 0
+        for k in range(n):
+            g[k] -= move * (first[k] - second[k])
+            height = max(g[k] - no_rise[k] - floor, 0.0)
+            best = max(best, (np.float64(height).view(np.int64) & _VALUE) | k)
+        i = best & _INDEX if best > _INDEX else j
+    return steps, np.inf
+
+
+def single_steps(
+    K: Array, beta: Array, g: Array, low: Array, high: Array, target: float, steps: int
+) -> tuple[int, float]:
+    """`pair_steps` without an intercept, when one β can move alone."""
+    n = len(beta)
+    move, i = 0.0, 0
+    for taken in range(steps):
+        row, best = K[i], 0
+        for k in range(n):
+            g[k] -= move * row[k]
+            free = (g[k] > 0) & (beta[k] < high[k]) | (g[k] < 0) & (beta[k] > low[k])
+            best = max(best, (np.float64(abs(g[k]) * free).view(np.int64) & _VALUE) | k)
+        i, violation = best & _INDEX, np.int64(best & _VALUE).view(np.float64)
+        if violation <= target:
+            return taken, violation
+        new = min(max(beta[i] + g[i] / (K[i, i] + 1e-300), low[i]), high[i])
+        move, beta[i] = new - beta[i], new
+    for k in range(n):
+        g[k] -= move * K[i, k]
+    return steps, np.inf
