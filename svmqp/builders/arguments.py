@@ -1,6 +1,5 @@
 """Check a problem's arguments, and turn them into samples."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,11 +35,18 @@ def labelled_samples(
 
 
 def labelled_block(
-    data: Gaussians, labels: NDArray[Any], classes: NDArray[Any], weight: Array, use_errors: bool, first_row: int = 0
+    data: Gaussians,
+    labels: NDArray[Any],
+    classes: NDArray[Any],
+    weight: Array,
+    use_errors: bool,
+    first_row: int = 0,
 ) -> Block:
     n, d = data.shape
     noise = data.noise if use_errors else no_errors(d)
-    return Block(as_rows(data.mean), signs(labels, classes), weight, noise, first_row + np.arange(n))
+    return Block(
+        as_rows(data.mean), signs(labels, classes), weight, noise, first_row + np.arange(n)
+    )
 
 
 def as_weights(sample_weight: Any, rows: int) -> Array:

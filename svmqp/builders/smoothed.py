@@ -63,7 +63,9 @@ def row_derivatives(
 ) -> tuple[Derivatives, Array]:
     """Each row's loss with its derivatives, and 1/s (0 where s is)."""
     s = block.noise.spread(u[:-1], smoothing)
-    return loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing), np.broadcast_to(reciprocal(s), len(block.y))
+    return loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing), np.broadcast_to(
+        reciprocal(s), len(block.y)
+    )
 
 
 def reciprocal(s: Array) -> Array:

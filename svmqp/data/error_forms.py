@@ -15,7 +15,7 @@ from svmqp.data.arrays import (
     require_finite,
     stored,
 )
-from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
+from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.errors import InputError
 
 _BATCH_CELLS = 2**18

@@ -181,7 +181,9 @@ def is_lazy(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") or hasattr(type(X), "of_parts")
 
 
-def given_errors(std: Any = None, var: Any = None, cov: Any = None, factor: Any = None) -> tuple[Any, Any]:
+def given_errors(
+    std: Any = None, var: Any = None, cov: Any = None, factor: Any = None
+) -> tuple[Any, Any]:
     """The name and value of the one argument that was passed, or (None, None)."""
     forms = {"std": std, "var": var, "cov": cov, "factor": factor}
     given = {name: values for name, values in forms.items() if values is not None}

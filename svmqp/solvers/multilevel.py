@@ -10,7 +10,6 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.builders.smoothed import is_large
 from svmqp.data.arrays import Array
-from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.losses import GaussianHinge
 from svmqp.solvers.curvature import hessian_fits
@@ -21,7 +20,6 @@ SHRINK = 0.2
 _GROWTH = 8
 _GUIDED_STEPS = 6
 _MAX_LEVEL_STEPS = 60
-
 
 
 def levels(program: Program) -> list[Block]:
