@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from svmqp.atomic import replacing
 from svmqp.data.deconvolution import Deconvolution
-from svmqp.data.kernel_file import expansion_fields, read_expansion
-from svmqp.data.kernel_lift import Expansion
+from svmqp.data.kernels.file import expansion_fields, read_expansion
+from svmqp.data.kernels.lift import Expansion
 from svmqp.data.scaling import Scaling
 from svmqp.errors import InputError
 

@@ -21,8 +21,8 @@ from svmqp.builders.problems import (
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.columns import largest_errors
 from svmqp.data.gaussians import Gaussians, as_gaussians, require_complete
-from svmqp.data.kernel_lift import Expansion
 from svmqp.data.kernels import Kernel
+from svmqp.data.kernels.lift import Expansion
 from svmqp.data.labels import as_labels
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.dispatch import solve

@@ -14,10 +14,10 @@ from scipy.linalg.lapack import dpotrf
 from svmqp.data.arrays import EPS, Array, Matrix
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.kernel_lift import Expansion, nystrom
-from svmqp.data.kernel_products import compact, first_copies, kernel_matrix, kernel_times
-from svmqp.data.kernel_rows import FeatureSpace, KernelRows
 from svmqp.data.kernels import Kernel
+from svmqp.data.kernels.lift import Expansion, nystrom
+from svmqp.data.kernels.products import compact, first_copies, kernel_matrix, kernel_times
+from svmqp.data.kernels.rows import FeatureSpace, KernelRows
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Samples
 from svmqp.errors import InputError

@@ -12,9 +12,9 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.doubled import Doubled
-from svmqp.data.kernel_formulas import Polynomial, Radial
-from svmqp.data.kernel_products import first_copies
-from svmqp.data.kernel_rows import KernelRows
+from svmqp.data.kernels.formulas import Polynomial, Radial
+from svmqp.data.kernels.products import first_copies
+from svmqp.data.kernels.rows import KernelRows
 from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import Block
 from svmqp.proof.witness import find_witness, refined

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpstrf
 from svmqp.builders.program import Program
 from svmqp.data.arrays import EPS
 from svmqp.data.covariance import no_errors
-from svmqp.data.kernel_rows import forget_products
+from svmqp.data.kernels.rows import forget_products
 from svmqp.data.rows import DenseRows
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.conditioning import Frame, choose_frame

@@ -15,9 +15,9 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
-from svmqp.data.kernel_formulas import LONG_EPS
-from svmqp.data.kernel_products import extended_times, kernel_matrix, kernel_times, summing_depth
-from svmqp.data.kernels import Kernel
+from svmqp.data.kernels.formulas import LONG_EPS
+from svmqp.data.kernels.kernel import Kernel
+from svmqp.data.kernels.products import extended_times, kernel_matrix, kernel_times, summing_depth
 from svmqp.data.rows import Extent, Image, Rows
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for

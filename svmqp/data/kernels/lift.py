@@ -16,10 +16,10 @@ from scipy.linalg import solve_triangular
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians, require_complete
-from svmqp.data.kernel_covariance import Carried, column_roots
-from svmqp.data.kernel_formulas import Formula
-from svmqp.data.kernel_products import first_copies, kernel_times
-from svmqp.data.kernels import Kernel
+from svmqp.data.kernels.covariance import Carried, column_roots
+from svmqp.data.kernels.formulas import Formula
+from svmqp.data.kernels.kernel import Kernel
+from svmqp.data.kernels.products import first_copies, kernel_times
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 

@@ -52,7 +52,7 @@ class Kernel:
     @staticmethod
     def rbf(gamma: float | str = "scale", **options: Any) -> Kernel:
         """exp(-γ‖x - z‖²). As in scikit-learn, "scale" is 1 / (d·X.var()) and "auto" is 1 / d."""
-        from svmqp.data.kernel_formulas import Radial
+        from svmqp.data.kernels.formulas import Radial
 
         return Radial(None, gamma, **options)
 
@@ -61,7 +61,7 @@ class Kernel:
         degree: int = 3, gamma: float | str = "scale", coef0: float = 0.0, **options: Any
     ) -> Kernel:
         """(γ x·z + coef0) ** degree, with scikit-learn's defaults."""
-        from svmqp.data.kernel_formulas import Polynomial
+        from svmqp.data.kernels.formulas import Polynomial
 
         return Polynomial(None, gamma, degree, coef0, **options)
 

@@ -6,8 +6,8 @@ from typing import Any
 import scipy.sparse as sp
 
 from svmqp.data.arrays import as_matrix, as_positive
-from svmqp.data.kernel_formulas import Formula, Polynomial, Radial
-from svmqp.data.kernel_lift import Expansion
+from svmqp.data.kernels.formulas import Formula, Polynomial, Radial
+from svmqp.data.kernels.lift import Expansion
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 

@@ -12,14 +12,14 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.compiling import compiled
 from svmqp.data.arrays import EPS, Array
-from svmqp.data.kernel_products import first_copies
-from svmqp.data.kernel_rows import KernelRows
+from svmqp.data.kernels.products import first_copies
+from svmqp.data.kernels.rows import KernelRows
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.hinge_dual import best_intercept, project_multipliers
 from svmqp.solvers.run import Run
-from svmqp.solvers.smo_cache import WorkingSet
-from svmqp.solvers.smo_newton import Subproblem, newton_steps
-from svmqp.solvers.smo_pairs import pair_steps, single_steps
+from svmqp.solvers.smo.cache import WorkingSet
+from svmqp.solvers.smo.newton import Subproblem, newton_steps
+from svmqp.solvers.smo.pairs import pair_steps, single_steps
 
 # So few rows are solved by Newton steps in less time than it takes to import Numba.
 _COMPILED_FROM_ROWS = 400
@@ -140,6 +140,7 @@ class _State:
         """Optimise one working set: the gain in the dual objective."""
         at = self.active
         free = (self.low[at] < self.beta[at]) & (self.beta[at] < self.high[at])
+        P["nz"] = self.beta[at] != 0
         members = self.working.choose(at, violations, free, self.g[at] > b, self.rng, P)
         part = Subproblem(
             self.working.gram, *(a[members] for a in (self.beta, self.g, self.low, self.high))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmqp.data.arrays import Indices
-from svmqp.data.kernel_rows import KernelRows
+from svmqp.data.kernels.rows import KernelRows
 
 # The cache holds at most this many rows of this length: 288 MiB.
 MAX_MEMBERS = 6144
@@ -22,11 +22,13 @@ class WorkingSet:
         size = min(max(-(-size // 256) * 256, len(self.members)), len(active))
         rank = np.empty(len(active))
         noise = rng.random(len(active))
-        key = np.where(violations > 0, violations * noise ** P.get("rnd", 1), violations)
+        key = violations + P.get("rnd", 1) * violations.max() * noise
+        key = key - P.get("old", 0) * violations.max() * (violations <= 0) * P["nz"]
         for side in (above, ~above):
             rows = np.flatnonzero(side & ~free)
             rank[rows[np.argsort(-key[rows])]] = np.arange(len(rows))
-        rank[violations <= 0] += len(active)
+        rank[violations <= 0] += len(active) * P.get("viol", 0)
+        rank[free] = -1
         rank[free] = -1
         wanted = active[np.argsort(rank, kind="stable")[:size]]
         self._admit(wanted)

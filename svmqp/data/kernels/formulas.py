@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Matrix, as_positive, dense, stored
-from svmqp.data.kernels import Kernel, Tile, require_count
+from svmqp.data.kernels.kernel import Kernel, Tile, require_count
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
 

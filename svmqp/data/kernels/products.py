@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense
-from svmqp.data.kernels import Kernel
+from svmqp.data.kernels.kernel import Kernel
 from svmqp.resources import serial_blas, threaded_map
 
 # A tile of values stays in a core's cache.

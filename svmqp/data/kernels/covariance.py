@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.covariance import Covariance, Diagonal, Factor
-from svmqp.data.kernel_formulas import Formula
+from svmqp.data.kernels.formulas import Formula
 from svmqp.resources import require_room
 
 _SLAB_CELLS = 2**20
