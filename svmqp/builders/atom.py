@@ -107,7 +107,7 @@ def above_planes(m: Any, s: Any, entries: Any, z: Array) -> tuple[Any, list[Any]
     t, own_m, own_s = (cp.Variable(m.size) for _ in range(3))
     a, rho = slopes(z)
     planes = cp.multiply(a, own_m[entries]) + cp.multiply(rho, own_s[entries])
-    return t, [own_m == m, own_s == s, t[entries] >= planes]
+    return t, [own_m == m, own_s >= s, t[entries] >= planes]
 
 
 def _conic_form(atom: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
