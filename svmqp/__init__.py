@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         TooLargeError,
     )
     from svmqp.model import Model
+    from svmqp.perceptron_rule import perceptron
     from svmqp.solution import Certificate, Solution, Status
 
 __version__ = "0.1.0"
@@ -37,6 +38,7 @@ _HOMES = {
     "dispatch": "backends certify path solve",
     "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError TooLargeError",
     "model": "Model",
+    "perceptron_rule": "perceptron",
     "solution": "Certificate Solution Status",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
