@@ -23,8 +23,7 @@ from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import InputError
 from svmqp.estimators.base import Classifier, as_input_error
 from svmqp.estimators.classifier import SVMClassifier
-from svmqp.preparation import Preparation
-from svmqp.training import train
+from svmqp.training import Preparation, train
 
 # Posteriors hold n·d² numbers. Past this many, deconvolving is tried only on request.
 MAX_AUTO_CELLS = 2**26

@@ -63,7 +63,7 @@ def test_blocks_change_nothing_and_errors_count_rows_from_the_top(monkeypatch):
     values = rng.normal(size=(50, 2))
     values[41, 1] = np.nan
     data = Gaussians(values, std=rng.random((50, 2)))
-    monkeypatch.setattr("svmqp.model._BLOCK_CELLS", 100)
+    monkeypatch.setattr("svmqp.model.classifier._BLOCK_CELLS", 100)
     model = Model(THREE.w, THREE.b, THREE.classes, steps=(scaling, population))
     expected = THREE.decision_function(population(scaling(data)))
     assert_allclose(model.decision_function(data), expected)

@@ -14,6 +14,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.data.population import fit_population
 from svmqp.data.scaling import Scaling
 from svmqp.model import Step
+from svmqp.training.recipe import Recipe
 
 # A complete table wider than this gets no step for later gaps, since the step holds d² numbers.
 MAX_STANDBY_FEATURES = 200
@@ -52,3 +53,10 @@ class Preparation:
         # New rows may have gaps. The measured values' own covariance costs almost nothing.
         measured = Gaussians.assemble(values, no_errors(values.shape[1]))
         return fit_population(measured, self._weights, gaps_only=True)[0]
+
+
+def prepare(
+    data: Gaussians, recipe: Recipe, weights: Array | None = None
+) -> tuple[tuple[Step, ...], Gaussians]:
+    """The steps that the recipe asks for, fitted, and the rows after them."""
+    return Preparation(data, weights, recipe.scale).finish(recipe.fill, recipe.deconvolve)

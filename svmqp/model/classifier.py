@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp import voting
 from svmqp.data.arrays import Array
 from svmqp.data.columns import matched, refuse_infinite
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels
 from svmqp.errors import InputError
 from svmqp.losses import side_probability
-from svmqp.model_file import read_model, write_model
+from svmqp.model import voting
+from svmqp.model.file import read_model, write_model
 
 # A step may give each row a full covariance, so rows pass through the steps in blocks.
 _BLOCK_CELLS = 2**22

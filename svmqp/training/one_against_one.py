@@ -1,89 +1,30 @@
-"""From a raw table to a model: prepare the rows, then solve a problem for each pair of classes."""
+"""Train on any number of classes, with a problem for each pair."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp import voting
 from svmqp.builders.problems import (
-    ChanceConstrained,
-    ExpectedHinge,
-    HardMargin,
     Problem,
-    SoftMargin,
 )
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Indices
 from svmqp.data.columns import largest_errors
-from svmqp.data.gaussians import Gaussians, as_gaussians, require_complete
+from svmqp.data.gaussians import as_gaussians, require_complete
 from svmqp.data.kernels import Kernel
 from svmqp.data.kernels.lift import Expansion
 from svmqp.data.labels import as_labels
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.dispatch import solve
-from svmqp.errors import InputError, NotSeparableError
-from svmqp.model import Model, Step
-from svmqp.preparation import Preparation
+from svmqp.errors import NotSeparableError
+from svmqp.model import Model, Step, voting
 from svmqp.solution import Solution, Status
-
-PROBLEMS = ("auto", "hard", "soft", "expected", "chance")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """How to prepare the rows, which problem to state, and how to solve it.
-
-    `problem="auto"` is the hard margin for C = inf, the expected hinge if the prepared rows have
-    errors, and otherwise the soft margin. `noise_scale` multiplies the errors in the loss.
-    """
-
-    scale: bool = False
-    fill: bool = False
-    deconvolve: bool = False
-    problem: str = "auto"
-    kernel: Kernel | None = None
-    C: float | None = None
-    lam: float | None = None
-    confidence: float = 0.9
-    bound: str = "gaussian"
-    noise_scale: float = 1.0
-    fit_intercept: bool = True
-    class_weight: Any = None
-    backend: str = "auto"
-    tol: float = 1e-6
-    max_iter: int | None = None
-    time_limit: float | None = None
-    progress: bool = False
-
-    def __post_init__(self) -> None:
-        if self.problem not in PROBLEMS:
-            raise InputError(f"problem must be one of {PROBLEMS}, not {self.problem!r}.")
-        if not isinstance(self.noise_scale, Real) or not 0 <= self.noise_scale < np.inf:
-            raise InputError(
-                f"noise_scale must be finite and at least 0, not {self.noise_scale!r}."
-            )
-
-    def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
-        """The problem for prepared rows of two classes."""
-        if self.problem == "hard" or (np.inf == self.C and self.problem in ("auto", "soft")):
-            return HardMargin(data, y, fit_intercept=self.fit_intercept, kernel=self.kernel)
-        options: dict[str, Any] = {"C": self.C, "lam": self.lam, "sample_weight": weights}
-        options |= {"fit_intercept": self.fit_intercept, "kernel": self.kernel}
-        # Rows on Dask show the form of their errors in an example.
-        exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
-        if self.problem == "soft" or (exact and self.problem == "auto"):
-            return SoftMargin(data, y, **options)
-        if self.noise_scale != 1:
-            noise = data.noise.scaled(np.full((1, 1), float(self.noise_scale)))
-            data = Gaussians.assemble(data.mean, noise, data.feature_names)
-        if self.problem == "chance":
-            return ChanceConstrained(data, y, self.confidence, self.bound, **options)
-        return ExpectedHinge(data, y, **options)
+from svmqp.training.preparation import prepare
+from svmqp.training.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,13 +94,6 @@ class Training:
     @property
     def _infeasible(self) -> list[int]:
         return [k for k, each in enumerate(self.solutions) if each.status == Status.INFEASIBLE]
-
-
-def prepare(
-    data: Gaussians, recipe: Recipe, weights: Array | None = None
-) -> tuple[tuple[Step, ...], Gaussians]:
-    """The steps that the recipe asks for, fitted, and the rows after them."""
-    return Preparation(data, weights, recipe.scale).finish(recipe.fill, recipe.deconvolve)
 
 
 def train(
