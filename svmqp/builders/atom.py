@@ -99,21 +99,16 @@ def _derivatives(values: Any) -> Derivatives:
     return gaussian_hinge_derivatives(m, np.maximum(s, 0) + 0.0)  # a solver's 0 may be -1e-12
 
 
-def above_planes(m: Any, s: Any, entries: Any, z: Array) -> tuple[Any, list[Any]]:
-    """A vector t, and constraints that keep t[entries[k]] above the plane that touches at z[k].
-
-    m and s get variables of their own, so that each plane costs three non-zeros.
-    """
-    t, own_m, own_s = (cp.Variable(m.size) for _ in range(3))
-    a, rho = slopes(z)
-    planes = cp.multiply(a, own_m[entries]) + cp.multiply(rho, own_s[entries])
-    return t, [own_m == m, own_s >= s, t[entries] >= planes]
-
-
 def _conic_form(atom: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
-    m, s = (cp.vec(arg, order="F") for arg in args)
-    t, constraints = above_planes(m, s, *planes_for_each(atom.size, atom.planes))
-    return cp.reshape(t, atom.shape, order="F"), constraints
+    """t above every plane. m and s get variables of their own, so a plane costs three non-zeros."""
+    t, m, s = (cp.Variable(atom.size) for _ in range(3))
+    entries, z = planes_for_each(atom.size, atom.planes)
+    a, rho = slopes(z)
+    return cp.reshape(t, atom.shape, order="F"), [
+        m == cp.vec(args[0], order="F"),
+        s == cp.vec(args[1], order="F"),
+        t[entries] >= cp.multiply(a, m[entries]) + cp.multiply(rho, s[entries]),
+    ]
 
 
 # cvxpy has no public hook for a new atom: it looks up conic forms in this table, by exact type.

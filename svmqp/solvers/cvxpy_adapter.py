@@ -7,20 +7,18 @@ from typing import TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from svmqp.builders.atom import above_planes
 from svmqp.builders.cvxpy_form import Pieces
-from svmqp.builders.planes import planes_for_each, slopes
 from svmqp.builders.program import Program
-from svmqp.builders.smoothed import reciprocal
 from svmqp.data.arrays import Array
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.borrowing import borrow_multipliers
 from svmqp.solvers.cvxpy_calls import call
+from svmqp.solvers.cvxpy_planes import Fans
 from svmqp.solvers.run import Run
 
-_FIRST_PLANES = 12
 _MAX_ROUNDS = 20
-_FAN = np.array([-1.0, 0.0, 1.0])
+# How many rounds may end with the solver itself unsure of its answer.
+_MAX_STRIKES = 5
 
 # The multipliers cost a solve of their own, so they are fetched once, and only when needed.
 Lender: TypeAlias = Callable[[], Callable[[Array, float], Candidate]]
@@ -28,6 +26,8 @@ Lender: TypeAlias = Callable[[], Callable[[Array, float], Candidate]]
 
 def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
     lender = cache(partial(borrow_multipliers, program, run))
+    if not program.piecewise_linear or program.box:
+        lender()  # now, for the solver may use up all the time
     if run.start is not None and not program.hard:
         yield lender()(run.start.w, run.start.b)
     if not run.exhausted:
@@ -58,46 +58,21 @@ def _solve_exact_form(pieces: Pieces, run: Run, solver: str, lender: Lender) -> 
 
 
 def _refine_planes(pieces: Pieces, run: Run, solver: str, lender: Lender) -> Iterator[Candidate]:
-    """The expected hinge, as the maximum of planes that grow denser around the current answer."""
-    program = pieces.program
-    planes, scale, failures = _Planes(program), _first_scale(program), 0
+    """The expected hinge, round by round, until the caller is content or the solver is spent."""
+    fans, scale, strikes = Fans(pieces), _first_scale(pieces.program), 0
     if run.start is not None:
-        planes.add_around(run.start.w, run.start.b, run.tol)
+        fans.move_to(run.start.w, run.start.b)
     for _ in range(_MAX_ROUNDS):
-        problem = pieces.problem(scale, *above_planes(pieces.m, pieces.s, planes.rows, planes.z))
-        added = False
-        if call(problem, solver, run.tol / 100, run):
-            w, b = _point(pieces)
-            yield lender()(w, b)
-            scale, added = _rescaled(scale, problem), planes.add_around(w, b, run.tol)
-        failures += not added or run.claim != cp.OPTIMAL
-        if run.exhausted or failures > 3 or not added:
+        problem = pieces.problem(scale, *fans.losses())
+        if not call(problem, solver, max(fans.accuracy, run.tol / 100), run):
             return
-
-
-class _Planes:
-    """Plane k belongs to sample `rows[k]`, and touches its loss where m/s is `z[k]`."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.rows, self.z = planes_for_each(len(program.block.y), _FIRST_PLANES)
-        self.width = 0.15
-
-    def add_around(self, w: Array, b: float, tol: float) -> bool:
-        """Give each sample whose planes fall short at (w, b) a narrow fan there. False if none do."""
-        program, block = self.program, self.program.block
-        m, s = np.broadcast_arrays(block.shortfall(w, b), block.noise.spread(w))
-        a, rho = slopes(self.z)
-        modelled, losses = np.zeros(len(m)), program.loss.value(m, s)
-        np.maximum.at(modelled, self.rows, a * m[self.rows] + rho * s[self.rows])
-        objective = 0.5 * w @ w + program.C * block.weight @ losses
-        shortfalls = program.C * block.weight * (losses - modelled)
-        rows = np.flatnonzero(shortfalls > 0.1 * tol * objective / len(m))
-        z = (m * reciprocal(s))[rows, None] + self.width * _FAN
-        self.rows = np.append(self.rows, np.repeat(rows, len(_FAN)))
-        self.z = np.append(self.z, z)
-        self.width /= 4
-        return bool(len(rows))
+        w, b = _point(pieces)
+        yield lender()(w, b)
+        strikes += run.claim != cp.OPTIMAL
+        if run.exhausted or strikes >= _MAX_STRIKES:
+            return
+        scale = _rescaled(scale, problem)
+        fans.move_to(w, b)
 
 
 def _first_scale(program: Program) -> float:

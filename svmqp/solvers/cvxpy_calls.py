@@ -36,12 +36,13 @@ class Dialect:
 
 _TOLERANCES = ("abstol", "reltol", "feastol")
 _EPS = ("eps_abs", "eps_rel")
+# Separability is settled before a solver is called, so its own test could only be a false alarm.
 _DIALECTS = {
     "CLARABEL": Dialect(
         ("tol_gap_abs", "tol_gap_rel", "tol_feas"),
         "max_iter",
         "time_limit",
-        fixed={"accept_unknown": True},
+        fixed={"accept_unknown": True, "tol_infeas_abs": 0.0, "tol_infeas_rel": 0.0},
     ),
     "OSQP": Dialect(_EPS, "max_iter", "time_limit", 20_000, fixed={"eps_prim_inf": 1e-14}),
     "SCS": Dialect(_EPS, "max_iters", "time_limit_secs", 20_000, fixed={"eps_infeas": 1e-14}),
