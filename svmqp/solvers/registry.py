@@ -44,7 +44,7 @@ CONIC = Need(
 FITS_CVXOPT = Need(lambda p: _cvxopt_cells(p) <= 2**27, "its matrices would take more than 1 GiB")
 FITS_CVXPY = Need(lambda p: _cvxpy_cells(p) <= 2**24, "its matrices would take more than 2 GiB")
 FITS_DENSE_CVXPY = Need(
-    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= 2**24,
+    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= 2**22,
     "cvxpy gives it dense matrices, which would be too large",
 )
 
