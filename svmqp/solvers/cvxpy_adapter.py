@@ -1,6 +1,7 @@
 """Hand the program to one of cvxpy's solvers, and ask again until the certificate is met."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import TypeAlias
 
@@ -10,6 +11,8 @@ import numpy as np
 from svmqp.builders.cvxpy_form import Pieces
 from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
+from svmqp.data.covariance import no_errors
+from svmqp.data.rows import DenseRows
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.borrowing import borrow_multipliers
 from svmqp.solvers.cvxpy_calls import call
@@ -19,14 +22,20 @@ from svmqp.solvers.run import Run
 _MAX_ROUNDS = 20
 # How many rounds may end with the solver itself unsure of its answer.
 _MAX_STRIKES = 5
+_MODEST_ACCURACY = 1e-5
 
 # The multipliers cost a solve of their own, so they are fetched once, and only when needed.
 Lender: TypeAlias = Callable[[], Callable[[Array, float], Candidate]]
 
 
 def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
+    n, d = program.block.shape
+    plain = program.piecewise_linear and not program.box
+    if plain and d > n and isinstance(program.block.X, DenseRows):
+        yield from _solve_in_span(program, run, solver)
+        return
     lender = cache(partial(borrow_multipliers, program, run))
-    if not program.piecewise_linear or program.box:
+    if not plain:
         lender()  # now, for the solver may use up all the time
     if run.start is not None and not program.hard:
         yield lender()(run.start.w, run.start.b)
@@ -36,13 +45,23 @@ def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
         yield from method(pieces, run, solver, lender)
 
 
+def _solve_in_span(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
+    """w is a sum of rows, so in an orthonormal basis of their span it has only n entries."""
+    basis, coordinates = np.linalg.qr(program.block.X.matrix.T)
+    rows = replace(program.block, X=DenseRows(coordinates.T), noise=no_errors(len(coordinates)))
+    run.start = run.start and replace(run.start, w=run.start.w @ basis)
+    for candidate in solve(replace(program, samples=rows), run, solver):
+        a = Listed(rows.index, candidate.multipliers(rows)) if candidate.multipliers else None
+        yield Candidate(basis @ candidate.w, candidate.b, a)
+
+
 def _solve_exact_form(pieces: Pieces, run: Run, solver: str, lender: Lender) -> Iterator[Candidate]:
-    """A QP or a cone program. A second try asks for more digits, of an objective of better size."""
+    """A QP or a cone program. A second try asks for more digits, or after a breakdown for fewer."""
     program, block = pieces.program, pieces.program.block
     slack = 0 if program.hard else cp.Variable(len(block.y), nonneg=True)
     margins = pieces.hinge_argument() <= slack
-    scale = _first_scale(program)
-    for accuracy in (run.tol / 100, run.tol / 1e5):
+    scale, accuracy = _first_scale(program), run.tol / 100
+    for _ in range(2):
         problem = pieces.problem(scale, slack, [margins])
         if call(problem, solver, accuracy, run):
             w, b = _point(pieces)
@@ -50,9 +69,9 @@ def _solve_exact_form(pieces: Pieces, run: Run, solver: str, lender: Lender) -> 
             yield Candidate(w, b, Listed(block.index, a))
             if not program.piecewise_linear or program.box:
                 yield lender()(w, b)
-            scale = _rescaled(scale, problem)
+            scale, accuracy = _rescaled(scale, problem), accuracy / 1000
         else:
-            scale = 1.0
+            accuracy = max(accuracy, _MODEST_ACCURACY)
         if run.exhausted or run.claim == cp.USER_LIMIT:
             return
 
