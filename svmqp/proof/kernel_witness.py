@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.data.arrays import Array, Indices, Matrix, dense
 from svmqp.data.doubled import Doubled
 from svmqp.data.kernels.formulas import Polynomial, Radial
 from svmqp.data.kernels.products import first_copies
@@ -25,10 +25,9 @@ _MAX_CELLS = 2**22
 def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
     """As `find_witness`, in the kernel's feature space."""
     assert isinstance(block.X, KernelRows)
-    first = first_copies(block.X.points)
-    for row in np.flatnonzero(block.y != block.y[first])[:1]:
-        weights = np.zeros(len(first))
-        weights[[first[row], row]] = 1.0 if intercept else 0.5
+    if (pair := conflicting_copies(block)) is not None:
+        weights = np.zeros(len(block.y))
+        weights[pair] = 1.0 if intercept else 0.5
         return weights
     features = _coordinates(block.X)
     if features is None:
@@ -45,6 +44,14 @@ def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
         return None
     rounded[used] = exact
     return rounded
+
+
+def conflicting_copies(block: Block) -> Indices | None:
+    """Two rows that are one point with both labels, if there are such rows."""
+    assert isinstance(block.X, KernelRows)
+    first = first_copies(block.X.points)
+    rows = np.flatnonzero(block.y != block.y[first])
+    return np.array([first[rows[0]], rows[0]]) if len(rows) else None
 
 
 def _coordinates(rows: KernelRows) -> Doubled | None:

@@ -10,17 +10,18 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix, as_positive, dense, stored
+from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, dense, stored
 from svmqp.data.kernels.kernel import Kernel, Tile, require_count
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
 
 LONG_EPS = float(np.finfo(np.longdouble).eps)
-# ‖x‖² + ‖z‖² - 2x·z cancels for close points far from the centre. Past this γ‖x - centre‖² on
-# both sides, the distance is summed from differences instead.
-_FAR = 16.0
+# ‖x‖² + ‖z‖² - 2x·z cancels for close points far from the centre. Past this reach, which is
+# sqrt(γ)‖x - centre‖, on both sides, the distance of close points is summed from differences.
+_FAR = 4.0
 # Smaller exponents give values that no sum notices, and subnormal numbers are slow.
 _LEAST_EXPONENT = -200.0
+_CELLS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,38 +64,50 @@ class Radial(Formula):
             return np.zeros(X.shape[1])
         return np.median(X[:: 1 + len(X) // 64], axis=0)
 
-    def tile(self, X: Matrix, centre: Array | None, right: bool = False) -> Tile:
+    def tile(self, X: Matrix, centre: Array | None) -> Tile:
         """The exponent is one product: (u, -½‖u‖², 1)·(v, 1, -½‖v‖²), u = sqrt(2γ)(x - centre)."""
         assert centre is not None
         u = (X - centre if centre.any() else X) * np.sqrt(2 * self.gamma)
         half = 0.5 * as_rows(u).squared_norms()
-        ends = np.column_stack([-half, np.ones(len(half))][:: -1 if right else 1])
+        ends = np.column_stack([-half, np.ones(len(half))])
         terms = sp.hstack([u, ends], format="csr") if sp.issparse(u) else np.hstack([u, ends])
-        return Tile(X, terms, np.flatnonzero(half > _FAR))
+        return Tile(X, terms, np.sqrt(half))
+
+    def facing(self, tile: Tile) -> Tile:
+        d = tile.rows.shape[1]
+        terms = tile.terms[:, np.r_[:d, d + 1, d]].T
+        return tile._replace(terms=terms.tocsr() if sp.issparse(terms) else terms)
 
     def paired(self, left: Tile, right: Tile) -> Array:
-        assert left.far is not None and right.far is not None
-        exponent = dense(left.terms @ right.terms.T)
-        if len(left.far) and len(right.far):
-            from scipy.spatial.distance import cdist
-
-            A, B = _side_by_side(left.rows[left.far], right.rows[right.far])
-            exponent[np.ix_(left.far, right.far)] = -self.gamma * cdist(A, B, "sqeuclidean")
-        if len(left.far) or len(right.far):
-            np.maximum(exponent, _LEAST_EXPONENT, out=exponent)
+        exponent = dense(left.terms @ right.terms)
+        reaches = left.reach.max(initial=0), right.reach.max(initial=0)
+        if min(reaches) > _FAR:
+            i, j = self._cancelling(exponent, left, right, sum(reaches) ** 2)
+            exponent[i, j] = -self.gamma * _squared_distances(left.rows, i, right.rows, j)
+        if sum(reaches) ** 2 > -_LEAST_EXPONENT:
+            np.fmax(exponent, _LEAST_EXPONENT, out=exponent)
         return np.exp(exponent, out=exponent)
 
+    @staticmethod
+    def _cancelling(exponent: Array, left: Tile, right: Tile, size: float) -> tuple[Indices, Indices]:
+        """The far pairs whose value is too large to hide the rounding of terms of this `size`."""
+        doubt = (left.terms.shape[1] + 8) * EPS * size
+        rows = np.flatnonzero(left.reach > _FAR)
+        hidden = exponent[rows] < np.log(4 * _FAR**2) - np.log(size) - doubt
+        i, j = np.nonzero(~hidden & (right.reach > _FAR))
+        return rows[i], j
+
     def extended(self, A: Matrix, B: Matrix) -> Any:
-        A, B = (side.astype(np.longdouble) for side in _side_by_side(A, B))
-        squares = [np.einsum("nd,nd->n", offset, offset) for offset in (A - z for z in B)]
-        return np.exp(-self.gamma * np.array(squares).T)
+        A, B = A.astype(np.longdouble), B.astype(np.longdouble)
+        i, j = np.indices((A.shape[0], B.shape[0])).reshape(2, -1)
+        return np.exp(-self.gamma * _squared_distances(A, i, B, j)).reshape(A.shape[0], -1)
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
 
     def rounding(self, terms: int, extended: bool) -> float:
-        # At a distance t the exponent's terms add up to (2 sqrt(_FAR) + t)², and exp(-t²) damps them.
-        return (terms + 4) * LONG_EPS if extended else (2 * _FAR + 2) * (terms + 8) * EPS
+        # At a distance t the exponent's terms add up to (2·_FAR + t)², and exp(-t²) damps them.
+        return (terms + 4) * LONG_EPS if extended else (2 * _FAR**2 + 2) * (terms + 8) * EPS
 
     def slopes(self, X: Array, Z: Array) -> Array:
         return 2 * self.gamma * self(X, Z)
@@ -152,9 +165,12 @@ def _variance(X: Matrix) -> float:
     return float((np.square(values - mean).sum() + (cells - values.size) * mean**2) / cells)
 
 
-def _side_by_side(A: Matrix, B: Matrix) -> tuple[Array, Array]:
-    """Both as dense arrays, without the columns that two sparse tables leave empty."""
-    if sp.issparse(A) and sp.issparse(B):
-        used = np.union1d(A.indices, B.indices)
-        A, B = A[:, used], B[:, used]
-    return dense(A), dense(B)
+def _squared_distances(A: Matrix, i: Indices, B: Matrix, j: Indices) -> Array:
+    """‖A[i] - B[j]‖² pair by pair, from the differences."""
+    squares = np.empty(len(i), A.dtype)
+    step = 1 + _CELLS_AT_ONCE // (1 + stored(A).size // A.shape[0] + stored(B).size // B.shape[0])
+    for start in range(0, len(i), step):
+        at = slice(start, start + step)
+        offsets = A[i[at]] - B[j[at]]
+        squares[at] = (offsets * offsets).sum(axis=1)
+    return squares

@@ -9,16 +9,19 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_floats, dense
+from svmqp.data.arrays import EPS, Array, Matrix, as_floats, dense
 from svmqp.errors import InputError
 
 
 class Tile(NamedTuple):
-    """A few rows, ready to be paired with others. `terms` and `far` are the kernel's own."""
+    """Rows, ready to be paired with others. `terms` and `reach` are the kernel's own, row by row."""
 
     rows: Matrix
     terms: Matrix = None
-    far: Indices | None = None
+    reach: Any = None
+
+    def take(self, rows: Any) -> Tile:
+        return Tile(*(part[rows] for part in self if part is not None))
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +74,7 @@ class Kernel:
     def __call__(self, A: Matrix, B: Matrix) -> Array:
         """k(a, b) for each row a of A and b of B."""
         centre = self.centre(B)
-        return self.paired(self.tile(A, centre), self.tile(B, centre, right=True))
+        return self.paired(self.tile(A, centre), self.facing(self.tile(B, centre)))
 
     @property
     def always_definite(self) -> bool:
@@ -86,8 +89,12 @@ class Kernel:
         """A point among the rows, if the kernel is the same after a shift."""
         return None
 
-    def tile(self, X: Matrix, centre: Array | None, right: bool = False) -> Tile:
+    def tile(self, X: Matrix, centre: Array | None) -> Tile:
         return Tile(X)
+
+    def facing(self, tile: Tile) -> Tile:
+        """The tile as the right side of `paired`."""
+        return tile
 
     def paired(self, left: Tile, right: Tile) -> Array:
         assert self.function is not None

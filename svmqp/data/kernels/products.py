@@ -1,36 +1,47 @@
 """Work with a kernel matrix a tile at a time, so that it is never held whole."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense
-from svmqp.data.kernels.kernel import Kernel
+from svmqp.data.kernels.kernel import Kernel, Tile
 from svmqp.resources import serial_blas, threaded_map
 
 # A tile of values stays in a core's cache.
-_TILE_ROWS, _TILE_COLUMNS = 512, 256
-_THREADED_FROM_VALUES = 2**21
+_TILE_ROWS, _TILE_COLUMNS = 256, 256
+_THREADED_FROM_VALUES = 2**19
 
 
 def kernel_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Array:
     """k(A, B) @ coefficients, for coefficients of shape (len(B),) or (len(B), k)."""
-    total = np.zeros((A.shape[0], *coefficients.shape[1:]))
-
-    def add(rows: slice, columns: slice, values: Array) -> None:
-        total[rows] += values @ coefficients[columns]
-
-    _each_tile(kernel, A, B, add)
-    return total
+    return tiled_times(kernel, *_tiles(kernel, A, B), coefficients)
 
 
 def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     """k(A, B), with no temporary of its size."""
-    matrix = np.empty((A.shape[0], B.shape[0]))
-    _each_tile(
-        kernel, A, B, lambda rows, columns, values: matrix.__setitem__((rows, columns), values)
-    )
+    return tiled_matrix(kernel, *_tiles(kernel, A, B))
+
+
+def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) -> Array:
+    total = np.zeros((left.rows.shape[0], *coefficients.shape[1:]))
+
+    def add(rows: slice, columns: slice, values: Array) -> None:
+        total[rows] += values @ coefficients[columns]
+
+    _each_pair(kernel, left, right, add)
+    return total
+
+
+def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
+    matrix = np.empty((left.rows.shape[0], right.rows.shape[0]))
+
+    def store(rows: slice, columns: slice, values: Array) -> None:
+        matrix[rows, columns] = values
+
+    _each_pair(kernel, left, right, store)
     return matrix
 
 
@@ -70,22 +81,28 @@ def first_copies(X: Matrix) -> Indices:
     return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)], np.intp)
 
 
-def _each_tile(kernel: Kernel, A: Matrix, B: Matrix, use: Any) -> None:
+def _tiles(kernel: Kernel, A: Matrix, B: Matrix) -> tuple[Tile, Tile]:
+    """Both tables about one centre, and stored as B is."""
+    centre = kernel.centre(B)
+    A = sp.csr_array(A) if sp.issparse(B) else dense(A)
+    return kernel.tile(A, centre), kernel.tile(B, centre)
+
+
+def _each_pair(
+    kernel: Kernel, left: Tile, right: Tile, use: Callable[[slice, slice, Array], None]
+) -> None:
     """Call use(rows, columns, values). Each strip of rows has one thread, and one order."""
-    n, m = A.shape[0], B.shape[0]
+    n, m = left.rows.shape[0], right.rows.shape[0]
     if not n or not m:
         return
-    if sp.issparse(B):
-        A = sp.csr_array(A)
-    centre = kernel.centre(B)
     # A sparse product costs much to set up, whatever its size.
-    height = _TILE_ROWS * (8 if sp.issparse(B) else 1) * max(1, min(8, _TILE_COLUMNS // m))
-    right = [(at, kernel.tile(B[at], centre, right=True)) for at in _runs(m, _TILE_COLUMNS)]
+    height = _TILE_ROWS * (8 if sp.issparse(right.rows) else 1) * max(1, min(8, _TILE_COLUMNS // m))
+    facing = [(at, kernel.facing(right.take(at))) for at in _runs(m, _TILE_COLUMNS)]
 
     def strip(rows: slice) -> None:
-        left = kernel.tile(A[rows] if sp.issparse(B) else dense(A[rows]), centre)
-        for columns, tile in right:
-            use(rows, columns, kernel.paired(left, tile))
+        part = left.take(rows)
+        for columns, tile in facing:
+            use(rows, columns, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
     threaded = n * m >= _THREADED_FROM_VALUES and kernel.function is None

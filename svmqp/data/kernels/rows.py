@@ -9,6 +9,7 @@ from __future__ import annotations
 import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,8 +17,8 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.data.kernels.formulas import LONG_EPS
-from svmqp.data.kernels.kernel import Kernel
-from svmqp.data.kernels.products import extended_times, kernel_matrix, kernel_times, summing_depth
+from svmqp.data.kernels.kernel import Kernel, Tile
+from svmqp.data.kernels.products import extended_times, summing_depth, tiled_matrix, tiled_times
 from svmqp.data.rows import Extent, Image, Rows
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for
@@ -43,12 +44,17 @@ class FeatureSpace:
     terms: int
     ridge: float
 
-    def gram(self, rows: Indices, columns: Indices) -> Array:
-        return kernel_matrix(self.kernel, self.points[rows], self.points[columns])
+    @cached_property
+    def _tile(self) -> Tile:
+        return self.kernel.tile(self.points, self.kernel.centre(self.points))
 
-    def times(self, rows: Any, columns: Indices, coefficients: Array) -> Array:
+    def gram(self, rows: Indices, columns: Indices) -> Array:
+        return tiled_matrix(self.kernel, self._tile.take(rows), self._tile.take(columns))
+
+    def times(self, rows: Indices | slice, columns: Indices, coefficients: Array) -> Array:
         """K[rows, columns] @ coefficients."""
-        return kernel_times(self.kernel, self.points[rows], self.points[columns], coefficients)
+        left, right = self._tile.take(rows), self._tile.take(columns)
+        return tiled_times(self.kernel, left, right, coefficients)
 
     def scores(self, w: Array, extended: bool = False) -> Array:
         """K w, shape (n,)."""
@@ -76,8 +82,10 @@ class FeatureSpace:
         return summing + self.kernel.rounding(self.terms, extended)
 
     def _times(self, w: Array, extended: bool = False) -> Array:
-        used, times = np.flatnonzero(w), extended_times if extended else kernel_times
-        return times(self.kernel, self.points, self.points[used], w[used])
+        used = np.flatnonzero(w)
+        if extended:
+            return extended_times(self.kernel, self.points, self.points[used], w[used])
+        return self.times(slice(None), used, w[used])
 
 
 @dataclass(frozen=True)
@@ -122,6 +130,14 @@ class KernelRows(Rows):
     @property
     def points(self) -> Matrix:
         return self.space.points[self.matrix]
+
+    def inner(self, rows: Indices, columns: Indices) -> Array:
+        """K[rows, columns], numbered as these rows are."""
+        return self.space.gram(self.matrix[rows], self.matrix[columns])
+
+    def inner_times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
+        """`inner(rows, columns) @ coefficients`."""
+        return self.space.times(self.matrix[rows], self.matrix[columns], coefficients)
 
     def take(self, rows: Any) -> Rows:
         return replace(self, matrix=self.matrix[rows])

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from svmqp.data.arrays import Indices
+from svmqp.data.arrays import Array, Indices
 from svmqp.data.kernels.rows import KernelRows
 
 # The cache holds at most this many rows of this length: 288 MiB.
 MAX_MEMBERS = 6144
+_GROWTH = 256
+_MIRRORED_AT_ONCE = 64
 
 
 class WorkingSet:
@@ -17,40 +19,32 @@ class WorkingSet:
         self.members = np.zeros(0, np.intp)
         self.gram = np.zeros((0, 0))
 
-    def choose(self, active, violations, free, above, rng, P) -> Indices:
-        size = min(int(free.sum() * (1 + P["keep"])) + P["new"], MAX_MEMBERS)
-        size = min(max(-(-size // 256) * 256, len(self.members)), len(active))
-        rank = np.empty(len(active))
-        noise = rng.random(len(active))
-        key = violations + P.get("rnd", 1) * violations.max() * noise
-        key = key - P.get("old", 0) * violations.max() * (violations <= 0) * P["nz"]
-        for side in (above, ~above):
-            rows = np.flatnonzero(side & ~free)
-            rank[rows[np.argsort(-key[rows])]] = np.arange(len(rows))
-        rank[violations <= 0] += len(active) * P.get("viol", 0)
-        rank[free] = -1
-        rank[free] = -1
-        wanted = active[np.argsort(rank, kind="stable")[:size]]
-        self._admit(wanted)
+    def fill(self, candidates: Indices, priority: Array, count: int) -> Indices:
+        """Hold about `count` of the candidates, those of highest `priority`: the new members."""
+        size, held = -(-count // _GROWTH) * _GROWTH, len(self.members)
+        size = held if 0.7 * held < size < held else size  # a new size means a copy
+        size = min(size, MAX_MEMBERS, len(candidates))
+        wanted = np.zeros(len(self._rows.matrix), bool)
+        wanted[candidates[np.argpartition(-priority, size - 1)[:size]]] = True
+        stays = wanted[self.members]
+        wanted[self.members] = False
+        vacant = np.flatnonzero(~stays) if size == held else self._resize(size, stays)
+        self._admit(np.flatnonzero(wanted), vacant)
         return self.members
 
-    def _admit(self, wanted: Indices) -> None:
-        old, size = self.members, len(wanted)
-        stays = np.isin(old, wanted)
-        if size != len(old):
-            kept = np.flatnonzero(stays) if size < len(old) else np.arange(len(old))
-            gram = np.empty((size, size))
-            gram[: len(kept), : len(kept)] = (
-                self.gram if size > len(old) else self.gram[np.ix_(kept, kept)]
-            )
-            self.gram, self.members = (
-                gram,
-                np.resize(old[kept], size) if len(kept) else wanted.copy(),
-            )
-            stays = np.append(stays[kept], np.zeros(size - len(kept), bool))
-        slots = np.flatnonzero(~stays)
-        self.members[slots] = np.setdiff1d(wanted, self.members[stays], True)
-        index = self._rows.matrix
-        fresh = self._rows.space.gram(index[self.members[slots]], index[self.members])
+    def _resize(self, size: int, stays: Array) -> Indices:
+        """Move the members that stay to the front of a new cache: the slots that are left."""
+        kept, gram = np.flatnonzero(stays), np.empty((size, size))
+        for slot, old in enumerate(kept):
+            self.gram[old].take(kept, out=gram[slot, : len(kept)], mode="clip")
+        self.gram, self.members = gram, np.pad(self.members[kept], (0, size - len(kept)))
+        return np.arange(len(kept), size)
+
+    def _admit(self, newcomers: Indices, slots: Indices) -> None:
+        self.members[slots] = newcomers
+        fresh = self._rows.inner(newcomers, self.members)
         self.gram[slots] = fresh
-        self.gram[:, slots] = fresh.T
+        # Columns are written a strip of rows at a time, which stays in the processor's cache.
+        for start in range(0, len(self.members), _MIRRORED_AT_ONCE):
+            strip = slice(start, start + _MIRRORED_AT_ONCE)
+            self.gram[strip, slots] = fresh[:, strip].T

@@ -51,11 +51,8 @@ def settle(part: Subproblem, total: float | None, run: Run) -> None:
         excess = 0.0 if total is None else beta.sum() - total
         if total is not None and not free.any():
             rise = excess < 0 or (beta == low).all()
-            free[
-                np.where(beta < high, g, -np.inf).argmax()
-                if rise
-                else np.where(beta > low, g, np.inf).argmin()
-            ] = True
+            room, urge = (beta < high, g) if rise else (beta > low, -g)
+            free[np.where(room, urge, -np.inf).argmax()] = True
         rows, b = np.flatnonzero(free), 0.0
         if len(rows):
             change, b = _system(K[np.ix_(rows, rows)], total is not None)(g[rows], -excess)
@@ -81,18 +78,27 @@ def settle(part: Subproblem, total: float | None, run: Run) -> None:
 
 
 def _system(H: Array, intercept: bool) -> Callable[[Array, float], tuple[Array, float]]:
-    """(r, s) ↦ (Δ, b) with HΔ + b = r and ΣΔ = s. Without an intercept, b is 0 and s is unused."""
-    H.flat[:: len(H) + 1] += 4 * EPS * H.diagonal() + 1e-150
-    # ΣΔ is fixed, so a constant added to H changes nothing, and keeps it from being singular.
-    lift = H.diagonal().min() * intercept
-    H += lift
+    """(r, s) ↦ (Δ, b) with HΔ + b = r and ΣΔ = s. Without an intercept, b is 0 and s is unused.
+
+    H is overwritten.
+    """
+    own = H.diagonal().copy()
+    pivot = int(own.argmin())
+    column = H[pivot].copy()
+    if intercept:  # the shortest row's Δ is s less all the others', which leaves them free
+        H -= column
+        H -= (column - own[pivot])[:, None]
+        H[pivot], H[:, pivot], H[pivot, pivot] = 0, 0, 1
+    H.flat[:: len(H) + 1] += 4 * EPS * (own + own[pivot]) + 1e-150
     inverse = cholesky_solver(H)
-    per_unit_b = inverse(np.ones(len(H)))
 
     def solve(r: Array, s: float) -> tuple[Array, float]:
-        change = inverse(r + lift * s)
-        b = (change.sum() - s) / per_unit_b.sum() if intercept else 0.0
-        return change - b * per_unit_b, b
+        if not intercept:
+            return inverse(r), 0.0
+        rest = r - s * column
+        change = inverse(rest - rest[pivot])
+        change[pivot] = s - change.sum()
+        return change, r[pivot] - column @ change
 
     return solve
 
@@ -117,7 +123,9 @@ def _interior_point(part: Subproblem, intercept: bool, run: Run) -> tuple[Array,
             break
         run.count(duality / size)
         residual, excess = linear - K @ beta - b, beta.sum() - total
-        solve = _system(K + np.diag((force / room).sum(axis=0)), intercept)
+        H = K.copy()
+        H.flat[:: n + 1] += (force / room).sum(axis=0)
+        solve = _system(H, intercept)
         aim = np.zeros((2, n))
         for predicting in (True, False):
             change, db = solve(residual + (sides * aim / room).sum(axis=0), -excess)
