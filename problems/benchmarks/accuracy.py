@@ -83,6 +83,7 @@ METHODS = {
         FunctionTransformer(values_and_errors), HistGradientBoostingClassifier(random_state=0)
     ),
     "`SVMClassifierCV`": SVMClassifierCV(),
+    "Deconvolved RBF": SVMClassifierCV(kernel="rbf", deconvolve=True, noise_scales=[0]),
 }
 
 

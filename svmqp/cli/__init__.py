@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from svmqp.cli import console
-from svmqp.cli.arguments import parser
+from svmqp.cli.arguments import parse
 from svmqp.cli.console import Exit
 from svmqp.errors import NotSeparableError, SvmqpError
 
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     console.prepare_streams()
     try:
-        options = parser().parse_args(argv)
+        options = parse(sys.argv[1:] if argv is None else argv)
     except SystemExit as answered:
         return int(answered.code or 0)
     try:

@@ -2,7 +2,8 @@
 
 import csv
 import math
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ examples:
   svmqp train tumours.csv --label diagnosis --cv 5 -o model.json
   svmqp train koi.csv --label koi_disposition --classes "CONFIRMED,FALSE POSITIVE" --tune
   svmqp train stars.xlsx --label type --features "*mag,parallax" --deconvolve
-  svmqp train heart_scale -C 10 --json
+  svmqp train heart_scale --kernel rbf -C 10 --json
   svmqp train means.txt --labels labels.txt --covariances covariances.txt
   svmqp train survey/ --label type -o model.json"""
 _PREDICT = """\
@@ -30,7 +31,17 @@ examples:
   svmqp predict model.json "survey/*.parquet" -o predictions.parquet"""
 
 
-def parser() -> ArgumentParser:
+def parse(words: Sequence[str]) -> Namespace:
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--classes"]:  # or else labels such as -1,1 would pass for an option
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return _parser().parse_args(joined)
+
+
+def _parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="svmqp",
         description="Certified maximum-margin classifiers, for tables with or without error bars.",
@@ -72,7 +83,7 @@ def parser() -> ArgumentParser:
     qp = command("qp", "teaching", "print the quadratic program", "points.csv --problem hard")
     plot = command("plot", "teaching", "draw the boundary", "points.csv -o boundary.png")
     _add_results(compare)
-    qp.add_argument("--dual", action="store_true", help="print the dual program")
+    qp.add_argument("--dual", action="store_true", help="print the dual, as a kernel always does")
     plot.add_argument(
         "-o", "--output", metavar="PICTURE", type=Path, required=True, help=".png, .svg or .pdf"
     )
@@ -127,8 +138,12 @@ def _add_problem(command: ArgumentParser) -> Any:
     strength = group.add_mutually_exclusive_group()
     strength.add_argument("-C", type=_positive, help="weight of the summed loss (default: 1)")
     strength.add_argument("--lam", type=_positive, help="weight of the penalty on the mean loss")
-    add("--confidence", type=_positive, default=0.9, metavar="P", help="for chance (default: 0.9)")
-    add("--bound", choices=["gaussian", "chebyshev"], default="gaussian", help="for chance")
+    add("--confidence", type=_positive, metavar="P", help="for chance (default: 0.9)")
+    add("--bound", choices=["gaussian", "chebyshev"], help="for chance (default: gaussian)")
+    add("--kernel", choices=["linear", "rbf", "poly"], help="default: linear, a flat boundary")
+    add("--gamma", type=_gamma, help="for rbf and poly: a number, scale (the default) or auto")
+    add("--degree", type=int, metavar="N", help="for poly (default: 3)")
+    add("--coef0", type=float, metavar="R", help="for poly: (gamma x.z + R) ** N (default: 0)")
 
     solving = command.add_argument_group("solving")
     add = solving.add_argument
@@ -142,7 +157,7 @@ def _add_validation(command: ArgumentParser) -> None:
     add = command.add_argument_group("validation").add_argument
     add("--cv", type=_folds, metavar="K", help="report accuracy and AUC on K held-out folds")
     add("--groups", metavar="COLUMN", help="rows that share its value stay in one fold")
-    add("--tune", action="store_true", help="choose C and the use of errors by cross-validation")
+    add("--tune", action="store_true", help="choose C, gamma and the use of errors")
 
 
 def _add_names(group: Any, option: str, meaning: str) -> None:
@@ -163,6 +178,10 @@ def _positive(text: str) -> float:
     except ValueError:
         pass
     raise ArgumentTypeError(f"must be a positive number, not {text!r}")
+
+
+def _gamma(text: str) -> float | str:
+    return text if text in ("scale", "auto") else _positive(text)
 
 
 def _folds(text: str) -> int:

@@ -64,7 +64,9 @@ class Classes:
         count, rows = len(self.names), sum(self.counts)
         if count < 2:
             found = f"only one class, {self.names[0]!r}" if count else "no labels"
-            raise InputError(f"{what} has {found}; training needs two or more classes.")
+            marks = self.marks_for_none
+            hint = f" If {listed(marks, 'or')} is a class, name it in --classes." * bool(marks)
+            raise InputError(f"{what} has {found}; training needs two or more classes.{hint}")
         if count > MAX_CLASSES or count > max(10, rows / 2):
             raise InputError(
                 f"{what} has {count:,} different values in {rows:,} rows, too many for classes "
@@ -103,6 +105,12 @@ class Classes:
         return dict(others.most_common())
 
     @property
+    def marks_for_none(self) -> list[str]:
+        """Labels such as NA that were taken to mean that a row has none."""
+        left_out = (text for text, code in self.code_of.items() if code < 0)
+        return [text for text in left_out if text and _key(text) in NO_VALUE]
+
+    @property
     def respelled(self) -> dict[str, str]:
         names = self.names
         return {
@@ -121,8 +129,9 @@ def label_texts(labels: NDArray[Any]) -> Any:
 
 
 def _key(text: str) -> str:
-    """What spellings of one label share: Benign and benign., or +1 and 1.0."""
+    """What spellings of one label share: Benign and benign., or +1, 1.0 and 1,0."""
     key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    key = re.sub(r"^([+-]?[0-9]+),([0-9]{1,2})$", r"\1.\2", key)
     if _NUMBER.fullmatch(key) and not re.match(r"0\d", key):
         return str(Decimal(key).normalize() + 0)
     return key.removesuffix(".") or key

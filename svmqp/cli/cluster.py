@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,7 +47,8 @@ class Collection:
             for name in first.header.names
         ]
         cells = pa.table([pa.chunked_array(c, pa.string()) for c in columns], first.header.names)
-        return Table.of(cells, np.arange(len(cells)), first.decimal, first.notes)
+        table = Table.of(cells, np.arange(len(cells)), first.decimal, first.notes)
+        return replace(table, index=first.index)
 
     def tasks(self, function: Callable[[Table], Any], columns: Sequence[str] | None) -> list[Any]:
         return [dask.delayed(partial(part.apply, function, columns))() for part in self.parts]

@@ -27,20 +27,23 @@ class Columns:
         return [self.label, *filter(None, [self.weights, self.groups]), *self.pairing.columns]
 
 
-def label_column(table: Table, stated: str | None) -> str:
+def label_column(table: Table, options: Namespace) -> str:
     """The stated column, or the first of the customary ones that can hold classes."""
     header = table.header
     if not len(table):
         raise InputError("The table has a header and no rows.")
-    if stated is not None:
-        return header.find(stated)
+    if options.label is not None:
+        return header.find(options.label)
     for name in ("label", "class", "target"):
         if header.candidates(name):
             return header.find(name)
-    for name in (header.values()[-1], *header.candidates("y")):
-        if _holds_classes(table, name):
+    taken = (options.weights, options.groups, *table.index, *matching(header, options.ignore or []))
+    spoken_for = {folded(name) for name in taken if name}
+    free = [name for name in header.values() if folded(name) not in spoken_for]
+    for name in (*free[-1:], *header.candidates("y")):
+        if _holds_classes(table, name, options.classes):
             return name
-    likely = [name for name in header.values()[:200] if _holds_classes(table, name)]
+    likely = [name for name in free[:200] if _holds_classes(table, name, options.classes)]
     hint = f"; it could be {listed(likely, 'or', 6)}" if likely else ""
     raise InputError(f"Name the column of classes with --label{hint}.")
 
@@ -95,9 +98,12 @@ def _is_pattern(header: Header, name: str) -> bool:
     return not header.candidates(name) and any(wildcard in name for wildcard in "*?[")
 
 
-def _holds_classes(table: Table, name: str) -> bool:
+def _holds_classes(table: Table, name: str, wanted: Sequence[str] | None) -> bool:
+    tally = tally_of(table.sample.text(name))
+    if wanted and all(Classes.matching(wanted, tally).counts):
+        return True
     with suppress(InputError):
-        classes = Classes.choose(tally_of(table.sample.text(name)))
+        classes = Classes.choose(tally)
         few = len(classes.names) <= max(2, len(table.sample) / 2)
         if few and (not table.is_numeric(name) or len(classes.names) <= 20):
             classes.require_trainable(name)

@@ -18,7 +18,7 @@ from svmqp.cli.columns import Columns, choose_columns, label_column
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.frames import Survey, numbers, read_gaussians, refuse_cells, survey
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.pairing import listed
+from svmqp.data.pairing import Pairing, listed
 from svmqp.errors import InputError
 from svmqp.io.content import naming
 from svmqp.io.files import open_file
@@ -46,7 +46,10 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`codes` are the rows' classes, from 0. `rows` are their numbers in the file, or their ids."""
+    """`codes` are the rows' classes, from 0. `rows` are their numbers in the file, or their ids.
+
+    `cells` and `pairing` are what `data` was read from, and are kept if some errors were missing.
+    """
 
     inventory: Inventory
     data: Gaussians
@@ -54,14 +57,23 @@ class Dataset:
     rows: Any
     weights: Array | None = None
     groups: Indices | None = None
+    cells: pd.DataFrame | None = None
+    pairing: Pairing | None = None
 
     def __getitem__(self, rows: Indices) -> Dataset:
-        optional: Any = (
-            None if part is None else part[rows] for part in (self.weights, self.groups)
-        )
-        return Dataset(
-            self.inventory, self.data[rows], self.codes[rows], self.rows[rows], *optional
-        )
+        whole = {
+            name: getattr(self, name) for name in ("data", "codes", "rows", "weights", "groups")
+        }
+        taken = {name: part[rows] for name, part in whole.items() if part is not None}
+        return replace(self, **taken, cells=None if self.cells is None else self.cells.iloc[rows])
+
+    def split(self, seen: Indices, held: Indices) -> tuple[Dataset, Dataset]:
+        """Rows to train on and rows held out. Only the former say what a missing error is."""
+        whole = self
+        if self.cells is not None and self.pairing:
+            largest = survey(self.cells.iloc[seen], self.pairing).largest_error
+            whole = replace(self, data=read_gaussians(self.cells, self.pairing, largest))
+        return whole[seen], whole[held]
 
     def rows_by_class(self, positions: Indices) -> dict[str, list[Any]]:
         codes, rows = self.codes[positions], self.rows[positions]
@@ -141,7 +153,7 @@ def refuse_table_options(options: Namespace) -> None:
 
 
 def _from_table(table: Table, options: Namespace) -> Dataset:
-    label = label_column(table, options.label)
+    label = label_column(table, options)
     classes = Classes.choose(tally_of(table.text(label)), options.classes)
     classes.require_trainable(f"Column {label!r}")
     selection = Selection(classes, choose_columns(table, label, classes, options))
@@ -149,9 +161,11 @@ def _from_table(table: Table, options: Namespace) -> Dataset:
     frame = selection.frame(table)
     found = survey(frame, selection.columns.pairing)
     selection, inventory, largest = selection.settled(found, table.notes)
-    data = read_gaussians(frame, selection.columns.pairing, largest)
+    pairing = selection.columns.pairing
+    data = read_gaussians(frame, pairing, largest)
     weights, groups = selection.weights(table), selection.groups(table)
-    return Dataset(inventory, data, codes, table.rows.to_numpy(), weights, groups)
+    dataset = Dataset(inventory, data, codes, table.rows.to_numpy(), weights, groups)
+    return replace(dataset, cells=frame, pairing=pairing) if inventory.missing_errors else dataset
 
 
 def _from_gsu(means: Path, options: Namespace) -> Dataset:

@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from svmqp.builders.problems import Problem
 from svmqp.cli.dataset import Dataset, Inventory
 from svmqp.data.pairing import listed
-from svmqp.dispatch import solve
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.model import Model
-from svmqp.solution import Solution
 from svmqp.training import Recipe, Training
+
+_BELONGS_TO = {
+    "confidence": ("problem", ["chance"]),
+    "bound": ("problem", ["chance"]),
+    "gamma": ("kernel", ["rbf", "poly"]),
+    "degree": ("kernel", ["poly"]),
+    "coef0": ("kernel", ["poly"]),
+}
 
 
 def recipe_from(options: Namespace, inventory: Inventory) -> Recipe:
@@ -27,20 +32,25 @@ def recipe_from(options: Namespace, inventory: Inventory) -> Recipe:
         problem=options.problem or "auto",
         C=options.C,
         lam=options.lam,
-        confidence=options.confidence,
-        bound=options.bound,
+        kernel=options.kernel,
         class_weight="balanced" if options.balanced else None,
         backend=options.backend,
         tol=options.tol,
         max_iter=options.max_iter,
         time_limit=options.time_limit,
         progress=sys.stderr.isatty(),
+        **_dependent_options(options),
     )
 
 
-def solved(problem: Problem, recipe: Recipe) -> Solution:
-    limits = {name: getattr(recipe, name) for name in ("tol", "max_iter", "time_limit", "progress")}
-    return solve(problem, recipe.backend, **limits)
+def _dependent_options(options: Namespace) -> dict[str, Any]:
+    """Those that were given. Without the choice that it belongs to, one would do nothing."""
+    given = {name: value for name in _BELONGS_TO if (value := getattr(options, name)) is not None}
+    for name in given:
+        owner, choices = _BELONGS_TO[name]
+        if getattr(options, owner) not in choices:
+            raise InputError(f"--{name} needs --{owner} {' or '.join(choices)}.")
+    return given
 
 
 def model_of(training: Training, inventory: Inventory) -> Model:

@@ -14,10 +14,11 @@ from svmqp.cli.classes import Classes, label_texts, tally_of
 from svmqp.cli.columns import matching
 from svmqp.cli.dataset import refuse_table_options
 from svmqp.cli.screening import reason_to_leave_out
+from svmqp.data.columns import pair_as_trained
 from svmqp.data.deconvolution import Deconvolution
 from svmqp.data.frames import read_gaussians, refuse_cells, survey
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.pairing import Header, Pairing, listed, pair_columns
+from svmqp.data.pairing import Header, Pairing, listed
 from svmqp.errors import InputError
 from svmqp.io.gsu import read_gsu
 from svmqp.io.sparse import Lines, as_label_array
@@ -56,8 +57,7 @@ class Predictor:
         if absent := [name for name in names if not usable.candidates(name)]:
             raise InputError(f"The model needs {listed(absent)}, and there is no such column.")
 
-        exact = set(names) - set(model.uncertain or names)
-        pairing = pair_columns(usable.names, names, dict.fromkeys(exact))
+        pairing = pair_as_trained(usable.names, names, model.uncertain)
         notes = list(table.notes)
         if bare := [name for name in model.uncertain if usable.find(name) not in pairing.errors]:
             if any(isinstance(s, Deconvolution) and not s.gaps_only for s in model.steps):
@@ -76,10 +76,9 @@ class Predictor:
             for name in compress(self.pairing.features, found.missing_values):
                 remedy = "This model cannot fill gaps; give the cell a value."
                 refuse_cells(frame[name], frame[name].isna(), "is missing", remedy)
-        # The training table's errors, so that no row's result depends on the rows beside it.
         trained = dict(zip(model.uncertain, model.largest_errors, strict=False))
-        each = zip(model.feature_names or self.pairing.features, found.largest_error, strict=True)
-        data = read_gaussians(frame, self.pairing, np.array([trained.get(*pair) for pair in each]))
+        largest = found.stand_ins(model.feature_names or self.pairing.features, trained)
+        data = read_gaussians(frame, self.pairing, largest)
         cells = table.written if self.keeps_types else table.text
         carried = {name: cells(name) for name in self.carried}
         truth = table.text(self.label) if self.label else None

@@ -10,7 +10,7 @@ from svmqp.cli import console
 from svmqp.cli.console import counted
 from svmqp.cli.dataset import Inventory
 from svmqp.cli.screening import LEAK
-from svmqp.data.pairing import listed
+from svmqp.data.pairing import listed, named_like_an_error
 from svmqp.training import Recipe, Training
 
 _PROBLEMS = {
@@ -20,6 +20,7 @@ _PROBLEMS = {
     ChanceConstrained: ("chance", "chance constraint"),
 }
 _UNITS = {True: "standardised", False: "not rescaled"}
+_KERNEL_SETTINGS = ("gamma", "degree", "coef0")
 _MOST_NAMES = 40
 
 
@@ -46,6 +47,7 @@ def facts(outcome: Outcome) -> dict[str, Any]:
         "problem": problem,
         "C": None if problem == "hard" or recipe.lam else recipe.C or 1.0,
         "lam": recipe.lam,
+        **_about_kernel(solutions[0].problem.kernel, recipe),
         "scaled": recipe.scale,
         "deconvolved": recipe.deconvolve,
         "backend": solutions[0].stats.backend,
@@ -88,9 +90,18 @@ def tell_notes(inventory: Inventory) -> None:
     if respelled := inventory.classes.respelled:
         pairs = _joined(f"{text!r} as {name!r}" for text, name in respelled.items())
         notes.append(f"Labels were read alike: {pairs}. --classes can name them apart.")
+    if marks := inventory.classes.marks_for_none:
+        notes.append(f"{listed(marks)} stood for no label. --classes can name one as a class.")
+    if strays := [
+        name for name in inventory.features if inventory.label and named_like_an_error(name)
+    ]:
+        notes.append(
+            f"Used as features, and not as errors: {listed(strays, most=4)}. "
+            "The error of a column x is named x_err."
+        )
     if leaks := [name for name, reason in inventory.left_out.items() if reason == LEAK]:
         notes.append(
-            f"Left out {listed(leaks)}, which seem to be derived from the label. "
+            f"Left out as seemingly derived from the label: {listed(leaks)}. "
             f'To use such a column, name it: --features "*,{leaks[0]}".'
         )
     console.tell_notes(notes)
@@ -110,6 +121,13 @@ def _about_input(inventory: Inventory) -> dict[str, Any]:
         "missing_values": inventory.missing_values,
         "missing_errors": inventory.missing_errors,
     }
+
+
+def _about_kernel(kernel: Any, recipe: Recipe) -> dict[str, Any]:
+    if kernel is None:
+        return {"kernel": "linear"}
+    settings = {name: getattr(kernel, name) for name in _KERNEL_SETTINGS if hasattr(kernel, name)}
+    return {"kernel": recipe.kernel, **settings}
 
 
 def _about_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -140,7 +158,10 @@ def _about_columns(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _problem(facts: Mapping[str, Any]) -> Iterator[str]:
     yield dict(_PROBLEMS.values())[facts["problem"]]
-    yield from (f"{name} = {facts[name]:g}" for name in ("C", "lam") if facts[name])
+    if facts["kernel"] != "linear":
+        yield f"{facts['kernel']} kernel"
+    settings = (name for name in (*_KERNEL_SETTINGS, "C", "lam") if facts.get(name) is not None)
+    yield from (f"{name} = {facts[name]:g}" for name in settings)
     yield _UNITS[facts["scaled"]]
     if facts["deconvolved"]:
         yield "deconvolved"

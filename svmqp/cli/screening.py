@@ -14,7 +14,8 @@ LEAK = "gives the label away"
 
 _ID_NAME = re.compile(
     r"(.*[_.-])?(id|uuid|objid|rowid|recno)|id[_.-].*|index|idx|row(_?(no|num|number))?|"
-    r"#|unnamed:.*|__index_level_\d+__"
+    r"(id)?#|unnamed:.*|__index_level_\d+__|"
+    r"(.*_)?(code|serial|sample|case|record|patient|subject)_?(no\.?|number)"
 )
 _VERDICT_NAME = re.compile(r"flag|score|prob|pred|disposition|verdict")
 # Fewer rows than this can show any pattern by chance.
@@ -23,7 +24,7 @@ _ENOUGH_ROWS = 20
 
 def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     """Judged on a table's first rows and on its sample, whose classes are `codes` (or -1)."""
-    if _ID_NAME.fullmatch(folded(name)) or re.search("[a-z](ID|Id)$", name):
+    if name in table.index or _ID_NAME.fullmatch(folded(name)) or re.search("[a-z](ID|Id)$", name):
         return IDENTIFIER
     if not table.is_numeric(name):
         return TEXT
@@ -38,8 +39,12 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
 
 
 def _counts_rows(table: Table, name: str) -> bool:
+    """Whole numbers that only ever rise, by small steps: some rows may have been deleted."""
     values = table[np.arange(min(len(table), 200))].readable(name)
-    return len(values) >= _ENOUGH_ROWS and bool((np.diff(values) == 1).all())
+    if len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
+        return False
+    steps = np.diff(values)
+    return bool((steps >= 1).all() and (steps % 1 == 0).all() and np.median(steps) <= 3)
 
 
 def _is_catalogue_number(name: str, values: Array) -> bool:

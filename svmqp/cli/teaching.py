@@ -12,7 +12,7 @@ from svmqp.builders.problems import HardMargin, Problem, SoftMargin
 from svmqp.cli import console, report, sources
 from svmqp.cli.console import Exit
 from svmqp.cli.dataset import Dataset, load
-from svmqp.cli.fitting import not_separable, recipe_from, solved
+from svmqp.cli.fitting import not_separable, recipe_from
 from svmqp.data.pairing import listed
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError
@@ -40,7 +40,8 @@ def qp(options: Namespace) -> Exit:
     problem, _, _ = _stated(options)
     if not isinstance(problem, HardMargin | SoftMargin):
         raise InputError("Only --problem hard and --problem soft are quadratic programs.")
-    console.print_lines(str(problem.dual_qp() if options.dual else problem.qp()))
+    dual = options.dual or problem.kernel is not None
+    console.print_lines(str(problem.dual_qp() if dual else problem.qp()))
     return Exit.OK
 
 
@@ -56,7 +57,7 @@ def plot(options: Namespace) -> Exit:
     if options.output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"Cannot draw {options.output}: end its name with .png, .svg or .pdf.")
     problem, dataset, recipe = _stated(options)
-    solution = solved(problem, recipe)
+    solution = recipe.solve(problem)
     ax = boundary(solution, ax=figure.subplots())
     if recipe.scale:
         ax.set(xlabel=f"{ax.get_xlabel()}, standardised", ylabel=f"{ax.get_ylabel()}, standardised")

@@ -17,7 +17,7 @@ from svmqp.cli.classes import Classes, tally_of
 from svmqp.cli.cluster import Collection, opened
 from svmqp.cli.columns import choose_columns, label_column
 from svmqp.cli.dataset import Inventory, Selection
-from svmqp.cli.fitting import not_separable, recipe_from, solved
+from svmqp.cli.fitting import not_separable, recipe_from
 from svmqp.cli.report import Outcome
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.dask_frames import lazy_gaussians, stacked
@@ -72,10 +72,10 @@ class Reader:
 
 
 def train_in_parts(files: list[Path], options: Namespace) -> Outcome:
-    if options.cv or options.tune:
-        raise InputError("--cv and --tune need the rows in memory; run them on one of the files.")
+    if options.cv or options.tune or options.kernel in ("rbf", "poly"):
+        raise InputError("--cv, --tune and --kernel need the rows in memory; give them one file.")
     with opened(files, options) as collection:
-        label = label_column(collection.sample, options.label)
+        label = label_column(collection.sample, options)
         tallies = collection.gather(partial(_tally, label), "counting the labels in", [label])
         classes = Classes.choose(sum(tallies, Counter()), options.classes)
         classes.require_trainable(f"Column {label!r}")
@@ -160,7 +160,7 @@ def _solve_pair(
     weighted = selection.columns.weights or recipe.class_weight
     weights = stacked(tasks, attrgetter("weights"), lengths) if weighted else None
     problem = recipe.state(data, stacked(tasks, attrgetter("codes"), lengths, dtype=int), weights)
-    solution = solved(problem, recipe)
+    solution = recipe.solve(problem)
     if solution.status == "infeasible":
         raise not_separable({inventory.classes.names[code]: [] for code in pair})
     return solution

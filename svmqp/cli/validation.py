@@ -23,11 +23,12 @@ def tuned(dataset: Dataset, recipe: Recipe) -> tuple[Recipe, dict[str, Any]]:
     """The recipe with what `SVMClassifierCV` chooses, and those choices."""
     if recipe.C or recipe.lam or recipe.problem == "hard":
         raise InputError("--tune chooses C, so it goes without -C, --lam and --problem hard.")
-    shared = ("scale", "problem", "confidence", "bound", "class_weight", "backend", "tol")
+    shared = vars(recipe).keys() & SVMClassifierCV().get_params().keys() - {"deconvolve"}
     most = _most_folds(dataset)
     search = SVMClassifierCV(
         cv=_folds(dataset, max(2, min(_TUNING_FOLDS, most))),
         deconvolve=recipe.deconvolve or ("auto" if recipe.fill else False),
+        gammas=None if isinstance(recipe.gamma, str) else [recipe.gamma],
         **{name: getattr(recipe, name) for name in shared},
     )
     choices = search.fit(dataset.data, dataset.codes, dataset.weights).best_params_
@@ -36,15 +37,15 @@ def tuned(dataset: Dataset, recipe: Recipe) -> tuple[Recipe, dict[str, Any]]:
 
 def cross_validate(dataset: Dataset, recipe: Recipe, count: int, tune: bool) -> dict[str, Any]:
     """The share of held-out rows that are right, and the mean AUC of the folds."""
+    recipe = replace(recipe, progress=False)
     right, areas = np.zeros(len(dataset.codes), bool), []
     for number, (seen, held) in enumerate(_folds(dataset, count), 1):
         with console.stage(f"fold {number} of {count}"):
-            part, fold_recipe = dataset[seen], replace(recipe, progress=False)
-            if tune:
-                fold_recipe = tuned(part, fold_recipe)[0]
+            part, test = dataset.split(seen, held)
+            fold_recipe = tuned(part, recipe)[0] if tune else recipe
             training = train(part.data, part.codes, fold_recipe, part.weights)
         require_separable(training, part)
-        model, test = training.model, dataset[held]
+        model = training.model
         right[held] = model.predict(test.data) == test.codes
         areas += _areas(model.decision_function(test.data), model.classes, test.codes)
     return {

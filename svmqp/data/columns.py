@@ -1,6 +1,6 @@
 """Line up new rows with the columns that something was fitted on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.linalg import norm
 from svmqp.data.arrays import Matrix, dense, refuse_entries
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, as_gaussians
-from svmqp.data.pairing import pair_columns
+from svmqp.data.pairing import Name, Pairing, pair_columns
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 
@@ -62,18 +62,23 @@ def refuse_infinite(mean: Matrix) -> None:
     refuse_entries(mean, np.isinf, "X", "Correct the value, or mark it as missing with NaN.")
 
 
+def pair_as_trained(
+    columns: Iterable[Name], names: Sequence[str], uncertain: Collection[str]
+) -> Pairing:
+    """The columns of these features. One that was exact among uncertain ones stays exact."""
+    # With no errors in training any may be given now, unless its column is itself a feature.
+    barred = names if uncertain else pair_columns(names, names).errors
+    return pair_columns(columns, names, {name: None for name in barred if name not in uncertain})
+
+
 def _from_frame(
     frame: Any, names: tuple[str, ...], missing_errors: Mapping[str, float]
 ) -> Gaussians:
-    """A missing error is the one noted in training, so that no row depends on its neighbours."""
     from svmqp.data.frames import read_gaussians, survey
 
-    # A feature that was exact in training stays so, even if another is named like its error.
-    among_features = pair_columns(names, names).errors
-    exact = {name: None for name in among_features if name not in missing_errors}
-    pairing = pair_columns(frame.columns, names, exact)
-    own = zip(names, survey(frame, pairing).largest_error, strict=True)
-    data = read_gaussians(frame, pairing, np.array([missing_errors.get(*each) for each in own]))
+    pairing = pair_as_trained(frame.columns, names, missing_errors)
+    largest = survey(frame, pairing).stand_ins(names, missing_errors)
+    data = read_gaussians(frame, pairing, largest)
     return Gaussians.assemble(data.mean, data.noise, names)
 
 

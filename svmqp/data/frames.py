@@ -16,6 +16,9 @@ from svmqp.data.pairing import Name, Pairing, is_one_sided, is_variance, pair_co
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 
+# Sums of squares overflow not far past this.
+_LARGEST = 1e150
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -31,6 +34,11 @@ class Survey:
             self.missing_errors + other.missing_errors,
             self.missing_values + other.missing_values,
         )
+
+    def stand_ins(self, features: Sequence[Name], trained: Mapping[Name, float]) -> Array:
+        """For missing errors in new rows: training's largest, so no row depends on the others."""
+        own = zip(features, self.largest_error, strict=True)
+        return np.array([trained.get(feature, largest) for feature, largest in own])
 
 
 def from_frame(
@@ -88,7 +96,9 @@ def numbers(column: pd.Series) -> Array:
         parsed = pd.to_numeric(column.astype(object), errors="coerce")
         refuse_cells(column, parsed.isna() & column.notna(), "is not a number")
     values = parsed.to_numpy(np.float64, na_value=np.nan)
-    refuse_cells(column, np.isinf(values), "is not finite")
+    if (vast := np.abs(values) > _LARGEST).any():
+        refuse_cells(column, np.isinf(values), "is not finite")
+        refuse_cells(column, vast, "is too large to compute with")
     return values
 
 

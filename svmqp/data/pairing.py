@@ -1,6 +1,7 @@
 """Decide, from a table's header alone, which columns hold the errors of which."""
 
 import difflib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ _UPPER_AND_LOWER = ("_err1", "_err2")
 _SUFFIXES = ("_err", "_error", "_std", "_sd", "_se", "_sigma", "_var", *_UPPER_AND_LOWER)
 _PREFIXES = ("e_", "err_", "sig_", "sigma_")
 _CORRELATION = "_corr"
+_UNIT = re.compile(r"_?(\([^()]*\)|\[[^\[\]]*\])$")
+_ERROR_WORD = re.compile(r"(^|[\W_])(err[12]?|error|unc|uncertainty)([\W_]|$)|._se$|^e_.")
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,11 @@ class Header:
         self.names = list(names)
         self._counts = Counter(self.names)
         self._spellings: dict[str, list[Name]] = defaultdict(list)
+        self._without_units: dict[str, list[Name]] = defaultdict(list)
         for name in self._counts:
             self._spellings[folded(name)].append(name)
+            if (stem := _without_unit(name)) != _joined(name):
+                self._without_units[stem.lower()].append(name)
 
     def candidates(self, name: Name) -> list[Name]:
         return [name] if name in self._counts else self._spellings.get(folded(name), [])
@@ -67,10 +73,13 @@ class Header:
 
     def error_owners(self, column: Name) -> list[Name]:
         """The columns whose error this one could be."""
-        name, key = _joined(column), folded(column)
-        stems = [name[: -len(suffix)] for suffix in _SUFFIXES if key.endswith(suffix)]
-        stems += [name[len(prefix) :] for prefix in _PREFIXES if key.startswith(prefix)]
-        return list(dict.fromkeys(owner for stem in stems for owner in self.candidates(stem)))
+        whole, name = _joined(column), _without_unit(column)
+        owners = [owner for stem in _stems(whole) for owner in self.candidates(stem)]
+        if unit := whole[len(name) :]:  # x_err (mm) belongs to x (mm), and never to x (cm)
+            owners += [owner for stem in _stems(name) for owner in self.candidates(stem + unit)]
+        elif not owners:
+            owners = [owner for s in _stems(name) for owner in self._without_units[s.lower()]]
+        return list(dict.fromkeys(owners))
 
     def correlated(self, column: Name) -> list[tuple[Name, Name]]:
         """The pairs of columns whose correlation this one could be."""
@@ -113,11 +122,15 @@ def pair_columns(
 
 
 def is_variance(column: Name) -> bool:
-    return folded(column).endswith("_var")
+    return _without_unit(column).lower().endswith("_var")
 
 
 def is_one_sided(column: Name) -> bool:
-    return folded(column).endswith(_UPPER_AND_LOWER)
+    return _without_unit(column).lower().endswith(_UPPER_AND_LOWER)
+
+
+def named_like_an_error(column: Name) -> bool:
+    return bool(_ERROR_WORD.search(folded(column)))
 
 
 def folded(name: Name) -> str:
@@ -145,7 +158,7 @@ def _errors_by_name(
             raise _ambiguous(f"Column {column!r} could be the error of {listed(owners, 'or')}")
         found[owners[0]] = (*found.get(owners[0], ()), header.find(column))
     for feature, columns in found.items():
-        sides = sorted(folded(column)[-5:] for column in columns)
+        sides = sorted(_without_unit(column).lower()[-5:] for column in columns)
         if len(columns) > 1 and tuple(sides) != _UPPER_AND_LOWER:
             raise _ambiguous(f"The error of {feature!r} could be {listed(columns, 'or')}")
     return found
@@ -173,6 +186,16 @@ def _ambiguous(problem: str) -> InputError:
 
 def _joined(name: Name) -> str:
     return "_".join(str(name).split())
+
+
+def _stems(name: str) -> list[str]:
+    """What is left of `name` without each affix of an error that it has."""
+    stems = [name[: -len(suffix)] for suffix in _SUFFIXES if name.lower().endswith(suffix)]
+    return stems + [name[len(prefix) :] for prefix in _PREFIXES if name.lower().startswith(prefix)]
+
+
+def _without_unit(name: Name) -> str:
+    return _UNIT.sub("", _joined(name))
 
 
 def _several(names: Any) -> list[Hashable]:

@@ -29,6 +29,12 @@ class Scaling:
     @classmethod
     def of(cls, means: Array, deviations: Array, centred: bool = True) -> Scaling:
         """From the columns' statistics. One that varies only by rounding keeps its units."""
+        underflowed = (deviations == 0) & (means != 0) & (np.abs(means) < 1e-150)
+        if (unfit := underflowed | ~np.isfinite(deviations)).any():
+            raise InputError(
+                f"The values of feature {unfit.argmax()} (counting from 0) are too large or too "
+                "small to square. Change their units."
+            )
         scale = np.where(deviations > 4 * EPS * np.abs(means), deviations, 1.0)
         return cls(means if centred else np.zeros_like(scale), scale)
 
@@ -58,6 +64,7 @@ class Scaling:
         return data.affine(self.scale, self.centre)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # Scaling.of refuses the result
 def column_moments(values: Matrix, weights: Array | None = None) -> tuple[Array, Array]:
     """Each column's weighted mean and standard deviation, without its gaps. 0 if it is empty."""
     weights = np.ones(values.shape[0]) if weights is None else weights

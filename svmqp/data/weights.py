@@ -32,6 +32,8 @@ def weighed_classes(
         weights = factors[member] * (1 if weights is None else weights)
     if weights is not None:
         kept = np.unique(member[weights > 0])
+        if len(kept) < 2 <= len(classes):
+            raise InputError("At most one class has any weight; give two classes some.")
         classes, member = classes[kept], np.where(weights > 0, np.searchsorted(kept, member), -1)
     return two_classes(classes) if len(classes) <= 2 else classes, member, weights
 

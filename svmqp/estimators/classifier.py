@@ -11,13 +11,15 @@ from svmqp.training import train
 
 
 class SVMClassifier(Classifier):
-    """A certified SVM for exact or Gaussian rows. On exact rows it matches `SVC(kernel="linear")`.
+    """A certified SVM for exact or Gaussian rows. On exact rows it matches `SVC`.
 
     It does not rescale X: put a `GaussianScaler` before it.
 
     Parameters
     ----------
     C : the weight of the loss against ½‖w‖². Infinity gives the hard margin of the means.
+    kernel : "linear", "rbf", "poly", a `Kernel`, or a function of two tables of rows.
+    gamma, degree, coef0 : as in `SVC`, for "rbf" and "poly".
     problem : "soft", "expected", "chance" or "hard". "auto" is the expected hinge if X has errors.
     noise_scale : multiplies the errors in the loss. 0 gives the plain SVM.
     confidence, bound : those of `ChanceConstrained`, for `problem="chance"`.
@@ -36,6 +38,10 @@ class SVMClassifier(Classifier):
         self,
         C: float = 1.0,
         *,
+        kernel: Any = "linear",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
         problem: str = "auto",
         noise_scale: float = 1.0,
         confidence: float = 0.9,
@@ -49,6 +55,10 @@ class SVMClassifier(Classifier):
         warm_start: bool = False,
     ) -> None:
         self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
         self.problem = problem
         self.noise_scale = noise_scale
         self.confidence = confidence
@@ -70,7 +80,7 @@ class SVMClassifier(Classifier):
 
     @property
     def coef_(self) -> Array:
-        """w for each pair of classes, shape (pairs, d), with the signs of `SVC`."""
+        """w for each pair of classes, shape (pairs, d), with `SVC`'s signs. A kernel has none."""
         return self._orientation * np.array([solution.w for solution in self.solutions_])
 
     @property

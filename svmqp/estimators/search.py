@@ -1,4 +1,4 @@
-"""Choose C, the weight of the errors, and whether to deconvolve, by cross-validation."""
+"""Choose C, gamma, the weight of the errors, and whether to deconvolve, by cross-validation."""
 
 from __future__ import annotations
 
@@ -19,14 +19,16 @@ from svmqp.data.arrays import Array, Indices, as_floats
 from svmqp.data.columns import refuse_infinite
 from svmqp.data.gaussians import Gaussians, require_complete
 from svmqp.data.population import MAX_FEATURES
+from svmqp.data.scaling import column_moments
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import InputError
 from svmqp.estimators.base import Classifier, as_input_error
 from svmqp.estimators.classifier import SVMClassifier
-from svmqp.training import Preparation, train
+from svmqp.training import Preparation, prepare, train
 
 # Posteriors hold n·d² numbers. Past this many, deconvolving is tried only on request.
 MAX_AUTO_CELLS = 2**26
+_GAMMA_FACTORS = (0.1, 1.0, 10.0)
 
 
 class SVMClassifierCV(Classifier):
@@ -37,6 +39,8 @@ class SVMClassifierCV(Classifier):
     Parameters
     ----------
     Cs, noise_scales : the values of `C` and `noise_scale` to try.
+    gammas : the values of `gamma` to try for "rbf" and "poly". By default, 0.1, 1 and 10 over
+        the summed variance of the columns after the steps.
     deconvolve : True, False, or "auto" to try both.
     cv : a number of stratified folds, a splitter, or a list of (train, test) rows.
     scoring : as in scikit-learn; accuracy by default. `sample_weight` weighs the scores too.
@@ -58,6 +62,10 @@ class SVMClassifierCV(Classifier):
         *,
         noise_scales: Any = (0.0, 1.0),
         deconvolve: bool | str = "auto",
+        kernel: Any = "linear",
+        gammas: Any = None,
+        degree: int = 3,
+        coef0: float = 0.0,
         cv: Any = 5,
         scoring: Any = None,
         scale: bool = True,
@@ -68,11 +76,17 @@ class SVMClassifierCV(Classifier):
         class_weight: Any = None,
         backend: str = "auto",
         tol: float = 1e-6,
+        max_iter: int | None = None,
+        time_limit: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.Cs = Cs
         self.noise_scales = noise_scales
         self.deconvolve = deconvolve
+        self.kernel = kernel
+        self.gammas = gammas
+        self.degree = degree
+        self.coef0 = coef0
         self.cv = cv
         self.scoring = scoring
         self.scale = scale
@@ -83,6 +97,8 @@ class SVMClassifierCV(Classifier):
         self.class_weight = class_weight
         self.backend = backend
         self.tol = tol
+        self.max_iter = max_iter
+        self.time_limit = time_limit
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -91,7 +107,7 @@ class SVMClassifierCV(Classifier):
         labels, weights = self._labels(y, len(data)), as_weights(sample_weight, len(data))
         (require_complete if sp.issparse(data.mean) else refuse_infinite)(data.mean)
         member = weighed_classes(labels, weights, self.class_weight)[1]
-        candidates = self._candidates(data)
+        candidates = self._candidates(data, weights)
         with as_input_error():
             folds = _folds(self.cv, labels, member, groups)
         scores = Parallel(self.n_jobs)(
@@ -106,7 +122,7 @@ class SVMClassifierCV(Classifier):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _candidates(self, data: Gaussians) -> list[dict[str, Any]]:
+    def _candidates(self, data: Gaussians, weights: Array | None) -> list[dict[str, Any]]:
         """From the plainest to the most elaborate, with C rising fastest, for the warm starts."""
         if self.deconvolve not in ("auto", True, False):
             raise InputError(f"deconvolve must be 'auto', True or False, not {self.deconvolve!r}.")
@@ -122,11 +138,24 @@ class SVMClassifierCV(Classifier):
         if not uncertain or self.problem == "soft":
             noise_scales = [0.0]
         return [
-            {"deconvolve": deconvolve, "noise_scale": noise_scale, "C": C}
-            for deconvolve, noise_scale, C in product(
-                deconvolving, noise_scales, _grid(self.Cs, "Cs")
+            {"deconvolve": deconvolve, "noise_scale": noise_scale, **shape, "C": C}
+            for deconvolve in deconvolving
+            for noise_scale, shape, C in product(
+                noise_scales, self._kernel_shapes(data, weights, deconvolve), _grid(self.Cs, "Cs")
             )
         ]
+
+    def _kernel_shapes(
+        self, data: Gaussians, weights: Array | None, deconvolve: bool
+    ) -> list[dict[str, float]]:
+        """The choices of gamma. Deconvolved rows lie closer together, so they get their own."""
+        if self.kernel not in ("rbf", "poly"):
+            return [{}]
+        if self.gammas is not None:
+            return [{"gamma": gamma} for gamma in _grid(self.gammas, "gammas")]
+        rows = prepare(data, self._recipe(fill=True, deconvolve=deconvolve), weights)[1]
+        spread = float(np.sum(column_moments(rows.mean, weights)[1] ** 2)) or 1.0
+        return [{"gamma": factor / spread} for factor in _GAMMA_FACTORS]
 
     def _fold_scores(
         self,

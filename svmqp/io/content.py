@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,13 +19,25 @@ from svmqp.resources import MAX_ARRAY_BYTES
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+ZIP = b"PK\x03\x04"
+
+
+def _only_member(archive: io.BytesIO) -> Any:
+    """The one file in a zip archive. One that holds several, as a workbook does, stays packed."""
+    members = zipfile.ZipFile(archive)
+    names = [name for name in members.namelist() if not re.search("^__MACOSX/|/$", name)]
+    return members.open(names[0]) if len(names) == 1 else io.BytesIO(archive.getvalue())
+
+
 UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
+    ZIP: _only_member,
 }
-# A table has too few words to tell all encodings apart; these are the ones spreadsheets save.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1251")
+_UNPACKING_FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
+# A table has too few words to tell one code page from another, so others must be stated.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 
 
 def read_content(path: PathLike) -> bytes:
@@ -36,32 +49,25 @@ def read_content(path: PathLike) -> bytes:
         if content.startswith(magic):
             try:
                 content = unpack(io.BytesIO(content)).read(MAX_ARRAY_BYTES + 1)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            except _UNPACKING_FAULTS as error:
                 raise InputError(f"The file is damaged or cut short ({error}).") from error
     _require_size(len(content))
     return content
 
 
-def detect_encoding(content: bytes) -> str:
-    """What chardet makes of the text, from shortly before its first byte that is not ASCII."""
-    foreign = None if content.isascii() else re.search(rb"[\x80-\xff]", content)
-    start = foreign.start() // 1024 * 1024 if foreign else 0
-    found = chardet.detect(content[start : start + 2**18], include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"
-
-
 def as_utf8(content: bytes, encoding: str | None = None) -> bytes:
     """The text with no byte-order mark, and with \\n at the end of each line."""
-    encoding = encoding or detect_encoding(content)
+    if encoding is None:
+        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
     try:
-        if encoding != "ascii" or not content.isascii():
-            content = content.decode(encoding).removeprefix("\ufeff").encode()
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"The file cannot be read as {encoding} text ({error}). If it is a text file, "
             "save it as UTF-8 or state its encoding with --encoding."
         ) from error
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+    return text.removeprefix("\ufeff").encode()
 
 
 @contextmanager

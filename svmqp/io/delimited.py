@@ -70,9 +70,10 @@ class Layout:
         for line in misfits:
             if line.text.strip(f" \t`\x1a{self.separator}") and line.text.lstrip()[0] != "#":
                 raise InputError(
-                    f"Row {first_row + line.number - 1} has {line.actual_columns} cells where the "
-                    f"table has {line.expected_columns}: {line.text[:60]!r}. Give it one cell for "
-                    "each column, close its quotes, or start it with # to make it a comment."
+                    f"Row {first_row + line.number - 1} has {line.actual_columns} "
+                    f"cell{'s' * (line.actual_columns > 1)} where the table has "
+                    f"{line.expected_columns}: {line.text[:60]!r}. Give it one cell for each "
+                    "column, close its quotes, or start it with # to make it a comment."
                 )
         numbers = np.delete(np.arange(len(cells) + len(misfits)), [m.number - 1 for m in misfits])
         table = Table.of(cells, first_row + numbers, decimal, self.notes).without_empty_rows()

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.pairing import folded
 from svmqp.errors import InputError
-from svmqp.io.content import PathLike, as_utf8, naming, read_content
+from svmqp.io.content import ZIP, PathLike, as_utf8, naming, read_content
 from svmqp.io.delimited import read_delimited
 from svmqp.io.sparse import Lines, looks_sparse
 from svmqp.io.table import Table
@@ -23,7 +23,7 @@ from svmqp.io.workbook import read_workbook
 from svmqp.resources import require_room
 
 PARQUET = b"PAR1"
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOKS = (ZIP, b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,10 @@ def read_parquet(
         shape = (sum(sizes[groups.start :]), len(names))
         require_room(shape, "The table", "Give the command its folder, which it reads in parts.")
         cells = file.read_row_groups(groups, None if columns is None else names)
-    return Table.of(cells, sum(sizes[: groups.start]) + 1 + np.arange(len(cells)), hints.decimal)
+        saved_by_pandas = file.schema_arrow.pandas_metadata or {}
+    table = Table.of(cells, sum(sizes[: groups.start]) + 1 + np.arange(len(cells)), hints.decimal)
+    index = [name for name in saved_by_pandas.get("index_columns", ()) if isinstance(name, str)]
+    return replace(table, index=tuple(index))
 
 
 def row_group_cells(path: PathLike) -> list[int]:

@@ -30,6 +30,7 @@ class Table:
     rows: pd.Index
     decimal: str | None = None
     notes: tuple[str, ...] = ()
+    index: tuple[str, ...] = ()  # the columns that the file itself marks as its index
 
     @classmethod
     def of(

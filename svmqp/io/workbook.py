@@ -21,7 +21,9 @@ def read_workbook(content: bytes, sheet: str | None = None, decimal: str | None 
         names = [name for name in book.sheet_names if not sheet or folded(name) == folded(sheet)]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError as error:
-        raise InputError(f"The file is not a workbook, or is damaged ({error}).") from error
+        raise InputError(
+            f"The file is damaged, or is an archive of several files ({error})."
+        ) from error
     if not sheets:
         raise InputError(f"There is no sheet {sheet!r}; the sheets are {listed(book.sheet_names)}.")
     chosen = max(sheets, key=lambda candidate: candidate.height * candidate.width)

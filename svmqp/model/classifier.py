@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
@@ -54,19 +55,26 @@ class Assessment(NamedTuple):
 
 
 def _lazy_on_dask(method: _RowMethod) -> _RowMethod:
-    """Given rows on Dask, the method returns a Dask array, worked out partition by partition."""
+    """Given rows on Dask, the method returns Dask arrays, worked out partition by partition."""
 
     @wraps(method)
     def either(model: Model, X: Any) -> Any:
         if not is_lazy(X):
             return method(model, X)
-        from svmqp.data.parts import Parts
-
-        whole = getattr(model, method.__name__)
-        parts = cast(Any, X).parts if isinstance(X, Gaussians) else Parts.of(X)
-        return parts.joined(whole, whole(np.zeros((1, model.n_features))))
+        in_memory = getattr(model, method.__name__)
+        parts, example = _parts(X), in_memory(np.zeros((1, model.n_features)))
+        if not isinstance(example, Assessment):
+            return parts.joined(in_memory, example)
+        found = parts.map(in_memory)
+        return Assessment(*(found.joined(itemgetter(k), each) for k, each in enumerate(example)))
 
     return cast(_RowMethod, either)
+
+
+def _parts(X: Any) -> Any:
+    from svmqp.data.parts import Parts
+
+    return cast(Any, X).parts if isinstance(X, Gaussians) else Parts.of(X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +119,9 @@ class Model:
 
     def margin(self, X: Any, y: Any) -> float:
         """The smallest of y·distance: negative if a row is on the wrong side."""
+        if is_lazy(X):
+            parts = _parts(X)
+            return parts.map(self.margin, parts.beside(y, "y")).reduce(float, min)
         distance = self.distance(X)
         labels = as_labels(y, len(distance))
         member = labels[:, None] == self.classes
@@ -122,7 +133,6 @@ class Model:
         side = member @ voting.sides(len(self.classes))
         return float(np.min(side * distance.reshape(side.shape), where=side != 0, initial=np.inf))
 
-    @_lazy_on_dask
     def side_probability(self, data: Any) -> Array:
         """Φ(score / s), the chance that each row's true position is on the positive side.
 
@@ -131,6 +141,7 @@ class Model:
         """
         return self.assess(data).side_probability
 
+    @_lazy_on_dask
     def assess(self, X: Any) -> Assessment:
         """Each row's label, score, the score's spread and its side probability."""
         blocks = [self._assessed(block) for block in self._blocks(X)]

@@ -15,11 +15,9 @@ from svmqp.builders.problems import (
 from svmqp.data.arrays import Indices
 from svmqp.data.columns import largest_errors
 from svmqp.data.gaussians import as_gaussians, require_complete
-from svmqp.data.kernels import Kernel
 from svmqp.data.kernels.lift import Expansion
 from svmqp.data.labels import as_labels
 from svmqp.data.weights import as_weights, weighed_classes
-from svmqp.dispatch import solve
 from svmqp.errors import NotSeparableError
 from svmqp.model import Model, Step, voting
 from svmqp.solution import Solution, Status
@@ -106,8 +104,8 @@ def train(
     classes, member, costs = weighed_classes(labels, weights, recipe.class_weight)
     steps, data = prepare(raw, recipe, weights)
     require_complete(data.mean)
-    if isinstance(recipe.kernel, Kernel):  # all pairs share one gamma
-        recipe = replace(recipe, kernel=recipe.kernel.fitted(data.mean))
+    if kernel := recipe.stated_kernel:  # all pairs share one gamma
+        recipe = replace(recipe, kernel=kernel.fitted(data.mean))
 
     pairs = zip(*voting.pairs(len(classes)), strict=True)
     rows = tuple(np.flatnonzero((member == i) | (member == j)) for i, j in pairs)
@@ -116,18 +114,11 @@ def train(
     for k, pair in enumerate(rows):
         part = data if len(pair) == len(data) else data[pair]
         problem = recipe.state(part, classes[member[pair]], None if costs is None else costs[pair])
-        solutions.append(_solve(problem, recipe, starts.get(k)))
+        start = starts.get(k)
+        solutions.append(recipe.solve(problem, start if start and _suits(start, problem) else None))
     return Training(tuple(solutions), rows, classes, raw.feature_names, largest_errors(raw), steps)
 
 
-def _solve(problem: Problem, recipe: Recipe, start: Solution | None) -> Solution:
-    usable = start and start.status != Status.INFEASIBLE and start.problem.shape == problem.shape
-    return solve(
-        problem,
-        recipe.backend,
-        tol=recipe.tol,
-        max_iter=recipe.max_iter,
-        time_limit=recipe.time_limit,
-        warm_start=start if usable else None,
-        progress=recipe.progress,
-    )
+def _suits(start: Solution, problem: Problem) -> bool:
+    same_space = (start.problem.kernel is None) == (problem.kernel is None)
+    return same_space and start.problem.shape == problem.shape and start.status != Status.INFEASIBLE

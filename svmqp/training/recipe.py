@@ -1,4 +1,4 @@
-"""The settings of a training run, and the problem that they state."""
+"""The settings of a training run, the problem that they state, and how it is solved."""
 
 from __future__ import annotations
 
@@ -18,9 +18,12 @@ from svmqp.builders.problems import (
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.kernels import Kernel
+from svmqp.dispatch import solve
 from svmqp.errors import InputError
+from svmqp.solution import Solution
 
 PROBLEMS = ("auto", "hard", "soft", "expected", "chance")
+KERNELS = ("linear", "rbf", "poly")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +32,17 @@ class Recipe:
 
     `problem="auto"` is the hard margin for C = inf, the expected hinge if the prepared rows have
     errors, and otherwise the soft margin. `noise_scale` multiplies the errors in the loss.
+    `kernel` is a `Kernel`, a function, or a name that goes with `gamma`, `degree` and `coef0`.
     """
 
     scale: bool = False
     fill: bool = False
     deconvolve: bool = False
     problem: str = "auto"
-    kernel: Kernel | None = None
+    kernel: Any = "linear"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
     C: float | None = None
     lam: float | None = None
     confidence: float = 0.9
@@ -57,12 +64,27 @@ class Recipe:
                 f"noise_scale must be finite and at least 0, not {self.noise_scale!r}."
             )
 
+    @property
+    def stated_kernel(self) -> Kernel | None:
+        if isinstance(self.kernel, Kernel | None):
+            return self.kernel
+        if callable(self.kernel):
+            return Kernel(self.kernel)
+        if self.kernel not in KERNELS:
+            raise InputError(f"kernel must be a Kernel or one of {KERNELS}, not {self.kernel!r}.")
+        if self.kernel == "poly":
+            return Kernel.polynomial(self.degree, self.gamma, self.coef0)
+        return Kernel.rbf(self.gamma) if self.kernel == "rbf" else None
+
     def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
         """The problem for prepared rows of two classes."""
+        options: dict[str, Any] = {
+            "fit_intercept": self.fit_intercept,
+            "kernel": self.stated_kernel,
+        }
         if self.problem == "hard" or (np.inf == self.C and self.problem in ("auto", "soft")):
-            return HardMargin(data, y, fit_intercept=self.fit_intercept, kernel=self.kernel)
-        options: dict[str, Any] = {"C": self.C, "lam": self.lam, "sample_weight": weights}
-        options |= {"fit_intercept": self.fit_intercept, "kernel": self.kernel}
+            return HardMargin(data, y, **options)
+        options |= {"C": self.C, "lam": self.lam, "sample_weight": weights}
         # Rows on Dask show the form of their errors in an example.
         exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
         if self.problem == "soft" or (exact and self.problem == "auto"):
@@ -73,3 +95,14 @@ class Recipe:
         if self.problem == "chance":
             return ChanceConstrained(data, y, self.confidence, self.bound, **options)
         return ExpectedHinge(data, y, **options)
+
+    def solve(self, problem: Problem, warm_start: Solution | None = None) -> Solution:
+        return solve(
+            problem,
+            self.backend,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            time_limit=self.time_limit,
+            warm_start=warm_start,
+            progress=self.progress,
+        )

@@ -12,6 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import svmqp
+from svmqp.cli.arguments import parse
+from svmqp.cli.dataset import load
 
 
 def trained(run, table, options="", *more):
@@ -56,11 +58,56 @@ def test_several_balanced_classes_agree_with_scikit_learn(run):
     assert (svmqp.Model.load("model.json").predict(X) == peer.fit(X, y * 5).predict(X)).all()
 
 
+@pytest.mark.parametrize(
+    "settings", [{"kernel": "rbf"}, {"kernel": "poly", "gamma": 0.2, "degree": 2, "coef0": 1}]
+)
+def test_a_saved_kernel_model_agrees_with_scikit_learn(run, settings):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    options = " ".join(f"--{name} {value}" for name, value in settings.items())
+    report = trained(run, X.assign(target=y), f"{options} -o model.json")
+    peer = make_pipeline(StandardScaler(), SVC(tol=1e-8, **settings)).fit(X, y)
+    assert {name: report[name] for name in settings} == settings
+    assert report["gamma"] == approx(settings.get("gamma", 1 / 4))
+    scores = svmqp.Model.load("model.json").decision_function(X)
+    assert scores == approx(peer.decision_function(X), abs=1e-3)
+
+
+def test_the_default_label_is_no_index_weight_or_ignored_column(run, small):
+    clean = trained(run, small)
+    table = small.assign(w=1, site=small.index % 2).set_index(small.index.rename("star") * 97)
+    table.sample(frac=1, random_state=0).to_parquet("table.parquet")
+    report = run("train table.parquet --weights W --ignore site --json").json
+    assert (report["label"], report["features"]) == ("diagnosis", clean["features"])
+    assert report["objective"] == approx(clean["objective"])
+
+
+@pytest.mark.parametrize(("first", "second"), [("-1", "1"), ("NA", "EU")])
+def test_any_label_can_be_named_as_a_class(run, small, first, second):
+    table = small.replace({"benign": first, "malignant": second})
+    assert trained(run, table, f"--classes {first},{second}")["rows"] == len(small)
+
+
+def test_doubtful_readings_are_told(run, small):
+    small.loc[0, "diagnosis"] = "NA"
+    small.rename(columns={"radius": "radius_mean"}).to_csv("table.csv", index=False)
+    notes = run("train table.csv").err
+    assert "'NA' stood for no label" in notes
+    assert "not as errors: 'radius_err'" in notes
+
+
+@pytest.mark.parametrize(("unit", "message"), [(1e200, "too large"), (1e-200, "too small")])
+def test_values_that_cannot_be_squared_are_refused(run, small, unit, message):
+    small.assign(area_worst=small.area_worst * unit).to_csv("table.csv", index=False)
+    assert message in run("train table.csv", code=2).err
+
+
 def test_columns_that_are_no_measurements_are_left_out_with_a_reason(run, small):
     n, sick = len(small), (small.diagnosis == "malignant").to_numpy()
     rng = np.random.default_rng(0)
     spoilers = {
         "line": (np.arange(n) + 5, "ids"),
+        "No": (np.cumsum(rng.integers(1, 3, n)), "ids"),
+        "Sample code number": (rng.integers(0, 10**6, n), "ids"),
         "kepid": (rng.integers(10**7, 10**8, n), "ids"),
         "Source": (rng.integers(10**18, 2 * 10**18, n), "ids"),
         "patient_id": (rng.integers(0, 9, n), "ids"),
@@ -117,6 +164,15 @@ def test_cross_validation_scales_inside_each_fold(run, small):
     assert report["cv_auc"] == approx(np.mean(areas), abs=1e-3)
 
 
+def test_a_held_out_row_sets_no_missing_error(small):
+    small.loc[0, "radius_err"], small.loc[1, "radius_err"] = np.nan, 50
+    small.to_csv("table.csv", index=False)
+    whole = load(Path("table.csv"), parse(["train", "table.csv"]))
+    seen, _ = whole.split(np.delete(np.arange(len(small)), 1), np.array([1]))
+    assert whole.data.spread([1, 0, 0])[0] == 50
+    assert seen.data.spread([1, 0, 0])[0] == approx(small.radius_err[2:].max())
+
+
 def test_groups_keep_copies_of_a_row_in_one_fold(run):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 40))).add_prefix("x")
     table = pd.concat(4 * [noise.assign(star=np.arange(30) * 7, label=np.arange(30) % 2)])
@@ -159,10 +215,13 @@ def test_exit_codes(run, small):
         ("small.csv --classes benign,odd", "No row has the label 'odd'"),
         ("small.csv --features radius,diagnosis", "is the label"),
         ("small.csv --ignore z*", "No column matches 'z*'"),
-        ("small.csv --ignore *", "No column of measurements"),
+        ("small.csv --label diagnosis --ignore *", "No column of measurements"),
         ("small.csv --backend magic", "newton"),
         ("small.csv --problem hard -C 1", "no -C"),
         ("small.csv --tune -C 1", "--tune chooses C"),
+        ("small.csv --gamma 1", "--gamma needs --kernel rbf or poly"),
+        ("small.csv --confidence 0.99", "--confidence needs --problem chance"),
+        ("small.csv --kernel poly --coef0 -1", "not positive semidefinite"),
         ("small.csv --cv 100", "100 folds"),
         ("small.csv -o ./small.csv", "would be overwritten"),
         ("small.csv -o link.csv", "would be overwritten"),

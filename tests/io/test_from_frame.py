@@ -88,3 +88,20 @@ def test_a_dask_frame_gives_the_same_rows(correlated):
     assert ours.feature_names == ("x", "y")
     assert_array_equal(ours.mean.compute(), expected.mean)
     assert_allclose(ours.covariances().compute(), expected.covariances(), atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "paired"),
+    [
+        ("Radius (mm)", "radius_err (mm)", True),
+        ("radius [mm]", "radius_err", True),
+        ("[Fe/H]", "e_[Fe/H]", True),
+        ("E(B-V)", "e_E(B-V)", True),
+        ("radius (mm)", "radius_err (%)", False),
+        ("radius", "radius_err (%)", False),
+    ],
+)
+def test_an_error_is_paired_only_in_its_values_unit(value, error, paired):
+    data = Gaussians.from_frame(pd.DataFrame({value: [1.0], error: [0.5]}))
+    assert data.feature_names == ((value,) if paired else (value, error))
+    assert data.covariances()[0, 0, 0] == (0.25 if paired else 0)

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -43,6 +44,14 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def zipped(*names):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return file.getvalue()
+
+
 SAME_TABLE = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -66,6 +75,7 @@ SAME_TABLE = {
     "trailing separators": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
     **{packer.__name__: packer.compress(CLEAN.encode()) for packer in (gzip, bz2, lzma)},
+    "zip": zipped("table.csv", "__MACOSX/._table.csv"),
     "parquet": pd.DataFrame(EXPECTED).to_parquet(),
     "workbook": workbook(
         notes=[["read me"]],
@@ -138,6 +148,7 @@ def test_a_spreadsheet_number_among_decimal_commas_keeps_its_value(read):
         ("x,x\n1,2\n", "More than one column is named 'x'"),
         (workbook(data=[["title"], ["x", "y"], [1, 2], [3, "high"], [4, 5]]), "Row 4, column 'y'"),
         ("", "empty"),
+        (zipped("a.csv", "b.csv"), "several files"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         (SAME_TABLE["parquet"][:-9], "cut short"),
         (SAME_TABLE["workbook"][:999], "damaged"),

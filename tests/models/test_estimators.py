@@ -57,6 +57,31 @@ def test_exact_data_matches_svc(classes, weighted):
     assert [c.gap <= 1e-6 for c in ours.certificates_] == [True] * len(theirs.coef_)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "rbf"},
+        {"kernel": "poly", "gamma": 0.1, "degree": 2, "coef0": 1},
+        {"kernel": lambda A, B: (A @ B.T + 1) ** 2},
+    ],
+)
+def test_kernels_match_svc(options):
+    y, weights = np.where(CLEAN[:, 0] > 0.8, 2, Y), 1.0 + np.arange(120) % 3
+    ours = SVMClassifier(**options).fit(CLEAN, y, weights)
+    theirs = SVC(tol=1e-8, **options).fit(CLEAN, y, weights)
+    assert_allclose(ours.decision_function(CLEAN / 2), theirs.decision_function(CLEAN / 2), 0, 2e-3)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=2e-3)
+    assert not hasattr(ours, "coef_")
+
+
+def test_a_warm_start_may_come_from_another_kernel():
+    warm = SVMClassifier(warm_start=True)
+    for kernel, X in [("linear", DATA), ("rbf", DATA), ("poly", VALUES), ("linear", VALUES)]:
+        cold = SVMClassifier(kernel=kernel).fit(X, Y).solutions_[0]
+        fitted = warm.set_params(kernel=kernel).fit(X, Y).solutions_[0]
+        assert fitted.objective == pytest.approx(cold.objective, rel=2e-6)
+
+
 def test_balanced_matches_svc_on_sparse_rows():
     ours = SVMClassifier(class_weight="balanced").fit(sp.coo_array(CLEAN), Y)
     theirs = SVC(kernel="linear", class_weight="balanced", tol=1e-7).fit(CLEAN, Y)
@@ -94,6 +119,8 @@ def test_infinite_c_is_the_hard_margin():
         ({"C": 0}, "C must"),
         ({"noise_scale": -1}, "noise_scale"),
         ({"problem": "rbf"}, "problem must"),
+        ({"kernel": "sigmoid"}, "kernel must"),
+        ({"class_weight": {1: 0}}, "one class has any weight"),
         ({"class_weight": {"1": 2}}, "class_weight names"),
         ({"class_weight": "equal"}, "class_weight must"),
     ],

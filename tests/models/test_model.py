@@ -1,5 +1,7 @@
 """Prediction from raw rows, by name, for any number of classes."""
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +39,22 @@ def test_several_classes_report_the_closest_contest():
     assert_allclose(found.score, [0.5, 1, 4])
     assert_allclose(found.side_probability, [norm.cdf(0.5), 1, norm.cdf(4 / np.hypot(0.1, 8))])
     assert THREE.margin(data, [*"mll"]) == 0.5
+
+
+@pytest.mark.parametrize("model", [PLANE, THREE])
+def test_rows_on_dask_get_the_same_answers_lazily(model):
+    values, errors = np.random.default_rng(0).uniform(0, 3, (2, 20, 2))
+    data, chunks = Gaussians(values, std=errors), ((7, 0, 13), 2)
+    lazy = Gaussians(da.from_array(values, chunks), std=da.from_array(errors, chunks))
+    for found, expected in zip(model.assess(lazy), model.assess(data), strict=True):
+        assert_array_equal(found.compute(), expected)
+    assert_array_equal(model.side_probability(lazy).compute(), model.side_probability(data))
+    y = model.predict(data)[::-1]
+    frame = dd.from_pandas(pd.DataFrame(values, columns=["a", "b"]).assign(y=y), npartitions=3)
+    assert_array_equal(model.predict(frame[["a", "b"]]).compute(), model.predict(data))
+    assert (
+        model.margin(lazy, y) == model.margin(frame[["a", "b"]], frame.y) == model.margin(data, y)
+    )
 
 
 def test_columns_are_matched_by_name_with_their_errors():

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_breast_cancer, load_iris
-from sklearn.model_selection import GroupKFold, cross_val_score, train_test_split
+from sklearn.datasets import load_breast_cancer, load_iris, make_circles
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from problems.benchmarks.workloads import remeasured, tall
 from svmqp import Gaussians, InputError, Model
@@ -33,6 +35,17 @@ def test_each_candidate_scores_as_its_own_pipeline_would():
         )
         expected = cross_val_score(pipeline, data, y, groups=groups, **options).mean()
         assert score == pytest.approx(expected)
+
+
+def test_gamma_is_chosen_as_a_grid_search_would():
+    X, y = make_circles(80, noise=0.15, factor=0.5, random_state=0)
+    search = SVMClassifierCV(Cs=[30], kernel="rbf", cv=2).fit(X, y)
+    grid = {"svc__gamma": [0.05, 0.5, 5]}
+    peer = GridSearchCV(make_pipeline(StandardScaler(), SVC(C=30, tol=1e-8)), grid, cv=2).fit(X, y)
+    assert_allclose(search.cv_results_["param_gamma"], grid["svc__gamma"])
+    assert_allclose(search.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"])
+    assert_allclose(search.decision_function(X), peer.decision_function(X), atol=5e-3)
+    assert search.set_params(gammas=[2]).fit(X, y).best_params_["gamma"] == 2
 
 
 def test_groups_stay_together_under_a_plain_number_of_folds():
