@@ -10,4 +10,27 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     """The loop releases the GIL and starts no threads, so any thread may call it."""
     from numba import njit
 
+    _teach_prefetch()
     return njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")(loop)
+
+
+def prefetch(array: Any, cell: Any) -> None:
+    """In a compiled loop, start loading array.flat[cell]. A cell out of range is harmless."""
+
+
+@cache
+def _teach_prefetch() -> None:
+    from llvmlite import ir
+    from numba import types
+    from numba.extending import intrinsic, overload
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cells = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(cells, [arguments[1]]), ir.IntType(8).as_pointer())
+        flags = [ir.Constant(ir.IntType(32), flag) for flag in (0, 3, 1)]  # read, keep, data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, *flags])
+
+    hint = intrinsic(lambda _, array, cell: (types.void(array, types.intp), emit))
+    overload(prefetch, strict=False)(lambda array, cell: lambda array, cell: hint(array, cell))

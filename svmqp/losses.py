@@ -89,6 +89,23 @@ class GuardedHinge:
         return self.kappa * a
 
 
+class SoftenedHinge(GaussianHinge):
+    """The hinge of exact rows, rounded by logistic noise, which is cheaper than Gaussian.
+
+    With t = 0.55·smoothing, so that the variance is the same, it is t·log(1 + exp(m/t)).
+    """
+
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
+        t = smoothing * np.sqrt(3) / np.pi
+        odds = np.exp(np.maximum(np.abs(m) / -t, -_FAR))
+        tail = odds / (1 + odds)
+        a, excess = np.where(m > 0, 1 - tail, tail), t * np.log1p(odds)
+        by_s = (excess + tail * np.abs(m)) / smoothing
+        return Derivatives(
+            np.maximum(m, 0) + excess, a, by_s, tail * (1 - tail) / t, m / -smoothing
+        )
+
+
 def side_probability(score: Array, s: Array) -> Array:
     """Φ(score / s). An exact point on the plane gets one half."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

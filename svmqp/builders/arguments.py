@@ -28,8 +28,11 @@ def labelled_samples(
     labels = as_labels(y, len(data))
     classes = two_classes(labels)
     weight = as_weights(sample_weight, len(data))
-    require_complete(data.mean)
     samples = labelled_block(data, labels, classes, weight, use_errors)
+    with np.errstate(all="ignore"):
+        extent = samples.summary.extent
+    if not np.isfinite([extent.low, extent.high]).all():
+        require_complete(data.mean)
     require_usable(samples, classes)
     return samples, classes
 
@@ -58,8 +61,7 @@ def as_weights(sample_weight: Any, rows: int) -> Array:
 
 
 def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
-    with np.errstate(over="ignore"):
-        summary = samples.summary
+    summary = samples.summary
     for label, count in zip(classes.tolist(), summary.counts, strict=True):
         if not count:
             raise InputError(

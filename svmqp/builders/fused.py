@@ -4,6 +4,7 @@ This is `smoothed._sweep` as one compiled loop.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,17 @@ from svmqp.data.samples import Block
 _REACH = 9.5
 
 
-def fused_sweep(
-    block: Block, u: Array, smoothing: float
-) -> tuple[float, float, Array, Array, Array]:
-    """The fields of a `Sweep`, and then every row's slope a."""
+class FusedSums(NamedTuple):
+    """`mass`, shape (2,), and `pull`, shape (2, d), are per class. `slope` is every row's a."""
+
+    loss: float
+    bias: float
+    mass: Array
+    pull: Array
+    slope: Array
+
+
+def fused_sweep(block: Block, u: Array, smoothing: float) -> FusedSums:
     noise = block.noise
     assert isinstance(noise, Diagonal)
     # One layout and one mutability, so that there is one signature to compile.
@@ -32,39 +40,42 @@ def fused_sweep(
     slope, spread_weight = np.empty(len(y)), np.empty(len(y))
     mass, pull, summed = np.zeros(2), np.zeros((2, len(w))), np.zeros((2, len(w)))
     loss = compiled(_accumulate)(
-        X, errors, per_cell, noise.squared, variance + smoothing**2, y, weight, w, float(u[-1]),
-        slope, spread_weight, mass, pull, summed,
+        X, errors, per_cell, noise.squared, variance + smoothing**2, y, weight, w, w * w,
+        float(u[-1]), slope, spread_weight, mass, pull, summed,
     )  # fmt: skip
     if not per_cell and not noise.exact:
         summed = np.array([noise.sum_diagonal(row) for row in block.classes * spread_weight])
-    return loss, smoothing**2 * spread_weight.sum(), mass, pull - summed * w, slope
+    return FusedSums(loss, smoothing**2 * spread_weight.sum(), mass, pull - summed * w, slope)
 
 
 def _accumulate(
     X: Array, errors: Array, per_cell: bool, squared: bool, base_variance: Array,
-    y: Array, weight: Array, w: Array, b: float,
+    y: Array, weight: Array, w: Array, w_squared: Array, b: float,
     slope: Array, spread_weight: Array, mass: Array, pull: Array, summed: Array,
 ) -> float:  # fmt: skip
+    """No inner loop holds a test, which would keep it from being vectorised."""
     n, d = X.shape
     loss = 0.0
     for i in range(n):
         score, variance = b, base_variance[i if len(base_variance) == n else 0]
-        if per_cell:
+        if not per_cell:
             for j in range(d):
                 score += X[i, j] * w[j]
-                variance += (errors[i, j] if squared else errors[i, j] ** 2) * w[j] ** 2
+        elif squared:
+            for j in range(d):
+                score += X[i, j] * w[j]
+                variance += errors[i, j] * w_squared[j]
         else:
             for j in range(d):
                 score += X[i, j] * w[j]
+                variance += errors[i, j] ** 2 * w_squared[j]
         m, s = 1 - y[i] * score, math.sqrt(variance)
-        a, phi = (1.0 if m > 0 else 0.0), 0.0
+        a, phi, r = (1.0 if m > 0 else 0.0), 0.0, 0.0
         if abs(m) < _REACH * s:
             z = m / s
-            a, phi = (
-                0.5 * math.erfc(-z / math.sqrt(2)),
-                math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi),
-            )
-        r = weight[i] * phi / s if phi > 0 else 0.0
+            a = 0.5 * math.erfc(-z * math.sqrt(0.5))
+            phi = math.exp(-0.5 * z * z) * math.sqrt(0.5 / math.pi)
+            r = weight[i] * phi / s
         slope[i], spread_weight[i] = a, r
         if a == 0:
             continue
@@ -73,7 +84,10 @@ def _accumulate(
         mass[side] += weight[i] * a
         for j in range(d):
             pull[side, j] += signed * X[i, j]
-        if per_cell:
+        if per_cell and squared:
             for j in range(d):
-                summed[side, j] += r * (errors[i, j] if squared else errors[i, j] ** 2)
+                summed[side, j] += r * errors[i, j]
+        elif per_cell:
+            for j in range(d):
+                summed[side, j] += r * errors[i, j] ** 2
     return loss

@@ -46,7 +46,9 @@ def partitioned_samples(
     classes = two_classes(np.array(list(survey.tally), dtype=object))
 
     starts = parts.numbered(np.cumsum([0, *survey.lengths[:-1]]))
-    blocks = parts.with_lengths(survey.lengths).map(partial(_block, classes, use_errors), starts, *columns)
+    blocks = parts.with_lengths(survey.lengths).map(
+        partial(_block, classes, use_errors), starts, *columns
+    )
     noise, d = data.example.noise, data.shape[1]
     has_errors = use_errors and not noise.exact
     samples = Partitioned(blocks, d, d + has_errors * noise.cells, has_errors)
@@ -73,7 +75,14 @@ def _survey(table: Gaussians, number: int, y: Any, sample_weight: Any = None) ->
 
 
 def _block(
-    classes: NDArray[Any], use_errors: bool, table: Gaussians, start: int, y: Any, sample_weight: Any = None
+    classes: NDArray[Any],
+    use_errors: bool,
+    table: Gaussians,
+    start: int,
+    y: Any,
+    sample_weight: Any = None,
 ) -> Block:
     n = len(table)
-    return labelled_block(table, as_labels(y, n), classes, as_weights(sample_weight, n), use_errors, start)
+    return labelled_block(
+        table, as_labels(y, n), classes, as_weights(sample_weight, n), use_errors, start
+    )

@@ -131,7 +131,9 @@ class Problem(Formulated):
         if self._embedding is None:
             return Model(w, b, self.classes, names)
         length = self.program.length(w)
-        return Model(np.array([length or 1.0]), b, self.classes, names, (self._embedding.step(w, length),))
+        return Model(
+            np.array([length or 1.0]), b, self.classes, names, (self._embedding.step(w, length),)
+        )
 
     def point_of(self, model: Model) -> tuple[Array, float]:
         """The (w, b) that stands for a classifier."""

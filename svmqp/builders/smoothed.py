@@ -34,12 +34,12 @@ class Evaluation(NamedTuple):
 class Sweep(Sums):
     """Weighted sums over the rows, with a = ∂loss/∂m and r = ∂loss/∂s.
 
-    Per class, negative first: `mass` is Σ a, shape (2,); `pull` is Σ (a y x - r Σw/s), shape (2, d).
+    `imbalance` is Σ a y, and `pull` is Σ (a y x - r Σw/s), shape (d,).
     """
 
     loss: float
     bias: float
-    mass: Array
+    imbalance: float
     pull: Array
 
 
@@ -49,8 +49,7 @@ def evaluate(
     w, C = u[:-1], program.C
     compiled = is_large(program.samples) if compiled is None else compiled
     total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled))
-    by_b = C * (total.mass[0] - total.mass[1]) if program.intercept else 0.0
-    gradient = np.append(w - C * total.pull.sum(axis=0), by_b)
+    gradient = np.append(w - C * total.pull, -C * total.imbalance * program.intercept)
     return Evaluation(0.5 * w @ w + C * total.loss, gradient, C * total.bias)
 
 
@@ -63,9 +62,8 @@ def row_derivatives(
 ) -> tuple[Derivatives, Array]:
     """Each row's loss with its derivatives, and 1/s (0 where s is)."""
     s = block.noise.spread(u[:-1], smoothing)
-    return loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing), np.broadcast_to(
-        reciprocal(s), len(block.y)
-    )
+    rows = loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing)
+    return rows, np.broadcast_to(reciprocal(s), len(block.y))
 
 
 def reciprocal(s: Array) -> Array:
@@ -78,19 +76,14 @@ def can_fuse(loss: Loss, block: Block) -> bool:
     return dense and isinstance(loss, GaussianHinge) and isinstance(block.noise, Diagonal)
 
 
-def spread_pull(block: Block, coefficients: Array, t: Array) -> Array:
-    """Σ coefficientsᵢ Σᵢt over each class, shape (2, d)."""
-    if block.exact:
-        return np.zeros((2, 1))
-    return np.array([block.noise.sum_times(row, t) for row in block.classes * coefficients])
-
-
 def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block) -> Sweep:
     if compiled and can_fuse(loss, block):
-        return Sweep(*fused_sweep(block, u, smoothing)[:4])
+        total, bias, mass, pull, _ = fused_sweep(block, u, smoothing)
+        return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0))
     rows, inverse_s = row_derivatives(loss, u, smoothing, block)
-    a = block.classes * (block.weight * rows.by_m)
-    r = block.weight * rows.by_s * inverse_s
+    signed, r = block.weight * rows.by_m * block.y, block.weight * rows.by_s * inverse_s
     bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
-    pull = block.X.combine(a * block.y) - spread_pull(block, r, u[:-1])
-    return Sweep(block.weight @ rows.value, bias, a.sum(axis=1), pull)
+    pull = block.X.combine(signed)
+    if not block.exact:
+        pull = pull - block.noise.sum_times(r, u[:-1])
+    return Sweep(block.weight @ rows.value, bias, signed.sum(), pull)

@@ -88,6 +88,12 @@ def dense(values: Matrix) -> Array:
     return values.toarray() if sp.issparse(values) else values
 
 
+def rows_of(values: Matrix, rows: Any) -> Matrix:
+    """values[rows]. For row numbers, `take` is several times faster."""
+    by_number = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+    return values.take(rows, 0) if by_number and isinstance(values, np.ndarray) else values[rows]
+
+
 def require_finite(values: Matrix, name: str, remedy: str = "", first_row: int = 0) -> None:
     entries = stored(values)
     if not np.isfinite([entries.min(initial=0), entries.max(initial=0)]).all():

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Matrix, dense, stored
+from svmqp.data.arrays import Array, Matrix, dense, rows_of, stored
 from svmqp.resources import require_room
 
 
@@ -38,7 +38,7 @@ class Covariance(ABC):
 
     def take(self, rows: Any) -> Covariance:
         """The covariances of the rows that a slice or an index array selects."""
-        return self if self.shared else replace(self, values=self.values[rows])
+        return self if self.shared else replace(self, values=rows_of(self.values, rows))
 
     def stacked(self, others: list[Covariance], lengths: list[int]) -> Covariance:
         """These covariances and then others of the same table, which has `lengths` rows in each."""

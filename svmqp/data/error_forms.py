@@ -62,11 +62,10 @@ def _independent(name: str, given: Any, mean: Matrix) -> Matrix:
         )
     values = as_matrix(given, name) if sp.issparse(given) else as_floats(given, name)
     require_shape(name, values.shape, *mean.shape)
-    lowest = stored(values).min(initial=0)
-    if np.isnan(lowest) and values.shape == mean.shape and not sp.issparse(mean):
-        values = np.where(np.isnan(mean) & np.isnan(values), 0.0, values)  # a gap has no error
-    require_finite(values, name, "Give every value a finite error, or 0 if it is exact.")
-    if not lowest >= 0:
+    if not 0 <= stored(values).min(initial=0) <= stored(values).max(initial=0) < np.inf:
+        if values.shape == mean.shape and not sp.issparse(mean):
+            values = np.where(np.isnan(mean) & np.isnan(values), 0.0, values)  # a gap has no error
+        require_finite(values, name, "Give every value a finite error, or 0 if it is exact.")
         remedy = "Errors cannot be negative; pass their absolute size."
         refuse_entries(values, lambda x: x < 0, name, remedy)
     return values if values.ndim == 2 else values.reshape(1, -1)

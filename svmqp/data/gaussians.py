@@ -50,7 +50,9 @@ class Gaussians:
         self._noise = no_errors(self.shape[1])
         if form is not None:
             noise = structure(form, values, self._mean)
-            self._noise = noise if stored(noise.values).any() else self._noise
+            entries = stored(noise.values)
+            if entries.flat[:1000].any() or entries.any():  # the first few nearly always tell
+                self._noise = noise
 
     @classmethod
     def assemble(

@@ -32,11 +32,17 @@ class LazyGaussians(Gaussians):
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         self._names, zeros = column_names(mean), np.zeros((d + 2, d))
-        shape = () if form is None else values.shape if hasattr(values, "shape") else np.shape(values)
-        if len(shape) == (3 if form in ("cov", "factor") else 2) and not (isinstance(shape[0], int) and shape[0] == 1):
+        shape = (
+            () if form is None else values.shape if hasattr(values, "shape") else np.shape(values)
+        )
+        if len(shape) == (3 if form in ("cov", "factor") else 2) and not (
+            isinstance(shape[0], int) and shape[0] == 1
+        ):
             require_shape(form, (1, *shape[1:]), 1, d)
             noise = structure(form, np.ones((1, *shape[1:])), zeros[:1])
-            self.parts = rows.map(partial(_with_own_errors, self._names, form), rows.beside(values, form))
+            self.parts = rows.map(
+                partial(_with_own_errors, self._names, form), rows.beside(values, form)
+            )
         else:
             noise = no_errors(d) if form is None else structure(form, values, zeros)
             self.parts = rows.map(partial(_with_shared_errors, self._names, noise))
@@ -77,21 +83,29 @@ class LazyGaussians(Gaussians):
             rows = rows[0]
         if not hasattr(rows, "dask"):
             index = np.atleast_1d(np.arange(len(self))[rows])
-            rows = np.bincount(index, minlength=len(self)) > 0 if np.all(np.diff(index) > 0) else index
+            rows = (
+                np.bincount(index, minlength=len(self)) > 0 if np.all(np.diff(index) > 0) else index
+            )
         if rows.dtype != bool:
             raise InputError("Select rows on Dask by a mask, a slice or increasing row numbers.")
         parts = self.parts.map(_selected, self.parts.beside(rows, "The mask"))
         return self.of_parts(parts.with_lengths([np.nan] * len(parts.lengths)), self.example)
 
     def __repr__(self) -> str:
-        return f"<Gaussians on Dask: {len(self.parts.lengths)} partitions, {self.shape[1]} features>"
+        return (
+            f"<Gaussians on Dask: {len(self.parts.lengths)} partitions, {self.shape[1]} features>"
+        )
 
     def spread(self, w: Any) -> Any:
         return self.per_row(methodcaller("spread", w))
 
     def covariances(self) -> Any:
         d = self.shape[1]
-        require_room((max(self.parts.measured().lengths), d, d), "One partition's covariances()", "Use spread(w).")
+        require_room(
+            (max(self.parts.measured().lengths), d, d),
+            "One partition's covariances()",
+            "Use spread(w).",
+        )
         return self.per_row(methodcaller("covariances"))
 
     def affine(self, A: Any, shift: Any = 0) -> Gaussians:

@@ -39,7 +39,9 @@ class Partitioned(Samples):
     def row_cells(self) -> int:
         return self.cells_per_row
 
-    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add) -> T:
+    def reduce(
+        self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
         return self.parts.reduce(partial(_over_chunks, function, merge), merge)
 
     def per_row(self, function: Callable[[Block], Any], dtype: type = float) -> Any:
@@ -58,7 +60,9 @@ class Partitioned(Samples):
         if self.origin is not None:
             samples, function = self.origin
             return function(samples._pilot)
-        return super().subsample(min(max(self.shape[0] // 8, 1000), MAX_SUBSAMPLE_CELLS // self.row_cells))
+        return super().subsample(
+            min(max(self.shape[0] // 8, 1000), MAX_SUBSAMPLE_CELLS // self.row_cells)
+        )
 
 
 def _over_chunks(function: Callable[[Block], T], merge: Callable[[T, T], T], block: Block) -> T:

@@ -55,9 +55,15 @@ class Parts:
         if sum(ours) != sum(theirs):
             raise InputError(f"{name} has {sum(theirs):,} rows, and X has {sum(ours):,}.")
         if not isinstance(values, da.Array):
-            values = values.to_dask_array(theirs) if lazy else da.from_array(np.asarray(values), -1, name=False)
+            values = (
+                values.to_dask_array(theirs)
+                if lazy
+                else da.from_array(np.asarray(values), -1, name=False)
+            )
         elif np.isnan(values.shape[0]):
-            values = da.Array(values.dask, values.name, (theirs, *values.chunks[1:]), meta=values._meta)
+            values = da.Array(
+                values.dask, values.name, (theirs, *values.chunks[1:]), meta=values._meta
+            )
         return Parts.of(values.rechunk({0: ours}))
 
     def measured(self) -> Parts:
@@ -113,7 +119,11 @@ def _keep(box: Any, axis: Any, keepdims: bool, computing_meta: bool = False) -> 
 
 
 def _merge_boxes(
-    merge: Callable[[Any, Any], Any], boxes: Any, axis: Any, keepdims: bool, computing_meta: bool = False
+    merge: Callable[[Any, Any], Any],
+    boxes: Any,
+    axis: Any,
+    keepdims: bool,
+    computing_meta: bool = False,
 ) -> Any:
     if computing_meta or isinstance(boxes, _Box):
         return boxes

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense, stored
+from svmqp.data.arrays import Array, Indices, Matrix, dense, rows_of, stored
 from svmqp.data.doubled import Doubled, doubled_product
 
 CHUNK_CELLS = 2**20
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
 _BLAS_DENSITY = 0.03
+_ABREAST = 32
 
 
 class Image(NamedTuple):
@@ -132,12 +133,21 @@ class Rows(ABC):
 
 
 class DenseRows(Rows):
+    def take(self, rows: Any) -> Rows:
+        return DenseRows(rows_of(self.matrix, rows))
+
     def squared_norms(self) -> Array:
         return np.einsum("nd,nd->n", self.matrix, self.matrix)
 
     def extent(self) -> Extent:
-        X, radius = self.matrix, float(np.sqrt(self.squared_norms().max(initial=0)))
-        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, X.shape[1])
+        (n, d), X = self.matrix.shape, self.matrix
+        # NumPy reduces long rows many times faster than short ones, so lay rows side by side.
+        whole = n - n % _ABREAST
+        abreast = X[:whole].reshape(-1, _ABREAST * d)
+        if whole and d < 256:
+            X = np.append([abreast.min(axis=0), abreast.max(axis=0)], X[whole:]).reshape(-1, d)
+        radius = float(np.sqrt(self.squared_norms().max(initial=0)))
+        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, d)
 
     def used_columns(self) -> Indices:
         return np.flatnonzero(self.matrix.any(axis=0))

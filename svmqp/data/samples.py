@@ -90,14 +90,19 @@ class Samples(ABC):
         if isinstance(self, Block) and size >= len(self.y) and self.weight.all():
             return self
         if size not in self._subsamples:
-            counts = self.summary.counts
-            rates = size * np.clip(counts / counts.sum(), 0.25, 0.75) / counts
-            picked = join(self.reduce(partial(_thinned, rates)))
-            boost = self.summary.weights / (picked.classes @ picked.weight)
-            self._subsamples[size] = replace(
-                picked, weight=picked.weight * (boost @ picked.classes)
-            )
+            whole = self.summary
+            shares = np.clip(whole.counts / whole.counts.sum(), 0.25, 0.75)
+            picked = self.thinned(size * shares / whole.counts)
+            classes = picked.classes
+            boost = whole.weights / (classes @ picked.weight)
+            picked = replace(picked, weight=picked.weight * (boost @ classes))
+            vars(picked)["summary"] = replace(whole, counts=classes.sum(axis=1))  # spares a pass
+            self._subsamples[size] = picked
         return self._subsamples[size]
+
+    def thinned(self, rates: Array) -> Block:
+        """One row at random from each run of 1/rate rows of a class: sorted data is no trap."""
+        return join(self.reduce(partial(_thinned, rates)))
 
     def highest(self, key: Callable[[Block], Array], count: int) -> Block:
         """The `count` rows with the largest positive `key`, or all such rows if there are fewer."""
@@ -164,6 +169,20 @@ class Block(Samples):
     def transformed(self, function: Callable[[Block], Block]) -> Block:
         return function(self)
 
+    def thinned(self, rates: Array) -> Block:
+        rng = np.random.default_rng(int(self.index[:1].sum()))
+        picked = []
+        for rate, members in zip(rates, self._members, strict=True):
+            runs = int(np.ceil(min(rate, 1) * len(members)))
+            edges = np.arange(runs + 1) * len(members) // max(runs, 1)
+            picked.append(members[edges[:-1] + (rng.random(runs) * np.diff(edges)).astype(int)])
+        return self.take(np.sort(np.concatenate(picked)))
+
+    @cached_property
+    def _members(self) -> list[Indices]:
+        """The rows of each class that have weight."""
+        return [np.flatnonzero((self.y == sign) & (self.weight > 0)) for sign in (-1, 1)]
+
 
 def join(blocks: Sequence[Block]) -> Block:
     """Blocks of one table, end to end."""
@@ -186,18 +205,7 @@ def summarise(block: Block) -> Summary:
 
 
 def _thinned(rates: Array, block: Block) -> list[Block]:
-    """One row at random from each run of 1/rate rows of a class: sorted data is no trap."""
-    rng = np.random.default_rng(int(block.index[:1].sum()))
-    picked = []
-    for rate, sign in zip(rates, (-1, 1), strict=True):
-        members = np.flatnonzero((block.y == sign) & (block.weight > 0))
-        edges = np.linspace(
-            0, len(members), 1 + int(np.ceil(min(rate, 1) * len(members))), dtype=int
-        )
-        picked.append(
-            members[edges[:-1] + (rng.random(len(edges) - 1) * np.diff(edges)).astype(int)]
-        )
-    return [block.take(np.unique(np.concatenate(picked)))]
+    return [block.thinned(rates)]
 
 
 _Ranked = tuple[Block, Array]

@@ -18,7 +18,7 @@ import numpy as np
 
 from svmqp.builders.fused import fused_sweep
 from svmqp.builders.program import Program
-from svmqp.builders.smoothed import can_fuse, is_large, reciprocal, spread_pull
+from svmqp.builders.smoothed import can_fuse, is_large, reciprocal
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
@@ -287,4 +287,4 @@ def _spread_pull(block: Block, rho: Array, terms: Array, smoothing: float) -> Ar
     products = np.array([[block.noise.between(p, q) for q in terms] for p in terms])
     variance = products.sum(axis=(0, 1)) + 8 * EPS * np.trace(products) * (len(terms) > 1)
     r = block.weight * rho * reciprocal(np.sqrt(variance + smoothing**2))
-    return np.sum([spread_pull(block, r, term) for term in terms], axis=0)
+    return np.array([sum(block.noise.sum_times(c, t) for t in terms) for c in block.classes * r])

@@ -13,13 +13,13 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.samples import Block
 from svmqp.losses import Loss
 
-# Each row's a. It is a function of the rows, so that on Dask no array of length n need exist.
-Multipliers: TypeAlias = Callable[[Block], Array]
+# A number for each row. It is a function, so that on Dask no array of length n need exist.
+PerRow: TypeAlias = Callable[[Block], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A primal point (w, b), and the dual point (a, t, ε) of the bound in `certificate`.
+    """A primal point (w, b), and the dual point (a, t, ε) of the bound in `bounds`.
 
     Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
     its rows, or else w.
@@ -28,7 +28,7 @@ class Candidate:
 
     w: Array
     b: float
-    multipliers: Multipliers | None = None
+    multipliers: PerRow | None = None
     direction: Array | None = None
     smoothing: float = 0.0
     finished: bool = False
@@ -42,18 +42,18 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Listed:
-    """Multipliers given by increasing row number. Other rows get those of `rest`, or 0."""
+    """Values given by increasing row number. Other rows get those of `rest`, or 0."""
 
     index: Indices
     a: Array
-    rest: Multipliers | None = None
+    rest: PerRow | None = None
 
     def __call__(self, block: Block) -> Array:
         if block.index is self.index or not len(block.index):
             return self.a[: len(block.index)]
         start, stop = np.searchsorted(self.index, [block.index[0], block.index[-1] + 1])
         index, listed = self.index[start:stop], self.a[start:stop]
-        if np.array_equal(index, block.index):
+        if len(index) == len(block.index) and np.array_equal(index, block.index):
             return listed
         a = np.zeros(len(block.index)) if self.rest is None else self.rest(block)
         places = np.searchsorted(block.index, index)

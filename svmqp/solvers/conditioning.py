@@ -13,7 +13,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block
-from svmqp.proof.candidate import Candidate, Listed, Multipliers
+from svmqp.proof.candidate import Candidate, Listed, PerRow
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class _Seen:
     """Multipliers computed from the rows exactly as the backend saw them, rounding included."""
 
     frame: Frame
-    multipliers: Multipliers
+    multipliers: PerRow
 
     def __call__(self, block: Block) -> Array:
         a = np.zeros(len(block.y))
@@ -89,7 +89,7 @@ def choose_frame(program: Program) -> Frame:
     squares = pilot.X.moved(centre, 1.0).column_squares(np.full(len(pilot.y), 1 / len(pilot.y)))
     size = np.sqrt(squares.sum())
     scale = float(2.0 ** np.round(np.log2(size))) if size > 0 else 1.0  # a power of 2 is exact
-    if program.in_memory and program.block.X.cells <= CHUNK_CELLS // 4:
+    if program.in_memory and program.block.X.cells + 64 * samples.shape[0] <= CHUNK_CELLS // 4:
         return Frame(centre, scale)
     far = np.abs(centre) > 30 * np.sqrt(squares)
     far &= np.abs(centre) > 1e-3 * size

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.program import Program
-from svmqp.compiling import compiled
+from svmqp.compiling import compiled, prefetch
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Listed
@@ -21,6 +21,7 @@ from svmqp.solvers.run import Run
 
 _INTERPRETED_CELLS = 100
 _MAX_PASSES = 3000
+_ROWS_AHEAD = 3
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
@@ -130,7 +131,17 @@ def _epoch(
     the rows kept, Σαy, the gap and the largest violation that were seen, and the cells read.
     """
     kept, gap, worst, cells = 0, 0.0, 0.0, 0.0
-    for i in active:
+    for place, i in enumerate(active):
+        # The order is random, so ask memory early for the rows to come.
+        if place + 2 * _ROWS_AHEAD < len(active):
+            later, soon = active[place + 2 * _ROWS_AHEAD], active[place + _ROWS_AHEAD]
+            for per_row in (y, cost, curvature):
+                prefetch(per_row, later)
+            prefetch(alpha, later)
+            prefetch(starts, later)
+            for cell in range(starts[soon], min(starts[soon + 1], starts[soon] + 160), 8):
+                prefetch(values, cell)
+                prefetch(columns, cell)
         row, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
         score = b + rho * excess
         if len(columns):

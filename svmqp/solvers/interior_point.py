@@ -8,13 +8,14 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, join
+from svmqp.losses import SoftenedHinge
 from svmqp.proof.bounds import score_rounding
-from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.candidate import Candidate, Listed, PerRow
 from svmqp.solvers.active_set import RESCUE, TIDY, finish
-from svmqp.solvers.mehrotra import mehrotra
+from svmqp.solvers.mehrotra import Near, mehrotra
 from svmqp.solvers.multilevel import approach, settle
 from svmqp.solvers.run import Run
-from svmqp.solvers.working_set import Inside, Shortfall, max_gathered_rows, nearest_band, split
+from svmqp.solvers.working_set import Shortfall, max_gathered_rows, nearest_band, remembered, split
 
 _MAX_ROUNDS = 60
 # The hard margin is solved as a soft one whose C is this over the rows' mean square. A margin
@@ -25,30 +26,35 @@ _HARD_C = 1e14
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     n, d = program.samples.shape
     if program.in_memory and n <= (4 if program.hard else 10) * d + 1000:
-        yield from _solve_whole(program, run, _near(run.start, program))
+        near = None if run.start is None or program.hard else Near(run.start.w, run.start.b, 0.3)
+        yield from _solve_whole(program, run, near)
     elif program.hard:
         yield from _add_violators(program, run)
     else:
         yield from _fold_the_rest(program, run)
 
 
-def _near(start: Candidate | None, program: Program) -> tuple[Array, float, float] | None:
-    return None if start is None or program.hard else (start.w, start.b, 0.3)
-
-
-def _solve_whole(
-    program: Program, run: Run, near: tuple[Array, float, float] | None
-) -> Iterator[Candidate]:
+def _solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candidate]:
     """Candidates for rows in memory, the most promising first."""
+    yield from _finished(program, run, *_interior(program, run, near))
+
+
+def _interior(program: Program, run: Run, near: Near | None) -> tuple[Candidate, bool]:
+    """The interior-point method's answer, and whether it converged."""
     block = program.block
     C = _HARD_C / (block.X.squared_norms().mean() or 1.0) if program.hard else program.C
     # Two more steps show plainly which rows are on the margin.
     target = max(1e-13, min(run.tol / 10, 1e-9) if run.finish else run.tol / 10)
-    (w, b, alpha), converged = mehrotra(
-        block, C * block.weight, program.intercept, target, run, near
-    )
-    interior = Candidate(w, b, Listed(block.index, alpha / (program.alpha_scale * block.weight)))
-    doubtful = program.hard and block.shortfall(w, b).max() > 1e-3
+    cost = C * block.weight
+    (w, b, alpha), converged = mehrotra(block, cost, program.intercept, target, run, near)
+    a = alpha / (program.alpha_scale * block.weight)
+    return Candidate(w, b, Listed(block.index, a)), converged
+
+
+def _finished(
+    program: Program, run: Run, interior: Candidate, converged: bool
+) -> Iterator[Candidate]:
+    doubtful = program.hard and program.block.shortfall(interior.w, interior.b).max() > 1e-3
     if doubtful or run.exhausted or not run.finish:
         yield interior
     if run.finish and not run.exhausted:
@@ -98,40 +104,37 @@ def _fold_the_rest(program: Program, run: Run) -> Iterator[Candidate]:
     whole one. If no folded row has changed sides, its solution is the whole one's too.
     """
     samples, (n, d) = program.samples, program.samples.shape
-    descent = approach(program, run)
+    descent = approach(replace(program, loss=SoftenedHinge()), run)
     settle(descent, n)
     u = descent.minimiser
     if run.exhausted:
         yield descent.candidate()
         return
-    reference = Inside(u[:-1], u[-1])
-    size = int(4 * d + 0.4 * np.sqrt(n * d)) + 100
+    plane = Shortfall(u[:-1], u[-1])
+    reference = remembered(program, plane)
+    size = int(4 * d + 0.4 * np.sqrt(n * d)) + 300
     size = size if program.in_memory else min(4 * size, max_gathered_rows(d) // 4)
-    band, tried = (
-        nearest_band(descent.guide or samples.subsample(20 * size), reference, size / n),
-        [],
-    )
+    sample = program.block if program.in_memory else samples.subsample(20 * size)
+    band, limit = nearest_band(reference(sample), size / n), max_gathered_rows(d)
+    tried: list[PerRow] = []
     for _ in range(_MAX_ROUNDS):
-        parts = split(
-            samples, reference, band, tried, n if program.in_memory else max_gathered_rows(d)
-        )
+        parts = split(samples, reference, band, tried, n if program.in_memory else limit)
         if parts is None:
             return
-        near = (reference.w, reference.b, min(band, 1.0))
-        for found in _solve_whole(replace(program, samples=parts.with_means), run, near):
-            candidate = replace(found, multipliers=parts.multipliers(found, reference))
-            crossed = parts.crossed(program, reference, found) if program.in_memory else None
-            if crossed and not run.exhausted:
-                break
-            yield candidate
-            if crossed is None:
-                crossed = parts.crossed(program, reference, found)
-            if crossed:
-                break
+        small = replace(program, samples=parts.with_means)
+        interior, converged = _interior(small, run, Near(plane.w, plane.b, min(band, 1.0)))
+        found = remembered(program, Shortfall(interior.w, interior.b))
+        # On Dask the count would cost a pass, as the certificate does, so that comes first.
+        crossed = parts.crossed(samples, reference, found) if program.in_memory else 0
+        if not crossed or run.exhausted:
+            for candidate in _finished(small, run, interior, converged):
+                yield replace(candidate, multipliers=parts.multipliers(candidate, reference))
+                if crossed := parts.crossed(samples, reference, found):
+                    break
         if not crossed or run.exhausted:
             return
         if crossed <= len(parts.rows.y) + size:
-            tried.append(Inside(found.w, found.b))
+            tried.append(found)
         if crossed > size / 20:
             band *= 2
-    yield candidate
+    yield replace(interior, multipliers=parts.multipliers(interior, reference))

@@ -26,18 +26,23 @@ class Iterate(NamedTuple):
     alpha: Array
 
 
+class Near(NamedTuple):
+    """A point (w, b), and how far its shortfalls may be from their final values."""
+
+    w: Array
+    b: float
+    doubt: float
+
+
 def mehrotra(
     block: Block,
     cost: Array,
     intercept: bool,
     target: float,
     run: Run,
-    near: tuple[Array, float, float] | None = None,
+    near: Near | None = None,
 ) -> tuple[Iterate, bool]:
-    """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`.
-
-    `near` is a point (w, b) and how far its shortfalls may be from their final values.
-    """
+    """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`."""
     X, y = block.X, block.y
     n, d = block.shape
     w, b, positive = _start(block, cost, near)  # rows of `positive`: α, β, z, ξ
@@ -73,9 +78,7 @@ def mehrotra(
     return best, bool(best_gap <= target)
 
 
-def _start(
-    block: Block, cost: Array, near: tuple[Array, float, float] | None
-) -> tuple[Array, float, Array]:
+def _start(block: Block, cost: Array, near: Near | None) -> tuple[Array, float, Array]:
     """A point with αz = βξ = μ in every row."""
     n, d = block.shape
     typical = float(np.median(cost))

@@ -71,7 +71,7 @@ def is_smooth(program: Program, rows: Block, u: Array, smoothing: float) -> bool
 def settle(descent: Descent, rows: int) -> None:
     """Descend and sharpen until what is left is as small as the sampling error of `rows` rows."""
     program = descent.program
-    one_row = program.C * program.samples.subsample(64).weight.sum() / rows
+    one_row = program.C * program.samples.summary.weights.sum() / rows
     for steps in range(_MAX_LEVEL_STEPS):
         noise = min(len(descent.u) * one_row, 0.05 * descent.here.value)
         if descent.run.exhausted:

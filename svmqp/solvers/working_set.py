@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, Samples, join
-from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.candidate import Candidate, Listed, PerRow
 
 
 def max_gathered_rows(d: int) -> int:
@@ -30,11 +30,16 @@ class Shortfall:
         return block.shortfall(self.w, self.b) + self.lead
 
 
-class Inside(Shortfall):
-    """The multipliers of a plane on which no row lies: 1 inside its margin, and 0 outside."""
+def remembered(program: Program, values: PerRow) -> PerRow:
+    """The same function. In memory it is tabulated, so that later passes need not read X for it."""
+    if not program.in_memory:
+        return values
+    return Listed(program.block.index, program.block.per_row(values))
 
-    def __call__(self, block: Block) -> Array:
-        return (super().__call__(block) > 0).astype(float)
+
+def _inside(shortfall: PerRow, block: Block) -> Array:
+    """The multipliers of a plane on which no row lies: 1 inside its margin, and 0 outside."""
+    return (shortfall(block) > 0).astype(float)
 
 
 @dataclass(frozen=True)
@@ -53,44 +58,44 @@ class Split:
         """
         rows, some = self.rows, self.weights > 0
         X = rows.X.stacked(self.sums[some] / self.weights[some, None])
-        y, weight = (
-            np.append(rows.y, np.array([-1.0, 1.0])[some]),
-            np.append(rows.weight, self.weights[some]),
-        )
+        y = np.append(rows.y, np.array([-1.0, 1.0])[some])
+        weight = np.append(rows.weight, self.weights[some])
         return Block(X, y, weight, rows.noise, np.arange(len(y)))
 
-    def multipliers(self, found: Candidate, reference: Inside) -> Listed:
+    def multipliers(self, found: Candidate, reference: PerRow) -> Listed:
         assert isinstance(found.multipliers, Listed)
-        return Listed(self.rows.index, found.multipliers.a[: len(self.rows.y)], rest=reference)
+        kept = found.multipliers.a[: len(self.rows.y)]
+        return Listed(self.rows.index, kept, rest=partial(_inside, reference))
 
-    def crossed(self, program: Program, reference: Inside, found: Candidate) -> int:
-        """How many folded rows `found` puts on the other side of the margin."""
-        count = partial(_count_crossed, reference, Inside(found.w, found.b))
-        return program.samples.reduce(count) - count(self.rows)
+    def crossed(self, samples: Samples, reference: PerRow, plane: PerRow) -> int:
+        """How many folded rows `plane` puts on the other side of the margin."""
+        index = self.rows.index
+        changed = Listed(index, np.zeros(len(index)), rest=partial(_changed, reference, plane))
+        return int(samples.reduce(partial(_total, changed)))
 
 
-def nearest_band(sample: Block, reference: Inside, share: float) -> float:
-    """The distance in m from the margin within which about `share` of the rows lie."""
-    distance = np.abs(sample.shortfall(reference.w, reference.b))
-    return max(float(np.quantile(distance, min(max(share, 20 / len(distance)), 1))), 1e-6)
+def nearest_band(distances: Array, share: float) -> float:
+    """The distance in m from the margin within which about `share` of these rows lie."""
+    rank = min(max(int(share * len(distances)), 20), len(distances) - 1)
+    return max(float(np.partition(np.abs(distances), rank)[rank]), 1e-6)
 
 
 def split(
-    samples: Samples, reference: Inside, band: float, tried: list[Inside], limit: int
+    samples: Samples, reference: PerRow, band: float, tried: list[PerRow], limit: int
 ) -> Split | None:
     """Keep the rows within `band` of the margin, and those on which a `tried` plane disagreed.
 
-    None if they are more than `limit`.
+    `reference` and `tried` give shortfalls. None if more than `limit` rows would be kept.
     """
     parts = samples.reduce(partial(_split, reference, band, tried), partial(_merge, limit))
     return parts if parts is not None and len(parts.rows.y) <= limit else None
 
 
-def _split(reference: Inside, band: float, tried: list[Inside], block: Block) -> Split | None:
-    m = block.shortfall(reference.w, reference.b)
+def _split(reference: PerRow, band: float, tried: list[PerRow], block: Block) -> Split | None:
+    m = reference(block)
     kept = np.abs(m) <= band
     for plane in tried:
-        kept |= plane(block) != (m > 0)
+        kept |= (plane(block) > 0) != (m > 0)
     folded = block.classes * (block.weight * (~kept & (m > 0)))
     return Split(block.take(np.flatnonzero(kept)), folded.sum(axis=1), block.X.combine(folded))
 
@@ -103,5 +108,9 @@ def _merge(limit: int, first: Split | None, second: Split | None) -> Split | Non
     )
 
 
-def _count_crossed(reference: Inside, plane: Inside, block: Block) -> int:
-    return int(np.count_nonzero(reference(block) != plane(block)))
+def _changed(first: PerRow, second: PerRow, block: Block) -> Array:
+    return np.abs(_inside(first, block) - _inside(second, block))
+
+
+def _total(values: PerRow, block: Block) -> float:
+    return values(block).sum()
