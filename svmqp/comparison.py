@@ -43,7 +43,7 @@ class Comparison(Tabulated):
         return min(feasible, key=lambda s: s.certificate.gap, default=None)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a backend. `distance` is ‖w - best w‖ / ‖best w‖; `claim` is the solver's word."""
+        """One row a backend. `distance` is ‖w - best w‖ / ‖best w‖; `claim` is the solver's own."""
         import pandas as pd
 
         columns = [*_COLUMNS, "message"]
@@ -57,7 +57,7 @@ class Comparison(Tabulated):
 
     def _record(self, solution: Solution) -> dict[str, Any]:
         stats, best = solution.stats, self.best
-        record = {"status": solution.status.value, "message": solution.message}
+        record: dict[str, Any] = {"status": solution.status.value, "message": solution.message}
         record |= {"iterations": stats.iterations, "seconds": stats.seconds, "claim": stats.claim}
         if solution.point is not None:
             record |= {"objective": solution.objective, "gap": solution.certificate.gap}

@@ -23,7 +23,8 @@ def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHin
 
     It is convex, non-negative and increasing in both arguments. cvxpy must know that s ≥ 0.
     The value and the gradient are exact. A solver sees the maximum of 0 and `planes` tangent
-    planes. That is never above the loss, and below it by at most s · `.error_bound` < 0.63 s/planes².
+    planes. That is never above the loss, and below it by at most s times `.error_bound`, which is
+    less than 0.63 / planes².
     """
     m, s = as_expression(m, "m"), as_expression(s, "s")
     if not s.is_nonneg():
@@ -65,7 +66,7 @@ class GaussianHingeAtom(Elementwise):
     def name(self) -> str:
         return f"gaussian_hinge({self.args[0].name()}, {self.args[1].name()})"
 
-    def get_data(self) -> list[int]:
+    def get_data(self) -> Any:
         return [self.planes]
 
     def numeric(self, values: Any) -> Array:
@@ -99,12 +100,12 @@ def _derivatives(values: Any) -> Derivatives:
     return gaussian_hinge_derivatives(m, np.maximum(s, 0) + 0.0)  # a solver's 0 may be -1e-12
 
 
-def _conic_form(atom: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
+def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
     """t above every plane. m and s get variables of their own, so a plane costs three non-zeros."""
-    t, m, s = (cp.Variable(atom.size) for _ in range(3))
-    entries, z = planes_for_each(atom.size, atom.planes)
+    t, m, s = (cp.Variable(expr.size) for _ in range(3))
+    entries, z = planes_for_each(expr.size, expr.planes)
     a, rho = slopes(z)
-    return cp.reshape(t, atom.shape, order="F"), [
+    return cp.reshape(t, expr.shape, order="F"), [
         m == cp.vec(args[0], order="F"),
         s == cp.vec(args[1], order="F"),
         t[entries] >= cp.multiply(a, m[entries]) + cp.multiply(rho, s[entries]),

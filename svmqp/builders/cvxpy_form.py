@@ -47,7 +47,7 @@ def shortfall(X: Matrix, y: Array, w: Any, b: Any) -> Any:
 
 
 def spread(noise: Covariance, w: Any) -> Any:
-    """s = sqrt(wᵀΣw), shape (n,), or a scalar that all rows share. Shared structure costs one cone."""
+    """s = sqrt(wᵀΣw), shape (n,), or a scalar for all rows. Shared structure costs one cone."""
     if noise.exact:
         return cp.Constant(0.0)
     if isinstance(noise, Diagonal) and noise.values.shape[1] == 1 and not sp.issparse(noise.values):
@@ -60,7 +60,7 @@ def spread(noise: Covariance, w: Any) -> Any:
 
 
 def _packed_roots(noise: Diagonal) -> sp.csr_array:
-    """`roots()` without its empty rows, so that a cone is as long as the most errors in one sample."""
+    """`roots()` without empty rows, so that a cone is as long as the most errors in one sample."""
     cells = sp.csr_array(noise.deviations)
     n, counts = cells.shape[0], np.diff(cells.indptr)
     length = max(1, int(counts.max()))
@@ -76,7 +76,7 @@ class Pieces:
         block = program.block
         self.program = program
         self.w = cp.Variable(block.shape[1], name="w")
-        self.b = cp.Variable(name="b") if program.intercept else cp.Constant(0.0)
+        self.b: Any = cp.Variable(name="b") if program.intercept else cp.Constant(0.0)
         self.m = shortfall(block.X.matrix, block.y, self.w, self.b)
         self.s = spread(block.noise, self.w)
         self.bounds = []

@@ -42,12 +42,12 @@ def planes_for_each(entries: int, count: int) -> tuple[Indices, Array]:
 
 
 def error_bound(count: int) -> float:
-    """The most by which the planes' maximum falls short of the loss, per unit of s: < 0.63/count²."""
+    """The most by which the planes fall short of the loss, per unit of s: < 0.63/count²."""
     return float(_errors(touching_points(count)).max())
 
 
 def _errors(z: Array) -> Array:
-    """At s = 1, the loss less the planes where each two neighbours cross, which is the worst place."""
+    """At s = 1, the loss less the planes where each two neighbours cross: the worst place."""
     a, rho = slopes(z)
     m = -np.diff(rho) / np.diff(a)
     return GaussianHinge().value(m, np.ones_like(m)) - (a[1:] * m + rho[1:])

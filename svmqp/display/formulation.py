@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
-from svmqp.display.latex import array, displayed, latex
+from svmqp.display.latex import array, displayed, latex, prose
 from svmqp.display.tables import Table
 
 
 class Formulated:
-    """Base of objects that show a headline above lines such as ("minimise", "½‖w‖²")."""
+    """Base of objects that show a headline above lines such as ("minimise", "½‖w‖²").
+
+    The line that starts with "in" is words, not a formula.
+    """
 
     @property
     def headline(self) -> str:
@@ -20,5 +23,8 @@ class Formulated:
         return Table(self.headline, self._formulation()).text()
 
     def _repr_latex_(self) -> str:
-        lines = [rf"\text{{{word}}} & {latex(formula)}" for word, formula in self._formulation()]
-        return displayed(array("l", [rf"\text{{{self.headline}}}", array("ll", lines)]))
+        lines = [
+            f"{prose(word)} & {prose(rest) if word == 'in' else latex(rest)}"
+            for word, rest in self._formulation()
+        ]
+        return displayed(array("l", [prose(self.headline), array("ll", lines)]))

@@ -1,12 +1,12 @@
-"""LaTeX from the Unicode in which svmqp writes its own formulas. Users' text never comes here."""
+"""LaTeX from the Unicode in which svmqp writes its own formulas, and from plain text."""
 
 import re
 
 _SYMBOLS = {
-    "½": r"\tfrac12", "‖": r"\|", "²": "^2", "ᵀ": r"^\top", "ᵢ": "_i", "·": r"\cdot", "…": r"\cdots",
-    "⋮": r"\vdots", "⋱": r"\ddots", "≥": r"\ge", "≤": r"\le", "√": r"\sqrt", "∑": r"\sum_i",
-    "α": r"\alpha", "ξ": r"\xi", "λ": r"\lambda", "κ": r"\kappa", "Σ": r"\Sigma", "Φ": r"\Phi",
-    "φ": r"\varphi", "∞": r"\infty",
+    "½": r"\tfrac12", "‖": r"\|", "²": "^2", "ᵀ": r"^\top", "ᵢ": "_i", "·": r"\cdot",
+    "…": r"\cdots", "⋮": r"\vdots", "⋱": r"\ddots", "≥": r"\ge", "≤": r"\le", "√": r"\sqrt",
+    "∑": r"\sum_i", "α": r"\alpha", "ξ": r"\xi", "λ": r"\lambda", "κ": r"\kappa", "Σ": r"\Sigma",
+    "Φ": r"\Phi", "φ": r"\varphi", "∞": r"\infty",
 }  # fmt: skip
 _TO_LATEX = str.maketrans({symbol: f"{command} " for symbol, command in _SYMBOLS.items()})
 _REWRITES = (
@@ -20,7 +20,14 @@ _REWRITES = (
 )
 
 
+def prose(text: str) -> str:
+    """Anybody's text. Renderers disagree on escapes inside \\text, so it holds none."""
+    harmless = re.sub(r"[^\w .,:()=+-]", " ", text)
+    return r"\_".join(rf"\text{{{part}}}" for part in harmless.split("_"))
+
+
 def latex(formula: str) -> str:
+    """One of svmqp's own formulas. Users' text never comes here."""
     for pattern, replacement in _REWRITES:
         formula = re.sub(pattern, replacement, formula)
     return formula.translate(_TO_LATEX).strip()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from numpy.typing import NDArray
+
 _LINE_WIDTH = 96
 
 
@@ -13,7 +15,7 @@ def number(value: float, digits: int = 6) -> str:
     return f"{value + 0.0:.{digits}g}"  # adding 0 turns -0 into 0
 
 
-def listing(values: Sequence[Any] | Any, limit: int = 8) -> str:
+def listing(values: NDArray[Any], limit: int = 8) -> str:
     """The first few numbers of a vector, and how many there are if some are left out."""
     shown = [str(v) if isinstance(v, int) else number(v) for v in values[:limit].tolist()]
     if len(values) <= limit:
@@ -28,6 +30,10 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """`text` with its control characters spelled out, so that a terminal obeys none of them."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _html(text: str) -> str:
+    return escape(printable(text))
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
@@ -58,16 +64,16 @@ class Table:
     def html(self) -> str:
         head = f"<thead>{self._html_row(self.header, 'th')}</thead>" if self.header else ""
         body = "".join(self._html_row(row, "td") for row in self.rows)
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        notes = "".join(f"<p>{_html(note)}</p>" for note in self.notes)
         # Jupyter and MathJax leave elements of these classes alone, dollar signs included.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{escape(self.title)}</strong>'
+            f'<div class="tex2jax_ignore mathjax_ignore"><strong>{_html(self.title)}</strong>'
             f"<table>{head}<tbody>{body}</tbody></table>{notes}</div>"
         )
 
     def _html_row(self, row: Sequence[str], tag: str) -> str:
         cells = (
-            f'<{tag} style="text-align:{"left" if side == "<" else "right"}">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:{"left" if side == "<" else "right"}">{_html(cell)}</{tag}>'
             for cell, side in zip(row, self.sides, strict=True)
         )
         return f"<tr>{''.join(cells)}</tr>"

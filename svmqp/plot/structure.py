@@ -17,7 +17,7 @@ _MOST_LABELLED = 24
 def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     """Q and p above A and c: red is positive, blue negative and white zero.
 
-    A small program shows its numbers. A large one shows 60 evenly spaced rows and columns of each kind.
+    A small program shows its numbers; a large one, 60 evenly spaced rows and columns of each kind.
     """
     require(qp, QP, "qp", "a QP, such as problem.qp()")
     panels = qp.panels()
@@ -27,7 +27,8 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     small = height <= _MOST_LABELLED and width <= _MOST_LABELLED // 2
     cell = max(1.0, width / 14), max(1.0, height / 22)  # the size of a gap, and the vector's width
 
-    ax, top, ticks = axes(ax, (6.4, 5.6)), 0.0, {}
+    ax, top = axes(ax, (6.4, 5.6)), 0.0
+    ticks: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
         values = panel.cells(_joined(runs), _joined(columns))
         _block(ax, panel.names[0], values[:, :-1], 0, top, width, small)

@@ -6,6 +6,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Matrix
 from svmqp.data.gaussians import Gaussians
+from svmqp.model import Model
 
 _POWER_STEPS = 50
 
@@ -20,6 +21,17 @@ class View:
     origin: Array
     basis: Array
     labels: tuple[str, str]
+
+    @property
+    def projects(self) -> bool:
+        return len(self.origin) > 2
+
+    def is_edge_on(self, model: Model) -> bool:
+        """Whether the model's score depends only on what the picture shows."""
+        if model.steps:
+            return False
+        hidden = model.w - self.basis @ model.w @ self.basis
+        return bool(np.linalg.norm(hidden) <= 1e-8 * np.linalg.norm(model.w))
 
     def project(self, X: Matrix) -> Array:
         return X @ self.basis.T - self.basis @ self.origin

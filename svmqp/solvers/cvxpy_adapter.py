@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -59,7 +59,8 @@ def _solve_exact_form(pieces: Pieces, run: Run, solver: str, lender: Lender) -> 
     """A QP or a cone program. A second try asks for more digits, or after a breakdown for fewer."""
     program, block = pieces.program, pieces.program.block
     slack = 0 if program.hard else cp.Variable(len(block.y), nonneg=True)
-    margins = pieces.hinge_argument() <= slack
+    shortfall: Any = pieces.hinge_argument()
+    margins = shortfall <= slack
     scale, accuracy = _first_scale(program), run.tol / 100
     for _ in range(2):
         problem = pieces.problem(scale, slack, [margins])
@@ -99,7 +100,7 @@ def _first_scale(program: Program) -> float:
     return float(1 / (program.alpha_scale * np.median(program.block.weight)))
 
 
-def _rescaled(scale: float, problem: cp.Problem) -> float:
+def _rescaled(scale: float, problem: Any) -> float:
     """Solvers measure their gap absolutely when the objective is below 1."""
     return scale / problem.value if 0 < problem.value < 1 else scale
 

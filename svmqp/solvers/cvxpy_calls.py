@@ -65,7 +65,7 @@ def installed() -> dict[str, bool]:
 
 
 def call(problem: cp.Problem, solver: str, accuracy: float, run: Run) -> bool:
-    """Whether the solver left a point in the problem's variables. Its status goes to `run.claim`."""
+    """Whether the solver left a point in the variables. Its status goes to `run.claim`."""
     with _one_at_a_time, warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
         try:
             return _call(problem, solver, accuracy, run)
@@ -100,7 +100,7 @@ def _call(problem: cp.Problem, solver: str, accuracy: float, run: Run) -> bool:
     if solution.status not in cp.settings.SOLUTION_PRESENT:
         return False
     problem.unpack(solution)
-    return all(np.isfinite(variable.value).all() for variable in problem.variables())
+    return all(np.isfinite(np.asarray(v.value, float)).all() for v in problem.variables())
 
 
 def _attempt(
