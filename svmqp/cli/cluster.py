@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from svmqp.cli import console, sources
+from svmqp.data.pairing import Header
 from svmqp.errors import InputError
 from svmqp.io.parts import Part, split
 from svmqp.io.table import Table
@@ -37,16 +38,19 @@ class Collection:
 
     @cached_property
     def sample(self) -> Table:
-        """Rows from some parts all over the collection, under the first part's header."""
+        """Rows from some parts all over the collection, with every column that any of them has."""
         picked = np.unique(np.linspace(0, len(self.parts) - 1, _SAMPLED_PARTS, dtype=int))
         spread = Collection([self.parts[k] for k in picked], self.threads)
         excerpts = spread.gather(_excerpt, "sampling")
         first = excerpts[0]
+        names = first.header.names
+        for excerpt in excerpts:
+            known = Header(names)
+            names = [name for name in excerpt.header.names if not known.candidates(name)] + names
         columns = [
-            [chunk for t in excerpts for chunk in _text_or_gaps(t, name).chunks]
-            for name in first.header.names
+            [chunk for t in excerpts for chunk in _text_or_gaps(t, name).chunks] for name in names
         ]
-        cells = pa.table([pa.chunked_array(c, pa.string()) for c in columns], first.header.names)
+        cells = pa.table([pa.chunked_array(c, pa.string()) for c in columns], names)
         table = Table.of(cells, np.arange(len(cells)), first.decimal, first.notes)
         return replace(table, index=first.index)
 

@@ -80,8 +80,11 @@ class Predictor:
         largest = found.stand_ins(model.feature_names or self.pairing.features, trained)
         data = read_gaussians(frame, self.pairing, largest)
         cells = table.written if self.keeps_types else table.text
-        carried = {name: cells(name) for name in self.carried}
-        truth = table.text(self.label) if self.label else None
+        absent = pa.nulls(len(table), pa.string())
+        carried = {n: cells(n) if table.header.candidates(n) else absent for n in self.carried}
+        truth = (
+            table.text(self.label) if self.label and table.header.candidates(self.label) else None
+        )
         result = predictions(model, Gaussians.assemble(data.mean, data.noise), carried, truth)
         result.counts["missing_values"] = int(found.missing_values.sum())
         result.counts["missing_errors"] = int(found.missing_errors.sum())

@@ -3,6 +3,7 @@
 import errno
 import glob
 import os
+import re
 from argparse import Namespace
 from pathlib import Path
 
@@ -15,7 +16,8 @@ _TABLE_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".gz", ".bz2", ".
 
 def input_files(options: Namespace) -> list[Path]:
     """Each file once, with folders and globs spelled out. The output must be none of them."""
-    files = list(dict.fromkeys(path for name in options.files for path in _expanded(name)))
+    named = (path for name in options.files for path in _expanded(name))
+    files = list({os.path.realpath(path): path for path in named}.values())
     if options.isotropic and not options.covariances:
         raise InputError("--isotropic describes the file of --covariances, and there is none.")
     if options.output:
@@ -49,9 +51,15 @@ def _expanded(name: str) -> list[Path]:
         return [path]
     else:
         found = list(map(Path, glob.glob(name, recursive=True)))
-    if files := sorted(filter(Path.is_file, found)):
+    if files := sorted(filter(Path.is_file, found), key=_counting_order):
         return files
     raise InputError(f"{name} holds no Parquet or CSV file.")
+
+
+def _counting_order(path: Path) -> list[str | int]:
+    """part2 comes before part10."""
+    pieces = re.split("([0-9]+)", str(path))
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]
 
 
 def _require_safe(output: Path, inputs: list[Path]) -> None:

@@ -57,6 +57,8 @@ def read_content(path: PathLike) -> bytes:
 
 def as_utf8(content: bytes, encoding: str | None = None) -> bytes:
     """The text with no byte-order mark, and with \\n at the end of each line."""
+    if encoding is None and content.isascii() and b"\0" not in content and b"\r" not in content:
+        return content  # already so, and a large table is spared three passes
     if encoding is None:
         found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
         encoding = found["encoding"] or "utf-8"

@@ -104,7 +104,7 @@ class Table:
     def numbers(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns as floats, with NaN for a gap. Other text is an error."""
         if absent := [name for name in names if not self.header.candidates(name)]:
-            raise InputError(f"There is no column {listed(absent, 'or')}.")
+            raise InputError(f"There is no column {listed(absent, 'or')}. Add it, or use --ignore.")
         columns = dict(zip(names, threaded_map(self._floats, names), strict=True))
         return pd.DataFrame(columns, index=self.rows, copy=False)
 

@@ -56,6 +56,20 @@ def test_predictions_keep_the_order_of_the_files(run, survey):
     assert "overwritten" in run("predict model.json survey -o survey/a.csv", code=2).err
 
 
+def test_numbered_files_are_read_in_counting_order_and_once(run, small):
+    run("train small.csv -o model.json")
+    small[:5].assign(id="first").to_csv("part2.csv", index=False)
+    small[5:8].drop(columns="diagnosis").to_csv("part10.csv", index=False)
+    table = run("predict model.json part*.csv", str(Path("part2.csv").absolute())).table
+    assert table.id.tolist() == 5 * ["first"] + 3 * [""]
+
+
+def test_errors_that_the_first_file_lacks_are_not_passed_over(run, small):
+    small[:70].drop(columns="radius_err").to_csv("a.csv", index=False)
+    small[70:].to_csv("b.csv", index=False)
+    assert "a.csv: There is no column 'radius_err'" in run("train a.csv b.csv", code=2).err
+
+
 def test_a_bad_cell_in_a_later_part_is_named_by_its_row_in_the_file(run, survey):
     survey["radius"] = survey.radius.astype(object).where(survey.index != 80, "high")
     survey[:90].to_csv("survey/a.csv", index=False)
@@ -64,8 +78,12 @@ def test_a_bad_cell_in_a_later_part_is_named_by_its_row_in_the_file(run, survey)
 
 def test_a_cluster_does_the_work(run, survey, monkeypatch):
     monkeypatch.setattr(train_in_parts, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(parts, "PART_BYTES", 2**20)
+    monkeypatch.setattr(parts, "PART_CELLS", 2**20)
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
     with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
-        report = run(f"train survey --json --scheduler {cluster.scheduler_address}").json
+        there = f"--json --scheduler {cluster.scheduler_address}"
+        report = run(f"train survey -o model.json {there}").json
         assert cluster.scheduler.n_tasks > 0
+        assert run(f"predict model.json survey {there}").json["accuracy"] == report["accuracy"]
     assert report["objective"] == approx(run("train whole.csv --json").json["objective"], rel=2e-6)
