@@ -20,6 +20,8 @@ from svmqp.solvers.run import Run
 _one_at_a_time = threading.Lock()
 # Below this many non-zeros a whole solve is too short to be worth timing a step.
 _TIMED_FROM_CELLS = 10_000
+# Without max_iter, a solver of many cheap steps gets this many steps × non-zeros: about a minute.
+_MOST_WORK = 5 * 10**9
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,10 @@ def _call(problem: cp.Problem, solver: str, accuracy: float, run: Run) -> bool:
     if run.exhausted:
         return False
     allowed = run.max_iter - run.iterations
-    steps = dialect.most_steps if allowed == np.inf else min(allowed, 2**31 - 1)
-    large = sum(getattr(part, "nnz", 0) for part in data.values()) >= _TIMED_FROM_CELLS
+    cells = sum(getattr(part, "nnz", 0) for part in data.values())
+    by_default = min(dialect.most_steps, max(Dialect.most_steps, _MOST_WORK // max(cells, 1)))
+    steps = by_default if allowed == np.inf else min(allowed, 2**31 - 1)
+    large = cells >= _TIMED_FROM_CELLS
     if large and dialect.steps and not dialect.seconds and run.time_limit < np.inf:
         # It has no clock, so time one step and allow as many as will fit.
         began = time.perf_counter()
