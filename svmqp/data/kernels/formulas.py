@@ -89,7 +89,9 @@ class Radial(Formula):
         return np.exp(exponent, out=exponent)
 
     @staticmethod
-    def _cancelling(exponent: Array, left: Tile, right: Tile, size: float) -> tuple[Indices, Indices]:
+    def _cancelling(
+        exponent: Array, left: Tile, right: Tile, size: float
+    ) -> tuple[Indices, Indices]:
         """The far pairs whose value is too large to hide the rounding of terms of this `size`."""
         doubt = (left.terms.shape[1] + 8) * EPS * size
         rows = np.flatnonzero(left.reach > _FAR)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array, Matrix, as_floats, dense
+from svmqp.data.arrays import EPS, Array, Matrix, as_floats, dense, rows_of
 from svmqp.errors import InputError
 
 
@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     reach: Any = None
 
     def take(self, rows: Any) -> Tile:
-        return Tile(*(part[rows] for part in self if part is not None))
+        return Tile(*(rows_of(part, rows) for part in self if part is not None))
 
 
 @dataclass(frozen=True, repr=False)

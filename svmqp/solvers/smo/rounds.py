@@ -26,6 +26,8 @@ _FIRST_BATCH = 512
 _MAX_NEWCOMERS = 2048
 # A round ends at this share of the worst violation, since the rows outside it will move the rest.
 _ROUND_ENDS_AT = 0.05
+# A row is shrunk once it is on the right side by this share of the worst violation.
+_SHRUNK_PAST = 0.6
 # Pair steps return to Python, and so to the clock and to Ctrl-C, after reading this many values.
 _VALUES_PER_CALL = 2**25
 _MAX_IDLE_ROUNDS = 12
@@ -123,7 +125,7 @@ class Dual:
 
         change = part.beta - self.beta[members]
         gain = 0.5 * change @ (self.g[members] + part.g)
-        near = at[violations >= -0.6 * max(violations.max(), 0.02)]
+        near = at[violations >= -_SHRUNK_PAST * max(violations.max(), 0.02)]
         others, moved = near[~np.isin(near, members, kind="table")], change != 0
         self.g[others] -= self.rows.inner_times(others, members[moved], change[moved])
         self.beta[members], self.g[members] = part.beta, part.g
@@ -135,12 +137,16 @@ class Dual:
         at = self.active
         kept = (self.low[at] < self.beta[at]) & (self.beta[at] < self.high[at])
         newcomers = min(np.count_nonzero((violations > 0) & ~kept), _MAX_NEWCOMERS)
-        count = int(1.25 * kept.sum() + newcomers) + 128
-        if kept.sum() > MAX_MEMBERS - newcomers:
+        count = min(int(1.25 * kept.sum() + newcomers) + 128, MAX_MEMBERS)
+        share = 1 + newcomers // 4
+        if kept.sum() + newcomers > MAX_MEMBERS:
             # They do not all fit. Successive sets overlap, or each would undo the last one's work.
             kept &= np.isin(at, self.working.members) & (self.rng.random(len(at)) < 0.5)
-        for side in (self.g[at] > b, self.g[at] <= b):  # a step needs a row from each
-            kept[np.where(side, violations, -np.inf).argmax()] = True
+            share = (count - kept.sum()) // 2
+        # What one row gains another must give up, so each side of b has a share of the places.
+        for side in (self.g[at] > b, self.g[at] <= b):
+            rows = np.flatnonzero(side & ~kept)
+            kept[rows[np.argsort(-violations[rows])[:share]]] = True
         return self.working.fill(at, np.where(kept, np.inf, violations), count)
 
     def _descend(self, part: Subproblem, target: float) -> None:
@@ -159,19 +165,29 @@ class Dual:
             newton_steps(part, intercept, run)
 
     def _plane(self) -> tuple[float, float, float]:
-        """The best b, a factor to stretch the plane by, and the relative gap that they leave."""
+        """The best b, a factor to stretch the plane by, and the relative gap that they leave.
+
+        Shrunk rows are presumed to be on the right side still, where they add nothing to the gap.
+        """
         alpha, m = self.y * self.beta, self.y * self.g
-        b = self._violations()[0] if self.capped else best_intercept(self.program, m)
-        square, m = alpha @ (1 - m), m - self.y * b
+        square = alpha @ (1 - m)
+        b = self._violations()[0] if self.capped or self.stale else best_intercept(self.program, m)
+        lower, at = alpha.sum() - 0.5 * square, self.active
+        alpha, cost, m = alpha[at], self.cost[at], m[at] - self.y[at] * b
+
+        def excess(stretch: float) -> float:
+            moved = 1 - stretch * (1 - m)
+            owed = np.maximum((cost - alpha) * moved, -alpha * moved)
+            return float(0.5 * (stretch - 1) ** 2 * square + owed.sum())
+
         # If α is far below C, a row on the margin costs less just outside it than just inside.
-        inside = m[alpha < self.cost].max(initial=0)
-        upper, stretch = min(
-            (0.5 * t * t * square + self.cost @ np.maximum(1 - t * (1 - m), 0), t)
-            for t in (1.0, 1 / (1 - min(inside, 0.5)))
-        )
-        return b, stretch, 1 - (alpha.sum() - 0.5 * square) / upper
+        inside = min(m[alpha < cost].max(initial=0), 0.5)
+        least, stretch = min((excess(t), t) for t in (1.0, 1 / (1 - inside)))
+        return b, stretch, least / (abs(lower) + least)
 
     def _candidate(self) -> Candidate:
         block, (b, stretch, _) = self.program.block, self._plane()
         a = self.y * self.beta / (self.program.alpha_scale * block.weight)
-        return Candidate(self.rows.combine(stretch * self.beta), stretch * b, Listed(block.index, a))
+        return Candidate(
+            self.rows.combine(stretch * self.beta), stretch * b, Listed(block.index, a)
+        )
