@@ -20,8 +20,8 @@ from svmqp.solvers.run import Run
 _one_at_a_time = threading.Lock()
 # Below this many non-zeros a whole solve is too short to be worth timing a step.
 _TIMED_FROM_CELLS = 10_000
-# Without max_iter, a solver of many cheap steps gets this many steps × non-zeros: about a minute.
-_MOST_WORK = 5 * 10**9
+# A solver of many cheap steps gets this long for one call, unless the user sets a limit.
+_DEFAULT_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,8 @@ def _call(problem: cp.Problem, solver: str, accuracy: float, run: Run) -> bool:
     if run.exhausted:
         return False
     allowed = run.max_iter - run.iterations
-    cells = sum(getattr(part, "nnz", 0) for part in data.values())
-    by_default = min(dialect.most_steps, max(Dialect.most_steps, _MOST_WORK // max(cells, 1)))
-    steps = by_default if allowed == np.inf else min(allowed, 2**31 - 1)
-    large = cells >= _TIMED_FROM_CELLS
+    steps = dialect.most_steps if allowed == np.inf else min(allowed, 2**31 - 1)
+    large = sum(getattr(part, "nnz", 0) for part in data.values()) >= _TIMED_FROM_CELLS
     if large and dialect.steps and not dialect.seconds and run.time_limit < np.inf:
         # It has no clock, so time one step and allow as many as will fit.
         began = time.perf_counter()
@@ -113,4 +111,6 @@ def _attempt(
     limits: dict[str, Any] = {dialect.steps: steps} if dialect.steps else {}
     if dialect.seconds and run.time_limit < np.inf:
         limits[dialect.seconds] = max(run.time_limit - run.seconds, 1e-6)
+    elif dialect.seconds and run.max_iter == np.inf and dialect.most_steps > Dialect.most_steps:
+        limits[dialect.seconds] = _DEFAULT_SECONDS
     return solve(dict(data), solver_opts=options | limits)

@@ -94,6 +94,13 @@ def test_a_warm_start_at_the_answer_needs_no_solver(noisy, kind):
     assert from_afar.objective == pytest.approx(best.objective, rel=1e-6)
 
 
+def test_a_solver_of_many_steps_has_a_clock_by_default(noisy, monkeypatch):
+    monkeypatch.setattr("svmqp.solvers.cvxpy_calls._DEFAULT_SECONDS", 1e-9)
+    problem = svmqp.SoftMargin(*noisy)
+    assert svmqp.compare(problem, "cvxpy:OSQP", time_limit=None).to_frame().gap.item() > 1e-3
+    assert svmqp.compare(problem, "cvxpy:OSQP", time_limit=60).to_frame().gap.item() < 1e-6
+
+
 def test_a_solver_that_raises_gives_an_inaccurate_answer(monkeypatch):
     monkeypatch.setattr(SolvingChain, "solve_via_data", lambda *_, **__: 1 / 0)
     with pytest.warns(svmqp.ConvergenceWarning):
