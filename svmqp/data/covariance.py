@@ -157,7 +157,7 @@ class Factor(Covariance):
         return np.einsum("nk,nk->n", left, left if u is w else u @ self.values)
 
     def times(self, w: Array) -> Matrix:
-        return (self.values @ (w @ self.values)[:, :, None])[:, :, 0]
+        return np.einsum("ndk,nk->nd", self.values, w @ self.values)
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self._folded(weights) @ self.times(w)

@@ -131,13 +131,20 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
     bounds = _bracket(program, candidate, doubled=False)
     if bounds.gap <= tol or bounds.allowance < 0.1 * min(bounds.gap, 1):
         return bounds
+    if bounds.residuals["feasibility"] > 1.01 and is_large(program.samples):
+        return bounds  # the plane does not separate, and a dear pass would not change that
     bounds = _bracket(program, candidate, doubled=True)
     if bounds.gap <= tol or program.hard or not adjust:
         return bounds
     # A large C charges dearly for rows that rounding has left a hair inside the margin.
-    stretch = 1 + 2 * score_rounding(program, candidate)
-    clear = replace(candidate, w=program.clip(stretch * candidate.w), b=stretch * candidate.b)
-    return min(bounds, _bracket(program, clear, doubled=True), key=lambda found: found.gap)
+    worst = 2 * score_rounding(program, candidate)
+    for hair in (worst / (program.samples.summary.extent.terms + 2), worst):
+        w, b = (1 + hair) * candidate.w, (1 + hair) * candidate.b
+        clear = _bracket(program, replace(candidate, w=program.clip(w), b=b), doubled=True)
+        bounds = min(bounds, clear, key=lambda found: found.gap)
+        if bounds.gap <= tol:
+            break
+    return bounds
 
 
 def score_rounding(program: Program, point: Candidate) -> float:

@@ -7,6 +7,7 @@ doubled precision. It counts only if its two means agree to 24 digits in every c
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import lstsq, qr
 
 from svmqp.data.arrays import Array, dense
@@ -25,6 +26,8 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
 
     λ sums to 1 in each class. Without an intercept it sums to 1 in all.
     """
+    if (pair := _same_row_in_both_classes(block)) is not None:
+        return np.isin(np.arange(len(block.y)), pair) * (1.0 if intercept else 0.5)
     columns = block.X.used_columns()
     n, d = len(block.y), len(columns)
     if n * d * min(n, d) > _MAX_FLOPS or (intercept and len(set(block.y)) < 2):
@@ -50,6 +53,16 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
         real = np.abs(X).max(axis=0) > _AGREEMENT * sizes
         X, sizes = X[:, real], sizes[real]
     return None
+
+
+def _same_row_in_both_classes(block: Block) -> tuple[int, int] | None:
+    """The commonest conflict in real data, and the easiest to check by hand."""
+    X = sp.csr_array(block.X.matrix)  # whose product rounds equal rows equally, unlike BLAS
+    order = np.argsort(X @ np.random.default_rng(0).random(X.shape[1]))
+    first, second = order[:-1], order[1:]
+    equal = (X[first] != X[second]).sum(axis=1) == 0
+    found = np.flatnonzero(equal & (block.y[first] != block.y[second]))
+    return (first[found[0]], second[found[0]]) if len(found) else None
 
 
 def _levelled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:

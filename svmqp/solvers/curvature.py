@@ -9,11 +9,13 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.builders.program import Program
 from svmqp.builders.smoothed import row_derivatives
 from svmqp.data.arrays import Array, dense
-from svmqp.data.rows import CHUNK_CELLS, DenseRows
+from svmqp.data.covariance import Factor
+from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows, as_rows
 from svmqp.data.samples import Block
 from svmqp.losses import Loss
 from svmqp.solvers.linear_systems import (
@@ -25,17 +27,21 @@ from svmqp.solvers.linear_systems import (
 from svmqp.solvers.run import Run
 
 _MAX_CG_STEPS = 400
+_MAX_REFINING_STEPS = 100
 _MAX_PRECONDITIONER_SIDE = 2000
 
 
 def hessian_fits(program: Program) -> bool:
     """Whether the (d + 1)² matrix is the cheap way to a step."""
     n, d = program.samples.shape
-    return d <= 200 or d <= min(2 * n, 1500) or program.box is not None or not program.in_memory
+    if d <= 300 or program.box is not None or not program.in_memory:
+        return True
+    # Correlated errors are what the matrix-free step's preconditioner leaves out.
+    return d <= 1500 and (n > _MAX_PRECONDITIONER_SIDE or isinstance(program.block.noise, Factor))
 
 
 def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> Array:
-    """Exact rows whose curvature is under `negligible` times the most possible are skipped."""
+    """Rows whose curvature is under `negligible` times the most possible are skipped."""
     H = program.C * program.samples.reduce(
         partial(_row_hessians, program.loss, u, smoothing, negligible)
     )
@@ -44,15 +50,16 @@ def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> 
 
 
 def _row_hessians(loss: Loss, u: Array, smoothing: float, negligible: float, block: Block) -> Array:
-    n, d = block.shape
+    d = block.shape[1]
     rows, inverse_s = row_derivatives(loss, u, smoothing, block)
     h, r = block.weight * rows.curvature, block.weight * rows.by_s * inverse_s
     if block.exact:
         curved = np.flatnonzero(rows.curvature * smoothing > negligible)
         return bordered_gram(block.X.take(curved), h[curved])
+    curved = np.flatnonzero(rows.by_s > negligible)
     H, step = np.zeros((d + 1, d + 1)), max(d, CHUNK_CELLS // (16 * d))
-    for start in range(0, n, step):
-        slab = slice(start, start + step)
+    for start in range(0, len(curved), step):
+        slab = curved[start : start + step]
         part = block.take(slab)
         p = dense(part.noise.times(u[:-1])) * inverse_s[slab, None]
         g = dense(part.X.matrix) - (part.y * rows.tilt[slab])[:, None] * p
@@ -144,13 +151,14 @@ def matrix_free_step(
 
     if rough is None:
         diagonal = np.ones(len(w)) if block.exact else 1 + noise.sum_diagonal(r)
-        precondition = _preconditioner(block, h, diagonal, floor, program.intercept)
+        tilted = X if block.exact else _tilted_rows(block, lean, w)
+        precondition = _preconditioner(tilted, h, diagonal, floor, program.intercept)
     else:
         precondition = cholesky_solver(_with_intercept_bounded(program, rough, u, gradient))
     step, residual = np.zeros_like(u), -gradient
     direction = precondition(residual)
     product = residual @ direction
-    for _ in range(min(_MAX_CG_STEPS, 2 * len(u))):
+    for _ in range(min(_MAX_CG_STEPS if rough is None else _MAX_REFINING_STEPS, 2 * len(u))):
         image = times_hessian(direction)
         if not direction @ image > 0:
             break
@@ -164,13 +172,21 @@ def matrix_free_step(
     return step
 
 
+def _tilted_rows(block: Block, lean: Array, w: Array) -> Rows:
+    """The rows g of the Hessian, if they are stored as X is; or else X, which is near to them."""
+    dense_rows = isinstance(block.X, DenseRows)
+    if len(lean) > _MAX_PRECONDITIONER_SIDE or not (dense_rows or sp.issparse(block.noise.values)):
+        return block.X
+    return as_rows(block.X.matrix + block.noise.times(w) * lean[:, None])
+
+
 def _preconditioner(
-    block: Block, h: Array, diagonal: Array, floor: float, intercept: bool
+    X: Rows, h: Array, diagonal: Array, floor: float, intercept: bool
 ) -> Callable[[Array], Array]:
     """The inverse of diagonal + Σ h x xᵀ if few rows matter, and else of its diagonal alone."""
-    stiff = np.flatnonzero(h * block.X.squared_norms() > 1e-3)
+    stiff = np.flatnonzero(h * X.squared_norms() > 1e-3)
     if 0 < len(stiff) <= _MAX_PRECONDITIONER_SIDE and not floor:
-        solve = newton_system(block.X.take(stiff), diagonal, intercept)(h[stiff])
+        solve = newton_system(X.take(stiff), diagonal, intercept)(h[stiff])
         return lambda r: np.append(*solve(r[:-1], r[-1], np.zeros(len(stiff)))[:2])
-    jacobi = np.append(diagonal + block.X.column_squares(h), h.sum() + floor)
+    jacobi = np.append(diagonal + X.column_squares(h), h.sum() + floor)
     return lambda r: r / jacobi

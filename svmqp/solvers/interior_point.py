@@ -25,13 +25,14 @@ _HARD_C = 1e14
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     n, d = program.samples.shape
-    if program.in_memory and n <= (4 if program.hard else 10) * d + 1000:
-        near = None if run.start is None or program.hard else Near(run.start.w, run.start.b, 0.3)
-        yield from _solve_whole(program, run, near)
-    elif program.hard:
-        yield from _add_violators(program, run)
-    else:
-        yield from _fold_the_rest(program, run)
+    few_rows = program.in_memory and n <= (4 if program.hard else 10) * d + 1000
+    if not few_rows:
+        yield from (_add_violators if program.hard else _fold_the_rest)(program, run)
+    if few_rows and run.start is not None and not program.hard:
+        yield from _solve_whole(program, run, Near(run.start.w, run.start.b, 0.3))
+    # The shortcuts above can fail, and a cold start on all the rows is the sturdiest way.
+    if few_rows or (program.in_memory and not program.hard):
+        yield from _solve_whole(program, run, None)
 
 
 def _solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candidate]:

@@ -4,7 +4,8 @@ The KKT conditions, with room β = cost - α, surplus z and slack ξ, are
 
     w = Σ αᵢyᵢxᵢ        Σ αᵢyᵢ = 0        ξ - z = m        αz = 0        βξ = 0
 
-Newton's method follows αz = βξ = μ down to zero, keeping α, β, z and ξ positive.
+Newton's method follows αz = βξ = μ·share down to zero, keeping α, β, z and ξ positive. A row's
+share grows with its cost, so that a row of weight 2 moves as two rows would.
 """
 
 from typing import NamedTuple
@@ -44,8 +45,9 @@ def mehrotra(
 ) -> tuple[Iterate, bool]:
     """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`."""
     X, y = block.X, block.y
-    n, d = block.shape
-    w, b, positive = _start(block, cost, near)  # rows of `positive`: α, β, z, ξ
+    d = block.shape[1]
+    share = cost / np.median(cost)
+    w, b, positive = _start(block, cost, share, near)  # rows of `positive`: α, β, z, ξ
     factor = newton_system(X, np.ones(d), intercept)
     best, best_gap, stalled = Iterate(w, b, positive[0]), np.inf, 0
     for _ in range(_MAX_STEPS):
@@ -69,30 +71,30 @@ def mehrotra(
         # Predict: where would the step to μ = 0 end?
         _, _, change = _direction(solve, y, positive, r_w, r_b, r_m, -products)
         ahead = positive + min(1.0, _room(positive, change)) * change
-        mu = (np.vdot(ahead[:2], ahead[2:]) / duality) ** 3 * duality / (2 * n)
+        mu = (np.vdot(ahead[:2], ahead[2:]) / duality) ** 3 * duality / (2 * share.sum())
         # Correct: aim at that μ, allowing for the curvature that the prediction showed.
-        aim = mu - products - change[:2] * change[2:]
+        aim = mu * share - products - change[:2] * change[2:]
         dw, db, change = _direction(solve, y, positive, r_w, r_b, r_m, aim)
         step = min(1.0, _TO_BOUNDARY * _room(positive, change))
         w, b, positive = w + step * dw, b + step * db, positive + step * change
     return best, bool(best_gap <= target)
 
 
-def _start(block: Block, cost: Array, near: Near | None) -> tuple[Array, float, Array]:
-    """A point with αz = βξ = μ in every row."""
-    n, d = block.shape
-    typical = float(np.median(cost))
+def _start(
+    block: Block, cost: Array, share: Array, near: Near | None
+) -> tuple[Array, float, Array]:
+    """A point with αz = βξ = μ·share in every row."""
+    typical = cost[0] / share[0]
     if near is None:
-        w, b = np.zeros(d), 0.0
-        alpha = np.minimum(cost / 2, min(typical, 1e3 / (block.X.squared_norms().mean() + 1e-300)))
-        beta, mu = cost - alpha, 2 * np.median(alpha)
+        w, b = np.zeros(block.shape[1]), 0.0
+        alpha = share * min(typical / 2, 1e3 / (block.X.squared_norms().mean() + 1e-300))
+        beta, product = cost - alpha, 2 * alpha
     else:
         w, b, doubt = near
-        mu = typical * doubt / 4
-        lean = cost * block.shortfall(w, b) / (2 * mu)
+        lean, product = 2 * block.shortfall(w, b) / doubt, cost * doubt / 4
         smaller = cost / (1 + np.abs(lean) + np.hypot(1, lean))
         alpha, beta = np.where(lean > 0, [cost - smaller, smaller], [smaller, cost - smaller])
-    return w, b, np.array([alpha, beta, mu / alpha, mu / beta])
+    return w, b, np.array([alpha, beta, product / alpha, product / beta])
 
 
 def _direction(

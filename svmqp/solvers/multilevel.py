@@ -44,21 +44,27 @@ def approach(program: Program, run: Run) -> Descent:
             0.0 if is_smooth(program, guide or program.samples.subsample(1000), u, 0.02) else 0.1
         )
         return Descent(program, u, smoothing, run, guide)
-    u, smoothing = np.zeros(program.samples.shape[1] + 1), 1.0
-    for smaller, level in zip([None, *ladder], ladder, strict=False):
-        descent = Descent(
-            replace(program, samples=level), u, smoothing, run, smaller, is_large(program.samples)
+    u, smoothing, value = np.zeros(program.samples.shape[1] + 1), 1.0, np.inf
+    smaller, compiled = None, is_large(program.samples)
+    for level in ladder:
+        descent = Descent(replace(program, samples=level), u, smoothing, run, smaller, compiled)
+        settle(_widened_if_lost(descent, value), len(level.y))
+        smaller, u, value = level, descent.minimiser, descent.here.value
+        smoothing = (
+            0.0 if is_smooth(program, level, u, descent.smoothing) else descent.smoothing / 2
         )
-        settle(descent, len(level.y))
-        u, smoothing = (
-            descent.minimiser,
-            descent.smoothing,
-        )
-        if is_smooth(program, level, u, smoothing):
-            smoothing = 0.0
-        else:
-            smoothing *= 0.5
-    return Descent(program, u, smoothing, run, guide)
+    return _widened_if_lost(Descent(program, u, smoothing, run, guide), value)
+
+
+def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
+    """If a subsample could be separated, rows that it missed lie far inside its margin.
+
+    A sharp kink would then let each step see only one of them.
+    """
+    if descent.here.value > 3 * value_before:
+        descent.drop_guide()
+        descent.resmooth(0.5)
+    return descent
 
 
 def is_smooth(program: Program, rows: Block, u: Array, smoothing: float) -> bool:

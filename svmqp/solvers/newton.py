@@ -16,6 +16,7 @@ _MAX_STEPS = 100  # at one ε
 _MAX_STEPS_UNSMOOTHED = 25
 _MAX_GUIDED_STEPS = 10
 _MAX_OFFERS = 40
+_MAX_UNSETTLED_STAGES = 4
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
@@ -53,7 +54,7 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
 def _follow_path(descent: Descent) -> Iterator[Candidate]:
     """Minimise at each ε, then shrink it, until its bias is within the tolerance."""
     program, run = descent.program, descent.run
-    may_unsmooth, offers = program.in_memory, 0
+    may_unsmooth, offers, unsettled = program.in_memory, 0, 0
     for _ in range(_MAX_STAGES):
         settled = False
         for _ in range(_MAX_STEPS if descent.smoothing else _MAX_STEPS_UNSMOOTHED):
@@ -68,6 +69,10 @@ def _follow_path(descent: Descent) -> Iterator[Candidate]:
             settled = left <= (1e-9 if sharp else 3e-3) * bias
             if settled or not descent.advance():
                 break
+        else:
+            unsettled += 1
+        if unsettled == _MAX_UNSETTLED_STAGES:
+            break
 
         if descent.smoothing == 0:
             smoothing, may_unsmooth = 0.1, False  # there was a kink after all

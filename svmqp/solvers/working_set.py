@@ -12,6 +12,9 @@ from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, Samples, join
 from svmqp.proof.candidate import Candidate, Listed, PerRow
 
+# Where w = 0 is best, a whole class lies on the margin, and only rounding gives its rows a side.
+_ON_MARGIN = 1e-8
+
 
 def max_gathered_rows(d: int) -> int:
     """The most rows that a working set brings from partitions to the driver."""
@@ -37,11 +40,6 @@ def remembered(program: Program, values: PerRow) -> PerRow:
     return Listed(program.block.index, program.block.per_row(values))
 
 
-def _inside(shortfall: PerRow, block: Block) -> Array:
-    """The multipliers of a plane on which no row lies: 1 inside its margin, and 0 outside."""
-    return (shortfall(block) > 0).astype(float)
-
-
 @dataclass(frozen=True)
 class Split:
     """The rows kept; and per class, the total weight and weighted sum of those folded inside."""
@@ -63,12 +61,15 @@ class Split:
         return Block(X, y, weight, rows.noise, np.arange(len(y)))
 
     def multipliers(self, found: Candidate, reference: PerRow) -> Listed:
+        """Those of the small problem. A folded row gets that of its class's mean."""
         assert isinstance(found.multipliers, Listed)
-        kept = found.multipliers.a[: len(self.rows.y)]
-        return Listed(self.rows.index, kept, rest=partial(_inside, reference))
+        kept, of_means = np.split(found.multipliers.a, [len(self.rows.y)])
+        by_class = np.zeros(2)
+        by_class[self.weights > 0] = of_means
+        return Listed(self.rows.index, kept, rest=partial(_folded, by_class, reference))
 
     def crossed(self, samples: Samples, reference: PerRow, plane: PerRow) -> int:
-        """How many folded rows `plane` puts on the other side of the margin."""
+        """How many folded rows `plane` puts clearly on the other side of the margin."""
         index = self.rows.index
         changed = Listed(index, np.zeros(len(index)), rest=partial(_changed, reference, plane))
         return int(samples.reduce(partial(_total, changed)))
@@ -108,8 +109,13 @@ def _merge(limit: int, first: Split | None, second: Split | None) -> Split | Non
     )
 
 
-def _changed(first: PerRow, second: PerRow, block: Block) -> Array:
-    return np.abs(_inside(first, block) - _inside(second, block))
+def _folded(by_class: Array, reference: PerRow, block: Block) -> Array:
+    return np.where(block.y > 0, by_class[1], by_class[0]) * (reference(block) > 0)
+
+
+def _changed(reference: PerRow, plane: PerRow, block: Block) -> Array:
+    m = plane(block)
+    return 1.0 * (np.where(reference(block) > 0, -m, m) > _ON_MARGIN)
 
 
 def _total(values: PerRow, block: Block) -> float:
