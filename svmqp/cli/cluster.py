@@ -100,7 +100,7 @@ def _client(address: str) -> Any:
 def _excerpt(table: Table) -> Table:
     """Rows that follow each other, which show row numbers, and then some from all over."""
     step = max(1, len(table) // 500)
-    return table[np.union1d(np.arange(min(len(table), 200)), np.arange(0, len(table), step))]
+    return table[np.union1d(np.arange(len(table.top)), np.arange(0, len(table), step))]
 
 
 def _text_or_gaps(table: Table, name: str) -> Any:

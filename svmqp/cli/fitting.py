@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from svmqp.cli.dataset import Dataset, Inventory
+from svmqp.cli.dataset import Dataset
+from svmqp.cli.selection import Inventory
 from svmqp.data.pairing import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.model import Model

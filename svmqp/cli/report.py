@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
 from svmqp.cli import console
 from svmqp.cli.console import counted
-from svmqp.cli.dataset import Inventory
 from svmqp.cli.screening import LEAK
+from svmqp.cli.selection import Inventory
 from svmqp.data.pairing import listed, named_like_an_error
 from svmqp.training import Recipe, Training
 

@@ -40,7 +40,7 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
 
 def _counts_rows(table: Table, name: str) -> bool:
     """Whole numbers that only ever rise, by small steps: some rows may have been deleted."""
-    values = table[np.arange(min(len(table), 200))].readable(name)
+    values = table.top.readable(name)
     if len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
         return False
     steps = np.diff(values)

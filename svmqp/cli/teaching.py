@@ -15,14 +15,14 @@ from svmqp.cli.dataset import Dataset, load
 from svmqp.cli.fitting import not_separable, recipe_from
 from svmqp.data.pairing import listed
 from svmqp.data.weights import weighed_classes
-from svmqp.errors import InputError
+from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.sparse import as_label_array
-from svmqp.solution import Status
+from svmqp.solution import Solution, Status
 from svmqp.training import Recipe, prepare
 
 
 def compare(options: Namespace) -> Exit:
-    problem, _, _ = _stated(options)
+    problem, dataset, _ = _stated(options)
     backends = None if options.backend == "auto" else options.backend.split(",")
     limit = {"time_limit": options.time_limit} if options.time_limit else {}
     with console.stage("running the backends"):
@@ -31,8 +31,10 @@ def compare(options: Namespace) -> Exit:
         console.print_json({"backends": result.to_frame().to_dict("index")})
     else:
         console.print_lines(str(result))
-    statuses = {solution.status for solution in result.solutions.values()}
-    return min(map(Exit.of, statuses), default=Exit.NOT_CONVERGED)
+    best = min(result.solutions.values(), key=lambda each: Exit.of(each.status), default=None)
+    if best and best.status is Status.INFEASIBLE:
+        console.tell(f"error: {_conflict(best, dataset)}")
+    return Exit.of(best.status) if best else Exit.NOT_CONVERGED
 
 
 def qp(options: Namespace) -> Exit:
@@ -65,8 +67,12 @@ def plot(options: Namespace) -> Exit:
         figure.savefig(temporary, dpi=150)
     console.print_fields([("status", solution.status), ("written to", str(options.output))])
     if solution.status is Status.INFEASIBLE:
-        raise not_separable(dataset.rows_by_class(np.flatnonzero(solution.certificate.witness)))
+        raise _conflict(solution, dataset)
     return Exit.of(solution.status)
+
+
+def _conflict(solution: Solution, dataset: Dataset) -> NotSeparableError:
+    return not_separable(dataset.rows_by_class(np.flatnonzero(solution.certificate.witness)))
 
 
 def _stated(options: Namespace) -> tuple[Problem, Dataset, Recipe]:

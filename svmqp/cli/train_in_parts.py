@@ -16,9 +16,9 @@ import pandas as pd
 from svmqp.cli.classes import Classes, tally_of
 from svmqp.cli.cluster import Collection, opened
 from svmqp.cli.columns import choose_columns, label_column
-from svmqp.cli.dataset import Inventory, Selection
 from svmqp.cli.fitting import not_separable, recipe_from
 from svmqp.cli.report import Outcome
+from svmqp.cli.selection import Inventory, Selection
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.dask_frames import lazy_gaussians, stacked
 from svmqp.data.frames import Survey, read_gaussians, survey
@@ -97,7 +97,7 @@ def train_in_parts(files: list[Path], options: Namespace) -> Outcome:
             _solve_pair(collection, reader, sizes, pair, recipe, inventory)
             for pair in combinations(present.tolist(), 2)
         )
-        fitted = Training(solutions, (), present, None, {}, reader.steps)
+        fitted = Training(solutions, present, reader.steps)
         score = partial(_count_right, raw, fitted.model)
         right = sum(collection.gather(score, "scoring", selection.columns.read))
     return Outcome(inventory, recipe, fitted, right / sizes.sum(), {})

@@ -42,8 +42,8 @@ def fit_population(
         raise InputError("A population cannot be fitted to sparse values; use toarray().")
     if d > MAX_FEATURES:
         raise InputError(
-            f"Deconvolving and filling gaps take at most {MAX_FEATURES:,} features, and X has "
-            f"{d:,}. Select fewer."
+            f"Deconvolving and filling gaps take at most {MAX_FEATURES:,} features, and there "
+            f"are {d:,}. Select fewer, or give every cell a value and do not deconvolve."
         )
     refuse_infinite(data.mean)
     weights = np.ones(n) if weights is None else weights

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Array, as_floats
 from svmqp.data.columns import largest_errors, matched
-from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.labels import as_labels, distinct
 from svmqp.errors import InputError
 from svmqp.training import Recipe, Training
@@ -24,6 +24,11 @@ class Estimator(BaseEstimator):
     def _training_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its width and its names noted."""
         data = as_gaussians(_checked(X))
+        if is_lazy(data):
+            raise InputError(
+                "An estimator is fitted in memory. Compute X first, or state the problem on Dask, "
+                "as in svmqp.solve(svmqp.ExpectedHinge(data, y))."
+            )
         if not len(data):
             raise InputError("X has no rows; give it at least one.")
         self.n_features_in_, self._largest_errors = data.shape[1], largest_errors(data)

@@ -103,6 +103,8 @@ class SVMClassifierCV(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every candidate, then refit the best. Rows of one group stay in one fold."""
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise InputError("scoring must be one score to choose by, not several.")
         data = self._training_rows(X)
         labels, weights = self._labels(y, len(data)), as_weights(sample_weight, len(data))
         (require_complete if sp.issparse(data.mean) else refuse_infinite)(data.mean)

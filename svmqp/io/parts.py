@@ -12,7 +12,8 @@ import pyarrow as pa
 from svmqp.errors import InputError
 from svmqp.io.content import UNPACKERS, as_utf8, naming
 from svmqp.io.delimited import Layout
-from svmqp.io.files import PARQUET, WORKBOOKS, Hints, open_file, read_parquet, row_group_cells
+from svmqp.io.files import WORKBOOKS, Hints, open_file
+from svmqp.io.parquet import PARQUET, read_parquet, row_group_cells
 from svmqp.io.sparse import looks_sparse
 from svmqp.io.table import Table
 
@@ -50,7 +51,7 @@ class Part:
     def read(self, columns: Sequence[str] | None = None, numbered: bool = True) -> Table:
         """To number a text file's rows truly, all the lines above them have to be counted."""
         if self.groups is not None:
-            table = read_parquet(self.path, self.hints, self.groups, columns)
+            table = read_parquet(self.path, self.hints.decimal, self.groups, columns)
         elif self.layout and self.span:
             table = self._lines(self.layout, self.span, numbered)
         elif isinstance(content := open_file(self.path, self.hints), Table):

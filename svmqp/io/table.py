@@ -19,6 +19,7 @@ from svmqp.errors import InputError
 from svmqp.io import numerals
 from svmqp.resources import threaded_map
 
+_TOP_ROWS = 200
 _SAMPLE_ROWS = 1000
 
 
@@ -53,6 +54,11 @@ class Table:
     def sample(self) -> Table:
         """Some rows from all over the table."""
         return self[np.arange(0, len(self), max(1, len(self) // _SAMPLE_ROWS))]
+
+    @cached_property
+    def top(self) -> Table:
+        """The first rows."""
+        return self[np.arange(min(len(self), _TOP_ROWS))]
 
     def __len__(self) -> int:
         return len(self.rows)

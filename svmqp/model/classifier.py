@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
 from svmqp.data.columns import matched, refuse_infinite
+from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
+from svmqp.data.kernels.lift import Expansion
 from svmqp.data.labels import as_labels
 from svmqp.errors import InputError
 from svmqp.losses import side_probability
@@ -176,8 +178,8 @@ class Model:
         if width != self.w.shape[-1]:
             raise InputError("The steps and w must agree on the number of features.")
 
-    def _blocks(self, X: Any) -> Iterator[Gaussians]:
-        """The rows of `X`, after the steps."""
+    def _blocks(self, X: Any, with_errors: bool = True) -> Iterator[Gaussians]:
+        """The rows of `X`, after the steps. Errors are costly to carry through a kernel."""
         largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
         data = matched(X, self.n_features, self.feature_names, largest)
         if self.steps:
@@ -187,6 +189,8 @@ class Model:
         for start in range(0, max(1, len(data)), size):
             block = data[start : start + size] if len(data) > size else data
             for step in self.steps:
+                if not with_errors and isinstance(step, Expansion) and step is self.steps[-1]:
+                    block = Gaussians.assemble(block.mean, no_errors(step.n_features))
                 block = step(block)
             require_complete(block.mean, start)
             yield block
@@ -196,7 +200,7 @@ class Model:
 
     def _scores(self, X: Any) -> Array:
         """w·x + b for each plane, shape (n, pairs)."""
-        return np.concatenate([self._score(block) for block in self._blocks(X)])
+        return np.concatenate([self._score(block) for block in self._blocks(X, with_errors=False)])
 
     def _assessed(self, block: Gaussians) -> Assessment:
         count, scores = len(self.classes), self._score(block)

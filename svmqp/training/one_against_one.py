@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,11 +30,11 @@ class Training:
     """One solution for each pair of classes. `rows[k]` are the rows of X in the k-th problem."""
 
     solutions: tuple[Solution, ...]
-    rows: tuple[Indices, ...]
     classes: NDArray[Any]
-    feature_names: tuple[str, ...] | None
-    largest_errors: dict[str, float]
     steps: tuple[Step, ...]
+    rows: tuple[Indices, ...] = ()
+    feature_names: tuple[str, ...] | None = None
+    largest_errors: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def model(self) -> Model:
@@ -116,7 +116,7 @@ def train(
         problem = recipe.state(part, classes[member[pair]], None if costs is None else costs[pair])
         start = starts.get(k)
         solutions.append(recipe.solve(problem, start if start and _suits(start, problem) else None))
-    return Training(tuple(solutions), rows, classes, raw.feature_names, largest_errors(raw), steps)
+    return Training(tuple(solutions), classes, steps, rows, raw.feature_names, largest_errors(raw))
 
 
 def _suits(start: Solution, problem: Problem) -> bool:

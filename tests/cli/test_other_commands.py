@@ -48,5 +48,7 @@ def test_plot_draws_even_what_cannot_be_separated(run):
     assert "<svg" in Path("course.svg").read_text()
     Path("xor.csv").write_text("a,b,y\n0,0,n\n1,1,n\n0,1,p\n1,0,p\n")
     run("plot xor.csv --problem hard -o xor.png", code=3)
+    compared = run("compare xor.csv --problem hard --backend cvxopt", code=3)
+    assert "'n' (rows 2 and 3)" in compared.err
     assert Path("xor.png").read_bytes().startswith(b"\x89PNG")
     assert ".png" in run("plot course.csv -o course.doc", code=2).err

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,6 +75,13 @@ def test_kernels_match_svc(options):
     assert not hasattr(ours, "coef_")
 
 
+def test_a_kernel_scores_uncertain_rows_by_their_means():
+    model = SVMClassifier(kernel="rbf").fit(DATA, Y).model_
+    found = model.assess(DATA)
+    assert found.spread.all()
+    assert_allclose([model.decision_function(X) for X in (DATA, VALUES)], 2 * [found.score])
+
+
 def test_a_warm_start_may_come_from_another_kernel():
     warm = SVMClassifier(warm_start=True)
     for kernel, X in [("linear", DATA), ("rbf", DATA), ("poly", VALUES), ("linear", VALUES)]:
@@ -135,6 +143,8 @@ def test_mistakes_name_the_tool_that_mends_them():
         StandardScaler().fit(DATA)
     with pytest.raises(InputError, match=r"NaN in row 2.*Deconvolver"):
         SVMClassifier().fit([[0], [1], [np.nan]], [0, 1, 2])
+    with pytest.raises(InputError, match=r"in memory.*svmqp\.solve"):
+        SVMClassifier().fit(Gaussians(da.from_array(VALUES), std=0.1), Y)
 
 
 @pytest.mark.parametrize(("dtype", "kind"), [("Int64", "i"), ("boolean", "b"), ("string", "U")])

@@ -78,7 +78,12 @@ def test_the_saved_winner_predicts_raw_rows_with_gaps(deconvolve, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"Cs": 5}, "Cs must list"), ({"deconvolve": "yes"}, "deconvolve"), ({"cv": 1}, "n_splits")],
+    [
+        ({"Cs": 5}, "Cs must list"),
+        ({"deconvolve": "yes"}, "deconvolve"),
+        ({"cv": 1}, "n_splits"),
+        ({"scoring": ["f1"]}, "one score"),
+    ],
 )
 def test_a_bad_parameter_is_named(options, message):
     with pytest.raises(InputError, match=message):

@@ -1,0 +1,56 @@
+"""Parquet files, whole or by row groups."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from svmqp.data.pairing import folded
+from svmqp.errors import InputError
+from svmqp.io.content import PathLike
+from svmqp.io.table import Table
+from svmqp.resources import require_room
+
+PARQUET = b"PAR1"
+
+
+def read_parquet(
+    source: Any,
+    decimal: str | None,
+    groups: range | None = None,
+    columns: Sequence[str] | None = None,
+) -> Table:
+    """All of a Parquet file, or some of its row groups and columns."""
+    with _parquet(source) as file:
+        groups = range(file.num_row_groups) if groups is None else groups
+        sizes = [file.metadata.row_group(k).num_rows for k in range(groups.stop)]
+        names = file.schema_arrow.names
+        if columns is not None:
+            wanted = set(map(folded, columns))
+            names = [name for name in names if folded(name) in wanted] or names[:1]
+        shape = (sum(sizes[groups.start :]), len(names))
+        require_room(shape, "The table", "Give the command its folder, which it reads in parts.")
+        cells = file.read_row_groups(groups, None if columns is None else names)
+        saved_by_pandas = file.schema_arrow.pandas_metadata or {}
+    table = Table.of(cells, sum(sizes[: groups.start]) + 1 + np.arange(len(cells)), decimal)
+    index = [name for name in saved_by_pandas.get("index_columns", ()) if isinstance(name, str)]
+    return replace(table, index=tuple(index))
+
+
+def row_group_cells(path: PathLike) -> list[int]:
+    with _parquet(path) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        return [group.num_rows * group.num_columns for group in groups]
+
+
+@contextmanager
+def _parquet(source: Any) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(source) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"The Parquet file is damaged or cut short ({error}).") from error
