@@ -12,7 +12,7 @@ from svmqp.builders.program import Program
 from svmqp.data.arrays import Array, Indices
 from svmqp.display.tables import Table, Tabulated, number
 from svmqp.losses import GuardedHinge
-from svmqp.proof.bounds import score_rounding
+from svmqp.proof.totals import score_rounding
 from svmqp.proof.candidate import Candidate
 
 if TYPE_CHECKING:
