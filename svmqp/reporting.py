@@ -9,9 +9,10 @@ from svmqp.builders.problems import Problem
 from svmqp.builders.program import Program
 from svmqp.data.arrays import Array, read_only
 from svmqp.data.samples import Block
-from svmqp.proof.bounds import Bounds, RowCheck, row_check
+from svmqp.proof.bounds import Bounds
 from svmqp.proof.candidate import Listed
 from svmqp.proof.judge import Judge, Overlap
+from svmqp.proof.totals import RowCheck
 from svmqp.solution import Certificate, Solution, Stats, Status
 from svmqp.solvers.run import Run
 
@@ -52,7 +53,7 @@ def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
         weighted, tight = (np.concatenate(parts) for parts in zip(*best.rows, strict=True))
         alpha, holds = _row_results(best, program.block, weighted, tight)
         return read_only(alpha), read_only(np.flatnonzero(holds))
-    check, samples = row_check(program, best.candidate), program.samples
+    check, samples = RowCheck.of(program, best.candidate), program.samples
     alpha = samples.per_row(partial(_row_result, 0, best, check))
     return alpha, samples.per_row(partial(_row_result, 1, best, check), bool).nonzero()[0]
 

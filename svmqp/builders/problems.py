@@ -97,7 +97,8 @@ class Problem(Formulated):
         image = self.program.samples.summary.extent.image
         if self.program.hard:
             return image(w).vector.copy(), 0.0
-        gradient = self.scale * evaluate(self.program, np.append(w, b), 0.0).gradient
+        with_b = replace(self.program, intercept=True)
+        gradient = self.scale * evaluate(with_b, np.append(w, b), 0.0).gradient
         return image(gradient[:-1]).vector, float(gradient[-1])
 
     def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:

@@ -18,6 +18,9 @@ class Doubled:
     high: Any
     low: Any = 0.0
 
+    def __getitem__(self, place: int) -> Doubled:
+        return Doubled(self.high[place], np.broadcast_to(self.low, self.high.shape)[place])
+
     def __add__(self, other: Doubled) -> Doubled:
         total = _exact_sum(self.high, other.high)
         return _exact_sum(total.high, total.low + self.low + other.low)

@@ -9,8 +9,8 @@ from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, join
 from svmqp.losses import SoftenedHinge
-from svmqp.proof.bounds import score_rounding
 from svmqp.proof.candidate import Candidate, Listed, PerRow
+from svmqp.proof.totals import score_rounding
 from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.mehrotra import Near, mehrotra
 from svmqp.solvers.multilevel import approach, settle
