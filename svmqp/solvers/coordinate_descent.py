@@ -14,19 +14,18 @@ from svmqp.compiling import compiled, prefetch
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers import interior_point, newton
+from svmqp.solvers import interior_point
 from svmqp.solvers.hinge_dual import estimated_gap, starting_multipliers
 from svmqp.solvers.linear_systems import MAX_SIDE
 from svmqp.solvers.run import Run
 
 _INTERPRETED_CELLS = 100
-_MAX_PASSES = 3000
+_MAX_PASSES = 1000
 _ROWS_AHEAD = 3
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     block = program.block
-    n, d = block.shape
     state = _State(program, run)
     patience, aim, gap = _patience(block), run.tol * 0.8, 1.0
     while state.cells_read < patience and not run.exhausted:
@@ -41,10 +40,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
     # It is crawling, as it does for a large C or badly scaled columns: curvature is needed.
     run.start = state.candidate() if gap < 0.1 else None
-    if min(n, d) <= MAX_SIDE:
-        yield from interior_point.solve(program, run)
-    elif not program.hard:
-        yield from newton.solve(program, run)
+    yield from interior_point.solve(program, run)
 
 
 def _patience(block: Block) -> float:

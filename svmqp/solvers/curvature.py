@@ -21,6 +21,7 @@ from svmqp.losses import Loss
 from svmqp.solvers.linear_systems import (
     bordered_gram,
     cholesky_solver,
+    conjugate_gradients,
     newton_system,
     pin_intercept,
 )
@@ -155,21 +156,12 @@ def matrix_free_step(
         precondition = _preconditioner(tilted, h, diagonal, floor, program.intercept)
     else:
         precondition = cholesky_solver(_with_intercept_bounded(program, rough, u, gradient))
-    step, residual = np.zeros_like(u), -gradient
-    direction = precondition(residual)
-    product = residual @ direction
-    for _ in range(min(_MAX_CG_STEPS if rough is None else _MAX_REFINING_STEPS, 2 * len(u))):
-        image = times_hessian(direction)
-        if not direction @ image > 0:
-            break
-        length = product / (direction @ image)
-        step, residual = step + length * direction, residual - length * image
-        if np.linalg.norm(residual) <= accuracy or run.out_of_time:
-            break
-        eased = precondition(residual)
-        previous, product = product, residual @ eased
-        direction = eased + product / previous * direction
-    return step
+
+    def enough(residual: Array, _: float) -> bool:
+        return bool(np.linalg.norm(residual) <= accuracy or run.out_of_time)
+
+    steps = min(_MAX_CG_STEPS if rough is None else _MAX_REFINING_STEPS, 2 * len(u))
+    return conjugate_gradients(times_hessian, precondition, -gradient, steps, enough)[0]
 
 
 def _tilted_rows(block: Block, lean: Array, w: Array) -> Rows:

@@ -28,10 +28,6 @@ A_KERNEL = Need(lambda p: not p.explicit, "it is for a kernel on exact rows")
 GRAM_FITS = Need(
     lambda p: p.explicit or p.samples.shape[0] <= 1000, "with a kernel it takes at most 1,000 rows"
 )
-ONE_SHORT_SIDE = Need(
-    lambda p: min(p.samples.shape) <= MAX_SIDE,
-    f"it needs at most {MAX_SIDE:,} rows or at most {MAX_SIDE:,} features",
-)
 A_LOSS = Need(lambda p: not (p.hard and p.in_memory), "the hard margin has no loss to smooth")
 NARROW_IF_DENSE_STEPS = Need(
     lambda p: p.samples.shape[1] <= MAX_SIDE or (p.in_memory and p.box is None),
@@ -89,7 +85,7 @@ _BACKENDS = (
     Backend(
         "interior_point",
         "interior_point",
-        (IN_MEMORY, EXPLICIT, PLAIN_HINGE, NO_BOUNDS, ONE_SHORT_SIDE),
+        (IN_MEMORY, EXPLICIT, PLAIN_HINGE, NO_BOUNDS),
         True,
     ),
     Backend("newton", "newton", (EXPLICIT, A_LOSS, NARROW_IF_DENSE_STEPS), True),

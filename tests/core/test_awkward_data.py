@@ -95,7 +95,7 @@ def test_sparse_text(variances):
     assert_proved(svmqp.ExpectedHinge(svmqp.Gaussians(mean, var=var[variances]), labels))
 
 
-@pytest.mark.parametrize("shape", [(400, 30), (6500, 6500)])
+@pytest.mark.parametrize("shape", [(400, 30), (6100, 6100)])
 def test_coordinate_descent_hands_over_when_it_crawls(shape):
     mean, labels = text(*shape, words=5)
     mean = sp.csr_array(mean) * np.where(np.arange(shape[1]) < 3, 100, 1)
