@@ -171,10 +171,16 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
         if exact is not None:
             examine(frame.leave(exact))
     if not judge.decided:
-        examine(start or Candidate(np.zeros(program.samples.shape[1]), 0.0))
+        examine(start or _origin(program))
     if not judge.decided:
         judge.combine()
     return judge
+
+
+def _origin(program: Program) -> Candidate:
+    """The last resort. With a kernel, a bound from every row would cost n² kernel values."""
+    no_rows = Listed(np.zeros(0, np.intp), np.zeros(0))
+    return Candidate(np.zeros(program.samples.shape[1]), 0.0, None if program.explicit else no_rows)
 
 
 def _examine(judge: Judge, run: Run, candidate: Candidate) -> bool:
@@ -197,6 +203,9 @@ def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     """The warm start as a candidate, marked `finished` if it may already solve this problem."""
     if warm_start is None or getattr(warm_start, "status", None) is Status.INFEASIBLE:
         return None
+    if isinstance(warm_start, Solution) and problem.kernel is not None:
+        same_rows = warm_start.problem.program.samples is problem.program.samples
+        warm_start = warm_start if same_rows else warm_start.model
     pair = warm_start
     if isinstance(warm_start, Solution):
         pair = warm_start.point

@@ -1,0 +1,115 @@
+"""How often each solver is right, undecided, or claims what is not so.
+
+python -m problems.benchmarks.reliability [known] [generated] [large]
+"""
+
+import warnings
+from collections import Counter
+from functools import partial
+
+import cvxopt
+import cvxpy as cp
+import numpy as np
+from sklearn.svm import SVC
+
+import svmqp
+from problems.benchmarks.awkward import Case, generate
+from problems.benchmarks.measuring import heading, row, run_parts
+from problems.benchmarks.verdicts import objective, verdict
+from problems.known_answers import hard_margins
+
+KINDS = ("hard", "soft", "expected", "chance")
+OUTCOMES = ("right", "undecided", "false")
+# A peer is not held to 1e-6: its "optimal" counts as false only if it is 1% out.
+PEER_TOLERANCE = 1e-2
+
+
+def through_cvxpy(solver, case):
+    """Each peer gives a plane that it calls optimal, "infeasible", or None if it makes no claim."""
+    problem, w, b = case.problem().to_cvxpy()
+    limits = {"time_limit": 2.0} if solver != "PIQP" else {}
+    try:
+        problem.solve(solver, **limits)
+    except cp.SolverError:
+        return None
+    if problem.status == "optimal":
+        return w.value, float(b.value)
+    return "infeasible" if problem.status == "infeasible" else None
+
+
+def through_cvxopt(case):
+    try:
+        result = cvxopt.solvers.qp(**case.problem().qp().to_cvxopt(), options={"show_progress": 0})
+    except (ValueError, ArithmeticError):
+        return None
+    u = np.append([0.0] * (not case.intercept), np.ravel(result["x"]))
+    return (u[1 : 1 + case.X.shape[1]], u[0]) if result["status"] == "optimal" else None
+
+
+def through_svc(case):
+    if not case.intercept:
+        return None
+    fitted = SVC(kernel="linear", C=1e10 if case.kind == "hard" else case.C, max_iter=200_000)
+    try:
+        fitted.fit(case.X, case.y, sample_weight=case.weight)
+    except ValueError:
+        return None
+    plane = fitted.coef_[0], fitted.intercept_[0]
+    # SVC cannot say "infeasible", so a plane that fails to separate is no claim.
+    no_claim = fitted.fit_status_ or objective(case, *plane) == np.inf
+    return None if no_claim else plane
+
+
+PEERS = {
+    name: partial(through_cvxpy, name.upper()) for name in ("HiGHS", "Clarabel", "PIQP", "OSQP")
+}
+PEERS |= {"cvxopt": through_cvxopt, "`SVC`": through_svc}
+
+
+def peer_verdict(case, claim, ours):
+    """A claim is false only where a better point, or a checked witness, refutes it."""
+    if claim is None:
+        return "undecided"
+    if isinstance(claim, str):
+        return "false" if case.separable or case.kind != "hard" else "right"
+    reached = objective(case, *claim)
+    close = reached < np.inf and reached <= ours.certificate.upper * (1 + PEER_TOLERANCE)
+    return "right" if close else "false"
+
+
+def tally(title, cases, peers):
+    counts = {name: Counter() for name in ("svmqp", *peers)}
+    for case in cases:
+        ours = svmqp.solve(case.problem(), time_limit=20)
+        counts["svmqp"][verdict(case, ours)] += 1
+        for name, peer in peers.items():
+            counts[name][peer_verdict(case, peer(case), ours)] += 1
+    for name, count in counts.items():
+        row(title, name, *(f"{count[outcome]:,}" for outcome in OUTCOMES))
+
+
+def known():
+    cases = []
+    for name, (X, y, margin) in hard_margins().items():
+        signs = np.where(y == y.max(), 1.0, -1.0)
+        cases.append(Case(name, "hard", X.astype(float), signs, separable=margin is not None))
+    tally(f"{len(cases)} known hard margins", cases, PEERS)
+
+
+def generated():
+    for kind in KINDS:
+        peers = PEERS if kind in ("hard", "soft") else {}
+        tally(f"1,000 small, {kind}", (generate(kind, seed) for seed in range(1000)), peers)
+
+
+def large():
+    """Working sets, subsamples, the compiled loops and the matrix-free step."""
+    for size, count in (("tall", 50), ("wide", 25)):
+        cases = (generate(kind, seed, size) for kind in KINDS for seed in range(count))
+        tally(f"{4 * count} {size}, all four", cases, {})
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    heading("Cases", "Solver", "Right", "Undecided", "False claims")
+    run_parts(known, generated, large)
