@@ -1,7 +1,8 @@
 """Problems whose answers were established outside svmqp.
 
 The margins were proved in rational arithmetic on the float64 data. The objectives were bracketed
-by a primal value and a dual bound, to the digits shown. Iris, WDBC and digits are scikit-learn's copies.
+by a primal value and a dual bound, to the digits shown. Iris, WDBC and digits are
+scikit-learn's copies.
 """
 
 import numpy as np

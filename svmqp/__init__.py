@@ -36,7 +36,8 @@ _HOMES = {
     "data.gaussians": "Gaussians",
     "data.kernels": "Kernel",
     "dispatch": "backends certify path solve",
-    "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError TooLargeError",
+    "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError "
+    "TooLargeError",
     "model": "Model",
     "perceptron_rule": "perceptron",
     "solution": "Certificate Solution Status",

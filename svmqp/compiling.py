@@ -32,5 +32,5 @@ def _teach_prefetch() -> None:
         hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(hint, [address, *flags])
 
-    hint = intrinsic(lambda _, array, cell: (types.void(array, types.intp), emit))
+    hint: Any = intrinsic(lambda _, array, cell: (types.void(array, types.intp), emit))
     overload(prefetch, strict=False)(lambda array, cell: lambda array, cell: hint(array, cell))

@@ -194,7 +194,8 @@ def _examine(judge: Judge, run: Run, candidate: Candidate) -> bool:
 def _program_of(problem: Problem) -> Program:
     if not isinstance(problem, Problem):
         raise InputError(
-            f"problem must be built first, as in svmqp.SoftMargin(X, y), not a {type(problem).__name__}."
+            "problem must be built first, as in svmqp.SoftMargin(X, y), "
+            f"not a {type(problem).__name__}."
         )
     return problem.program
 
@@ -215,7 +216,7 @@ def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
         w, b = problem.checked_point(*pair)
     except (TypeError, InputError) as error:
         raise InputError(
-            f"warm_start must be a Solution, a Model or a pair (w, b) that fits this problem: {error}"
+            f"warm_start must be a Solution, a Model or a pair (w, b) for this problem: {error}"
         ) from None
     if not isinstance(warm_start, Solution):
         return Candidate(w, b)

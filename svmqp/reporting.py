@@ -77,7 +77,10 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
         if sign in rows.y
     ]
     if problem.fit_intercept:
-        conflict = f"No plane separates the classes: a weighted mean of {sides[0]} is also one of {sides[1]}."
+        conflict = (
+            "No plane separates the classes: "
+            f"a weighted mean of {sides[0]} is also one of {sides[1]}."
+        )
     else:
         conflict = (
             f"No plane through the origin separates the classes: {' and '.join(sides)} conflict."

@@ -89,7 +89,8 @@ def main(gigabytes=5.0):
             seconds, solution = watch.run(partial(train, kind, folder))
             row(
                 f"`{kind.__name__}`", solution.status, watch.passes, duration(seconds),
-                f"{seconds / reading:.1f}", *(f"{peak / 1e6:.0f}" for peak in (watch.worker_peak, watch.driver_peak)),
+                f"{seconds / reading:.1f}", f"{watch.worker_peak / 1e6:.0f}",
+                f"{watch.driver_peak / 1e6:.0f}",
             )  # fmt: skip
 
 

@@ -33,7 +33,8 @@ def duration(seconds):
 
 def machine(*packages):
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
-    return f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {versions}"
+    python = platform.python_version()
+    return f"{platform.machine()}, {os.cpu_count()} cores, Python {python}, {versions}"
 
 
 def run_parts(*parts):

@@ -25,7 +25,7 @@ from svmqp import ExpectedHinge, Gaussians, HardMargin, SoftMargin, path, solve
 
 
 def our_time(build, backend="auto", repeats=5, **options):
-    """The best time of `solve`, and its solution. Each run has a new problem, with nothing cached."""
+    """The best time of `solve`, and its solution. Each run has a newly built problem."""
     runs = []
     while len(runs) < repeats and sum(seconds for seconds, _ in runs) < 5:
         runs.append(best_of(1, partial(solve, build(), backend, **options)))

@@ -72,7 +72,7 @@ class Problem(Formulated):
     @property
     def kernel(self) -> Kernel | None:
         """The kernel, with its gamma as a number."""
-        return self._embedding and self._embedding.kernel
+        return None if self._embedding is None else self._embedding.kernel
 
     @property
     def headline(self) -> str:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from svmqp.errors import InputError
 
-Array: TypeAlias = NDArray[np.float64]
+# Always float64. Told so, a type checker would take the dot product of two vectors for an array.
+Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.intp]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 
@@ -29,7 +30,7 @@ def as_floats(values: Any, name: str) -> Array:
     if sp.issparse(values):
         raise InputError(f"{name} cannot be sparse here; pass {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         raw = values.to_numpy(na_value=np.nan) if _has_pandas_gaps(values) else np.asarray(values)
     except InputError:
@@ -136,7 +137,7 @@ def _first_non_number(raw: NDArray[Any], source: Any) -> str:
             float(np.nan if cell is None else cell)
         except (TypeError, ValueError):
             if hasattr(source, "columns"):
-                position = (position[0], repr(source.columns[position[1]]))  # type: ignore[assignment]
+                position = (position[0], repr(source.columns[position[1]]))
             return f", but has {str(cell)[:40]!r}{_place(position)}"
     return ""
 

@@ -32,12 +32,9 @@ class LazyGaussians(Gaussians):
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         self._names, zeros = column_names(mean), np.zeros((d + 2, d))
-        shape = (
-            () if form is None else values.shape if hasattr(values, "shape") else np.shape(values)
-        )
-        if len(shape) == (3 if form in ("cov", "factor") else 2) and not (
-            isinstance(shape[0], int) and shape[0] == 1
-        ):
+        shape: Any = values.shape if hasattr(values, "shape") else np.shape(values)
+        has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
+        if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):
             require_shape(form, (1, *shape[1:]), 1, d)
             noise = structure(form, np.ones((1, *shape[1:])), zeros[:1])
             self.parts = rows.map(

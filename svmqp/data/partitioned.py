@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Partitioned(Samples):
-    """`parts` holds one Block a partition. `origin` is (samples, function) if they were transformed."""
+    """`parts` holds one Block a partition. `origin` is (samples, function) if transformed."""
 
     parts: Parts
     d: int

@@ -12,8 +12,8 @@ from svmqp.builders.program import Program
 from svmqp.data.arrays import Array, Indices
 from svmqp.display.tables import Table, Tabulated, number
 from svmqp.losses import GuardedHinge
-from svmqp.proof.totals import score_rounding
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.totals import score_rounding
 
 if TYPE_CHECKING:
     import pandas as pd

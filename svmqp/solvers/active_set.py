@@ -23,7 +23,7 @@ _STEP_OVERHEAD = 2e6
 
 
 def finish(program: Program, guess: Candidate, run: Run, flops: float) -> Candidate | None:
-    """The exact solution, marked `finished`; or else the last point that `flops` paid for, if any."""
+    """The exact solution, marked `finished`; or else the last point that `flops` paid for."""
     block = program.block
     cost = program.C * block.weight
     w, b = guess.w, guess.b

@@ -5,6 +5,7 @@ multiplier, moves by ρe after each epoch.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -77,17 +78,15 @@ class _State:
         self.b = run.start.b if self.alpha.any() and run.start and program.intercept else 0.0
         self.active, self.cells_read = np.arange(n), 0.0
         self.rng = np.random.default_rng(0)
-        self.epoch = compiled(_epoch) if block.X.cells > _INTERPRETED_CELLS else _epoch
+        self.epoch: Any = compiled(_epoch) if block.X.cells > _INTERPRETED_CELLS else _epoch
         self.leeway = np.inf
 
     def descend(self, target: float, patience: float, run: Run) -> None:
         """Run epochs until the gap over the active rows is about `target`."""
         y = self.program.block.y
         excess = float(self.alpha @ y)
-        objective, stop = (
-            0.0,
-            min(patience, self.cells_read + 30 * (self.program.block.X.cells + 20 * len(y))),
-        )
+        one_pass = self.program.block.X.cells + 20 * len(y)
+        objective, stop = 0.0, min(patience, self.cells_read + 30 * one_pass)
         while len(self.active) and not run.exhausted and self.cells_read < stop:
             self.rng.shuffle(self.active)
             kept, excess, gap, self.leeway, cells = self.epoch(

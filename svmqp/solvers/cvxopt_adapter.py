@@ -28,6 +28,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     qp = primal_qp(program, scale)
     if not program.hard:  # the slacks make the matrices mostly zeros
         qp = replace(qp, Q=sp.csr_array(qp.Q), A=sp.csr_array(qp.A))
+    arguments: dict[str, Any]
     if program.piecewise_linear:
         arguments = qp.to_cvxopt() | {"dims": {"l": len(qp.c), "q": [], "s": []}}
         alpha_at, factorisations = np.arange(n), [misc.kkt_chol2]
@@ -52,7 +53,7 @@ def _first_guess(program: Program, run: Run) -> dict[str, Any] | None:
     if run.start is None:
         return None
     w, b = run.start.w, run.start.b
-    slack = [] if program.hard else np.maximum(program.block.shortfall(w, b), 0) + 1
+    slack = np.zeros(0) if program.hard else np.maximum(program.block.shortfall(w, b), 0) + 1
     return {"x": cvxopt.matrix(np.concatenate([[b] * program.intercept, w, slack]))}
 
 
@@ -75,8 +76,14 @@ def _call(
         return factor(scaling, arguments["P"])
 
     accuracy = max(run.tol / 100, 1e-12)
-    options = {"show_progress": False, "maxiters": _MAX_STEPS, "refinement": 1}
-    options |= {"abstol": 0.0, "reltol": accuracy, "feastol": max(accuracy, 1e-9)}
+    options = {
+        "show_progress": False,
+        "maxiters": _MAX_STEPS,
+        "refinement": 1,
+        "abstol": 0.0,
+        "reltol": accuracy,
+        "feastol": max(accuracy, 1e-9),
+    }
     try:
         result = cvxopt.solvers.coneqp(
             **arguments, initvals=guess, kktsolver=counted, options=options

@@ -32,10 +32,8 @@ class Descent:
         compiled: bool | None = None,
     ) -> None:
         self.program, self.run, self.guide, self.compiled = program, run, guide, compiled
-        self.u, self.smoothing = (
-            np.append(program.clip(u[:-1]), u[-1] * program.intercept),
-            smoothing,
-        )
+        self.u = np.append(program.clip(u[:-1]), u[-1] * program.intercept)
+        self.smoothing = smoothing
         self.here = self._evaluate(self.u)
         self._estimate: Array | None = None
         self._last_minimiser: tuple[Array, float] | None = None
@@ -78,7 +76,7 @@ class Descent:
         return True
 
     def resmooth(self, smoothing: float) -> None:
-        """Change ε. At a kink the minimiser is linear in ε, so try the line through the last two."""
+        """Change ε. At a kink the minimiser is linear in ε, so extrapolate from the last two."""
         (u, before), last = (self.minimiser, self.smoothing), self._last_minimiser
         self.smoothing, self._last_minimiser, self._estimate = smoothing, (u, before), None
         guesses = [u]

@@ -19,7 +19,7 @@ def starting_multipliers(program: Program, run: Run) -> Array:
 
 
 def project_multipliers(program: Program, target: Array) -> Array:
-    """The nearest α with 0 ≤ α ≤ cost and Σαy = 0, which is clip(target - shift·y) for one shift."""
+    """The nearest α with 0 ≤ α ≤ cost and Σαy = 0, which is some clip(target - shift·y)."""
     y, cost = program.block.y, program.C * program.block.weight
     if not program.intercept:
         return np.clip(target, 0, cost)

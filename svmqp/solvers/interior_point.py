@@ -1,4 +1,4 @@
-"""The hard and soft margins by an interior-point method, on a working set if there are many rows."""
+"""The hard and soft margins by an interior-point method, on a working set if rows are many."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.builders.program import Program
-from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, join
 from svmqp.losses import SoftenedHinge
 from svmqp.proof.candidate import Candidate, Listed, PerRow
@@ -138,4 +137,3 @@ def _fold_the_rest(program: Program, run: Run) -> Iterator[Candidate]:
             tried.append(found)
         if crossed > size / 20:
             band *= 2
-    yield replace(interior, multipliers=parts.multipliers(interior, reference))
