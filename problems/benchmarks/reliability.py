@@ -3,6 +3,7 @@
 python -m problems.benchmarks.reliability [known] [generated] [large]
 """
 
+import os
 import warnings
 from collections import Counter
 from functools import partial
@@ -10,6 +11,7 @@ from functools import partial
 import cvxopt
 import cvxpy as cp
 import numpy as np
+from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from sklearn.svm import SVC
 
 import svmqp
@@ -30,7 +32,7 @@ def through_cvxpy(solver, case):
     limits = {"time_limit": 2.0} if solver != "PIQP" else {}
     try:
         problem.solve(solver, **limits)
-    except cp.SolverError:
+    except (cp.SolverError, ValueError):
         return None
     if problem.status == "optimal":
         return w.value, float(b.value)
@@ -66,6 +68,21 @@ PEERS = {
 PEERS |= {"cvxopt": through_cvxopt, "`SVC`": through_svc}
 
 
+def claim_of(peer, case):
+    """Each peer runs in another process, because some crash or hang on these cases."""
+    pool = get_reusable_executor(max_workers=1, initializer=silence)
+    try:
+        return pool.submit(peer, case).result(timeout=20)
+    except (BrokenProcessPool, TimeoutError):
+        pool.shutdown(kill_workers=True)
+        return None
+
+
+def silence():
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+
 def peer_verdict(case, claim, ours):
     """A claim is false only where a better point, or a checked witness, refutes it."""
     if claim is None:
@@ -83,7 +100,7 @@ def tally(title, cases, peers):
         ours = svmqp.solve(case.problem(), time_limit=20)
         counts["svmqp"][verdict(case, ours)] += 1
         for name, peer in peers.items():
-            counts[name][peer_verdict(case, peer(case), ours)] += 1
+            counts[name][peer_verdict(case, claim_of(peer, case), ours)] += 1
     for name, count in counts.items():
         row(title, name, *(f"{count[outcome]:,}" for outcome in OUTCOMES))
 

@@ -50,7 +50,7 @@ def evaluate(
     compiled = is_large(program.samples) if compiled is None else compiled
     total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled))
     gradient = np.append(w - C * total.pull, -C * total.imbalance * program.intercept)
-    return Evaluation(0.5 * w @ w + C * total.loss, gradient, C * total.bias)
+    return Evaluation(0.5 * np.dot(w, w) + C * total.loss, gradient, C * total.bias)
 
 
 def is_large(samples: Samples) -> bool:
@@ -86,4 +86,4 @@ def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block)
     pull = block.X.combine(signed)
     if not block.exact:
         pull = pull - block.noise.sum_times(r, u[:-1])
-    return Sweep(block.weight @ rows.value, bias, signed.sum(), pull)
+    return Sweep(np.dot(block.weight, rows.value), bias, signed.sum(), pull)

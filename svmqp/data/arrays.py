@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from svmqp.errors import InputError
 
-# Always float64. Told so, a type checker would take the dot product of two vectors for an array.
+# Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.intp]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array

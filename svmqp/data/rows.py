@@ -57,7 +57,7 @@ class Extent:
 
     def length(self, w: Array) -> float:
         """‖w‖."""
-        return float(np.sqrt(max(w @ self.image(w).vector, 0.0)))
+        return float(np.sqrt(max(float(w @ self.image(w).vector), 0.0)))
 
 
 @dataclass(frozen=True, eq=False)

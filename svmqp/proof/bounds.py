@@ -140,7 +140,7 @@ def _below(program: Program, totals: Totals, doubled: bool) -> _Below:
 def _above_soft_margin(program: Program, totals: Totals, check: RowCheck) -> _Above:
     point = check.candidate
     image, _, blur = program.samples.summary.extent.image(point.w, check.doubled)
-    penalty = 0.5 * point.w @ image
+    penalty = 0.5 * np.dot(point.w, image)
     bound = penalty + 0.5 * blur + program.C * totals.loss_at_worst
     return _Above(bound, penalty + program.C * totals.loss, point, image)
 
@@ -153,7 +153,9 @@ def _above_hard_margin(program: Program, totals: Totals, check: RowCheck) -> tup
     bound = 0.5 * (point.w @ image + blur) / (closest - slop) ** 2 if closest > slop else np.inf
     if bound < np.inf and abs(totals.worst_m) > check.slop / (extent.terms + 2):
         point, image = replace(point, w=point.w / closest, b=point.b / closest), image / closest
-    return _Above(bound, 0.5 * point.w @ image, point, image), 2 * slop / max(abs(closest), slop)
+    return _Above(bound, 0.5 * np.dot(point.w, image), point, image), 2 * slop / max(
+        abs(closest), slop
+    )
 
 
 def _residuals(program: Program, totals: Totals, below: _Below, above: _Above) -> dict[str, float]:

@@ -121,7 +121,7 @@ class Descent:
         at_left, at_right, length = here, here, 1.0
         for trial in range(_MAX_TRIALS if first_slope < 0 else 0):
             there = self._evaluate(self.u + length * self.step)
-            slope = there.gradient @ self.step
+            slope = np.dot(there.gradient, self.step)
             lower = there.value <= here.value * (1 + 8 * EPS)
             if abs(slope) <= 0.4 * -first_slope and (lower or slope <= 0):
                 return length, there

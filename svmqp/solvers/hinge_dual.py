@@ -32,7 +32,7 @@ def project_multipliers(program: Program, target: Array) -> Array:
         if abs(excess) <= 1e-14 * alpha.sum() or high - low <= 1e-15 * abs(shift):
             break
         low, high = (shift, high) if excess > 0 else (low, shift)
-        shift += excess / max(np.count_nonzero((alpha > 0) & (alpha < cost)), 1e-300)
+        shift += excess / (np.count_nonzero((alpha > 0) & (alpha < cost)) + 1e-300)
         if not low < shift < high:
             shift = (low + high) / 2
     return alpha

@@ -40,7 +40,7 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
     """
     run, previous = descent.run, 0.0
     for _ in range(_MAX_GUIDED_STEPS):
-        gap = 0.5 * descent.here.gradient @ descent.here.gradient / descent.here.value
+        gap = 0.5 * np.dot(descent.here.gradient, descent.here.gradient) / descent.here.value
         if run.exhausted:
             return
         if gap * gap <= 0.5 * run.tol * previous or gap <= run.tol:
