@@ -8,25 +8,20 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import eigvalsh
-from scipy.linalg.lapack import dpotrf
 
-from svmqp.data.arrays import EPS, Array, Matrix
+from svmqp.data.arrays import Array
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.kernels import Kernel
+from svmqp.data.kernels.definiteness import definite_to_within, require_bounded_pairs
 from svmqp.data.kernels.lift import Expansion, nystrom
-from svmqp.data.kernels.products import compact, first_copies, kernel_matrix, kernel_times
+from svmqp.data.kernels.products import compact, first_copies, kernel_times
 from svmqp.data.kernels.rows import FeatureSpace, KernelRows
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Samples
 from svmqp.errors import InputError
 from svmqp.model import Model
 
-# More rows than this are checked for definiteness in random groups of at most this many.
-MAX_CHECKED_TOGETHER = 4000
-# The shares of the largest k(x, x) by which rounding may leave a kernel matrix indefinite.
-_RIDGES = (16 * EPS, 1e-13, 1e-11, 1e-9)
 _LARGEST_VALUE = 1e200
 
 
@@ -86,7 +81,9 @@ def embed(kernel: Any, samples: Samples, bounds: Any) -> tuple[Block, Embedding]
         raise InputError("bounds confine w, which a kernel model lacks; leave out one of the two.")
     if not isinstance(samples, Block):
         raise InputError("A kernel needs the rows in memory; pass X.compute(), or no kernel.")
-    X, weighted = compact(samples.X.matrix), np.flatnonzero(samples.weight)
+    X, weighted = samples.X.matrix, np.flatnonzero(samples.weight)
+    if kernel.function is None:  # a user's function gets rows stored as they were given
+        X = compact(X)
     kernel = kernel.fitted(X)
     with np.errstate(over="ignore", invalid="ignore"):
         own = kernel.diagonal(X)
@@ -94,36 +91,14 @@ def embed(kernel: Any, samples: Samples, bounds: Any) -> tuple[Block, Embedding]
         raise InputError(
             f"{kernel} overflows on row {np.abs(own).argmax()}. Standardise X, or lower gamma."
         )
-    ridge = 0.0 if kernel.always_definite else _definite_to_within(kernel, X[weighted])
+    ridge = 0.0 if kernel.always_definite else definite_to_within(kernel, X[weighted])
     if samples.exact:
+        if not kernel.always_definite:
+            require_bounded_pairs(kernel, X[weighted], own[weighted])
         terms = samples.summary.extent.terms
         space = FeatureSpace(kernel, X, np.sqrt(np.abs(own)), terms, ridge)
         rows = KernelRows.of(space, samples.weight)
         return replace(samples, X=rows, noise=no_errors(len(own))), Embedding(space)
     lift, data = nystrom(kernel, X[weighted]), Gaussians.assemble(X, samples.noise)
-    return replace(samples, X=DenseRows(lift.values(data)), noise=lift.errors(data)), Embedding(
-        lift
-    )
-
-
-def _definite_to_within(kernel: Kernel, X: Matrix) -> float:
-    """The ridge that makes the kernel matrix positive semidefinite, if rounding explains it."""
-    n = X.shape[0]
-    groups = np.array_split(np.random.default_rng(0).permutation(n), -(-n // MAX_CHECKED_TOGETHER))
-    return max(_ridge(kernel, kernel_matrix(kernel, X[rows], X[rows])) for rows in groups)
-
-
-def _ridge(kernel: Kernel, K: Array) -> float:
-    size = max(K.max(), -K.min()) or 1e-300
-    if np.abs(K - K.T).max() > _RIDGES[-1] * size:
-        raise InputError(f"{kernel} is not symmetric on these rows: k(x, z) must equal k(z, x).")
-    for share in _RIDGES:
-        raised = K.copy()
-        raised.flat[:: len(K) + 1] += share * size
-        if not dpotrf(raised.T, clean=False, overwrite_a=True)[1]:
-            return share * size
-    raise InputError(
-        f"{kernel} is not positive semidefinite on these rows: their kernel matrix has the "
-        f"eigenvalue {eigvalsh(K, subset_by_index=[0, 0])[0]:.3g}, so no certificate would hold. "
-        "Use Kernel.rbf, a polynomial with coef0 ≥ 0, or a true inner product computed in float64."
-    )
+    lifted = replace(samples, X=DenseRows(lift.values(data)), noise=lift.errors(data))
+    return lifted, Embedding(lift)

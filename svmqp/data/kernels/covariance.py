@@ -43,7 +43,7 @@ class Carried(Covariance):
     @classmethod
     def through(cls, kernel: Formula, Z: Array, T: Array, X: Array, noise: Covariance) -> Carried:
         slopes = np.empty((len(X), len(Z)))
-        step = 1 + _SLAB_CELLS // len(Z)
+        step = max(1024, _SLAB_CELLS // len(Z))
         for start in range(0, len(X), step):
             slopes[start : start + step] = kernel.slopes(X[start : start + step], Z)
         if isinstance(noise, Diagonal):
@@ -139,7 +139,7 @@ class Carried(Covariance):
 
     def _kernel_roots(self, scale: Array) -> Array:
         """scaleᵢ Fᵢᵀ ∂k(xᵢ, zⱼ)/∂x, shape (n, k, m)."""
-        roots = self.Z.T - self.radial * self.values[:, :, None]
+        roots = np.ascontiguousarray(self.Z.T) - self.radial * self.values[:, :, None]
         if isinstance(self.inner, Diagonal):
             roots *= self.inner.deviations[:, :, None]
         else:

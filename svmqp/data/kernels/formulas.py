@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, dense, stored
 from svmqp.data.kernels.kernel import Kernel, Tile, require_count
+from svmqp.data.kernels.products import kernel_matrix
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
 
@@ -112,7 +113,9 @@ class Radial(Formula):
         return (terms + 4) * LONG_EPS if extended else (2 * _FAR**2 + 2) * (terms + 8) * EPS
 
     def slopes(self, X: Array, Z: Array) -> Array:
-        return 2 * self.gamma * self(X, Z)
+        values = kernel_matrix(self, X, Z)
+        values *= 2 * self.gamma
+        return values
 
 
 @dataclass(frozen=True, repr=False)

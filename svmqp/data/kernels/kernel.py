@@ -8,13 +8,14 @@ from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix, as_floats, dense, rows_of
+from svmqp.data.arrays import EPS, Array, Matrix, as_floats, as_matrix, dense, rows_of
 from svmqp.errors import InputError
 
 
 class Tile(NamedTuple):
-    """Rows, ready to be paired with others. `terms` and `reach` are the kernel's own, row by row."""
+    """Rows, ready to be paired with others. `terms` and `reach` are the kernel's own."""
 
     rows: Matrix
     terms: Matrix = None
@@ -71,10 +72,14 @@ class Kernel:
     def __repr__(self) -> str:
         return f"Kernel({getattr(self.function, '__name__', 'function')})"
 
-    def __call__(self, A: Matrix, B: Matrix) -> Array:
-        """k(a, b) for each row a of A and b of B."""
-        centre = self.centre(B)
-        return self.paired(self.tile(A, centre), self.facing(self.tile(B, centre)))
+    def __call__(self, A: Any, B: Any) -> Array:
+        """k(a, b) for each row a of A and b of B, shape (len(A), len(B))."""
+        A, B = as_matrix(A, "A"), as_matrix(B, "B")
+        if A.shape[1] != B.shape[1]:
+            raise InputError(f"A has {A.shape[1]} columns and B has {B.shape[1]}; they must agree.")
+        kernel = self.fitted(B)
+        left, right = kernel.tiles(A, B)
+        return kernel.paired(left, kernel.facing(right))
 
     @property
     def always_definite(self) -> bool:
@@ -91,6 +96,12 @@ class Kernel:
 
     def tile(self, X: Matrix, centre: Array | None) -> Tile:
         return Tile(X)
+
+    def tiles(self, A: Matrix, B: Matrix) -> tuple[Tile, Tile]:
+        """Both tables about one centre, and stored as B is."""
+        centre = self.centre(B)
+        A = sp.csr_array(A) if sp.issparse(B) else dense(A)
+        return self.tile(A, centre), self.tile(B, centre)
 
     def facing(self, tile: Tile) -> Tile:
         """The tile as the right side of `paired`."""

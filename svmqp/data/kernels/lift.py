@@ -25,13 +25,14 @@ from svmqp.resources import require_room
 
 _LANDMARKS = 256
 _LIFTED_CELLS = 2**25
+_CELLS_AT_ONCE = 2**22
 _CANDIDATES = 4096
 # A row that the landmarks explain to this share of its k(x, x) adds only rounding.
 _EXPLAINED = 1e-10
 _DIFFERENCE_STEP = 1e-4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Expansion:
     """x → k(x, points) @ weights, for weights of shape (points, outputs).
 
@@ -46,6 +47,9 @@ class Expansion:
         shapes = self.points.shape, self.weights.shape
         if list(map(len, shapes)) != [2, 2] or shapes[0][0] != shapes[1][0]:
             raise InputError("A kernel expansion needs a row of weights for each of its points.")
+
+    def __repr__(self) -> str:
+        return f"Expansion({self.kernel}, points={self.points.shape}, weights={self.weights.shape})"
 
     @classmethod
     def side_by_side(cls, parts: list[Any]) -> Expansion:
@@ -67,24 +71,35 @@ class Expansion:
 
     def __call__(self, data: Gaussians) -> Gaussians:
         """The outputs with their errors, whose factors are written out."""
-        noise = self.errors(data)
-        return Gaussians.assemble(
-            self.values(data), noise.written_out() if isinstance(noise, Carried) else noise
-        )
+        values = self.values(data)
+        if data.noise.exact or self.kernel.errors == "isotropic" or not len(data):
+            return Gaussians.assemble(values, self.errors(data))
+        outputs = self.weights.shape[1]
+        step = 1 + _CELLS_AT_ONCE // (len(self.weights) + outputs * self.n_features)
+        parts = (self.errors(data[start : start + step]) for start in range(0, len(data), step))
+        factors = [(p.written_out() if isinstance(p, Carried) else p).values for p in parts]
+        return Gaussians.assemble(values, Factor(np.concatenate(factors), outputs))
 
     def values(self, data: Gaussians) -> Array:
         require_complete(data.mean)
         with np.errstate(over="ignore", invalid="ignore"):
-            return kernel_times(self.kernel, data.mean, self.points, self.weights)
+            values = kernel_times(self.kernel, data.mean, self.points, self.weights)
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{self.kernel} overflows on X, whose largest value is {abs(data.mean).max():.3g}. "
+                "Give the rows in the units of the training rows."
+            )
+        return values
 
     def errors(self, data: Gaussians) -> Covariance:
         """The outputs' covariances."""
         outputs = self.weights.shape[1]
-        if data.noise.exact:
+        if data.noise.exact or not len(data):
             return no_errors(outputs)
         if self.kernel.errors == "isotropic":
             return Diagonal(_mean_variances(data.noise), outputs)
-        require_room(data.shape, "The errors' directions", "Give the kernel errors='isotropic'.")
+        widest = max(len(data), len(self.weights)), self.n_features
+        require_room(widest, "The errors' directions", "Give the kernel errors='isotropic'.")
         X, Z = dense(data.mean), dense(self.points)
         if isinstance(self.kernel, Formula):
             return Carried.through(self.kernel, Z, self.weights, X, data.noise)
@@ -123,14 +138,15 @@ def nystrom(kernel: Kernel, X: Matrix) -> Expansion:
     require_room((X.shape[0], min(most, X.shape[0])), "The lifted rows", "Use fewer landmarks.")
     rng = np.random.default_rng(0)
     pool = _candidates(X, max(_CANDIDATES, 2 * most), rng)
-    own = kernel.diagonal(pool)
+    own, tile = kernel.diagonal(pool), kernel.tile(pool, kernel.centre(pool))
     left, factor, chosen = own.copy(), np.zeros((min(most, len(own)), len(own))), []
     for k in range(len(factor)):
         left[left <= _EXPLAINED * own] = 0
         if not left.any():
             break
         pivot = rng.choice(len(left), p=left / left.sum())
-        column = kernel(pool, pool[[pivot]])[:, 0] - factor[:k, pivot] @ factor[:k]
+        column = kernel.paired(tile, kernel.facing(tile.take([pivot])))[:, 0]
+        column -= factor[:k, pivot] @ factor[:k]
         factor[k] = column / np.sqrt(left[pivot])
         left -= factor[k] ** 2
         left[pivot] = 0

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.data.kernels.kernel import Kernel, Tile
 from svmqp.resources import serial_blas, threaded_map
 
 # A tile of values stays in a core's cache.
 _TILE_ROWS, _TILE_COLUMNS = 256, 256
-_THREADED_FROM_VALUES = 2**19
+_THREADED_FROM_VALUES = 2**20
 
 
 def kernel_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Array:
     """k(A, B) @ coefficients, for coefficients of shape (len(B),) or (len(B), k)."""
-    return tiled_times(kernel, *_tiles(kernel, A, B), coefficients)
+    return tiled_times(kernel, *kernel.tiles(A, B), coefficients)
 
 
 def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     """k(A, B), with no temporary of its size."""
-    return tiled_matrix(kernel, *_tiles(kernel, A, B))
+    return tiled_matrix(kernel, *kernel.tiles(A, B))
 
 
 def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) -> Array:
@@ -79,13 +79,6 @@ def first_copies(X: Matrix) -> Indices:
         keys = ((row + 0.0).tobytes() for row in X)  # -0.0 + 0.0 is 0.0
     seen: dict[Any, int] = {}
     return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)], np.intp)
-
-
-def _tiles(kernel: Kernel, A: Matrix, B: Matrix) -> tuple[Tile, Tile]:
-    """Both tables about one centre, and stored as B is."""
-    centre = kernel.centre(B)
-    A = sp.csr_array(A) if sp.issparse(B) else dense(A)
-    return kernel.tile(A, centre), kernel.tile(B, centre)
 
 
 def _each_pair(

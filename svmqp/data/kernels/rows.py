@@ -71,9 +71,9 @@ class FeatureSpace:
         _latest[extended].set((weakref.ref(self), w.copy(), scores))
         return scores.copy()
 
-    def size(self, w: Array) -> float:
+    def size(self, w: Array) -> Any:
         """Σ |wⱼ| ‖φ(xⱼ)‖, to which the rounding of K w is proportional."""
-        return float(np.abs(w) @ self.lengths)
+        return np.abs(w) @ self.lengths
 
     def rounding(self, w: Array, extended: bool) -> float:
         """A bound on the error of (K w)ᵢ, over ‖φ(xᵢ)‖ size(w)."""

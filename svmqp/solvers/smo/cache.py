@@ -29,7 +29,8 @@ class WorkingSet:
         stays = wanted[self.members]
         wanted[self.members] = False
         vacant = np.flatnonzero(~stays) if size == held else self._resize(size, stays)
-        self._admit(np.flatnonzero(wanted), vacant)
+        if len(vacant):
+            self._admit(np.flatnonzero(wanted), vacant)
         return self.members
 
     def _resize(self, size: int, stays: Array) -> Indices:
@@ -43,6 +44,9 @@ class WorkingSet:
     def _admit(self, newcomers: Indices, slots: Indices) -> None:
         self.members[slots] = newcomers
         fresh = self._rows.inner(newcomers, self.members)
+        if len(slots) == len(self.members):
+            self.gram = fresh
+            return
         self.gram[slots] = fresh
         # Columns are written a strip of rows at a time, which stays in the processor's cache.
         for start in range(0, len(self.members), _MIRRORED_AT_ONCE):

@@ -35,8 +35,13 @@ def newton_steps(part: Subproblem, intercept: bool, run: Run) -> None:
     """Find which bounds hold by an interior-point method, then solve for the other β exactly."""
     before, g, total = part.beta.copy(), part.g.copy(), part.beta.sum()
     beta, at_low, at_high = _interior_point(part, intercept, run)
-    part.move_to(np.where(at_low, part.low, np.where(at_high, part.high, beta)))
-    settle(part, total if intercept else None, run)
+    if run.exhausted:  # too early to tell which bounds hold
+        excess = (beta.sum() - total) * intercept
+        room = beta - part.low if excess > 0 else part.high - beta
+        part.move_to(beta - excess * room / room.sum())
+    else:
+        part.move_to(np.where(at_low, part.low, np.where(at_high, part.high, beta)))
+        settle(part, total if intercept else None, run)
     balanced = not intercept or abs(part.beta.sum() - total) <= 1e-12 * np.abs(part.beta).sum()
     if not (balanced and (part.beta - before) @ (g + part.g) > 0):
         part.beta[:], part.g[:] = before, g

@@ -136,8 +136,8 @@ class Dual:
         """The rows off their bounds, the worst violators, and a few that are close to violating."""
         at = self.active
         kept = (self.low[at] < self.beta[at]) & (self.beta[at] < self.high[at])
-        newcomers = min(np.count_nonzero((violations > 0) & ~kept), _MAX_NEWCOMERS)
-        count = min(int(1.25 * kept.sum() + newcomers) + 128, MAX_MEMBERS)
+        newcomers = min(int(np.sum((violations > 0) & ~kept)), _MAX_NEWCOMERS)
+        count = min(int(1.25 * kept.sum()) + newcomers + 128, MAX_MEMBERS)
         share = 1 + newcomers // 4
         if kept.sum() + newcomers > MAX_MEMBERS:
             # They do not all fit. Successive sets overlap, or each would undo the last one's work.

@@ -1,0 +1,112 @@
+"""The kernels themselves, and what is refused."""
+
+from decimal import Decimal
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+
+from svmqp import Kernel, SoftMargin, SvmqpError
+from svmqp.data.kernels import definiteness
+from svmqp.data.kernels.products import kernel_matrix, kernel_times
+
+STORAGE = pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
+
+
+@STORAGE
+@pytest.mark.parametrize("store_right", [np.asarray, sp.csr_array])
+def test_values_are_scikit_learns(rng, store, store_right):
+    A, B = rng.standard_normal((30, 4)), rng.standard_normal((20, 4))
+    pair = store(A), store_right(B)
+    assert Kernel.rbf(0.3)(*pair) == pytest.approx(rbf_kernel(A, B, 0.3))
+    assert Kernel.polynomial(5, 0.3, 2)(*pair) == pytest.approx(polynomial_kernel(A, B, 5, 0.3, 2))
+
+
+def test_tiles_and_threads_cover_the_whole_matrix(rng):
+    A, B, c = rng.standard_normal((1900, 3)), rng.standard_normal((700, 3)), rng.random((700, 2))
+    expected = rbf_kernel(A, B, 0.5)
+    np.testing.assert_allclose(kernel_matrix(Kernel.rbf(0.5), A, B), expected, atol=1e-13)
+    np.testing.assert_allclose(kernel_times(Kernel.rbf(0.5), A, B, c), expected @ c)
+
+
+@STORAGE
+@pytest.mark.parametrize("apart", [5, 30, 1e4, 1e9])
+def test_close_points_far_from_the_centre_stay_within_the_stated_rounding(rng, store, apart):
+    X = rng.standard_normal((90, 3)) + apart * rng.integers(-1, 2, (90, 1))
+    kernel = Kernel.rbf(1.0)
+    error = np.abs(kernel(store(X), store(X)) - np.exp(-cdist(X, X, "sqeuclidean"))).max()
+    assert error <= kernel.rounding(3, extended=False)
+
+
+@STORAGE
+def test_extended_values_stay_within_the_stated_rounding(rng, store):
+    X, kernel = rng.standard_normal((6, 3)), Kernel.rbf(0.25)
+    for (i, j), value in np.ndenumerate(kernel.extended(store(X), store(X))):
+        square = sum((Decimal(a) - Decimal(b)) ** 2 for a, b in zip(X[i], X[j], strict=True))
+        found = Decimal(float(value)) + Decimal(float(value - float(value)))
+        assert abs(found - (-square / 4).exp()) <= kernel.rounding(3, extended=True)
+
+
+@STORAGE
+def test_named_gammas(moons, store):
+    X, y = moons(40)
+    X = np.maximum(X, 0)
+    gammas = [SoftMargin(store(X), y, kernel=Kernel.rbf(g)).kernel.gamma for g in ("scale", "auto")]
+    assert gammas == pytest.approx([1 / (2 * X.var()), 1 / 2])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Kernel(lambda A, B: np.tanh(A @ B.T)), "not positive semidefinite"),
+        (lambda: Kernel(lambda A, B: -A @ B.T), "not positive semidefinite"),
+        (lambda: Kernel(lambda A, B: A @ B.T - 1e-6), "not positive semidefinite"),
+        (lambda: Kernel.polynomial(3, 1, -1), "not positive semidefinite"),
+        (lambda: Kernel(lambda A, B: A @ B.T + A[:, :1]), "not symmetric"),
+        (lambda: Kernel(lambda a, b: np.sum(a * b)), "must return shape"),
+        (lambda: Kernel(lambda A, B: A @ B.T * np.nan), "NaN"),
+        (lambda: Kernel.polynomial(400, 10, 1), "overflows on row"),
+        (lambda: Kernel("rbf"), "takes a function"),
+        (lambda: "rbf", r"Kernel.rbf\(\)"),
+        (lambda: Kernel.rbf(0), "gamma"),
+        (lambda: Kernel.rbf("wide"), "gamma"),
+        (lambda: Kernel.polynomial(2.5), "degree"),
+        (lambda: Kernel.polynomial(coef0=np.nan), "coef0"),
+        (lambda: Kernel.rbf(landmarks=0), "landmarks"),
+        (lambda: Kernel.rbf(errors="sampled"), "errors"),
+    ],
+)
+def test_a_bad_kernel_is_refused(moons, make, message):
+    with pytest.raises(SvmqpError, match=message):
+        SoftMargin(*moons(40), kernel=make())
+
+
+def test_every_group_of_a_long_table_is_checked(moons, monkeypatch):
+    monkeypatch.setattr(definiteness, "MAX_CHECKED_TOGETHER", 10)
+    X, y = moons(40)
+    for row in (0, 17, 39):
+        marked = np.column_stack([X, 10.0 * (np.arange(40) == row)])
+        with pytest.raises(SvmqpError, match="not positive semidefinite"):
+            SoftMargin(marked, y, kernel=Kernel(lambda A, B: A * [1, 1, -1] @ B.T))
+
+
+@pytest.mark.parametrize("pair", [(0, 1), (3, 299), (150, 260)])
+def test_one_bad_pair_in_a_long_table_is_found(monkeypatch, pair):
+    monkeypatch.setattr(definiteness, "MAX_CHECKED_TOGETHER", 10)
+    K, rows = np.eye(300), np.arange(300)
+    K[pair] = K[pair[::-1]] = 1.01
+    looked_up = Kernel(lambda A, B: K[A.astype(int), B.T.astype(int)])
+    with pytest.raises(SvmqpError, match="not positive semidefinite"):
+        SoftMargin(rows[:, None], rows % 2, kernel=looked_up)
+
+
+def test_what_needs_w_is_refused(moons):
+    X, y = moons(20)
+    with pytest.raises(SvmqpError, match="bounds"):
+        SoftMargin(X, y, kernel=Kernel.rbf(), bounds=(0, 1))
+    problem = SoftMargin(X, y, kernel=Kernel.rbf())
+    for request in (problem.qp, problem.to_cvxpy):
+        with pytest.raises(SvmqpError, match="dual_qp"):
+            request()
