@@ -48,9 +48,10 @@ def main(rows=1_000_000):
             "svmqp --help": ("-m", "svmqp", "--help"),
         }
         times = {name: seconds(*arguments) for name, arguments in jobs.items()}
-    print(f"{rows:,} rows, {FEATURES} features with errors")
+    print(f"{rows:,} rows, {FEATURES} features with errors\n")
+    print("| Job | Seconds | Against pandas |\n| --- | --- | --- |")
     for name, taken in times.items():
-        print(f"{name:<20} {taken:6.2f} s  {taken / times['pandas.read_csv']:5.2f} x pandas")
+        print(f"| `{name}` | {taken:.2f} | {taken / times['pandas.read_csv']:.2f} |")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
 }
 _UNPACKING_FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 # A table has too few words to tell one code page from another, so others must be stated.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_content(path: PathLike) -> bytes:

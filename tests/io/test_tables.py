@@ -73,7 +73,10 @@ SAME_TABLE = {
     "units": f"{HEADER}\n,mm,mm,\n{BODY}",
     "empty rows": CLEAN.replace("008", "\n   \n,,,\n008") + ",,,\n\n",
     "trailing separators": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+    **{
+        name: CLEAN.encode(name)
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+    },
     **{packer.__name__: packer.compress(CLEAN.encode()) for packer in (gzip, bz2, lzma)},
     "zip": zipped("table.csv", "__MACOSX/._table.csv"),
     "parquet": pd.DataFrame(EXPECTED).to_parquet(),
