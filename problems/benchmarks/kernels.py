@@ -1,6 +1,6 @@
 """Kernels: speed against SVC, memory on 100,000 rows, and the lift of Gaussians against sampling.
 
-python -m problems.benchmarks.kernels [speed] [memory] [lift]
+python -m problems.benchmarks.kernels [speed] [memory] [lift] [landmarks]
 """
 
 import resource
@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.datasets import make_moons
 from sklearn.svm import SVC
 
-from problems.benchmarks.tables import real_tables
+from problems.benchmarks.tables import real_table, real_tables
 from problems.benchmarks.workloads import error_bars, tall
 from svmqp import ExpectedHinge, Gaussians, Kernel, SoftMargin, solve
 
@@ -120,7 +120,21 @@ def lift():
         row(size, *against_sampling(size))
 
 
+def landmarks():
+    """Held-out accuracy when the errors are too small to matter, so that only the lift differs."""
+    counts = (64, 256, 1024)
+    heading("Table", *(f"{count:,} landmarks" for count in counts), "Exact kernel")
+    for name in ("phoneme", "satimage", "letter"):
+        X, y = real_table(name)
+        train, test = np.split(np.random.default_rng(0).permutation(len(y)), [3000])
+        data = Gaussians(X[train], std=0.01)
+        kernels = (Kernel.rbf(landmarks=count, errors="isotropic") for count in counts)
+        solutions = [solve(ExpectedHinge(data, y[train], C=C, kernel=k)) for k in kernels]
+        solutions.append(fit(X[train], y[train]))
+        row(name, *(f"{np.mean(s.model.predict(X[test]) == y[test]):.3f}" for s in solutions))
+
+
 if __name__ == "__main__":
-    parts = {"speed": speed, "memory": memory, "lift": lift}
+    parts = {"speed": speed, "memory": memory, "lift": lift, "landmarks": landmarks}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -77,7 +77,7 @@ class FeatureSpace:
 
     def rounding(self, w: Array, extended: bool) -> float:
         """A bound on the error of (K w)ᵢ, over ‖φ(xᵢ)‖ size(w)."""
-        depth = summing_depth(np.count_nonzero(w))
+        depth = summing_depth(int(np.count_nonzero(w)))
         summing = (depth / 2 + 2) * LONG_EPS if extended else (depth / 2 + 18) * EPS
         return summing + self.kernel.rounding(self.terms, extended)
 
@@ -172,7 +172,7 @@ class KernelRows(Rows):
     def extent(self) -> Extent:
         return self.bounds
 
-    def _no_columns(self, *arguments: Any) -> NoReturn:
+    def _no_columns(self, *arguments: Any, **named: Any) -> NoReturn:
         raise TypeError("A kernel's features have no columns.")
 
     used_columns = typical_row = moved = column_squares = gram = _no_columns

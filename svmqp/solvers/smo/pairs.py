@@ -33,7 +33,7 @@ def pair_steps(
             i, highest = k, g[k]
     for taken in range(steps):
         first, top, own_i = K[i], g[i] - no_rise[i], own[i]
-        best, widest = 0, 0
+        best = widest = np.int64(0)
         for k in range(n):
             lead = max(top - (g[k] + no_fall[k]), 0.0)
             gain = lead * lead / abs(own_i + own[k] - 2 * first[k])
@@ -43,7 +43,7 @@ def pair_steps(
         if violation <= target:
             return taken, violation
 
-        j = best & _INDEX
+        j = int(best & _INDEX)
         second, rise, fall = K[j], high[i] - beta[i], beta[j] - low[j]
         move = min((top - g[j]) / abs(own_i + own[j] - 2 * first[j]), rise, fall)
         beta[i] = high[i] if move == rise else beta[i] + move
@@ -51,12 +51,12 @@ def pair_steps(
         for k in (i, j):
             no_rise[k] = 0.0 if beta[k] < high[k] else np.inf
             no_fall[k] = 0.0 if beta[k] > low[k] else np.inf
-        floor, best = top - 4 * violation, 0
+        floor, best = top - 4 * violation, np.int64(0)
         for k in range(n):
             g[k] -= move * (first[k] - second[k])
             height = max(g[k] - no_rise[k] - floor, 0.0)
             best = max(best, (np.float64(height).view(np.int64) & _VALUE) | k)
-        i = best & _INDEX if best > _INDEX else j
+        i = int(best & _INDEX) if best > _INDEX else j
     return steps, np.inf
 
 
@@ -67,12 +67,12 @@ def single_steps(
     n = len(beta)
     move, i = 0.0, 0
     for taken in range(steps):
-        row, best = K[i], 0
+        row, best = K[i], np.int64(0)
         for k in range(n):
             g[k] -= move * row[k]
             free = (g[k] > 0) & (beta[k] < high[k]) | (g[k] < 0) & (beta[k] > low[k])
             best = max(best, (np.float64(abs(g[k]) * free).view(np.int64) & _VALUE) | k)
-        i, violation = best & _INDEX, np.int64(best & _VALUE).view(np.float64)
+        i, violation = int(best & _INDEX), np.int64(best & _VALUE).view(np.float64)
         if violation <= target:
             return taken, violation
         new = min(max(beta[i] + g[i] / (K[i, i] + 1e-300), low[i]), high[i])

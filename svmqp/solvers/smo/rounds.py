@@ -23,11 +23,13 @@ from svmqp.solvers.smo.pairs import pair_steps, single_steps
 # So few rows are solved by Newton steps in less time than it takes to import Numba.
 _COMPILED_FROM_ROWS = 400
 _FIRST_BATCH = 512
-_MAX_NEWCOMERS = 2048
+_MAX_NEWCOMERS = 3072
+# A batch should bring about this many support rows. It has more violators, and all must fit.
+_SUPPORT_PER_BATCH = 768
 # A round ends at this share of the worst violation, since the rows outside it will move the rest.
 _ROUND_ENDS_AT = 0.05
 # A row is shrunk once it is on the right side by this share of the worst violation.
-_SHRUNK_PAST = 0.6
+_SHRUNK_PAST = 0.9
 # Pair steps return to Python, and so to the clock and to Ctrl-C, after reading this many values.
 _VALUES_PER_CALL = 2**25
 _MAX_IDLE_ROUNDS = 12
@@ -95,7 +97,7 @@ class Dual:
             self._round(*self._violations(), _ROUND_ENDS_AT)
             self.run.count(1 - seen / len(order), iterations=0)
             used = np.flatnonzero(self.beta)
-            size = min(seen // 2, _MAX_NEWCOMERS * seen // (len(used) + 1))
+            size = min(seen // 2, _SUPPORT_PER_BATCH * seen // (len(used) + 1))
             batch = order[seen : seen + max(size, _FIRST_BATCH)]
             self.g[batch] -= self.rows.inner_times(batch, used, self.beta[used])
             self.active, seen = np.append(self.active, batch), seen + len(batch)
