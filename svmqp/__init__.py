@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from svmqp.comparison import Comparison, compare
     from svmqp.data.gaussians import Gaussians
     from svmqp.data.kernels import Kernel
-    from svmqp.dispatch import backends, certify, path, solve
+    from svmqp.dispatch import backends, certify, solve
     from svmqp.errors import (
         ConvergenceWarning,
         InputError,
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         TooLargeError,
     )
     from svmqp.model import Model
+    from svmqp.paths import path
     from svmqp.perceptron_rule import perceptron
     from svmqp.solution import Certificate, Solution, Status
 
@@ -35,11 +36,12 @@ _HOMES = {
     "comparison": "Comparison compare",
     "data.gaussians": "Gaussians",
     "data.kernels": "Kernel",
-    "dispatch": "backends certify path solve",
+    "dispatch": "backends certify solve",
     "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError "
     "TooLargeError",
     "model": "Model",
     "perceptron_rule": "perceptron",
+    "paths": "path",
     "solution": "Certificate Solution Status",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -1,7 +1,6 @@
 """Choose a backend, run it, and let the certificate decide."""
 
 import warnings
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 
 from svmqp.builders.problems import Problem
 from svmqp.builders.program import Program
-from svmqp.data.arrays import as_floats, as_positive
+from svmqp.data.arrays import Array, as_positive
 from svmqp.errors import ConvergenceWarning, InputError
 from svmqp.model import Model
 from svmqp.proof.bounds import bracket
@@ -62,30 +61,6 @@ def solve(
     if solution.status is Status.INACCURATE:
         warnings.warn(solution.message, ConvergenceWarning, stacklevel=2)
     return solution
-
-
-def path(
-    problem: Problem,
-    *,
-    C: Iterable[float] | None = None,
-    lam: Iterable[float] | None = None,
-    **options: Any,
-) -> list[Solution]:
-    """One solution for each value of `C` or of `lam`, each started from its neighbour's.
-
-    `options` go to `solve`.
-    """
-    if not hasattr(problem, "with_penalty"):
-        raise InputError("path needs a problem that has a C or lam to vary, such as SoftMargin.")
-    if (C is None) == (lam is None):
-        raise InputError("Give path a list of values for either C or lam.")
-    name, given = ("lam", lam) if C is None else ("C", C)
-    values = as_floats(list(given) if isinstance(given, Iterable) else [given], name)
-    problems = [problem.with_penalty(**{name: value}) for value in values.tolist()]
-    solutions, previous = {}, options.pop("warm_start", None)
-    for i in np.argsort([each.C for each in problems], kind="stable"):
-        solutions[i] = previous = solve(problems[i], warm_start=previous, **options)
-    return [solutions[i] for i in range(len(problems))]
 
 
 def certify(problem: Problem, w: Any, b: Any = 0.0) -> Certificate:
@@ -150,8 +125,8 @@ def _judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
 def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
     judge, start = Judge(program, run.tol), run.start
     examine = partial(_examine, judge, run)
-    if start is not None and start.finished:
-        examine(start)
+    if start is not None and (start.finished or start.doubt < run.tol / 10):
+        examine(start)  # it may need no step at all
         if judge.decided:
             return judge
     frame = choose_frame(program) if program.explicit else kernel_frame(program, backend.kernels)
@@ -202,7 +177,9 @@ def _program_of(problem: Problem) -> Program:
 
 def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     """The warm start as a candidate, marked `finished` if it may already solve this problem."""
-    if warm_start is None or getattr(warm_start, "status", None) is Status.INFEASIBLE:
+    if warm_start is None or isinstance(warm_start, Candidate):
+        return warm_start
+    if getattr(warm_start, "status", None) is Status.INFEASIBLE:
         return None
     if isinstance(warm_start, Solution) and problem.kernel is not None:
         same_rows = warm_start.problem.program.samples is problem.program.samples
@@ -223,6 +200,12 @@ def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     program, earlier = problem.program, warm_start.problem.program
     if not (program.in_memory and earlier.in_memory and problem.shape == warm_start.problem.shape):
         return Candidate(w, b)
-    scale = earlier.alpha_scale * earlier.block.weight
-    a = Listed(program.block.index, warm_start.alpha / np.where(scale > 0, scale, np.inf))
+    a = listed_multipliers(earlier, warm_start.alpha)
     return Candidate(w, b, a, finished=earlier.C == program.C and earlier.loss == program.loss)
+
+
+def listed_multipliers(program: Program, alpha: Array) -> Listed:
+    """The a that stand for these α, or for the nearest that are in range."""
+    scale = program.alpha_scale * program.block.weight
+    a = alpha / np.where(scale > 0, scale, np.inf)
+    return Listed(program.block.index, np.clip(a, 0, None if program.hard else 1))

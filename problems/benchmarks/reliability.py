@@ -1,6 +1,6 @@
 """How often each solver is right, undecided, or claims what is not so.
 
-python -m problems.benchmarks.reliability [known] [generated] [large]
+python -m problems.benchmarks.reliability [known] [against_peers] [small] [large]
 """
 
 import os
@@ -113,10 +113,14 @@ def known():
     tally(f"{len(cases)} known hard margins", cases, PEERS)
 
 
-def generated():
+def against_peers():
+    for kind in KINDS[:2]:
+        tally(f"200 small, {kind}", (generate(kind, seed) for seed in range(200)), PEERS)
+
+
+def small():
     for kind in KINDS:
-        peers = PEERS if kind in ("hard", "soft") else {}
-        tally(f"1,000 small, {kind}", (generate(kind, seed) for seed in range(1000)), peers)
+        tally(f"1,000 small, {kind}", (generate(kind, seed) for seed in range(1000)), {})
 
 
 def large():
@@ -129,4 +133,4 @@ def large():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     heading("Cases", "Solver", "Right", "Undecided", "False claims")
-    run_parts(known, generated, large)
+    run_parts(known, against_peers, small, large)

@@ -136,6 +136,15 @@ class DenseRows(Rows):
     def take(self, rows: Any) -> Rows:
         return DenseRows(rows_of(self.matrix, rows))
 
+    def combine(self, coefficients: Array) -> Array:
+        if coefficients.ndim == 1 or self.cells < CHUNK_CELLS // 2:
+            return coefficients @ self.matrix
+        # Per-class multipliers are mostly zeros, and those rows need not be read.
+        used = [np.flatnonzero(row != 0) for row in coefficients]
+        values = [row[at] for row, at in zip(coefficients, used, strict=True)]
+        cells = np.concatenate(values), np.concatenate(used), np.cumsum([0, *map(len, used)])
+        return sp.csr_array(cells, shape=coefficients.shape) @ self.matrix
+
     def squared_norms(self) -> Array:
         return np.einsum("nd,nd->n", self.matrix, self.matrix)
 

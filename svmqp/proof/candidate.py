@@ -23,7 +23,8 @@ class Candidate:
 
     Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
     its rows, or else w.
-    `finished` says that the active-set finish has been applied. Nothing here is trusted.
+    `finished` says that the active-set finish has been applied, and `doubt` how far a typical row's
+    shortfall may be from its final value. Nothing here is trusted.
     """
 
     w: Array
@@ -32,6 +33,7 @@ class Candidate:
     direction: Array | None = None
     smoothing: float = 0.0
     finished: bool = False
+    doubt: float = 0.3
 
     def moved_to(self, w: Array, b: float, loss: Loss) -> Candidate:
         """Another primal point, with this dual point."""
@@ -53,8 +55,8 @@ class Listed:
             return self.a[: len(block.index)]
         start, stop = np.searchsorted(self.index, [block.index[0], block.index[-1] + 1])
         index, listed = self.index[start:stop], self.a[start:stop]
-        if len(index) == len(block.index) and np.array_equal(index, block.index):
-            return listed
+        if len(index) == block.index[-1] + 1 - block.index[0] == len(block.index):
+            return listed  # both have every row of the range
         a = np.zeros(len(block.index)) if self.rest is None else self.rest(block)
         places = np.searchsorted(block.index, index)
         present = block.index[places] == index

@@ -16,7 +16,7 @@ from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers import interior_point
-from svmqp.solvers.hinge_dual import estimated_gap, starting_multipliers
+from svmqp.solvers.hinge_dual import best_intercept, estimated_gap, starting_multipliers
 from svmqp.solvers.linear_systems import MAX_SIDE
 from svmqp.solvers.run import Run
 
@@ -101,14 +101,24 @@ class _State:
 
     def review(self) -> float:
         """Look at every row: the true gap, and a fresh choice of the rows to visit."""
-        block, alpha, w, b = self.program.block, self.alpha, self.w, self.b
-        m = block.per_row(lambda rows: rows.shortfall(w, b))
+        program, block, alpha = self.program, self.program.block, self.alpha
+        m = block.per_row(lambda rows: rows.shortfall(self.w, self.b))
         self.cells_read += block.X.cells + 5000
-        off = np.where(m > 0, m * (alpha < self.program.C * block.weight), -m * (alpha > 0))
+        excess = abs(alpha @ block.y) * program.intercept
+        off = self._violations(m)
+        if excess > program.C * block.weight[off > 0].sum() and not program.hard:
+            # These rows cannot restore the balance. With a small C, b would take ages to find more.
+            shift = best_intercept(program, m)
+            self.b, m = self.b + shift, m - block.y * shift
+            off = self._violations(m)
         self.leeway = float(off.max())
         self.active = np.flatnonzero((off > 0) | (np.abs(m) <= self.leeway))
-        imbalance = abs(alpha @ block.y) * self.program.intercept / (alpha.sum() + 1e-300)
-        return abs(estimated_gap(self.program, w, m, alpha)) + imbalance / 10
+        return abs(estimated_gap(program, self.w, m, alpha)) + excess / (10 * alpha.sum() + 1e-300)
+
+    def _violations(self, m: Array) -> Array:
+        """How far each row is on the side of the margin that its α does not allow."""
+        below_cap = self.alpha < self.program.C * self.program.block.weight
+        return np.where(m > 0, m * below_cap, -m * (self.alpha > 0))
 
     def candidate(self) -> Candidate:
         block = self.program.block

@@ -14,7 +14,14 @@ from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.mehrotra import Near, mehrotra
 from svmqp.solvers.multilevel import approach, settle
 from svmqp.solvers.run import Run
-from svmqp.solvers.working_set import Shortfall, max_gathered_rows, nearest_band, remembered, split
+from svmqp.solvers.working_set import (
+    Shortfall,
+    Sides,
+    max_gathered_rows,
+    nearest_band,
+    remembered,
+    split,
+)
 
 _MAX_ROUNDS = 60
 # The hard margin is solved as a soft one whose C is this over the rows' mean square. A margin
@@ -27,8 +34,8 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     few_rows = program.in_memory and n <= (4 if program.hard else 10) * d + 1000
     if not few_rows:
         yield from (_add_violators if program.hard else _fold_the_rest)(program, run)
-    if few_rows and run.start is not None and not program.hard:
-        yield from _solve_whole(program, run, Near(run.start.w, run.start.b, 0.3))
+    if few_rows and (start := run.start) is not None and not program.hard:
+        yield from _solve_whole(program, run, Near(start.w, start.b, max(start.doubt, 1e-3)))
     # The shortcuts above can fail, and a cold start on all the rows is the sturdiest way.
     if few_rows or (program.in_memory and not program.hard):
         yield from _solve_whole(program, run, None)
@@ -104,26 +111,35 @@ def _fold_the_rest(program: Program, run: Run) -> Iterator[Candidate]:
     whole one. If no folded row has changed sides, its solution is the whole one's too.
     """
     samples, (n, d) = program.samples, program.samples.shape
-    descent = approach(replace(program, loss=SoftenedHinge()), run)
-    settle(descent, n)
-    u = descent.minimiser
-    if run.exhausted:
-        yield descent.candidate()
-        return
-    plane = Shortfall(u[:-1], u[-1])
+    size, limit = int(4 * d + 0.4 * np.sqrt(n * d)) + 300, n
+    if not program.in_memory:
+        limit = max_gathered_rows(d)
+        size = min(4 * size, limit // 4)
+    start = run.start
+    if start is not None and start.doubt * n < size:
+        plane, widest = Shortfall(start.w, start.b), 8 * start.doubt
+    else:
+        descent = approach(replace(program, loss=SoftenedHinge()), run)
+        settle(descent, n)
+        if run.exhausted:
+            yield descent.candidate()
+            return
+        plane, widest = Shortfall(descent.minimiser[:-1], descent.minimiser[-1]), None
     reference = remembered(program, plane)
-    size = int(4 * d + 0.4 * np.sqrt(n * d)) + 300
-    size = size if program.in_memory else min(4 * size, max_gathered_rows(d) // 4)
-    sample = program.block if program.in_memory else samples.subsample(20 * size)
-    band, limit = nearest_band(reference(sample), size / n), max_gathered_rows(d)
+    distances = reference(program.block if program.in_memory else samples.subsample(20 * size))
+    distances = distances[:: 1 + size // 200]
+    band = nearest_band(distances, size / n)
+    if widest is not None:
+        band = np.clip(widest, nearest_band(distances, (3 * d + 100) / n), 4 * band)
     tried: list[PerRow] = []
     for _ in range(_MAX_ROUNDS):
-        parts = split(samples, reference, band, tried, n if program.in_memory else limit)
+        parts = split(samples, reference, band, tried, limit)
         if parts is None:
             return
         small = replace(program, samples=parts.with_means)
         interior, converged = _interior(small, run, Near(plane.w, plane.b, min(band, 1.0)))
-        found = remembered(program, Shortfall(interior.w, interior.b))
+        reach = samples.summary.extent.reach(interior.w - plane.w) + abs(interior.b - plane.b)
+        found = remembered(program, Sides(Shortfall(interior.w, interior.b), reference, reach))
         # On Dask the count would cost a pass, as the certificate does, so that comes first.
         crossed = parts.crossed(samples, reference, found) if program.in_memory else 0
         if not crossed or run.exhausted:

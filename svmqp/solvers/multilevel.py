@@ -40,9 +40,8 @@ def approach(program: Program, run: Run) -> Descent:
     guide = ladder[-1] if ladder else None
     if run.start is not None:
         u = np.append(run.start.w, run.start.b)
-        smoothing = (
-            0.0 if is_smooth(program, guide or program.samples.subsample(1000), u, 0.02) else 0.1
-        )
+        smooth = is_smooth(program, guide or program.samples.subsample(1000), u, 0.02)
+        smoothing = 0.0 if smooth else float(np.clip(run.start.doubt, 0.04, 0.1))
         return Descent(program, u, smoothing, run, guide)
     u, smoothing, value = np.zeros(program.samples.shape[1] + 1), 1.0, np.inf
     smaller, compiled = None, is_large(program.samples)

@@ -33,6 +33,26 @@ class Shortfall:
         return block.shortfall(self.w, self.b) + self.lead
 
 
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """Numbers with the signs of `plane`'s shortfalls, which are within `reach` of `reference`'s.
+
+    Only the rows that may have changed sides are read.
+    """
+
+    plane: Shortfall
+    reference: PerRow
+    reach: float
+
+    def __call__(self, block: Block) -> Array:
+        m = self.reference(block).copy()
+        doubtful = np.flatnonzero(np.abs(m) <= self.reach)
+        if len(doubtful) > len(m) / 4:
+            return self.plane(block)
+        m[doubtful] = self.plane(block.take(doubtful))
+        return m
+
+
 def remembered(program: Program, values: PerRow) -> PerRow:
     """The same function. In memory it is tabulated, so that later passes need not read X for it."""
     if not program.in_memory:
