@@ -106,3 +106,10 @@ def test_a_solver_that_raises_gives_an_inaccurate_answer(monkeypatch):
     with pytest.warns(svmqp.ConvergenceWarning):
         solution = svmqp.solve(svmqp.SoftMargin(*COURSE), "cvxpy")
     assert (solution.status, solution.stats.claim) == ("inaccurate", "error: ZeroDivisionError")
+
+
+@pytest.mark.parametrize("solver", ["HIGHS", "OSQP", "CLARABEL"])
+def test_the_stated_soft_margin_is_right_for_solvers_that_use_inferred_bounds(solver):
+    stated, w, _ = svmqp.SoftMargin([[0, 0], [2, 2], [2, 0], [3, 0]], [-1, -1, 1, 1]).to_cvxpy()
+    assert stated.solve(solver) == pytest.approx(1, abs=1e-4)
+    np.testing.assert_allclose(w.value, [1, -1], atol=1e-2)
