@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -40,13 +40,17 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+_in_worker = ContextVar("in_worker", default=False)
+
+
 def threaded_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map`, in order. Each call owns its threads, so callers may be threads or forks."""
-    workers = min(thread_count(), len(items))
+    """`map`, in order. Each outermost call owns its threads, so callers may be threads or forks."""
+    workers = min(len(items), 1 if len(items) < 2 or _in_worker.get() else thread_count())
     if workers <= 1:
         yield from map(function, items)
         return
     context = copy_context()  # carries np.errstate into the threads
+    context.run(_in_worker.set, True)
     with ThreadPoolExecutor(workers) as pool:
         yield from pool.map(lambda item: context.copy().run(function, item), items)
 

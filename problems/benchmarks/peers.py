@@ -45,7 +45,7 @@ def hinge_peer(X, y, C, converge):
     results = []
     for name, (fit, rows) in peers.items():
         for options in ladder:
-            seconds, plane = best_of(3, lambda: fit(rows, y, C, **options))  # noqa: B023
+            seconds, plane = best_of(7 if not converge else 3, lambda: fit(rows, y, C, **options))  # noqa: B023
             excess = theirs.objective(np.append(*plane)) / optimum - 1
             if excess <= 1e-6 or seconds > 20:
                 break

@@ -24,12 +24,13 @@ from problems.benchmarks.workloads import error_bars, separable, tall, text
 from svmqp import ExpectedHinge, Gaussians, HardMargin, SoftMargin, path, solve
 
 
-def our_time(build, backend="auto", repeats=5, **options):
+def our_time(build, backend="auto", repeats=7, **options):
     """The best time of `solve`, and its solution. Each run has a newly built problem."""
-    runs = []
-    while len(runs) < repeats and sum(seconds for seconds, _ in runs) < 5:
-        runs.append(best_of(1, partial(solve, build(), backend, **options)))
-    return min(seconds for seconds, _ in runs), runs[-1][1]
+    times = []
+    while len(times) < repeats and sum(times) < 5:
+        seconds, solution = best_of(1, partial(solve, build(), backend, **options))
+        times.append(seconds)
+    return min(times), solution
 
 
 def compared(workload, build, peer, their_time, excess):

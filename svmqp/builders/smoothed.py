@@ -78,7 +78,7 @@ def can_fuse(loss: Loss, block: Block) -> bool:
 
 def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block) -> Sweep:
     if compiled and can_fuse(loss, block):
-        total, bias, mass, pull, _ = fused_sweep(block, u, smoothing)
+        total, bias, mass, pull, *_ = fused_sweep(block, u, smoothing)
         return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0))
     rows, inverse_s = row_derivatives(loss, u, smoothing, block)
     signed, r = block.weight * rows.by_m * block.y, block.weight * rows.by_s * inverse_s

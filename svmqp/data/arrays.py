@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.errors import InputError
+from svmqp.resources import threaded_map
 
 # Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]
@@ -90,9 +91,16 @@ def dense(values: Matrix) -> Array:
 
 
 def rows_of(values: Matrix, rows: Any) -> Matrix:
-    """values[rows]. For row numbers, `take` is several times faster."""
-    by_number = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
-    return values.take(rows, 0) if by_number and isinstance(values, np.ndarray) else values[rows]
+    """values[rows]. For row numbers `take` is several times faster, and threads can share it."""
+    if not (isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp):
+        return values[rows]
+    if len(rows) * values[:1].nbytes < SHARED_FROM_BYTES / 4:
+        return values.take(rows, axis=0)
+    np.empty(len(values), bool).take([rows.min(), rows.max()])  # raises if one is out of range
+    taken = np.empty((len(rows), *values.shape[1:]))
+    pieces = list(zip(np.array_split(rows, 8), np.array_split(taken, 8), strict=True))
+    list(threaded_map(lambda piece: values.take(piece[0], 0, piece[1], "wrap"), pieces))
+    return taken
 
 
 def require_finite(values: Matrix, name: str, remedy: str = "", first_row: int = 0) -> None:

@@ -121,7 +121,7 @@ class Diagonal(Covariance):
         return self.sum_diagonal(weights) * w
 
     def sum_diagonal(self, weights: Array) -> Array:
-        return np.broadcast_to(self._folded(weights) @ self.variances, self.d)
+        return np.broadcast_to(self.variances.T.dot(self._folded(weights)), self.d)
 
     def roots(self) -> sp.csr_array:
         shape = (self.values.shape[0], self.d)

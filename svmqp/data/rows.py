@@ -11,11 +11,13 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense, rows_of, stored
 from svmqp.data.doubled import Doubled, doubled_product
+from svmqp.resources import threaded_map
 
 CHUNK_CELLS = 2**20
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
 _BLAS_DENSITY = 0.03
 _ABREAST = 32
+_THREADED_FLOPS = 1e8
 
 
 class Image(NamedTuple):
@@ -96,12 +98,15 @@ class Rows(ABC):
     def gram(self, weights: Array) -> Array:
         """Xᵀ diag(weights) X for weights ≥ 0, shape (d, d)."""
         n, d = self.matrix.shape
-        total, step = np.zeros((d, d)), max(d, CHUNK_CELLS // (8 * d))
-        for start in range(0, n, step):
+        step = max(d, CHUNK_CELLS // (8 * d))
+
+        def of_slab(start: int) -> Array:
             rows = slice(start, start + step)
             slab = dense(self.take(rows).matrix) * np.sqrt(weights[rows])[:, None]
-            total += slab.T @ slab
-        return total
+            return np.dot(slab.T, slab)
+
+        each = threaded_map if n * d * d > _THREADED_FLOPS else map
+        return sum(each(of_slab, range(0, n, step)), np.zeros((d, d)))
 
     def outer(self, column_weights: Array) -> Array:
         """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""
@@ -137,13 +142,7 @@ class DenseRows(Rows):
         return DenseRows(rows_of(self.matrix, rows))
 
     def combine(self, coefficients: Array) -> Array:
-        if coefficients.ndim == 1 or self.cells < CHUNK_CELLS // 2:
-            return coefficients @ self.matrix
-        # Per-class multipliers are mostly zeros, and those rows need not be read.
-        used = [np.flatnonzero(row != 0) for row in coefficients]
-        values = [row[at] for row, at in zip(coefficients, used, strict=True)]
-        cells = np.concatenate(values), np.concatenate(used), np.cumsum([0, *map(len, used)])
-        return sp.csr_array(cells, shape=coefficients.shape) @ self.matrix
+        return np.dot(coefficients, self.matrix)  # `@` holds the GIL if the result is short
 
     def squared_norms(self) -> Array:
         return np.einsum("nd,nd->n", self.matrix, self.matrix)

@@ -150,7 +150,7 @@ class Block(Samples):
         """Views that fit in cache. Each is much larger than the d-vectors that it adds up to."""
         n, d = self.shape
         cells = self.X.cells + self.noise.cells + 16 * n  # per-row temporaries count too
-        count = min(n, cells // max(CHUNK_CELLS, 8 * d))
+        count = min(n, cells // max(2 * CHUNK_CELLS, 8 * d))
         step = -(-n // max(2 * (count // 2), 1))
         return (
             [self.take(slice(start, start + step)) for start in range(0, n, step)]

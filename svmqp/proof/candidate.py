@@ -23,7 +23,7 @@ class Candidate:
 
     Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
     its rows, or else w.
-    `finished` says that the active-set finish has been applied, and `doubt` how far a typical row's
+    `finished` says that the active-set finish is not needed, and `doubt` how far a typical row's
     shortfall may be from its final value. Nothing here is trusted.
     """
 

@@ -17,6 +17,8 @@ from svmqp.data.samples import Block
 from svmqp.losses import Loss
 from svmqp.proof.candidate import Candidate
 
+_HUGE = 1e300
+
 
 def score_rounding(program: Program, point: Candidate) -> float:
     """A bound on the rounding error of any row's m = 1 - y(w·x + b)."""
@@ -54,10 +56,13 @@ class RowCheck:
         else:
             m = block.shortfall(point.w, point.b)
         s = block.noise.spread(point.w)
-        if point.multipliers is None:
-            return m, s, self.loss.derivatives(m, s, 0.0).by_m
-        a = np.nan_to_num(point.multipliers(block), posinf=0.0)
-        return m, s, np.clip(a, 0, None if self.hard else 1)
+        own = point.multipliers is None
+        return m, s, self.loss.derivatives(m, s, 0.0).by_m if own else self.multipliers(block)
+
+    def multipliers(self, block: Block) -> Array:
+        """The candidate's a, forced into the dual's domain."""
+        assert self.candidate.multipliers is not None
+        return np.fmin(np.fmax(self.candidate.multipliers(block), 0), _HUGE if self.hard else 1)
 
     def tight(self, block: Block, m: Array) -> Any:
         """Whether each row counts, and is on or inside the margin as far as rounding can tell."""
@@ -106,37 +111,41 @@ def add_up(program: Program, check: RowCheck) -> Totals:
 
 def _of_block(check: RowCheck, keep_rows: bool, compiled: bool, block: Block) -> Totals:
     point, loss, n = check.candidate, check.loss, len(block.y)
-    own_slopes = point.multipliers is None and not block.exact
-    if compiled and own_slopes and not check.doubled and can_fuse(loss, block):
-        return _fused(check, keep_rows, block)
+    fusing = compiled and not check.doubled and can_fuse(loss, block)
+    if fusing and point.multipliers is None and not block.exact:
+        total, _, mass, pull, _, a = fused_sweep(block, np.append(point.w, point.b), 0.0)
+        at_worst = total * (1 + n * EPS) + check.slop * block.weight.sum()
+        rows = [(block.weight * a, np.zeros(n, bool))] if keep_rows else []
+        sums = Doubled(mass), Doubled(pull)
+        return Totals(total, at_worst, 0.0, a.max(initial=0), *sums, n + 1, rows)
 
-    m, s, a = check(block)
-    weighted = block.classes * (block.weight * a)
-    if check.doubled:
-        pulls = [block.X.doubled_combine(row * block.y) for row in weighted]
-        pull = Doubled(np.array([p.high for p in pulls]), np.array([p.low for p in pulls]))
-        mass, depth = doubled_product(weighted, np.ones(n)), 0
+    if fusing and point.multipliers is not None and block.exact:
+        swept = fused_sweep(block, np.append(point.w, point.b), 0.0, check.multipliers(block))
+        m, s, a, sums = swept.m, np.zeros(1), swept.a, (Doubled(swept.mass), Doubled(swept.pull))
     else:
-        pull, mass = Doubled(block.X.combine(weighted * block.y)), Doubled(weighted.sum(axis=1))
-        depth = int(np.count_nonzero(a)) + 1
-    if not block.exact:
-        terms = np.atleast_2d(point.w if point.direction is None else point.direction)
-        spread = _spread_pull(block, loss.rho(a), terms, point.smoothing)
-        pull = _add(pull, Doubled(-spread), not check.doubled)
+        m, s, a = check(block)
+        sums = _mass_and_pull(check, block, a)
     total = np.sum(block.weight * loss.value(m, s))
     slop = check.slop * EPS + check.blur if check.doubled else check.slop
     at_worst = np.sum(block.weight * loss.value(m + slop, s))
+    depth = 0 if check.doubled else int(np.count_nonzero(a > 0)) + 1
     rows = [(block.weight * a, check.tight(block, m))] if keep_rows else []
-    worst_m, largest_a = m.max(initial=-np.inf), a.max(initial=0)
-    return Totals(total, at_worst, worst_m, largest_a, mass, pull, depth, rows)
+    return Totals(total, at_worst, m.max(initial=-np.inf), a.max(initial=0), *sums, depth, rows)
 
 
-def _fused(check: RowCheck, keep_rows: bool, block: Block) -> Totals:
-    point, n = check.candidate, len(block.y)
-    total, _, mass, pull, a = fused_sweep(block, np.append(point.w, point.b), 0.0)
-    at_worst = total * (1 + n * EPS) + check.slop * block.weight.sum()
-    rows = [(block.weight * a, np.zeros(n, bool))] if keep_rows else []
-    return Totals(total, at_worst, 0.0, a.max(initial=0), Doubled(mass), Doubled(pull), n + 1, rows)
+def _mass_and_pull(check: RowCheck, block: Block, a: Array) -> tuple[Doubled, Doubled]:
+    point, weighted = check.candidate, block.classes * (block.weight * a)
+    if check.doubled:
+        pulls = [block.X.doubled_combine(row * block.y) for row in weighted]
+        pull = Doubled(np.array([p.high for p in pulls]), np.array([p.low for p in pulls]))
+        mass = doubled_product(weighted, np.ones(len(a)))
+    else:
+        pull, mass = Doubled(block.X.combine(weighted * block.y)), Doubled(weighted.sum(axis=1))
+    if block.exact:
+        return mass, pull
+    terms = np.atleast_2d(point.w if point.direction is None else point.direction)
+    spread = _spread_pull(block, check.loss.rho(a), terms, point.smoothing)
+    return mass, _add(pull, Doubled(-spread), not check.doubled)
 
 
 def _spread_pull(block: Block, rho: Array, terms: Array, smoothing: float) -> Array:

@@ -13,11 +13,11 @@ import scipy.sparse as sp
 from svmqp.builders.program import Program
 from svmqp.compiling import compiled, prefetch
 from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers import interior_point
 from svmqp.solvers.hinge_dual import best_intercept, estimated_gap, starting_multipliers
-from svmqp.solvers.linear_systems import MAX_SIDE
 from svmqp.solvers.run import Run
 
 _INTERPRETED_CELLS = 100
@@ -45,15 +45,13 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _patience(block: Block) -> float:
-    """How many cells may be read: about what the interior-point method would cost."""
+    """How many cells may be read: about half of what the interior-point method would cost."""
     n, d = block.shape
-    side = min(n, d)
-    if side > MAX_SIDE:
-        return _MAX_PASSES * (block.X.cells + 20 * n)
-    return max(
-        50 * block.X.cells + side**2 * min(n, 4 * side),
-        3e6 if block.X.cells > _INTERPRETED_CELLS else 1e5,
-    )
+    side, one_pass = min(n, d), block.X.cells + 20 * n
+    if block.X.cells <= _INTERPRETED_CELLS:
+        return 1e5
+    factoring = 0.12 * side**2 * min(n, 8 * side)
+    return max(3e6, min(40 * one_pass + factoring, _MAX_PASSES * one_pass))
 
 
 class _State:
@@ -123,7 +121,9 @@ class _State:
     def candidate(self) -> Candidate:
         block = self.program.block
         a = self.alpha / (self.program.alpha_scale * block.weight)
-        return Candidate(self.w.copy(), self.b, Listed(block.index, a))
+        # α is already exactly at its bounds, and on large data a finish would cost a fifth more.
+        large = block.X.cells > CHUNK_CELLS
+        return Candidate(self.w.copy(), self.b, Listed(block.index, a), finished=large)
 
 
 def _epoch(

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.program import Program
-from svmqp.builders.smoothed import row_derivatives
+from svmqp.builders.smoothed import reciprocal, row_derivatives
 from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Factor
 from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows, as_rows
@@ -57,15 +57,18 @@ def _row_hessians(loss: Loss, u: Array, smoothing: float, negligible: float, blo
     if block.exact:
         curved = np.flatnonzero(rows.curvature * smoothing > negligible)
         return bordered_gram(block.X.take(curved), h[curved])
-    curved = np.flatnonzero(rows.by_s > negligible)
-    H, step = np.zeros((d + 1, d + 1)), max(d, CHUNK_CELLS // (16 * d))
+    curved = np.flatnonzero(np.maximum(rows.by_s, rows.curvature * smoothing) > negligible)
+    H, step = np.zeros((d + 1, d + 1)), max(d, CHUNK_CELLS // (8 * d))
     for start in range(0, len(curved), step):
         slab = curved[start : start + step]
-        part = block.take(slab)
-        p = dense(part.noise.times(u[:-1])) * inverse_s[slab, None]
-        g = dense(part.X.matrix) - (part.y * rows.tilt[slab])[:, None] * p
-        H += bordered_gram(DenseRows(g), h[slab])
-        H[:-1, :-1] += part.noise.sum(r[slab]) - DenseRows(p).gram(r[slab])
+        noise, root_h, root_r = block.noise.take(slab), np.sqrt(h[slab]), np.sqrt(r[slab])
+        p = dense(noise.times(u[:-1])) * (inverse_s[slab] * root_r)[:, None]
+        g = dense(block.X.take(slab).matrix)
+        g -= (block.y[slab] * rows.tilt[slab] * reciprocal(root_r))[:, None] * p
+        g *= root_h[:, None]
+        H[:-1, :-1] += np.dot(g.T, g) + noise.sum(r[slab]) - np.dot(p.T, p)
+        H[-1] += np.append(np.dot(root_h, g), root_h @ root_h)
+    H[:, -1] = H[-1]
     return H
 
 

@@ -8,20 +8,13 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.data.samples import Block, join
 from svmqp.losses import SoftenedHinge
-from svmqp.proof.candidate import Candidate, Listed, PerRow
+from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.totals import score_rounding
 from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.mehrotra import Near, mehrotra
-from svmqp.solvers.multilevel import approach, settle
+from svmqp.solvers.multilevel import approach, levels, settle
 from svmqp.solvers.run import Run
-from svmqp.solvers.working_set import (
-    Shortfall,
-    Sides,
-    max_gathered_rows,
-    nearest_band,
-    remembered,
-    split,
-)
+from svmqp.solvers.working_set import Crossing, Shortfall, max_gathered_rows, nearest_band, split
 
 _MAX_ROUNDS = 60
 # The hard margin is solved as a soft one whose C is this over the rows' mean square. A margin
@@ -73,28 +66,33 @@ def _finished(
 def _add_violators(program: Program, run: Run) -> Iterator[Candidate]:
     """Solve on a few rows, add the rows that this plane serves worst, and repeat."""
     samples, d = program.samples, program.samples.shape[1]
-    batch = 3 * d + 100 if program.in_memory else max_gathered_rows(d) // 8
+    batch = 3 * d + 400 if program.in_memory else max_gathered_rows(d) // 8
     rows = samples.subsample(batch)
     if run.start is not None:
         rows = _union(rows, samples.highest(Shortfall(run.start.w, run.start.b, 0.1), batch))
     for _ in range(_MAX_ROUNDS):
         rows = replace(rows, weight=np.ones(len(rows.y)))
-        candidates = _solve_whole(replace(program, samples=rows), run, None)
-        for candidate in candidates:
+        small = replace(program, samples=rows)
+        interior, converged = _interior(small, run, None)
+        candidates = _finished(small, run, interior, converged)
+        # The finish can wait for the last round, unless it is needed to separate these rows.
+        separated = rows.shortfall(interior.w, interior.b).max() < 1e-3 and not run.exhausted
+        for candidate in [interior] if separated else candidates:
             m = rows.shortfall(candidate.w, candidate.b)
             if m.max() < 1e-3 and not run.exhausted:
                 break
             yield candidate  # if these rows cannot be separated, neither can all
         else:
             return
-        allowed = max(m.max(), 0) + score_rounding(replace(program, samples=rows), candidate)
         # Rows just outside the margin come too: the next plane is likely to meet them.
-        added = samples.highest(Shortfall(candidate.w, candidate.b, 0.5), batch)
-        if added.shortfall(candidate.w, candidate.b).max(initial=0) <= allowed:
-            yield candidate
+        added = samples.highest(Shortfall(candidate.w, candidate.b, 1.0), batch)
+        allowed = max(m.max(), 0) + score_rounding(small, candidate)
+        violated = added.shortfall(candidate.w, candidate.b) > allowed
+        if not violated.any():
+            yield from [] if separated else [candidate]
             yield from candidates
             return
-        keep = max(batch, np.count_nonzero(m > -1e-3))
+        keep = max(batch // 2, np.count_nonzero(m > -1e-3))
         rows = _union(rows.take(np.sort(np.argsort(-m)[:keep])), added)
     yield candidate
 
@@ -110,46 +108,40 @@ def _fold_the_rest(program: Program, run: Run) -> Iterator[Candidate]:
     The loss of the folded rows is never overstated, so this small problem's multipliers bound the
     whole one. If no folded row has changed sides, its solution is the whole one's too.
     """
-    samples, (n, d) = program.samples, program.samples.shape
-    size, limit = int(4 * d + 0.4 * np.sqrt(n * d)) + 300, n
+    samples, (n, d), start = program.samples, program.samples.shape, run.start
+    size = int(4 * d + 0.4 * np.sqrt(n * d)) + 300
     if not program.in_memory:
-        limit = max_gathered_rows(d)
-        size = min(4 * size, limit // 4)
-    start = run.start
-    if start is not None and start.doubt * n < size:
-        plane, widest = Shortfall(start.w, start.b), 8 * start.doubt
+        size = min(4 * size, max_gathered_rows(d) // 4)
+    if start is not None and start.doubt * n < 1.5 * size:
+        plane = Shortfall(start.w, start.b)
+        size = int(np.clip(2.5 * start.doubt * n, 3 * d + 200, 3 * size))
     else:
         descent = approach(replace(program, loss=SoftenedHinge()), run)
         settle(descent, n)
         if run.exhausted:
             yield descent.candidate()
             return
-        plane, widest = Shortfall(descent.minimiser[:-1], descent.minimiser[-1]), None
-    reference = remembered(program, plane)
-    distances = reference(program.block if program.in_memory else samples.subsample(20 * size))
-    distances = distances[:: 1 + size // 200]
-    band = nearest_band(distances, size / n)
-    if widest is not None:
-        band = np.clip(widest, nearest_band(distances, (3 * d + 100) / n), 4 * band)
-    tried: list[PerRow] = []
+        plane = Shortfall(descent.minimiser[:-1], descent.minimiser[-1])
+    band = nearest_band(plane((levels(program) or [samples.subsample(20 * size)])[-1]), size / n)
+    tried: list[Crossing] = []
     for _ in range(_MAX_ROUNDS):
-        parts = split(samples, reference, band, tried, limit)
+        parts = split(program, plane, band, tried)
         if parts is None:
             return
         small = replace(program, samples=parts.with_means)
         interior, converged = _interior(small, run, Near(plane.w, plane.b, min(band, 1.0)))
         reach = samples.summary.extent.reach(interior.w - plane.w) + abs(interior.b - plane.b)
-        found = remembered(program, Sides(Shortfall(interior.w, interior.b), reference, reach))
+        crossing = Crossing(parts.reference, Shortfall(interior.w, interior.b), reach)
         # On Dask the count would cost a pass, as the certificate does, so that comes first.
-        crossed = parts.crossed(samples, reference, found) if program.in_memory else 0
+        crossed = parts.count(program, crossing) if program.in_memory and reach > band else 0
         if not crossed or run.exhausted:
             for candidate in _finished(small, run, interior, converged):
-                yield replace(candidate, multipliers=parts.multipliers(candidate, reference))
-                if crossed := parts.crossed(samples, reference, found):
+                yield replace(candidate, multipliers=parts.multipliers(candidate))
+                if crossed := parts.count(program, crossing):
                     break
         if not crossed or run.exhausted:
             return
         if crossed <= len(parts.rows.y) + size:
-            tried.append(found)
+            tried.append(crossing)
         if crossed > size / 20:
             band *= 2

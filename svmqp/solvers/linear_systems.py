@@ -13,8 +13,8 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from svmqp.data.arrays import EPS, Array
-from svmqp.data.rows import Rows
+from svmqp.data.arrays import EPS, Array, dense
+from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows
 
 # The largest matrix that is ever factored has this side.
 MAX_SIDE = 6000
@@ -86,6 +86,8 @@ Factorise: TypeAlias = Callable[[Array], Solve]
 def newton_system(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
     """weights ↦ the factored system."""
     n, d = X.matrix.shape
+    if n * d <= min(CHUNK_CELLS, 20 * X.cells):  # `gram` would make this one slab at every step
+        X = DenseRows(dense(X.matrix))
     if d <= MAX_SIDE and (3 * d <= 2 * n or d < min(n, 200) or n > MAX_SIDE):
         return partial(_by_features, X, diagonal, intercept)
     return (_by_rows if n <= MAX_SIDE else _by_iteration)(X, diagonal, intercept)

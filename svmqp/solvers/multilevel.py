@@ -27,7 +27,8 @@ def levels(program: Program) -> list[Block]:
     d, samples = program.samples.shape[1], program.samples
     found: list[Block] = []
     size = min(samples.shape[0] // _GROWTH, MAX_SUBSAMPLE_CELLS // samples.row_cells)
-    while size >= max(300, 10 * d) and hessian_fits(program):
+    # A first level is worth having even if it is thin, since on Dask it spares many passes.
+    while size >= (max(750, 25 * d) if found else max(300, 10 * d)) and hessian_fits(program):
         samples = samples.subsample(size)
         found.insert(0, samples)
         size //= _GROWTH
@@ -86,9 +87,9 @@ def settle(descent: Descent, rows: int) -> None:
         if descent.decrement > 0.3 * max(noise, descent.here.bias / 3):
             if not descent.advance():
                 return
-        elif descent.here.bias > 4 * noise:
+        elif descent.here.bias > 6 * noise:
             descent.resmooth(
-                descent.smoothing * max(SHRINK, np.sqrt(2 * noise / descent.here.bias))
+                descent.smoothing * max(SHRINK, np.sqrt(3 * noise / descent.here.bias))
             )
         else:
             return

@@ -7,9 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from svmqp.builders.fused import fused_sweep
 from svmqp.builders.program import Program
+from svmqp.builders.smoothed import can_fuse, is_large
 from svmqp.data.arrays import Array
-from svmqp.data.samples import Block, Samples, join
+from svmqp.data.samples import Block, Sums, join
+from svmqp.losses import GaussianHinge
 from svmqp.proof.candidate import Candidate, Listed, PerRow
 
 # Where w = 0 is best, a whole class lies on the margin, and only rounding gives its rows a side.
@@ -34,39 +37,37 @@ class Shortfall:
 
 
 @dataclass(frozen=True, eq=False)
-class Sides:
-    """Numbers with the signs of `plane`'s shortfalls, which are within `reach` of `reference`'s.
+class Crossing:
+    """Whether `plane` puts each row clearly on the other side of the margin from `reference`.
 
-    Only the rows that may have changed sides are read.
+    Their shortfalls differ by at most `reach`, so most rows need not be read.
     """
 
-    plane: Shortfall
     reference: PerRow
+    plane: Shortfall
     reach: float
 
     def __call__(self, block: Block) -> Array:
-        m = self.reference(block).copy()
-        doubtful = np.flatnonzero(np.abs(m) <= self.reach)
-        if len(doubtful) > len(m) / 4:
-            return self.plane(block)
-        m[doubtful] = self.plane(block.take(doubtful))
-        return m
-
-
-def remembered(program: Program, values: PerRow) -> PerRow:
-    """The same function. In memory it is tabulated, so that later passes need not read X for it."""
-    if not program.in_memory:
-        return values
-    return Listed(program.block.index, program.block.per_row(values))
+        before, crossed = self.reference(block), np.zeros(len(block.y), bool)
+        near = np.flatnonzero(np.abs(before) <= self.reach)
+        after = (
+            self.plane(block.take(near)) if 4 * len(near) < len(before) else self.plane(block)[near]
+        )
+        crossed[near] = np.where(before[near] > 0, -after, after) > _ON_MARGIN
+        return crossed
 
 
 @dataclass(frozen=True)
 class Split:
-    """The rows kept; and per class, the total weight and weighted sum of those folded inside."""
+    """The rows kept; and per class, the total weight and weighted sum of those folded inside.
+
+    `reference` gives the shortfalls by which they were split.
+    """
 
     rows: Block
     weights: Array
     sums: Array
+    reference: PerRow
 
     @property
     def with_means(self) -> Block:
@@ -80,19 +81,19 @@ class Split:
         weight = np.append(rows.weight, self.weights[some])
         return Block(X, y, weight, rows.noise, np.arange(len(y)))
 
-    def multipliers(self, found: Candidate, reference: PerRow) -> Listed:
+    def multipliers(self, found: Candidate) -> Listed:
         """Those of the small problem. A folded row gets that of its class's mean."""
         assert isinstance(found.multipliers, Listed)
         kept, of_means = np.split(found.multipliers.a, [len(self.rows.y)])
         by_class = np.zeros(2)
         by_class[self.weights > 0] = of_means
-        return Listed(self.rows.index, kept, rest=partial(_folded, by_class, reference))
+        return Listed(self.rows.index, kept, rest=partial(_folded, by_class, self.reference))
 
-    def crossed(self, samples: Samples, reference: PerRow, plane: PerRow) -> int:
-        """How many folded rows `plane` puts clearly on the other side of the margin."""
+    def count(self, program: Program, crossing: Crossing) -> int:
+        """How many folded rows have crossed."""
         index = self.rows.index
-        changed = Listed(index, np.zeros(len(index)), rest=partial(_changed, reference, plane))
-        return int(samples.reduce(partial(_total, changed)))
+        folded = Listed(index, np.zeros(len(index), bool), rest=crossing)
+        return program.samples.reduce(partial(_count, folded))
 
 
 def nearest_band(distances: Array, share: float) -> float:
@@ -101,42 +102,59 @@ def nearest_band(distances: Array, share: float) -> float:
     return max(float(np.partition(np.abs(distances), rank)[rank]), 1e-6)
 
 
-def split(
-    samples: Samples, reference: PerRow, band: float, tried: list[PerRow], limit: int
-) -> Split | None:
-    """Keep the rows within `band` of the margin, and those on which a `tried` plane disagreed.
+@dataclass(frozen=True)
+class _Part(Sums):
+    """One block's share of a `Split`. The shortfalls `m` are kept only in memory."""
 
-    `reference` and `tried` give shortfalls. None if more than `limit` rows would be kept.
+    rows: list[Block]
+    weights: Array
+    sums: Array
+    m: list[Array]
+
+
+def split(program: Program, plane: Shortfall, band: float, tried: list[Crossing]) -> Split | None:
+    """Keep the rows within `band` of the margin, and those that have crossed it before.
+
+    None if they are too many to gather from partitions.
     """
-    parts = samples.reduce(partial(_split, reference, band, tried), partial(_merge, limit))
-    return parts if parts is not None and len(parts.rows.y) <= limit else None
-
-
-def _split(reference: PerRow, band: float, tried: list[PerRow], block: Block) -> Split | None:
-    m = reference(block)
-    kept = np.abs(m) <= band
-    for plane in tried:
-        kept |= (plane(block) > 0) != (m > 0)
-    folded = block.classes * (block.weight * (~kept & (m > 0)))
-    return Split(block.take(np.flatnonzero(kept)), folded.sum(axis=1), block.X.combine(folded))
-
-
-def _merge(limit: int, first: Split | None, second: Split | None) -> Split | None:
-    if first is None or second is None or len(first.rows.y) + len(second.rows.y) > limit:
+    samples, in_memory = program.samples, program.in_memory
+    limit = np.inf if in_memory else max_gathered_rows(samples.shape[1])
+    of_block = partial(_split, plane, band, tried, is_large(samples), in_memory)
+    whole = samples.reduce(of_block, partial(_merge, limit))
+    if whole is None:
         return None
-    return Split(
-        join([first.rows, second.rows]), first.weights + second.weights, first.sums + second.sums
-    )
+    reference = Listed(program.block.index, np.concatenate(whole.m)) if in_memory else plane
+    return Split(join(whole.rows), whole.weights, whole.sums, reference)
+
+
+def _split(
+    plane: Shortfall, band: float, tried: list[Crossing], compiled: bool, keep_m: bool, block: Block
+) -> _Part | None:
+    if compiled and can_fuse(GaussianHinge(), block):
+        swept = fused_sweep(block, np.append(plane.w, plane.b), 0.0)
+        m, inside = swept.m, swept.pull * [[-1], [1]]
+    else:
+        m = plane(block)
+        inside = block.X.combine(block.classes * (block.weight * (m > 0)))
+    kept = np.abs(m) <= band
+    for crossing in tried:
+        kept |= crossing(block)
+    rows = block.take(np.flatnonzero(kept))
+    sums = inside - rows.X.combine(rows.classes * (rows.weight * (m[kept] > 0)))
+    weights = block.classes @ (block.weight * (~kept & (m > 0)))
+    return _Part([rows], weights, sums, [m] * keep_m)
+
+
+def _merge(limit: float, first: _Part | None, second: _Part | None) -> _Part | None:
+    if first is None or second is None:
+        return None
+    both = first + second
+    return both if sum(len(block.y) for block in both.rows) <= limit else None
 
 
 def _folded(by_class: Array, reference: PerRow, block: Block) -> Array:
     return np.where(block.y > 0, by_class[1], by_class[0]) * (reference(block) > 0)
 
 
-def _changed(reference: PerRow, plane: PerRow, block: Block) -> Array:
-    m = plane(block)
-    return 1.0 * (np.where(reference(block) > 0, -m, m) > _ON_MARGIN)
-
-
-def _total(values: PerRow, block: Block) -> float:
-    return values(block).sum()
+def _count(marks: PerRow, block: Block) -> int:
+    return int(np.count_nonzero(marks(block)))
