@@ -5,7 +5,7 @@ python -m problems.benchmarks.command_line [ROWS]
 
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from problems.benchmarks.measuring import best_of, heading, row
 from problems.benchmarks.workloads import error_bars, tall
 
 FEATURES = 10
@@ -28,12 +29,8 @@ def write_table(path, rows):
 
 def seconds(*arguments):
     """The best of three fresh processes, imports included."""
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - began)
-    return min(times)
+    run = partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+    return best_of(3, run)[0]
 
 
 def main(rows=1_000_000):
@@ -48,10 +45,10 @@ def main(rows=1_000_000):
             "svmqp --help": ("-m", "svmqp", "--help"),
         }
         times = {name: seconds(*arguments) for name, arguments in jobs.items()}
-    print(f"{rows:,} rows, {FEATURES} features with errors\n")
-    print("| Job | Seconds | Against pandas |\n| --- | --- | --- |")
+    print(f"{rows:,} rows, {FEATURES} features with errors")
+    heading("Job", "Seconds", "Against pandas")
     for name, taken in times.items():
-        print(f"| `{name}` | {taken:.2f} | {taken / times['pandas.read_csv']:.2f} |")
+        row(f"`{name}`", f"{taken:.2f}", f"{taken / times['pandas.read_csv']:.2f}")
 
 
 if __name__ == "__main__":

@@ -6,38 +6,18 @@ python -m problems.benchmarks.kernels [speed] [memory] [lift] [landmarks]
 import resource
 import subprocess
 import sys
-import time
 
 import numpy as np
 from sklearn.datasets import make_moons
 from sklearn.svm import SVC
 
+from problems.benchmarks.measuring import best_of, heading, row, run_parts
 from problems.benchmarks.tables import real_table, real_tables
 from problems.benchmarks.workloads import error_bars, tall
 from svmqp import ExpectedHinge, Gaussians, Kernel, SoftMargin, solve
 
 C = 10
 TRAINING_DRAWS, TESTING_DRAWS = 100, 4000
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def best_of(repeats, function, *arguments):
-    """The shortest time, and the result."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = function(*arguments)
-        times.append(time.perf_counter() - began)
-    return min(times), result
 
 
 def fit(X, y):
@@ -135,6 +115,4 @@ def landmarks():
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "memory": memory, "lift": lift, "landmarks": landmarks}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    run_parts(speed, memory, lift)

@@ -26,8 +26,9 @@ def recipe_from(options: Namespace, inventory: Inventory) -> Recipe:
     hard, is_table = options.problem == "hard", inventory.label is not None
     if hard and (options.C or options.lam or options.weights or options.balanced):
         raise InputError("The hard margin has no loss, so no -C, --lam, --weights or --balanced.")
+    own_units = options.no_scale or (hard and options.kernel in (None, "linear"))
     return Recipe(
-        scale=is_table and not hard and not options.no_scale,
+        scale=is_table and not own_units,
         fill=is_table,
         deconvolve=options.deconvolve,
         problem=options.problem or "auto",

@@ -132,8 +132,8 @@ def _epoch(
 ) -> tuple[int, float, float, float, float]:  # fmt: skip
     """Minimise over each active α in turn. Dense rows have no `columns`.
 
-    A row at a bound, and more than `leeway` clear of the margin, is dropped from `active`. Returns
-    the rows kept, Σαy, the gap and the largest violation that were seen, and the cells read.
+    A row at a bound, and clear of the margin by a third of `leeway`, is dropped from `active`.
+    Returns the rows kept, Σαy, the gap and the largest violation seen, and the cells read.
     """
     kept, gap, worst, cells = 0, 0.0, 0.0, 0.0
     for place, i in enumerate(active):
@@ -158,7 +158,7 @@ def _epoch(
         cells += len(row)
         m = 1 - y[i] * score
         room = cost[i] - alpha[i] if m > 0 else alpha[i]
-        if room <= 0 and abs(m) > leeway:
+        if room <= 0 and abs(m) > leeway / 3:
             continue
         active[kept], kept = i, kept + 1
         if room <= 0:

@@ -9,36 +9,18 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.builders.program import Program
 from svmqp.builders.smoothed import reciprocal, row_derivatives
 from svmqp.data.arrays import Array, dense
-from svmqp.data.covariance import Factor
-from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows, as_rows
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block
 from svmqp.losses import Loss
 from svmqp.solvers.linear_systems import (
     bordered_gram,
     cholesky_solver,
-    conjugate_gradients,
-    newton_system,
     pin_intercept,
 )
-from svmqp.solvers.run import Run
-
-_MAX_CG_STEPS = 400
-_MAX_REFINING_STEPS = 100
-_MAX_PRECONDITIONER_SIDE = 2000
-
-
-def hessian_fits(program: Program) -> bool:
-    """Whether the (d + 1)² matrix is the cheap way to a step."""
-    n, d = program.samples.shape
-    if d <= 300 or program.box is not None or not program.in_memory:
-        return True
-    # Correlated errors are what the matrix-free step's preconditioner leaves out.
-    return d <= 1500 and (n > _MAX_PRECONDITIONER_SIDE or isinstance(program.block.noise, Factor))
 
 
 def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> Array:
@@ -85,16 +67,20 @@ def _with_intercept_bounded(program: Program, H: Array, u: Array, gradient: Arra
     return H
 
 
+def dense_inverse(
+    program: Program, H: Array, u: Array, gradient: Array
+) -> Callable[[Array], Array]:
+    return cholesky_solver(_with_intercept_bounded(program, H, u, gradient))
+
+
 def dense_step(program: Program, H: Array, u: Array, gradient: Array) -> Array:
     """The Δ that minimises gradient·Δ + ½ΔᵀHΔ and keeps w in its box."""
-    H = _with_intercept_bounded(program, H, u, gradient)
     if program.box is None:
-        return -cholesky_solver(H)(gradient)
+        return -dense_inverse(program, H, u, gradient)(gradient)
+    H = _with_intercept_bounded(program, H, u, gradient)
     b_range = np.inf if program.intercept else 0.0
-    low, high = (
-        np.append(program.box[0] - u[:-1], -b_range),
-        np.append(program.box[1] - u[:-1], b_range),
-    )
+    low = np.append(program.box[0] - u[:-1], -b_range)
+    high = np.append(program.box[1] - u[:-1], b_range)
     return _boxed_step(np.nan_to_num(H), gradient, low, high)
 
 
@@ -119,69 +105,3 @@ def _boxed_step(H: Array, gradient: Array, low: Array, high: Array) -> Array:
             break
         held[pull_inward.argmax()] = False
     return step
-
-
-def matrix_free_step(
-    program: Program,
-    u: Array,
-    smoothing: float,
-    gradient: Array,
-    accuracy: float,
-    run: Run,
-    rough: Array | None = None,
-) -> Array:
-    """The Newton step by preconditioned conjugate gradients, until ‖HΔ + gradient‖ ≤ `accuracy`.
-
-    `rough` is a dense Hessian to precondition with.
-    """
-    block, w = program.block, u[:-1]
-    rows, inverse_s = row_derivatives(program.loss, u, smoothing, block)
-    h, r = (program.C * block.weight * x for x in (rows.curvature, rows.by_s * inverse_s))
-    lean = -block.y * rows.tilt * inverse_s
-    if block.exact:
-        curved = np.flatnonzero(rows.curvature * smoothing > 1e-12)
-        block, h = block.take(curved), h[curved]
-    X, noise, floor = block.X, block.noise, max(least_intercept_curvature(u, gradient) - h.sum(), 0)
-
-    def times_hessian(v: Array) -> Array:
-        along, product = X.scores(v[:-1]) + v[-1], v[:-1]
-        if not block.exact:
-            cross = noise.between(w, v[:-1])
-            along = along + lean * cross
-            on_w = h * along * lean - r * inverse_s**2 * cross
-            product = product + noise.sum_times(r, v[:-1]) + noise.sum_times(on_w, w)
-        by_b = (h @ along + floor * v[-1]) * program.intercept
-        return np.append(product + X.combine(h * along), by_b)
-
-    if rough is None:
-        diagonal = np.ones(len(w)) if block.exact else 1 + noise.sum_diagonal(r)
-        tilted = X if block.exact else _tilted_rows(block, lean, w)
-        precondition = _preconditioner(tilted, h, diagonal, floor, program.intercept)
-    else:
-        precondition = cholesky_solver(_with_intercept_bounded(program, rough, u, gradient))
-
-    def enough(residual: Array, _: float) -> bool:
-        return bool(np.linalg.norm(residual) <= accuracy or run.out_of_time)
-
-    steps = min(_MAX_CG_STEPS if rough is None else _MAX_REFINING_STEPS, 2 * len(u))
-    return conjugate_gradients(times_hessian, precondition, -gradient, steps, enough)[0]
-
-
-def _tilted_rows(block: Block, lean: Array, w: Array) -> Rows:
-    """The rows g of the Hessian, if they are stored as X is; or else X, which is near to them."""
-    dense_rows = isinstance(block.X, DenseRows)
-    if len(lean) > _MAX_PRECONDITIONER_SIDE or not (dense_rows or sp.issparse(block.noise.values)):
-        return block.X
-    return as_rows(block.X.matrix + block.noise.times(w) * lean[:, None])
-
-
-def _preconditioner(
-    X: Rows, h: Array, diagonal: Array, floor: float, intercept: bool
-) -> Callable[[Array], Array]:
-    """The inverse of diagonal + Σ h x xᵀ if few rows matter, and else of its diagonal alone."""
-    stiff = np.flatnonzero(h * X.squared_norms() > 1e-3)
-    if 0 < len(stiff) <= _MAX_PRECONDITIONER_SIDE and not floor:
-        solve = newton_system(X.take(stiff), diagonal, intercept)(h[stiff])
-        return lambda r: np.append(*solve(r[:-1], r[-1], np.zeros(len(stiff)))[:2])
-    jacobi = np.append(diagonal + X.column_squares(h), h.sum() + floor)
-    return lambda r: r / jacobi

@@ -9,7 +9,8 @@ from svmqp.builders.smoothed import Evaluation, evaluate
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Predicted
-from svmqp.solvers.curvature import dense_step, hessian, hessian_fits, matrix_free_step
+from svmqp.solvers.curvature import dense_step, hessian
+from svmqp.solvers.matrix_free import hessian_fits, matrix_free_step
 from svmqp.solvers.run import Run
 
 _MAX_TRIALS = 40

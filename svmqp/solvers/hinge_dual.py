@@ -28,11 +28,11 @@ def project_multipliers(program: Program, target: Array) -> Array:
     low, shift = -high, 0.0
     for _ in range(100):
         alpha = np.clip(target - shift * y, 0, cost)
-        excess = alpha @ y
+        excess = float(alpha @ y)
         if abs(excess) <= 1e-14 * alpha.sum() or high - low <= 1e-15 * abs(shift):
             break
         low, high = (shift, high) if excess > 0 else (low, shift)
-        shift += excess / (np.count_nonzero((alpha > 0) & (alpha < cost)) + 1e-300)
+        shift += excess / (int(np.count_nonzero((alpha > 0) & (alpha < cost))) + 1e-300)
         if not low < shift < high:
             shift = (low + high) / 2
     return alpha

@@ -12,8 +12,8 @@ from svmqp.builders.smoothed import is_large
 from svmqp.data.arrays import Array
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.losses import GaussianHinge
-from svmqp.solvers.curvature import hessian_fits
 from svmqp.solvers.descent import Descent
+from svmqp.solvers.matrix_free import hessian_fits
 from svmqp.solvers.run import Run
 
 SHRINK = 0.2

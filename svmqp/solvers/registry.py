@@ -146,6 +146,12 @@ def choose(program: Program, name: str) -> Backend:
 
 def _automatic(program: Program) -> Backend:
     names = _able(program, BY_NAME)
-    if "coordinate_descent" in names and min(program.samples.shape) > 300:
+    if "coordinate_descent" in names and _factoring_is_dear(program):
         return BY_NAME["coordinate_descent"]
     return BY_NAME[names[0]]
+
+
+def _factoring_is_dear(program: Program) -> bool:
+    """A second-order step costs side² a row, and an epoch only the row's non-zeros."""
+    n, side = program.samples.shape[0], min(program.samples.shape)
+    return side > 300 or (side > 100 and side**2 * n > 2000 * program.block.X.cells)

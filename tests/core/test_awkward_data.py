@@ -82,10 +82,21 @@ def test_the_hard_margin_on_a_working_set():
     assert svmqp.solve(alone, "cvxopt").margin == pytest.approx(solution.margin, rel=1e-9)
 
 
-@pytest.mark.parametrize("errors", [{}, {"std": 0.3}, {"std": error_bars(tall(30, 3000)[0])}])
-def test_far_more_features_than_rows(errors):
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("form", "shape"),
+    [("std", ()), ("std", (30, 3000)), ("factor", (3000, 2)), ("factor", (30, 3000, 1))],
+)
+def test_far_more_features_than_rows(form, shape, storage):
     mean, labels = tall(30, 3000)
-    assert_proved(svmqp.ExpectedHinge(svmqp.Gaussians(mean, **errors), labels))
+    errors = {form: np.random.default_rng(0).random(shape)}
+    assert_proved(svmqp.ExpectedHinge(svmqp.Gaussians(storage(mean), **errors), labels))
+
+
+@pytest.mark.parametrize("C", [1e-6, 1e-3])
+def test_coordinate_descent_finds_the_intercept_at_a_tiny_c(C):
+    solution = assert_proved(svmqp.SoftMargin(*text(3000, 20_000), C=C), "coordinate_descent")
+    assert all(point.gap < 1e-6 for point in solution.stats.history if point.certified)
 
 
 @pytest.mark.parametrize("variances", ["none", "per row", "sparse"])
