@@ -21,7 +21,7 @@ from problems.benchmarks.measuring import best_of, duration, heading, machine, r
 from problems.benchmarks.workloads import error_bars
 
 FEATURES = [f"x{j}" for j in range(20)]
-ROWS_PER_FILE, WORKERS, MEMORY_LIMIT = 100_000, 2, 600e6
+ROWS_PER_FILE, WORKERS, MEMORY_LIMIT = 100_000, 2, 1e9
 
 
 def write_file(folder, number):
@@ -69,7 +69,7 @@ class Watch:
         return result
 
 
-def main(gigabytes=5.0):
+def main(gigabytes=8.2):
     files = round(gigabytes * 1e9 / (16 * len(FEATURES) * ROWS_PER_FILE))
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import dask
-import dask.array as da
 import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.parts import Parts
 
 
 def stacked(
@@ -20,11 +19,8 @@ def stacked(
     dtype: type = float,
 ) -> Any:
     """A Dask array whose k-th chunk is `pick` of the k-th task's result."""
-    chunks = [
-        da.from_delayed(dask.delayed(pick)(task), (length, *row_shape), dtype)
-        for task, length in zip(tasks, lengths, strict=True)
-    ]
-    return da.concatenate(chunks)
+    parts = Parts.of_tasks(tasks).with_lengths(lengths)
+    return parts.joined(pick, np.empty((0, *row_shape), dtype))
 
 
 def lazy_gaussians(

@@ -119,8 +119,9 @@ def _from_dask(frame: Any, pairing: Pairing) -> Gaussians:
     import dask
 
     from svmqp.data.dask_frames import lazy_gaussians
+    from svmqp.data.parts import partitions
 
-    parts = frame.to_delayed()
+    parts = partitions(frame)
     lengths, surveys = dask.compute(
         [dask.delayed(len)(part) for part in parts],
         [dask.delayed(partial(survey, pairing=pairing))(part) for part in parts],

@@ -1,16 +1,17 @@
-"""One Python object per partition of a table on Dask. Only this module calls Dask."""
+"""One Python object per partition of a table on Dask."""
 
 from __future__ import annotations
 
 import functools
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from svmqp.errors import InputError
 
@@ -30,10 +31,17 @@ class Parts:
     def of(cls, table: Any) -> Parts:
         """The partitions of a Dask frame, or the bands of whole rows of a Dask array."""
         if not isinstance(table, da.Array):
-            pieces = [da.from_delayed(p, (np.nan,), meta=_OBJECTS) for p in table.to_delayed()]
-            return cls(da.concatenate(pieces, allow_unknown_chunksizes=True))
+            return cls.of_tasks(partitions(table))
         axes = "ijk"[: table.ndim]
         return cls(_blockwise(np.asarray, "i", table, axes, concatenate=True, meta=_OBJECTS))
+
+    @classmethod
+    def of_tasks(cls, tasks: Sequence[Any]) -> Parts:
+        """The results of delayed tasks."""
+        name = _fresh_name()
+        aliases = {(name, k): task.key for k, task in enumerate(tasks)}
+        graph = HighLevelGraph.from_collections(name, aliases, dependencies=tasks)
+        return cls(da.Array(graph, name, ((np.nan,) * len(tasks),), meta=_OBJECTS))
 
     @property
     def lengths(self) -> tuple[Any, ...]:
@@ -54,17 +62,10 @@ class Parts:
         ours, theirs = self.measured().lengths, parts.measured().lengths
         if sum(ours) != sum(theirs):
             raise InputError(f"{name} has {sum(theirs):,} rows, and X has {sum(ours):,}.")
-        if not isinstance(values, da.Array):
-            values = (
-                values.to_dask_array(theirs)
-                if lazy
-                else da.from_array(np.asarray(values), -1, name=False)
-            )
-        elif np.isnan(values.shape[0]):
-            values = da.Array(
-                values.dask, values.name, (theirs, *values.chunks[1:]), meta=values._meta
-            )
-        return Parts.of(values.rechunk({0: ours}))
+        dtype = values.dtype if isinstance(getattr(values, "dtype", None), np.dtype) else object
+        example = np.empty((0, *(values.shape[1:] if lazy else np.shape(values)[1:])), dtype)
+        whole = parts.with_lengths(theirs).joined(np.asarray, example)
+        return Parts.of(whole.rechunk({0: ours}))
 
     def measured(self) -> Parts:
         """These parts with their lengths known, which may cost a pass."""
@@ -103,6 +104,14 @@ class Parts:
         return root.to_delayed().item().compute().value
 
 
+def partitions(frame: Any) -> list[Any]:
+    """A frame's partitions as delayed tasks.
+
+    Optimising would merge small reads, and so cut a column elsewhere than its frame.
+    """
+    return frame.simplify().to_delayed(optimize_graph=False)
+
+
 @dataclass(frozen=True)
 class _Box:
     """Hides a list or a tuple from Dask, which would look inside it."""
@@ -131,6 +140,9 @@ def _merge_boxes(
 
 
 def _blockwise(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    # A fresh name spares Dask from hashing the function, which may hold large arrays.
-    name = f"svmqp-{uuid.uuid4().hex}"
-    return da.blockwise(function, *arguments, name=name, align_arrays=False, **options)
+    return da.blockwise(function, *arguments, name=_fresh_name(), align_arrays=False, **options)
+
+
+def _fresh_name() -> str:
+    """It spares Dask from hashing a function, which may hold large arrays."""
+    return f"svmqp-{uuid.uuid4().hex}"

@@ -72,6 +72,19 @@ def test_a_filtered_frame_of_unknown_length():
     )
 
 
+@pytest.mark.parametrize("label_partitions", [None, 5])
+def test_parquet_files_whose_label_column_dask_would_merge(tmp_path, label_partitions):
+    X, y = tall(N, 12)
+    table = pd.DataFrame(X).add_prefix("x").assign(kind=np.where(y > 0, "star", "galaxy"))
+    dd.from_pandas(table, npartitions=14).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    labels = (
+        frame.kind.repartition(npartitions=label_partitions) if label_partitions else frame.kind
+    )
+    for rows in (frame.drop(columns="kind"), svmqp.Gaussians.from_frame(frame)):
+        assert_same_optimum(svmqp.SoftMargin(rows, labels), svmqp.SoftMargin(X, y))
+
+
 def test_labels_in_memory_beside_chunks_of_unknown_size():
     X, y = tall(N, 4)
     names, kept = np.where(y > 0, "yes", "no").astype(object), X[:, 0] > 0
