@@ -1,42 +1,47 @@
 """Lazy Gaussians, from a Dask frame or from any tasks that each give some rows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array
-from svmqp.data.covariance import Diagonal
+from svmqp.data.covariance import Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.lazy_gaussians import LazyGaussians
 from svmqp.data.parts import Parts
 
 
 def stacked(
-    tasks: Sequence[Any],
-    pick: Callable[[Any], Any],
-    lengths: Sequence[int],
-    *row_shape: int,
-    dtype: type = float,
+    tasks: Sequence[Any], pick: Callable[[Any], Any], lengths: Sequence[int], dtype: type = float
 ) -> Any:
-    """A Dask array whose k-th chunk is `pick` of the k-th task's result."""
-    parts = Parts.of_tasks(tasks).with_lengths(lengths)
-    return parts.joined(pick, np.empty((0, *row_shape), dtype))
+    """A Dask vector whose k-th chunk is `pick` of the k-th task's result."""
+    return Parts.of_tasks(tasks).with_lengths(lengths).joined(pick, np.empty(0, dtype))
 
 
 def lazy_gaussians(
-    tasks: Sequence[Any], lengths: Sequence[int], d: int, *, uncertain: bool, correlated: bool
+    tasks: Sequence[Any],
+    lengths: Sequence[int],
+    d: int,
+    *,
+    uncertain: bool,
+    correlated: bool,
+    names: Any = None,
 ) -> Gaussians:
     """The rows of the `Gaussians` that the tasks return, end to end."""
-    mean = stacked(tasks, _mean, lengths, d)
-    if correlated:
-        return Gaussians(mean, cov=stacked(tasks, Gaussians.covariances, lengths, d, d))
-    return Gaussians(mean, std=stacked(tasks, _deviations, lengths, d) if uncertain else None)
+    form = "cov" if correlated else "std" if uncertain else None
+    in_one_form = partial(_in_form, form, names)
+    example = in_one_form(Gaussians(np.ones((1, d)), std=1.0))
+    parts = Parts.of_tasks(tasks).with_lengths(lengths).map(in_one_form)
+    return LazyGaussians.of_parts(parts, example)
 
 
-def _mean(data: Gaussians) -> Array:
-    return data.mean
-
-
-def _deviations(data: Gaussians) -> Array:
-    assert isinstance(data.noise, Diagonal)
-    return np.broadcast_to(data.noise.deviations, data.shape)
+def _in_form(form: str | None, names: Any, data: Gaussians) -> Gaussians:
+    """A part whose own errors happen to be simpler must still store them as the others do."""
+    noise, d = data.noise, data.shape[1]
+    if form is None:
+        noise = no_errors(d)
+    elif isinstance(noise, Diagonal):
+        noise = Diagonal(np.broadcast_to(noise.deviations, data.shape), d, squared=False)
+        noise = Factor(noise.values[:, :, None] * np.eye(d), d) if form == "cov" else noise
+    return Gaussians.assemble(data.mean, noise, names)

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.covariance import Covariance, Diagonal, no_errors
+from svmqp.data.error_forms import structure
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.pairing import Name, Pairing, is_one_sided, is_variance, pair_columns
 from svmqp.errors import InputError
@@ -64,7 +66,8 @@ def from_frame(
     if not pairing.features:
         raise InputError("The frame has no numeric column to use as a feature.")
     if lazy:
-        return _from_dask(frame[pairing.columns], pairing)
+        used = set(pairing.columns)  # in the frame's own order, or every read would copy them
+        return _from_dask(frame[[name for name in frame.columns if name in used]], pairing)
     return read_gaussians(frame, pairing, _announced(survey(frame, pairing), pairing))
 
 
@@ -83,8 +86,17 @@ def survey(frame: pd.DataFrame, pairing: Pairing) -> Survey:
 
 def read_gaussians(frame: pd.DataFrame, pairing: Pairing, missing_error: Array) -> Gaussians:
     """The rows of `frame`. Feature j's missing errors become missing_error[j], or 0 for NaN."""
-    mean = np.array([numbers(frame[feature]) for feature in pairing.features]).T
-    return _named(Gaussians(mean, **_errors(frame, pairing, mean, missing_error)), pairing)
+    mean = _side_by_side([numbers(frame[feature]) for feature in pairing.features])
+    return Gaussians.assemble(mean, _errors(frame, pairing, mean, missing_error), _names(pairing))
+
+
+def _side_by_side(columns: list[Array]) -> Array:
+    """np.column_stack, a few rows at a time, which is several times faster."""
+    table = np.empty((len(columns[0]), len(columns)))
+    step = max(2**15 // len(columns), 256)
+    for start in range(0, len(table), step):
+        table[start : start + step].T[:] = [column[start : start + step] for column in columns]
+    return read_only(table)
 
 
 def numbers(column: pd.Series) -> Array:
@@ -96,9 +108,9 @@ def numbers(column: pd.Series) -> Array:
         parsed = pd.to_numeric(column.astype(object), errors="coerce")
         refuse_cells(column, parsed.isna() & column.notna(), "is not a number")
     values = parsed.to_numpy(np.float64, na_value=np.nan)
-    if (vast := np.abs(values) > _LARGEST).any():
+    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > _LARGEST:
         refuse_cells(column, np.isinf(values), "is not finite")
-        refuse_cells(column, vast, "is too large to compute with")
+        refuse_cells(column, np.abs(values) > _LARGEST, "is too large to compute with")
     return values
 
 
@@ -128,19 +140,18 @@ def _from_dask(frame: Any, pairing: Pairing) -> Gaussians:
     )
     largest = _announced(reduce(operator.add, surveys), pairing, stacklevel=5)
     read = dask.delayed(partial(read_gaussians, pairing=pairing, missing_error=largest))
-    data: Any = lazy_gaussians(
+    return lazy_gaussians(
         list(map(read, parts)),
         lengths,
         len(pairing.features),
         uncertain=bool((largest > 0).any()),
         correlated=bool(pairing.correlations),
+        names=_names(pairing),
     )
-    return data.transformed(partial(_named, pairing=pairing))
 
 
-def _named(data: Gaussians, pairing: Pairing) -> Gaussians:
-    named = all(isinstance(feature, str) for feature in pairing.features)
-    return Gaussians.assemble(data.mean, data.noise, pairing.features if named else None)
+def _names(pairing: Pairing) -> Any:
+    return pairing.features if all(isinstance(name, str) for name in pairing.features) else None
 
 
 def _announced(found: Survey, pairing: Pairing, stacklevel: int = 4) -> Array:
@@ -160,34 +171,38 @@ def _spells_numbers(column: pd.Series) -> bool:
     return bool(pd.to_numeric(cells, errors="coerce").notna().mean() >= 0.5)
 
 
-def _errors(
-    frame: pd.DataFrame, pairing: Pairing, mean: Array, missing_error: Array
-) -> dict[str, Array]:
-    if not pairing.errors:
-        return {}
-    std = np.zeros(mean.shape[::-1])
+def _errors(frame: pd.DataFrame, pairing: Pairing, mean: Array, missing_error: Array) -> Covariance:
+    n, d = mean.shape
+    gaps, columns = np.isnan(mean), [np.zeros(n)] * d
+    complete = not gaps.any()
     for j, feature in enumerate(pairing.features):
         if feature in pairing.errors:
-            gaps = np.isnan(mean[:, j])
-            given = _deviations(frame, pairing.errors[feature], gaps)
-            std[j] = np.where(np.isnan(given), np.nan_to_num(missing_error[j]) * ~gaps, given)
+            absent = np.False_ if complete else gaps[:, j]
+            columns[j] = _deviations(frame, pairing.errors[feature], absent)
+            if (unknown := np.isnan(columns[j])).any():
+                columns[j] = np.where(
+                    unknown, np.nan_to_num(missing_error[j]) * ~absent, columns[j]
+                )
+    if not any(column.any() for column in columns):
+        return no_errors(d)
+    std = _side_by_side(columns)
     if not pairing.correlations:
-        return {"std": std.T}
-    n, d = mean.shape
+        return Diagonal(std, d, squared=False)
     require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
     cov = np.zeros((n, d, d))
-    cov[:, range(d), range(d)] = std.T**2
+    cov[:, range(d), range(d)] = std**2
     for column, pair in pairing.correlations.items():
         i, j = map(pairing.features.index, pair)
         correlation = np.nan_to_num(numbers(frame[column]))
         refuse_cells(frame[column], np.abs(correlation) > 1, "is not between -1 and 1")
-        cov[:, i, j] = cov[:, j, i] = correlation * std[i] * std[j]
-    return {"cov": cov}
+        cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
+    return structure("cov", cov, mean)
 
 
 def _deviations(frame: pd.DataFrame, columns: Sequence[Name], gaps: Any) -> Array:
     """One feature's standard deviations, NaN where the error or the value is missing."""
-    sides = [np.where(gaps, np.nan, numbers(frame[column])) for column in columns]
+    sides = [numbers(frame[column]) for column in columns]
+    sides = [np.where(gaps, np.nan, side) for side in sides] if gaps.any() else sides
     if len(columns) > 1 or is_one_sided(columns[0]):
         upper, lower = np.abs(sides[0]), np.abs(sides[-1])
         return (np.fmax(upper, lower) + np.fmin(upper, lower)) / 2  # one side alone counts twice

@@ -33,7 +33,7 @@ class Parts:
         if not isinstance(table, da.Array):
             return cls.of_tasks(partitions(table))
         axes = "ijk"[: table.ndim]
-        return cls(_blockwise(np.asarray, "i", table, axes, concatenate=True, meta=_OBJECTS))
+        return cls(_blockwise(_whole_rows, "i", table, axes, concatenate=False, meta=_OBJECTS))
 
     @classmethod
     def of_tasks(cls, tasks: Sequence[Any]) -> Parts:
@@ -102,6 +102,14 @@ class Parts:
             name="svmqp-merge",
         )
         return root.to_delayed().item().compute().value
+
+
+def _whole_rows(chunks: Any) -> Any:
+    """One band's chunks, which Dask nests in a list for each further axis. One is not copied."""
+    only = chunks
+    while isinstance(only, list) and len(only) == 1:
+        only = only[0]
+    return np.block(chunks) if isinstance(only, list) else np.asarray(only)
 
 
 def partitions(frame: Any) -> list[Any]:
