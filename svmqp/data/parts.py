@@ -39,7 +39,7 @@ class Parts:
     def of_tasks(cls, tasks: Sequence[Any]) -> Parts:
         """The results of delayed tasks."""
         name = _fresh_name()
-        aliases = {(name, k): task.key for k, task in enumerate(tasks)}
+        aliases: dict[Any, Any] = {(name, k): task.key for k, task in enumerate(tasks)}
         graph = HighLevelGraph.from_collections(name, aliases, dependencies=tasks)
         return cls(da.Array(graph, name, ((np.nan,) * len(tasks),), meta=_OBJECTS))
 
