@@ -43,8 +43,9 @@ def expected_hinge(w: Any, b: Any, data: Any, y: Any, planes: int = DEFAULT_PLAN
 
 def shortfall(X: Matrix, y: Array, w: Any, b: Any) -> Any:
     """m = 1 - y(w·x + b), shape (n,)."""
-    # With a dense X, cvxpy 1.10 infers false bounds on m, and HiGHS and PIQP then return w = 0.
-    return 1 - cp.multiply(y, cp.Constant(sp.csr_array(X)) @ w + b)
+    # With y outside the product, cvxpy 1.9 and 1.10 infer false bounds on m, and HiGHS and PIQP
+    # then return a wrong answer.
+    return 1 - cp.Constant(sp.csr_array(sp.csr_array(X) * y[:, None])) @ w - y * b
 
 
 def spread(noise: Covariance, w: Any) -> Any:
