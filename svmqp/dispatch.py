@@ -81,7 +81,11 @@ def certify(problem: Problem, w: Any, b: Any = 0.0) -> Certificate:
     theirs = judge.best.candidate.moved_to(w, b, program.loss)
     with np.errstate(all="ignore"):
         found = bracket(program, theirs, run.tol, adjust=False)
-    found = replace(found, lower=max(found.lower, judge.best.lower))
+        # `bracket` moves a point into the box, and drops one that overflows. Theirs may be worse.
+        moved = not np.isfinite(w @ w) or (w != program.clip(w)).any()
+        stated = problem.objective(w, b) / problem.scale if moved else 0.0
+    upper = max(found.upper, np.nan_to_num(stated, nan=np.inf, posinf=np.inf))
+    found = replace(found, lower=max(found.lower, judge.best.lower), upper=upper)
     outside = float(np.abs(w - program.clip(w)).max())
     if outside > 1e-9 * np.abs(w).max():
         found = replace(found, upper=np.inf, residuals=found.residuals | {"feasibility": outside})
@@ -190,8 +194,9 @@ def _starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     elif isinstance(warm_start, Model):
         pair = problem.point_of(warm_start)
     try:
-        w, b = problem.checked_point(*pair)
-    except (TypeError, InputError) as error:
+        w, b = pair
+        w, b = problem.checked_point(w, b)
+    except (TypeError, ValueError) as error:
         raise InputError(
             f"warm_start must be a Solution, a Model or a pair (w, b) for this problem: {error}"
         ) from None

@@ -31,7 +31,7 @@ def path(
     if (C is None) == (lam is None):
         raise InputError("Give path a list of values for either C or lam.")
     name, given = ("lam", lam) if C is None else ("C", C)
-    values = as_floats(list(given) if isinstance(given, Iterable) else [given], name).tolist()
+    values = as_floats(list(given) if np.iterable(given) else [given], name).tolist()
     problems = {value: problem.with_penalty(**{name: value}) for value in values}
     solved: dict[float, Solution] = {}
     start = options.pop("warm_start", None)

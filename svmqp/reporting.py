@@ -33,8 +33,9 @@ def build_solution(
     point = read_only(best.candidate.w + 0.0), float(best.candidate.b) + 0.0
     status = Status.OPTIMAL if judge.optimal else Status.INACCURATE
     message = "" if judge.optimal else _why_inaccurate(problem.program, best, run, backend, others)
+    objective = problem.scale * best.objective if best.upper < np.inf else np.inf
     return Solution(
-        problem, status, problem.scale * best.objective, alpha, support,
+        problem, status, objective, alpha, support,
         certificate(problem, best), _stats(run, backend), message, point,
     )  # fmt: skip
 

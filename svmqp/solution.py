@@ -18,6 +18,8 @@ from svmqp.proof.kkt import KKT, kkt_rows
 
 
 class Status(StrEnum):
+    """What the certificate proves: a gap within `tol`, that no plane exists, or neither."""
+
     OPTIMAL = "optimal"
     INFEASIBLE = "infeasible"
     INACCURATE = "inaccurate"
@@ -114,8 +116,13 @@ class Solution(Tabulated):
 
     @property
     def margin(self) -> float:
-        """1/‖w‖, the distance from the plane to either edge of its band."""
+        """1/‖w‖, the distance from the plane to either edge of its band.
+
+        NaN if a hard margin was stopped before any plane separated the classes.
+        """
         length = self.problem.program.length(self._plane()[0])
+        if self.certificate.upper == np.inf:
+            return np.nan
         return 1 / length if length else np.inf
 
     def kkt(self) -> KKT:

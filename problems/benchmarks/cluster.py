@@ -71,7 +71,7 @@ class Watch:
 
 def main(gigabytes=8.2):
     files = round(gigabytes * 1e9 / (16 * len(FEATURES) * ROWS_PER_FILE))
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         TemporaryDirectory() as folder,
         LocalCluster(n_workers=WORKERS, memory_limit=MEMORY_LIMIT, **options) as cluster,

@@ -76,6 +76,17 @@ def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
         )
 
 
+def require_whole_numbers_kept(X: Any, data: Gaussians) -> None:
+    """Integers past 2⁵³ are rounded, which could merge two rows, and prove a false overlap."""
+    if is_lazy(data) or isinstance(X, Gaussians) or not isinstance(data.mean, np.ndarray):
+        return
+    if max(data.mean.max(), -data.mean.min()) < 2**53:
+        return
+    remedy = "Float64 would round this integer; subtract the column's least value first."
+    rounded = np.asarray(X, dtype=object) != data.mean.astype(object)
+    refuse_entries(data.mean, lambda _: rounded, "X", remedy)
+
+
 def as_box(bounds: Any, d: int) -> tuple[Array, Array] | None:
     """`bounds=(low, high)` as two arrays of shape (d,). None or infinity leaves a side open."""
     if bounds is None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from svmqp.builders.arguments import as_box, labelled_samples
+from svmqp.builders.arguments import as_box, labelled_samples, require_whole_numbers_kept
 from svmqp.builders.formulas import formulation
 from svmqp.builders.kernels import Embedding, embed
 from svmqp.builders.planes import DEFAULT_PLANES
@@ -194,7 +194,11 @@ class _Penalised(Problem):
             C = 1.0 if C is None else as_positive(C, "C")
         else:
             lam = as_positive(lam, "lam")
-            C = 1 / (lam * float(self.program.samples.summary.weights.sum()))
+            C = 1 / lam / float(self.program.samples.summary.weights.sum())
+            if not 0 < C < np.inf:
+                raise InputError(
+                    f"lam={lam:g} makes C = 1 / (lam × total weight) {C:g}; change it."
+                )
         vars(self).update(lam=lam, scale=lam or 1.0, program=replace(self.program, C=C))
 
 
@@ -203,6 +207,7 @@ class HardMargin(_Quadratic):
 
     def __init__(self, X: Any, y: Any, *, fit_intercept: bool = True, kernel: Any = None) -> None:
         self._build(X, y, GaussianHinge(), None, None, fit_intercept, kernel)
+        require_whole_numbers_kept(X, self.data)
 
 
 class SoftMargin(_Penalised, _Quadratic):

@@ -12,6 +12,13 @@ from svmqp.cli.arguments import parse
 from svmqp.cli.console import Exit
 from svmqp.errors import NotSeparableError, SvmqpError
 
+_NEEDS_DASK = "Reading files in parts needs Dask: pip install 'dask[dataframe,distributed]'."
+_OPTIONAL = {
+    "dask": _NEEDS_DASK,
+    "distributed": _NEEDS_DASK,
+    "matplotlib": "Pictures need matplotlib: pip install matplotlib.",
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
@@ -33,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _failed(options, str(error), Exit.NOT_SEPARABLE)
     except SvmqpError as error:
         return _failed(options, str(error), Exit.BAD_INPUT)
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "").partition(".")[0]) not in _OPTIONAL:
+            raise
+        return _failed(options, _OPTIONAL[package], Exit.BAD_INPUT)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
         return _failed(options, message, Exit.BAD_INPUT)

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import dask
 import numpy as np
 import pyarrow as pa
 
@@ -17,11 +18,6 @@ from svmqp.errors import InputError
 from svmqp.io.parts import Part, split
 from svmqp.io.table import Table
 from svmqp.resources import thread_count
-
-try:
-    import dask
-except ImportError as error:
-    raise InputError("Reading files in parts needs Dask: pip install 'svmqp[dask]'.") from error
 
 T = TypeVar("T")
 

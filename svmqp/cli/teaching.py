@@ -49,12 +49,10 @@ def qp(options: Namespace) -> Exit:
 
 def plot(options: Namespace) -> Exit:
     """An infeasible problem is drawn too, with the rows in conflict."""
-    try:
-        from matplotlib.figure import Figure
+    from matplotlib.figure import Figure
 
-        from svmqp.plot import boundary
-    except ImportError as error:
-        raise InputError("Pictures need matplotlib: pip install 'svmqp[plot]'.") from error
+    from svmqp.plot import boundary
+
     figure = Figure(figsize=(8, 6), layout="constrained")
     if options.output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"Cannot draw {options.output}: end its name with .png, .svg or .pdf.")

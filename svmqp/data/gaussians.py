@@ -49,7 +49,7 @@ class Gaussians:
         self._mean = as_matrix(mean, "mean")
         self._noise = no_errors(self.shape[1])
         if form is not None:
-            noise = structure(form, values, self._mean)
+            noise = structure(form, by_name(form, values, self._names), self._mean)
             entries = stored(noise.values)
             if entries.flat[:1000].any() or entries.any():  # the first few nearly always tell
                 self._noise = noise
@@ -192,6 +192,17 @@ def given_errors(
     if len(given) > 1:
         raise InputError(f"Give the errors once: {' and '.join(given)} were both passed.")
     return next(iter(given.items()), (None, None))
+
+
+def by_name(form: str, values: Any, names: tuple[str, ...] | None) -> Any:
+    """Errors that are labelled with the features' names, put in the features' order."""
+    if names is None or len(set(names)) < len(names) or not hasattr(values, "loc"):
+        return values
+    wanted = set(names)
+    if values.ndim == 2 and form != "factor" and set(values.columns) == wanted:
+        values = values[list(names)]
+    by_row = not is_lazy(values) and (values.ndim == 1 or form in ("cov", "factor"))
+    return values.loc[list(names)] if by_row and set(values.index) == wanted else values
 
 
 def require_complete(mean: Matrix, first_row: int = 0) -> None:

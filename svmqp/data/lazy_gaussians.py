@@ -12,7 +12,7 @@ import numpy as np
 from svmqp.data.arrays import Array, as_matrix
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import require_shape, structure
-from svmqp.data.gaussians import Gaussians, column_names, given_errors
+from svmqp.data.gaussians import Gaussians, by_name, column_names, given_errors
 from svmqp.data.parts import Parts
 from svmqp.errors import InputError
 from svmqp.resources import require_room
@@ -32,6 +32,7 @@ class LazyGaussians(Gaussians):
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         self._names, zeros = column_names(mean), np.zeros((d + 2, d))
+        values = by_name(form, values, self._names)
         shape: Any = values.shape if hasattr(values, "shape") else np.shape(values)
         has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
         if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):

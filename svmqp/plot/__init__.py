@@ -3,7 +3,8 @@
 try:
     import matplotlib  # noqa: F401
 except ImportError as error:
-    raise ImportError("Pictures need matplotlib: pip install 'svmqp[plot]'.") from error
+    message = "Pictures need matplotlib: pip install matplotlib."
+    raise ModuleNotFoundError(message, name="matplotlib") from error
 
 from svmqp.plot.history import convergence
 from svmqp.plot.scene import boundary

@@ -80,7 +80,12 @@ def test_a_cluster_does_the_work(run, survey, monkeypatch):
     monkeypatch.setattr(train_in_parts, "_KEPT_CELLS", 0)
     monkeypatch.setattr(parts, "PART_BYTES", 2**20)
     monkeypatch.setattr(parts, "PART_CELLS", 2**20)
-    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+    local = {
+        "host": "127.0.0.1",
+        "protocol": "tcp",
+        "dashboard_address": "127.0.0.1:0",
+        "processes": False,
+    }
     with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
         there = f"--json --scheduler {cluster.scheduler_address}"
         report = run(f"train survey -o model.json {there}").json

@@ -52,3 +52,16 @@ def test_plot_draws_even_what_cannot_be_separated(run):
     assert "'n' (rows 2 and 3)" in compared.err
     assert Path("xor.png").read_bytes().startswith(b"\x89PNG")
     assert ".png" in run("plot course.csv -o course.doc", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("package", "command"), [("dask", "train problems"), ("matplotlib", "plot problems/wdbc.csv")]
+)
+def test_a_missing_extra_is_named(package, command, tmp_path):
+    script = f"import sys; sys.modules[{package!r}] = None; import svmqp.cli; svmqp.cli.main()"
+    arguments = [sys.executable, "-c", script, *command.split(), "-o", tmp_path / "out.png"]
+    failed = subprocess.run(
+        arguments, capture_output=True, text=True, cwd=Path(__file__).parents[2]
+    )
+    assert f"pip install {package}" in failed.stderr.replace("'", "")
+    assert "Traceback" not in failed.stderr

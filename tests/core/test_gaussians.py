@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
@@ -138,3 +139,15 @@ def test_a_vector_is_ambiguous_in_a_square_table():
 def test_converting_to_an_array_is_refused():
     with pytest.raises(ValueError, match="would drop the errors"):
         np.asarray(build("scalar")[0])
+
+
+def test_labelled_errors_follow_their_names():
+    names, turned = list("abcd"), list("cadb")
+    mean, std = pd.DataFrame(MEAN, columns=names), pd.DataFrame(CELLS, columns=names)
+    for errors, expected in (
+        ({"std": std[turned]}, diagonal(CELLS**2)),
+        ({"var": std.iloc[0][turned]}, diagonal(CELLS[0])),
+        ({"cov": pd.DataFrame(FULL[0], names, names).loc[turned, turned]}, FULL[[0] * N]),
+        ({"factor": pd.DataFrame(FACTORS[0], names).loc[turned]}, FULL[[0] * N]),
+    ):
+        close(svmqp.Gaussians(mean, **errors).covariances(), expected)

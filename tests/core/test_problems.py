@@ -119,6 +119,7 @@ def with_cell(value):
         ({"y": np.where(np.arange(40) == 5, np.nan, y)}, "no label in row 5"),
         ({"lam": 1, "C": 1}, "not both"),
         ({"C": 0}, "C must be a positive"),
+        ({"lam": 1e-320}, "makes C .* inf"),
         ({"lam": np.nan}, "lam must be a positive"),
         ({"sample_weight": -WEIGHT}, "cannot be negative"),
         ({"sample_weight": 1.0 * (y > 0)}, "leaves one class"),

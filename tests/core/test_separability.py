@@ -67,3 +67,9 @@ def test_a_thin_margin_is_solved_or_bounded(g, angle, backend):
     margin = float((bx - ax) * (cy - ay) - (by - ay) * (cx - ax)) / np.hypot(*X[1] - X[0]) / 2
     assert solution.certificate.lower <= 0.5 / margin**2 <= solution.certificate.upper
     assert solution.status == "optimal" or "margin is proved to be" in solution.message
+
+
+def test_integers_that_would_be_rounded_together_are_refused():
+    with pytest.raises(svmqp.InputError, match=r"row 1, column 0.*subtract"):
+        svmqp.HardMargin([[2**60], [2**60 + 100]], [0, 1])
+    assert svmqp.solve(svmqp.HardMargin([[0], [2**60]], [0, 1])).margin == pytest.approx(2**59)

@@ -101,3 +101,17 @@ def test_progress_follows_the_gap_on_stderr(capsys):
 def test_bad_settings_are_named(arguments, message):
     with pytest.raises(svmqp.InputError, match=message):
         svmqp.solve(EXPECTED[0], **arguments)
+
+
+def test_certify_grades_the_very_point_that_it_is_given():
+    X, y = [[1e-3, 1e7], [-1e-3, 1e7], [1e-3, -1e7], [-1e-3, -1e7]], [1, -1, 1, -1]
+    problem, just_outside = svmqp.SoftMargin(X, y, C=1e6, bounds=(0, None)), [1000, -5e-7]
+    assert svmqp.certify(problem, just_outside).upper == pytest.approx(1.05e7)
+    assert svmqp.certify(svmqp.SoftMargin([[0.0]] * 4, y), [1e160]).upper == np.inf
+
+
+def test_a_hard_margin_stopped_before_it_separates_claims_no_margin():
+    with pytest.warns(svmqp.ConvergenceWarning, match="neither a separating plane"):
+        solution = svmqp.solve(svmqp.HardMargin(*COURSE), max_iter=0)
+    assert solution.objective == np.inf
+    assert np.isnan(solution.margin)

@@ -110,11 +110,16 @@ class Kernel:
     def paired(self, left: Tile, right: Tile) -> Array:
         assert self.function is not None
         shape = (left.rows.shape[0], right.rows.shape[0])
-        values = as_floats(dense(self.function(left.rows, right.rows)), "The kernel's result")
+        usage = "It takes two tables, as in lambda A, B: A @ B.T."
+        try:
+            returned = self.function(left.rows, right.rows)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The kernel's function failed ({error}). {usage}") from error
+        values = as_floats(dense(returned), "The kernel's result")
         if values.shape != shape:
             raise InputError(
                 f"Given {shape[0]} and {shape[1]} rows, the kernel must return shape {shape}, not "
-                f"{values.shape}. It takes two tables, as in lambda A, B: A @ B.T."
+                f"{values.shape}. {usage}"
             )
         if not np.isfinite(values).all():
             raise InputError("The kernel returned NaN or infinity; it must be finite on the data.")
