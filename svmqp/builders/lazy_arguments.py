@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from svmqp.builders.arguments import as_weights, labelled_block, require_usable
 from svmqp.data.gaussians import Gaussians, require_complete
 from svmqp.data.labels import as_labels, distinct, two_classes
-from svmqp.data.lazy_gaussians import LazyGaussians
-from svmqp.data.partitioned import Partitioned
+from svmqp.data.lazy.gaussians import LazyGaussians
+from svmqp.data.lazy.samples import Partitioned
 from svmqp.data.rows import Extent, as_rows
 from svmqp.data.samples import Block, Samples, Summary
 from svmqp.errors import InputError

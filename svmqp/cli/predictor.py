@@ -15,10 +15,10 @@ from svmqp.cli.columns import matching
 from svmqp.cli.dataset import refuse_table_options
 from svmqp.cli.screening import reason_to_leave_out
 from svmqp.data.columns import pair_as_trained
-from svmqp.data.deconvolution import Deconvolution
 from svmqp.data.frames import read_gaussians, refuse_cells, survey
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.pairing import Header, Pairing, listed
+from svmqp.data.steps.deconvolution import Deconvolution
 from svmqp.errors import InputError
 from svmqp.io.gsu import read_gsu
 from svmqp.io.sparse import Lines, as_label_array

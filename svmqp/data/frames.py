@@ -130,8 +130,8 @@ def _from_dask(frame: Any, pairing: Pairing) -> Gaussians:
     """One pass finds the partitions' lengths and the largest errors. The rows stay lazy."""
     import dask
 
-    from svmqp.data.dask_frames import lazy_gaussians
-    from svmqp.data.parts import partitions
+    from svmqp.data.lazy.parts import partitions
+    from svmqp.data.lazy.tasks import lazy_gaussians
 
     parts = partitions(frame)
     lengths, surveys = dask.compute(

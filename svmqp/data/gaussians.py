@@ -36,7 +36,7 @@ class Gaussians:
 
     def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
         if is_lazy(mean):
-            from svmqp.data.lazy_gaussians import LazyGaussians
+            from svmqp.data.lazy.gaussians import LazyGaussians
 
             return super().__new__(LazyGaussians)
         return super().__new__(cls)

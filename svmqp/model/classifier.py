@@ -74,7 +74,7 @@ def _lazy_on_dask(method: _RowMethod) -> _RowMethod:
 
 
 def _parts(X: Any) -> Any:
-    from svmqp.data.parts import Parts
+    from svmqp.data.lazy.parts import Parts
 
     return cast(Any, X).parts if isinstance(X, Gaussians) else Parts.of(X)
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.atomic import replacing
-from svmqp.data.deconvolution import Deconvolution
 from svmqp.data.kernels.file import expansion_fields, read_expansion
 from svmqp.data.kernels.lift import Expansion
-from svmqp.data.scaling import Scaling
+from svmqp.data.steps.deconvolution import Deconvolution
+from svmqp.data.steps.scaling import Scaling
 from svmqp.errors import InputError
 
 FORMAT = "svmqp-model"

@@ -97,21 +97,21 @@ _BACKENDS = (
     ),
     Backend("projected_gradient", "projected_gradient", (IN_MEMORY, EXPLICIT)),
     Backend("smo", "smo", (A_KERNEL,), True, kernels=True),
-    Backend("cvxopt", "cvxopt_adapter", (IN_MEMORY, GRAM_FITS, CONIC, FITS_CVXOPT)),
+    Backend("cvxopt", "outside.cvxopt_adapter", (IN_MEMORY, GRAM_FITS, CONIC, FITS_CVXOPT)),
 )
 BY_NAME = {backend.name: backend for backend in _BACKENDS}
 
 
 def _through_cvxpy() -> dict[str, Backend]:
     """Asking which solvers cvxpy has means importing it, which no other backend should wait for."""
-    from svmqp.solvers.cvxpy_calls import installed
+    from svmqp.solvers.outside.cvxpy_calls import installed
 
     found = {}
     for solver, takes_cones in installed().items():
         needs = [IN_MEMORY, GRAM_FITS, FITS_CVXPY] + [PLAIN_HINGE] * (not takes_cones)
         needs += [FITS_DENSE_CVXPY] * (solver == "CVXOPT")
         for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
-            found[name] = Backend(name, "cvxpy_adapter", tuple(needs), arguments=(solver,))
+            found[name] = Backend(name, "outside.cvxpy_adapter", tuple(needs), arguments=(solver,))
     return found
 
 

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array
 from svmqp.data.columns import refuse_infinite
 from svmqp.data.covariance import no_errors
-from svmqp.data.deconvolution import Deconvolution
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.population import fit_population
-from svmqp.data.scaling import Scaling
+from svmqp.data.steps.deconvolution import Deconvolution
+from svmqp.data.steps.population import fit_population
+from svmqp.data.steps.scaling import Scaling
 from svmqp.model import Step
 from svmqp.training.recipe import Recipe
 

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from svmqp import Gaussians, InputError, TooLargeError
-from svmqp.data.deconvolution import Deconvolution
-from svmqp.data.population import fit_population
-from svmqp.data.scaling import Scaling
+from svmqp.data.steps.deconvolution import Deconvolution
+from svmqp.data.steps.population import fit_population
+from svmqp.data.steps.scaling import Scaling
 
 MU = np.array([1.0, -2.0, 0.5])
 T = np.array([[1.0, 0.8, -0.3], [0.8, 2.0, 0.1], [-0.3, 0.1, 0.5]])
@@ -49,7 +49,7 @@ def conditioned(data):
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("form", FORMS)
 def test_posterior_is_the_conditional_gaussian(form, gaps, monkeypatch):
-    monkeypatch.setattr("svmqp.data.deconvolution._BLOCK_CELLS", 30)
+    monkeypatch.setattr("svmqp.data.steps.deconvolution._BLOCK_CELLS", 30)
     data = table(form, gaps)
     mean, covariance = conditioned(data)
     posterior = Deconvolution(MU, T)(data)

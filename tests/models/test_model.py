@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from svmqp import Gaussians, InputError, Model
-from svmqp.data.deconvolution import Deconvolution
-from svmqp.data.scaling import Scaling
+from svmqp.data.steps.deconvolution import Deconvolution
+from svmqp.data.steps.scaling import Scaling
 
 PLANE = Model(np.array([3.0, 4.0]), -5.0, np.array(["no", "yes"]), ("a", "b"))
 # x < 0 is "l", x > 2 is "r"; between "l" and "r" the second feature has a say.

@@ -95,7 +95,7 @@ def test_a_warm_start_at_the_answer_needs_no_solver(noisy, kind):
 
 
 def test_a_solver_of_many_steps_has_a_clock_by_default(noisy, monkeypatch):
-    monkeypatch.setattr("svmqp.solvers.cvxpy_calls._DEFAULT_SECONDS", 1e-9)
+    monkeypatch.setattr("svmqp.solvers.outside.cvxpy_calls._DEFAULT_SECONDS", 1e-9)
     problem = svmqp.SoftMargin(*noisy)
     assert svmqp.compare(problem, "cvxpy:OSQP", time_limit=None).to_frame().gap.item() > 1e-3
     assert svmqp.compare(problem, "cvxpy:OSQP", time_limit=60).to_frame().gap.item() < 1e-6

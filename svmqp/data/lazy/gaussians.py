@@ -13,7 +13,7 @@ from svmqp.data.arrays import Array, as_matrix
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import require_shape, structure
 from svmqp.data.gaussians import Gaussians, by_name, column_names, given_errors
-from svmqp.data.parts import Parts
+from svmqp.data.lazy.parts import Parts
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 

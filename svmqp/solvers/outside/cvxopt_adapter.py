@@ -13,7 +13,7 @@ from svmqp.builders.cones import with_cones
 from svmqp.builders.program import Program
 from svmqp.builders.qp import primal_qp
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.borrowing import borrow_multipliers
+from svmqp.solvers.outside.borrowing import borrow_multipliers
 from svmqp.solvers.run import Run
 
 _MAX_STEPS = 100

@@ -14,9 +14,9 @@ from svmqp.data.arrays import Array
 from svmqp.data.covariance import no_errors
 from svmqp.data.rows import DenseRows
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.borrowing import borrow_multipliers
-from svmqp.solvers.cvxpy_calls import call
-from svmqp.solvers.cvxpy_planes import Fans
+from svmqp.solvers.outside.borrowing import borrow_multipliers
+from svmqp.solvers.outside.cvxpy_calls import call
+from svmqp.solvers.outside.cvxpy_planes import Fans
 from svmqp.solvers.run import Run
 
 _MAX_ROUNDS = 20

@@ -8,8 +8,8 @@ import numpy as np
 
 from svmqp.data.covariance import Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.lazy_gaussians import LazyGaussians
-from svmqp.data.parts import Parts
+from svmqp.data.lazy.gaussians import LazyGaussians
+from svmqp.data.lazy.parts import Parts
 
 
 def stacked(

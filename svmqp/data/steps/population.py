@@ -14,9 +14,9 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.columns import refuse_infinite
-from svmqp.data.deconvolution import Deconvolution, compared, over_blocks
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.scaling import Scaling
+from svmqp.data.steps.deconvolution import Deconvolution, compared, over_blocks
+from svmqp.data.steps.scaling import Scaling
 from svmqp.errors import InputError
 
 MAX_FEATURES = 1_000

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from svmqp.data.parts import Parts
+from svmqp.data.lazy.parts import Parts
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Samples
 
 T = TypeVar("T")

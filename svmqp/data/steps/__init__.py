@@ -1,0 +1,1 @@
+"""Fitted transforms that rows pass through before they meet the plane."""
