@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -67,8 +68,9 @@ def _predicted(problem: Problem, earlier: list[Solution]) -> Candidate | Solutio
     start = Candidate(u[:-1], u[-1], doubt=min(misses.get(best, np.inf), Candidate.doubt))
     if not (problem.program.in_memory and problem.program.piecewise_linear):
         return start
-    alpha = shares @ [solution.alpha for solution in earlier[-count:]]
-    return replace(start, multipliers=listed_multipliers(problem.program, alpha))
+    alphas = [solution.alpha for solution in earlier[-count:]]
+    listed = cache(lambda: listed_multipliers(problem.program, shares @ alphas))  # few backends ask
+    return replace(start, multipliers=lambda block: listed()(block))
 
 
 def _lagrange(nodes: Array) -> Array:

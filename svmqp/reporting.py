@@ -60,7 +60,7 @@ def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
 
 
 def _row_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
-    alpha = weighted_a * best.class_scale[(block.y > 0).view(np.int8)]
+    alpha = weighted_a * best.class_scale.take((block.y > 0).view(np.int8))
     return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
 
 

@@ -43,16 +43,20 @@ def thread_count() -> int:
 _in_worker = ContextVar("in_worker", default=False)
 
 
+@cache
+def _pool(process: int, workers: int) -> ThreadPoolExecutor:
+    """Starting threads would add a millisecond to each pass. A fork has none, so gets its own."""
+    return ThreadPoolExecutor(workers, "svmqp")
+
+
 def threaded_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map`, in order. Each outermost call owns its threads, so callers may be threads or forks."""
-    workers = min(len(items), 1 if len(items) < 2 or _in_worker.get() else thread_count())
-    if workers <= 1:
-        yield from map(function, items)
-        return
+    """`map`, in order. A call from inside another is not threaded again."""
+    workers = 1 if len(items) < 2 or _in_worker.get() else thread_count()
+    if workers == 1:
+        return map(function, items)
     context = copy_context()  # carries np.errstate into the threads
     context.run(_in_worker.set, True)
-    with ThreadPoolExecutor(workers) as pool:
-        yield from pool.map(lambda item: context.copy().run(function, item), items)
+    return _pool(os.getpid(), workers).map(lambda item: context.copy().run(function, item), items)
 
 
 _blas_lock = threading.Lock()

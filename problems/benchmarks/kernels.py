@@ -28,7 +28,7 @@ def speed():
     fit(*tall(1000, 5))  # loads the compiled loop
     heading("Table", "Rows", "Features", "Status", "Fit, s", "x `SVC`", "Predict, s", "x `SVC`")
     for name, (X, y) in real_tables().items():
-        repeats = 5 if len(y) < 15_000 else 2
+        repeats = 9 if len(y) < 15_000 else 2
         ours, solution = best_of(repeats, fit, X, y)
         theirs, peer = best_of(repeats, SVC(C=C).fit, X, y)
         our_scoring, scores = best_of(repeats, solution.model.decision_function, X)

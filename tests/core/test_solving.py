@@ -1,6 +1,8 @@
 """Limits, warm starts, paths, threads and the choice of backend."""
 
 import _thread
+import multiprocessing
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -71,6 +73,18 @@ def test_threads_and_repeats_give_the_same_bits():
         together = list(pool.map(svmqp.solve, problems * 2))
     for solution, alone in zip(together, [svmqp.solve(p) for p in problems] * 2, strict=True):
         assert_array_equal(solution.w, alone.w)
+
+
+def solve_large(_):
+    return svmqp.solve(svmqp.SoftMargin(*tall(100_000, 30))).objective
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is unsafe elsewhere")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+def test_a_forked_process_gets_threads_of_its_own():
+    before = solve_large(None)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(solve_large, [None]).get(timeout=60) == [before]
 
 
 @each_pairing
