@@ -96,7 +96,8 @@ def embed(kernel: Any, samples: Samples, bounds: Any) -> tuple[Block, Embedding]
         if not kernel.always_definite:
             require_bounded_pairs(kernel, X[weighted], own[weighted])
         terms = samples.summary.extent.terms
-        space = FeatureSpace(kernel, X, np.sqrt(np.abs(own)), terms, ridge)
+        # The model is made of these rows, so the caller's later changes must not reach them.
+        space = FeatureSpace(kernel, X.copy(), np.sqrt(np.abs(own)), terms, ridge)
         rows = KernelRows.of(space, samples.weight)
         return replace(samples, X=rows, noise=no_errors(len(own))), Embedding(space)
     lift, data = nystrom(kernel, X[weighted]), Gaussians.assemble(X, samples.noise)

@@ -163,3 +163,14 @@ def test_a_small_problem_loads_no_heavy_library():
         "print({'cvxpy', 'cvxopt', 'numba', 'pandas', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("kernel", [None, svmqp.Kernel.polynomial(2)])
+def test_a_result_outlives_changes_to_an_array_that_was_not_copied(kernel, monkeypatch):
+    monkeypatch.setattr("svmqp.data.arrays.SHARED_FROM_BYTES", 0)
+    given = X.copy()
+    solution = svmqp.solve(svmqp.SoftMargin(given, y, kernel=kernel))
+    scores, margin = solution.model.decision_function(X), solution.margin
+    given *= 3
+    assert_array_equal(solution.model.decision_function(X), scores)
+    assert solution.margin == margin
