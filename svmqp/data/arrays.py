@@ -18,6 +18,7 @@ Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 EPS = float(np.finfo(np.float64).eps)
 # A smaller array is copied, so that the caller's later changes cannot reach it.
 SHARED_FROM_BYTES = 16 * 2**20
+_THREADED_FROM_BYTES = 4 * 2**20
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -94,10 +95,10 @@ def rows_of(values: Matrix, rows: Any) -> Matrix:
     """values[rows]. For row numbers `take` is several times faster, and threads can share it."""
     if not (isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp):
         return values[rows]
-    if len(rows) * values[:1].nbytes < SHARED_FROM_BYTES / 4:
+    if len(rows) * values[:1].nbytes < _THREADED_FROM_BYTES:
         return values.take(rows, axis=0)
     np.empty(len(values), bool).take([rows.min(), rows.max()])  # raises if one is out of range
-    taken = np.empty((len(rows), *values.shape[1:]))
+    taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
     pieces = list(zip(np.array_split(rows, 8), np.array_split(taken, 8), strict=True))
     list(threaded_map(lambda piece: values.take(piece[0], 0, piece[1], "wrap"), pieces))
     return taken
