@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, as_floats, as_vector, read_only, refuse_entries
+from svmqp.data.arrays import Array, as_floats, as_non_negative, read_only, refuse_entries
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, signs, two_classes
@@ -55,9 +55,7 @@ def labelled_block(
 def as_weights(sample_weight: Any, rows: int) -> Array:
     if sample_weight is None:
         return np.ones(rows)
-    weight = as_vector(sample_weight, "sample_weight", rows, "row").copy()
-    refuse_entries(weight, lambda c: c < 0, "sample_weight", "Weights cannot be negative.")
-    return weight
+    return as_non_negative(sample_weight, "sample_weight", rows, "row").copy()
 
 
 def require_usable(samples: Samples, classes: NDArray[Any]) -> None:

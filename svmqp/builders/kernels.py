@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, first_copies
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.kernels import Kernel
 from svmqp.data.kernels.definiteness import definite_to_within, require_bounded_pairs
 from svmqp.data.kernels.lift import Expansion, nystrom
-from svmqp.data.kernels.products import compact, first_copies, kernel_times
+from svmqp.data.kernels.products import compact, kernel_times
 from svmqp.data.kernels.rows import FeatureSpace, KernelRows
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Samples

@@ -75,6 +75,13 @@ def as_vector(values: Any, name: str, length: int, per: str) -> Array:
     return vector
 
 
+def as_non_negative(values: Any, name: str, length: int, per: str) -> Array:
+    """`as_vector`, for weights."""
+    weights = as_vector(values, name, length, per)
+    refuse_entries(weights, lambda c: c < 0, name, "Weights cannot be negative.")
+    return weights
+
+
 def as_positive(value: Any, name: str) -> float:
     number = as_floats(value, name)
     if number.ndim or not 0 < number < np.inf:
@@ -102,6 +109,20 @@ def rows_of(values: Matrix, rows: Any) -> Matrix:
     pieces = list(zip(np.array_split(rows, 8), np.array_split(taken, 8), strict=True))
     list(threaded_map(lambda piece: values.take(piece[0], 0, piece[1], "wrap"), pieces))
     return taken
+
+
+def first_copies(X: Matrix) -> Indices:
+    """For each row, the first row that equals it."""
+    if sp.issparse(X):
+        X = X.copy()
+        X.eliminate_zeros()
+        X.sort_indices()
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        keys: Any = ((X.indices[at].tobytes(), X.data[at].tobytes()) for at in spans)
+    else:
+        keys = ((row + 0.0).tobytes() for row in X)  # -0.0 + 0.0 is 0.0
+    seen: dict[Any, int] = {}
+    return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)], np.intp)
 
 
 def require_finite(values: Matrix, name: str, remedy: str = "", first_row: int = 0) -> None:

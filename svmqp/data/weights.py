@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, as_vector, refuse_entries
+from svmqp.data.arrays import Array, Indices, as_non_negative
 from svmqp.data.labels import distinct, two_classes
 from svmqp.errors import InputError
 
@@ -14,8 +14,7 @@ from svmqp.errors import InputError
 def as_weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = as_vector(sample_weight, "sample_weight", rows, "row")
-    refuse_entries(weights, lambda c: c < 0, "sample_weight", "Weights cannot be negative.")
+    weights = as_non_negative(sample_weight, "sample_weight", rows, "row")
     if not weights.any():
         raise InputError("Every sample_weight is zero; give some rows a positive weight.")
     return weights
@@ -50,6 +49,4 @@ def _class_factors(class_weight: Any, classes: NDArray[Any], totals: NDArray[Any
     if (stray := class_weight.keys() - labels) and labels - class_weight.keys():
         raise InputError(f"class_weight names {list(stray)}, but the classes are {labels}.")
     factors = [class_weight.get(label, 1) for label in labels]
-    weights = as_vector(factors, "class_weight", len(labels), "class")
-    refuse_entries(weights, lambda c: c < 0, "class_weight", "Weights cannot be negative.")
-    return weights
+    return as_non_negative(factors, "class_weight", len(labels), "class")

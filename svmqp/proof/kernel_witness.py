@@ -10,14 +10,13 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.doubled import Doubled
 from svmqp.data.kernels.formulas import Polynomial, Radial
-from svmqp.data.kernels.products import first_copies
 from svmqp.data.kernels.rows import KernelRows
 from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import Block
-from svmqp.proof.witness import find_witness, refined
+from svmqp.proof.witness import conflicting_copies, find_witness, refined
 
 _MAX_CELLS = 2**22
 
@@ -25,7 +24,7 @@ _MAX_CELLS = 2**22
 def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
     """As `find_witness`, in the kernel's feature space."""
     assert isinstance(block.X, KernelRows)
-    if (pair := conflicting_copies(block)) is not None:
+    if (pair := conflicting_copies(block.X.points, block.y)) is not None:
         weights = np.zeros(len(block.y))
         weights[pair] = 1.0 if intercept else 0.5
         return weights
@@ -44,14 +43,6 @@ def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
         return None
     rounded[used] = exact
     return rounded
-
-
-def conflicting_copies(block: Block) -> Indices | None:
-    """Two rows that are one point with both labels, if there are such rows."""
-    assert isinstance(block.X, KernelRows)
-    first = first_copies(block.X.points)
-    rows = np.flatnonzero(block.y != block.y[first])
-    return np.array([first[rows[0]], rows[0]]) if len(rows) else None
 
 
 def _coordinates(rows: KernelRows) -> Doubled | None:

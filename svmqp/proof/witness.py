@@ -7,10 +7,9 @@ doubled precision. It counts only if its two means agree to 24 digits in every c
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import lstsq, qr
 
-from svmqp.data.arrays import Array, dense
+from svmqp.data.arrays import Array, Indices, Matrix, dense, first_copies
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
 
@@ -26,7 +25,7 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
 
     λ sums to 1 in each class. Without an intercept it sums to 1 in all.
     """
-    if (pair := _same_row_in_both_classes(block)) is not None:
+    if (pair := conflicting_copies(block.X.matrix, block.y)) is not None:
         return np.isin(np.arange(len(block.y)), pair) * (1.0 if intercept else 0.5)
     columns = block.X.used_columns()
     n, d = len(block.y), len(columns)
@@ -55,14 +54,11 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
     return None
 
 
-def _same_row_in_both_classes(block: Block) -> tuple[int, int] | None:
-    """The commonest conflict in real data, and the easiest to check by hand."""
-    X = sp.csr_array(block.X.matrix)  # whose product rounds equal rows equally, unlike BLAS
-    order = np.argsort(X @ np.random.default_rng(0).random(X.shape[1]))
-    first, second = order[:-1], order[1:]
-    equal = (X[first] != X[second]).sum(axis=1) == 0
-    found = np.flatnonzero(equal & (block.y[first] != block.y[second]))
-    return (first[found[0]], second[found[0]]) if len(found) else None
+def conflicting_copies(X: Matrix, y: Array) -> Indices | None:
+    """Two rows that are one point with both labels: the commonest conflict, and the plainest."""
+    first = first_copies(X)
+    rows = np.flatnonzero(y != y[first])
+    return np.array([first[rows[0]], rows[0]]) if len(rows) else None
 
 
 def _levelled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:

@@ -13,13 +13,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 
-from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.data.arrays import Array, Matrix, dense, first_copies
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians, require_complete
 from svmqp.data.kernels.covariance import Carried, column_roots
 from svmqp.data.kernels.formulas import Formula
 from svmqp.data.kernels.kernel import Kernel
-from svmqp.data.kernels.products import first_copies, kernel_times
+from svmqp.data.kernels.products import kernel_times
 from svmqp.errors import InputError
 from svmqp.resources import require_room
 

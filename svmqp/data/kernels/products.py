@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix
+from svmqp.data.arrays import Array, Matrix
 from svmqp.data.kernels.kernel import Kernel, Tile
 from svmqp.resources import serial_blas, threaded_map
 
@@ -65,20 +65,6 @@ def summing_depth(terms: int) -> int:
 def compact(X: Matrix) -> Matrix:
     """The rows, dense if that makes their products faster at little cost in memory."""
     return X.toarray() if sp.issparse(X) and 8 * X.nnz >= X.shape[0] * X.shape[1] else X
-
-
-def first_copies(X: Matrix) -> Indices:
-    """For each row, the first row that equals it."""
-    if sp.issparse(X):
-        X = X.copy()
-        X.eliminate_zeros()
-        X.sort_indices()
-        spans = map(slice, X.indptr[:-1], X.indptr[1:])
-        keys: Any = ((X.indices[at].tobytes(), X.data[at].tobytes()) for at in spans)
-    else:
-        keys = ((row + 0.0).tobytes() for row in X)  # -0.0 + 0.0 is 0.0
-    seen: dict[Any, int] = {}
-    return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)], np.intp)
 
 
 def _each_pair(

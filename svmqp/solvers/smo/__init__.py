@@ -7,7 +7,7 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.proof.kernel_witness import conflicting_copies
+from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers.hinge_dual import starting_multipliers
 from svmqp.solvers.run import Run
 from svmqp.solvers.smo.rounds import Dual
@@ -24,7 +24,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     if not program.hard:
         yield from dual.optimise(program.C * block.weight)
         return
-    if (pair := conflicting_copies(block)) is not None:
+    if (pair := conflicting_copies(dual.rows.points, block.y)) is not None:
         yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
     unit, least = np.median(block.X.squared_norms()) or 1.0, 2 * np.abs(dual.beta).max()
     for C in _HARD_CS:
