@@ -51,8 +51,10 @@ def _stats(run: Run, backend: str) -> Stats:
 def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
     """α and the support rows. In memory they come from the certificate's own pass."""
     if program.in_memory:
-        weighted, tight = (np.concatenate(parts) for parts in zip(*best.rows, strict=True))
-        alpha, holds = _row_results(best, program.block, weighted, tight)
+        alpha, holds = np.empty(program.samples.shape[0]), np.empty(program.samples.shape[0], bool)
+        for block, row in zip(program.block.chunks or [program.block], best.rows, strict=True):
+            span = slice(block.index[0], block.index[-1] + 1)
+            alpha[span], holds[span] = _row_results(best, block, *row)
         return read_only(alpha), read_only(np.flatnonzero(holds))
     check, samples = RowCheck.of(program, best.candidate), program.samples
     alpha = samples.per_row(partial(_row_result, 0, best, check))

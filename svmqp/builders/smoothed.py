@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.builders.fused import fused_sweep
 from svmqp.builders.program import Program
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Diagonal
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Samples, Sums
@@ -49,8 +49,13 @@ def evaluate(
     w, C = u[:-1], program.C
     compiled = is_large(program.samples) if compiled is None else compiled
     total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled))
-    gradient = np.append(w - C * total.pull, -C * total.imbalance * program.intercept)
+    gradient = gradient_from(program, u, total.pull, total.imbalance)
     return Evaluation(0.5 * np.dot(w, w) + C * total.loss, gradient, C * total.bias)
+
+
+def gradient_from(program: Program, u: Array, pull: Array, imbalance: float) -> Array:
+    """The objective's gradient, shape (d + 1,), from the sums that `Sweep` describes."""
+    return np.append(u[:-1] - program.C * pull, -program.C * imbalance * program.intercept)
 
 
 def is_large(samples: Samples) -> bool:
@@ -64,6 +69,14 @@ def row_derivatives(
     s = block.noise.spread(u[:-1], smoothing)
     rows = loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing)
     return rows, np.broadcast_to(reciprocal(s), len(block.y))
+
+
+def levers(block: Block, w: Array, tilt: Array, inverse_s: Array) -> tuple[Array, Array]:
+    """g = x - y·tilt·p, along which w moves a row's slope, and p = Σw/s. Both are (n, d)."""
+    p = dense(block.noise.times(w)) * inverse_s[:, None]
+    g = p * (-block.y * tilt)[:, None]
+    g += dense(block.X.matrix)
+    return g, p
 
 
 def reciprocal(s: Array) -> Array:

@@ -20,6 +20,7 @@ from svmqp.builders.smoothed import is_large
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.repair import add_up_repaired
 from svmqp.proof.totals import RowCheck, Totals, add_up, score_rounding
 
 # Covers the rounding of sums of non-negative terms, and of the special functions.
@@ -60,19 +61,24 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
     finite = np.isfinite(candidate.w @ candidate.w + candidate.b)
     w, b = (candidate.w, candidate.b) if finite else (np.zeros_like(candidate.w), 0.0)
     candidate = replace(candidate, w=program.clip(w), b=float(b) if program.intercept else 0.0)
-    bounds = _bracket(program, candidate, doubled=False)
+    check = RowCheck.of(program, candidate)
+    if candidate.repair_stride:
+        candidate, totals = add_up_repaired(program, check)
+        bounds = _bounds(program, replace(check, candidate=candidate), totals)
+    else:
+        bounds = _bounds(program, check, add_up(program, check))
     if bounds.gap <= tol or bounds.allowance < 0.1 * min(bounds.gap, 1):
         return bounds
     if bounds.residuals["feasibility"] > 1.01 and is_large(program.samples):
         return bounds  # the plane does not separate, and a dear pass would not change that
-    bounds = _bracket(program, candidate, doubled=True)
+    bounds = _doubled_bounds(program, candidate)
     if bounds.gap <= tol or program.hard or not adjust:
         return bounds
     # A large C charges dearly for rows that rounding has left a hair inside the margin.
     worst = 2 * score_rounding(program, candidate)
     for hair in (worst / (program.samples.summary.extent.terms + 2), worst):
         w, b = (1 + hair) * candidate.w, (1 + hair) * candidate.b
-        clear = _bracket(program, replace(candidate, w=program.clip(w), b=b), doubled=True)
+        clear = _doubled_bounds(program, replace(candidate, w=program.clip(w), b=b))
         bounds = min(bounds, clear, key=lambda found: found.gap)
         if bounds.gap <= tol:
             break
@@ -98,10 +104,13 @@ class _Above(NamedTuple):
     image: Array
 
 
-def _bracket(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
-    check = RowCheck.of(program, candidate, doubled)
-    totals = add_up(program, check)
-    below = _below(program, totals, doubled)
+def _doubled_bounds(program: Program, candidate: Candidate) -> Bounds:
+    check = RowCheck.of(program, candidate, doubled=True)
+    return _bounds(program, check, add_up(program, check))
+
+
+def _bounds(program: Program, check: RowCheck, totals: Totals) -> Bounds:
+    below = _below(program, totals, check.doubled)
     if program.hard:
         above, allowance = _above_hard_margin(program, totals, check)
         allowance += below.allowance

@@ -24,7 +24,8 @@ class Candidate:
     Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
     its rows, or else w.
     `finished` says that the active-set finish is not needed, and `doubt` how far a typical row's
-    shortfall may be from its final value. Nothing here is trusted.
+    shortfall may be from its final value. A `repair_stride` asks the proof to improve the loss's own
+    slopes, among rows that far apart. Nothing here is trusted.
     """
 
     w: Array
@@ -34,6 +35,7 @@ class Candidate:
     smoothing: float = 0.0
     finished: bool = False
     doubt: float = 0.3
+    repair_stride: int = 0
 
     def moved_to(self, w: Array, b: float, loss: Loss) -> Candidate:
         """Another primal point, with this dual point."""

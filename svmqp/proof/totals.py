@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -105,8 +106,12 @@ def _add(a: Doubled, b: Doubled, plain: bool) -> Doubled:
 
 
 def add_up(program: Program, check: RowCheck) -> Totals:
-    samples = program.samples
-    return samples.reduce(partial(_of_block, check, program.in_memory, is_large(samples)))
+    return program.samples.reduce(adder(program, check))
+
+
+def adder(program: Program, check: RowCheck) -> Callable[[Block], Totals]:
+    """The function that gives one block's totals."""
+    return partial(_of_block, check, program.in_memory, is_large(program.samples))
 
 
 def _of_block(check: RowCheck, keep_rows: bool, compiled: bool, block: Block) -> Totals:

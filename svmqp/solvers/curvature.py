@@ -11,8 +11,8 @@ from functools import partial
 import numpy as np
 
 from svmqp.builders.program import Program
-from svmqp.builders.smoothed import reciprocal, row_derivatives
-from svmqp.data.arrays import Array, dense
+from svmqp.builders.smoothed import levers, row_derivatives
+from svmqp.data.arrays import Array
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block
 from svmqp.losses import Loss
@@ -43,12 +43,11 @@ def _row_hessians(loss: Loss, u: Array, smoothing: float, negligible: float, blo
     H, step = np.zeros((d + 1, d + 1)), max(d, CHUNK_CELLS // (8 * d))
     for start in range(0, len(curved), step):
         slab = curved[start : start + step]
-        noise, root_h, root_r = block.noise.take(slab), np.sqrt(h[slab]), np.sqrt(r[slab])
-        p = dense(noise.times(u[:-1])) * (inverse_s[slab] * root_r)[:, None]
-        g = dense(block.X.take(slab).matrix)
-        g -= (block.y[slab] * rows.tilt[slab] * reciprocal(root_r))[:, None] * p
+        part, root_h = block.take(slab), np.sqrt(h[slab])
+        g, p = levers(part, u[:-1], rows.tilt[slab], inverse_s[slab])
         g *= root_h[:, None]
-        H[:-1, :-1] += np.dot(g.T, g) + noise.sum(r[slab]) - np.dot(p.T, p)
+        p *= np.sqrt(r[slab])[:, None]
+        H[:-1, :-1] += np.dot(g.T, g) + part.noise.sum(r[slab]) - np.dot(p.T, p)
         H[-1] += np.append(np.dot(root_h, g), root_h @ root_h)
     H[:, -1] = H[-1]
     return H

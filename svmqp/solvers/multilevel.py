@@ -27,6 +27,8 @@ def levels(program: Program) -> list[Block]:
     d, samples = program.samples.shape[1], program.samples
     found: list[Block] = []
     size = min(samples.shape[0] // _GROWTH, MAX_SUBSAMPLE_CELLS // samples.row_cells)
+    if program.in_memory and isinstance(program.loss, GaussianHinge) and not samples.exact:
+        size = min(size, 1100 * (d + 1))  # enough for two guided steps to reach a gap of 1e-6
     # A first level is worth having even if it is thin, since on Dask it spares many passes.
     while size >= (max(750, 25 * d) if found else max(300, 10 * d)) and hessian_fits(program):
         samples = samples.subsample(size)
@@ -41,6 +43,8 @@ def approach(program: Program, run: Run) -> Descent:
     guide = ladder[-1] if ladder else None
     if run.start is not None:
         u = np.append(run.start.w, run.start.b)
+        if len(ladder) > 1 and run.start.doubt**2 < run.tol / 10:
+            guide = ladder[-2]  # from so near, a rough Hessian will do
         smooth = is_smooth(program, guide or program.samples.subsample(1000), u, 0.02)
         smoothing = 0.0 if smooth else float(np.clip(run.start.doubt, 0.04, 0.1))
         return Descent(program, u, smoothing, run, guide)

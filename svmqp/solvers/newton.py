@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmqp.builders.program import Program
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.repair import SPARED_ONE_IN
 from svmqp.solvers import interior_point
 from svmqp.solvers.descent import Descent
 from svmqp.solvers.multilevel import SHRINK, approach, is_smooth
@@ -33,22 +35,36 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
-    """Guided steps on a smooth problem. With the loss's own slopes, the gap is ½‖gradient‖².
+    """Guided steps on a smooth problem.
 
     The certificate is itself a pass over the rows, so a point is offered as soon as the rate of
-    progress predicts that it will do.
+    progress predicts that it will do. Its gap is ½‖gradient‖², or with spare rows far less.
     """
-    run, previous = descent.run, 0.0
+    run, stride = descent.run, _repair_stride(descent.program)
+    assert descent.guide is not None
+    # The share of the excess that a step leaves. At first it is the guide's sampling error.
+    rate, before = 4 * len(descent.u) / len(descent.guide.y), 0.0
     for _ in range(_MAX_GUIDED_STEPS):
-        gap = 0.5 * np.dot(descent.here.gradient, descent.here.gradient) / descent.here.value
         if run.exhausted:
             return
-        if gap * gap <= 0.5 * run.tol * previous or gap <= run.tol:
-            ahead = descent.u + descent.step
+        value, gradient, excess = descent.here.value, descent.here.gradient, descent.decrement
+        rate, before = min(excess / before, 1.0) if before else rate, excess
+        allowed, ahead = 0.5 * run.tol * value, descent.u + descent.step
+        plain_gap = rate * 0.5 * np.dot(gradient, gradient)
+        if stride and plain_gap > allowed / 20 and rate * excess * stride <= allowed:
+            yield Candidate(ahead[:-1], ahead[-1], repair_stride=stride)
+        elif plain_gap <= allowed:
             yield Candidate(ahead[:-1], ahead[-1])
-        previous = gap
         if not descent.advance():
             return
+
+
+def _repair_stride(program: Program) -> int:
+    """The rows of a repair must cost a fraction of a pass, yet span the features. Else 0."""
+    n, d = program.samples.shape
+    cells = n * max(program.samples.row_cells, d)
+    stride = max(37, cells // MAX_SUBSAMPLE_CELLS) | 1  # odd, since classes may alternate
+    return stride if n >= 10 * d * stride * SPARED_ONE_IN else 0
 
 
 def _follow_path(descent: Descent) -> Iterator[Candidate]:
