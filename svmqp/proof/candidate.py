@@ -24,8 +24,8 @@ class Candidate:
     Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
     its rows, or else w.
     `finished` says that the active-set finish is not needed, and `doubt` how far a typical row's
-    shortfall may be from its final value. A `repair_stride` asks the proof to improve the loss's own
-    slopes, among rows that far apart. Nothing here is trusted.
+    shortfall may be from its final value. A `repair_stride` asks the proof to improve on the loss's
+    own slopes, among rows that far apart. Nothing here is trusted.
     """
 
     w: Array

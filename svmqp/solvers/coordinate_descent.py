@@ -5,6 +5,7 @@ multiplier, moves by ρe after each epoch.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,30 +29,41 @@ _ROWS_AHEAD = 3
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     block = program.block
     state = _State(program, run)
-    patience, aim, gap = _patience(block), run.tol * 0.8, 1.0
-    while state.cells_read < patience and not run.exhausted:
-        state.descend(max(gap / 100, aim / 2), patience, run)
+    most, aim, gap = _patience(block, len(block.y)), run.tol * 0.8, 1.0
+    while state.cells_read < most and not run.exhausted:
+        began, before = state.cells_read, min(gap, 1.0)
+        spell = min(30 * _one_pass(block), _patience(block, len(state.active)) / 3)
+        state.descend(max(before / 100, aim / 2), min(began + spell, most), run)
         gap = state.review()
         run.count(gap, iterations=0)
         if gap <= aim:
             yield state.candidate()
             aim = gap / 4
-        gap = min(gap, 1.0)
+        # Few rows may be left in doubt, and then it is soon cheaper to factor than to go on.
+        patience = _patience(block, len(state.active))
+        gained_per_cell = np.log(before / gap) / (state.cells_read - began)
+        if state.cells_read > patience and np.log(gap / aim) > 2 * patience * gained_per_cell:
+            break
     yield state.candidate()
 
     # It is crawling, as it does for a large C or badly scaled columns: curvature is needed.
-    run.start = state.candidate() if gap < 0.1 else None
+    useful = gap < 0.1 or state.leeway < 1
+    run.start = replace(state.candidate(), doubt=min(state.leeway / 3, 0.3)) if useful else None
     yield from interior_point.solve(program, run)
 
 
-def _patience(block: Block) -> float:
+def _one_pass(block: Block) -> float:
+    return block.X.cells + 20 * len(block.y)
+
+
+def _patience(block: Block, in_doubt: int) -> float:
     """How many cells may be read: about half of what the interior-point method would cost."""
     n, d = block.shape
-    side, one_pass = min(n, d), block.X.cells + 20 * n
+    side, one_pass = min(in_doubt, d), _one_pass(block)
     if block.X.cells <= _INTERPRETED_CELLS:
         return 1e5
-    factoring = 0.12 * side**2 * min(n, 8 * side)
-    return max(3e6, min(40 * one_pass + factoring, _MAX_PASSES * one_pass))
+    passes, factoring = 8 + 32 * in_doubt / n, 0.12 * side**2 * min(in_doubt, 8 * side)
+    return max(3e6, min(passes * one_pass + factoring, _MAX_PASSES * one_pass))
 
 
 class _State:
@@ -75,16 +87,20 @@ class _State:
         self.w = block.X.combine(self.alpha * block.y) if self.alpha.any() else np.zeros(d)
         self.b = run.start.b if self.alpha.any() and run.start and program.intercept else 0.0
         self.active, self.cells_read = np.arange(n), 0.0
+        if run.start is not None and self.alpha.any() and not program.hard:
+            # Rows far from the expected margin would only shake w about while the others settle.
+            m = block.shortfall(run.start.w, run.start.b)
+            near = np.abs(m) <= 3 * run.start.doubt
+            self.active = np.flatnonzero(near | (self._violations(m) > 0))
         self.rng = np.random.default_rng(0)
         self.epoch: Any = compiled(_epoch) if block.X.cells > _INTERPRETED_CELLS else _epoch
         self.leeway = np.inf
 
-    def descend(self, target: float, patience: float, run: Run) -> None:
+    def descend(self, target: float, stop: float, run: Run) -> None:
         """Run epochs until the gap over the active rows is about `target`."""
         y = self.program.block.y
         excess = float(self.alpha @ y)
-        one_pass = self.program.block.X.cells + 20 * len(y)
-        objective, stop = 0.0, min(patience, self.cells_read + 30 * one_pass)
+        objective = 0.0
         while len(self.active) and not run.exhausted and self.cells_read < stop:
             self.rng.shuffle(self.active)
             kept, excess, gap, self.leeway, cells = self.epoch(

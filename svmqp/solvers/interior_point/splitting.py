@@ -96,12 +96,6 @@ class Split:
         return program.samples.reduce(partial(_count, folded))
 
 
-def nearest_band(distances: Array, share: float) -> float:
-    """The distance in m from the margin within which about `share` of these rows lie."""
-    rank = min(max(int(share * len(distances)), 20), len(distances) - 1)
-    return max(float(np.partition(np.abs(distances), rank)[rank]), 1e-6)
-
-
 @dataclass(frozen=True)
 class _Part(Sums):
     """One block's share of a `Split`. The shortfalls `m` are kept only in memory."""

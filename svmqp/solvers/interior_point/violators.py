@@ -1,0 +1,55 @@
+"""The hard margin on many rows, of which only a few touch the margin."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.builders.program import Program
+from svmqp.data.samples import Block, join
+from svmqp.proof.candidate import Candidate
+from svmqp.proof.totals import score_rounding
+from svmqp.solvers.interior_point.splitting import Shortfall, max_gathered_rows
+from svmqp.solvers.interior_point.whole import finished, interior_solution
+from svmqp.solvers.run import Run
+
+_MAX_ROUNDS = 60
+
+
+def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
+    """Solve on a few rows, add the rows that this plane serves worst, and repeat."""
+    samples, d = program.samples, program.samples.shape[1]
+    batch = 3 * d + 400 if program.in_memory else max_gathered_rows(d) // 8
+    rows = samples.subsample(batch)
+    if run.start is not None:
+        rows = _union(rows, samples.highest(Shortfall(run.start.w, run.start.b, 0.1), batch))
+    for _ in range(_MAX_ROUNDS):
+        rows = replace(rows, weight=np.ones(len(rows.y)))
+        small = replace(program, samples=rows)
+        interior, converged = interior_solution(small, run, None)
+        candidates = finished(small, run, interior, converged)
+        # The finish can wait for the last round, unless it is needed to separate these rows.
+        separated = rows.shortfall(interior.w, interior.b).max() < 1e-3 and not run.exhausted
+        for candidate in [interior] if separated else candidates:
+            m = rows.shortfall(candidate.w, candidate.b)
+            if m.max() < 1e-3 and not run.exhausted:
+                break
+            yield candidate  # if these rows cannot be separated, neither can all
+        else:
+            return
+        # Rows just outside the margin come too: the next plane is likely to meet them.
+        added = samples.highest(Shortfall(candidate.w, candidate.b, 1.0), batch)
+        allowed = max(m.max(), 0) + score_rounding(small, candidate)
+        violated = added.shortfall(candidate.w, candidate.b) > allowed
+        if not violated.any():
+            yield from [] if separated else [candidate]
+            yield from candidates
+            return
+        keep = max(batch // 2, np.count_nonzero(m > -1e-3))
+        rows = _union(rows.take(np.sort(np.argsort(-m)[:keep])), added)
+    yield candidate
+
+
+def _union(first: Block, second: Block) -> Block:
+    both = join([first, second])
+    return both.take(np.unique(both.index, return_index=True)[1])
