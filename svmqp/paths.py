@@ -1,7 +1,6 @@
 """Solve for many values of C, starting each from what those before it predict."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from svmqp.data.rows import CHUNK_CELLS
 from svmqp.dispatch import solve
 from svmqp.errors import InputError
 from svmqp.extrapolation import predicted
-from svmqp.resources import side_by_side
+from svmqp.resources import threaded_map
 from svmqp.solution import Solution
+from svmqp.solvers import registry
 
 
 def path(
@@ -35,19 +35,21 @@ def path(
     solved: dict[float, Solution] = {}
     first_start = options.pop("warm_start", None)
 
-    def job(problem: Problem) -> partial[Solution]:
-        start = predicted(problem, list(solved.values())) if solved else first_start
-        return partial(solve, problem, warm_start=start, **options)
+    def solve_next(value: float) -> Solution:
+        start = predicted(problems[value], list(solved.values())) if solved else first_start
+        return solve(problems[value], warm_start=start, **options)
 
+    stride = 2 if _worth_pairing(problem, options) else 1
     while waiting:
-        count = 2 if solved and _worth_pairing(problem, options) else 1
+        count = stride if solved else 1
         now, waiting = waiting[:count], waiting[count:]
-        solved.update(zip(now, side_by_side(*(job(problems[v]) for v in now)), strict=True))
+        solved |= dict(zip(now, threaded_map(solve_next, now), strict=True))
     return [solved[value] for value in values]
 
 
 def _worth_pairing(problem: Problem, options: dict[str, Any]) -> bool:
-    """Much of a large solve runs on one core, outside the GIL. Two at once fill another."""
-    program, plain = problem.program, options.get("backend", "auto") == "auto"
-    linear = program.in_memory and program.explicit and program.block.X.cells > CHUNK_CELLS
-    return linear and plain and not options.get("progress")
+    """Coordinate descent fills one core, and gains little from a nearer start: run two at once."""
+    backend = registry.choose(problem.program, options.get("backend", "auto"))
+    if backend.name != "coordinate_descent" or options.get("progress"):
+        return False
+    return problem.program.block.X.cells > CHUNK_CELLS // 4
