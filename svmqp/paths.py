@@ -1,6 +1,7 @@
 """Solve for many values of C, starting each from what those before it predict."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from svmqp.data.rows import CHUNK_CELLS
 from svmqp.dispatch import solve
 from svmqp.errors import InputError
 from svmqp.extrapolation import predicted
-from svmqp.resources import threaded_map
+from svmqp.resources import side_by_side
 from svmqp.solution import Solution
 from svmqp.solvers import registry
 
@@ -35,15 +36,15 @@ def path(
     solved: dict[float, Solution] = {}
     first_start = options.pop("warm_start", None)
 
-    def solve_next(value: float) -> Solution:
-        start = predicted(problems[value], list(solved.values())) if solved else first_start
-        return solve(problems[value], warm_start=start, **options)
+    def job(problem: Problem) -> Callable[[], Solution]:
+        start = predicted(problem, list(solved.values())) if solved else first_start
+        return partial(solve, problem, warm_start=start, **options)
 
-    stride = 2 if _worth_pairing(problem, options) else 1
+    at_once = 2 if _worth_pairing(problem, options) else 1
     while waiting:
-        count = stride if solved else 1
-        now, waiting = waiting[:count], waiting[count:]
-        solved |= dict(zip(now, threaded_map(solve_next, now), strict=True))
+        now = waiting[: at_once if solved else 1]
+        solved.update(zip(now, side_by_side(*(job(problems[v]) for v in now)), strict=True))
+        del waiting[: len(now)]
     return [solved[value] for value in values]
 
 

@@ -59,6 +59,16 @@ def threaded_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     return _pool(os.getpid(), workers).map(lambda item: context.copy().run(function, item), items)
 
 
+def side_by_side(first: Callable[[], R], *others: Callable[[], R]) -> list[R]:
+    """Run long jobs at once. They get threads of their own, so as not to block `threaded_map`."""
+    if not others or thread_count() == 1:
+        return [job() for job in (first, *others)]
+    helpers = ThreadPoolExecutor(len(others), "svmqp")
+    futures = [helpers.submit(copy_context().run, job) for job in others]
+    helpers.shutdown(wait=False)  # an interrupt need not wait for them
+    return [first(), *(future.result() for future in futures)]
+
+
 _blas_lock = threading.Lock()
 _blas_limit = ExitStack()
 _blas_holders = 0

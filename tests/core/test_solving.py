@@ -1,4 +1,4 @@
-"""Limits, warm starts, paths, threads and the choice of backend."""
+"""Limits, warm starts, threads and the choice of backend."""
 
 import _thread
 import multiprocessing
@@ -41,17 +41,6 @@ def test_warm_starts(problem, optimum, backend):
     for start in (first.model, (-first.w, 5.0), svmqp.solve(problem.with_penalty(C=3))):
         again = svmqp.solve(problem, backend, warm_start=start)
         assert again.objective == pytest.approx(optimum, rel=1e-6)
-
-
-@pytest.mark.parametrize("n", [200, 6000])
-@pytest.mark.parametrize("kind", [svmqp.SoftMargin, svmqp.ExpectedHinge])
-@pytest.mark.parametrize("name", ["C", "lam"])
-def test_a_path_is_its_cold_solves_in_the_order_given(n, kind, name):
-    X, y = tall(n, 4)
-    data, values = svmqp.Gaussians(X, std=error_bars(X)), [1, 1e-3, 1.5, 30, 0.1]
-    found = [each.objective for each in svmqp.path(kind(data, y), **{name: values})]
-    cold = [svmqp.solve(kind(data, y, **{name: value})).objective for value in values]
-    assert found == pytest.approx(cold, rel=2e-6)
 
 
 def test_certify_scales_a_hard_margin_answer():

@@ -147,7 +147,7 @@ def _merge(limit: float, first: _Part | None, second: _Part | None) -> _Part | N
 
 
 def _folded(by_class: Array, reference: PerRow, block: Block) -> Array:
-    return np.where(block.y > 0, by_class[1], by_class[0]) * (reference(block) > 0)
+    return by_class.take((block.y > 0).view(np.int8)) * (reference(block) > 0)
 
 
 def _count(marks: PerRow, block: Block) -> int:
