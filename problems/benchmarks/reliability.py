@@ -1,12 +1,14 @@
 """How often each solver is right, undecided, or claims what is not so.
 
-python -m problems.benchmarks.reliability [known] [against_peers] [small] [large]
+python -m problems.benchmarks.reliability [known] [against_peers] [small] [large] [paths]
 """
 
 import os
 import warnings
 from collections import Counter
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import cvxopt
 import cvxpy as cp
@@ -128,9 +130,22 @@ def large():
     for size, count in (("tall", 50), ("wide", 25)):
         cases = (generate(kind, seed, size) for kind in KINDS for seed in range(count))
         tally(f"{4 * count} {size}, all four", cases, {})
+    for kind, size in (("expected", "towering"), ("soft", "broad")):
+        tally(f"100 {size}, {kind}", (generate(kind, seed, size) for seed in range(100)), {})
+
+
+def paths():
+    """Warm starts: five values that end at each case's own C."""
+    count = Counter()
+    for kind, size in product(KINDS[1:3], ("small", "tall", "wide", "broad")):
+        for case in (generate(kind, seed, size) for seed in range(100, 115)):
+            values = case.C / 2.0 ** np.arange(5)
+            found = svmqp.path(case.problem(), C=values, time_limit=20)
+            count.update(verdict(replace(case, C=s.problem.C), s) for s in found)
+    row("120 paths of five, soft and expected", "svmqp", *(count[outcome] for outcome in OUTCOMES))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     heading("Cases", "Solver", "Right", "Undecided", "False claims")
-    run_parts(known, against_peers, small, large)
+    run_parts(known, against_peers, small, large, paths)
