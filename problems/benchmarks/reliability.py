@@ -130,8 +130,8 @@ def large():
     for size, count in (("tall", 50), ("wide", 25)):
         cases = (generate(kind, seed, size) for kind in KINDS for seed in range(count))
         tally(f"{4 * count} {size}, all four", cases, {})
-    for kind, size in (("expected", "towering"), ("soft", "broad")):
-        tally(f"100 {size}, {kind}", (generate(kind, seed, size) for seed in range(100)), {})
+    for kind, size in (("expected", "towering"), ("soft", "broad"), ("hard", "broad")):
+        tally(f"50 {size}, {kind}", (generate(kind, seed, size) for seed in range(50)), {})
 
 
 def paths():

@@ -22,7 +22,7 @@ _MAX_PASSES = 1000
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     block = program.block
     state = State(program, run)
-    most, aim, gap = _patience(block, len(block.y)), run.tol * 0.8, 1.0
+    most, aim, gap = 2 * _patience(block, len(block.y)), run.tol * 0.8, 1.0
     while state.cells_read < most and not run.exhausted:
         began, before = state.cells_read, min(gap, 1.0)
         spell = min(30 * _one_pass(block), _patience(block, len(state.active)) / 3)

@@ -62,7 +62,8 @@ def fold(program: Program, run: Run, near: Near) -> Iterator[Candidate]:
         # On Dask the count would cost a pass, as the certificate does, so that comes first.
         crossed = parts.count(program, crossing) if program.in_memory and reach > band else 0
         if not crossed or run.exhausted:
-            for candidate in finished(small, run, interior, converged):
+            one_step = 4 * min(*small.samples.shape, 1000) ** 3  # folding has saved more than that
+            for candidate in finished(small, run, interior, converged, one_step):
                 yield replace(candidate, multipliers=parts.multipliers(candidate))
                 if crossed := parts.count(program, crossing):
                     break

@@ -36,18 +36,16 @@ class Near(NamedTuple):
 
 
 def mehrotra(
-    block: Block,
-    cost: Array,
-    intercept: bool,
-    target: float,
-    run: Run,
-    near: Near | None = None,
+    block: Block, cost: Array, intercept: bool, target: float, run: Run, start: Near | float
 ) -> tuple[Iterate, bool]:
-    """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`."""
+    """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`.
+
+    `start` is a nearby point, or else the most that a typical α starts at.
+    """
     X, y = block.X, block.y
     d = block.shape[1]
     share = cost / np.median(cost)
-    w, b, positive = _start(block, cost, share, near)  # rows of `positive`: α, β, z, ξ
+    w, b, positive = _start(block, cost, share, start)  # rows of `positive`: α, β, z, ξ
     factor = newton_system(X, np.ones(d), intercept)
     best, best_gap, stalled = Iterate(w, b, positive[0]), np.inf, 0
     for _ in range(_MAX_STEPS):
@@ -81,16 +79,15 @@ def mehrotra(
 
 
 def _start(
-    block: Block, cost: Array, share: Array, near: Near | None
+    block: Block, cost: Array, share: Array, start: Near | float
 ) -> tuple[Array, float, Array]:
     """A point with αz = βξ = μ·share in every row."""
-    typical = cost[0] / share[0]
-    if near is None:
+    if not isinstance(start, Near):
         w, b = np.zeros(block.shape[1]), 0.0
-        alpha = share * min(typical / 2, 1e3 / (block.X.squared_norms().mean() + 1e-300))
+        alpha = np.minimum(cost / 2, share * start)
         beta, product = cost - alpha, 2 * alpha
     else:
-        w, b, doubt = near
+        w, b, doubt = start
         lean, product = 2 * block.shortfall(w, b) / doubt, cost * doubt / 4
         smaller = cost / (1 + np.abs(lean) + np.hypot(1, lean))
         alpha, beta = np.where(lean > 0, [cost - smaller, smaller], [smaller, cost - smaller])

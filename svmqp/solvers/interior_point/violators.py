@@ -10,7 +10,7 @@ from svmqp.data.samples import Block, join
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.totals import score_rounding
 from svmqp.solvers.interior_point.splitting import Shortfall, max_gathered_rows
-from svmqp.solvers.interior_point.whole import finished, interior_solution
+from svmqp.solvers.interior_point.whole import finished, interior_solution, separates
 from svmqp.solvers.run import Run
 
 _MAX_ROUNDS = 60
@@ -29,16 +29,16 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
         interior, converged = interior_solution(small, run, None)
         candidates = finished(small, run, interior, converged)
         # The finish can wait for the last round, unless it is needed to separate these rows.
-        separated = rows.shortfall(interior.w, interior.b).max() < 1e-3 and not run.exhausted
+        separated = separates(rows, interior) and not run.exhausted
         for candidate in [interior] if separated else candidates:
-            m = rows.shortfall(candidate.w, candidate.b)
-            if m.max() < 1e-3 and not run.exhausted:
+            if separates(rows, candidate) and not run.exhausted:
                 break
             yield candidate  # if these rows cannot be separated, neither can all
         else:
             return
         # Rows just outside the margin come too: the next plane is likely to meet them.
         added = samples.highest(Shortfall(candidate.w, candidate.b, 1.0), batch)
+        m = rows.shortfall(candidate.w, candidate.b)
         allowed = max(m.max(), 0) + score_rounding(small, candidate)
         violated = added.shortfall(candidate.w, candidate.b) > allowed
         if not violated.any():

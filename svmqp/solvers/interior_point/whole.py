@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 
 from svmqp.builders.program import Program
+from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.interior_point.mehrotra import Near, mehrotra
 from svmqp.solvers.run import Run
 
-# The hard margin is solved as a soft one whose C is this over the rows' mean square. A margin
-# too thin for that is left to the active-set method.
+# All of these are in units of one over the rows' mean square.
+# The hard margin is a soft one with this C. A thinner margin is left to the active-set method.
 _HARD_C = 1e14
+# α falls much faster than it grows, so a soft margin's starts high.
+_FIRST_HARD_ALPHA, _FIRST_SOFT_ALPHA = 1e3, 1e9
 
 
 def solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candidate]:
@@ -21,24 +24,30 @@ def solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candi
 def interior_solution(program: Program, run: Run, near: Near | None) -> tuple[Candidate, bool]:
     """The interior-point method's answer, and whether it converged."""
     block = program.block
-    C = _HARD_C / (block.X.squared_norms().mean() or 1.0) if program.hard else program.C
+    unit = 1 / (block.X.squared_norms().mean() or 1.0)
+    cost = (_HARD_C * unit if program.hard else program.C) * block.weight
+    start = near or unit * (_FIRST_HARD_ALPHA if program.hard else _FIRST_SOFT_ALPHA)
     # Two more steps show plainly which rows are on the margin.
     target = max(1e-13, min(run.tol / 10, 1e-9) if run.finish else run.tol / 10)
-    cost = C * block.weight
-    (w, b, alpha), converged = mehrotra(block, cost, program.intercept, target, run, near)
+    (w, b, alpha), converged = mehrotra(block, cost, program.intercept, target, run, start)
     a = alpha / (program.alpha_scale * block.weight)
     return Candidate(w, b, Listed(block.index, a)), converged
 
 
+def separates(rows: Block, plane: Candidate) -> bool:
+    """Whether every row is outside the margin, or nearly."""
+    return bool(rows.shortfall(plane.w, plane.b).max() < 1e-3)
+
+
 def finished(
-    program: Program, run: Run, interior: Candidate, converged: bool
+    program: Program, run: Run, interior: Candidate, converged: bool, spare_flops: float = 0.0
 ) -> Iterator[Candidate]:
-    doubtful = program.hard and program.block.shortfall(interior.w, interior.b).max() > 1e-3
+    """The interior point, and the exact solution that it leads to."""
+    doubtful = program.hard and not separates(program.block, interior)
     if doubtful or run.exhausted or not run.finish:
         yield interior
     if run.finish and not run.exhausted:
-        factoring = 4 * min(*program.samples.shape, 1000) ** 3  # as much as was spent getting here
-        flops = factoring + (TIDY if converged and not doubtful else RESCUE)
+        flops = spare_flops + (TIDY if converged and not doubtful else RESCUE)
         exact = finish(program, interior, run, flops)
         ranked = [exact, interior] if exact and exact.finished else [interior, exact]
         yield from filter(None, ranked)
