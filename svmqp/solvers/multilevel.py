@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.builders.program import Program
 from svmqp.builders.smoothed import is_large
 from svmqp.data.arrays import Array
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.losses import GaussianHinge
 from svmqp.solvers.descent import Descent
@@ -28,7 +29,8 @@ def levels(program: Program) -> list[Block]:
     found: list[Block] = []
     size = min(samples.shape[0] // _GROWTH, MAX_SUBSAMPLE_CELLS // samples.row_cells)
     if program.in_memory and isinstance(program.loss, GaussianHinge) and not samples.exact:
-        size = min(size, 1100 * (d + 1))  # enough for two guided steps to reach a gap of 1e-6
+        # With this many rows two guided steps reach a gap of 1e-6, and more only pay if cheap.
+        size = min(size, max(1100 * (d + 1), CHUNK_CELLS // samples.row_cells))
     # A first level is worth having even if it is thin, since on Dask it spares many passes.
     while size >= (max(750, 25 * d) if found else max(300, 10 * d)) and hessian_fits(program):
         samples = samples.subsample(size)
