@@ -11,7 +11,8 @@ from functools import partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg import qr
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from svmqp.data.arrays import EPS, Array, dense
 from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows
@@ -91,6 +92,30 @@ def newton_system(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
     if d <= MAX_SIDE and (3 * d <= 2 * n or d < min(n, 200) or n > MAX_SIDE):
         return partial(_by_features, X, diagonal, intercept)
     return (_by_rows if n <= MAX_SIDE else _by_iteration)(X, diagonal, intercept)
+
+
+def orthogonal_system(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
+    """As `newton_system`, by QR. It is ten times dearer, but does not square a condition number."""
+    n, d = X.matrix.shape
+    rows = np.column_stack([dense(X.matrix), np.ones((n, int(intercept)))])
+    penalty = np.sqrt(diagonal)[:, None] * np.eye(d, d + intercept)
+
+    def factorise(weights: Array) -> Solve:
+        order = np.argsort(-weights)  # with the heavy rows first, the light ones stay accurate
+        root = np.sqrt(weights[order])
+        stack = np.vstack([rows[order] * root[:, None], penalty])
+        Q, R = qr(stack, mode="economic", check_finite=False)
+
+        def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
+            pushed, lam = root * g[order], np.empty(n)
+            along = pushed @ Q[:n] + dtrtrs(R, np.append(r_w, r_b)[: len(R)], trans=1)[0]
+            lam[order] = root * (pushed - Q[:n] @ along)
+            step = dtrtrs(R, along)[0]
+            return step[:d], step[d:].sum(), lam
+
+        return solve
+
+    return factorise
 
 
 def _by_features(X: Rows, diagonal: Array, intercept: bool, weights: Array) -> Solve:

@@ -9,9 +9,11 @@ from scipy.stats import norm
 
 import svmqp
 from problems.benchmarks.workloads import error_bars, tall
+from svmqp.data.rows import DenseRows
 from svmqp.proof.bounds import bracket
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.coordinate_descent.epoch import triangular
+from svmqp.solvers.linear_systems import newton_system, orthogonal_system
 
 X, Y = tall(12_000, 4)
 STD = error_bars(X)
@@ -87,3 +89,15 @@ def test_coordinate_descent_on_long_rows_agrees_with_the_interior_point(shape, C
     found, exact = (svmqp.solve(problem, name) for name in ("coordinate_descent", "interior_point"))
     assert found.status == "optimal"
     assert found.objective == pytest.approx(exact.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("system", [newton_system, orthogonal_system])
+@pytest.mark.parametrize("shape", [(30, 4), (5, 12)])
+def test_each_factorisation_solves_the_newton_equations(shape, system, intercept):
+    (n, d), rng = shape, np.random.default_rng(0)
+    rows, (diagonal, r_w), (weights, g) = tall(n, d)[0], rng.random((2, d)), rng.random((2, n))
+    dw, db, lam = system(DenseRows(rows), diagonal, intercept)(weights)(r_w, 0.7 * intercept, g)
+    assert_allclose(diagonal * dw - lam @ rows, r_w)
+    assert_allclose(rows @ dw + db + lam / weights, g)
+    assert -lam.sum() == pytest.approx(0.7) if intercept else db == 0

@@ -8,13 +8,15 @@ Newton's method follows αz = βξ = μ·share down to zero, keeping α, β, z a
 share grows with its cost, so that a row of weight 2 moves as two rows would.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from svmqp.data.arrays import Array
+from svmqp.data.rows import Rows
 from svmqp.data.samples import Block
-from svmqp.solvers.linear_systems import Solve, newton_system
+from svmqp.solvers.linear_systems import Factorise, Solve
 from svmqp.solvers.run import Run
 
 _MAX_STEPS = 150
@@ -36,7 +38,13 @@ class Near(NamedTuple):
 
 
 def mehrotra(
-    block: Block, cost: Array, intercept: bool, target: float, run: Run, start: Near | float
+    block: Block,
+    cost: Array,
+    intercept: bool,
+    target: float,
+    run: Run,
+    start: Near | float,
+    system: Callable[[Rows, Array, bool], Factorise],
 ) -> tuple[Iterate, bool]:
     """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`.
 
@@ -46,7 +54,7 @@ def mehrotra(
     d = block.shape[1]
     share = cost / np.median(cost)
     w, b, positive = _start(block, cost, share, start)  # rows of `positive`: α, β, z, ξ
-    factor = newton_system(X, np.ones(d), intercept)
+    factor = system(X, np.ones(d), intercept)
     best, best_gap, stalled = Iterate(w, b, positive[0]), np.inf, 0
     for _ in range(_MAX_STEPS):
         alpha, beta, z, xi = positive

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 from svmqp.builders.program import Program
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.interior_point.mehrotra import Near, mehrotra
+from svmqp.solvers.linear_systems import newton_system, orthogonal_system
 from svmqp.solvers.run import Run
 
 # All of these are in units of one over the rows' mean square.
-# The hard margin is a soft one with this C. A thinner margin is left to the active-set method.
-_HARD_C = 1e14
+# The hard margin is a soft one with this C. A careful solve has the digits for a larger one.
+_HARD_C, _CAREFUL_HARD_C = 1e14, 1e26
 # α falls much faster than it grows, so a soft margin's starts high.
 _FIRST_HARD_ALPHA, _FIRST_SOFT_ALPHA = 1e3, 1e9
 
@@ -21,15 +23,27 @@ def solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candi
     yield from finished(program, run, *interior_solution(program, run, near))
 
 
-def interior_solution(program: Program, run: Run, near: Near | None) -> tuple[Candidate, bool]:
+def solve_carefully(program: Program, run: Run) -> Iterator[Candidate]:
+    """The last resort for a thin margin among badly scaled columns, if it is affordable."""
+    n, d = program.samples.shape
+    dense_or_small = n * d <= max(CHUNK_CELLS, program.block.X.cells)
+    if dense_or_small and (n + d) * d * max(d, 250) <= 2e9:
+        interior, converged = interior_solution(program, run, None, careful=True)
+        yield from finished(program, run, interior, converged)
+
+
+def interior_solution(
+    program: Program, run: Run, near: Near | None, careful: bool = False
+) -> tuple[Candidate, bool]:
     """The interior-point method's answer, and whether it converged."""
     block = program.block
     unit = 1 / (block.X.squared_norms().mean() or 1.0)
-    cost = (_HARD_C * unit if program.hard else program.C) * block.weight
+    system, hard_C = (orthogonal_system, _CAREFUL_HARD_C) if careful else (newton_system, _HARD_C)
+    cost = (hard_C * unit if program.hard else program.C) * block.weight
     start = near or unit * (_FIRST_HARD_ALPHA if program.hard else _FIRST_SOFT_ALPHA)
     # Two more steps show plainly which rows are on the margin.
     target = max(1e-13, min(run.tol / 10, 1e-9) if run.finish else run.tol / 10)
-    (w, b, alpha), converged = mehrotra(block, cost, program.intercept, target, run, start)
+    (w, b, alpha), converged = mehrotra(block, cost, program.intercept, target, run, start, system)
     a = alpha / (program.alpha_scale * block.weight)
     return Candidate(w, b, Listed(block.index, a)), converged
 
