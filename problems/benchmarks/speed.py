@@ -95,17 +95,24 @@ def side_by_side():
 
 def paths():
     heading("20 values of C, from 0.001 to 10", "Cold solves", "`path`", "Times faster")
-    values, images = np.geomspace(1e-3, 10, 20), mnist_data()
-    for name, problem in {
-        "Soft margin, `tall(200_000, 50)`": SoftMargin(*tall(200_000, 50)),
-        "Soft margin, letter": SoftMargin(*real_tables()["letter"]),
-        "Soft margin, `tall(1_000, 30)`": SoftMargin(*tall(1000, 30)),
-        "Soft margin, MNIST": SoftMargin(images[0] / 255, images[1] > 4),
-        "Soft margin, `text(20_000, 50_000)`": SoftMargin(*text(20_000, 50_000)),
-        "Expected hinge, `tall(200_000, 50)`": expected_hinge(*with_errors(200_000)),
-    }.items():
-        cold = best_of(3, lambda p: [solve(p.with_penalty(C=C)) for C in values], problem)[0]
-        warm = best_of(3, partial(path, problem, C=values))[0]
+    values, (images, digits), tables = np.geomspace(1e-3, 10, 20), mnist_data(), real_tables()
+    soft_margins = {
+        "`tall(200_000, 50)`": tall(200_000, 50),
+        "`tall(50_000, 30)`": tall(50_000, 30),
+        "`tall(1_000, 30)`": tall(1000, 30),
+        "magic": tables["magic"],
+        "letter": tables["letter"],
+        "MNIST": (images / 255, digits > 4),
+        "`text(20_000, 50_000)`": text(20_000, 50_000),
+    } | ({"a9a": load_svmlight_file(os.environ["A9A"])} if "A9A" in os.environ else {})
+    builds = {f"Soft margin, {k}": partial(SoftMargin, *data) for k, data in soft_margins.items()}
+    builds["Expected hinge, `tall(200_000, 50)`"] = partial(expected_hinge, *with_errors(200_000))
+    for name, build in builds.items():
+        runs = []
+        while len(runs) < 7 and np.sum(runs) < 15:
+            cold = sum(best_of(1, solve, build().with_penalty(C=C))[0] for C in values)
+            runs.append((cold, best_of(1, partial(path, build(), C=values))[0]))
+        cold, warm = np.min(runs, axis=0)
         row(name, duration(cold), duration(warm), f"{cold / warm:.1f}")
 
 
