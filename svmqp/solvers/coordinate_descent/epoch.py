@@ -9,8 +9,6 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 from svmqp.compiling import prefetch
 from svmqp.data.arrays import Array, Indices, Matrix, read_only
 
-_ROWS_AHEAD = 3
-
 
 class Layout(NamedTuple):
     """Row i is values[starts[i]:starts[i + 1]]. With no `columns`, it fills the leading ones."""
@@ -58,17 +56,19 @@ def epoch(
     Returns the rows kept, Σαy, the gap and the largest violation seen, and the cells read.
     """
     kept, gap, worst, cells = 0, 0.0, 0.0, 0.0
+    # The order is random, so ask memory early for the rows to come: a long one, or a few short.
+    ahead, reach = (3, 160) if len(columns) or len(w) < 200 else (1, 1000)
     for place, i in enumerate(active):
-        # The order is random, so ask memory early for the rows to come.
-        if place + 2 * _ROWS_AHEAD < len(active):
-            later, soon = active[place + 2 * _ROWS_AHEAD], active[place + _ROWS_AHEAD]
+        if place + 2 * ahead < len(active):
+            later, soon = active[place + 2 * ahead], active[place + ahead]
             for per_row in (y, cost, curvature):
                 prefetch(per_row, later)
             prefetch(alpha, later)
             prefetch(starts, later)
-            for cell in range(starts[soon], min(starts[soon + 1], starts[soon] + 160), 8):
+            for cell in range(starts[soon], min(starts[soon + 1], starts[soon] + reach), 8):
                 prefetch(values, cell)
-                prefetch(columns, cell)
+                if len(columns):
+                    prefetch(columns, cell)
         row, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
         score = b + rho * excess
         if len(columns):

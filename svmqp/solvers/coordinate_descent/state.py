@@ -33,6 +33,7 @@ class State:
         if run.start is not None and self.alpha.any():
             self._resume(run.start)
         self.cells_read, self.leeway = 0.0, np.inf
+        self.last_seen: tuple[Array, float, Array] | None = None
         self.rng = np.random.default_rng(0)
         self.epoch: Any = compiled(epoch) if block.X.cells > INTERPRETED_CELLS else epoch
 
@@ -87,8 +88,7 @@ class State:
     def review(self) -> float:
         """Look at every row: the true gap, and a fresh choice of the rows to visit."""
         program, block, alpha = self.program, self.program.block, self.alpha
-        m = block.per_row(lambda rows: rows.shortfall(self.w, self.b))
-        self.cells_read += block.X.cells + 5000
+        m = self._shortfalls()
         excess = abs(alpha @ block.y) * program.intercept
         off = self._violations(m)
         if excess > program.C * block.weight[off > 0].sum() and not program.hard:
@@ -99,6 +99,23 @@ class State:
         self.leeway = float(off.max())
         self.active = np.flatnonzero((off > 0) | (np.abs(m) <= self.leeway))
         return abs(estimated_gap(program, self.w, m, alpha)) + excess / (10 * alpha.sum() + 1e-300)
+
+    def _shortfalls(self) -> Array:
+        """Every row's m. If the plane has hardly moved, rows that are settled keep their last."""
+        block = self.program.block
+        if self.last_seen is not None:
+            w, b, m = self.last_seen
+            drift = block.summary.extent.radius * np.linalg.norm(self.w - w) + abs(self.b - b)
+            unsure = np.flatnonzero((np.abs(m) <= drift) | (self._violations(m) > 0))
+            if 4 * len(unsure) < len(m):
+                rows, m = block.take(unsure), m.copy()
+                m[unsure] = rows.shortfall(self.w, self.b)
+                self.cells_read += 2 * rows.X.cells + 20 * len(m) + 5000
+                return m
+        m = block.per_row(lambda rows: rows.shortfall(self.w, self.b))
+        self.last_seen = self.w.copy(), self.b, m
+        self.cells_read += block.X.cells + 5000
+        return m
 
     def _violations(self, m: Array) -> Array:
         """How far each row is on the side of the margin that its α does not allow."""
