@@ -27,6 +27,18 @@ def best_of(repeats, function, *arguments):
     return min(times), result
 
 
+def in_turns(*timers):
+    """Each timer's shortest time. They take turns, so that a slow spell of the machine hits all."""
+    rounds, began = [], time.perf_counter()
+    while len(rounds) < 3 or (len(rounds) < 40 and time.perf_counter() - began < 6):
+        rounds.append([timer() for timer in timers])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def once(function, *arguments):
+    return best_of(1, function, *arguments)[0]
+
+
 def duration(seconds):
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 

@@ -1,6 +1,7 @@
 """The solvers that the speed benchmark is measured against. Each gives (w, b)."""
 
 import warnings
+from functools import partial
 
 import cvxopt
 import numpy as np
@@ -29,7 +30,7 @@ def _fitted(estimator, X, y):
 
 
 def hinge_peer(X, y, C, converge):
-    """The faster of LinearSVC and ReHLine: (name, seconds, excess over its own optimum).
+    """The faster of LinearSVC and ReHLine: (name, its job, excess over its own optimum).
 
     Both penalise the intercept, so their optimum is that of X with a column of ones. With
     `converge`, each gets the loosest tolerance that comes within 1e-6 of it.
@@ -45,13 +46,13 @@ def hinge_peer(X, y, C, converge):
     results = []
     for name, (fit, rows) in peers.items():
         for options in ladder:
-            seconds, plane = best_of(7 if not converge else 3, lambda: fit(rows, y, C, **options))  # noqa: B023
+            job = partial(fit, rows, y, C, **options)
+            seconds, plane = best_of(3, job)
             excess = theirs.objective(np.append(*plane)) / optimum - 1
             if excess <= 1e-6 or seconds > 20:
                 break
-        results.append((converge and excess > 1e-6, seconds, name, excess))
-    _, seconds, name, excess = min(results)
-    return name, seconds, excess
+        results.append((converge and excess > 1e-6, seconds, name, job, excess))
+    return min(results)[2:]
 
 
 def cvxopt_primal(arguments):
