@@ -109,10 +109,8 @@ def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
 def run_backend(problem: Problem, backend: Backend, run: Run) -> Solution:
     program = problem.program
     judge = _judge_backend(program, backend, run)
-    best_choice = registry.choose(program, "auto").name
-    return build_solution(
-        problem, judge, run, backend.name, [best_choice] * (best_choice != backend.name)
-    )
+    others = set() if judge.decided else {registry.choose(program, "auto").name} - {backend.name}
+    return build_solution(problem, judge, run, backend.name, list(others))
 
 
 def _judge_backend(program: Program, backend: Backend, run: Run) -> Judge:

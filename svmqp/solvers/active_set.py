@@ -9,7 +9,8 @@ number, so it also rescues margins too thin for normal equations.
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import qr
+from scipy.linalg.lapack import dtrtrs
 
 from svmqp.builders.program import Program
 from svmqp.data.arrays import EPS, Array, Indices, dense
@@ -174,9 +175,11 @@ class _LeastNorm:
 
     def point(self, h: Array) -> Array:
         """The shortest w with G w = h."""
-        return self.Q @ solve_triangular(self.T, h @ self.Z, lower=self.lower, check_finite=False)
+        return self.Q @ self._divided(h @ self.Z, transposed=False)
 
     def multipliers(self, w: Array) -> Array:
         """The shortest λ with Gᵀλ = w."""
-        along = solve_triangular(self.T, w @ self.Q, trans=1, lower=self.lower, check_finite=False)
-        return self.Z @ along
+        return self.Z @ self._divided(w @ self.Q, transposed=True)
+
+    def _divided(self, v: Array, transposed: bool) -> Array:
+        return dtrtrs(self.T, v, lower=self.lower, trans=transposed)[0] if len(v) else v

@@ -76,8 +76,11 @@ class _Seen:
     multipliers: PerRow
 
     def __call__(self, block: Block) -> Array:
+        seen = self.multipliers(self.frame.block(block))
+        if len(seen) == len(block.y):
+            return seen
         a = np.zeros(len(block.y))
-        a[block.weight > 0] = self.multipliers(self.frame.block(block))
+        a[block.weight > 0] = seen
         return a
 
 
