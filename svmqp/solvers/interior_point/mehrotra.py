@@ -45,10 +45,12 @@ def mehrotra(
     run: Run,
     start: Near | float,
     system: Callable[[Rows, Array, bool], Factorise],
+    rough_target: float,
 ) -> tuple[Iterate, bool]:
     """Minimise ½‖w‖² + Σ costᵢ max(0, mᵢ): the best iterate, and whether its gap met `target`.
 
-    `start` is a nearby point, or else the most that a typical α starts at.
+    `start` is a nearby point, or else the most that a typical α starts at. A plane with
+    every row outside its margin need only meet `rough_target`.
     """
     X, y = block.X, block.y
     d = block.shape[1]
@@ -69,7 +71,8 @@ def mehrotra(
         stalled = stalled + 1 if gap > 0.9 * best_gap and duality < 1e-6 * objective else 0
         if gap < best_gap or duality > 1e-3 * objective:
             best, best_gap = Iterate(w, b, alpha), gap
-        if gap <= target or stalled >= 3 or run.exhausted:
+        enough = gap <= target or (gap <= rough_target and m.max() <= 0)
+        if enough or stalled >= 3 or run.exhausted:
             break
         run.count(gap)
 

@@ -14,6 +14,8 @@ from svmqp.solvers.interior_point.whole import finished, interior_solution, sepa
 from svmqp.solvers.run import Run
 
 _MAX_ROUNDS = 60
+# While some row falls this far short, a rough plane finds the next rows as well as an exact one.
+_BADLY_SERVED = 0.2
 
 
 def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
@@ -23,10 +25,11 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
     rows = samples.subsample(batch)
     if run.start is not None:
         rows = _union(rows, samples.highest(Shortfall(run.start.w, run.start.b, 0.1), batch))
+    rough = run.start is None and program.in_memory  # on Dask, one more pass would cost too much
     for _ in range(_MAX_ROUNDS):
         rows = replace(rows, weight=np.ones(len(rows.y)))
         small = replace(program, samples=rows)
-        interior, converged = interior_solution(small, run, None)
+        interior, converged = interior_solution(small, run, None, rough=rough)
         candidates = finished(small, run, interior, converged)
         # The finish can wait for the last round, unless it is needed to separate these rows.
         separated = separates(rows, interior) and not run.exhausted
@@ -40,11 +43,12 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
         added = samples.highest(Shortfall(candidate.w, candidate.b, 1.0), batch)
         m = rows.shortfall(candidate.w, candidate.b)
         allowed = max(m.max(), 0) + score_rounding(small, candidate)
-        violated = added.shortfall(candidate.w, candidate.b) > allowed
-        if not violated.any():
+        worst = added.shortfall(candidate.w, candidate.b).max(initial=-np.inf)
+        if worst <= allowed and not rough:
             yield from [] if separated else [candidate]
             yield from candidates
             return
+        rough = rough and worst > _BADLY_SERVED
         keep = max(batch // 2, np.count_nonzero(m > -1e-3))
         rows = _union(rows.take(np.sort(np.argsort(-m)[:keep])), added)
     yield candidate

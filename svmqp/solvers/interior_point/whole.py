@@ -16,6 +16,7 @@ from svmqp.solvers.run import Run
 _HARD_C, _CAREFUL_HARD_C = 1e14, 1e26
 # α falls much faster than it grows, so a soft margin's starts high.
 _FIRST_HARD_ALPHA, _FIRST_SOFT_ALPHA = 1e3, 1e9
+_ROUGH_GAP = 0.3
 
 
 def solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candidate]:
@@ -33,9 +34,12 @@ def solve_carefully(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def interior_solution(
-    program: Program, run: Run, near: Near | None, careful: bool = False
+    program: Program, run: Run, near: Near | None, careful: bool = False, rough: bool = False
 ) -> tuple[Candidate, bool]:
-    """The interior-point method's answer, and whether it converged."""
+    """The interior-point method's answer, and whether it converged.
+
+    A `rough` one may stop early, if it separates the rows.
+    """
     block = program.block
     unit = 1 / (block.X.squared_norms().mean() or 1.0)
     system, hard_C = (orthogonal_system, _CAREFUL_HARD_C) if careful else (newton_system, _HARD_C)
@@ -43,7 +47,9 @@ def interior_solution(
     start = near or unit * (_FIRST_HARD_ALPHA if program.hard else _FIRST_SOFT_ALPHA)
     # Two more steps show plainly which rows are on the margin.
     target = max(1e-13, min(run.tol / 10, 1e-9) if run.finish else run.tol / 10)
-    (w, b, alpha), converged = mehrotra(block, cost, program.intercept, target, run, start, system)
+    (w, b, alpha), converged = mehrotra(
+        block, cost, program.intercept, target, run, start, system, _ROUGH_GAP * rough
+    )
     a = alpha / (program.alpha_scale * block.weight)
     return Candidate(w, b, Listed(block.index, a)), converged
 
