@@ -90,20 +90,21 @@ class GuardedHinge:
 
 
 class SoftenedHinge(GaussianHinge):
-    """The hinge of exact rows, rounded by logistic noise, which is cheaper than Gaussian.
+    """The hinge of exact rows, rounded by Student's t noise, which costs only a square root.
 
-    With t = 0.55·smoothing, so that the variance is the same, it is t·log(1 + exp(m/t)).
+    With z = m/t and r = 1/sqrt(1 + z²), its density is ¾r⁵/t. The width t makes that as high at the
+    kink as a Gaussian's, which the compiled pass puts in its place.
     """
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
-        t = smoothing * np.sqrt(3) / np.pi
-        odds = np.exp(np.maximum(np.abs(m) / -t, -_FAR))
-        tail = odds / (1 + odds)
-        a, excess = np.where(m > 0, 1 - tail, tail), t * np.log1p(odds)
-        by_s = (excess + tail * np.abs(m)) / smoothing
-        return Derivatives(
-            np.maximum(m, 0) + excess, a, by_s, tail * (1 - tail) / t, m / -smoothing
-        )
+        stretch = 0.75 * np.sqrt(2 * np.pi)  # t / smoothing
+        z = m / (stretch * smoothing)
+        r_squared = 1 / (1 + z * z)
+        r = np.sqrt(r_squared)
+        sine, by_s = z * r, r * r_squared * (stretch / 4)
+        a = (1 + sine) ** 2 * (0.5 - 0.25 * sine)
+        curvature = by_s * r_squared * (3 / stretch**2 / smoothing)
+        return Derivatives(m * a + smoothing * by_s, a, by_s, curvature, z * -stretch)
 
 
 def side_probability(score: Array, s: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.integrate import quad
 from scipy.special import erf
 
@@ -44,12 +45,13 @@ def test_derivatives_against_finite_differences(loss):
         np.testing.assert_allclose(change, [slope, *row], atol=1e-7)
 
 
-def test_the_softened_hinge_is_softplus():
-    t = 0.4 * np.sqrt(3) / np.pi
-    at, up, down = (SoftenedHinge().derivatives(M + h, 0.4, 0.4) for h in (0, 1e-6, -1e-6))
-    np.testing.assert_allclose(at.value, t * np.logaddexp(0, M / t), atol=1e-15)
-    np.testing.assert_allclose((up.value - down.value) / 2e-6, at.by_m, atol=1e-8)
-    np.testing.assert_allclose((up.by_m - down.by_m) / 2e-6, at.curvature, atol=1e-8)
+def test_the_softened_hinge_is_the_mean_hinge_under_students_t():
+    noise = stats.t(4, scale=0.4 * stats.t(4).pdf(0) / stats.norm.pdf(0))
+    at, wider, narrower = (SoftenedHinge().derivatives(M, s, s) for s in (0.4, 0.4001, 0.3999))
+    means = [quad(noise.sf, -m, np.inf)[0] for m in M]
+    np.testing.assert_allclose(at[:2], [means, noise.cdf(M)], atol=1e-9)
+    np.testing.assert_allclose(at.curvature, noise.pdf(M), atol=1e-12)
+    np.testing.assert_allclose((wider.value - narrower.value) / 2e-4, at.by_s, atol=1e-7)
 
 
 @pytest.mark.parametrize("loss", [GaussianHinge(), GuardedHinge(1.3)])

@@ -8,12 +8,14 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import svmqp
-from problems.benchmarks.workloads import error_bars, tall
+from problems.benchmarks.workloads import error_bars, separable, tall
 from svmqp.data.rows import DenseRows
 from svmqp.proof.bounds import bracket
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.coordinate_descent.epoch import triangular
+from svmqp.solvers.interior_point.violators import add_violators
 from svmqp.solvers.linear_systems import newton_system, orthogonal_system
+from svmqp.solvers.run import Run
 
 X, Y = tall(12_000, 4)
 STD = error_bars(X)
@@ -101,3 +103,10 @@ def test_each_factorisation_solves_the_newton_equations(shape, system, intercept
     assert_allclose(diagonal * dw - lam @ rows, r_w)
     assert_allclose(rows @ dw + db + lam / weights, g)
     assert -lam.sum() == pytest.approx(0.7) if intercept else db == 0
+
+
+def test_a_rough_plane_is_never_the_last_even_if_it_serves_every_row():
+    X, y = (np.repeat(a, 75, axis=0) for a in separable(40, 5))  # a subsample holds every row
+    problem = svmqp.HardMargin(X, y)
+    plane = next(add_violators(problem.program, Run(1e-6, finish=False)))
+    assert_allclose(plane.w, svmqp.solve(problem, "cvxopt").w, atol=1e-4)
