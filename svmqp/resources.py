@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -59,14 +59,27 @@ def threaded_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     return _pool(os.getpid(), workers).map(lambda item: context.copy().run(function, item), items)
 
 
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
 def side_by_side(first: Callable[[], R], *others: Callable[[], R]) -> list[R]:
     """Run long jobs at once. They get threads of their own, so as not to block `threaded_map`."""
     if not others or thread_count() == 1:
         return [job() for job in (first, *others)]
-    helpers = ThreadPoolExecutor(len(others), "svmqp")
-    futures = [helpers.submit(copy_context().run, job) for job in others]
-    helpers.shutdown(wait=False)  # an interrupt need not wait for them
-    return [first(), *(future.result() for future in futures)]
+    abandoned, context = threading.Event(), copy_context()
+    context.run(_abandoned.set, abandoned)
+    with ThreadPoolExecutor(len(others), "svmqp") as helpers:
+        try:
+            futures = [helpers.submit(context.copy().run, job) for job in others]
+            return [first(), *(future.result() for future in futures)]
+        finally:
+            abandoned.set()
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread. This is how a job beside it learns of that."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise CancelledError
 
 
 _blas_lock = threading.Lock()

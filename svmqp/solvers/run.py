@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from svmqp.proof.candidate import Candidate
+from svmqp.resources import stop_if_abandoned
 from svmqp.solution import Checkpoint
 
 
@@ -39,6 +40,7 @@ class Run:
 
     def count(self, gap: float | None = None, iterations: int = 1) -> None:
         """Count iterations, and log the backend's own estimate of the gap if it has one."""
+        stop_if_abandoned()
         self.iterations += iterations
         if gap is not None and np.isfinite(gap):
             self.log(min(abs(float(gap)), 1.0), certified=False)

@@ -1,5 +1,7 @@
 """A path gives the solutions of its cold solves, with less work."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import svmqp
 from problems.benchmarks.workloads import error_bars, tall, text
 from svmqp.extrapolation import predicted
+from svmqp.resources import side_by_side
 
 VALUES = np.geomspace(1e-2, 3, 9)
 
@@ -46,6 +49,23 @@ def test_two_at_a_time_gives_the_same_bits_on_one_thread(data, monkeypatch):
         assert (warm.status, warm.stats.backend) == ("optimal", "coordinate_descent")
         assert warm.objective == pytest.approx(cold.objective, rel=2e-6)
         assert_array_equal(warm.w, again.w)
+
+
+def test_an_interrupt_ends_the_solve_that_runs_beside_it(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    problem, solved, helper = svmqp.SoftMargin(*tall(200, 3)), [], []
+
+    def interrupted():
+        raise KeyboardInterrupt
+
+    def long_job():
+        helper.append(threading.current_thread())
+        solved.extend(svmqp.solve(problem) for _ in range(1000))
+
+    with pytest.raises(KeyboardInterrupt):
+        side_by_side(interrupted, long_job)
+    assert not helper[0].is_alive()
+    assert len(solved) < 1000
 
 
 def test_each_value_that_meets_a_limit_warns():
