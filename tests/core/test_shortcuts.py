@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import svmqp
+from problems.benchmarks.awkward import generate
 from problems.benchmarks.workloads import error_bars, separable, tall
 from svmqp.data.rows import DenseRows
 from svmqp.proof.bounds import bracket
@@ -110,3 +111,9 @@ def test_a_rough_plane_is_never_the_last_even_if_it_serves_every_row():
     problem = svmqp.HardMargin(X, y)
     plane = next(add_violators(problem.program, Run(1e-6, finish=False)))
     assert_allclose(plane.w, svmqp.solve(problem, "cvxopt").w, atol=1e-4)
+
+
+def test_rough_planes_do_not_go_round_in_circles():
+    solution = svmqp.solve(generate("hard", 1049, "tall").problem())
+    assert solution.status == "optimal"
+    assert solution.stats.iterations < 200  # sixty rough rounds take over 350

@@ -16,6 +16,8 @@ from svmqp.solvers.run import Run
 _MAX_ROUNDS = 60
 # While some row falls this far short, a rough plane finds the next rows as well as an exact one.
 _BADLY_SERVED = 0.2
+# But it may drop rows that matter, and go round in circles. So that shortfall must keep shrinking.
+_IMPROVEMENT = 0.7
 
 
 def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
@@ -26,6 +28,7 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
     if run.start is not None:
         rows = _union(rows, samples.highest(Shortfall(run.start.w, run.start.b, 0.1), batch))
     rough = run.start is None and program.in_memory  # on Dask, one more pass would cost too much
+    worst = np.inf
     for _ in range(_MAX_ROUNDS):
         rows = replace(rows, weight=np.ones(len(rows.y)))
         small = replace(program, samples=rows)
@@ -43,13 +46,13 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
         added = samples.highest(Shortfall(candidate.w, candidate.b, 1.0), batch)
         m = rows.shortfall(candidate.w, candidate.b)
         allowed = max(m.max(), 0) + score_rounding(small, candidate)
-        worst = added.shortfall(candidate.w, candidate.b).max(initial=-np.inf)
+        before, worst = worst, added.shortfall(candidate.w, candidate.b).max(initial=-np.inf)
         if worst <= allowed and not rough:
             yield from [] if separated else [candidate]
             yield from candidates
             return
-        rough = rough and worst > _BADLY_SERVED
         keep = max(batch // 2, np.count_nonzero(m > -1e-3))
+        rough = rough and _BADLY_SERVED < worst < _IMPROVEMENT * before
         rows = _union(rows.take(np.sort(np.argsort(-m)[:keep])), added)
     yield candidate
 
