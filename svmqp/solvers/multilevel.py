@@ -32,7 +32,7 @@ def levels(program: Program) -> list[Block]:
         # With this many rows two guided steps reach a gap of 1e-6, and more only pay if cheap.
         size = min(size, max(1100 * (d + 1), CHUNK_CELLS // samples.row_cells))
     # A first level is worth having even if it is thin, since on Dask it spares many passes.
-    while size >= (max(750, 25 * d) if found else max(300, 10 * d)) and hessian_fits(program):
+    while size >= (max(750, 15 * d) if found else max(300, 10 * d)) and hessian_fits(program):
         samples = samples.subsample(size)
         found.insert(0, samples)
         size //= _GROWTH
