@@ -85,8 +85,8 @@ def reciprocal(s: Array) -> Array:
 
 def can_fuse(loss: Loss, block: Block) -> bool:
     """Whether the compiled pass covers this loss and this storage."""
-    dense = isinstance(block.X, DenseRows) and isinstance(block.noise.values, np.ndarray)
-    return dense and isinstance(loss, GaussianHinge) and isinstance(block.noise, Diagonal)
+    arrays = isinstance(block.X, DenseRows) and isinstance(block.noise.values, np.ndarray)
+    return arrays and isinstance(loss, GaussianHinge) and isinstance(block.noise, Diagonal)
 
 
 def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block) -> Sweep:

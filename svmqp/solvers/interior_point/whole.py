@@ -11,12 +11,13 @@ from svmqp.solvers.interior_point.mehrotra import Near, mehrotra
 from svmqp.solvers.linear_systems import newton_system, orthogonal_system
 from svmqp.solvers.run import Run
 
+_ROUGH_GAP = 0.3
+
 # All of these are in units of one over the rows' mean square.
 # The hard margin is a soft one with this C. A careful solve has the digits for a larger one.
 _HARD_C, _CAREFUL_HARD_C = 1e14, 1e26
 # α falls much faster than it grows, so a soft margin's starts high.
 _FIRST_HARD_ALPHA, _FIRST_SOFT_ALPHA = 1e3, 1e9
-_ROUGH_GAP = 0.3
 
 
 def solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candidate]:
