@@ -113,16 +113,20 @@ def rows_of(values: Matrix, rows: Any) -> Matrix:
 
 def first_copies(X: Matrix) -> Indices:
     """For each row, the first row that equals it."""
-    if sp.issparse(X):
-        X = X.copy()
-        X.eliminate_zeros()
-        X.sort_indices()
-        spans = map(slice, X.indptr[:-1], X.indptr[1:])
-        keys: Any = ((X.indices[at].tobytes(), X.data[at].tobytes()) for at in spans)
-    else:
-        keys = ((row + 0.0).tobytes() for row in X)  # -0.0 + 0.0 is 0.0
-    seen: dict[Any, int] = {}
-    return np.array([seen.setdefault(key, i) for i, key in enumerate(keys)], np.intp)
+    if not sp.issparse(X):
+        X = np.add(X, 0.0, order="C")  # -0.0 + 0.0 is 0.0
+        keys = X.view(f"V{X.itemsize * X.shape[1]}").ravel()
+        order = np.argsort(keys, kind="stable")
+        return order[np.searchsorted(keys, keys, sorter=order)]
+    X = X.copy()
+    X.eliminate_zeros()
+    X.sort_indices()
+    lengths, first = np.diff(X.indptr), np.empty(X.shape[0], np.intp)
+    for length in np.unique(lengths):  # rows with equally many entries make a dense table
+        rows = np.flatnonzero(lengths == length)
+        at = X.indptr[rows, None] + np.arange(length)
+        first[rows] = rows[first_copies(np.hstack([X.indices[at], X.data[at]])) if length else 0]
+    return first
 
 
 def require_finite(values: Matrix, name: str, remedy: str = "", first_row: int = 0) -> None:
