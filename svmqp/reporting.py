@@ -52,7 +52,7 @@ def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
     """α and the support rows. In memory they come from the certificate's own pass."""
     if program.in_memory:
         alpha, holds = np.empty(program.samples.shape[0]), np.empty(program.samples.shape[0], bool)
-        for block, row in zip(program.block.chunks or [program.block], best.rows, strict=True):
+        for block, row in zip(program.block.chunks, best.rows, strict=True):
             span = slice(block.index[0], block.index[-1] + 1)
             alpha[span], holds[span] = _row_results(best, block, *row)
         return read_only(alpha), read_only(np.flatnonzero(holds))

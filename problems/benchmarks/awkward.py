@@ -45,7 +45,9 @@ def generate(kind, seed, size="small"):
         "small": (rng.choice([6, 20, 60, 200]), rng.choice([1, 2, 3, 5, 12, 30, 100])),
         "tall": (rng.choice([3000, 12_000, 50_000]), rng.choice([2, 10, 45])),
         "wide": (rng.choice([100, 400, 900]), rng.choice([350, 1200])),
-    }.get(size) or {"towering": (200_000, 10), "broad": (1800, 320)}[size]
+        "towering": (200_000, 10),
+        "broad": (1800, 320),
+    }[size]
     case = Case(f"{kind} {size} {seed}: {n} x {d}", kind, rng.standard_normal((n, d)), np.ones(n))
     case.intercept = bool(rng.random() > 0.15)
     style = rng.choice(["normal", "grid", "heavy", "sparse"], p=[0.5, 0.15, 0.15, 0.2])

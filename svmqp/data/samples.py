@@ -145,9 +145,13 @@ class Block(Samples):
         X, noise = self.X.take(rows), self.noise.take(rows)
         return Block(X, self.y[rows], self.weight[rows], noise, self.index[rows])
 
-    @cached_property
+    @property
     def chunks(self) -> list[Block]:
         """Views that fit in cache. Each is much larger than the d-vectors that it adds up to."""
+        return self._smaller_chunks or [self]  # to cache `self` would make a reference cycle
+
+    @cached_property
+    def _smaller_chunks(self) -> list[Block]:
         n, d = self.shape
         cells = self.X.cells + self.noise.cells + 16 * n  # per-row temporaries count too
         count = min(n, cells // max(2 * CHUNK_CELLS, 8 * d))
@@ -161,7 +165,7 @@ class Block(Samples):
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
     ) -> T:
-        return functools.reduce(merge, threaded_map(function, self.chunks or [self]))
+        return functools.reduce(merge, threaded_map(function, self.chunks))
 
     def per_row(self, function: Callable[[Block], Any], dtype: type = float) -> Any:
         return np.concatenate(self.reduce(lambda block: [function(block)]))

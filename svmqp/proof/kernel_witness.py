@@ -16,7 +16,7 @@ from svmqp.data.kernels.formulas import Polynomial, Radial
 from svmqp.data.kernels.rows import KernelRows
 from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import Block
-from svmqp.proof.witness import conflicting_copies, find_witness, refined
+from svmqp.proof.witness import find_witness, refined, witness_of_copies
 
 _MAX_CELLS = 2**22
 
@@ -24,10 +24,8 @@ _MAX_CELLS = 2**22
 def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
     """As `find_witness`, in the kernel's feature space."""
     assert isinstance(block.X, KernelRows)
-    if (pair := conflicting_copies(block.X.points, block.y)) is not None:
-        weights = np.zeros(len(block.y))
-        weights[pair] = 1.0 if intercept else 0.5
-        return weights
+    if (copies := witness_of_copies(block.X.points, block.y, intercept)) is not None:
+        return copies
     features = _coordinates(block.X)
     if features is None:
         return None

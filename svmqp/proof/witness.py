@@ -25,8 +25,8 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
 
     λ sums to 1 in each class. Without an intercept it sums to 1 in all.
     """
-    if (pair := conflicting_copies(block.X.matrix, block.y)) is not None:
-        return np.isin(np.arange(len(block.y)), pair) * (1.0 if intercept else 0.5)
+    if (copies := witness_of_copies(block.X.matrix, block.y, intercept)) is not None:
+        return copies
     columns = block.X.used_columns()
     n, d = len(block.y), len(columns)
     if n * d * min(n, d) > _MAX_FLOPS or (intercept and len(set(block.y)) < 2):
@@ -59,6 +59,13 @@ def conflicting_copies(X: Matrix, y: Array) -> Indices | None:
     first = first_copies(X)
     rows = np.flatnonzero(y != y[first])
     return np.array([first[rows[0]], rows[0]]) if len(rows) else None
+
+
+def witness_of_copies(X: Matrix, y: Array, intercept: bool) -> Array | None:
+    """The weights that put everything on `conflicting_copies`, if there are any."""
+    if (pair := conflicting_copies(X, y)) is None:
+        return None
+    return np.isin(np.arange(len(y)), pair) * (1.0 if intercept else 0.5)
 
 
 def _levelled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:

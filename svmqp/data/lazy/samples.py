@@ -68,4 +68,4 @@ class Partitioned(Samples):
 def _over_chunks(function: Callable[[Block], T], merge: Callable[[T, T], T], block: Block) -> T:
     """Dask already runs one partition a thread."""
     with np.errstate(all="ignore"):
-        return functools.reduce(merge, map(function, block.chunks or [block]))
+        return functools.reduce(merge, map(function, block.chunks))

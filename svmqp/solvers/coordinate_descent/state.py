@@ -25,9 +25,8 @@ class State:
         norms = block.per_row(lambda rows: rows.X.squared_norms())
         self.rho = 0.01 * (norms.mean() or 1.0) * program.intercept
         self.layout = flat(block.X.matrix)
-        self.per_row = [
-            read_only(a) for a in (block.y, program.C * block.weight, norms + self.rho + 1e-100)
-        ]
+        self.cost = program.C * block.weight
+        self.per_row = [read_only(a) for a in (block.y, self.cost, norms + self.rho + 1e-100)]
         self.alpha = starting_multipliers(program, run)
         self.w, self.b, self.active = np.zeros(d), 0.0, np.arange(n)
         if run.start is not None and self.alpha.any():
@@ -119,8 +118,7 @@ class State:
 
     def _violations(self, m: Array) -> Array:
         """How far each row is on the side of the margin that its α does not allow."""
-        below_cap = self.alpha < self.program.C * self.program.block.weight
-        return np.where(m > 0, m * below_cap, -m * (self.alpha > 0))
+        return np.where(m > 0, m * (self.alpha < self.cost), -m * (self.alpha > 0))
 
     def candidate(self) -> Candidate:
         block = self.program.block
