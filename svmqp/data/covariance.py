@@ -157,7 +157,10 @@ class Factor(Covariance):
         return np.einsum("nk,nk->n", left, left if u is w else u @ self.values)
 
     def times(self, w: Array) -> Matrix:
-        return np.einsum("ndk,nk->nd", self.values, w @ self.values)
+        left, (_, d, k) = w @ self.values, self.values.shape
+        if k == 1 or d * k < 100:  # too little work for a BLAS call a row
+            return np.einsum("ndk,nk->nd", self.values, left)
+        return (self.values @ left[:, :, None])[:, :, 0]
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self._folded(weights) @ self.times(w)

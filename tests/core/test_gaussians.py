@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import svmqp
 from svmqp.data.arrays import dense
+from svmqp.data.covariance import Factor
 
 N, D = 9, 4
 rng = np.random.default_rng(0)
@@ -151,3 +152,10 @@ def test_labelled_errors_follow_their_names():
         ({"factor": pd.DataFrame(FACTORS[0], names).loc[turned]}, FULL[[0] * N]),
     ):
         close(svmqp.Gaussians(mean, **errors).covariances(), expected)
+
+
+@pytest.mark.parametrize("shape", [(7, 3, 2), (7, 120, 1), (7, 40, 3), (1, 12, 12)])
+def test_small_and_large_factors_times_a_vector(shape):
+    rng = np.random.default_rng(0)
+    F, w = rng.normal(size=shape), rng.normal(size=shape[1])
+    np.testing.assert_allclose(Factor(F, len(w)).times(w), F @ F.swapaxes(1, 2) @ w, atol=1e-11)
