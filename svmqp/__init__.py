@@ -4,14 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from svmqp.builders.atom import gaussian_hinge
-    from svmqp.builders.cvxpy_form import expected_hinge
+    from svmqp.builders.forms.atom import gaussian_hinge
+    from svmqp.builders.forms.cvxpy_form import expected_hinge
+    from svmqp.builders.forms.qp import QP
     from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
-    from svmqp.builders.qp import QP
-    from svmqp.comparison import Comparison, compare
     from svmqp.data.gaussians import Gaussians
-    from svmqp.data.kernels import Kernel
-    from svmqp.dispatch import backends, certify, solve
     from svmqp.errors import (
         ConvergenceWarning,
         InputError,
@@ -20,29 +17,32 @@ if TYPE_CHECKING:
         SvmqpError,
         TooLargeError,
     )
+    from svmqp.kernels import Kernel
     from svmqp.model import Model
-    from svmqp.paths import path
-    from svmqp.perceptron_rule import perceptron
-    from svmqp.solution import Certificate, Solution, Status
+    from svmqp.solving.comparison import Comparison, compare
+    from svmqp.solving.driver import backends, certify, solve
+    from svmqp.solving.paths import path
+    from svmqp.solving.perceptron import perceptron
+    from svmqp.solving.solution import Certificate, Solution, Status
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `svmqp --help` waits for no library.
 _HOMES = {
-    "builders.atom": "gaussian_hinge",
-    "builders.cvxpy_form": "expected_hinge",
+    "builders.forms.atom": "gaussian_hinge",
+    "builders.forms.cvxpy_form": "expected_hinge",
     "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
-    "builders.qp": "QP",
-    "comparison": "Comparison compare",
+    "builders.forms.qp": "QP",
+    "solving.comparison": "Comparison compare",
     "data.gaussians": "Gaussians",
-    "data.kernels": "Kernel",
-    "dispatch": "backends certify solve",
+    "kernels": "Kernel",
+    "solving.driver": "backends certify solve",
     "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError "
     "TooLargeError",
     "model": "Model",
-    "perceptron_rule": "perceptron",
-    "paths": "path",
-    "solution": "Certificate Solution Status",
+    "solving.perceptron": "perceptron",
+    "solving.paths": "path",
+    "solving.solution": "Certificate Solution Status",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 _SUBMODULES = ("estimators", "io", "plot")

@@ -17,10 +17,10 @@ from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from sklearn.svm import SVC
 
 import svmqp
-from problems.benchmarks.awkward import Case, generate
 from problems.benchmarks.measuring import heading, row, run_parts
-from problems.benchmarks.verdicts import objective, verdict
-from problems.known_answers import hard_margins
+from tests.oracles.awkward import Case, generate
+from tests.oracles.known_answers import hard_margins
+from tests.oracles.verdicts import objective, verdict
 
 KINDS = ("hard", "soft", "expected", "chance")
 OUTCOMES = ("right", "undecided", "false")

@@ -1,1 +1,1 @@
-"""The four problems, and their statements as matrices and as cvxpy programs."""
+"""The problems that users state, and their forms as matrices and as cvxpy programs."""

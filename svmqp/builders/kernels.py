@@ -12,14 +12,14 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, first_copies
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.kernels import Kernel
-from svmqp.data.kernels.definiteness import definite_to_within, require_bounded_pairs
-from svmqp.data.kernels.lift import Expansion, nystrom
-from svmqp.data.kernels.products import compact, kernel_times
-from svmqp.data.kernels.rows import FeatureSpace, KernelRows
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Samples
 from svmqp.errors import InputError
+from svmqp.kernels import Kernel
+from svmqp.kernels.definiteness import definite_to_within, require_bounded_pairs
+from svmqp.kernels.lift import Expansion, nystrom
+from svmqp.kernels.products import compact, kernel_times
+from svmqp.kernels.rows import FeatureSpace, KernelRows
 from svmqp.model import Model
 
 _LARGEST_VALUE = 1e200

@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from svmqp.builders.arguments import as_box, labelled_samples, require_whole_numbers_kept
-from svmqp.builders.formulas import formulation
+from svmqp.builders.forms.formulas import formulation
+from svmqp.builders.forms.planes import DEFAULT_PLANES
+from svmqp.builders.forms.qp import QP, dual_qp, primal_qp
 from svmqp.builders.kernels import Embedding, embed
-from svmqp.builders.planes import DEFAULT_PLANES
-from svmqp.builders.program import Program
-from svmqp.builders.qp import QP, dual_qp, primal_qp
-from svmqp.builders.smoothed import evaluate
 from svmqp.data.arrays import Array, as_floats, as_positive, as_vector
 from svmqp.data.gaussians import Gaussians, as_gaussians
-from svmqp.data.kernels import Kernel
 from svmqp.data.samples import Block
 from svmqp.display.formulation import Formulated
 from svmqp.display.tables import counted
 from svmqp.errors import InputError
-from svmqp.losses import GaussianHinge, GuardedHinge, Loss
+from svmqp.kernels import Kernel
 from svmqp.model import Model
+from svmqp.program import Program
+from svmqp.program.evaluation import evaluate
+from svmqp.program.losses import GaussianHinge, GuardedHinge, Loss
 
 
 class Problem(Formulated):
@@ -103,7 +103,7 @@ class Problem(Formulated):
 
     def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:
         """(cvxpy.Problem, w, b), in the stated form. `planes` is that of `gaussian_hinge`."""
-        from svmqp.builders.cvxpy_form import to_cvxpy
+        from svmqp.builders.forms.cvxpy_form import to_cvxpy
 
         return to_cvxpy(self._whole_program("to_cvxpy()"), self.scale, planes)
 

@@ -17,7 +17,7 @@ from svmqp.data.pairing import Header
 from svmqp.errors import InputError
 from svmqp.io.parts import Part, split
 from svmqp.io.table import Table
-from svmqp.resources import thread_count
+from svmqp.runtime.resources import thread_count
 
 T = TypeVar("T")
 

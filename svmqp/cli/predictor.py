@@ -18,12 +18,12 @@ from svmqp.data.columns import pair_as_trained
 from svmqp.data.frames import read_gaussians, refuse_cells, survey
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.pairing import Header, Pairing, listed
-from svmqp.data.steps.deconvolution import Deconvolution
 from svmqp.errors import InputError
 from svmqp.io.gsu import read_gsu
 from svmqp.io.sparse import Lines, as_label_array
 from svmqp.io.table import Table
 from svmqp.model import Model
+from svmqp.model.steps.deconvolution import Deconvolution
 
 _OWN_COLUMNS = ("predicted_label", "rival", "score", "spread", "side_probability")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from svmqp.errors import InputError
 from svmqp.io.files import Hints
-from svmqp.resources import MAX_ARRAY_BYTES
+from svmqp.runtime.resources import MAX_ARRAY_BYTES
 
 _TABLE_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".gz", ".bz2", ".xz"}
 

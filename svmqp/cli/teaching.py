@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from svmqp import comparison
-from svmqp.atomic import replacing
 from svmqp.builders.problems import HardMargin, Problem, SoftMargin
 from svmqp.cli import console, report, sources
 from svmqp.cli.console import Exit
@@ -17,7 +15,9 @@ from svmqp.data.pairing import listed
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.sparse import as_label_array
-from svmqp.solution import Solution, Status
+from svmqp.runtime.atomic import replacing
+from svmqp.solving import comparison
+from svmqp.solving.solution import Solution, Status
 from svmqp.training import Recipe, prepare
 
 

@@ -23,13 +23,13 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.frames import Survey, read_gaussians, survey
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.lazy.tasks import lazy_gaussians, stacked
-from svmqp.data.steps.population import MAX_ROWS
-from svmqp.data.steps.scaling import Scaling, column_moments
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError
 from svmqp.io.table import Table
 from svmqp.model import Model, Step
-from svmqp.solution import Solution
+from svmqp.model.steps.population import MAX_ROWS
+from svmqp.model.steps.scaling import Scaling, column_moments
+from svmqp.solving.solution import Solution
 from svmqp.training import Recipe, Training, prepare
 
 # So few prepared numbers stay in memory, which saves reading the files on every pass.

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.errors import InputError
-from svmqp.resources import threaded_map
+from svmqp.runtime.resources import threaded_map
 
 # Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]

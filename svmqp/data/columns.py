@@ -13,7 +13,7 @@ from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.pairing import Name, Pairing, pair_columns
 from svmqp.errors import InputError
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 
 def matched(

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix, dense, rows_of, stored
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 
 @dataclass(frozen=True, eq=False)

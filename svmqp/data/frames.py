@@ -16,7 +16,7 @@ from svmqp.data.error_forms import structure
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.pairing import Name, Pairing, is_one_sided, is_variance, pair_columns
 from svmqp.errors import InputError
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 # Sums of squares overflow not far past this.
 _LARGEST = 1e150

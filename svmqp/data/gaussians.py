@@ -21,7 +21,7 @@ from svmqp.data.arrays import (
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import structure
 from svmqp.errors import InputError
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 
 class Gaussians:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense, rows_of, stored
 from svmqp.data.doubled import Doubled, doubled_product
-from svmqp.resources import threaded_map
+from svmqp.runtime.resources import threaded_map
 
 CHUNK_CELLS = 2**20
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.

@@ -19,7 +19,7 @@ import numpy as np
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.covariance import Covariance
 from svmqp.data.rows import CHUNK_CELLS, Extent, Rows
-from svmqp.resources import threaded_map
+from svmqp.runtime.resources import threaded_map
 
 T = TypeVar("T")
 

@@ -18,12 +18,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from svmqp.data.arrays import Array, Indices, as_floats
 from svmqp.data.columns import refuse_infinite
 from svmqp.data.gaussians import Gaussians, require_complete
-from svmqp.data.steps.population import MAX_FEATURES
-from svmqp.data.steps.scaling import column_moments
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import InputError
 from svmqp.estimators.base import Classifier, as_input_error
 from svmqp.estimators.classifier import SVMClassifier
+from svmqp.model.steps.population import MAX_FEATURES
+from svmqp.model.steps.scaling import column_moments
 from svmqp.training import Preparation, prepare, train
 
 # Posteriors hold n·d² numbers. Past this many, deconvolving is tried only on request.

@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 from svmqp.data.arrays import as_positive
 from svmqp.data.columns import refuse_infinite
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.steps.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_population
-from svmqp.data.steps.scaling import Scaling
 from svmqp.data.weights import as_weights
 from svmqp.errors import InputError
 from svmqp.estimators.base import Estimator
+from svmqp.model.steps.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_population
+from svmqp.model.steps.scaling import Scaling
 
 
 class _Transformer(OneToOneFeatureMixin, TransformerMixin, Estimator):

@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import chardet
 
 from svmqp.errors import InputError, TooLargeError
-from svmqp.resources import MAX_ARRAY_BYTES
+from svmqp.runtime.resources import MAX_ARRAY_BYTES
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

@@ -13,7 +13,7 @@ from svmqp.data.pairing import listed
 from svmqp.errors import InputError
 from svmqp.io.content import PathLike, as_utf8, naming, read_content
 from svmqp.io.sparse import Lines, as_label_array, split_fields
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 
 class Samples(NamedTuple):

@@ -13,7 +13,7 @@ from svmqp.data.pairing import folded
 from svmqp.errors import InputError
 from svmqp.io.content import PathLike
 from svmqp.io.table import Table
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 PARQUET = b"PAR1"
 

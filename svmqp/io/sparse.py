@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.errors import InputError
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}(\s|$)".encode())

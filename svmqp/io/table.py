@@ -17,7 +17,7 @@ from svmqp.data.frames import refuse_cells
 from svmqp.data.pairing import Header, listed
 from svmqp.errors import InputError
 from svmqp.io import numerals
-from svmqp.resources import threaded_map
+from svmqp.runtime.resources import threaded_map
 
 _TOP_ROWS = 200
 _SAMPLE_ROWS = 1000

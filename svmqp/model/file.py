@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.atomic import replacing
-from svmqp.data.kernels.file import expansion_fields, read_expansion
-from svmqp.data.kernels.lift import Expansion
-from svmqp.data.steps.deconvolution import Deconvolution
-from svmqp.data.steps.scaling import Scaling
 from svmqp.errors import InputError
+from svmqp.kernels.file import expansion_fields, read_expansion
+from svmqp.kernels.lift import Expansion
+from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.scaling import Scaling
+from svmqp.runtime.atomic import replacing
 
 FORMAT = "svmqp-model"
 VERSION = 1

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from svmqp.comparison import Comparison
 from svmqp.data.arrays import EPS
 from svmqp.plot.style import INK, axes, legend, require
-from svmqp.solution import Solution
+from svmqp.solving.comparison import Comparison
+from svmqp.solving.solution import Solution
 
 
 def convergence(result: Solution | Comparison, *, ax: Axes | None = None) -> Axes:

@@ -17,7 +17,7 @@ from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.plot.style import CONTRAST, INK, NEGATIVE, POSITIVE, axes, legend, require
 from svmqp.plot.view import View, choose_view
-from svmqp.solution import Solution, Status
+from svmqp.solving.solution import Solution, Status
 
 _CLASSES = ((-1, NEGATIVE, "o"), (1, POSITIVE, "s"))
 _MOST_ROWS = 2000

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from svmqp.builders.qp import QP
+from svmqp.builders.forms.qp import QP
 from svmqp.data.arrays import Array
 from svmqp.display.matrices import Panel, Runs, name_at, pick
 from svmqp.display.tables import number

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.builders.program import Program
-from svmqp.builders.smoothed import is_large
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled
+from svmqp.program import Program
+from svmqp.program.evaluation import is_large
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.repair import add_up_repaired
 from svmqp.proof.totals import RowCheck, Totals, add_up, score_rounding

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from svmqp.builders.smoothed import row_derivatives
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.samples import Block
-from svmqp.losses import Loss
+from svmqp.program.evaluation import row_derivatives
+from svmqp.program.losses import Loss
 
 # A number for each row. It is a function, so that on Dask no array of length n need exist.
 PerRow: TypeAlias = Callable[[Block], Array]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block
+from svmqp.program import Program
 from svmqp.proof.bounds import Bounds, bracket
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.kernel_witness import find_kernel_witness

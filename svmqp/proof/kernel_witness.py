@@ -12,10 +12,10 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.doubled import Doubled
-from svmqp.data.kernels.formulas import Polynomial, Radial
-from svmqp.data.kernels.rows import KernelRows
 from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import Block
+from svmqp.kernels.formulas import Polynomial, Radial
+from svmqp.kernels.rows import KernelRows
 from svmqp.proof.witness import find_witness, refined, witness_of_copies
 
 _MAX_CELLS = 2**22

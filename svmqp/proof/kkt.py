@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.program import Program
 from svmqp.data.arrays import Array, Indices
 from svmqp.display.tables import Table, Tabulated, number
-from svmqp.losses import GuardedHinge
+from svmqp.program import Program
+from svmqp.program.losses import GuardedHinge
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.totals import score_rounding
 

@@ -11,11 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.builders.program import Program
-from svmqp.builders.smoothed import gradient_from, levers, row_derivatives
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Sums, join
+from svmqp.program import Program
+from svmqp.program.evaluation import gradient_from, levers, row_derivatives
 from svmqp.proof.candidate import Candidate, Listed, Predicted
 from svmqp.proof.totals import RowCheck, Totals, adder
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.fused import fused_sweep
-from svmqp.builders.program import Program
-from svmqp.builders.smoothed import can_fuse, is_large, reciprocal
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
-from svmqp.losses import Loss
+from svmqp.program import Program
+from svmqp.program.evaluation import can_fuse, is_large, reciprocal
+from svmqp.program.fused import fused_sweep
+from svmqp.program.losses import Loss
 from svmqp.proof.candidate import Candidate
 
 _HUGE = 1e300

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmqp.builders.program import Program
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.repair import SPARED_ONE_IN
 from svmqp.solvers import interior_point
-from svmqp.solvers.descent import Descent
-from svmqp.solvers.multilevel import SHRINK, approach, is_smooth
+from svmqp.solvers.numerics.descent import Descent
+from svmqp.solvers.numerics.multilevel import SHRINK, approach, is_smooth
 from svmqp.solvers.run import Run
 
 _MAX_STAGES = 24

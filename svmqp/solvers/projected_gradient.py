@@ -5,17 +5,17 @@ from itertools import islice
 
 import numpy as np
 
-from svmqp.builders.program import Program
-from svmqp.builders.smoothed import evaluate
 from svmqp.data.arrays import Array
+from svmqp.program import Program
+from svmqp.program.evaluation import evaluate
 from svmqp.proof.candidate import Candidate, Listed, Predicted
-from svmqp.solvers.hinge_dual import (
+from svmqp.solvers.numerics.hinge_dual import (
     best_intercept,
     estimated_gap,
     project_multipliers,
     starting_multipliers,
 )
-from svmqp.solvers.multilevel import SHRINK, is_smooth
+from svmqp.solvers.numerics.multilevel import SHRINK, is_smooth
 from svmqp.solvers.run import Run
 
 _STEPS_BETWEEN_CHECKS = 10

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 
-from svmqp.builders.program import Program
 from svmqp.errors import InputError
-from svmqp.losses import GuardedHinge
+from svmqp.program import Program
+from svmqp.program.losses import GuardedHinge
 from svmqp.proof.candidate import Candidate
-from svmqp.solvers.linear_systems import MAX_SIDE
+from svmqp.solvers.numerics.linear_systems import MAX_SIDE
 from svmqp.solvers.run import Run
 
 

@@ -3,12 +3,21 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from svmqp.proof.candidate import Candidate
-from svmqp.resources import stop_if_abandoned
-from svmqp.solution import Checkpoint
+from svmqp.runtime.resources import stop_if_abandoned
+
+
+class Checkpoint(NamedTuple):
+    """The gap at one moment: the backend's own estimate, unless it is `certified`."""
+
+    iteration: int
+    seconds: float
+    gap: float
+    certified: bool
 
 
 @dataclass

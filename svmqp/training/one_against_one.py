@@ -15,12 +15,12 @@ from svmqp.builders.problems import (
 from svmqp.data.arrays import Indices
 from svmqp.data.columns import largest_errors
 from svmqp.data.gaussians import as_gaussians, require_complete
-from svmqp.data.kernels.lift import Expansion
 from svmqp.data.labels import as_labels
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import NotSeparableError
+from svmqp.kernels.lift import Expansion
 from svmqp.model import Model, Step, voting
-from svmqp.solution import Solution, Status
+from svmqp.solving.solution import Solution, Status
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
 

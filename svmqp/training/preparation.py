@@ -10,10 +10,10 @@ from svmqp.data.arrays import Array
 from svmqp.data.columns import refuse_infinite
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.steps.deconvolution import Deconvolution
-from svmqp.data.steps.population import fit_population
-from svmqp.data.steps.scaling import Scaling
 from svmqp.model import Step
+from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.population import fit_population
+from svmqp.model.steps.scaling import Scaling
 from svmqp.training.recipe import Recipe
 
 # A complete table wider than this gets no step for later gaps, since the step holds d² numbers.

@@ -17,10 +17,10 @@ from svmqp.builders.problems import (
 )
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.kernels import Kernel
-from svmqp.dispatch import solve
 from svmqp.errors import InputError
-from svmqp.solution import Solution
+from svmqp.kernels import Kernel
+from svmqp.solving.driver import solve
+from svmqp.solving.solution import Solution
 
 PROBLEMS = ("auto", "hard", "soft", "expected", "chance")
 KERNELS = ("linear", "rbf", "poly")

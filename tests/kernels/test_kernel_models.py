@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmqp import ExpectedHinge, Gaussians, Kernel, Model, SoftMargin, SvmqpError, solve
-from svmqp.data.kernels import lift
+from svmqp.kernels import lift
 
 
 @pytest.fixture(scope="module")

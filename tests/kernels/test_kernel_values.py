@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from svmqp import Kernel, SoftMargin, SvmqpError
-from svmqp.data.kernels import definiteness
-from svmqp.data.kernels.products import kernel_matrix, kernel_times
+from svmqp.kernels import definiteness
+from svmqp.kernels.products import kernel_matrix, kernel_times
 
 STORAGE = pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmqp import ChanceConstrained, ExpectedHinge, Gaussians, Kernel, SoftMargin, solve
-from svmqp.data.kernels.lift import nystrom
+from svmqp.kernels.lift import nystrom
 
 ERRORS = {
     "scalar": lambda rng, n: {"std": 0.1},

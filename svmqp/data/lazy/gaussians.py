@@ -15,7 +15,7 @@ from svmqp.data.error_forms import require_shape, structure
 from svmqp.data.gaussians import Gaussians, by_name, column_names, given_errors
 from svmqp.data.lazy.parts import Parts
 from svmqp.errors import InputError
-from svmqp.resources import require_room
+from svmqp.runtime.resources import require_room
 
 
 class LazyGaussians(Gaussians):

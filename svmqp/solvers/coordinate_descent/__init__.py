@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.builders.program import Program
 from svmqp.data.samples import Block
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers import interior_point
 from svmqp.solvers.coordinate_descent.state import INTERPRETED_CELLS, State

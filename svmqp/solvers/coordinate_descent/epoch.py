@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
-from svmqp.compiling import prefetch
 from svmqp.data.arrays import Array, Indices, Matrix, read_only
+from svmqp.runtime.compiling import prefetch
 
 
 class Layout(NamedTuple):

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.program import Program
-from svmqp.compiling import compiled
 from svmqp.data.arrays import Array, read_only
 from svmqp.data.rows import CHUNK_CELLS, DenseRows
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
+from svmqp.runtime.compiling import compiled
 from svmqp.solvers.coordinate_descent.epoch import Layout, epoch, flat, triangular
-from svmqp.solvers.hinge_dual import best_intercept, estimated_gap, starting_multipliers
+from svmqp.solvers.numerics.hinge_dual import best_intercept, estimated_gap, starting_multipliers
 from svmqp.solvers.run import Run
 
 INTERPRETED_CELLS = 100

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from svmqp.builders.program import Program
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.interior_point.folding import approach_and_fold, fold, near_warm_start
 from svmqp.solvers.interior_point.mehrotra import Near

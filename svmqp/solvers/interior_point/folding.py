@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
-from svmqp.losses import SoftenedHinge
+from svmqp.program import Program
+from svmqp.program.losses import SoftenedHinge
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.interior_point.mehrotra import Near
 from svmqp.solvers.interior_point.splitting import Crossing, Shortfall, max_gathered_rows, split
 from svmqp.solvers.interior_point.whole import finished, interior_solution
-from svmqp.solvers.multilevel import approach, levels, settle
+from svmqp.solvers.numerics.multilevel import approach, levels, settle
 from svmqp.solvers.run import Run
 
 _MAX_ROUNDS = 60

@@ -16,7 +16,7 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.rows import Rows
 from svmqp.data.samples import Block
-from svmqp.solvers.linear_systems import Factorise, Solve
+from svmqp.solvers.numerics.linear_systems import Factorise, Solve
 from svmqp.solvers.run import Run
 
 _MAX_STEPS = 150

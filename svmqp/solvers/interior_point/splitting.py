@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.builders.fused import fused_sweep
-from svmqp.builders.program import Program
-from svmqp.builders.smoothed import can_fuse, is_large
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, Sums, join
-from svmqp.losses import GaussianHinge
+from svmqp.program import Program
+from svmqp.program.evaluation import can_fuse, is_large
+from svmqp.program.fused import fused_sweep
+from svmqp.program.losses import GaussianHinge
 from svmqp.proof.candidate import Candidate, Listed, PerRow
 
 # Where w = 0 is best, a whole class lies on the margin, and only rounding gives its rows a side.

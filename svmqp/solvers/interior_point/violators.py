@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.builders.program import Program
 from svmqp.data.samples import Block, join
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.totals import score_rounding
 from svmqp.solvers.interior_point.splitting import Shortfall, max_gathered_rows

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from svmqp.builders.program import Program
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.active_set import RESCUE, TIDY, finish
 from svmqp.solvers.interior_point.mehrotra import Near, mehrotra
-from svmqp.solvers.linear_systems import newton_system, orthogonal_system
+from svmqp.solvers.numerics.active_set import RESCUE, TIDY, finish
+from svmqp.solvers.numerics.linear_systems import newton_system, orthogonal_system
 from svmqp.solvers.run import Run
 
 _ROUGH_GAP = 0.3

@@ -7,8 +7,8 @@ form well enough to prove its point good. Newton's do, and the point itself is l
 from collections.abc import Callable
 from functools import partial
 
-from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.judge import Judge
 from svmqp.solvers import newton

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from cvxopt import misc
 
-from svmqp.builders.cones import with_cones
-from svmqp.builders.program import Program
-from svmqp.builders.qp import primal_qp
+from svmqp.builders.forms.cones import with_cones
+from svmqp.builders.forms.qp import primal_qp
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.outside.borrowing import borrow_multipliers
 from svmqp.solvers.run import Run

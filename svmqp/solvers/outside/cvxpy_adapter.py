@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import cvxpy as cp
 import numpy as np
 
-from svmqp.builders.cvxpy_form import Pieces
-from svmqp.builders.program import Program
+from svmqp.builders.forms.cvxpy_form import Pieces
 from svmqp.data.arrays import Array
 from svmqp.data.covariance import no_errors
 from svmqp.data.rows import DenseRows
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.outside.borrowing import borrow_multipliers
 from svmqp.solvers.outside.cvxpy_calls import call

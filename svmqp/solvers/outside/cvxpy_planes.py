@@ -5,8 +5,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.builders.cvxpy_form import Pieces
-from svmqp.builders.planes import planes_for_each, slopes
+from svmqp.builders.forms.cvxpy_form import Pieces
+from svmqp.builders.forms.planes import planes_for_each, slopes
 from svmqp.data.arrays import Array
 
 _FIRST_PLANES, _KEPT_PLANES = 8, 3

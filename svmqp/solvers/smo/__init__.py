@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmqp.builders.program import Program
 from svmqp.data.arrays import Array
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.witness import conflicting_copies
-from svmqp.solvers.hinge_dual import starting_multipliers
+from svmqp.solvers.numerics.hinge_dual import starting_multipliers
 from svmqp.solvers.run import Run
 from svmqp.solvers.smo.rounds import Dual
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.kernels.rows import KernelRows
+from svmqp.kernels.rows import KernelRows
 
 # The cache holds at most this many rows of this length: 288 MiB.
 MAX_MEMBERS = 6144

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array
-from svmqp.solvers.linear_systems import cholesky_solver
+from svmqp.solvers.numerics.linear_systems import cholesky_solver
 from svmqp.solvers.run import Run
 
 _MAX_STEPS = 100

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmqp.builders.program import Program
-from svmqp.compiling import compiled
 from svmqp.data.arrays import EPS, Array, Indices
-from svmqp.data.kernels.rows import KernelRows
+from svmqp.kernels.rows import KernelRows
+from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.hinge_dual import best_intercept
+from svmqp.runtime.compiling import compiled
+from svmqp.solvers.numerics.hinge_dual import best_intercept
 from svmqp.solvers.run import Run
 from svmqp.solvers.smo.cache import MAX_MEMBERS, WorkingSet
 from svmqp.solvers.smo.newton import Subproblem, newton_steps

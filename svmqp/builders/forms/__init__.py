@@ -1,0 +1,1 @@
+"""A program written out: as a formula, as matrices, and for cvxpy."""

@@ -1,0 +1,116 @@
+"""The Gaussian hinge as a cvxpy atom."""
+
+from numbers import Integral
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.elementwise.elementwise import Elementwise
+from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
+
+from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound, planes_for_each, slopes
+from svmqp.data.arrays import Array, as_floats, require_finite
+from svmqp.errors import InputError
+from svmqp.program.losses import Derivatives, gaussian_hinge_derivatives
+from svmqp.runtime.resources import require_room
+
+# With more, the error would be below what a cone solver resolves, and the planes nearly parallel.
+_MOST_PLANES = 4096
+
+
+def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHingeAtom":
+    """E max(0, m + s·Z) = m Φ(m/s) + s φ(m/s), elementwise, for standard normal Z.
+
+    It is convex, non-negative and increasing in both arguments. cvxpy must know that s ≥ 0.
+    The value and the gradient are exact. A solver sees the maximum of 0 and `planes` tangent
+    planes. That is never above the loss, and below it by at most s times `.error_bound`, which is
+    less than 0.63 / planes².
+    """
+    m, s = as_expression(m, "m"), as_expression(s, "s")
+    if not s.is_nonneg():
+        raise InputError(
+            "s must be known to be non-negative: use a norm, cvxpy.pos(s), "
+            "or a Variable or Parameter with nonneg=True."
+        )
+    try:
+        shape = np.broadcast_shapes(m.shape, s.shape)
+    except ValueError:
+        raise InputError(f"m and s must broadcast together, not {m.shape} and {s.shape}.") from None
+    if not isinstance(planes, Integral) or not 1 <= planes <= _MOST_PLANES:
+        raise InputError(f"planes must be a whole number from 1 to {_MOST_PLANES}, not {planes!r}.")
+    require_room((*shape, planes, 3), "The atom's conic form", "Use fewer planes or fewer rows.")
+    m, s = (x if x.shape == shape else cp.multiply(np.ones(shape), x) for x in (m, s))
+    return GaussianHingeAtom(m, s, int(planes))
+
+
+def as_expression(value: Any, name: str) -> Any:
+    if isinstance(value, cp.Expression):
+        return value
+    numbers = as_floats(value, name)
+    require_finite(numbers, name)
+    return cp.Constant(numbers)
+
+
+class GaussianHingeAtom(Elementwise):
+    """Build it with `gaussian_hinge`, which checks the arguments and gives them one shape."""
+
+    def __init__(self, m: Any, s: Any, planes: int) -> None:
+        self.planes = planes
+        super().__init__(m, s)
+
+    @property
+    def error_bound(self) -> float:
+        """The most by which the conic form falls short of the value, per unit of s."""
+        return error_bound(self.planes)
+
+    def name(self) -> str:
+        return f"gaussian_hinge({self.args[0].name()}, {self.args[1].name()})"
+
+    def get_data(self) -> Any:
+        return [self.planes]
+
+    def numeric(self, values: Any) -> Array:
+        return _derivatives(values).value
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return True, False
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_incr(self, idx: int) -> bool:
+        return True
+
+    def is_decr(self, idx: int) -> bool:
+        return False
+
+    def _grad(self, values: Any) -> list[Any]:
+        found = _derivatives(values)
+        return [
+            self.elemwise_grad_to_diag(slope, self.size, self.size)
+            for slope in (found.by_m, found.by_s)
+        ]
+
+
+def _derivatives(values: Any) -> Derivatives:
+    m, s = (np.asarray(x.toarray() if hasattr(x, "toarray") else x, float) for x in values)
+    return gaussian_hinge_derivatives(m, np.maximum(s, 0) + 0.0)  # a solver's 0 may be -1e-12
+
+
+def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
+    """t above every plane. m and s get variables of their own, so a plane costs three non-zeros."""
+    t, m, s = (cp.Variable(expr.size) for _ in range(3))
+    entries, z = planes_for_each(expr.size, expr.planes)
+    a, rho = slopes(z)
+    return cp.reshape(t, expr.shape, order="F"), [
+        m == cp.vec(args[0], order="F"),
+        s == cp.vec(args[1], order="F"),
+        t[entries] >= cp.multiply(a, m[entries]) + cp.multiply(rho, s[entries]),
+    ]
+
+
+# cvxpy has no public hook for a new atom: it looks up conic forms in this table, by exact type.
+CANON_METHODS[GaussianHingeAtom] = _conic_form

@@ -1,0 +1,37 @@
+"""The chance-constrained program as a second-order cone program."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.forms.qp import QP, cvxopt_matrix
+from svmqp.program import Program
+from svmqp.program.losses import GuardedHinge
+
+
+def with_cones(program: Program, qp: QP) -> tuple[dict[str, Any], Any]:
+    """The arguments of `cvxopt.solvers.coneqp`, and where each sample's α is among its multipliers.
+
+    Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖.
+    """
+    assert isinstance(program.loss, GuardedHinge)
+    n, d = program.samples.shape
+    noise, A = program.block.noise, sp.csr_array(qp.A)
+    roots = sp.vstack([noise.roots()] * n, format="csr") if noise.shared else noise.roots()
+    filled = np.flatnonzero(np.diff(roots.indptr))
+    owner = filled // (roots.shape[0] // n)
+    spreads = (
+        program.loss.kappa * roots[filled] @ sp.eye_array(d, A.shape[1], k=int(program.intercept))
+    )
+
+    # cvxopt wants the linear rows first, and then each cone's rows together, head first.
+    order = np.argsort(np.concatenate([np.arange(n), owner]), kind="stable")
+    G = -sp.vstack([A[n:], sp.vstack([A[:n], spreads], format="csr")[order]])
+    h = -np.concatenate([qp.c[n:], np.append(qp.c[:n], np.zeros(len(filled)))[order]])
+    linear, sizes = A.shape[0] - n, 1 + np.bincount(owner, minlength=n)
+    arguments = {"P": qp.Q, "q": qp.p, "G": G, "h": h}
+    arguments = {name: cvxopt_matrix(values) for name, values in arguments.items()}
+    return arguments | {"dims": {"l": linear, "q": sizes.tolist(), "s": []}}, linear + np.cumsum(
+        sizes
+    ) - sizes

@@ -1,5 +1,0 @@
-"""Kernels, the rows of their feature spaces, and the lift of Gaussians into them."""
-
-from svmqp.data.kernels.kernel import Kernel
-
-__all__ = ["Kernel"]

@@ -1,0 +1,5 @@
+"""Kernels, the rows of their feature spaces, and the lift of Gaussians into them."""
+
+from svmqp.kernels.kernel import Kernel
+
+__all__ = ["Kernel"]

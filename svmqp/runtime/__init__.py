@@ -1,0 +1,1 @@
+"""What svmqp asks of the machine: memory, threads, compiled loops and whole files."""

@@ -1,0 +1,56 @@
+"""Solve for many values of C, starting each from what those before it predict."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import as_floats
+from svmqp.data.rows import CHUNK_CELLS
+from svmqp.errors import InputError
+from svmqp.runtime.resources import side_by_side
+from svmqp.solvers import registry
+from svmqp.solving.driver import solve
+from svmqp.solving.extrapolation import predicted
+from svmqp.solving.solution import Solution
+
+
+def path(
+    problem: Problem,
+    *,
+    C: Iterable[float] | None = None,
+    lam: Iterable[float] | None = None,
+    **options: Any,
+) -> list[Solution]:
+    """One warm-started solution for each value of `C` or of `lam`. `options` go to `solve`."""
+    if not hasattr(problem, "with_penalty"):
+        raise InputError("path needs a problem that has a C or lam to vary, such as SoftMargin.")
+    if (C is None) == (lam is None):
+        raise InputError("Give path a list of values for either C or lam.")
+    name, given = ("lam", lam) if C is None else ("C", C)
+    values = as_floats(list(given) if np.iterable(given) else [given], name).tolist()
+    problems = {value: problem.with_penalty(**{name: value}) for value in values}
+    waiting = sorted(problems, reverse=name == "lam")
+    solved: dict[float, Solution] = {}
+    first_start = options.pop("warm_start", None)
+
+    def job(problem: Problem) -> Callable[[], Solution]:
+        start = predicted(problem, list(solved.values())) if solved else first_start
+        return partial(solve, problem, warm_start=start, **options)
+
+    at_once = 2 if _worth_pairing(problem, options) else 1
+    while waiting:
+        now = waiting[: at_once if solved else 1]
+        solved.update(zip(now, side_by_side(*(job(problems[v]) for v in now)), strict=True))
+        del waiting[: len(now)]
+    return [solved[value] for value in values]
+
+
+def _worth_pairing(problem: Problem, options: dict[str, Any]) -> bool:
+    """Coordinate descent fills one core, and gains little from a nearer start: run two at once."""
+    backend = registry.choose(problem.program, options.get("backend", "auto"))
+    if backend.name != "coordinate_descent" or options.get("progress"):
+        return False
+    return problem.program.block.X.cells > CHUNK_CELLS // 4

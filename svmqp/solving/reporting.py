@@ -1,0 +1,127 @@
+"""Turn what the judge has proved into a `Solution`, in the problem's own terms."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array, read_only
+from svmqp.data.samples import Block
+from svmqp.program import Program
+from svmqp.proof.bounds import Bounds
+from svmqp.proof.candidate import Listed
+from svmqp.proof.judge import Judge, Overlap
+from svmqp.proof.totals import RowCheck
+from svmqp.solvers.run import Run
+from svmqp.solving.solution import Certificate, Solution, Stats, Status
+
+# A row whose a is under this share of the largest is not counted as support.
+_NEGLIGIBLE = 1e-6
+_ROWS_NAMED = 12
+
+
+def build_solution(
+    problem: Problem, judge: Judge, run: Run, backend: str, others: list[str]
+) -> Solution:
+    """`others` are the backends to suggest if this one fell short."""
+    if judge.overlap is not None:
+        return _infeasible(problem, judge.overlap, _stats(run, backend))
+    best = judge.best
+    assert best is not None
+    alpha, support = _multipliers(problem.program, best)
+    point = read_only(best.candidate.w + 0.0), float(best.candidate.b) + 0.0
+    status = Status.OPTIMAL if judge.optimal else Status.INACCURATE
+    message = "" if judge.optimal else _why_inaccurate(problem.program, best, run, backend, others)
+    objective = problem.scale * best.objective if best.upper < np.inf else np.inf
+    return Solution(
+        problem, status, objective, alpha, support,
+        certificate(problem, best), _stats(run, backend), message, point,
+    )  # fmt: skip
+
+
+def certificate(problem: Problem, bounds: Bounds) -> Certificate:
+    return Certificate(problem.scale * bounds.lower, problem.scale * bounds.upper, bounds.residuals)
+
+
+def _stats(run: Run, backend: str) -> Stats:
+    return Stats(backend, run.iterations, run.seconds, tuple(run.history), run.claim)
+
+
+def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
+    """α and the support rows. In memory they come from the certificate's own pass."""
+    if program.in_memory:
+        alpha, holds = np.empty(program.samples.shape[0]), np.empty(program.samples.shape[0], bool)
+        for block, row in zip(program.block.chunks, best.rows, strict=True):
+            span = slice(block.index[0], block.index[-1] + 1)
+            alpha[span], holds[span] = _row_results(best, block, *row)
+        return read_only(alpha), read_only(np.flatnonzero(holds))
+    check, samples = RowCheck.of(program, best.candidate), program.samples
+    alpha = samples.per_row(partial(_row_result, 0, best, check))
+    return alpha, samples.per_row(partial(_row_result, 1, best, check), bool).nonzero()[0]
+
+
+def _row_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
+    alpha = weighted_a * best.class_scale.take((block.y > 0).view(np.int8))
+    return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
+
+
+def _row_result(which: int, best: Bounds, check: RowCheck, block: Block) -> Any:
+    m, _, a = check(block)
+    return _row_results(best, block, block.weight * a, check.tight(block, m))[which]
+
+
+def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
+    rows, weights = overlap
+    witness = problem.program.samples.per_row(Listed(rows.index, weights))
+    sides = [
+        f"{_named(rows.index[rows.y == sign])} ({label!r})"
+        for sign, label in zip((-1, 1), problem.classes.tolist(), strict=True)
+        if sign in rows.y
+    ]
+    if problem.fit_intercept:
+        conflict = (
+            "No plane separates the classes: "
+            f"a weighted mean of {sides[0]} is also one of {sides[1]}."
+        )
+    else:
+        conflict = (
+            f"No plane through the origin separates the classes: {' and '.join(sides)} conflict."
+        )
+    if problem.kernel is not None:
+        conflict = f"In the feature space of {problem.kernel}, n{conflict[1:]}"
+    message = (
+        f"{conflict} The weights are in certificate.witness. Use SoftMargin to allow violations."
+    )
+    mismatch = problem.program.length(rows.X.combine(weights * rows.y))
+    proof = Certificate(np.inf, np.inf, {"witness": float(mismatch)}, witness)
+    support = read_only(rows.index)
+    return Solution(problem, Status.INFEASIBLE, np.inf, None, support, proof, stats, message, None)
+
+
+def _named(index: Any) -> str:
+    shown = ", ".join(map(str, index[:_ROWS_NAMED]))
+    more = f" and {len(index) - _ROWS_NAMED} more" if len(index) > _ROWS_NAMED else ""
+    return f"row{'s' * (len(index) > 1)} {shown}{more}"
+
+
+def _why_inaccurate(
+    program: Program, best: Bounds, run: Run, backend: str, others: list[str]
+) -> str:
+    if run.iterations >= run.max_iter:
+        cause, remedy = f"reached max_iter={run.max_iter:g}", "Raise max_iter"
+    elif run.out_of_time:
+        cause, remedy = f"reached time_limit={run.time_limit:g} s", "Raise time_limit"
+    else:
+        cause, remedy = "stopped making progress", "Standardise the features, raise tol"
+    if best.upper < np.inf:
+        state = f"at a gap of {best.gap:.2g}, above tol={run.tol:g}"
+    else:
+        state = "with neither a separating plane nor a proof that there is none"
+    if program.hard and best.lower > 0:
+        least = f"at least {(2 * best.upper) ** -0.5:.6g} and " if best.upper < np.inf else ""
+        state += f". The margin is proved to be {least}at most {(2 * best.lower) ** -0.5:.6g}"
+    alternative = f"try backend {others[0]!r}" if others else "lower C"
+    if program.hard and not others:
+        alternative = "use SoftMargin"
+    return f"{backend} {cause} {state}. {remedy}, or {alternative}."

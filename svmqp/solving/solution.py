@@ -1,0 +1,150 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array
+from svmqp.display.tables import Table, Tabulated, counted, listing, number
+from svmqp.errors import InputError, NotSeparableError, NoWeightsError
+from svmqp.model import Model
+from svmqp.proof.bounds import relative_gap
+from svmqp.proof.kkt import KKT, kkt_rows
+from svmqp.solvers.run import Checkpoint
+
+
+class Status(StrEnum):
+    """What the certificate proves: a gap within `tol`, that no plane exists, or neither."""
+
+    OPTIMAL = "optimal"
+    INFEASIBLE = "infeasible"
+    INACCURATE = "inaccurate"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(Tabulated):
+    """lower ≤ optimum ≤ upper, recomputed from the problem as it was stated.
+
+    `residuals` are the relative errors in the KKT conditions. If no plane separates the classes,
+    `witness` weighs the rows so that both classes have the same mean.
+    """
+
+    lower: float
+    upper: float
+    residuals: dict[str, float]
+    witness: Any = None
+
+    @property
+    def gap(self) -> float:
+        """(upper - lower) / upper. Infinite where there is no feasible point."""
+        return relative_gap(self.lower, self.upper)
+
+    def _table(self) -> Table:
+        residuals = [(f"{name} residual", f"{size:.1e}") for name, size in self.residuals.items()]
+        if self.witness is None:
+            bounds = [("lower", number(self.lower, 12)), ("upper", number(self.upper, 12))]
+            rows = [*bounds, ("gap", f"{self.gap:.1e}"), *residuals]
+            return Table("Certificate: lower ≤ optimum ≤ upper", rows)
+        rows = [("witness", "on Dask")]
+        if isinstance(self.witness, np.ndarray):
+            used = np.flatnonzero(self.witness)
+            rows = [("rows", listing(used)), ("weights", listing(self.witness[used]))]
+        return Table("Certificate: no plane separates the classes", rows + residuals)
+
+
+@dataclass(frozen=True)
+class Stats:
+    """`claim` is what an outside solver said of its own answer. It decides nothing."""
+
+    backend: str
+    iterations: int
+    seconds: float
+    history: tuple[Checkpoint, ...] = field(repr=False)
+    claim: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Tabulated):
+    """One problem's answer, the same in form from every backend.
+
+    `alpha` has one multiplier per row, scaled so that w = Σ αᵢyᵢxᵢ for exact data. `support` lists
+    the rows that hold the plane: those with a multiplier, and any others on the margin.
+    `message` says why, if the status is not optimal.
+    """
+
+    problem: Problem
+    status: Status
+    objective: float
+    alpha: Any
+    support: Any
+    certificate: Certificate
+    stats: Stats
+    message: str
+    point: tuple[Array, float] | None
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model(*self._plane())
+
+    @property
+    def w(self) -> Array:
+        w = self._plane()[0]
+        if self.problem.kernel is not None:
+            raise NoWeightsError(
+                "With a kernel there is no w: the plane lies in the kernel's feature space, and "
+                "gives the columns of X no weights. Use model.decision_function(X); on exact rows "
+                "it is Σ αᵢyᵢ k(xᵢ, x) + b, with alpha and support."
+            )
+        return w
+
+    @property
+    def b(self) -> float:
+        return self._plane()[1]
+
+    @property
+    def margin(self) -> float:
+        """1/‖w‖, the distance from the plane to either edge of its band.
+
+        NaN if a hard margin was stopped before any plane separated the classes.
+        """
+        length = self.problem.program.length(self._plane()[0])
+        if self.certificate.upper == np.inf:
+            return np.nan
+        return 1 / length if length else np.inf
+
+    def kkt(self) -> KKT:
+        """Each row's α, functional margin, slack and role."""
+        program, classes = self.problem.program, self.problem.classes
+        if not program.in_memory:
+            raise InputError("kkt() needs the rows in memory; on Dask use alpha and support.")
+        gap = self.certificate.gap
+        return kkt_rows(program, classes, self._plane(), self.alpha, self.support, gap)
+
+    def _table(self) -> Table:
+        stats, rows = self.stats, [("status", self.status.value)]
+        if self.point is not None:
+            kernel = self.problem.kernel
+            rows += [
+                ("objective", number(self.objective, 9)),
+                ("gap", f"{self.certificate.gap:.1e}"),
+                ("w", listing(self.w)) if kernel is None else ("kernel", str(kernel)),
+                ("b", number(self.b)),
+                ("margin", number(self.margin)),
+            ]
+            if isinstance(self.support, np.ndarray):  # on Dask, listing it would take a pass
+                rows.append(("support", listing(self.support)))
+        effort = f"{counted(stats.iterations, 'iteration')}, {stats.seconds:.3f} s"
+        rows.append(("backend", f"{stats.backend}, {effort}"))
+        return Table(
+            f"Solution of {self.problem.headline}", rows, notes=[self.message] * bool(self.message)
+        )
+
+    def _plane(self) -> tuple[Array, float]:
+        if self.point is None:
+            raise NotSeparableError(self.message)
+        return self.point

@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse, Polygon
+
+import svmqp
+from problems.benchmarks.workloads import tall
+from svmqp.plot import boundary, convergence, matrices
+from tests.oracles.known_answers import COURSE, XOR
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+FOUR_POINTS = svmqp.solve(svmqp.HardMargin(*COURSE))
+
+
+def drawn(ax, label):
+    """The points of the curve or the scatter that has this name in the legend."""
+    (artist,) = (a for a in ax.get_children() if a.get_label() == label)
+    return np.asarray(artist.get_xydata() if artist in ax.lines else artist.get_offsets())
+
+
+def test_the_plane_its_band_its_support_and_a_contrast():
+    other, given = svmqp.perceptron(*COURSE), Figure().subplots()
+    assert boundary(FOUR_POINTS, other, ax=given) is given
+    assert drawn(given, "boundary") @ [1, -1] == pytest.approx(1)
+    assert np.abs(drawn(given, "margin") @ [1, -1] - 1) == pytest.approx(1)
+    assert drawn(given, "support").tolist() == COURSE[0][:3].tolist()
+    assert other.decision_function(drawn(given, "contrast")) == pytest.approx(0, abs=1e-9)
+
+
+def test_each_ellipse_is_a_contour_of_its_gaussian():
+    cov = np.array([[0.5, 0.3], [0.3, 0.25]])
+    problem = svmqp.ExpectedHinge(svmqp.Gaussians(COURSE[0], cov=cov), COURSE[1])
+    ellipses = boundary(svmqp.solve(problem), sigmas=2).findobj(Ellipse)
+    assert len(ellipses) == 4
+    for ellipse, mean in zip(ellipses, COURSE[0], strict=True):
+        rim = ellipse.get_patch_transform().transform([[1, 0], [0, 1], [0.6, 0.8]]) - mean
+        assert np.sum(rim @ np.linalg.inv(cov) * rim, axis=1) == pytest.approx(4)
+
+
+def test_hulls_and_witness():
+    ax = boundary(svmqp.solve(svmqp.HardMargin(*XOR)))
+    assert len(ax.findobj(Polygon)) == 2
+    assert drawn(ax, "witness") == pytest.approx(0.5)
+
+
+def test_a_projection_keeps_distances_from_the_plane(noisy):
+    data, y = noisy
+    solution = svmqp.solve(svmqp.ExpectedHinge(data, y))
+    ax = boundary(solution)
+    assert "projection of 3 features" in ax.get_xlabel()
+    assert drawn(ax, "class 1")[:, 0] == pytest.approx(solution.model.distance(data[y > 0]))
+
+
+@pytest.mark.parametrize("kind", [svmqp.SoftMargin, svmqp.ExpectedHinge])
+def test_a_kernel_is_drawn_as_contours(kind, noisy):
+    options = {"C": 10, "kernel": svmqp.Kernel.rbf()}
+    solution = svmqp.solve(kind(svmqp.Gaussians(XOR[0], std=0.1), XOR[1], **options))
+    curve = drawn(boundary(solution), "boundary")
+    assert np.abs(solution.model.decision_function(curve)).max() < 1e-3
+    assert len(drawn(boundary(svmqp.solve(kind(*noisy, **options))), "boundary, in this slice"))
+
+
+def test_many_rows_are_sampled():
+    ax = boundary(svmqp.solve(svmqp.SoftMargin(*tall(6000, 2))))
+    assert len(drawn(ax, "class 1.0")) < 2000 and "of 6,000 rows drawn" in ax.get_title()
+
+
+@pytest.mark.parametrize("stretch", [0.6, 1.5, 50])
+def test_users_text_stays_text_and_inside_the_figure(stretch):
+    X = pd.DataFrame(COURSE[0] * [1, stretch], columns=[r"$\nonesuch$", "b"])
+    solution = svmqp.solve(svmqp.HardMargin(X, [r"$\bad$", r"$\bad$", "ok", "ok"]))
+    ax = boundary(solution, solution, contrast_label=r"_$\worse$")
+    ax.figure.draw_without_rendering()
+    assert r"_$\worse$" in [text.get_text().strip() for text in ax.get_legend().get_texts()]
+    assert all(ax.figure.bbox.contains(*corner) for corner in ax.get_tightbbox().corners())
+
+
+def test_convergence_ends_at_the_certified_gap(noisy):
+    comparison = svmqp.compare(svmqp.SoftMargin(*noisy), ["newton", "cvxopt"])
+    ax = convergence(comparison)
+    for name, solution in comparison.solutions.items():
+        assert drawn(ax, name)[-1, 1] == solution.certificate.gap
+    convergence(svmqp.solve(svmqp.HardMargin(*XOR))).figure.draw_without_rendering()
+
+
+def test_matrices_show_the_signs():
+    qp = FOUR_POINTS.problem.qp()
+    shades = [np.sign(image.get_array().filled(0)).squeeze() for image in matrices(qp).images]
+    for shade, matrix in zip(shades, (qp.Q, qp.p, qp.A, qp.c), strict=True):
+        assert np.array_equal(shade, np.sign(matrix))
+    large = matrices(svmqp.SoftMargin(*tall(5000, 3)).qp())
+    assert max(image.get_array().size for image in large.images) < 10_000
+
+
+@pytest.mark.parametrize("draw", [boundary, convergence, matrices])
+def test_a_problem_is_not_a_thing_to_draw(draw):
+    with pytest.raises(svmqp.InputError, match="not a HardMargin"):
+        draw(FOUR_POINTS.problem)
