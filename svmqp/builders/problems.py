@@ -50,7 +50,7 @@ class Problem(Formulated):
     ) -> None:
         if not isinstance(fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False, not {fit_intercept!r}.")
-        data = as_gaussians(X)
+        data = as_gaussians(X, copy=True)
         samples, classes = labelled_samples(data, y, weight, self._uses_errors)
         if kernel is not None:
             samples, vars(self)["_embedding"] = embed(kernel, samples, bounds)

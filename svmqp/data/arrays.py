@@ -1,5 +1,6 @@
 """Turn what callers pass into checked, read-only float64 arrays."""
 
+import mmap
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.errors import InputError
-from svmqp.runtime.resources import threaded_map
+from svmqp.runtime.resources import thread_count, threaded_map
 
 # Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]
@@ -16,9 +17,10 @@ Indices: TypeAlias = NDArray[np.intp]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 
 EPS = float(np.finfo(np.float64).eps)
-# A smaller array is copied, so that the caller's later changes cannot reach it.
-SHARED_FROM_BYTES = 16 * 2**20
+# Below this size, handing pieces to threads costs more than it saves.
 _THREADED_FROM_BYTES = 4 * 2**20
+# A piece of this size stays in a core's cache while its rows and columns change places.
+_PIECE_BYTES = 2**20
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -27,23 +29,25 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-def as_floats(values: Any, name: str) -> Array:
-    """`values` as a C-ordered array of any shape. None and pandas' NA become NaN."""
+def as_floats(values: Any, name: str, copy: bool = False) -> Array:
+    """`values` as a read-only, C-ordered array. None, pandas' NA and masked entries become NaN.
+
+    Without `copy` it may share the caller's memory, which is safe only until the call returns.
+    """
     if sp.issparse(values):
         raise InputError(f"{name} cannot be sparse here; pass {name}.toarray().")
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
     try:
-        raw = values.to_numpy(na_value=np.nan) if _has_pandas_gaps(values) else np.asarray(values)
+        raw, masked = unmasked(values)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"{name} must be rectangular: give every row the same length.") from error
     if raw.dtype.kind in "cmM":
         raise InputError(f"{name} must hold real numbers, not {raw.dtype}; convert it first.")
+    if masked is not None:
+        raw = np.where(masked, np.nan, raw if raw.dtype.kind in "biuf" else raw.astype(object))
     try:
-        copy = True if raw.nbytes < SHARED_FROM_BYTES else None
-        return read_only(np.array(raw, dtype=np.float64, order="C", copy=copy))
+        return read_only(_contiguous(raw, np.float64, copy and masked is None))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} must hold only numbers{_first_non_number(raw, values)}. "
@@ -51,9 +55,29 @@ def as_floats(values: Any, name: str) -> Array:
         ) from error
 
 
-def as_matrix(values: Any, name: str) -> Matrix:
+def unmasked(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """`values` as a plain array, and which entries are missing from it: None if none are.
+
+    `np.asarray` alone would show whatever lies under a mask of NumPy's or astropy's.
+    """
+    if isinstance(values, list | tuple) and any(map(_has_mask, set(map(type, values)))):
+        rows = (np.ma.array(raw, mask=np.ma.make_mask(m)) for raw, m in map(unmasked, values))
+        return unmasked(np.ma.stack(list(rows)))
+    raw = np.asarray(values)
+    if _has_mask(type(values)):
+        missing = np.broadcast_to(values.mask, raw.shape)
+    elif raw.dtype.kind == "O":
+        import pandas as pd
+
+        missing = np.asarray(pd.isna(raw))
+    else:
+        return raw, None
+    return raw, missing if missing.any() else None
+
+
+def as_matrix(values: Any, name: str, copy: bool = False) -> Matrix:
     """`values` as an (n, d) array, or as canonical CSR if it is sparse."""
-    matrix = _as_csr(values, name) if sp.issparse(values) else as_floats(values, name)
+    matrix = (_as_csr if sp.issparse(values) else as_floats)(values, name, copy)
     if matrix.ndim != 2:
         raise InputError(
             f"{name} must have shape (rows, features), not {matrix.shape}. "
@@ -65,8 +89,8 @@ def as_matrix(values: Any, name: str) -> Matrix:
 
 
 def as_vector(values: Any, name: str, length: int, per: str) -> Array:
-    """`values` as a finite array of shape (length,), with one entry `per` row or feature."""
-    vector = as_floats(values, name)
+    """A finite copy of `values`, of shape (length,), with one entry `per` row or feature."""
+    vector = as_floats(values, name, copy=True)
     if vector.shape != (length,):
         raise InputError(
             f"{name} must have one entry per {per}, shape ({length},), not {vector.shape}."
@@ -87,6 +111,12 @@ def as_positive(value: Any, name: str) -> float:
     if number.ndim or not 0 < number < np.inf:
         raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
     return float(number)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def stored(values: Matrix) -> Array:
@@ -161,8 +191,8 @@ def _place(position: Any) -> str:
     return f" at index {', '.join(map(str, position))}" if len(position) else ""
 
 
-def _has_pandas_gaps(values: Any) -> bool:
-    return hasattr(values, "isna") and bool(values.isna().to_numpy().any())
+def _has_mask(kind: type) -> bool:
+    return hasattr(kind, "mask") and hasattr(kind, "filled")
 
 
 def _first_non_number(raw: NDArray[Any], source: Any) -> str:
@@ -176,11 +206,43 @@ def _first_non_number(raw: NDArray[Any], source: Any) -> str:
     return ""
 
 
-def _as_csr(values: Any, name: str) -> Matrix:
+def _as_csr(values: Any, name: str, copy: bool) -> Matrix:
     if values.dtype.kind == "c":
         raise InputError(f"{name} must hold real numbers, not {values.dtype}; convert it first.")
-    matrix = sp.csr_array(values.astype(np.float64, copy=False))
-    if matrix.data.nbytes < SHARED_FROM_BYTES or not matrix.has_canonical_format:
-        matrix = matrix.copy()
+    matrix = sp.csr_array(values)  # shares the arrays of one that is CSR already
+    canonical = matrix.has_canonical_format
+    copy = values.format == "csr" and (copy or not canonical)
+    matrix.data = _contiguous(matrix.data, np.float64, copy)
+    matrix.indices = _contiguous(matrix.indices, matrix.indices.dtype, copy)
+    matrix.indptr = _contiguous(matrix.indptr, matrix.indptr.dtype, copy)
+    if not canonical:
         matrix.sum_duplicates()
     return matrix
+
+
+def _contiguous(array: NDArray[Any], dtype: Any, copy: bool) -> NDArray[Any]:
+    """`array` in C order and of `dtype`, written at most once, and by every core if it is large."""
+    if array.dtype == dtype and array.flags.c_contiguous and (not copy or _cannot_change(array)):
+        return array
+    if array.nbytes < _THREADED_FROM_BYTES or array.dtype.kind not in "biuf":
+        return np.array(array, dtype, order="C")
+    result = np.empty(array.shape, dtype)
+    step = max(1, _PIECE_BYTES // result[:1].nbytes)
+
+    def write(share: range) -> None:
+        for start in share:
+            result[start : start + step] = array[start : start + step]
+
+    # Each thread has one run of pieces, so that no two wait for the same new page of memory.
+    starts = range(0, len(array), step)
+    each = -(-len(starts) // thread_count())
+    list(threaded_map(write, [starts[k : k + each] for k in range(0, len(starts), each)]))
+    return result
+
+
+def _cannot_change(array: NDArray[Any]) -> bool:
+    """Whether `array` is a view of a file that is mapped for reading only."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return isinstance(owner, mmap.mmap) and memoryview(owner).readonly

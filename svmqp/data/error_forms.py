@@ -21,13 +21,13 @@ from svmqp.errors import InputError
 _BATCH_CELLS = 2**18
 
 
-def structure(name: str, given: Any, mean: Matrix) -> Covariance:
+def structure(name: str, given: Any, mean: Matrix, copy: bool = False) -> Covariance:
     """The covariances that argument `name` states for the rows of `mean`."""
     n, d = mean.shape
     if name in ("std", "var"):
-        values = _independent(name, given, mean)
+        values = _independent(name, given, mean, copy)
         return Diagonal(values, d, squared=name == "var")
-    values = as_floats(given, name)
+    values = as_floats(given, name, copy and name == "factor")  # of a cov, only factors are kept
     require_shape(name, values.shape, n, d)
     require_finite(values, name)
     stack = values if values.ndim == 3 else values[None]
@@ -55,12 +55,12 @@ def require_shape(name: str, shape: tuple[int, ...], n: int, d: int) -> None:
         raise InputError(f"{name} must have shape {wanted}, not {shape}.")
 
 
-def _independent(name: str, given: Any, mean: Matrix) -> Matrix:
+def _independent(name: str, given: Any, mean: Matrix, copy: bool) -> Matrix:
     if sp.issparse(given) and (not sp.issparse(mean) or given.shape != mean.shape):
         raise InputError(
             f"A sparse {name} needs a sparse mean of the same shape; pass {name}.toarray()."
         )
-    values = as_matrix(given, name) if sp.issparse(given) else as_floats(given, name)
+    values = (as_matrix if sp.issparse(given) else as_floats)(given, name, copy)
     require_shape(name, values.shape, *mean.shape)
     if not 0 <= stored(values).min(initial=0) <= stored(values).max(initial=0) < np.inf:
         if values.shape == mean.shape and not sp.issparse(mean):

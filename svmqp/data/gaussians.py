@@ -8,9 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.data.alignment import errors_in_order
 from svmqp.data.arrays import (
     Array,
     Matrix,
+    as_flag,
     as_floats,
     as_matrix,
     as_vector,
@@ -32,6 +34,9 @@ class Gaussians:
     - `std` or `var`: independent errors, as a scalar, (d,), (n, 1) or (n, d)
     - `cov`: full covariances, (d, d) or (n, d, d)
     - `factor`: F with Σ = F Fᵀ, (d, k) or (n, d, k)
+
+    The arrays are copied, unless they are read-only memory maps. `copy=False` lends them instead:
+    they must then stay as they are for as long as these samples, or a problem on them, are in use.
     """
 
     def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
@@ -42,14 +47,21 @@ class Gaussians:
         return super().__new__(cls)
 
     def __init__(
-        self, mean: Any, *, std: Any = None, var: Any = None, cov: Any = None, factor: Any = None
+        self,
+        mean: Any,
+        *,
+        std: Any = None,
+        var: Any = None,
+        cov: Any = None,
+        factor: Any = None,
+        copy: bool = True,
     ) -> None:
         form, values = given_errors(std=std, var=var, cov=cov, factor=factor)
         self._names = column_names(mean)
-        self._mean = as_matrix(mean, "mean")
+        self._mean = as_matrix(mean, "mean", as_flag(copy, "copy"))
         self._noise = no_errors(self.shape[1])
         if form is not None:
-            noise = structure(form, by_name(form, values, self._names), self._mean)
+            noise = structure(form, errors_in_order(form, values, mean), self._mean, copy)
             entries = stored(noise.values)
             if entries.flat[:1000].any() or entries.any():  # the first few nearly always tell
                 self._noise = noise
@@ -168,13 +180,18 @@ class Gaussians:
         return self.assemble(mean, self._noise.scaled(np.where(present, slope, 0)), self._names)
 
 
-def as_gaussians(X: Any) -> Gaussians:
-    """`X` itself, or its rows as samples that have no errors."""
+def as_gaussians(X: Any, copy: bool = False) -> Gaussians:
+    """`X` itself, or its rows as samples that have no errors.
+
+    Whoever keeps the result after its caller has control again must ask for a `copy`. Gaussians
+    need none: they own their arrays, or were lent them.
+    """
+    copy = as_flag(copy, "copy")
     if isinstance(X, Gaussians):
         return X
     if is_lazy(X):
         return Gaussians(X)
-    mean = as_matrix(X, "X")
+    mean = as_matrix(X, "X", copy)
     return Gaussians.assemble(mean, no_errors(mean.shape[1]), column_names(X))
 
 
@@ -192,17 +209,6 @@ def given_errors(
     if len(given) > 1:
         raise InputError(f"Give the errors once: {' and '.join(given)} were both passed.")
     return next(iter(given.items()), (None, None))
-
-
-def by_name(form: str, values: Any, names: tuple[str, ...] | None) -> Any:
-    """Errors that are labelled with the features' names, put in the features' order."""
-    if names is None or len(set(names)) < len(names) or not hasattr(values, "loc"):
-        return values
-    wanted = set(names)
-    if values.ndim == 2 and form != "factor" and set(values.columns) == wanted:
-        values = values[list(names)]
-    by_row = not is_lazy(values) and (values.ndim == 1 or form in ("cov", "factor"))
-    return values.loc[list(names)] if by_row and set(values.index) == wanted else values
 
 
 def require_complete(mean: Matrix, first_row: int = 0) -> None:

@@ -5,31 +5,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, read_only
+from svmqp.data.arrays import Array, read_only, unmasked
 from svmqp.errors import InputError
 
 
 def as_labels(y: Any, rows: int, first_row: int = 0) -> NDArray[Any]:
     """`y` as an array of shape (rows,) with no label missing."""
-    labels = np.asarray(y)
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        labels = np.asarray(y, dtype=object)  # or NumPy would turn NaN and 1 into text
+    labels, missing = unmasked(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple) and missing is None:
+        # NumPy has turned any NaN or 1 into text.
+        labels, missing = unmasked(np.asarray(y, dtype=object))
     if labels.shape == (rows, 1):
         labels = labels[:, 0]
     if labels.shape != (rows,):
         raise InputError(
             f"y must have one label per row of X, shape ({rows},), not {labels.shape}."
         )
-    if labels.dtype.kind == "O":
-        import pandas as pd
-
-        missing = pd.isna(labels)
-    else:
-        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(0, bool)
-    if missing.any():
+    if missing is None and labels.dtype.kind in "fmM":
+        missing = ~np.isfinite(labels)
+    if missing is not None and missing.any():
         row = int(missing.argmax())
         raise InputError(
-            f"y has no label in row {first_row + row} (it is NaN, None or infinite). "
+            f"y has no label in row {first_row + row} (it is NaN, None, masked or infinite). "
             "Label that row or leave it out."
         )
     return labels

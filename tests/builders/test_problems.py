@@ -166,10 +166,9 @@ def test_a_small_problem_loads_no_heavy_library():
 
 
 @pytest.mark.parametrize("kernel", [None, svmqp.Kernel.polynomial(2)])
-def test_a_result_outlives_changes_to_an_array_that_was_not_copied(kernel, monkeypatch):
-    monkeypatch.setattr("svmqp.data.arrays.SHARED_FROM_BYTES", 0)
+def test_a_result_outlives_changes_to_an_array_that_was_not_copied(kernel):
     given = X.copy()
-    solution = svmqp.solve(svmqp.SoftMargin(given, y, kernel=kernel))
+    solution = svmqp.solve(svmqp.SoftMargin(svmqp.Gaussians(given, copy=False), y, kernel=kernel))
     scores, margin = solution.model.decision_function(X), solution.margin
     given *= 3
     assert_array_equal(solution.model.decision_function(X), scores)

@@ -24,7 +24,7 @@ def expected_hinge(w: Any, b: Any, data: Any, y: Any, planes: int = DEFAULT_PLAN
     w has shape (d,) and b is a scalar; each is a Variable, an affine expression or numbers.
     `y` holds any two labels, of which the larger is +1. `planes` is that of `gaussian_hinge`.
     """
-    data = as_gaussians(data)
+    data = as_gaussians(data, copy=True)
     if is_lazy(data):
         raise InputError("expected_hinge needs the rows in memory; pass X.compute().")
     require_complete(data.mean)

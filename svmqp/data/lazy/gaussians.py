@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.data.alignment import errors_in_order
 from svmqp.data.arrays import Array, as_matrix
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import require_shape, structure
-from svmqp.data.gaussians import Gaussians, by_name, column_names, given_errors
+from svmqp.data.gaussians import Gaussians, column_names, given_errors
 from svmqp.data.lazy.parts import Parts
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
@@ -24,7 +25,7 @@ class LazyGaussians(Gaussians):
     parts: Parts
     example: Gaussians
 
-    def __init__(self, mean: Any, **errors: Any) -> None:
+    def __init__(self, mean: Any, copy: bool = True, **errors: Any) -> None:
         form, values = given_errors(**errors)
         if mean.ndim != 2:
             raise InputError(f"mean must have shape (rows, features), not {mean.shape}.")
@@ -32,7 +33,7 @@ class LazyGaussians(Gaussians):
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         self._names, zeros = column_names(mean), np.zeros((d + 2, d))
-        values = by_name(form, values, self._names)
+        values = values if form is None else errors_in_order(form, values, mean)
         shape: Any = values.shape if hasattr(values, "shape") else np.shape(values)
         has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
         if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):
@@ -42,7 +43,7 @@ class LazyGaussians(Gaussians):
                 partial(_with_own_errors, self._names, form), rows.beside(values, form)
             )
         else:
-            noise = no_errors(d) if form is None else structure(form, values, zeros)
+            noise = no_errors(d) if form is None else structure(form, values, zeros, copy)
             self.parts = rows.map(partial(_with_shared_errors, self._names, noise))
         self.example = Gaussians.assemble(np.ones((1, d)), noise, self._names)
 

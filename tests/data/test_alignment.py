@@ -1,0 +1,51 @@
+"""Labelled input is matched by name, or refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from svmqp import Gaussians, InputError
+from svmqp.data.alignment import in_feature_order
+
+MEAN = pd.DataFrame(np.zeros((3, 2)), columns=["a", "b"])
+STD = np.array([[1.0, 2], [3, 4], [5, 6]])
+
+
+@pytest.mark.parametrize("labels", [["b", "a"], ["b_err", "a_err"], ["e_b", "a_sd"], ["db", "da"]])
+def test_errors_follow_their_features(labels):
+    turned = pd.DataFrame(STD[:, ::-1], columns=labels)
+    assert_array_equal(Gaussians(MEAN, std=turned).noise.values, STD)
+    assert_array_equal(Gaussians(MEAN, var=turned.iloc[0]).noise.values, STD[:1])
+
+
+@pytest.mark.parametrize("labels", [["p", "q"], ["a_err", "c_err"], ["a", "a_err"], ["a_err"]])
+def test_errors_of_other_features_are_refused(labels):
+    with pytest.raises(InputError, match=r"std .*features' names"):
+        Gaussians(MEAN, std=pd.DataFrame(STD[:, : len(labels)], columns=labels))
+
+
+def test_position_decides_where_one_side_has_no_labels():
+    for mean, std in ((MEAN, pd.DataFrame(STD)), (MEAN.to_numpy(), MEAN[["b", "a"]] + STD)):
+        assert_array_equal(Gaussians(mean, std=std).noise.values, STD)
+    per_row = pd.DataFrame({"seeing": STD[:, 0]})
+    assert_array_equal(Gaussians(MEAN, std=per_row).noise.values, STD[:, :1])
+
+
+def test_rows_in_another_order_are_refused():
+    with pytest.raises(InputError, match="another order"):
+        Gaussians(MEAN, std=(MEAN + STD)[::-1])
+
+
+def test_limits_and_coefficients_by_name():
+    names = ("a", "b", "c")
+    for given in ({"c": 3, "a": 1}, pd.Series({"c": 3, "a": 1})):
+        assert in_feature_order(given, names, "low", -np.inf).tolist() == [1, -np.inf, 3]
+        with pytest.raises(InputError, match="low has nothing for 'b'"):
+            in_feature_order(given, names, "low")
+    rows = pd.DataFrame({"b": [1, 2], "a": [3, 4]})
+    assert in_feature_order(rows, names, "A", 0).tolist() == [[3, 1, 0], [4, 2, 0]]
+    with pytest.raises(InputError, match="A has 'b', which cannot be matched"):
+        in_feature_order(rows, ("a", "c"), "A", 0)
+    with pytest.raises(InputError, match="X's columns have none"):
+        in_feature_order({"a": 1}, None, "low", 0)
