@@ -20,4 +20,4 @@ kept = {}
 for lam.value in (0.001, 0.1, 1.0):
     problem.solve()
     kept[float(lam.value)] = features = np.flatnonzero(np.abs(w.value) > 1e-4).tolist()
-    print(f"λ = {lam.value:<5g}  loss {loss.value:.3f}  features {features}")
+    print(f"lam = {lam.value:<5g}  loss {loss.value:.3f}  features {features}")

@@ -20,7 +20,7 @@ w = np.ravel(primal["x"])[1:3]
 alpha = np.ravel(dual["x"])
 w_from_alpha = (alpha * y) @ X
 print(f"primal: minimum {primal['primal objective']:.6f}, w = {w.round(4)}")
-print(f"dual:   maximum {-dual['primal objective']:.6f}, Σ αᵢyᵢxᵢ = {w_from_alpha.round(4)}")
+print(f"dual:   maximum {-dual['primal objective']:.6f}, w from alpha = {w_from_alpha.round(4)}")
 print("", svmqp.solve(problem).kkt(), sep="\n")
 
 if sys.argv[1:]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from svmqp.builders.forms.atom import gaussian_hinge
-    from svmqp.builders.forms.cvxpy_form import expected_hinge
+    from svmqp.builders.forms.expected_hinge import expected_hinge
     from svmqp.builders.forms.qp import QP
     from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
     from svmqp.data.gaussians import Gaussians
@@ -30,7 +30,7 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `svmqp --help` waits for no library.
 _HOMES = {
     "builders.forms.atom": "gaussian_hinge",
-    "builders.forms.cvxpy_form": "expected_hinge",
+    "builders.forms.expected_hinge": "expected_hinge",
     "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
     "builders.forms.qp": "QP",
     "solving.comparison": "Comparison compare",

@@ -8,6 +8,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from svmqp.display.text import for_stdout, printable
+
+# Notes are wrapped to fit a terminal of 100 columns.
 _LINE_WIDTH = 96
 
 
@@ -27,18 +30,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def printable(text: str) -> str:
-    """`text` with its control characters spelled out, so that a terminal obeys none of them."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def _html(text: str) -> str:
     return escape(printable(text))
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     """One line a row. `sides` has "<" or ">" for each column."""
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[for_stdout(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=False)]
     return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
@@ -57,9 +55,9 @@ class Table:
     def text(self) -> str:
         body = aligned([self.header, *self.rows] if self.header else self.rows, self.sides)
         notes = [
-            line for note in self.notes for line in textwrap.wrap(printable(note), _LINE_WIDTH)
+            line for note in self.notes for line in textwrap.wrap(for_stdout(note), _LINE_WIDTH)
         ]
-        return "\n".join([printable(self.title), *(f"  {line}" for line in body), *notes])
+        return "\n".join([for_stdout(self.title), *(f"  {line}" for line in body), *notes])
 
     def html(self) -> str:
         head = f"<thead>{self._html_row(self.header, 'th')}</thead>" if self.header else ""

@@ -12,7 +12,8 @@ from scipy.spatial import ConvexHull
 from svmqp.builders.problems import ExpectedHinge
 from svmqp.data.arrays import Array, Indices, as_positive
 from svmqp.data.gaussians import Gaussians
-from svmqp.display.tables import number, printable
+from svmqp.display.tables import number
+from svmqp.display.text import printable
 from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.plot.style import CONTRAST, INK, NEGATIVE, POSITIVE, axes, legend, require

@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.integrate import quad
-from scipy.optimize import minimize
+from scipy.optimize import approx_fprime, minimize
 from scipy.special import ndtr
 
 import svmqp
+from svmqp.builders.forms.planes import with_lower_tail
 from tests.oracles.known_answers import COURSE
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -59,6 +60,66 @@ def test_the_conic_form_keeps_to_its_error_bound(planes):
     assert shortfall.min() > -1e-9
     assert 0.8 * atom.error_bound < shortfall.max() <= atom.error_bound + 1e-9
     assert atom.error_bound < 0.63 / planes**2
+
+
+@pytest.mark.parametrize("planes", [16, 64, 300])
+def test_the_relative_error_is_bounded_down_to_six_deviations(planes):
+    m = np.linspace(-6, 8, 3001)
+    z = with_lower_tail(planes)
+    seen = (np.outer(m, ndtr(z)) + bell(z)).max(axis=1)
+    exact = m * ndtr(m) + bell(m)
+    assert 25 < planes**2 * (1 - seen / exact).max() < 40
+
+
+@pytest.mark.parametrize("std", [0.03, 0.1, 0.2])
+@pytest.mark.parametrize("strength", [{"C": 1e3}, {"C": 1e5}, {"C": 1e7}, {"lam": 1e-8}])
+def test_an_optimum_in_the_lower_tail_is_met_within_a_hundredth(std, strength):
+    problem = svmqp.ExpectedHinge(svmqp.Gaussians(COURSE[0], std=std), COURSE[1], **strength)
+    assert problem.to_cvxpy()[0].solve() == pytest.approx(svmqp.solve(problem).objective, rel=0.01)
+
+
+@pytest.mark.parametrize("classes", [(1, 2), (0, 1), ("no", "yes"), (False, True), (-2, -1)])
+def test_rows_of_one_class_have_the_losses_that_they_have_in_the_whole(noisy, classes):
+    data, y = noisy[0], np.where(noisy[1] > 0, *classes[::-1])
+    whole = svmqp.expected_hinge([1, 2, 3], 0.5, data, y).value
+    for label in classes:
+        rows = y == label
+        part = svmqp.expected_hinge([1, 2, 3], 0.5, data[rows], y[rows], classes=classes)
+        assert part.value == pytest.approx(whole[rows])
+
+
+@pytest.mark.parametrize(("label", "loss"), [(1, 0), (-1.0, 4)])
+def test_a_sign_stands_alone(label, loss):
+    assert svmqp.expected_hinge([1], 0, [[3]], [label]).value == [loss]
+
+
+@pytest.mark.parametrize("label", [0, 2, True, "yes", np.uint8(1)])
+def test_no_other_label_stands_alone(label):
+    with pytest.raises(svmqp.InputError, match="classes="):
+        svmqp.expected_hinge([1], 0, [[3]], [label])
+
+
+@pytest.mark.parametrize("errors", [{}, {"std": 0.4}, {"std": np.full((30, 3), 0.2)}])
+def test_the_rows_losses_have_their_gradient(noisy, errors):
+    u = cp.Variable(4)
+    total = np.arange(30) @ svmqp.expected_hinge(
+        u[:3], -u[3], svmqp.Gaussians(noisy[0].mean, **errors), noisy[1]
+    )
+
+    def value(at):
+        u.value = at
+        return total.value
+
+    at = np.array([0.3, -0.2, 0.5, 0.1])
+    differences = approx_fprime(at, value)
+    u.value = at
+    assert total.grad[u].toarray().ravel() == pytest.approx(differences, rel=1e-5)
+
+
+def test_a_solver_without_cones_refuses_rows_with_errors(noisy):
+    stated = svmqp.expected_hinge(cp.Variable(3), 0, *noisy)
+    with pytest.raises(cp.SolverError):
+        cp.Problem(cp.Minimize(cp.sum(stated))).solve("HIGHS")
 
 
 def test_parameters_follow_the_dpp_rules():

@@ -1,4 +1,6 @@
+import io
 import re
+from contextlib import redirect_stdout
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -31,6 +33,22 @@ sample 3   1   2   0  ≥  1
 sample 4   1   3   0  ≥  1""")
     soft = words(svmqp.SoftMargin(*COURSE).qp())
     assert ["A", "b", "w1", "w2", "ξ1", "ξ2", "ξ3", "ξ4", "c"] in soft
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_every_form_prints_on_a_narrow_stdout(noisy, encoding):
+    soft = svmqp.SoftMargin(noisy[0], np.where(noisy[1] > 0, "雨", "dry"), lam=0.1)
+    solution = svmqp.solve(soft)
+    forms = [soft, soft.qp(), soft.dual_qp(), solution, solution.certificate, solution.kkt()]
+    forms += [svmqp.ExpectedHinge(*noisy, kernel=svmqp.Kernel.rbf()), svmqp.compare(soft, "newton")]
+    forms += [svmqp.ChanceConstrained(*noisy, bounds=(0, None)), solution.model]
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)):
+        print(*forms[:-1])
+        spelled = [str(form) for form in forms]
+    assert ["sample", "30"] in [line[:2] for line in words(spelled[1])] and ">=" in spelled[1]
+    assert len({len(line) for line in spelled[1].split("\n\n")[-1].splitlines()}) == 1
+    assert "lambda = 0.1" in spelled[0] and r"\u96e8" in spelled[5]
+    assert "\\" not in "".join(spelled[:5] + spelled[6:-1])
 
 
 def test_a_large_qp_is_elided():

@@ -8,7 +8,13 @@ import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 
-from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound, planes_for_each, slopes
+from svmqp.builders.forms.planes import (
+    DEFAULT_PLANES,
+    error_bound,
+    planes_for_each,
+    slopes,
+    with_lower_tail,
+)
 from svmqp.data.arrays import Array, as_floats, require_finite
 from svmqp.errors import InputError
 from svmqp.program.losses import Derivatives, gaussian_hinge_derivatives
@@ -16,15 +22,18 @@ from svmqp.runtime.resources import require_room
 
 # With more, the error would be below what a cone solver resolves, and the planes nearly parallel.
 _MOST_PLANES = 4096
+# A plane has one coefficient each for t, m and s.
+_CELLS_A_PLANE = 3
 
 
 def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHingeAtom":
     """E max(0, m + s·Z) = m Φ(m/s) + s φ(m/s), elementwise, for standard normal Z.
 
     It is convex, non-negative and increasing in both arguments. cvxpy must know that s ≥ 0.
-    The value and the gradient are exact. A solver sees the maximum of 0 and `planes` tangent
-    planes. That is never above the loss, and below it by at most s times `.error_bound`, which is
-    less than 0.63 / planes².
+    The value and the gradient are exact. A solver sees the maximum of 0, `planes` tangent planes,
+    and about as many again in the lower tail. That is never above the loss. It is below it by at
+    most s times `.error_bound`, which is less than 0.63 / planes², and down to m = -6s by at most
+    the share 40 / planes² of the loss.
     """
     m, s = as_expression(m, "m"), as_expression(s, "s")
     if not s.is_nonneg():
@@ -36,11 +45,17 @@ def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHin
         shape = np.broadcast_shapes(m.shape, s.shape)
     except ValueError:
         raise InputError(f"m and s must broadcast together, not {m.shape} and {s.shape}.") from None
-    if not isinstance(planes, Integral) or not 1 <= planes <= _MOST_PLANES:
-        raise InputError(f"planes must be a whole number from 1 to {_MOST_PLANES}, not {planes!r}.")
-    require_room((*shape, planes, 3), "The atom's conic form", "Use fewer planes or fewer rows.")
+    planes = as_plane_count(planes)
+    cells = (*shape, len(with_lower_tail(planes)), _CELLS_A_PLANE)
+    require_room(cells, "The atom's conic form", "Use fewer planes or fewer rows.")
     m, s = (x if x.shape == shape else cp.multiply(np.ones(shape), x) for x in (m, s))
-    return GaussianHingeAtom(m, s, int(planes))
+    return GaussianHingeAtom(m, s, planes)
+
+
+def as_plane_count(planes: Any) -> int:
+    if not isinstance(planes, Integral) or not 1 <= int(planes) <= _MOST_PLANES:
+        raise InputError(f"planes must be a whole number from 1 to {_MOST_PLANES}, not {planes!r}.")
+    return int(planes)
 
 
 def as_expression(value: Any, name: str) -> Any:
@@ -103,12 +118,15 @@ def _derivatives(values: Any) -> Derivatives:
 def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
     """t above every plane. m and s get variables of their own, so a plane costs three non-zeros."""
     t, m, s = (cp.Variable(expr.size) for _ in range(3))
-    entries, z = planes_for_each(expr.size, expr.planes)
+    entries, z = planes_for_each(expr.size, with_lower_tail(expr.planes))
     a, rho = slopes(z)
+    # The tail's slopes go down to 1e-9. Scaled so, a row's coefficients lie evenly about 1.
+    scale = 1 / np.sqrt(np.maximum(a, a[a > 0].min(initial=1)))
+    planes = cp.multiply(scale * a, m[entries]) + cp.multiply(scale * rho, s[entries])
     return cp.reshape(t, expr.shape, order="F"), [
         m == cp.vec(args[0], order="F"),
         s == cp.vec(args[1], order="F"),
-        t[entries] >= cp.multiply(a, m[entries]) + cp.multiply(rho, s[entries]),
+        cp.multiply(scale, t[entries]) >= planes,
     ]
 
 

@@ -1,20 +1,31 @@
 """The chance-constrained program as a second-order cone program."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.forms.qp import QP, cvxopt_matrix
+from svmqp.builders.forms.qp import QP
+from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.program import Program
 from svmqp.program.losses import GuardedHinge
 
 
-def with_cones(program: Program, qp: QP) -> tuple[dict[str, Any], Any]:
-    """The arguments of `cvxopt.solvers.coneqp`, and where each sample's α is among its multipliers.
+class Cones(NamedTuple):
+    """h - G u lies in the cones of cvxopt's `dims`. `heads` are the samples' rows of G."""
 
-    Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖.
-    """
+    G: Matrix
+    h: Array
+    dims: dict[str, Any]
+    heads: Indices
+
+
+def without_cones(qp: QP, samples: int) -> Cones:
+    return Cones(-qp.A, -qp.c, {"l": len(qp.c), "q": [], "s": []}, np.arange(samples))
+
+
+def with_cones(program: Program, qp: QP) -> Cones:
+    """Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖."""
     assert isinstance(program.loss, GuardedHinge)
     n, d = program.samples.shape
     noise, A = program.block.noise, sp.csr_array(qp.A)
@@ -30,8 +41,5 @@ def with_cones(program: Program, qp: QP) -> tuple[dict[str, Any], Any]:
     G = -sp.vstack([A[n:], sp.vstack([A[:n], spreads], format="csr")[order]])
     h = -np.concatenate([qp.c[n:], np.append(qp.c[:n], np.zeros(len(filled)))[order]])
     linear, sizes = A.shape[0] - n, 1 + np.bincount(owner, minlength=n)
-    arguments = {"P": qp.Q, "q": qp.p, "G": G, "h": h}
-    arguments = {name: cvxopt_matrix(values) for name, values in arguments.items()}
-    return arguments | {"dims": {"l": linear, "q": sizes.tolist(), "s": []}}, linear + np.cumsum(
-        sizes
-    ) - sizes
+    dims = {"l": linear, "q": sizes.tolist(), "s": []}
+    return Cones(G, h, dims, linear + np.cumsum(sizes) - sizes)

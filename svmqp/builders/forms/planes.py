@@ -4,6 +4,7 @@ The plane that touches along m = z·s is Φ(z)·m + φ(z)·s. Every one lies bel
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -11,7 +12,14 @@ from scipy.special import ndtr, ndtri
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.program.losses import GaussianHinge, density
 
+# The fewest that put the relative error under 1%.
 DEFAULT_PLANES = 64
+# The relative error, times the square of the count of planes.
+_RELATIVE_ERROR = 36.0
+# Here the loss is 1.6e-10 s, which is already less than a cone solver resolves.
+_DEEPEST = -6.0
+# Enough for the errors to agree to three digits at any count.
+_EQUALISING_SWEEPS = 20
 
 
 def slopes(z: Array) -> tuple[Array, Array]:
@@ -27,7 +35,7 @@ def touching_points(count: int) -> Array:
     """
     # The error between neighbours is about φ(z)·Δz²/8, so even steps in Φ(z/√2) are nearly right.
     steps = np.ones(count)
-    for _ in range(20):
+    for _ in range(_EQUALISING_SWEEPS):
         edges = np.append(0, np.cumsum(steps))
         z = np.sqrt(2) * ndtri(edges / edges[-1])
         errors = _errors(z)
@@ -35,9 +43,31 @@ def touching_points(count: int) -> Array:
     return read_only(z)
 
 
-def planes_for_each(entries: int, count: int) -> tuple[Indices, Array]:
-    """The same planes for each of several entries, as one list: (whose plane it is, its z)."""
+@cache
+def with_lower_tail(count: int) -> Array:
+    """`touching_points(count)`, made denser in the lower tail, to bound the relative error too.
+
+    At a large C the optimum leaves every row several standard deviations clear of the margin, where
+    the whole loss is smaller than the absolute error. In the tail the loss is at least
+    φ(z) / (z² + 3), so the relative error between neighbours is about (z² + 3)·Δz²/8.
+    """
     z = touching_points(count)
+    if count == 1:
+        return z
+
+    def widest_step(at: Any) -> Any:
+        return np.sqrt(8 * _RELATIVE_ERROR / (at**2 + 3)) / count
+
+    too_wide = (np.diff(z) > widest_step(z[1:])) & (z[1:] <= 0)
+    kept = z[np.flatnonzero(too_wide).max(initial=0) + 1 :]
+    tail = [kept[0]]
+    while tail[-1] > _DEEPEST:
+        tail.append(tail[-1] - widest_step(tail[-1]))
+    return read_only(np.concatenate([[-np.inf], tail[:0:-1], kept]))
+
+
+def planes_for_each(entries: int, z: Array) -> tuple[Indices, Array]:
+    """The same planes for each of several entries, as one list: (whose plane it is, its z)."""
     return np.repeat(np.arange(entries), len(z)), np.tile(z, entries)
 
 

@@ -10,6 +10,7 @@ from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.display.latex import array, displayed, latex
 from svmqp.display.matrices import Panel
 from svmqp.display.tables import counted
+from svmqp.display.text import for_stdout
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.runtime.resources import require_room
@@ -63,7 +64,8 @@ class QP:
     def __repr__(self) -> str:
         constraints = sum(len(panel.vector) for panel in self.panels()[1:])
         size = f"{counted(len(self.p), 'variable')}, {counted(constraints, 'constraint')}"
-        return "\n\n".join([f"QP: {size}\n{self.statement}", *map(Panel.text, self.panels())])
+        heading = f"QP: {size}\n{for_stdout(self.statement)}"
+        return "\n\n".join([heading, *map(Panel.text, self.panels())])
 
     def _repr_latex_(self) -> str:
         parts = [latex(self.statement), *map(Panel.latex, self.panels())]
@@ -75,8 +77,9 @@ def cvxopt_matrix(values: Matrix) -> Any:
 
     if not sp.issparse(values):
         return cvxopt.matrix(np.asarray(values, dtype=float))
-    cells = sp.coo_array(values)
-    return cvxopt.spmatrix(cells.data, cells.row.tolist(), cells.col.tolist(), cells.shape)
+    # cvxopt takes the square of a column's length to fill it, and A's rows are the shorter.
+    cells = sp.coo_array(values.T)
+    return cvxopt.spmatrix(cells.data, cells.row.tolist(), cells.col.tolist(), cells.shape).T
 
 
 def primal_qp(program: Program, scale: float = 1.0) -> QP:

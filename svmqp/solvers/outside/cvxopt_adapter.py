@@ -1,19 +1,19 @@
 """Hand cvxopt the emitted QP, or the cone program of a chance constraint."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxopt
 import numpy as np
-import scipy.sparse as sp
 from cvxopt import misc
 
-from svmqp.builders.forms.cones import with_cones
-from svmqp.builders.forms.qp import primal_qp
+from svmqp.builders.forms.cones import with_cones, without_cones
+from svmqp.builders.forms.qp import cvxopt_matrix, primal_qp
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.outside.borrowing import borrow_multipliers
+from svmqp.solvers.outside.cvxopt_kkt import SchurSolver, as_function
 from svmqp.solvers.run import Run
 
 _MAX_STEPS = 100
@@ -26,16 +26,20 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     n, d = block.shape
     scale = 1 / (program.alpha_scale * np.median(block.weight))
     qp = primal_qp(program, scale)
-    if not program.hard:  # the slacks make the matrices mostly zeros
-        qp = replace(qp, Q=sp.csr_array(qp.Q), A=sp.csr_array(qp.A))
-    arguments: dict[str, Any]
-    if program.piecewise_linear:
-        arguments = qp.to_cvxopt() | {"dims": {"l": len(qp.c), "q": [], "s": []}}
-        alpha_at, factorisations = np.arange(n), [misc.kkt_chol2]
-    else:
-        (arguments, alpha_at), factorisations = with_cones(program, qp), [misc.kkt_chol]
-    if sum(arguments["G"].size) <= _LARGEST_LDL_SIDE:
-        factorisations.append(misc.kkt_ldl)
+    cones = without_cones(qp, n) if program.piecewise_linear else with_cones(program, qp)
+    factorisations: list[Any] = [
+        SchurSolver(qp.Q, cones.G, np.zeros((0, len(qp.p))), program.intercept + d)
+    ]
+    if sum(cones.G.shape) <= _LARGEST_LDL_SIDE:
+        no_rows = cvxopt.spmatrix([], [], [], (0, len(qp.p)))
+        ldl = misc.kkt_ldl(cvxopt_matrix(cones.G), cones.dims, no_rows)
+        factorisations.append(partial(ldl, H=cvxopt_matrix(qp.Q)))
+    arguments: dict[str, Any] = {
+        "P": as_function(qp.Q),
+        "G": as_function(cones.G),
+        "dims": cones.dims,
+    }
+    arguments |= {"q": cvxopt_matrix(qp.p), "h": cvxopt_matrix(cones.h)}
 
     for factorisation in factorisations:
         result = _call(arguments, factorisation, _first_guess(program, run), run)
@@ -43,7 +47,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
             continue
         u, offset = np.ravel(result["x"]), int(program.intercept)
         w, b = u[offset : offset + d], u[:offset].sum()
-        a = np.ravel(result["z"])[alpha_at] / (scale * program.alpha_scale * block.weight)
+        a = np.ravel(result["z"])[cones.heads] / (scale * program.alpha_scale * block.weight)
         yield Candidate(w, b, Listed(block.index, a))
         if not program.piecewise_linear or program.box:
             yield borrow_multipliers(program, run)(w, b)
@@ -61,8 +65,6 @@ def _call(
     arguments: dict[str, Any], factorisation: Callable[..., Any], guess: Any, run: Run
 ) -> Any:
     """cvxopt's result, or None if it gave up without one."""
-    G = arguments["G"]
-    factor = factorisation(G, arguments["dims"], cvxopt.spmatrix([], [], [], (0, G.size[1])))
     setting_up = guess is None
 
     def counted(scaling: Any) -> Any:
@@ -73,7 +75,7 @@ def _call(
                 raise ArithmeticError
             run.count()
         setting_up = False
-        return factor(scaling, arguments["P"])
+        return factorisation(scaling)
 
     accuracy = max(run.tol / 100, 1e-12)
     options = {

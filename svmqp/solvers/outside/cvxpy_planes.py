@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from svmqp.builders.forms.cvxpy_form import Pieces
-from svmqp.builders.forms.planes import planes_for_each, slopes
+from svmqp.builders.forms.planes import planes_for_each, slopes, touching_points
 from svmqp.data.arrays import Array
 
 _FIRST_PLANES, _KEPT_PLANES = 8, 3
@@ -24,7 +24,7 @@ class Fans:
 
     def __init__(self, pieces: Pieces) -> None:
         self.pieces, n = pieces, len(pieces.program.block.y)
-        self.rows, self.z = planes_for_each(n, _FIRST_PLANES)
+        self.rows, self.z = planes_for_each(n, touching_points(_FIRST_PLANES))
         self.centre, self.width = np.zeros(n), np.full(n, _WIDEST)
         self.centred = False
 
@@ -42,7 +42,7 @@ class Fans:
         moved = np.abs(centre - self.centre) * self.centred
         self.width = np.clip(np.maximum(self.width / _NARROWING, moved / 3), _NARROWEST, _WIDEST)
         self.centre, self.centred = centre, True
-        rows, z = planes_for_each(len(m), _KEPT_PLANES)
+        rows, z = planes_for_each(len(m), touching_points(_KEPT_PLANES))
         self.rows = np.append(rows, np.repeat(near, len(_FAN)))
         self.z = np.append(z, centre[near, None] + self.width[near, None] * _FAN)
 

@@ -1,0 +1,33 @@
+"""Text that is safe to print: it controls no terminal, and stdout can encode it."""
+
+import codecs
+import sys
+from typing import Any
+
+# What stands for each of svmqp's own symbols where stdout lacks it, as cp1252 does.
+_SPELLINGS = {
+    "½": "1/2 ", "‖": "||", "²": "^2", "ᵀ": "'", "ᵢ": "_i", "ⱼ": "_j", "₁": "_1", "·": ".",
+    "×": "x", "±": "+/-", "…": "...", "⋮": ":", "⋱": ".", "≥": ">=", "≤": "<=", "√": "sqrt",
+    "∑": "sum", "∞": "inf", "Σ": "Sigma", "Φ": "Phi", "α": "alpha", "δ": "delta", "ε": "epsilon",
+    "η": "eta", "κ": "kappa", "λ": "lambda", "μ": "mu", "ν": "nu", "ξ": "xi", "σ": "sigma",
+    "φ": "phi", "ö": "o",
+}  # fmt: skip
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that a terminal obeys none of them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def for_stdout(text: str) -> str:
+    """One printable line, with each character that stdout cannot encode spelled in ASCII."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return printable(text).encode(encoding, "svmqp.spell").decode(encoding)
+
+
+def _spell(error: Any) -> tuple[str, int]:
+    missing = error.object[error.start : error.end]
+    return "".join(_SPELLINGS.get(c, ascii(c)[1:-1]) for c in missing), error.end
+
+
+codecs.register_error("svmqp.spell", _spell)
