@@ -25,6 +25,7 @@ from svmqp.io.files import open_file
 from svmqp.io.gsu import read_gsu
 from svmqp.io.sparse import Lines
 from svmqp.io.table import Table
+from svmqp.training import Examples
 
 _TABLE_OPTIONS = ("label", "features", "ignore", "weights", "groups", "deconvolve")
 
@@ -52,13 +53,16 @@ class Dataset:
         taken = {name: part[rows] for name, part in whole.items() if part is not None}
         return replace(self, **taken, cells=None if self.cells is None else self.cells.iloc[rows])
 
-    def split(self, seen: Indices, held: Indices) -> tuple[Dataset, Dataset]:
-        """Rows to train on and rows held out. Only the former say what a missing error is."""
-        whole = self
-        if self.cells is not None and self.pairing:
-            largest = survey(self.cells.iloc[seen], self.pairing).largest_error
-            whole = replace(self, data=read_gaussians(self.cells, self.pairing, largest))
-        return whole[seen], whole[held]
+    @property
+    def examples(self) -> Examples:
+        reread = None if self.cells is None else self._reread
+        return Examples(self.data, self.codes, self.weights, self.groups, reread)
+
+    def _reread(self, seen: Indices) -> Gaussians:
+        """Only the rows `seen` say what a missing error is."""
+        assert self.cells is not None and self.pairing
+        largest = survey(self.cells.iloc[seen], self.pairing).largest_error
+        return read_gaussians(self.cells, self.pairing, largest)
 
     def rows_by_class(self, positions: Indices) -> dict[str, list[Any]]:
         codes, rows = self.codes[positions], self.rows[positions]

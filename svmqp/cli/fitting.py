@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from svmqp.cli.dataset import Dataset
 from svmqp.cli.selection import Inventory
 from svmqp.data.pairing import listed
 from svmqp.errors import InputError, NotSeparableError
@@ -68,11 +67,6 @@ def model_of(training: Training, inventory: Inventory) -> Model:
         uncertain=tuple(inventory.uncertain) if is_table else (),
         largest_errors=tuple(inventory.largest_errors),
     )
-
-
-def require_separable(training: Training, dataset: Dataset) -> None:
-    if training.status == "infeasible":
-        raise not_separable(dataset.rows_by_class(training.conflict))
 
 
 def not_separable(conflict: Mapping[str, Sequence[Any]]) -> NotSeparableError:

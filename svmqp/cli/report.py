@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
 from svmqp.cli import console
 from svmqp.cli.console import counted
 from svmqp.cli.screening import LEAK
@@ -14,10 +13,10 @@ from svmqp.data.pairing import listed, named_like_an_error
 from svmqp.training import Recipe, Training
 
 _PROBLEMS = {
-    HardMargin: ("hard", "hard margin"),
-    SoftMargin: ("soft", "soft margin"),
-    ExpectedHinge: ("expected", "expected hinge"),
-    ChanceConstrained: ("chance", "chance constraint"),
+    "hard": "hard margin",
+    "soft": "soft margin",
+    "expected": "expected hinge",
+    "chance": "chance constraint",
 }
 _UNITS = {True: "standardised", False: "not rescaled"}
 _KERNEL_SETTINGS = ("gamma", "degree", "coef0")
@@ -34,24 +33,23 @@ class Outcome(NamedTuple):
 
 def facts(outcome: Outcome) -> dict[str, Any]:
     inventory, recipe, training, accuracy, validation = outcome
-    solutions = training.solutions
-    problem = _PROBLEMS[type(solutions[0].problem)][0]
+    problem = training.problem
     return {
         "status": str(training.status),
         "objective": training.objective,
         "gap": training.gap,
-        "margin": min(solution.margin for solution in solutions),
+        "margin": training.margin,
         "accuracy": accuracy,
         **validation,
         **_about_input(inventory),
         "problem": problem,
         "C": None if problem == "hard" or recipe.lam else recipe.C or 1.0,
         "lam": recipe.lam,
-        **_about_kernel(solutions[0].problem.kernel, recipe),
+        **_about_kernel(training.kernel, recipe),
         "scaled": recipe.scale,
         "deconvolved": recipe.deconvolve,
-        "backend": solutions[0].stats.backend,
-        "iterations": sum(solution.stats.iterations for solution in solutions),
+        "backend": training.backend,
+        "iterations": training.iterations,
     }
 
 
@@ -157,7 +155,7 @@ def _about_columns(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _problem(facts: Mapping[str, Any]) -> Iterator[str]:
-    yield dict(_PROBLEMS.values())[facts["problem"]]
+    yield _PROBLEMS[facts["problem"]]
     if facts["kernel"] != "linear":
         yield f"{facts['kernel']} kernel"
     settings = (name for name in (*_KERNEL_SETTINGS, "C", "lam") if facts.get(name) is not None)

@@ -10,7 +10,7 @@ from svmqp import training
 from svmqp.cli import console, report, sources
 from svmqp.cli.console import Exit
 from svmqp.cli.dataset import Dataset, load
-from svmqp.cli.fitting import model_of, recipe_from, require_separable
+from svmqp.cli.fitting import model_of, not_separable, recipe_from
 from svmqp.cli.report import Outcome
 
 
@@ -44,12 +44,14 @@ def _train_in_memory(dataset: Dataset, options: Namespace) -> Outcome:
         from svmqp.cli.validation import tuned
 
         with console.stage("tuning"):
-            recipe, validation["tuned"] = tuned(dataset, stated)
-    fitted = training.train(dataset.data, dataset.codes, recipe, dataset.weights)
-    require_separable(fitted, dataset)
+            recipe, validation["tuned"] = tuned(dataset.examples, stated)
+    try:
+        fitted = training.train(dataset.data, dataset.codes, recipe, dataset.weights)
+    except training.ConflictError as conflict:
+        raise not_separable(dataset.rows_by_class(conflict.rows)) from None
     if options.cv:
         from svmqp.cli.validation import cross_validate
 
-        validation |= cross_validate(dataset, stated, options.cv, options.tune)
+        validation |= cross_validate(dataset.examples, stated, options.cv, options.tune)
     accuracy = float(np.mean(fitted.model.predict(dataset.data) == dataset.codes))
     return Outcome(dataset.inventory, recipe, fitted, accuracy, validation)

@@ -97,7 +97,7 @@ def train_in_parts(files: list[Path], options: Namespace) -> Outcome:
             _solve_pair(collection, reader, sizes, pair, recipe, inventory)
             for pair in combinations(present.tolist(), 2)
         )
-        fitted = Training(solutions, present, reader.steps)
+        fitted = Training.of(solutions, present, reader.steps)
         score = partial(_count_right, raw, fitted.model)
         right = sum(collection.gather(score, "scoring", selection.columns.read))
     return Outcome(inventory, recipe, fitted, right / sizes.sum(), {})

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Array, as_floats
@@ -73,14 +72,17 @@ class Classifier(ClassifierMixin, Estimator):
     def _labels(self, y: Any, rows: int) -> NDArray[Any]:
         if y is None:
             raise InputError("A classifier requires y to be passed, but the target y is None.")
-        with as_input_error():
-            given = y if isinstance(y, list) else np.asarray(y)
-            labels = as_labels(
-                column_or_1d(given, warn=True) if np.ndim(given) > 1 else given, rows
+        if np.asarray(y, dtype=object if isinstance(y, list) else None).ndim > 1:
+            with as_input_error():
+                column_or_1d(y, warn=True)  # for its warning, which scikit-learn asks for
+        labels = as_labels(y, rows)
+        if labels.dtype.kind == "O":
+            labels = labels.astype(distinct(labels).dtype)
+        if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+            raise InputError(
+                "Unknown label type: continuous. y has fractions, and a classifier takes classes; "
+                "use SVMRegressor to predict a number."
             )
-            classes = distinct(labels)
-            labels = labels.astype(classes.dtype)
-            check_classification_targets(labels)
         return labels
 
     def _recipe(self, **choices: Any) -> Recipe:
@@ -94,9 +96,9 @@ class Classifier(ClassifierMixin, Estimator):
         self.training_ = training
         self.classes_ = training.classes
         self.support_ = training.support
-        self.solutions_ = list(training.solutions)
-        self.certificates_ = [solution.certificate for solution in training.solutions]
-        self.n_iter_ = np.array([solution.stats.iterations for solution in training.solutions])
+        self.solutions_ = list(training.answers)
+        self.certificates_ = [answer.certificate for answer in training.answers]
+        self.n_iter_ = np.array([answer.stats.iterations for answer in training.answers])
 
 
 def _checked(X: Any) -> Any:

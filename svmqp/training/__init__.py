@@ -1,7 +1,23 @@
-"""From a raw table to a model: prepare the rows, then solve a problem for each pair of classes."""
+"""From a raw table to a model: prepare the rows, choose a recipe, and solve its problems."""
 
-from svmqp.training.one_against_one import Training, train
-from svmqp.training.preparation import Preparation, prepare
+from svmqp.training.candidates import Grid
+from svmqp.training.examples import Examples
+from svmqp.training.planes import ConflictError, Training, train
+from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
+from svmqp.training.search import Search, search
+from svmqp.training.validation import HeldOut, cross_validate
 
-__all__ = ["Preparation", "Recipe", "Training", "prepare", "train"]
+__all__ = [
+    "ConflictError",
+    "Examples",
+    "Grid",
+    "HeldOut",
+    "Recipe",
+    "Search",
+    "Training",
+    "cross_validate",
+    "prepare",
+    "search",
+    "train",
+]

@@ -22,7 +22,13 @@ from svmqp.kernels import Kernel
 from svmqp.solving.driver import solve
 from svmqp.solving.solution import Solution
 
-PROBLEMS = ("auto", "hard", "soft", "expected", "chance")
+_NAMES = {
+    HardMargin: "hard",
+    SoftMargin: "soft",
+    ExpectedHinge: "expected",
+    ChanceConstrained: "chance",
+}
+PROBLEMS = ("auto", *_NAMES.values())
 KERNELS = ("linear", "rbf", "poly")
 
 
@@ -96,7 +102,7 @@ class Recipe:
             return ChanceConstrained(data, y, self.confidence, self.bound, **options)
         return ExpectedHinge(data, y, **options)
 
-    def solve(self, problem: Problem, warm_start: Solution | None = None) -> Solution:
+    def solve(self, problem: Problem, warm_start: Any = None) -> Solution:
         return solve(
             problem,
             self.backend,
@@ -106,3 +112,8 @@ class Recipe:
             warm_start=warm_start,
             progress=self.progress,
         )
+
+
+def problem_name(problem: Problem) -> str:
+    """The value of `Recipe.problem` that states it."""
+    return _NAMES[type(problem)]

@@ -200,3 +200,32 @@ def test_plain_arrays_come_back_plain_and_filled():
     spread = Deconvolver().fit_transform(Gaussians(holed)).spread(np.ones(4))
     assert_array_equal(spread > 0, np.isnan(holed[:, 1]))
     assert_allclose(GaussianScaler().fit_transform(holed), StandardScaler().fit_transform(holed))
+
+
+@pytest.mark.parametrize("estimator", [SVMClassifier(), SVMClassifierCV()])
+def test_thousands_of_labels_are_refused_before_any_solve(estimator):
+    with pytest.raises(InputError, match="3,000 distinct labels"):
+        estimator.fit(np.arange(6000.0)[:, None], np.arange(6000) // 2)
+
+
+@pytest.mark.parametrize("y", [Y, Y.astype(int), np.where(Y > 0, "a", "b")])
+def test_a_masked_label_is_missing(y):
+    with pytest.raises(InputError, match="no label in row 7"):
+        SVMClassifier().fit(CLEAN, np.ma.array(y, mask=np.arange(120) == 7))
+
+
+@pytest.mark.parametrize("wrap", [pd.Index, pd.array, pd.Series])
+def test_weights_and_grids_may_be_pandas_vectors(wrap):
+    weights = 1.0 + np.arange(120) % 3
+    plain = SVMClassifierCV([0.1, 1.0], kernel="linear", cv=2).fit(CLEAN, Y, weights)
+    wrapped = clone(plain).set_params(Cs=wrap([0.1, 1.0])).fit(CLEAN, Y, wrap(weights))
+    assert_array_equal(wrapped.decision_function(CLEAN), plain.decision_function(CLEAN))
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_fit_does_not_change_with_the_callers_arrays(kernel):
+    X, y, weights = CLEAN.copy(), Y.copy(), np.ones(120)
+    fitted = SVMClassifier(kernel=kernel).fit(X, y, weights)
+    before = pickle.dumps(fitted)
+    X[:], y[:], weights[:] = 0, 0, 0
+    assert pickle.dumps(fitted) == before

@@ -1,0 +1,59 @@
+"""Split rows into folds: each class in proportion, and each group whole."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmqp.data.arrays import Indices
+from svmqp.errors import InputError
+from svmqp.training.examples import Examples
+
+
+class Fold(NamedTuple):
+    seen: Indices
+    held: Indices
+
+
+def most_folds(examples: Examples, stratified: bool) -> int:
+    """Two classes must reach every fold, and a group cannot be split."""
+    most = len(examples)
+    if stratified:
+        most = np.sort(np.unique(examples.y, return_counts=True)[1])[-2:][0]
+    return int(most if examples.groups is None else min(most, len(np.unique(examples.groups))))
+
+
+def make_folds(
+    examples: Examples, count: int, stratified: bool, shuffle: bool = True
+) -> list[Fold]:
+    """`count` folds. By default they are shuffled, since tables come sorted by date or position."""
+    # Importing scikit-learn takes a second, which training without folds should not wait for.
+    from sklearn import model_selection
+
+    name = "Stratified" * stratified + "Group" * (examples.groups is not None) + "KFold"
+    splitter = getattr(model_selection, name)(
+        count, shuffle=shuffle, random_state=0 if shuffle else None
+    )
+    with warnings.catch_warnings(action="ignore"):  # that a rare class misses some folds
+        splits = splitter.split(examples.y, examples.y, examples.groups)
+        return [Fold(seen, held) for seen, held in splits if len(held)]
+
+
+def usable_folds(
+    splits: Iterable[tuple[Any, Any]], examples: Examples, stratified: bool
+) -> list[Fold]:
+    """The splits that can be trained on and scored, without the rows that have no weight."""
+    rows, folds = np.arange(len(examples)), []
+    counted = np.ones(len(rows), bool) if examples.weights is None else examples.weights > 0
+    for split in splits:
+        seen, held = (rows[part][counted[part]] for part in split)
+        labels = examples.y[seen]
+        if len(seen) and len(held) and not (stratified and (labels == labels[0]).all()):
+            folds.append(Fold(seen, held))
+    if not folds:
+        raise InputError(
+            "No fold has rows to hold out and two classes to train on. Add rows, or state one "
+            "model in place of the search, as SVMClassifier does."
+        )
+    return folds
