@@ -168,7 +168,7 @@ def test_a_held_out_row_sets_no_missing_error(small):
     small.loc[0, "radius_err"], small.loc[1, "radius_err"] = np.nan, 50
     small.to_csv("table.csv", index=False)
     whole = load(Path("table.csv"), parse(["train", "table.csv"]))
-    seen, _ = whole.split(np.delete(np.arange(len(small)), 1), np.array([1]))
+    seen, _ = whole.examples.split(np.delete(np.arange(len(small)), 1), np.array([1]))
     assert whole.data.spread([1, 0, 0])[0] == 50
     assert seen.data.spread([1, 0, 0])[0] == approx(small.radius_err[2:].max())
 
