@@ -21,7 +21,7 @@ from svmqp.data.arrays import Array, as_floats, as_positive, as_vector
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.samples import Block
 from svmqp.display.formulation import Formulated
-from svmqp.display.tables import counted
+from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.model import Model

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices
-from svmqp.data.pairing import listed
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.numerals import NO_VALUE
 

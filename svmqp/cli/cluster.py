@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from svmqp.cli import console, sources
-from svmqp.data.pairing import Header
+from svmqp.data.tables.pairing import Header
+from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.io.parts import Part, split
 from svmqp.io.table import Table
@@ -57,7 +58,7 @@ class Collection:
         self, function: Callable[[Table], T], doing: str, columns: Sequence[str] | None = None
     ) -> list[T]:
         """One small result for each part."""
-        with console.stage(f"{doing} {console.counted(len(self.parts), 'part')}"):
+        with console.stage(f"{doing} {counted(len(self.parts), 'part')}"):
             return list(dask.compute(*self.tasks(function, columns)))
 
     def stream(self, function: Callable[[Table], T], doing: str) -> Iterator[T]:

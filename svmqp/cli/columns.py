@@ -9,7 +9,8 @@ from itertools import filterfalse
 
 from svmqp.cli.classes import Classes, tally_of
 from svmqp.cli.screening import TEXT, reason_to_leave_out
-from svmqp.data.pairing import Header, Pairing, folded, listed, pair_columns
+from svmqp.data.tables.pairing import Header, Pairing, folded, pair_columns
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.table import Table
 

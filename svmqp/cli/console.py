@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, TextIO
 
+from svmqp.display.text import printable
+
 
 class Exit(IntEnum):
     OK = 0
@@ -30,10 +32,6 @@ def prepare_streams() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def tell(message: str) -> None:
@@ -61,10 +59,6 @@ def print_fields(fields: Iterable[tuple[str, str]], stream: TextIO | None = None
 
 def print_json(document: dict[str, Any]) -> None:
     print(json.dumps(_plain(document), indent=2, allow_nan=False))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager

@@ -16,9 +16,9 @@ from svmqp.cli.classes import Classes, label_texts, tally_of
 from svmqp.cli.columns import choose_columns, label_column
 from svmqp.cli.selection import Inventory, Selection
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.frames import read_gaussians, survey
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.pairing import Pairing
+from svmqp.data.tables.pairing import Pairing
+from svmqp.data.tables.reading import read_gaussians, survey
 from svmqp.errors import InputError
 from svmqp.io.content import naming
 from svmqp.io.files import open_file

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from svmqp.cli.selection import Inventory
-from svmqp.data.pairing import listed
+from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.model import Model
 from svmqp.training import Recipe, Training

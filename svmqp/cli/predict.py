@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from svmqp.cli import console, sources
-from svmqp.cli.console import Exit, counted
+from svmqp.cli.console import Exit
 from svmqp.cli.predictor import Predictions, Predictor, predict_gsu, predict_sparse
+from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.io import output
 from svmqp.io.content import naming

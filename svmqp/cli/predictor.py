@@ -14,10 +14,11 @@ from svmqp.cli.classes import Classes, label_texts, tally_of
 from svmqp.cli.columns import matching
 from svmqp.cli.dataset import refuse_table_options
 from svmqp.cli.screening import reason_to_leave_out
-from svmqp.data.columns import pair_as_trained
-from svmqp.data.frames import read_gaussians, refuse_cells, survey
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.pairing import Header, Pairing, listed
+from svmqp.data.tables.matching import pair_as_trained
+from svmqp.data.tables.pairing import Header, Pairing
+from svmqp.data.tables.reading import read_gaussians, refuse_cells, survey
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.gsu import read_gsu
 from svmqp.io.sparse import Lines, as_label_array

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from svmqp.cli import console
-from svmqp.cli.console import counted
 from svmqp.cli.screening import LEAK
 from svmqp.cli.selection import Inventory
-from svmqp.data.pairing import listed, named_like_an_error
+from svmqp.data.tables.pairing import named_like_an_error
+from svmqp.display.words import counted, listed
 from svmqp.training import Recipe, Training
 
 _PROBLEMS = {

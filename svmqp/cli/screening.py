@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.pairing import folded
+from svmqp.data.tables.pairing import folded
 from svmqp.io.table import Table
 
 TEXT = "not numbers"

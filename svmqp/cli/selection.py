@@ -12,8 +12,8 @@ import pandas as pd
 from svmqp.cli.classes import Classes
 from svmqp.cli.columns import Columns
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.frames import Survey, numbers, refuse_cells
-from svmqp.data.pairing import listed
+from svmqp.data.tables.reading import Survey, numbers, refuse_cells
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.table import Table
 

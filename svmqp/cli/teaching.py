@@ -11,8 +11,8 @@ from svmqp.cli import console, report, sources
 from svmqp.cli.console import Exit
 from svmqp.cli.dataset import Dataset, load
 from svmqp.cli.fitting import not_separable, recipe_from
-from svmqp.data.pairing import listed
 from svmqp.data.weights import weighed_classes
+from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.sparse import as_label_array
 from svmqp.runtime.atomic import replacing

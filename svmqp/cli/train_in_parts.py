@@ -20,9 +20,9 @@ from svmqp.cli.fitting import not_separable, recipe_from
 from svmqp.cli.report import Outcome
 from svmqp.cli.selection import Inventory, Selection
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.frames import Survey, read_gaussians, survey
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.lazy.tasks import lazy_gaussians, stacked
+from svmqp.data.tables.reading import Survey, read_gaussians, survey
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError
 from svmqp.io.table import Table

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.pairing import Header, listed
+from svmqp.data.tables.pairing import Header
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 
 

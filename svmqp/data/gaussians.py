@@ -84,7 +84,7 @@ class Gaussians:
         errors. `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names.
         A missing error becomes the largest in its column, and a warning counts them.
         """
-        from svmqp.data.frames import from_frame
+        from svmqp.data.tables.reading import from_frame
 
         return from_frame(frame, features, errors)
 

@@ -26,10 +26,6 @@ def listing(values: NDArray[Any], limit: int = 8) -> str:
     return f"[{', '.join(shown)}, …] ({len(values):,} in all)"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _html(text: str) -> str:
     return escape(printable(text))
 

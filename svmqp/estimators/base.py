@@ -12,9 +12,9 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Array, as_floats
-from svmqp.data.columns import largest_errors, matched
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.labels import as_labels, distinct
+from svmqp.data.tables.matching import largest_errors, matched
 from svmqp.errors import InputError
 from svmqp.training import Recipe, Training
 

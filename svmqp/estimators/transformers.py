@@ -7,11 +7,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import as_positive
-from svmqp.data.columns import refuse_infinite
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.weights import as_weights
 from svmqp.errors import InputError
 from svmqp.estimators.base import Estimator
+from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_population
 from svmqp.model.steps.scaling import Scaling
 

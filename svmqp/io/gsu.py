@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.pairing import listed
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.content import PathLike, as_utf8, naming, read_content
 from svmqp.io.sparse import Lines, as_label_array, split_fields

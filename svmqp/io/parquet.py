@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from svmqp.data.pairing import folded
+from svmqp.data.tables.pairing import folded
 from svmqp.errors import InputError
 from svmqp.io.content import PathLike
 from svmqp.io.table import Table

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from svmqp.data.arrays import Array
-from svmqp.data.frames import refuse_cells
-from svmqp.data.pairing import Header, listed
+from svmqp.data.tables.pairing import Header
+from svmqp.data.tables.reading import refuse_cells
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io import numerals
 from svmqp.runtime.resources import threaded_map

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
-from svmqp.data.pairing import folded, listed
+from svmqp.data.tables.pairing import folded
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.heading import SAMPLE_ROWS, find_heading
 from svmqp.io.table import Table

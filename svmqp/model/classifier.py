@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
-from svmqp.data.columns import matched, refuse_infinite
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels
+from svmqp.data.tables.matching import matched
 from svmqp.errors import InputError
 from svmqp.kernels.lift import Expansion
 from svmqp.model import voting
 from svmqp.model.file import read_model, write_model
+from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.program.losses import side_probability
 
 # A step may give each row a full covariance, so rows pass through the steps in blocks.

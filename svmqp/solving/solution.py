@@ -10,7 +10,8 @@ import numpy as np
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
-from svmqp.display.tables import Table, Tabulated, counted, listing, number
+from svmqp.display.tables import Table, Tabulated, listing, number
+from svmqp.display.words import counted
 from svmqp.errors import InputError, NotSeparableError, NoWeightsError
 from svmqp.model import Model
 from svmqp.proof.bounds import relative_gap

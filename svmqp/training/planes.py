@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Indices
-from svmqp.data.columns import largest_errors
 from svmqp.data.gaussians import as_gaussians, require_complete
 from svmqp.data.labels import as_labels
+from svmqp.data.tables.matching import largest_errors
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel

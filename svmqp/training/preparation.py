@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array
-from svmqp.data.columns import refuse_infinite
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.model import Step
 from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.population import fit_population
 from svmqp.model.steps.scaling import Scaling
 from svmqp.training.recipe import Recipe

@@ -12,10 +12,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array
-from svmqp.data.columns import refuse_infinite
 from svmqp.data.gaussians import require_complete
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError
+from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.training.candidates import Grid, candidates
 from svmqp.training.examples import Examples
 from svmqp.training.folds import Fold, make_folds, most_folds, usable_folds

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.display.latex import array, displayed, latex
 from svmqp.display.matrices import Panel
-from svmqp.display.tables import counted
 from svmqp.display.text import for_stdout
+from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.runtime.resources import require_room

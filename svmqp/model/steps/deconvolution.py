@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Indices, stored
-from svmqp.data.columns import densified
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.error_forms import pivoted_cholesky
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
+from svmqp.model.steps.inputs import densified
 from svmqp.runtime.resources import require_room, serial_blas, threaded_map
 
 _BLOCK_CELLS = 2**16

@@ -13,10 +13,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.columns import refuse_infinite
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.steps.deconvolution import Deconvolution, compared, over_blocks
+from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.scaling import Scaling
 
 MAX_FEATURES = 1_000

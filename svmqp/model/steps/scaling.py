@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Matrix
-from svmqp.data.columns import densified
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
+from svmqp.model.steps.inputs import densified
 
 _BLOCK_CELLS = 2**17
 

@@ -14,7 +14,7 @@ from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.covariance import Covariance, Diagonal, no_errors
 from svmqp.data.error_forms import structure
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.pairing import Name, Pairing, is_one_sided, is_variance, pair_columns
+from svmqp.data.tables.pairing import Name, Pairing, is_one_sided, is_variance, pair_columns
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 

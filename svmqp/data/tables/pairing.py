@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from svmqp.display.words import listed
 from svmqp.errors import InputError
 
 Name: TypeAlias = Any  # a column's label in a data frame, nearly always text
@@ -136,14 +137,6 @@ def named_like_an_error(column: Name) -> bool:
 def folded(name: Name) -> str:
     """`name` without its letter case and spacing: ' Radius Err' is 'radius_err'."""
     return _joined(name).lower()
-
-
-def listed(names: Iterable[Any], conjunction: str = "and", most: int = 12) -> str:
-    """'a', 'b' and 'c'."""
-    shown = [repr(name) for name in names]
-    if len(shown) > most:
-        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
-    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def _errors_by_name(

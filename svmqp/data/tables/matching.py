@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.linalg import norm
 
-from svmqp.data.arrays import Matrix, dense, refuse_entries
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, as_gaussians
-from svmqp.data.pairing import Name, Pairing, pair_columns
+from svmqp.data.tables.frames import as_pandas
+from svmqp.data.tables.pairing import Header, Name, Pairing, pair_columns
+from svmqp.data.tables.schema import Schema
+from svmqp.display.words import listed
 from svmqp.errors import InputError
-from svmqp.runtime.resources import require_room
 
 
 def matched(
@@ -22,12 +22,16 @@ def matched(
     names: tuple[str, ...] | None,
     missing_errors: Mapping[str, float],
     owner: str = "the model",
+    *,
+    schema: Schema | None = None,
+    needs_errors: bool = False,
 ) -> Gaussians:
     """`X` as `count` features: by name where both sides have names, else by position."""
+    X = as_pandas(X)
     columns = list(getattr(X, "columns", ()))
     named = any(isinstance(column, str) for column in columns)
     if names and named and (missing_errors or set(columns) != set(names)):
-        X = _from_frame(X, names, missing_errors)
+        X = _from_frame(X, names, missing_errors, needs_errors)
     data = as_gaussians(X)
     if names and data.feature_names and data.feature_names != names:
         data = _selected(data, data.feature_names, names)
@@ -48,20 +52,6 @@ def largest_errors(data: Gaussians) -> dict[str, float]:
     return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
 
 
-def densified(data: Gaussians) -> Gaussians:
-    """Sparse rows, made dense for a step that was fitted on dense ones."""
-    if not sp.issparse(data.mean):
-        return data
-    require_room(data.shape, "These sparse rows, made dense,", "Transform fewer at a time.")
-    noise = replace(data.noise, values=dense(data.noise.values))
-    return Gaussians.assemble(data.mean.toarray(), noise, data.feature_names)
-
-
-def refuse_infinite(mean: Matrix) -> None:
-    """Steps take gaps, but would spread an infinity over its row or its column."""
-    refuse_entries(mean, np.isinf, "X", "Correct the value, or mark it as missing with NaN.")
-
-
 def pair_as_trained(
     columns: Iterable[Name], names: Sequence[str], uncertain: Collection[str]
 ) -> Pairing:
@@ -72,11 +62,14 @@ def pair_as_trained(
 
 
 def _from_frame(
-    frame: Any, names: tuple[str, ...], missing_errors: Mapping[str, float]
+    frame: Any, names: tuple[str, ...], missing_errors: Mapping[str, float], needs_errors: bool
 ) -> Gaussians:
-    from svmqp.data.frames import read_gaussians, survey
+    from svmqp.data.tables.reading import read_gaussians, survey
 
     pairing = pair_as_trained(frame.columns, names, missing_errors)
+    found = Header(frame.columns).find
+    if needs_errors and (bare := [n for n in missing_errors if found(n) not in pairing.errors]):
+        raise InputError(f"The model needs the errors of {listed(bare)}; add their columns.")
     largest = survey(frame, pairing).stand_ins(names, missing_errors)
     data = read_gaussians(frame, pairing, largest)
     return Gaussians.assemble(data.mean, data.noise, names)
