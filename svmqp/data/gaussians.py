@@ -191,8 +191,12 @@ def as_gaussians(X: Any, copy: bool = False) -> Gaussians:
         return X
     if is_lazy(X):
         return Gaussians(X)
-    mean = as_matrix(X, "X", copy)
-    return Gaussians.assemble(mean, no_errors(mean.shape[1]), column_names(X))
+    return exact_rows(as_matrix(X, "X", copy), column_names(X))
+
+
+def exact_rows(mean: Matrix, feature_names: tuple[str, ...] | None = None) -> Gaussians:
+    """Samples that have no errors, from values that are already checked."""
+    return Gaussians.assemble(mean, no_errors(mean.shape[1]), feature_names)
 
 
 def is_lazy(X: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, read_only, unmasked
+from svmqp.data.arrays import Array, Indices, read_only, unmasked
 from svmqp.errors import InputError
 
 
@@ -59,12 +59,20 @@ def two_classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 def signs(labels: NDArray[Any], classes: NDArray[Any]) -> Array:
     """+1 where the label is classes[1], and -1 where it is classes[0]."""
-    positive = labels == classes[1]
-    unknown = ~positive & (labels != classes[0])
-    if unknown.any():
-        row = int(unknown.argmax())
+    return read_only(2.0 * members(labels, classes) - 1.0)
+
+
+def members(labels: NDArray[Any], classes: NDArray[Any]) -> Indices:
+    """Each label's place among `classes`."""
+    known, place = labels == classes[0], np.zeros(len(labels), np.intp)
+    for k in range(1, len(classes)):
+        found = labels == classes[k]
+        known |= found
+        place += k * found
+    if not known.all():
+        row = int(known.argmin())
         raise InputError(
             f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}; "
             f"the classes are {classes.tolist()}."
         )
-    return read_only(2.0 * positive - 1.0)
+    return place

@@ -65,6 +65,12 @@ class Expansion:
     def n_features(self) -> int:
         return int(self.points.shape[1])
 
+    reads_errors = False
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.weights.shape[1])
+
     @property
     def row_cells(self) -> int:
         return self.weights.shape[1] * (1 if sp.issparse(self.points) else self.n_features)

@@ -1,5 +1,6 @@
-"""A trained classifier: its steps and planes, the vote among them, and its file."""
+"""A trained model: its steps and planes, the vote among them, and its file."""
 
-from svmqp.model.classifier import Assessment, Model, Step
+from svmqp.model.model import Assessment, Model
+from svmqp.model.steps import Step
 
 __all__ = ["Assessment", "Model", "Step"]

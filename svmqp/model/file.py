@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from svmqp.data.arrays import Array, Matrix
 from svmqp.errors import InputError
 from svmqp.kernels.file import expansion_fields, read_expansion
 from svmqp.kernels.lift import Expansion
@@ -17,8 +19,12 @@ from svmqp.model.steps.scaling import Scaling
 from svmqp.runtime.atomic import replacing
 
 FORMAT = "svmqp-model"
-VERSION = 1
-# A step is a dataclass whose fields are float arrays, numbers, booleans or text.
+VERSION = 2
+# What a file of version 1 means by the keys that it lacks.
+_ADDED_IN_VERSION_2 = {"multi_class": "ovo"}
+# NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
+_MAX_LABEL_CHARACTERS = 2**24
+# A step is a dataclass whose fields are float arrays, numbers, booleans, text or other steps.
 STEP_KINDS: dict[str, Any] = {
     "scaling": Scaling,
     "deconvolution": Deconvolution,
@@ -30,17 +36,18 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "classes": _written_classes(model.classes),
+        "classes": None if model.classes is None else _written_classes(model.classes),
+        "multi_class": model.multi_class,
         "label_name": model.label_name,
         "feature_names": model.feature_names,
         "uncertain": model.uncertain,
         "largest_errors": model.largest_errors,
-        "steps": [_written_step(step) for step in model.steps],
+        "steps": model.steps,
         "w": model.w,
         "b": model.b,
     }
     lines = [
-        f' "{key}": {json.dumps(value, allow_nan=False, default=lambda array: array.tolist())}'
+        f' "{key}": {json.dumps(value, allow_nan=False, default=_written)}'
         for key, value in document.items()
     ]
     with replacing(path) as temporary:
@@ -52,10 +59,12 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
     document = _document(path)
     try:
         names, label = document["feature_names"], document["label_name"]
+        classes = document["classes"]
         model = build(
-            w=_numbers(document["w"]),
+            w=_matrix(document["w"]),
             b=_numbers(document["b"])[()],
-            classes=_read_classes(**document["classes"]),
+            classes=None if classes is None else _read_classes(**classes),
+            multi_class=document["multi_class"],
             feature_names=None if names is None else _texts(names),
             steps=tuple(_read_step(**step) for step in document["steps"]),
             label_name=None if label is None else _texts([label])[0],
@@ -63,7 +72,14 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
             largest_errors=tuple(map(float, _numbers(document["largest_errors"]))),
         )
         model.check()
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (
+        KeyError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path} is damaged ({fault}). Save the model again.") from error
     return model
@@ -89,7 +105,17 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} is a version {version} model file, from a newer svmqp; this one reads "
             f"version {VERSION}. Upgrade svmqp."
         )
-    return document
+    return _ADDED_IN_VERSION_2 | document if version == 1 else document
+
+
+def _written(value: Any) -> Any:
+    """What JSON holds for a value that it has no form of its own for."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if sp.issparse(value):
+        layout = {"values": value.data, "columns": value.indices, "starts": value.indptr}
+        return {"width": value.shape[1]} | layout
+    return _written_step(value)
 
 
 def _written_step(step: Any) -> dict[str, Any]:
@@ -104,9 +130,13 @@ def _written_step(step: Any) -> dict[str, Any]:
 def _read_step(kind: str, **values: Any) -> Any:
     if kind not in STEP_KINDS:
         raise ValueError(f"it has a step of unknown kind {kind!r}, perhaps from a newer svmqp")
-    return STEP_KINDS[kind](
-        **{name: _numbers(v) if isinstance(v, list) else v for name, v in values.items()}
-    )
+    return STEP_KINDS[kind](**{name: _read_field(value) for name, value in values.items()})
+
+
+def _read_field(value: Any) -> Any:
+    if isinstance(value, list) or (isinstance(value, dict) and "starts" in value):
+        return _matrix(value)
+    return value
 
 
 def _written_classes(classes: NDArray[Any]) -> dict[str, Any]:
@@ -123,14 +153,32 @@ def _read_classes(dtype: str, values: list[Any]) -> NDArray[Any]:
     # A stated width could ask for any amount of memory.
     if np.dtype(dtype).kind not in "biufUSMO" or np.dtype(dtype).itemsize > 16:
         raise ValueError(f"its labels have the unknown type {dtype!r}")
+    if not all(isinstance(value, str | int | float) for value in values):
+        raise ValueError("its labels are not text or numbers")
+    if len(values) * max(len(str(value)) for value in values) > _MAX_LABEL_CHARACTERS:
+        raise ValueError("its labels are too long")
     return np.array(values, dtype=dtype)
 
 
-def _numbers(values: Any) -> NDArray[np.float64]:
-    numbers = np.array(values)
-    if numbers.dtype.kind not in "if" or not np.isfinite(numbers).all():
-        raise ValueError("it has something else in place of a finite number")
-    return numbers.astype(np.float64)
+def _matrix(stated: Any) -> Matrix:
+    if not isinstance(stated, dict):
+        return _numbers(stated)
+    columns, starts = (np.array(stated[key], np.int64) for key in ("columns", "starts"))
+    shape = (len(starts) - 1, stated["width"])
+    matrix = sp.csr_array((_numbers(stated["values"]), columns, starts), shape)
+    matrix.check_format()
+    return matrix
+
+
+def _numbers(values: Any) -> Array:
+    fault = "it has something else in place of a finite number"
+    try:
+        numbers = np.array(values, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(fault) from None
+    if not np.isfinite(numbers).all():
+        raise ValueError(fault)
+    return numbers
 
 
 def _texts(values: Any) -> tuple[str, ...]:

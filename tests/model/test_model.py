@@ -1,5 +1,8 @@
 """Prediction from raw rows, by name, for any number of classes."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -81,7 +84,7 @@ def test_blocks_change_nothing_and_errors_count_rows_from_the_top(monkeypatch):
     values = rng.normal(size=(50, 2))
     values[41, 1] = np.nan
     data = Gaussians(values, std=rng.random((50, 2)))
-    monkeypatch.setattr("svmqp.model.classifier._BLOCK_CELLS", 100)
+    monkeypatch.setattr("svmqp.model.planes.BLOCK_CELLS", 100)
     model = Model(THREE.w, THREE.b, THREE.classes, steps=(scaling, population))
     expected = THREE.decision_function(population(scaling(data)))
     assert_allclose(model.decision_function(data), expected)
@@ -94,3 +97,69 @@ def test_blocks_change_nothing_and_errors_count_rows_from_the_top(monkeypatch):
         model.predict(np.nan_to_num(values, nan=np.inf))
     with pytest.raises(InputError, match="X has 3 features"):
         model.predict(np.zeros((1, 3)))
+
+
+def test_a_regression_predicts_its_score_and_refuses_what_needs_classes():
+    line, data = replace(PLANE, classes=None), Gaussians([[3, 4], [0, 0]], std=[[0, 5], [1, 0]])
+    assert_array_equal(line.predict(data), [20, -5])
+    lazy = Gaussians(da.from_array(data.mean, 1), std=data.noise.values)
+    for found in (line.assess(data), line.assess(lazy)):
+        assert_array_equal([found.label, found.score, found.spread], [[20, -5], [20, -5], [20, 3]])
+        assert found.rival is found.side_probability is None
+    for method in (line.distance, line.side_probability, lambda X: line.margin(X, [0, 1])):
+        with pytest.raises(InputError, match="A regression has no classes"):
+            method(data)
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+@pytest.mark.parametrize("w_storage", [np.array, sp.csr_array])
+@pytest.mark.parametrize("form", ["exact", "scalar", "cells", "sparse", "factor"])
+def test_many_classes_against_a_loop_over_rows(multi_class, w_storage, form, monkeypatch):
+    monkeypatch.setattr("svmqp.model.planes.BLOCK_CELLS", 60)
+    rng, k, n, d = np.random.default_rng(0), 5, 12, 40
+    pairs = list(combinations(range(k), 2))
+    W = rng.normal(size=(k if multi_class == "ovr" else len(pairs), d))
+    b, X = rng.normal(size=len(W)), rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.1)
+    data = {
+        "exact": Gaussians(X),
+        "scalar": Gaussians(X, std=0.3),
+        "cells": Gaussians(X, std=rng.random(X.shape)),
+        "sparse": Gaussians(sp.csr_array(X), std=sp.csr_array(abs(X))),
+        "factor": Gaussians(X, factor=rng.normal(size=(n, d, 2))),
+    }[form]
+    model = Model(w_storage(W), b, np.arange(k), multi_class=multi_class)
+    model.check()
+    # over[i, j] is the plane, with its b, on whose positive side class i beats class j.
+    planes, over = np.column_stack([W, b]), np.zeros((k, k, d + 1))
+    for plane, (i, j) in enumerate(pairs):
+        over[j, i] = planes[j] - planes[i] if multi_class == "ovr" else planes[plane]
+        over[i, j] = -over[j, i]
+    found = model.assess(data)
+    for row, (x, cov) in enumerate(zip(X, data.covariances(), strict=True)):
+        leads = over @ np.append(x, 1)
+        label = (leads > 0).sum(axis=1).argmax()
+        spread = [np.sqrt(w @ cov @ w) for w in over[label, :, :d]]
+        rival = min(set(range(k)) - {label}, key=lambda j: leads[label, j] / (spread[j] or 1))
+        assert (found.label[row], found.rival[row]) == (label, rival)
+        assert_allclose([found.score[row], found.spread[row]], [leads[label, rival], spread[rival]])
+    assert_array_equal(model.predict(data), found.label)
+    assert_allclose(model.distance(data), (X @ W.T + b) / np.linalg.norm(W, axis=1))
+
+
+def test_one_against_the_rest_scores_each_class():
+    model, X = replace(THREE, multi_class="ovr"), [[1, 0], [1, 3]]
+    assert_array_equal(model.decision_function(X), [[1, 0, -1], [1, 3, -1]])
+    assert model.margin(X, [*"lm"]) == -1  # the second row is on the side of "l" too
+
+
+def test_a_model_prints_its_weights_by_name():
+    assert repr(replace(PLANE, steps=(Scaling(np.ones(2), np.ones(2)),))).splitlines() == [
+        "Model: 2 classes, 2 features",
+        "  classes  yes where w·x + b > 0, else no",
+        "  step 1   standardise each column",
+        "  w[a]     3",
+        "  w[b]     4",
+        "  b        -5",
+    ]
+    assert "3, one against one" in repr(THREE)
+    assert "&lt;b&gt;" in replace(PLANE, classes=None, feature_names=("<b>", "c"))._repr_html_()

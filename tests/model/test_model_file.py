@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -12,12 +13,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from svmqp import Gaussians, InputError, Model
 from svmqp.runtime.atomic import replacing
 
 VERSION_1 = Path(__file__).with_name("files") / "model-v1.json"
+ANSWERS = json.loads(VERSION_1.with_name("v1-answers.json").read_text())
 PLANE = Model(np.array([1 / 3, -1e-300]), 0.1, np.array([-1, 1]))
 
 
@@ -28,6 +31,37 @@ def test_version_1_still_reads():
     found = model.assess(pd.DataFrame({"radius": [np.nan], "mass_err": [2.0], "mass": [14.0]}))
     assert (found.label[0], found.rival[0]) == ("giant", "star")
     assert_allclose([found.score[0], found.spread[0]], [1.5, np.sqrt(1 - 0.5**2 / 2)])
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_files_of_the_first_release_give_its_answers(name, tmp_path):
+    """That release wrote these files, and the answers that it gave for these rows."""
+    model = Model.load(VERSION_1.with_name(f"v1-{name}.json"))
+    model.save(tmp_path / "m.json")
+    rows = np.pad([[10, 0], [12, 0.5], [9.5, 2]], ((0, 0), (0, model.n_features - 2)))
+    if name in ("filled", "deconvolved"):
+        rows[1, 1] = np.nan
+    data, expected = Gaussians(rows, std=0.2), ANSWERS[name]
+    for each in (model, Model.load(tmp_path / "m.json")):
+        found = each.assess(data)
+        assert found.label.tolist() == each.predict(data).tolist() == expected["label"]
+        assert found.rival.tolist() == expected["rival"]
+        for field in ("score", "spread", "side_probability"):
+            assert_allclose(getattr(found, field), expected[field], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        replace(PLANE, classes=None),
+        Model(sp.csr_array(np.eye(3, 2)), np.arange(3) / 9, np.arange(3), multi_class="ovr"),
+    ],
+)
+def test_regressions_and_sparse_planes_round_trip(model, tmp_path):
+    model.save(tmp_path / "m.json")
+    loaded, X = Model.load(tmp_path / "m.json"), [[1, 0], [0, 1], [-1, -1]]
+    assert type(loaded.w) is type(model.w)
+    assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
 
 
 def test_a_missing_error_is_the_largest_seen_in_training():
@@ -89,7 +123,7 @@ def edited(**changes):
         (pickle.dumps([1]), "not an svmqp model"),
         (b"[" * 100_000, "not an svmqp model"),
         (b'{"w": [1]}', "not an svmqp model"),
-        (edited(version=2), "newer svmqp"),
+        (edited(version=3), "newer svmqp"),
         (edited(version="1"), "no version"),
         (b'{"format": "svmqp-model", "version": 1}', "lacks 'feature_names'"),
         (edited(w=[1, 2]), "one plane for each pair"),
@@ -108,6 +142,33 @@ def test_a_bad_file_is_named_with_its_fault(content, message, tmp_path):
     (tmp_path / "m.json").write_bytes(content)
     with pytest.raises(InputError, match=rf"m\.json.*{message}"):
         Model.load(tmp_path / "m.json")
+
+
+WIDE = {"kernel": "rbf", "settings": {"gamma": 1}, "weights": [[1, 1]], "width": 2**28}
+LONG = "x" * 40_000
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"classes": {"dtype": "U", "values": [LONG, *range(20_000)]}},
+        {"classes": {"dtype": "U", "values": [[LONG, *range(20_000)]]}},
+        {"classes": {"dtype": "int64", "values": list(range(30_000))}},
+        {"w": [LONG, *range(20_000)]},
+        {"w": {"width": 2**40, "values": [], "columns": [], "starts": [0] * 4}},
+        {"steps": [{"kind": "kernel", "points": [1], "columns": [0], "starts": [0, 1]} | WIDE]},
+    ],
+    ids=range(6),
+)
+def test_a_small_damaged_file_takes_little_memory(changes, tmp_path):
+    (tmp_path / "m.json").write_bytes(edited(**changes))
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="damaged"):
+            Model.load(tmp_path / "m.json")
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ class Deconvolution:
     mean: Array
     covariance: Array
     gaps_only: bool = False
+    keeps_columns = fills_gaps = reads_errors = True
 
     def __post_init__(self) -> None:
         if self.mean.ndim != 1 or self.covariance.shape != 2 * self.mean.shape:
@@ -46,9 +47,21 @@ class Deconvolution:
     def n_features(self) -> int:
         return len(self.mean)
 
+    n_outputs = n_features
+
+    @property
+    def needs_errors(self) -> bool:
+        return not self.gaps_only
+
     @property
     def row_cells(self) -> int:
         return self.n_features if self.gaps_only else self.n_features**2
+
+    def __str__(self) -> str:
+        return "fill the gaps" if self.gaps_only else "deconvolve"
+
+    def values(self, data: Gaussians) -> Array:
+        return self(data).mean
 
     def __call__(self, data: Gaussians) -> Gaussians:
         if (self.gaps_only or data.noise.exact) and not np.isnan(stored(data.mean)).any():

@@ -21,6 +21,8 @@ class Scaling:
 
     centre: Array
     scale: Array
+    keeps_columns = True
+    reads_errors = False
 
     def __post_init__(self) -> None:
         if self.scale.ndim != 1 or self.centre.shape != self.scale.shape or (self.scale <= 0).any():
@@ -47,18 +49,27 @@ class Scaling:
     def n_features(self) -> int:
         return len(self.scale)
 
+    n_outputs = n_features
+
     @property
     def row_cells(self) -> int:
         return self.n_features if self.centre.any() else 0
 
+    def __str__(self) -> str:
+        return "standardise each column" if self.centre.any() else "scale each column"
+
     def __call__(self, data: Gaussians) -> Gaussians:
-        if sp.issparse(data.mean) and not self.centre.any():
-            return data.affine(1 / self.scale)
-        data = densified(data)
+        data = densified(data) if self.centre.any() else data
+        noise = data.noise.scaled(1 / self.scale[None])
+        return Gaussians.assemble(self.values(data), noise, data.feature_names)
+
+    def values(self, data: Gaussians) -> Matrix:
+        if sp.issparse(X := data.mean) and not self.centre.any():
+            return sp.csr_array((X.data / self.scale[X.indices], X.indices, X.indptr), X.shape)
         # Subtracting first keeps the digits of a column that lies far from zero.
-        mean = data.mean - self.centre
+        mean = densified(data).mean - self.centre
         mean /= self.scale
-        return Gaussians.assemble(mean, data.noise.scaled(1 / self.scale[None]), data.feature_names)
+        return mean
 
     def undo(self, data: Gaussians) -> Gaussians:
         return data.affine(self.scale, self.centre)

@@ -1,0 +1,46 @@
+"""A model as a small table, for a terminal or a notebook."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from svmqp.display.tables import Table, listing, number
+from svmqp.display.words import counted
+
+# More names or weights than this would no longer be read at a glance.
+_SHOWN = 10
+
+
+def description(model: Any) -> Table:
+    """The classes, the steps and the planes. One plane's largest weights are listed by name."""
+    features, names = counted(model.n_features, "feature"), model.feature_names
+    rows = [("label", model.label_name)] if model.label_name else []
+    if model.classes is None:
+        title = f"Model: regression on {features}, predicting w·x + b"
+    elif len(model.classes) == 2:
+        negative, positive = model.classes.tolist()
+        title = f"Model: 2 classes, {features}"
+        rows.append(("classes", f"{positive} where w·x + b > 0, else {negative}"))
+    else:
+        title = f"Model: {len(model.classes):,} classes, {features}"
+        against = "the rest" if model.multi_class == "ovr" else "one"
+        rows.append(("classes", _first(model.classes.tolist())))
+        rows.append(("planes", f"{len(model.b):,}, one against {against}"))
+    rows += [(f"step {k}", str(step)) for k, step in enumerate(model.steps, 1)]
+    by_feature = all(getattr(step, "keeps_columns", False) for step in model.steps)
+    if model.w.ndim == 1 and names and by_feature:
+        largest = np.sort(np.argsort(-np.abs(model.w), kind="stable")[:_SHOWN])
+        rows += [(f"w[{names[j]}]", number(model.w[j])) for j in largest]
+        if len(names) > _SHOWN:
+            rows.append(("", f"and {counted(len(names) - _SHOWN, 'weight')} no larger than these"))
+    else:
+        rows += [("features", _first(names))] if names else []
+        rows += [("w", listing(model.w))] if model.w.ndim == 1 else []
+    rows.append(("b", number(model.b) if model.w.ndim == 1 else listing(model.b)))
+    return Table(title, rows)
+
+
+def _first(names: Sequence[Any]) -> str:
+    shown = ", ".join(map(str, names[:_SHOWN]))
+    return shown if len(names) <= _SHOWN else f"{shown}, … ({len(names):,} in all)"

@@ -1,0 +1,241 @@
+"""A trained classifier or regression."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.data.arrays import Array, Matrix, stored
+from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
+from svmqp.data.labels import as_labels, members
+from svmqp.data.tables.matching import matched
+from svmqp.display.tables import Table, Tabulated
+from svmqp.errors import InputError
+from svmqp.model import planes, voting
+from svmqp.model.description import description
+from svmqp.model.file import read_model, write_model
+from svmqp.model.on_dask import lazy_on_dask, least_on_dask
+from svmqp.model.steps import Step, rows_after, values_after, width_after
+from svmqp.model.steps.inputs import refuse_infinite
+from svmqp.program.losses import side_probability
+from svmqp.runtime.resources import require_room
+
+
+class Assessment(NamedTuple):
+    """Each row's label, and the contest with `rival` that came closest to changing it.
+
+    With two classes, `score` and `side_probability` speak for classes[1]; with more, for `label`.
+    A regression's `label` is its score, and its `rival` and `side_probability` are None.
+    """
+
+    label: NDArray[Any]
+    rival: Any
+    score: Array
+    spread: Array
+    side_probability: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Tabulated):
+    """The score w·x + b, for x after `steps`.
+
+    With `classes=None` it is a regression, and the score is the prediction. With two classes, a
+    positive score means `classes[1]`. More have a plane for each pair (`multi_class="ovo"`) or for
+    each class ("ovr"): w is then (planes, d), dense or CSR, and b is (planes,).
+
+    Every method takes raw rows, and matches named columns to `feature_names` in any order.
+    """
+
+    w: Matrix
+    b: Any
+    classes: Any = None
+    feature_names: tuple[str, ...] | None = None
+    steps: tuple[Step, ...] = ()
+    label_name: str | None = None
+    uncertain: tuple[str, ...] = ()  # the features that had errors in training
+    largest_errors: tuple[float, ...] = ()  # theirs, which stand in for a frame's missing errors
+    multi_class: str = "ovo"
+
+    @property
+    def n_features(self) -> int:
+        """How many columns a raw row has."""
+        return self.steps[0].n_features if self.steps else self.w.shape[-1]
+
+    @property
+    def fills_gaps(self) -> bool:
+        """Whether a row may have missing values."""
+        return any(getattr(step, "fills_gaps", False) for step in self.steps)
+
+    @property
+    def needs_errors(self) -> bool:
+        """Whether predictions depend on the errors, so that a table must have their columns."""
+        return any(getattr(step, "needs_errors", False) for step in self.steps)
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Each row's label, or a regression's value."""
+        if self.classes is None:
+            return self.decision_function(X)
+        return self.classes.take(self._from_scores(X, lambda s: voting.winners(s, *self._vote)))
+
+    @lazy_on_dask
+    def decision_function(self, X: Any) -> Array:
+        """The score w·x + b, shape (n,). With more than two classes, one each: (n, classes)."""
+        if self.w.ndim == 1:
+            return self._from_scores(X, lambda scores: scores[:, 0])
+        return self._from_scores(X, lambda scores: voting.class_scores(scores, *self._vote))
+
+    @lazy_on_dask
+    def scores(self, X: Any) -> Array:
+        """w·x + b for each plane, shape (n, planes)."""
+        return self._from_scores(X, lambda scores: scores)
+
+    @lazy_on_dask
+    def distance(self, X: Any) -> Array:
+        """Each row's signed distance from the plane, (w·x + b) / ‖w‖: (n,), or (n, planes)."""
+        self._require_classes("distance from a boundary")
+        distance = self._from_scores(X, self._distance)
+        return distance[:, 0] if self.w.ndim == 1 else distance
+
+    def margin(self, X: Any, y: Any) -> float:
+        """The smallest of y·distance: negative if a row is on the wrong side."""
+        self._require_classes("margin")
+        if is_lazy(X):
+            return least_on_dask(self.margin, X, y)
+        data, least = self._matched(X), np.inf
+        member = members(as_labels(y, len(data)), self.classes)
+        for start, block in self._blocks(data):
+            side = voting.sides(member[start : start + len(block)], *self._vote)
+            distance = self._distance(self._scores(values_after(self.steps, block), start))
+            with np.errstate(invalid="ignore"):
+                least = np.min(side * distance, where=side != 0, initial=least)
+        return float(least)
+
+    def side_probability(self, data: Any) -> Array:
+        """Φ(score / s), the chance that each row's true position is on the positive side.
+
+        This is not the probability of a class: it knows nothing of how the classes overlap.
+        With more than two classes it is that of `assess`.
+        """
+        self._require_classes("side probability")
+        return self.assess(data).side_probability
+
+    @lazy_on_dask
+    def assess(self, X: Any) -> Assessment:
+        """Each row's label, score, the score's spread and its side probability."""
+        found = [self._assessed(*each) for each in self._blocks(self._matched(X), errors=True)]
+        columns = zip(*found, strict=True)
+        return Assessment._make(None if c[0] is None else np.concatenate(c) for c in columns)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON. If that fails, a file already at `path` is left as it was."""
+        self.check()
+        write_model(self, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Model:
+        """Read a file that `save` or the command line wrote."""
+        return read_model(path, cls)
+
+    def check(self) -> None:
+        """Refuse parts that do not fit together. Nothing is allocated on the word of a size."""
+        if self.multi_class not in voting.MULTI_CLASS:
+            raise InputError(f"multi_class must be 'ovo' or 'ovr', not {self.multi_class!r}.")
+        shape: tuple[int, ...] = ()
+        if (classes := self.classes) is not None:
+            if classes.ndim != 1 or not 2 <= len(classes) == len(set(classes.tolist())):
+                raise InputError("A classifier needs two or more distinct classes.")
+            shape = (voting.plane_count(*self._vote),) if len(classes) > 2 else ()
+        if not self.w.ndim or self.w.shape[:-1] != shape or np.shape(self.b) != shape:
+            each = "each class" if self.multi_class == "ovr" else "each pair of classes"
+            raise InputError(f"w and b must hold one plane{f' for {each}' if shape else ''}.")
+        if not (np.isfinite(stored(self.w)).all() and np.isfinite(self.b).all()):
+            raise InputError("w and b must be finite.")
+        if self.feature_names is not None and len(self.feature_names) != self.n_features:
+            raise InputError(f"There must be one name for each of {self.n_features} features.")
+        if width_after(self.steps, self.n_features) != self.w.shape[-1]:
+            raise InputError("The steps and w must agree on the number of features.")
+
+    def _table(self) -> Table:
+        return description(self)
+
+    @property
+    def _vote(self) -> tuple[int, str]:
+        return len(self.classes), self.multi_class
+
+    @property
+    def _normals(self) -> Matrix:
+        """w, with shape (planes, d) even if there is one plane."""
+        return self.w if self.w.ndim == 2 else self.w.reshape(1, -1)
+
+    def _require_classes(self, what: str) -> None:
+        if self.classes is None:
+            raise InputError(
+                f"A regression has no classes, and so no {what}. Use predict for its values, and "
+                "assess for their spread."
+            )
+
+    def _matched(self, X: Any) -> Gaussians:
+        largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
+        data = matched(X, self.n_features, self.feature_names, largest)
+        if self.steps:
+            refuse_infinite(data.mean)
+        return data
+
+    def _blocks(self, data: Gaussians, errors: bool = False) -> Iterator[tuple[int, Gaussians]]:
+        """The rows in blocks of bounded memory, each with the number of its first row."""
+        cells = np.size(self.b) + sum(step.row_cells for step in self.steps)
+        if errors and not sp.issparse(data.mean):
+            cells += data.noise.cells // max(1, len(data))
+        size = max(1, planes.BLOCK_CELLS // cells)
+        for start in range(0, max(1, len(data)), size):
+            yield start, data[start : start + size] if len(data) > size else data
+
+    def _scores(self, values: Matrix, first_row: int) -> Array:
+        """w·x + b for rows that have been through the steps, shape (n, planes)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = planes.products(values, self._normals)
+            scores += self.b
+            # A gap or an infinity shows in its row's scores, which spares a pass over the rows.
+            if not np.isfinite(scores.sum()):
+                require_complete(values, first_row)
+        return scores
+
+    def _from_scores(self, X: Any, function: Callable[[Array], Any]) -> Any:
+        """`function` of each block's scores, end to end. The scores are never held whole."""
+        data, result = self._matched(X), np.empty(0)
+        for start, block in self._blocks(data):
+            found = function(self._scores(values_after(self.steps, block), start))
+            if block is data:
+                return found
+            if start == 0:
+                shape = (len(data), *found.shape[1:])
+                require_room(shape, "The result", "Give fewer rows at a time.")
+                result = np.empty(shape, found.dtype)
+            result[start : start + len(block)] = found
+        return result
+
+    def _distance(self, scores: Array) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return scores / planes.lengths(self._normals)
+
+    def _assessed(self, first_row: int, block: Gaussians) -> Assessment:
+        block = rows_after(self.steps, block)
+        scores = self._scores(block.mean, first_row)
+        if self.classes is None:
+            return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
+        winner = voting.winners(scores, *self._vote)
+        if len(self.classes) == 2:
+            rival, score, spread = 1 - winner, scores[:, 0], block.spread(self.w)
+        else:
+            rival, score, spread = voting.closest_contests(
+                scores, winner, block.noise, self.w, *self._vote
+            )
+        probability = side_probability(score, spread)
+        return Assessment(self.classes[winner], self.classes[rival], score, spread, probability)
