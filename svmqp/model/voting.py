@@ -32,13 +32,13 @@ def sides(members: Indices, classes: int, multi_class: str = "ovo") -> Array:
     """For rows of these classes, their side of each plane: -1, +1, or 0 if they take no part."""
     if _against_rest(classes, multi_class):
         return np.where(members[:, None] == np.arange(classes), 1.0, -1.0)
-    return _pair_sides(classes)[members].toarray()
+    return pair_sides(classes)[members].toarray()
 
 
 def votes(scores: Array, classes: int) -> Any:
     """How many of its pairs each class wins, shape (n, classes)."""
     # If no score is positive, each class beats every later one. A positive score moves one vote.
-    return (_pair_sides(classes) @ (scores.T > 0)).T + np.arange(classes - 1, -1, -1, np.int32)
+    return (pair_sides(classes) @ (scores.T > 0)).T + np.arange(classes - 1, -1, -1, np.int32)
 
 
 def winners(scores: Array, classes: int, multi_class: str = "ovo") -> Indices:
@@ -56,7 +56,7 @@ def class_scores(scores: Array, classes: int, multi_class: str = "ovo") -> Array
     """
     if _against_rest(classes, multi_class):
         return scores
-    total = (_pair_sides(classes) @ scores.T).T
+    total = (pair_sides(classes) @ scores.T).T
     return votes(scores, classes) + total / (3 * (np.abs(total) + 1))
 
 
@@ -89,7 +89,7 @@ def _contests(winner: int, classes: int, multi_class: str) -> tuple[Indices, sp.
     if multi_class == "ovr":
         own, rivals = sp.eye_array(classes, format="csr"), np.delete(np.arange(classes), winner)
         return np.arange(classes), own[np.full(len(rivals), winner)] - own[rivals]
-    table, places = _pair_sides(classes), np.arange(classes)
+    table, places = pair_sides(classes), np.arange(classes)
     row = slice(*table.indptr[winner : winner + 2])
     return table.indices[row], sp.csr_array((table.data[row], places[:-1], places))
 
@@ -99,7 +99,7 @@ def _against_rest(classes: int, multi_class: str) -> bool:
 
 
 @lru_cache(maxsize=4)  # building it takes longer than predicting a row
-def _pair_sides(classes: int) -> sp.csr_array:
+def pair_sides(classes: int) -> sp.csr_array:
     """Shape (classes, pairs): -1 for each pair's earlier class, and +1 for its later one."""
     earlier, later = pairs(classes)
     signs = np.repeat(np.array([-1, 1], np.int32), len(later))

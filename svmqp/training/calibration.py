@@ -1,0 +1,81 @@
+"""Fit a `Calibration` to scores of held-out rows."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+
+from svmqp.data.arrays import Array, Indices
+from svmqp.model import voting
+from svmqp.model.calibration import Calibration
+
+# The prior deviation of a typical row's log-odds. It matters only where scores barely vary, as a
+# constant model's do, and there keeps the slope from fitting their rounding.
+_PRIOR_LOG_ODDS = 10.0
+# Newton's method from zero gains about one unit of log-odds a step, and then converges at once.
+_NEWTON_STEPS = 25
+# How far the joint fit may soften or sharpen the planes' own log-odds, and to what precision.
+_SHARPENING, _SHARPENING_TOLERANCE = (0.5, 4.0), 0.02
+
+
+def calibrate(
+    scores: Array,
+    member: Indices,
+    weights: Array | None,
+    count: int,
+    multi_class: str,
+    follows_vote: bool,
+) -> Calibration:
+    """`scores` is (n, planes), with NaN where a row's fold lacked the plane.
+
+    Each plane gets Platt's sigmoid, fitted to the rows of its own classes. With more than two
+    classes one common factor is then fitted to the likelihood of the rows' true classes.
+    """
+    weights = np.ones(len(member)) if weights is None else weights / weights.mean()
+    sides = voting.sides(member, count, multi_class)
+    row, plane = np.nonzero((sides != 0) & ~np.isnan(scores))
+    slope, offset = _sigmoids(
+        plane, scores[row, plane], sides[row, plane] > 0, weights[row], scores.shape[1]
+    )
+    if count == 2:
+        return Calibration(slope, offset, follows_vote)
+    scores, doubt = np.nan_to_num(scores), 1 / (len(member) + count)
+
+    def log_loss(factor: float) -> float:
+        sharpened = Calibration(factor * slope, factor * offset, follows_vote=False)
+        logs = np.log(sharpened.probabilities(scores, count, multi_class) + np.finfo(float).tiny)
+        # As in Platt's targets, each label is doubted a little, so that none comes out certain.
+        return -weights @ (logs[np.arange(len(member)), member] + doubt * logs.mean(axis=1))
+
+    options = {"xatol": _SHARPENING_TOLERANCE}
+    factor = minimize_scalar(log_loss, bounds=_SHARPENING, options=options).x
+    return Calibration(factor * slope, factor * offset, follows_vote)
+
+
+def _sigmoids(
+    plane: Indices, score: Array, positive: Array, weight: Array, planes: int
+) -> tuple[Array, Array]:
+    """The slope and offset of each plane's logistic regression on its own scores, all at once.
+
+    The targets are Platt's, (n₊ + 1) / (n₊ + 2) and 1 / (n₋ + 2), in place of 1 and 0.
+    """
+
+    def sums(values: Array) -> Array:
+        return np.bincount(plane, weight * values, planes)
+
+    above, below = sums(positive), sums(~positive)
+    target = np.where(positive, ((above + 1) / (above + 2))[plane], (1 / (below + 2))[plane])
+    size = np.sqrt(sums(score**2) / np.maximum(above + below, 1))
+    size[size == 0] = 1
+    x, prior = score / size[plane], _PRIOR_LOG_ODDS**-2
+    slope, offset = np.zeros((2, planes))
+    for _ in range(_NEWTON_STEPS):
+        p = expit(slope[plane] * x + offset[plane])
+        miss, bend = p - target, p * (1 - p)
+        by_slope, by_offset = sums(miss * x) + prior * slope, sums(miss) + prior * offset
+        xx, x1, ones = sums(bend * x * x) + prior, sums(bend * x), sums(bend) + prior
+        determinant = xx * ones - x1 * x1
+        slope -= (ones * by_slope - x1 * by_offset) / determinant
+        offset -= (xx * by_offset - x1 * by_slope) / determinant
+    # Scores that point the wrong way are noise, which leaves the classes' shares.
+    shares = np.log((above + 1) / (below + 1))
+    return np.where(slope > 0, slope / size, 0.0), np.where(slope > 0, offset, shares)
