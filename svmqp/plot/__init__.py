@@ -6,8 +6,8 @@ except ImportError as error:
     message = "Pictures need matplotlib: pip install matplotlib."
     raise ModuleNotFoundError(message, name="matplotlib") from error
 
+from svmqp.plot.boundaries import boundary, iterates
 from svmqp.plot.history import convergence
-from svmqp.plot.scene import boundary
 from svmqp.plot.structure import matrices
 
-__all__ = ["boundary", "convergence", "matrices"]
+__all__ = ["boundary", "convergence", "iterates", "matrices"]

@@ -1,43 +1,65 @@
 """The flat slice of feature space that a picture shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.stats import rankdata
 
-from svmqp.data.arrays import Array, Matrix
+from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.data.covariance import Diagonal, no_errors
 from svmqp.data.gaussians import Gaussians
+from svmqp.errors import InputError
 from svmqp.model import Model
 
+# A direction for a picture needs only two digits.
 _POWER_STEPS = 50
+# A vector that is shorter than this share of another is what rounding left of zero.
+_NEGLIGIBLE = 1e-8
+# A model is asked about so many columns, on so many rows. Each column costs one prediction.
+_COLUMNS_TRIED, _ROWS_TRIED = 30, 300
+# Of wider sparse rows, only the fullest columns are candidates for the axes.
+_COLUMNS_RANKED = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     """The picture's point p is x = origin + p @ basis. `basis` is (2, d), with orthonormal rows.
 
-    With one feature its second row is zero.
+    With one feature its second row is zero. If the axes are features, `columns` says which.
     """
 
     origin: Array
     basis: Array
     labels: tuple[str, str]
+    columns: Sequence[int] = ()
 
     @property
-    def projects(self) -> bool:
-        return len(self.origin) > 2
+    def d(self) -> int:
+        return len(self.origin)
 
-    def is_edge_on(self, model: Model) -> bool:
+    def shows_all_of(self, model: Model) -> bool:
         """Whether the model's score depends only on what the picture shows."""
-        if model.steps:
-            return False
-        hidden = model.w - self.basis @ model.w @ self.basis
-        return bool(np.linalg.norm(hidden) <= 1e-8 * np.linalg.norm(model.w))
+        if self.d <= 2 or model.steps:
+            return self.d <= 2
+        w = dense(model.w)
+        hidden = w - w @ self.basis.T @ self.basis
+        return bool(np.linalg.norm(hidden) <= _NEGLIGIBLE * np.linalg.norm(w))
 
     def project(self, X: Matrix) -> Array:
-        return X @ self.basis.T - self.basis @ self.origin
+        """Shape (n, 2). A gap in a column that is not shown does no harm."""
+        if not self.columns:
+            return X @ self.basis.T - self.basis @ self.origin
+        return np.pad(dense(X[:, self.columns]), ((0, 0), (0, 2 - len(self.columns))))
 
-    def lift(self, points: Array) -> Array:
-        return self.origin + points @ self.basis
+    def lift(self, points: Array, like: Gaussians) -> Gaussians:
+        """The slice's points, with the errors of a typical row of `like`, which a model may use."""
+        noise = no_errors(self.d)
+        if not like.noise.exact and not sp.issparse(like.mean):
+            noise = Diagonal(medians(like.std)[None, :], self.d, squared=False)
+        return Gaussians.assemble(self.origin + points @ self.basis, noise, like.feature_names)
 
     def covariances(self, data: Gaussians) -> Array:
         """Each row's covariance in the picture, shape (n, 2, 2)."""
@@ -45,39 +67,112 @@ class View:
         return np.broadcast_to(np.transpose(entries).reshape(-1, 2, 2), (len(data), 2, 2))
 
 
-def choose_view(data: Gaussians, plane: tuple[Array, float] | None, other: Array | None) -> View:
-    """The features themselves, if there are at most two.
+def choose_view(
+    data: Gaussians, codes: Indices, model: Model | None, contrast: Model | None, features: Any
+) -> View:
+    """The `features` asked for, or all if there are at most two.
 
-    Otherwise look along the plane, so that it is a line and distances from it are true. If there is
-    an `other` plane's normal, look along both.
+    Otherwise look along the model's plane, so that it is a line and distances from it are true. If
+    there is no one plane among these rows, show the two features that tell most.
     """
     d = data.shape[1]
+    if features is not None:
+        return of_columns(data, positions(features, data, 2))
     if d <= 2:
-        names = data.feature_names or [f"feature {j + 1}" for j in range(d)]
-        return View(np.zeros(d), np.eye(2, d), (names[0], names[1] if d == 2 else ""))
-    centre = np.asarray(data.mean.mean(axis=0))
-    if plane is None or not plane[0].any():
-        first = _widest(data.mean, centre, np.zeros(d))
-        labels = f"first principal component of {d:,} features", "second principal component"
-        return View(centre, np.array([first, _widest(data.mean, centre, first)]), labels)
-    w, b = plane
-    across = w / np.linalg.norm(w)
+        return of_columns(data, range(d))
+    if model is None or not _is_one_plane(model):
+        return of_columns(data, _most_telling(data, codes, model))
+    w, centre = model.w, np.asarray(data.mean.mean(axis=0))
+    across = _unit(w)
     along, label = _widest(data.mean, centre, across), "principal component within the plane"
-    if other is not None and np.linalg.norm(_without(other, across)) > 1e-9 * np.linalg.norm(other):
-        along, label = _unit(_without(other, across)), "direction in which the planes differ"
-    origin = centre - w * (w @ centre + b) / (w @ w)
+    if contrast is not None and _is_one_plane(contrast):
+        difference = _without(_unit(contrast.w), across)
+        if np.linalg.norm(difference) > _NEGLIGIBLE:
+            along, label = _unit(difference), "direction in which the planes differ"
+    origin = centre - w * (w @ centre + model.b) / (w @ w)
     labels = f"distance from the plane (a projection of {d:,} features)", label
     return View(origin, np.array([across, along]), labels)
 
 
+def feature_names(data: Gaussians, columns: Sequence[int]) -> list[str]:
+    return [data.feature_names[j] if data.feature_names else f"feature {j + 1}" for j in columns]
+
+
+def positions(features: Any, data: Gaussians, count: int) -> list[int]:
+    """`count` different columns, given by name or by position."""
+    d = data.shape[1]
+    known: dict[Any, int] = {name: j for j, name in enumerate(data.feature_names or ())}
+    wanted = np.atleast_1d(np.asarray(features, dtype=object)).tolist()
+    found = [f if isinstance(f, int | np.integer) else known.get(str(f), -1) for f in wanted]
+    if len(found) != count or len(set(found)) != count or not all(0 <= j < d for j in found):
+        raise InputError(
+            f"features must give {count} of the {d:,} columns, by name or by position from 0, "
+            f"not {features!r}."
+        )
+    return [int(j) for j in found]
+
+
+def _is_one_plane(model: Model) -> bool:
+    return not model.steps and model.w.ndim == 1 and bool(model.w.any())
+
+
+def of_columns(data: Gaussians, columns: Sequence[int]) -> View:
+    """The slice holds each other feature at its median."""
+    columns, origin = list(columns), medians(data.mean)
+    basis = np.zeros((2, len(origin)))
+    origin[columns], basis[range(len(columns)), columns] = 0.0, 1.0
+    across, up, *_ = *feature_names(data, columns), ""
+    return View(origin, basis, (across, up), columns)
+
+
+def medians(X: Matrix) -> Array:
+    """Each column's, leaving out gaps. A sparse column's is taken to be 0."""
+    if sp.issparse(X):
+        return np.zeros(X.shape[1])
+    return np.ma.median(np.ma.masked_invalid(X), axis=0).filled(0.0)
+
+
+def most_correlated(data: Gaussians, target: Array) -> int:
+    """The column that best parts the high targets from the low."""
+    return _most_telling(data, (target > np.median(target)).astype(np.intp), None)[0]
+
+
+def _most_telling(data: Gaussians, codes: Indices, model: Model | None) -> list[int]:
+    """The two columns that move the model's score most, or else that part the classes best."""
+    X = data.mean
+    columns = np.arange(X.shape[1])
+    if sp.issparse(X):
+        columns = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_COLUMNS_RANKED]
+    columns = columns[np.argsort(-_separation(dense(X[:, columns]), codes), kind="stable")]
+    if model is not None and not sp.issparse(X):
+        columns, rows = columns[:_COLUMNS_TRIED], data[:: -(-len(data) // _ROWS_TRIED)]
+        scores, centre, moves = model.decision_function(rows), medians(X), []
+        for j in columns:
+            flat = rows.mean.copy()
+            flat[~np.isnan(flat[:, j]), j] = centre[j]
+            without = Gaussians.assemble(flat, rows.noise, rows.feature_names)
+            moves.append(np.abs(model.decision_function(without) - scores).mean())
+        columns = columns[np.argsort(-np.array(moves), kind="stable")]
+    return columns[:2].tolist()
+
+
+def _separation(X: Array, codes: Indices) -> Array:
+    """Each column's sum of squares between the classes' mean ranks, which no outlier sways."""
+    present = ~np.isnan(X)
+    ranks = rankdata(X, axis=0, nan_policy="omit") / (present.sum(axis=0) + 1)
+    members = codes == np.unique(codes)[:, None]
+    totals = members @ np.where(present, ranks - 0.5, 0)
+    return (totals**2 / np.maximum(members @ present.astype(float), 1)).sum(axis=0)
+
+
 def _widest(X: Matrix, centre: Array, excluded: Array) -> Array:
-    """The rows' principal direction at right angles to `excluded`. Sparse rows stay sparse."""
+    """The rows' principal direction at right angles to `excluded`, by the power method."""
     direction = _unit(_without(np.random.default_rng(0).standard_normal(len(centre)), excluded))
     for _ in range(_POWER_STEPS):
-        scores = X @ direction - centre @ direction
+        scores = X @ direction - centre @ direction  # sparse rows stay sparse
         image = scores @ X - scores.sum() * centre
         remainder = _without(image, excluded)
-        if np.linalg.norm(remainder) <= 1e-9 * np.linalg.norm(image):
+        if np.linalg.norm(remainder) <= _NEGLIGIBLE * np.linalg.norm(image):
             break
         direction = _unit(remainder)
     return direction

@@ -1,0 +1,116 @@
+"""Models among their rows."""
+
+from collections.abc import Iterable, Sequence
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import as_positive
+from svmqp.errors import InputError
+from svmqp.model import Model
+from svmqp.plot.classes import ClassPicture
+from svmqp.plot.scene import Scene, before_steps, of_model, of_problem, of_solution
+from svmqp.plot.style import CONTRAST, axes, entry, require
+from svmqp.plot.targets import TargetPicture
+from svmqp.solving.solution import Solution
+
+# More planes than this cannot be told apart.
+_MOST_PLANES = 25
+
+
+@singledispatch
+def _boundary(
+    subject: Any, contrast: Any = None, *, table: Any = None, steps: Sequence[Any] = (), **options: Any
+) -> Axes:
+    require(subject, Solution | Problem, "subject", "a Solution, a problem or a Model")
+    scene = _scene(subject)
+    return _draw(scene if table is None else before_steps(scene, table, steps), contrast, **options)
+
+
+@_boundary.register
+def _(model: Model, X: Any = None, y: Any = None, contrast: Any = None, **options: Any) -> Axes:
+    return _draw(of_model(model, X, y), contrast, **options)
+
+
+def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) -> Axes:
+    """The rows, and the boundary or the regression curve that was found for them.
+
+        boundary(solution, contrast=None)      with its margin and support, or the classes' overlap
+        boundary(problem, contrast=None)       the bare rows
+        boundary(model, X, y=None, contrast=None)
+
+    `contrast` is a second Model or Solution, named `contrast_label`. Ellipses and error bars reach
+    `sigmas` standard deviations. `features` chooses the axes, by name or position: two for classes,
+    and one for a regression. The other features are then held at their medians. If a solution's
+    rows were made from `table` by the fitted `steps`, those two draw it in the table's units.
+    """
+    return _boundary(subject, *rest, **options)
+
+
+def iterates(
+    subject: Solution | Problem, seen: Iterable[Any], *, features: Any = None, ax: Axes | None = None
+) -> Axes:
+    """A solver's planes closing in, from pale to dark, over the picture of `boundary`.
+
+    `seen` holds what `callback=` of `solve` or `perceptron` was given. Of many, 25 are drawn.
+    """
+    require(subject, Solution | Problem, "subject", "a Solution or a problem")
+    problem, seen = getattr(subject, "problem", subject), list(seen)
+    if not seen or not all(hasattr(step, name) for step in seen for name in ("iteration", "w", "b")):
+        raise InputError("seen must be the list that callback=seen.append has filled.")
+    if len(seen) > _MOST_PLANES:  # a solver moves most at first
+        picks = np.geomspace(1, len(seen), _MOST_PLANES).round().astype(int) - 1
+        seen = [seen[i] for i in np.unique(picks)]
+    models = [problem.model(*problem.checked_point(step.w, step.b)) for step in seen]
+    picture = _picture(axes(ax), _scene(subject), models[0], features, sigmas=1.0)
+    shades = ScalarMappable(Normalize(0, max(seen[-1].iteration, 1)), colormaps["viridis_r"])
+    for step, model in zip(seen, models, strict=True):
+        picture.trace(model, None, color=shades.to_rgba(step.iteration), lw=1.2)
+    bar = picture.ax.inset_axes((1.04, 0, 0.04, 0.45))
+    picture.ax.figure.colorbar(shades, bar, label="iteration", ticks=MaxNLocator(5, integer=True))
+    return picture.finish()
+
+
+def _scene(subject: Solution | Problem) -> Scene:
+    return of_solution(subject) if isinstance(subject, Solution) else of_problem(subject)
+
+
+def _draw(
+    scene: Scene,
+    contrast: Any,
+    *,
+    contrast_label: str = "contrast",
+    sigmas: float = 1.0,
+    features: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    sigmas, other = as_positive(sigmas, "sigmas"), _contrast_model(contrast, scene)
+    picture = _picture(axes(ax), scene, other, features, sigmas)
+    if other is not None:
+        picture.trace(other, entry(contrast_label), color=CONTRAST, lw=1.8, ls="-.", zorder=4)
+    return picture.finish()
+
+
+def _picture(
+    ax: Axes, scene: Scene, contrast: Model | None, features: Any, sigmas: float
+) -> ClassPicture | TargetPicture:
+    kind = TargetPicture if scene.classes is None else ClassPicture
+    return kind(ax, scene, contrast, features, sigmas)
+
+
+def _contrast_model(contrast: Any, scene: Scene) -> Model | None:
+    if contrast is None:
+        return None
+    require(contrast, Model | Solution, "contrast", "a Model or a Solution")
+    model, d = getattr(contrast, "model", contrast), scene.data.shape[1]
+    if model.n_features != d or (model.classes is None) != (scene.classes is None):
+        kind = "a regression" if scene.classes is None else "a classifier"
+        raise InputError(f"contrast must be {kind} of the same {d:,} features.")
+    return model
