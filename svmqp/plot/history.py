@@ -5,7 +5,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from svmqp.data.arrays import EPS
-from svmqp.plot.style import INK, axes, legend, require
+from svmqp.plot.style import INK, axes, describe, require
 from svmqp.solving.comparison import Comparison
 from svmqp.solving.solution import Solution
 
@@ -37,8 +37,7 @@ def convergence(result: Solution | Comparison, *, ax: Axes | None = None) -> Axe
     if isinstance(result, Comparison):
         ax.axhline(result.tol, color=INK, lw=0.8, ls=":", label=f"tol = {result.tol:g}")
         ax.set_xscale("log")
-    ax.set(yscale="log", xlabel="seconds", ylabel="relative gap (marks are certified)")
-    ax.set_title(result.problem.headline, fontsize="medium")
+    ax.set_yscale("log")
     ax.grid(alpha=0.25)
-    legend(ax)
+    describe(ax, result.problem.headline, "seconds", "relative gap (marks are certified)")
     return ax

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.problems import Problem
+from svmqp.builders.problems import ExpectedHinge, Problem
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.labels import as_labels
@@ -75,7 +75,7 @@ def of_solution(solution: Solution) -> Scene:
         return replace(
             scene, title=title, strength=weights, ring_name="rows in conflict", conflict=problem
         )
-    if problem.program.loss.smooth_with_errors and not problem.program.samples.exact:
+    if isinstance(problem, ExpectedHinge) and not problem.program.samples.exact:
         # Every Gaussian's tail reaches the margin, so being in the support says little.
         strength = np.sqrt(np.abs(np.asarray(solution.alpha[support])))
         scene = replace(scene, strength=strength, ring_name="support, shaded by α")
@@ -97,7 +97,7 @@ def of_model(model: Model, X: Any, y: Any) -> Scene:
     """Without `y`, each row is shown with what the model predicts for it."""
     if X is None or is_lazy(X):
         raise InputError("A Model is drawn among rows in memory: pass boundary(model, X, y).")
-    data = model.read(X)
+    data = model._matched(X)
     total = len(data)
     index = np.sort(np.random.default_rng(0).permutation(total)[:_MOST_ROWS])
     data = data[index]

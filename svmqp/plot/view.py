@@ -58,7 +58,8 @@ class View:
         """The slice's points, with the errors of a typical row of `like`, which a model may use."""
         noise = no_errors(self.d)
         if not like.noise.exact and not sp.issparse(like.mean):
-            noise = Diagonal(medians(like.std)[None, :], self.d, squared=False)
+            variances = like.noise.sum_diagonal(np.full(len(like), 1 / len(like)))
+            noise = Diagonal(variances[None, :], self.d)
         return Gaussians.assemble(self.origin + points @ self.basis, noise, like.feature_names)
 
     def covariances(self, data: Gaussians) -> Array:

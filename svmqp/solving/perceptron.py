@@ -1,15 +1,17 @@
 """Rosenblatt's perceptron, which stops at the first plane that separates the classes."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.forms.qp import primal_qp
 from svmqp.builders.problems import HardMargin
-from svmqp.data.arrays import Array, Matrix
+from svmqp.data.arrays import Array, Matrix, as_flag
 from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError
 from svmqp.model import Model
 from svmqp.solvers import registry
@@ -18,77 +20,93 @@ from svmqp.solving.solution import Status
 
 # After this many updates it is worth asking whether any plane would do.
 _UPDATES_BEFORE_ASKING = 1000
-_SECONDS_FOR_ASKING = 10.0
+# Any separating plane answers that, so nearly any gap will do. It must not take long.
+_TOL_FOR_ASKING, _SECONDS_FOR_ASKING = 0.99, 10.0
+# The next mistake is sought among this many rows at a time, which is one cheap product.
 _ROWS_AT_ONCE = 512
-# A row that only rounding puts on its own side is still a mistake.
+# A row that only the rounding of centring puts on its own side is still a mistake.
 _ON_THE_PLANE = 1e-6
 
 
-def perceptron(X: Any, y: Any, *, max_updates: int = 100_000) -> Model:
+class Update(NamedTuple):
+    """The plane after the `iteration`th mistake, which was on `row`."""
+
+    iteration: int
+    row: int
+    w: Array
+    b: float
+
+
+def perceptron(
+    X: Any,
+    y: Any,
+    *,
+    textbook: bool = False,
+    max_updates: int = 100_000,
+    callback: Callable[[Update], Any] | None = None,
+) -> Model:
     """Go round the rows in order, adding y·(1, x) to (b, w) at each mistake, until there is none.
 
     The rows are first centred and scaled by one factor, so their units and origin do not matter.
+    `textbook=True` leaves them as they are, so that the updates are those worked by hand.
+    `callback` is given each `Update`, in the units of X.
     If no plane separates the classes, it raises NotSeparableError, naming the rows in conflict.
     If `max_updates` runs out otherwise, it returns its last plane, with a ConvergenceWarning.
     """
     if not isinstance(max_updates, int | np.integer) or max_updates < 1:
         raise InputError(f"max_updates must be a whole number of at least 1, not {max_updates!r}.")
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function, such as updates.append, not {callback!r}.")
     problem = HardMargin(X, y)
     program = problem.program
     if not program.in_memory:
         raise InputError("perceptron needs the rows in memory; pass X.compute().")
-    rows = program.block.X
-    centre = rows.typical_row(rows.extent())
-    scale = np.sqrt(rows.moved(centre, 1.0).squared_norms().mean()) or 1.0
-    moved = replace(program.block, X=rows.moved(centre, scale))
-    rule = _Rule(primal_qp(replace(program, samples=moved)).A)
+    rows, centre, scale, least = program.block.X, np.zeros(problem.shape[1]), 1.0, 0.0
+    if not as_flag(textbook, "textbook"):
+        centre, least = rows.typical_row(rows.extent()), _ON_THE_PLANE
+        scale = np.sqrt(rows.moved(centre, 1.0).squared_norms().mean()) or 1.0
+    A = primal_qp(replace(program, samples=replace(program.block, X=rows.moved(centre, scale)))).A
+    u = np.zeros(A.shape[1])
 
-    if not rule.separates_within(min(max_updates, _UPDATES_BEFORE_ASKING)):
-        _require_separable(problem)
-        if not rule.separates_within(max_updates):
-            warnings.warn(
-                f"The perceptron reached max_updates={max_updates} with "
-                f"{np.count_nonzero(rule.A @ rule.u <= _ON_THE_PLANE):,} of {len(moved.y):,} rows "
-                "still wrong. Raise max_updates, standardise the features, or solve HardMargin.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-    w = rule.u[1:] / scale
-    return problem.model(w, float(rule.u[0] - w @ centre))
+    def plane() -> tuple[Array, float]:
+        w = u[1:] / scale
+        return w, float(u[0] - w @ centre)
+
+    for count, row in enumerate(islice(_corrections(A, u, least), max_updates), start=1):
+        if callback is not None:
+            callback(Update(count, row, *plane()))
+        if count == min(max_updates, _UPDATES_BEFORE_ASKING):
+            _require_separable(problem)
+    if wrong := np.count_nonzero(A @ u <= least):
+        warnings.warn(
+            f"The perceptron reached max_updates={max_updates} with {wrong:,} of {A.shape[0]:,} "
+            "rows still wrong. Raise max_updates, standardise the features, or solve HardMargin.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return problem.model(*plane())
 
 
-class _Rule:
-    """The search for u = (b, w) with A u > 0, where row i of A is yᵢ(1, xᵢ)."""
-
-    def __init__(self, A: Matrix) -> None:
-        self.A = A
-        self.u: Array = np.zeros(A.shape[1])
-        self.updates = self.row = 0
-
-    def separates_within(self, updates: int) -> bool:
-        n, right_in_a_row = self.A.shape[0], 0
-        while right_in_a_row < n:
-            wrong = self.A[self.row : self.row + _ROWS_AT_ONCE] @ self.u <= _ON_THE_PLANE
-            if not wrong.any():
-                right_in_a_row += len(wrong)
-                self.row = (self.row + len(wrong)) % n
-                continue
-            if self.updates >= updates:
-                return False
-            mistake = self.row + int(wrong.argmax())
-            self._add(self.A[mistake : mistake + 1])
-            self.updates, self.row, right_in_a_row = self.updates + 1, (mistake + 1) % n, 0
-        return True
-
-    def _add(self, row: Matrix) -> None:
-        if sp.issparse(row):
-            self.u[row.indices] += row.data
+def _corrections(A: Matrix, u: Array, least: float) -> Iterator[int]:
+    """Add to u each row of A, yᵢ(1, xᵢ), whose product with it is at most `least`; yield which."""
+    n, row, right_in_a_row = A.shape[0], 0, 0
+    while right_in_a_row < n:
+        wrong = A[row : row + _ROWS_AT_ONCE] @ u <= least
+        if not wrong.any():
+            row, right_in_a_row = (row + len(wrong)) % n, right_in_a_row + len(wrong)
+            continue
+        mistake = row + int(wrong.argmax())
+        if sp.issparse(A):
+            cells = slice(*A.indptr[mistake : mistake + 2])
+            u[A.indices[cells]] += A.data[cells]
         else:
-            self.u += row[0]
+            u += A[mistake]
+        yield mistake
+        row, right_in_a_row = (mistake + 1) % n, 0
 
 
 def _require_separable(problem: HardMargin) -> None:
-    any_plane = driver.new_run(0.99, None, _SECONDS_FOR_ASKING)
+    any_plane = driver.new_run(_TOL_FOR_ASKING, None, _SECONDS_FOR_ASKING)
     answer = driver.run_backend(problem, registry.choose(problem.program, "auto"), any_plane)
     if answer.status is Status.INFEASIBLE:
         conflict = answer.message.partition(" The weights are")[0]

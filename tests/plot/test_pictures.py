@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse, Polygon
+from sklearn.datasets import load_iris
 
 import svmqp
 from problems.benchmarks.workloads import tall
-from svmqp.plot import boundary, convergence, matrices
+from svmqp.estimators import GaussianScaler, SVMClassifier
+from svmqp.plot import boundary, convergence, iterates, matrices
 from tests.oracles.known_answers import COURSE, XOR
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -94,7 +96,77 @@ def test_matrices_show_the_signs():
     assert max(image.get_array().size for image in large.images) < 10_000
 
 
-@pytest.mark.parametrize("draw", [boundary, convergence, matrices])
+@pytest.mark.parametrize("draw", [convergence, matrices])
 def test_a_problem_is_not_a_thing_to_draw(draw):
     with pytest.raises(svmqp.InputError, match="not a HardMargin"):
         draw(FOUR_POINTS.problem)
+
+
+def test_a_problems_bare_rows():
+    ax = boundary(FOUR_POINTS.problem)
+    assert drawn(ax, "class 1").tolist() == [[2, 0], [3, 0]] and not ax.lines
+
+
+def test_a_model_among_rows_whose_columns_are_in_another_order():
+    X = pd.DataFrame(COURSE[0], columns=["a", "b"])
+    model = svmqp.perceptron(X, COURSE[1], textbook=True)
+    ax = boundary(model, X[["b", "a"]], [-1, 1, 1, 1])
+    assert drawn(ax, "boundary") @ [2, -2] == pytest.approx(1)
+    assert ax.get_xlabel() == "a" and "75.0% right" in ax.get_title()
+    assert len(drawn(boundary(model, X), "class 1")) == 2
+    with pytest.raises(svmqp.InputError, match="y has 7"):
+        boundary(model, X, [7, 1, 1, 1])
+    with pytest.raises(svmqp.InputError, match=r"boundary\(model, X, y\)"):
+        boundary(model)
+
+
+def test_a_model_of_three_classes():
+    X, y = load_iris(return_X_y=True)
+    model = SVMClassifier(kernel="linear").fit(X[:, 2:], y).model_
+    ax = boundary(model, X[:, 2:], y)
+    left, right = (model.predict(drawn(ax, "boundary") + step) for step in (-0.05, 0.05))
+    assert (left != right).all() and len(drawn(ax, "class 2")) == 50
+
+
+@pytest.fixture(scope="module")
+def catalogue():
+    """Its units differ, a flux has a long tail, some errors are huge, and one row is far out."""
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], 600)
+    table = pd.DataFrame({"noise": 1e3 * rng.standard_normal(1200)})
+    table["index"] = 2 + 0.2 * rng.standard_normal(1200) + 0.4 * y
+    table["flux"] = 1e-10 * np.exp(1.5 * rng.standard_normal(1200) - 2 * y)
+    errors = table.std().to_numpy() * rng.lognormal(-3, 2, table.shape)
+    table.loc[0, "index"] = 9
+    return svmqp.Gaussians(table, std=errors), y
+
+
+def test_a_catalogue_is_drawn_in_its_own_units_within_its_bulk(catalogue):
+    data, y = catalogue
+    scaler = GaussianScaler().fit(data)
+    solution = svmqp.solve(svmqp.SoftMargin(scaler.transform(data), y))
+    ax = boundary(solution, table=data, steps=[scaler.step_])
+    assert (ax.get_xlabel(), ax.get_ylabel(), ax.get_yscale()) == ("index", "flux", "log")
+    assert 0.8 < ax.get_xlim()[0] < 1.6 and 2.8 < ax.get_xlim()[1] < 3.6
+    assert "of 1,200 rows drawn" in ax.get_title() and 12 <= len(ax.findobj(Ellipse)) <= 60
+    curve = drawn(ax, "boundary, in this slice")
+    raw = np.column_stack([np.full(len(curve), np.median(data.mean[:, 0])), curve])
+    assert np.abs(solution.model.decision_function(scaler.transform(raw))).max() < 0.02
+    on_top = np.concatenate([marks.get_facecolor()[:1, 0] for marks in ax.collections[:24]])
+    assert (np.diff(on_top) != 0).all()  # the classes take turns
+
+
+def test_features_choose_the_axes(catalogue):
+    problem = svmqp.ExpectedHinge(*catalogue)
+    assert boundary(problem, features=["noise", 1]).get_ylabel() == "index"
+    for features in (["noise"], ["noise", "colour"], [0, 0], [0, 3]):
+        with pytest.raises(svmqp.InputError, match="features must give 2 of the 3"):
+            boundary(problem, features=features)
+
+
+def test_iterates_are_drawn_in_order():
+    updates = []
+    svmqp.perceptron(*COURSE, textbook=True, callback=updates.append)
+    lines = iterates(FOUR_POINTS.problem, updates).lines
+    assert lines[-1].get_xydata() @ [2, -2] == pytest.approx(1)
+    assert lines[0].get_xydata()[:, 0] == pytest.approx(0, abs=1e-9)

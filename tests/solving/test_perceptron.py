@@ -39,3 +39,17 @@ def test_it_warns_when_the_updates_run_out():
         svmqp.perceptron(*thin(1e-6), max_updates=2000)
     with pytest.raises(svmqp.InputError, match="max_updates"):
         svmqp.perceptron(*COURSE, max_updates=0)
+
+
+@pytest.mark.parametrize("store", [np.array, sp.csr_array])
+def test_the_textbook_updates_on_the_four_points(store):
+    updates = []
+    model = svmqp.perceptron(store(COURSE[0]), COURSE[1], textbook=True, callback=updates.append)
+    assert (model.w.tolist(), model.b) == ([2, -2], -1)
+    assert [(each.iteration, each.row, each.b, *each.w) for each in updates] == [
+        (1, 0, -1, 0, 0),
+        (2, 2, 0, 2, 0),
+        (3, 0, -1, 2, 0),
+        (4, 1, -2, 0, -2),
+        (5, 2, -1, 2, -2),
+    ]

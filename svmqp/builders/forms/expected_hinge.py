@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from svmqp.builders.forms.atom import as_expression, as_plane_count, gaussian_hinge
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
 from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound
+from svmqp.data.alignment import require_same_rows
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, distinct, signs, two_classes
@@ -45,6 +46,7 @@ def expected_hinge(
     both labels; without it, such rows must be labelled -1 or +1, which then is their side.
     `planes` is that of `gaussian_hinge`.
     """
+    require_same_rows(data, y, "y")
     data = as_gaussians(data, copy=True)
     if is_lazy(data):
         raise InputError("expected_hinge needs the rows in memory; pass X.compute().")
