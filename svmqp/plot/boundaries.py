@@ -27,7 +27,12 @@ _MOST_PLANES = 25
 
 @singledispatch
 def _boundary(
-    subject: Any, contrast: Any = None, *, table: Any = None, steps: Sequence[Any] = (), **options: Any
+    subject: Any,
+    contrast: Any = None,
+    *,
+    table: Any = None,
+    steps: Sequence[Any] = (),
+    **options: Any,
 ) -> Axes:
     require(subject, Solution | Problem, "subject", "a Solution, a problem or a Model")
     scene = _scene(subject)
@@ -55,7 +60,11 @@ def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) ->
 
 
 def iterates(
-    subject: Solution | Problem, seen: Iterable[Any], *, features: Any = None, ax: Axes | None = None
+    subject: Solution | Problem,
+    seen: Iterable[Any],
+    *,
+    features: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A solver's planes closing in, from pale to dark, over the picture of `boundary`.
 
@@ -63,7 +72,9 @@ def iterates(
     """
     require(subject, Solution | Problem, "subject", "a Solution or a problem")
     problem, seen = getattr(subject, "problem", subject), list(seen)
-    if not seen or not all(hasattr(step, name) for step in seen for name in ("iteration", "w", "b")):
+    if not seen or not all(
+        hasattr(step, name) for step in seen for name in ("iteration", "w", "b")
+    ):
         raise InputError("seen must be the list that callback=seen.append has filled.")
     if len(seen) > _MOST_PLANES:  # a solver moves most at first
         picks = np.geomspace(1, len(seen), _MOST_PLANES).round().astype(int) - 1

@@ -59,11 +59,17 @@ class ClassPicture:
         points, codes = points[whole], scene.y[whole]
         covariances = sigmas**2 * view.covariances(scene.data)[whole]
         framed = np.vstack([points, self._origin()])
-        outside = marks.set_frame(ax, framed, covariances, bool(view.columns and not scene.conflict))
+        outside = marks.set_frame(
+            ax, framed, covariances, bool(view.columns and not scene.conflict)
+        )
         spans = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
         linear = ax.get_xscale() == ax.get_yscale() == "linear"
         # Two columns chosen from many are seldom in one unit.
-        if linear and (view.d <= 2 or not view.columns) and max(spans) <= _MOST_STRETCH * min(spans):
+        if (
+            linear
+            and (view.d <= 2 or not view.columns)
+            and max(spans) <= _MOST_STRETCH * min(spans)
+        ):
             ax.set_aspect("equal")
         if view.d == 1:
             ax.set_yticks([])

@@ -44,7 +44,9 @@ def draw_marks(ax: Axes, points: Array, codes: Indices, names: list[str]) -> Non
     for turn in range(turns):
         for rows, name, (colour, marker) in zip(series, names, looks(len(names)), strict=True):
             label = None if turn else entry(name)
-            ax.scatter(*rows[turn::turns].T, c=colour, marker=marker, label=label, zorder=3, **style)
+            ax.scatter(
+                *rows[turn::turns].T, c=colour, marker=marker, label=label, zorder=3, **style
+            )
 
 
 def draw_rings(ax: Axes, points: Array, strength: Array, area: float, name: str) -> None:
@@ -105,7 +107,9 @@ def _limits(values: Array, reach: float, fallback_span: float) -> Array:
 
 def _is_logarithmic(values: Array) -> bool:
     low, middle, high = np.quantile(values, [_BULK, 0.5, 1 - _BULK])
-    return bool(len(values) > CROWD and values.min() > 0 and high - low > _SKEW * (middle - low) > 0)
+    return bool(
+        len(values) > CROWD and values.min() > 0 and high - low > _SKEW * (middle - low) > 0
+    )
 
 
 def _reach(covariances: Array) -> Array:

@@ -3,7 +3,6 @@
 from itertools import cycle, islice
 from typing import Any
 
-
 from matplotlib.axes import Axes
 
 from svmqp.display.text import printable

@@ -49,7 +49,9 @@ class TargetPicture:
 
     def trace(self, model: Model, name: str | None, **style: Any) -> None:
         sliced = name and self.view is not None and self.view.d > 1
-        self.ax.plot(*self._curve(model), label=f"{name}, in this slice" if sliced else name, **style)
+        self.ax.plot(
+            *self._curve(model), label=f"{name}, in this slice" if sliced else name, **style
+        )
 
     def finish(self) -> Axes:
         across = "prediction" if self.view is None else self.view.labels[0]
