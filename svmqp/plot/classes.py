@@ -63,13 +63,9 @@ class ClassPicture:
             ax, framed, covariances, bool(view.columns and not scene.conflict)
         )
         spans = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
-        linear = ax.get_xscale() == ax.get_yscale() == "linear"
-        # Two columns chosen from many are seldom in one unit.
-        if (
-            linear
-            and (view.d <= 2 or not view.columns)
-            and max(spans) <= _MOST_STRETCH * min(spans)
-        ):
+        # A crowd needs the room, and two columns chosen from many are seldom in one unit.
+        geometric = len(points) <= marks.CROWD and (view.d <= 2 or not view.columns)
+        if geometric and max(spans) <= _MOST_STRETCH * min(spans):
             ax.set_aspect("equal")
         if view.d == 1:
             ax.set_yticks([])
@@ -86,7 +82,8 @@ class ClassPicture:
 
     def _boundary(self, model: Model) -> None:
         leads = self._leads(model)
-        self._trace(leads, self._qualified("boundary", model), color=INK, lw=1.8, zorder=4)
+        width = 1.8 if len(leads) == 1 else 0.6  # votes jump, so their curves show the grid's steps
+        self._trace(leads, self._qualified("boundary", model), color=INK, lw=width, zorder=4)
         if len(leads) == 1:
             self.ax.contourf(*self._grid(), *leads, [-1, 1], colors=[INK], alpha=_BAND_OPACITY)
             self._trace([leads[0] + 1, leads[0] - 1], "margin", color=INK, lw=0.8, ls="--")

@@ -126,4 +126,5 @@ def before_steps(scene: Scene, table: Any, steps: Sequence[Any]) -> Scene:
     model = scene.model and replace(
         scene.model, steps=(*steps, *scene.model.steps), feature_names=data.feature_names
     )
-    return replace(scene, data=data[scene.index], model=model)
+    title = scene.title + " after preprocessing" * bool(model and steps)
+    return replace(scene, title=title, data=data[scene.index], model=model)

@@ -139,31 +139,43 @@ def most_correlated(data: Gaussians, target: Array) -> int:
 
 
 def _most_telling(data: Gaussians, codes: Indices, model: Model | None) -> list[int]:
-    """The two columns that move the model's score most, or else that part the classes best."""
-    X = data.mean
-    columns = np.arange(X.shape[1])
+    """The two columns that move the model's score most, or else that part the classes best.
+
+    The second counts only for the share of it that does not repeat the first.
+    """
+    X, columns = data.mean, np.arange(data.shape[1])
     if sp.issparse(X):
         columns = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_COLUMNS_RANKED]
-    columns = columns[np.argsort(-_separation(dense(X[:, columns]), codes), kind="stable")]
-    if model is not None and not sp.issparse(X):
-        columns, rows = columns[:_COLUMNS_TRIED], data[:: -(-len(data) // _ROWS_TRIED)]
-        scores, centre, moves = model.decision_function(rows), medians(X), []
-        for j in columns:
-            flat = rows.mean.copy()
-            flat[~np.isnan(flat[:, j]), j] = centre[j]
-            without = Gaussians.assemble(flat, rows.noise, rows.feature_names)
-            moves.append(np.abs(model.decision_function(without) - scores).mean())
-        columns = columns[np.argsort(-np.array(moves), kind="stable")]
-    return columns[:2].tolist()
-
-
-def _separation(X: Array, codes: Indices) -> Array:
-    """Each column's sum of squares between the classes' mean ranks, which no outlier sways."""
-    present = ~np.isnan(X)
-    ranks = rankdata(X, axis=0, nan_policy="omit") / (present.sum(axis=0) + 1)
+    ranks = _centred_ranks(dense(X[:, columns]))
     members = codes == np.unique(codes)[:, None]
-    totals = members @ np.where(present, ranks - 0.5, 0)
-    return (totals**2 / np.maximum(members @ present.astype(float), 1)).sum(axis=0)
+    merit = ((members @ ranks) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
+    if model is not None and not sp.issparse(X):
+        columns = np.argsort(-merit, kind="stable")[:_COLUMNS_TRIED]
+        ranks, merit = ranks[:, columns], _influence(model, data, columns)
+    first = int(merit.argmax())
+    merit = merit * (1 - (ranks[:, first] @ ranks) ** 2)
+    merit[first] = -1
+    return [int(columns[first]), int(columns[merit.argmax()])]
+
+
+def _influence(model: Model, data: Gaussians, columns: Indices) -> Array:
+    """How far the scores move, on average, when each column in turn is set to its median."""
+    rows, centre = data[:: -(-len(data) // _ROWS_TRIED)], medians(data.mean)
+    scores, moves = model.decision_function(rows), []
+    for j in columns:
+        flat = rows.mean.copy()
+        flat[~np.isnan(flat[:, j]), j] = centre[j]
+        without = Gaussians.assemble(flat, rows.noise, rows.feature_names)
+        moves.append(np.abs(model.decision_function(without) - scores).mean())
+    return np.array(moves)
+
+
+def _centred_ranks(X: Array) -> Array:
+    """Each column's ranks, which no outlier sways, with mean 0 and length 1. A gap is 0."""
+    ranks = rankdata(X, axis=0, nan_policy="omit")
+    ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
+    lengths = np.linalg.norm(ranks, axis=0)
+    return ranks / np.where(lengths > 0, lengths, 1)
 
 
 def _widest(X: Matrix, centre: Array, excluded: Array) -> Array:
