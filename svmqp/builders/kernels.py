@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, first_copies
+from svmqp.data.arrays import Array, Matrix, first_copies
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.rows import DenseRows
@@ -17,11 +17,14 @@ from svmqp.data.samples import Block, Samples
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.kernels.definiteness import definite_to_within, require_bounded_pairs
-from svmqp.kernels.lift import Expansion, nystrom
+from svmqp.kernels.expansion import Expansion
+from svmqp.kernels.nystrom import affordable_pairs, nystrom
+from svmqp.kernels.precomputed import Precomputed
 from svmqp.kernels.products import compact, kernel_times
 from svmqp.kernels.rows import FeatureSpace, KernelRows
 from svmqp.model import Model
 
+# Sums of kernel values times multipliers must stay well inside float64's range.
 _LARGEST_VALUE = 1e200
 
 
@@ -33,7 +36,7 @@ class Embedding:
 
     @property
     def kernel(self) -> Kernel:
-        return self.basis.kernel
+        return self.basis.kernel.for_new_rows()
 
     @property
     def entries(self) -> str:
@@ -55,7 +58,7 @@ class Embedding:
             or step.n_features != basis.points.shape[1]
         ):
             raise InputError("warm_start must be a kernel model of two classes on these features.")
-        coefficients, n = step.weights @ model.w, basis.points.shape[0]
+        coefficients, n = step.weights @ (model.w / step.lengths), basis.points.shape[0]
         if isinstance(basis, Expansion):
             return (
                 kernel_times(self.kernel, basis.points, step.points, coefficients) @ basis.weights
@@ -65,41 +68,52 @@ class Embedding:
 
     def step(self, w: Array, length: float) -> Expansion:
         """x → its coordinate along w, whose length is given. The score is `length` times that."""
-        basis, unit = self.basis, w / (length or 1.0)
+        basis, length = self.basis, length or 1.0
         if isinstance(basis, Expansion):
-            return basis.along(unit)
+            return basis.along(w, length)
         used = np.flatnonzero(w) if w.any() else [0]
-        return Expansion(self.kernel, basis.points[used], unit[used, None])
+        return Expansion(self.kernel, basis.points[used], w[used, None], length)
 
 
 def embed(kernel: Any, samples: Samples, bounds: Any) -> tuple[Block, Embedding]:
-    if not isinstance(kernel, Kernel):
-        raise InputError(
-            f"kernel must be Kernel.rbf(), Kernel.polynomial() or Kernel(function), not {kernel!r}."
-        )
     if bounds is not None:
         raise InputError("bounds confine w, which a kernel model lacks; leave out one of the two.")
     if not isinstance(samples, Block):
         raise InputError("A kernel needs the rows in memory; pass X.compute(), or no kernel.")
-    X, weighted = samples.X.matrix, np.flatnonzero(samples.weight)
-    if kernel.function is None:  # a user's function gets rows stored as they were given
-        X = compact(X)
-    kernel = kernel.fitted(X)
+    space = feature_space(kernel, samples.X.matrix, samples.weight > 0, samples.exact)
+    if samples.exact:
+        rows = KernelRows.of(space, samples.weight)
+        return replace(samples, X=rows, noise=no_errors(len(space.lengths))), Embedding(space)
+    lift = nystrom(space.kernel, space.points[samples.weight > 0])
+    data = Gaussians.assemble(space.points, samples.noise)
+    mean, noise = lift.lift(data, affordable_pairs(len(data), lift.n_outputs))
+    return replace(samples, X=DenseRows(np.ascontiguousarray(mean)), noise=noise), Embedding(lift)
+
+
+def feature_space(kernel: Any, X: Matrix, used: Array, exact: bool = True) -> FeatureSpace:
+    """The space of the rows X, once the kernel is found to be sound on those that are `used`."""
+    if not isinstance(kernel, Kernel):
+        raise InputError(
+            "kernel must be Kernel.rbf(), Kernel.polynomial(), Kernel.precomputed() or "
+            f"Kernel(function), not {kernel!r}."
+        )
+    if isinstance(kernel, Precomputed) and not exact:
+        raise InputError(
+            "Errors reach feature space through the kernel's function, which a precomputed kernel "
+            "lacks. Give the rows themselves, with Kernel.rbf() or Kernel(function)."
+        )
+    # A user's function gets rows stored as they were given.
+    kernel, X = kernel.on_points(compact(X) if kernel.function is None else X)
     with np.errstate(over="ignore", invalid="ignore"):
         own = kernel.diagonal(X)
     if not np.abs(own).max() < _LARGEST_VALUE:
         raise InputError(
             f"{kernel} overflows on row {np.abs(own).argmax()}. Standardise X, or lower gamma."
         )
-    ridge = 0.0 if kernel.always_definite else definite_to_within(kernel, X[weighted])
-    if samples.exact:
-        if not kernel.always_definite:
-            require_bounded_pairs(kernel, X[weighted], own[weighted])
-        terms = samples.summary.extent.terms
-        # The model is made of these rows, so the caller's later changes must not reach them.
-        space = FeatureSpace(kernel, X.copy(), np.sqrt(np.abs(own)), terms, ridge)
-        rows = KernelRows.of(space, samples.weight)
-        return replace(samples, X=rows, noise=no_errors(len(own))), Embedding(space)
-    lift, data = nystrom(kernel, X[weighted]), Gaussians.assemble(X, samples.noise)
-    lifted = replace(samples, X=DenseRows(lift.values(data)), noise=lift.errors(data))
-    return lifted, Embedding(lift)
+    ridge = 0.0
+    if not kernel.always_definite:
+        ridge = definite_to_within(kernel, X[used])
+        if exact:
+            require_bounded_pairs(kernel, X[used], own[used])
+    terms = int(np.diff(X.indptr).max()) if sp.issparse(X) else X.shape[1]
+    return FeatureSpace(kernel, X, np.sqrt(np.abs(own)), terms, ridge)

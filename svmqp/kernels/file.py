@@ -3,42 +3,47 @@
 from dataclasses import fields
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import as_matrix, as_positive
+from svmqp.data.arrays import as_flag, as_matrix, as_positive
 from svmqp.errors import InputError
-from svmqp.kernels.formulas import Formula, Polynomial, Radial
-from svmqp.kernels.lift import Expansion
+from svmqp.kernels.expansion import Expansion
+from svmqp.kernels.formulas import Formula
+from svmqp.kernels.kernel import BUILT_IN
 from svmqp.runtime.resources import require_room
-
-_FORMULAS: dict[str, Any] = {formula.name: formula for formula in (Radial, Polynomial)}
 
 
 def expansion_fields(step: Expansion) -> dict[str, Any]:
-    kernel, points = step.kernel, step.points
-    if not isinstance(kernel, Formula):
+    kernel = step.kernel
+    if kernel.function is not None:
         raise InputError(
             f"A model with your own kernel function, {kernel}, cannot be saved: a model file holds "
             "no code. Use Kernel.rbf or Kernel.polynomial, or train again where it is needed."
         )
-    settings = {f.name: getattr(kernel, f.name) for f in fields(kernel) if f.name != "function"}
-    stored = {"points": points}
-    if sp.issparse(points):
-        stored = {"points": points.data, "columns": points.indices, "starts": points.indptr}
-        stored["width"] = points.shape[1]
-    return {"kernel": kernel.name, "settings": settings, "weights": step.weights} | stored
+    settings = {f.name: getattr(kernel, f.name) for f in fields(kernel)}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    stored = {f.name: getattr(step, f.name) for f in fields(step)}
+    return stored | {"kernel": kernel.name, "settings": settings}
 
 
 def read_expansion(
-    kernel: str, settings: Any, weights: Any, points: Any,
-    columns: Any = None, starts: Any = None, width: int = 0,
+    kernel: str, settings: Any, points: Any, weights: Any, lengths: Any = 1.0,
+    reads_errors: Any = False, columns: Any = None, starts: Any = None, width: int = 0,
 ) -> Expansion:  # fmt: skip
-    if kernel not in _FORMULAS:
+    """The last three are how a file of version 1 holds sparse points."""
+    if kernel not in BUILT_IN:
         raise ValueError(f"it has the unknown kernel {kernel!r}, perhaps from a newer svmqp")
-    as_positive(settings["gamma"], "gamma")
     if columns is not None:
-        require_room((width,), "One of its rows", "")
         layout = points, columns.astype(int), starts.astype(int)
         points = sp.csr_array(layout, shape=(len(weights), width))
         points.check_format()
-    return Expansion(_FORMULAS[kernel](None, **settings), as_matrix(points, "points"), weights)
+    points, stated = as_matrix(points, "points"), BUILT_IN[kernel](None, **settings)
+    require_room(points.shape[1:], "One of its rows", "")
+    if isinstance(stated, Formula):
+        as_positive(stated.gamma, "gamma")
+    elif stated.gram is not None or not sp.issparse(points) or any(np.diff(points.indptr) != 1):
+        raise ValueError("the points of its precomputed kernel must each name one column")
+    if sp.issparse(weights) and np.shape(lengths) != weights.shape[1:]:
+        raise ValueError("its kernel lacks a length for each output")
+    return Expansion(stated, points, weights, lengths, as_flag(reads_errors, "reads_errors"))

@@ -11,23 +11,30 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, dense, stored
+from svmqp.data.doubled import Doubled
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
-from svmqp.kernels.kernel import Kernel, Tile, require_count
-from svmqp.kernels.products import kernel_matrix
+from svmqp.kernels import precision
+from svmqp.kernels.kernel import OTHER_ROUNDINGS, Kernel, Tile, require_count
+from svmqp.kernels.precision import inner_products, lifted, product_rounding, squared_lengths
+from svmqp.kernels.products import kernel_matrix, runs
 
-LONG_EPS = float(np.finfo(np.longdouble).eps)
 # ‖x‖² + ‖z‖² - 2x·z cancels for close points far from the centre. Past this reach, which is
 # sqrt(γ)‖x - centre‖, on both sides, the distance of close points is summed from differences.
-_FAR = 4.0
+FAR = 4.0
+# The same in doubled precision, which has 16 more digits to lose.
+_DOUBLED_FAR = 100.0
 # Smaller exponents give values that no sum notices, and subnormal numbers are slow.
-_LEAST_EXPONENT = -200.0
+LEAST_EXPONENT = -200.0
+# Differences of rows are taken in pieces that stay in a core's cache.
 _CELLS_AT_ONCE = 2**17
+# Any point among the rows will do for a centre, so it is the median of only this many.
+_CENTRE_FROM_ROWS = 64
 
 
 @dataclass(frozen=True, repr=False)
 class Formula(Kernel, ABC):
-    """A kernel that is known by name, and so can be differentiated and saved."""
+    """A kernel that is known by name, and so can be differentiated."""
 
     gamma: Any = "scale"
 
@@ -63,7 +70,7 @@ class Radial(Formula):
     def centre(self, X: Matrix) -> Array:
         if sp.issparse(X):
             return np.zeros(X.shape[1])
-        return np.median(X[:: 1 + len(X) // 64], axis=0)
+        return np.median(X[:: 1 + len(X) // _CENTRE_FROM_ROWS], axis=0)
 
     def tile(self, X: Matrix, centre: Array | None) -> Tile:
         """The exponent is one product: (u, -½‖u‖², 1)·(v, 1, -½‖v‖²), u = sqrt(2γ)(x - centre)."""
@@ -82,11 +89,11 @@ class Radial(Formula):
     def paired(self, left: Tile, right: Tile) -> Array:
         exponent = dense(left.terms @ right.terms)
         reaches = left.reach.max(initial=0), right.reach.max(initial=0)
-        if min(reaches) > _FAR:
+        if min(reaches) > FAR:
             i, j = self._cancelling(exponent, left, right, sum(reaches) ** 2)
             exponent[i, j] = -self.gamma * _squared_distances(left.rows, i, right.rows, j)
-        if sum(reaches) ** 2 > -_LEAST_EXPONENT:
-            np.fmax(exponent, _LEAST_EXPONENT, out=exponent)
+        if sum(reaches) ** 2 > -LEAST_EXPONENT:
+            np.fmax(exponent, LEAST_EXPONENT, out=exponent)
         return np.exp(exponent, out=exponent)
 
     @staticmethod
@@ -94,23 +101,40 @@ class Radial(Formula):
         exponent: Array, left: Tile, right: Tile, size: float
     ) -> tuple[Indices, Indices]:
         """The far pairs whose value is too large to hide the rounding of terms of this `size`."""
-        doubt = (left.terms.shape[1] + 8) * EPS * size
-        rows = np.flatnonzero(left.reach > _FAR)
-        hidden = exponent[rows] < np.log(4 * _FAR**2) - np.log(size) - doubt
-        i, j = np.nonzero(~hidden & (right.reach > _FAR))
+        doubt = (left.terms.shape[1] + OTHER_ROUNDINGS) * EPS * size
+        rows = np.flatnonzero(left.reach > FAR)
+        hidden = exponent[rows] < np.log(4 * FAR**2) - np.log(size) - doubt
+        i, j = np.nonzero(~hidden & (right.reach > FAR))
         return rows[i], j
 
-    def extended(self, A: Matrix, B: Matrix) -> Any:
-        A, B = A.astype(np.longdouble), B.astype(np.longdouble)
-        i, j = np.indices((A.shape[0], B.shape[0])).reshape(2, -1)
-        return np.exp(-self.gamma * _squared_distances(A, i, B, j)).reshape(A.shape[0], -1)
+    def doubled(self, A: Matrix, B: Matrix) -> Doubled:
+        A, B = _used_columns(A, B)
+        centre = Doubled(self.centre(B) * (B != 0).all(axis=0))  # keeps sparse rows sparse
+        U, V = lifted(A) - centre, lifted(B) - centre
+        left, right, products = squared_lengths(U), squared_lengths(V), inner_products(U, V)
+        squares = Doubled(left.high[:, None], left.low[:, None]) + right - products - products
+        least = self.gamma * np.minimum.outer(left.high, right.high)
+        doubt = np.sqrt(EPS) * least  # far more than the cancellation can be
+        i, j = np.nonzero(
+            (least > _DOUBLED_FAR**2) & (self.gamma * squares.high < doubt - LEAST_EXPONENT)
+        )
+        for at in _pieces(len(i), A.shape[1]):
+            close = squared_lengths(lifted(A[i[at]]) - lifted(B[j[at]]))
+            squares.high[i[at], j[at]], squares.low[i[at], j[at]] = close.high, close.low
+        exponent = squares * Doubled(-self.gamma)
+        kept = exponent.high > LEAST_EXPONENT
+        return precision.exponential(
+            Doubled(np.where(kept, exponent.high, LEAST_EXPONENT), np.where(kept, exponent.low, 0))
+        )
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
 
-    def rounding(self, terms: int, extended: bool) -> float:
-        # At a distance t the exponent's terms add up to (2·_FAR + t)², and exp(-t²) damps them.
-        return (terms + 4) * LONG_EPS if extended else (2 * _FAR**2 + 2) * (terms + 8) * EPS
+    def rounding(self, terms: int, doubled: bool) -> float:
+        # At a distance t the exponent's terms add up to (2·FAR + t)², and exp(-t²) damps them.
+        if doubled:
+            return 8 * _DOUBLED_FAR**2 * product_rounding(2 * terms) + precision.EXP_ROUNDING
+        return (2 * FAR**2 + 2) * (terms + OTHER_ROUNDINGS) * EPS
 
     def slopes(self, X: Array, Z: Array) -> Array:
         values = kernel_matrix(self, X, Z)
@@ -138,29 +162,42 @@ class Polynomial(Formula):
         return self.coef0 >= 0
 
     def paired(self, left: Tile, right: Tile) -> Array:
-        return self._raised(dense(left.rows @ right.rows.T), self.degree)
+        return _power(self._base(dense(left.rows @ right.rows.T)), self.degree)
 
-    def extended(self, A: Matrix, B: Matrix) -> Any:
-        return self._raised(dense(A.astype(np.longdouble) @ B.T), self.degree)
+    def doubled(self, A: Matrix, B: Matrix) -> Doubled:
+        products = inner_products(*map(lifted, _used_columns(A, B)))
+        return _power(products * Doubled(self.gamma) + Doubled(float(self.coef0)), self.degree)
 
     def diagonal(self, X: Matrix) -> Array:
-        return self._raised(as_rows(X).squared_norms(), self.degree)
+        return _power(self._base(as_rows(X).squared_norms()), self.degree)
 
-    def rounding(self, terms: int, extended: bool) -> float:
-        return self.degree * (terms + 4) * (LONG_EPS if extended else EPS)
+    def rounding(self, terms: int, doubled: bool) -> float:
+        if doubled:
+            return self.degree * (product_rounding(terms) + OTHER_ROUNDINGS * EPS**2)
+        return self.degree * (terms + OTHER_ROUNDINGS / 2) * EPS
 
     def slopes(self, X: Array, Z: Array) -> Array:
-        return self.degree * self.gamma * self._raised(X @ Z.T, self.degree - 1)
+        return self.degree * self.gamma * self._base(X @ Z.T) ** (self.degree - 1)
 
-    def _raised(self, products: Array, degree: int) -> Array:
-        """(γ·products + coef0) ** degree by multiplying, which is many times faster than `pow`."""
-        base = self.gamma * products + self.coef0
-        result = np.ones_like(base)
-        for bit in f"{degree:b}":
-            result *= result
-            if bit == "1":
-                result *= base
-        return result
+    def _base(self, products: Array) -> Array:
+        return self.gamma * products + self.coef0
+
+
+def _power(base: Any, degree: int) -> Any:
+    """base ** degree by repeated squaring, which is many times faster than `pow`."""
+    result = base
+    for bit in f"{degree:b}"[1:]:
+        result = result * result * base if bit == "1" else result * result
+    return result
+
+
+def _used_columns(A: Matrix, B: Matrix) -> tuple[Array, Array]:
+    """Both tables, dense. Sparse ones lose the columns in which neither has a value."""
+    if not sp.issparse(B):
+        return dense(A), B
+    A = sp.csr_array(A)
+    columns = np.union1d(A.indices, B.indices)
+    return dense(A[:, columns]), dense(B[:, columns])
 
 
 def _variance(X: Matrix) -> float:
@@ -172,10 +209,12 @@ def _variance(X: Matrix) -> float:
 
 def _squared_distances(A: Matrix, i: Indices, B: Matrix, j: Indices) -> Array:
     """‖A[i] - B[j]‖² pair by pair, from the differences."""
-    squares = np.empty(len(i), A.dtype)
-    step = 1 + _CELLS_AT_ONCE // (1 + stored(A).size // A.shape[0] + stored(B).size // B.shape[0])
-    for start in range(0, len(i), step):
-        at = slice(start, start + step)
+    squares = np.empty(len(i))
+    for at in _pieces(len(i), stored(A).size // A.shape[0] + stored(B).size // B.shape[0]):
         offsets = A[i[at]] - B[j[at]]
         squares[at] = (offsets * offsets).sum(axis=1)
     return squares
+
+
+def _pieces(pairs: int, cells_each: int) -> list[slice]:
+    return runs(pairs, 1 + _CELLS_AT_ONCE // (1 + cells_each))

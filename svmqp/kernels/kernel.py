@@ -11,7 +11,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Matrix, as_floats, as_matrix, dense, rows_of
+from svmqp.data.doubled import Doubled
 from svmqp.errors import InputError
+from svmqp.kernels.precision import lifted
+
+ERRORS = ("moments", "jacobian", "isotropic")
+# Each built-in kernel's class enters itself here when `svmqp.kernels` is imported.
+BUILT_IN: dict[str, Any] = {}
+# A function gives k(x, x) only as the diagonal of a block, so the blocks are kept small.
+_DIAGONAL_BLOCK_ROWS = 128
+# The roundings that a value may go through beyond those of its sum over the columns.
+OTHER_ROUNDINGS = 8
 
 
 class Tile(NamedTuple):
@@ -32,15 +42,20 @@ class Kernel:
     Two options apply to samples with errors, which are lifted to Nyström features:
 
     - `landmarks`: the most features to use. The default is 256, and fewer past 131,072 rows.
-    - `errors`: "jacobian" carries each covariance through the feature map, to first order.
+    - `errors`: "moments" matches the mean and covariance of each row's features.
+      "jacobian" carries each covariance through the feature map to first order, which is quicker.
       "isotropic" takes each row's mean variance to hold in every direction of feature space.
     """
 
     function: Callable[[Any, Any], Any] | None
     _: KW_ONLY
     landmarks: int | None = None
-    errors: str = "jacobian"
+    errors: str = "moments"
     name: ClassVar[str] = "function"
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            BUILT_IN[cls.name] = cls
 
     def __post_init__(self) -> None:
         if type(self) is Kernel and not callable(self.function):
@@ -50,24 +65,25 @@ class Kernel:
             )
         if self.landmarks is not None:
             require_count(self.landmarks, "landmarks")
-        if self.errors not in ("jacobian", "isotropic"):
-            raise InputError(f"errors must be 'jacobian' or 'isotropic', not {self.errors!r}.")
+        if self.errors not in ERRORS:
+            raise InputError(f"errors must be one of {ERRORS}, not {self.errors!r}.")
 
     @staticmethod
     def rbf(gamma: float | str = "scale", **options: Any) -> Kernel:
         """exp(-γ‖x - z‖²). As in scikit-learn, "scale" is 1 / (d·X.var()) and "auto" is 1 / d."""
-        from svmqp.kernels.formulas import Radial
-
-        return Radial(None, gamma, **options)
+        return BUILT_IN["rbf"](None, gamma, **options)
 
     @staticmethod
     def polynomial(
         degree: int = 3, gamma: float | str = "scale", coef0: float = 0.0, **options: Any
     ) -> Kernel:
         """(γ x·z + coef0) ** degree, with scikit-learn's defaults."""
-        from svmqp.kernels.formulas import Polynomial
+        return BUILT_IN["poly"](None, gamma, degree, coef0, **options)
 
-        return Polynomial(None, gamma, degree, coef0, **options)
+    @staticmethod
+    def precomputed() -> Kernel:
+        """X holds the kernel's values: a column for each training row, so square in training."""
+        return BUILT_IN["precomputed"](None)
 
     def __repr__(self) -> str:
         return f"Kernel({getattr(self.function, '__name__', 'function')})"
@@ -90,6 +106,14 @@ class Kernel:
         """The kernel with every setting that depends on the training rows fixed."""
         return self
 
+    def on_points(self, X: Matrix) -> tuple[Kernel, Matrix]:
+        """The fitted kernel that pairs the training rows, and the points that stand for them."""
+        return self.fitted(X), X
+
+    def for_new_rows(self) -> Kernel:
+        """The kernel that a model keeps, to pair new rows with those points."""
+        return self
+
     def centre(self, X: Matrix) -> Array | None:
         """A point among the rows, if the kernel is the same after a shift."""
         return None
@@ -100,19 +124,24 @@ class Kernel:
     def tiles(self, A: Matrix, B: Matrix) -> tuple[Tile, Tile]:
         """Both tables about one centre, and stored as B is."""
         centre = self.centre(B)
-        A = sp.csr_array(A) if sp.issparse(B) else dense(A)
-        return self.tile(A, centre), self.tile(B, centre)
+        return self.tile_like(A, B, centre), self.tile(B, centre)
+
+    def tile_like(self, A: Matrix, B: Matrix, centre: Array | None) -> Tile:
+        """A as the left side of `paired`, when B is the right."""
+        return self.tile(sp.csr_array(A) if sp.issparse(B) else dense(A), centre)
 
     def facing(self, tile: Tile) -> Tile:
         """The tile as the right side of `paired`."""
         return tile
 
     def paired(self, left: Tile, right: Tile) -> Array:
+        """The values for every pair of rows, in a new array."""
         assert self.function is not None
         shape = (left.rows.shape[0], right.rows.shape[0])
         usage = "It takes two tables, as in lambda A, B: A @ B.T."
         try:
-            returned = self.function(left.rows, right.rows)
+            # It gets copies, which it is free to write to.
+            returned = self.function(left.rows.copy(), right.rows.copy())
         except (TypeError, ValueError) as error:
             raise InputError(f"The kernel's function failed ({error}). {usage}") from error
         values = as_floats(dense(returned), "The kernel's result")
@@ -125,18 +154,20 @@ class Kernel:
             raise InputError("The kernel returned NaN or infinity; it must be finite on the data.")
         return values.copy()
 
-    def extended(self, A: Matrix, B: Matrix) -> Any:
-        """The values in `np.longdouble`. Those that a user's function returns define it."""
-        return self(A, B).astype(np.longdouble)
+    def doubled(self, A: Matrix, B: Matrix) -> Doubled:
+        """The values in doubled precision. Those that a user's function returns define it."""
+        left, right = self.tiles(A, B)
+        return lifted(self.paired(left, self.facing(right)))
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x), shape (n,)."""
-        parts = (X[start : start + 128] for start in range(0, X.shape[0], 128))
+        starts = range(0, X.shape[0], _DIAGONAL_BLOCK_ROWS)
+        parts = (X[start : start + _DIAGONAL_BLOCK_ROWS] for start in starts)
         return np.concatenate([self(part, part).diagonal().copy() for part in parts])
 
-    def rounding(self, terms: int, extended: bool) -> float:
+    def rounding(self, terms: int, doubled: bool) -> float:
         """A bound on a value's error over sqrt(k(x, x) k(z, z)), for rows of `terms` non-zeros."""
-        return 0.0 if extended else (terms + 8) * EPS
+        return 0.0 if doubled else (terms + OTHER_ROUNDINGS) * EPS
 
 
 def require_count(value: Any, name: str) -> None:

@@ -1,18 +1,68 @@
 """Work with a kernel matrix a tile at a time, so that it is never held whole."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Matrix
+from svmqp.data.arrays import EPS, Array, Matrix, dense
+from svmqp.data.doubled import Doubled
 from svmqp.kernels.kernel import Kernel, Tile
+from svmqp.kernels.precision import inner_products, lifted, product_rounding
 from svmqp.runtime.resources import serial_blas, threaded_map
 
 # A tile of values stays in a core's cache.
 _TILE_ROWS, _TILE_COLUMNS = 256, 256
-_THREADED_FROM_VALUES = 2**20
+# A sparse product costs much to set up whatever its size, and so does a tile of few columns.
+# Such tiles are up to this many times as tall.
+_TALLER = 8
+# Fewer values take less time than it does to wake the threads.
+_THREADED_FROM_VALUES = 2**18
+# From this share of non-zeros, dense products beat sparse ones at little cost in memory.
+_DENSE_FROM_SHARE = 1 / 8
+
+
+class KernelProduct:
+    """A ↦ k(A, points) @ weights, for dense or sparse weights of shape (points, outputs).
+
+    What depends on the points alone is worked out once. Each tile of points meets only the outputs
+    in which it has weight: with a plane for each pair of classes, that is few of them.
+    """
+
+    def __init__(self, kernel: Kernel, points: Matrix, weights: Matrix) -> None:
+        self.kernel, self.weights, self.centre = kernel, weights, kernel.centre(points)
+        self.points = kernel.tile(points, self.centre)
+
+    def __call__(self, A: Matrix) -> Array:
+        left = self.kernel.tile_like(A, self.points.rows, self.centre)
+        if A.shape[0] * self.weights.shape[0] <= _TILE_ROWS * _TILE_COLUMNS and A.shape[0]:
+            facing, transposed = self._whole
+            return (transposed @ self.kernel.paired(left, facing).T).T
+        total = np.zeros((self.weights.shape[1], A.shape[0]))
+        facing, blocks = self._tiled
+
+        def add(rows: slice, tile: int, values: Array) -> None:
+            outputs, block = blocks[tile]
+            total[outputs, rows] += block @ values.T
+
+        _each_pair(self.kernel, left, facing, add)
+        return total.T
+
+    @cached_property
+    def _whole(self) -> tuple[Tile, Matrix]:
+        weights = self.weights.T
+        return self.kernel.facing(self.points), weights.tocsr() if sp.issparse(weights) else weights
+
+    @cached_property
+    def _tiled(self) -> tuple[list[Tile], list[tuple[Any, Array]]]:
+        blocks = []
+        for at in runs(self.weights.shape[0], _TILE_COLUMNS):
+            block = self.weights[at]
+            outputs = np.unique(block.indices) if sp.issparse(block) else slice(None)
+            blocks.append((outputs, dense(block[:, outputs]).T))
+        return _facing_tiles(self.kernel, self.points), blocks
 
 
 def kernel_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Array:
@@ -27,67 +77,82 @@ def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
 
 def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) -> Array:
     total = np.zeros((left.rows.shape[0], *coefficients.shape[1:]))
+    columns = runs(right.rows.shape[0], _TILE_COLUMNS)
 
-    def add(rows: slice, columns: slice, values: Array) -> None:
-        total[rows] += values @ coefficients[columns]
+    def add(rows: slice, tile: int, values: Array) -> None:
+        total[rows] += np.dot(values, coefficients[columns[tile]])
 
-    _each_pair(kernel, left, right, add)
+    _each_pair(kernel, left, _facing_tiles(kernel, right), add)
     return total
 
 
 def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
     matrix = np.empty((left.rows.shape[0], right.rows.shape[0]))
+    columns = runs(right.rows.shape[0], _TILE_COLUMNS)
 
-    def store(rows: slice, columns: slice, values: Array) -> None:
-        matrix[rows, columns] = values
+    def store(rows: slice, tile: int, values: Array) -> None:
+        matrix[rows, columns[tile]] = values
 
-    _each_pair(kernel, left, right, store)
+    _each_pair(kernel, left, _facing_tiles(kernel, right), store)
     return matrix
 
 
-def extended_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Any:
-    """`kernel_times` in `np.longdouble`."""
+def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Doubled:
+    """`kernel_times` in doubled precision, for coefficients of shape (len(B),)."""
+    # With its exponent moved to the kernel's column, no coefficient is small beside another.
+    fractions, exponents = np.frexp(coefficients)
 
-    def strip(rows: slice) -> Any:
-        total = np.zeros(A[rows].shape[0], np.longdouble)
-        for columns in _runs(B.shape[0], _TILE_COLUMNS):
-            total += kernel.extended(A[rows], B[columns]) @ coefficients[columns]
-        return total
+    def strip(rows: slice) -> Array:
+        total = lifted(np.zeros((A[rows].shape[0], 1)))
+        for at in runs(B.shape[0], _TILE_COLUMNS):
+            values, scale = kernel.doubled(A[rows], B[at]), np.ldexp(1.0, exponents[at])
+            terms = Doubled(values.high * scale, values.low * scale)
+            total += inner_products(terms, lifted(fractions[None, at]))
+        return np.hstack([total.high, total.low])
 
-    return np.concatenate(list(threaded_map(strip, _runs(A.shape[0], _TILE_ROWS))))
+    each = threaded_map if kernel.function is None else map
+    return Doubled(*np.vstack(list(each(strip, runs(A.shape[0], _TILE_ROWS)))).T)
 
 
-def summing_depth(terms: int) -> int:
-    """The most additions that one of `terms` terms goes through in the products above."""
-    return min(terms, _TILE_COLUMNS) + terms // _TILE_COLUMNS + 1
+def summing_rounding(terms: int, doubled: bool) -> float:
+    """A bound on the error of adding up `terms` terms in the products above, over their sizes."""
+    in_tile, tiles = min(terms, _TILE_COLUMNS), terms // _TILE_COLUMNS + 1
+    if doubled:
+        return 2 * (product_rounding(in_tile) + tiles * EPS**2)
+    return (in_tile + tiles) * EPS / 2
 
 
 def compact(X: Matrix) -> Matrix:
     """The rows, dense if that makes their products faster at little cost in memory."""
-    return X.toarray() if sp.issparse(X) and 8 * X.nnz >= X.shape[0] * X.shape[1] else X
+    full = sp.issparse(X) and X.nnz >= _DENSE_FROM_SHARE * X.shape[0] * X.shape[1]
+    return X.toarray() if full else X
+
+
+def runs(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
+    return [kernel.facing(right.take(at)) for at in runs(right.rows.shape[0], _TILE_COLUMNS)]
 
 
 def _each_pair(
-    kernel: Kernel, left: Tile, right: Tile, use: Callable[[slice, slice, Array], None]
+    kernel: Kernel, left: Tile, facing: list[Tile], use: Callable[[slice, int, Array], None]
 ) -> None:
-    """Call use(rows, columns, values). Each strip of rows has one thread, and one order."""
-    n, m = left.rows.shape[0], right.rows.shape[0]
+    """Call use(rows, tile number, values). Each strip of rows has one thread, and one order."""
+    n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
         return
-    # A sparse product costs much to set up, whatever its size.
-    height = _TILE_ROWS * (8 if sp.issparse(right.rows) else 1) * max(1, min(8, _TILE_COLUMNS // m))
-    facing = [(at, kernel.facing(right.take(at))) for at in _runs(m, _TILE_COLUMNS)]
+    height = _TILE_ROWS * max(1, min(_TALLER, _TILE_COLUMNS // m))
+    if sp.issparse(left.rows):
+        height *= _TALLER
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
-        for columns, tile in facing:
-            use(rows, columns, kernel.paired(part, tile))
+        for number, tile in enumerate(facing):
+            use(rows, number, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
     threaded = n * m >= _THREADED_FROM_VALUES and kernel.function is None
     with serial_blas():
-        list((threaded_map if threaded else map)(strip, _runs(n, height)))
-
-
-def _runs(length: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, length, step)]
+        list((threaded_map if threaded else map)(strip, runs(n, height)))

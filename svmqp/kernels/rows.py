@@ -10,28 +10,38 @@ import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import Extent, Image, Rows
-from svmqp.kernels.formulas import LONG_EPS
 from svmqp.kernels.kernel import Kernel, Tile
-from svmqp.kernels.products import extended_times, summing_depth, tiled_matrix, tiled_times
+from svmqp.kernels.precision import lifted
+from svmqp.kernels.products import doubled_times, summing_rounding, tiled_matrix, tiled_times
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for
-# multiples of one w. This is the calling thread's latest (space, w, K w), plain and extended.
+# multiples of one w. This is the calling thread's latest (space, w, K w), plain and doubled.
 _latest: dict[bool, ContextVar[Any]] = {
-    extended: ContextVar("latest product", default=None) for extended in (False, True)
+    doubled: ContextVar("latest product", default=None) for doubled in (False, True)
 }
+# One w is a multiple of another if no more than this share of its size is left over.
+_MULTIPLE_TO_WITHIN = 16 * EPS
 
 
 def forget_products() -> None:
     """Start afresh, so that not even the rounding of a solve depends on an earlier one."""
     for latest in _latest.values():
         latest.set(None)
+
+
+class _Multiple(NamedTuple):
+    """w is `ratio` times an earlier one whose `scores` are known, plus `rest`."""
+
+    ratio: float
+    scores: Any
+    rest: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,36 +66,52 @@ class FeatureSpace:
         left, right = self._tile.take(rows), self._tile.take(columns)
         return tiled_times(self.kernel, left, right, coefficients)
 
-    def scores(self, w: Array, extended: bool = False) -> Array:
+    def scores(self, w: Array) -> Array:
         """K w, shape (n,)."""
-        if not w.any():
-            return np.zeros(len(w))
-        space, earlier, scores = _latest[extended].get() or (lambda: None, w, w)
-        if space() is self:
-            top = np.abs(earlier).argmax()
-            ratio = w[top] / earlier[top]
-            rest = (w - np.longdouble(ratio) * earlier).astype(float)
-            if self.size(rest) <= (1e-9 if extended else 16 * EPS) * self.size(w):
-                return ratio * scores + (self._times(rest) if extended else 0.0)
-        scores = self._times(w, extended)
-        _latest[extended].set((weakref.ref(self), w.copy(), scores))
-        return scores.copy()
+        if (known := self._from_latest(w, doubled=False)) is not None:
+            return known.ratio * known.scores
+        return self._remember(w, self._times(w), doubled=False).copy()
+
+    def doubled_scores(self, w: Array) -> Doubled:
+        """K w in doubled precision."""
+        if (known := self._from_latest(w, doubled=True)) is not None:
+            return Doubled(known.ratio) * known.scores + Doubled(self._times(known.rest))
+        used = np.flatnonzero(w)
+        scores = doubled_times(self.kernel, self.points, self.points[used], w[used])
+        return self._remember(w, scores, doubled=True)
 
     def size(self, w: Array) -> Any:
         """Σ |wⱼ| ‖φ(xⱼ)‖, to which the rounding of K w is proportional."""
         return np.abs(w) @ self.lengths
 
-    def rounding(self, w: Array, extended: bool) -> float:
+    def rounding(self, w: Array, doubled: bool) -> float:
         """A bound on the error of (K w)ᵢ, over ‖φ(xᵢ)‖ size(w)."""
-        depth = summing_depth(int(np.count_nonzero(w)))
-        summing = (depth / 2 + 2) * LONG_EPS if extended else (depth / 2 + 18) * EPS
-        return summing + self.kernel.rounding(self.terms, extended)
+        fresh = self.kernel.rounding(self.terms, doubled)
+        fresh += summing_rounding(int(np.count_nonzero(w)), doubled)
+        # The rest of a multiple is dropped, or in doubled precision is multiplied in float64.
+        return fresh + (_MULTIPLE_TO_WITHIN + 2 * EPS) * (self.rounding(w, False) if doubled else 1)
 
-    def _times(self, w: Array, extended: bool = False) -> Array:
+    def _times(self, w: Array) -> Array:
         used = np.flatnonzero(w)
-        if extended:
-            return extended_times(self.kernel, self.points, self.points[used], w[used])
         return self.times(slice(None), used, w[used])
+
+    def _remember(self, w: Array, scores: Any, doubled: bool) -> Any:
+        if w.any():
+            _latest[doubled].set((weakref.ref(self), w.copy(), scores))
+        return scores
+
+    def _from_latest(self, w: Array, doubled: bool) -> _Multiple | None:
+        space, earlier, scores = _latest[doubled].get() or (lambda: None, w, w)
+        if space() is not self:
+            return None
+        top = np.abs(earlier).argmax()
+        ratio = w[top] / earlier[top]
+        if doubled:
+            rest = (Doubled(w) - Doubled(ratio) * Doubled(earlier)).high
+        else:
+            rest = w - ratio * earlier
+        close = self.size(rest) <= _MULTIPLE_TO_WITHIN * self.size(w)
+        return _Multiple(ratio, scores, rest) if close else None
 
 
 @dataclass(frozen=True)
@@ -103,7 +129,7 @@ class KernelExtent(Extent):
 
     def image(self, w: Array, doubled: bool = False) -> Image:
         space = self.space
-        scores, size = space.scores(w, doubled).astype(float), space.size(w)
+        scores, size = space.doubled_scores(w).high if doubled else space.scores(w), space.size(w)
         relative = space.rounding(w, doubled)
         blur = relative * size * self.radius + space.ridge * np.abs(w).max()
         in_product = (np.count_nonzero(w) + 2) * EPS * np.abs(w) @ np.abs(scores)
@@ -154,13 +180,11 @@ class KernelRows(Rows):
         return w
 
     def doubled_scores(self, w: Array) -> Doubled:
-        scores = self.space.scores(w, extended=True)[self.matrix]
-        high = scores.astype(float)
-        return Doubled(high, (scores - high).astype(float))
+        scores = self.space.doubled_scores(w)
+        return Doubled(scores.high[self.matrix], scores.low[self.matrix])
 
     def doubled_combine(self, coefficients: Array) -> Doubled:
-        w = self.combine(coefficients)
-        return Doubled(w, np.zeros_like(w))
+        return lifted(self.combine(coefficients))
 
     def outer(self, column_weights: Array) -> Array:
         """The Gram matrix. Feature space has no columns to weigh."""

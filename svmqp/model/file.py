@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Matrix
 from svmqp.errors import InputError
+from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
-from svmqp.kernels.lift import Expansion
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.scaling import Scaling
 from svmqp.runtime.atomic import replacing

@@ -193,6 +193,8 @@ class Model(Tabulated):
         cells = np.size(self.b) + sum(step.row_cells for step in self.steps)
         if errors and not sp.issparse(data.mean):
             cells += data.noise.cells // max(1, len(data))
+        if errors and not data.noise.exact:
+            cells += sum(getattr(step, "error_cells", 0) for step in self.steps)
         size = max(1, planes.BLOCK_CELLS // cells)
         for start in range(0, max(1, len(data)), size):
             yield start, data[start : start + size] if len(data) > size else data
@@ -226,16 +228,20 @@ class Model(Tabulated):
             return scores / planes.lengths(self._normals)
 
     def _assessed(self, first_row: int, block: Gaussians) -> Assessment:
-        block = rows_after(self.steps, block)
-        scores = self._scores(block.mean, first_row)
+        before = rows_after(self.steps[:-1], block)
+        block = rows_after(self.steps[-1:], before)
+        scores = means = self._scores(block.mean, first_row)
+        if any(getattr(step, "shifts_means", False) for step in self.steps[-1:]):
+            scores = self._scores(self.steps[-1].values(before), first_row)  # those of `predict`
         if self.classes is None:
             return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
         winner = voting.winners(scores, *self._vote)
         if len(self.classes) == 2:
             rival, score, spread = 1 - winner, scores[:, 0], block.spread(self.w)
+            probability = side_probability(means[:, 0], spread)
         else:
             rival, score, spread = voting.closest_contests(
-                scores, winner, block.noise, self.w, *self._vote
+                means, winner, block.noise, self.w, *self._vote
             )
-        probability = side_probability(score, spread)
+            probability = side_probability(score, spread)
         return Assessment(self.classes[winner], self.classes[rival], score, spread, probability)

@@ -18,7 +18,7 @@ from svmqp.data.tables.matching import largest_errors
 from svmqp.data.weights import as_weights, weighed_classes
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel
-from svmqp.kernels.lift import Expansion
+from svmqp.kernels.expansion import Expansion
 from svmqp.model import Model, Step, voting
 from svmqp.solving.solution import Solution, Status
 from svmqp.training.answers import Answer

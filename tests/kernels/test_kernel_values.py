@@ -1,16 +1,23 @@
 """The kernels themselves, and what is refused."""
 
-from decimal import Decimal
+from decimal import Decimal, localcontext
+from fractions import Fraction
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
-from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+from sklearn.metrics.pairwise import chi2_kernel, polynomial_kernel, rbf_kernel
 
-from svmqp import Kernel, SoftMargin, SvmqpError
+from svmqp import Kernel, SoftMargin, SvmqpError, solve
 from svmqp.kernels import definiteness
-from svmqp.kernels.products import kernel_matrix, kernel_times
+from svmqp.kernels.products import (
+    KernelProduct,
+    doubled_times,
+    kernel_matrix,
+    kernel_times,
+    summing_rounding,
+)
 
 STORAGE = pytest.mark.parametrize("store", [np.asarray, sp.csr_array])
 
@@ -37,16 +44,52 @@ def test_close_points_far_from_the_centre_stay_within_the_stated_rounding(rng, s
     X = rng.standard_normal((90, 3)) + apart * rng.integers(-1, 2, (90, 1))
     kernel = Kernel.rbf(1.0)
     error = np.abs(kernel(store(X), store(X)) - np.exp(-cdist(X, X, "sqeuclidean"))).max()
-    assert error <= kernel.rounding(3, extended=False)
+    assert error <= kernel.rounding(3, doubled=False)
 
 
 @STORAGE
-def test_extended_values_stay_within_the_stated_rounding(rng, store):
-    X, kernel = rng.standard_normal((6, 3)), Kernel.rbf(0.25)
-    for (i, j), value in np.ndenumerate(kernel.extended(store(X), store(X))):
-        square = sum((Decimal(a) - Decimal(b)) ** 2 for a, b in zip(X[i], X[j], strict=True))
-        found = Decimal(float(value)) + Decimal(float(value - float(value)))
-        assert abs(found - (-square / 4).exp()) <= kernel.rounding(3, extended=True)
+@pytest.mark.parametrize("apart", [0, 150, 1e9])
+def test_doubled_rbf_values_stay_within_the_stated_rounding(rng, store, apart):
+    X, kernel = rng.standard_normal((9, 3)) + apart * rng.integers(-1, 2, (9, 1)), Kernel.rbf(0.25)
+    values = kernel.doubled(store(X), store(X))
+    with localcontext(prec=60):
+        for (i, j), high in np.ndenumerate(values.high):
+            square = sum((Decimal(a) - Decimal(b)) ** 2 for a, b in zip(X[i], X[j], strict=True))
+            found = Decimal(high) + Decimal(values.low[i, j])
+            assert abs(found - (-square / 4).exp()) <= kernel.rounding(3, doubled=True) < 1e-21
+
+
+@STORAGE
+def test_doubled_polynomial_sums_stay_within_the_stated_rounding(rng, store):
+    X = rng.standard_normal((300, 2)) * 10.0 ** rng.integers(-3, 4, (300, 2))
+    kernel, c = Kernel.polynomial(3, 0.1, 1), rng.standard_normal(300) / np.abs(X).max(axis=1) ** 3
+    sums, lengths = doubled_times(kernel, store(X[:4]), store(X), c), np.sqrt(kernel.diagonal(X))
+    rounding = kernel.rounding(2, doubled=True) + summing_rounding(300, doubled=True)
+    exactly = np.vectorize(Fraction, otypes=[object])
+    true = (Fraction(0.1) * exactly(X[:4]) @ exactly(X).T + 1) ** 3 @ exactly(c)
+    errors = np.abs(exactly(sums.high) + exactly(sums.low) - true)
+    assert (errors <= rounding * lengths[:4] * (np.abs(c) @ lengths)).all() and rounding < 1e-26
+
+
+@pytest.mark.parametrize("n", [1, 900])
+def test_sparse_weights_give_the_dense_product(rng, n):
+    A, B = rng.standard_normal((n, 3)), rng.standard_normal((700, 3))
+    weights = sp.block_diag([rng.standard_normal((100, 2)) for _ in range(7)], format="csr")
+    found = KernelProduct(Kernel.rbf(0.5), B, sp.csr_array(weights))(A)
+    np.testing.assert_allclose(found, rbf_kernel(A, B, 0.5) @ weights, atol=1e-12)
+
+
+def test_a_users_function_may_write_to_its_arguments(moons):
+    def scribbling(A, B):
+        values = chi2_kernel(A, B)
+        A[:], B[:] = -1, -1
+        return values
+
+    X, y = moons(60)
+    X = np.abs(X)
+    plain, written = (solve(SoftMargin(X, y, kernel=Kernel(f))) for f in (chi2_kernel, scribbling))
+    assert written.objective == plain.objective and X.min() >= 0
+    assert (written.model.decision_function(X) == plain.model.decision_function(X)).all()
 
 
 @STORAGE

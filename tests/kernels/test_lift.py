@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn.datasets import load_wine
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmqp import ChanceConstrained, ExpectedHinge, Gaussians, Kernel, SoftMargin, solve
-from svmqp.kernels.lift import nystrom
+from svmqp.kernels import nystrom as lifting
+from svmqp.kernels.nystrom import nystrom
 
 ERRORS = {
     "scalar": lambda rng, n: {"std": 0.1},
@@ -16,9 +18,9 @@ ERRORS = {
     "factor": lambda rng, n: {"factor": rng.normal(0, 0.1, (n, 2, 1))},
 }
 KERNELS = {
-    "rbf": Kernel.rbf(1, landmarks=12),
-    "poly": Kernel.polynomial(3, 1, 1),
-    "function": Kernel(rbf_kernel, landmarks=12),
+    "rbf": Kernel.rbf(1, landmarks=12, errors="jacobian"),
+    "poly": Kernel.polynomial(3, 1, 1, errors="jacobian"),
+    "function": Kernel(rbf_kernel, landmarks=12, errors="jacobian"),
 }
 
 
@@ -31,7 +33,7 @@ def test_covariances_pass_through_the_jacobian(moons, rng, form, name):
     J = np.stack([(ahead - behind) / 2e-5 for ahead, behind in moved], axis=2)
     expected = J @ data.covariances() @ J.swapaxes(1, 2)
 
-    noise, (w, u), c = lift.errors(data), rng.standard_normal((2, J.shape[1])), rng.random(30)
+    noise, (w, u), c = lift.lift(data)[1], rng.standard_normal((2, J.shape[1])), rng.random(30)
     total = np.tensordot(c, expected, 1)
     for found, wanted in [
         (lift(data).covariances(), expected),
@@ -84,6 +86,52 @@ def test_small_errors_agree_with_sampling(moons, rng):
     assert solution.model.side_probability(data) == pytest.approx((scores > 0).mean(0), abs=0.03)
 
 
+def sampled(solution, X, errors, y, rng):
+    """The objective of 1,000 draws of each row, and how often each falls on the positive side."""
+    draws = (X + errors * rng.standard_normal((1000, *X.shape))).reshape(-1, X.shape[1])
+    scores = solution.model.decision_function(draws).reshape(1000, -1)
+    loss = np.maximum(1 - y * scores, 0).mean(axis=0).sum()
+    return 0.5 / solution.margin**2 + solution.problem.C * loss, (scores > 0).mean(axis=0)
+
+
+@pytest.mark.parametrize("build", [ExpectedHinge, SoftMargin])
+def test_large_errors_agree_with_sampling_on_wine(rng, build):
+    X, labels = load_wine(return_X_y=True)
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), np.where(labels == 1, 1, -1)
+    errors = 0.4 * np.sqrt(13 / 2) * rng.uniform(0.5, 1.5, X.shape)
+    data = Gaussians(X, std=errors)
+    solution = solve(build(data, y, C=10, kernel=Kernel.rbf(1 / 13)))
+    (objective, positive), model = sampled(solution, X, errors, y, rng), solution.model
+    found = model.assess(data)
+    assert found.side_probability == pytest.approx(positive, abs=0.1)
+    assert found.score == pytest.approx(model.decision_function(data))
+    if build is SoftMargin:
+        assert found.score == pytest.approx(model.decision_function(X))
+    else:
+        assert solution.objective == pytest.approx(objective, rel=0.1)
+        loss = solution.problem.program.loss.value(1 - y * found.score, found.spread).sum()
+        assert solution.objective == pytest.approx(0.5 / solution.margin**2 + 10 * loss)
+
+
+@pytest.mark.parametrize("form", ERRORS)
+def test_the_mean_of_a_cubic_is_exact(moons, rng, form):
+    X, _ = moons(30)
+    data, lift = Gaussians(X, **ERRORS[form](rng, 30)), nystrom(Kernel.polynomial(3, 1, 1), X)
+    centre = X @ lift.points.T + 1
+    variance = np.einsum("md,nde,me->nm", lift.points, data.covariances(), lift.points)
+    expected = (centre**3 + 3 * centre * variance) @ lift.weights
+    np.testing.assert_allclose(lift.values(data), expected, atol=1e-9)
+
+
+def test_a_table_with_room_for_few_points_still_agrees_with_sampling(rng, monkeypatch):
+    monkeypatch.setattr(lifting, "_LIFTED_CELLS", 1)
+    X = rng.standard_normal((800, 6))
+    y, errors = np.sign(X[:, 0] + X[:, 1] ** 2 - 1), rng.uniform(0.2, 0.6, X.shape)
+    solution = solve(ExpectedHinge(Gaussians(X, std=errors), y, kernel=Kernel.rbf()))
+    assert solution.problem.program.block.noise.cells == 800 * 32 * 4
+    assert solution.objective == pytest.approx(sampled(solution, X, errors, y, rng)[0], rel=0.05)
+
+
 def test_the_isotropic_variant_takes_each_variance_in_feature_space(moons, rng):
     X, y = moons(60)
     variances = rng.uniform(0, 0.1, X.shape)
@@ -112,8 +160,9 @@ def test_cvxopt_solves_the_lifted_cone_program(moons):
     assert solve(problem, "cvxopt").objective == pytest.approx(solve(problem).objective, rel=2e-6)
 
 
-def test_the_lift_holds_no_jacobians(rng):
+def test_the_first_order_lift_holds_no_jacobians(rng):
     X = rng.standard_normal((1000, 20))
-    problem = ExpectedHinge(Gaussians(X, std=0.1), X[:, 0] > 0, kernel=Kernel.rbf())
+    kernel = Kernel.rbf(errors="jacobian")
+    problem = ExpectedHinge(Gaussians(X, std=0.1), X[:, 0] > 0, kernel=kernel)
     assert problem.shape == (1000, 256)
     assert problem.program.block.noise.cells < 1000 * 300

@@ -17,14 +17,8 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.kernels.formulas import Formula
 from svmqp.runtime.resources import require_room
 
+# Rows are worked on in slabs of about this many numbers, which stay in the processor's cache.
 _SLAB_CELLS = 2**20
-
-
-def column_roots(noise: Covariance, k: int) -> Array:
-    """Column k of each row's F, where Σ = FFᵀ: shape (n or 1, d)."""
-    if isinstance(noise, Diagonal):
-        return dense(noise.deviations) * (np.arange(noise.d) == k)
-    return noise.values[:, :, k]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +37,7 @@ class Carried(Covariance):
     @classmethod
     def through(cls, kernel: Formula, Z: Array, T: Array, X: Array, noise: Covariance) -> Carried:
         slopes = np.empty((len(X), len(Z)))
-        step = max(1024, _SLAB_CELLS // len(Z))
+        step = 1 + _SLAB_CELLS // len(Z)
         for start in range(0, len(X), step):
             slopes[start : start + step] = kernel.slopes(X[start : start + step], Z)
         if isinstance(noise, Diagonal):

@@ -1,0 +1,205 @@
+"""The step of a kernel model: rows, and their errors, to coordinates in feature space."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import EPS, Array, Matrix, dense, first_copies
+from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
+from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.display.words import counted
+from svmqp.errors import InputError
+from svmqp.kernels import moments
+from svmqp.kernels.formulas import Formula
+from svmqp.kernels.jacobians import Carried
+from svmqp.kernels.kernel import Kernel
+from svmqp.kernels.products import KernelProduct, doubled_times, runs
+from svmqp.runtime.resources import require_room
+
+# Rows with errors are expanded in slabs whose temporaries hold about this many numbers.
+_CELLS_AT_ONCE = 2**22
+# With this many pairs of points a spread is good to 5%, however many directions the errors have.
+MAX_PAIRS = 256
+# If float64 would typically leave a larger error in a score, it is summed in doubled precision.
+# That is well below the default tolerance, so the scores that were certified are those predicted.
+_TOLERABLE_ROUNDING = 1e-8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expansion:
+    """f(x) = k(x, points) @ weights / lengths, for weights of shape (points, outputs), or CSR.
+
+    A column of weights is a vector of feature space, and `lengths` are their lengths, so that each
+    output is x's coordinate along a unit vector. If it `reads_errors`, it was trained on the mean
+    of f over each row's Gaussian, and that is the value of a row with errors.
+    """
+
+    kernel: Kernel
+    points: Matrix
+    weights: Matrix
+    lengths: Any = 1.0
+    reads_errors: bool = False
+
+    def __post_init__(self) -> None:
+        shapes = self.points.shape, self.weights.shape
+        if list(map(len, shapes)) != [2, 2] or shapes[0][0] != shapes[1][0]:
+            raise InputError("A kernel expansion needs a row of weights for each of its points.")
+        if np.shape(self.lengths) not in ((), shapes[1][1:]) or not np.all(self.lengths > 0):
+            raise InputError("A kernel expansion needs a positive length for each output.")
+
+    def __repr__(self) -> str:
+        return f"Expansion({self.kernel}, points={self.points.shape}, weights={self.weights.shape})"
+
+    def __str__(self) -> str:
+        return f"{self.kernel}, {counted(self.points.shape[0], 'point')}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what was worked out for speed."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def side_by_side(cls, parts: list[Any]) -> Expansion:
+        """The outputs of all the parts, which share a kernel, with each point held once."""
+        stack = sp.vstack if any(sp.issparse(part.points) for part in parts) else np.vstack
+        points = stack([part.points for part in parts])
+        points = sp.csr_array(points) if sp.issparse(points) else points
+        kept, place = np.unique(first_copies(points), return_inverse=True)
+        merge = sp.csr_array((np.ones(len(place)), (place, np.arange(len(place)))))
+        weights = sp.csr_array(merge @ sp.block_diag([sp.csr_array(p.weights) for p in parts]))
+        lengths = np.concatenate([np.broadcast_to(p.lengths, p.n_outputs) for p in parts])
+        reads_errors = any(part.reads_errors for part in parts)
+        return cls(parts[0].kernel, points[kept], weights, lengths, reads_errors)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.points.shape[1])
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.weights.shape[1])
+
+    @property
+    def row_cells(self) -> int:
+        return self.n_outputs + (0 if sp.issparse(self.points) else self.n_features)
+
+    @property
+    def error_cells(self) -> int:
+        """How many more numbers a row may take if it has errors."""
+        return self.n_outputs * 2 * min(MAX_PAIRS, self.n_features + moments.SPARE_PAIRS)
+
+    @property
+    def shifts_means(self) -> bool:
+        """Whether a row's mean output, E f(x), is not its value, f(E x)."""
+        return self.kernel.errors == "moments" and not self.reads_errors
+
+    def __call__(self, data: Gaussians) -> Gaussians:
+        """The outputs with their errors, whose factors are written out."""
+        mean, noise = self.lift(data)
+        return Gaussians.assemble(
+            mean, noise.written_out() if isinstance(noise, Carried) else noise
+        )
+
+    def values(self, data: Gaussians) -> Array:
+        if not self.reads_errors or data.noise.exact or not len(data):
+            return self.at(data.mean)
+        u = self._directions(data.noise, MAX_PAIRS)
+        return np.vstack([self._moments(data[at], u)[0] for at in self._slabs(data, u.shape[1])])
+
+    def at(self, X: Matrix) -> Array:
+        """f of exact rows, shape (n, outputs)."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._doubled(X) if self._cancels and X.shape[0] else self._product(X)
+            values /= self.lengths
+            finite = np.isfinite(values.sum()) and np.isfinite(X.sum())
+        if not finite:
+            require_complete(X)
+            if not np.isfinite(values).all():
+                raise InputError(
+                    f"{self.kernel} overflows on X, whose largest value is {abs(X).max():.3g}. "
+                    "Give the rows in the units of the training rows."
+                )
+        return values
+
+    def lift(self, data: Gaussians, pairs: int = MAX_PAIRS) -> tuple[Array, Covariance]:
+        """The outputs' means and covariances. Moments take at most `pairs` pairs of points."""
+        if data.noise.exact or not len(data):
+            return self.at(data.mean), no_errors(self.n_outputs)
+        if self.kernel.errors == "isotropic":
+            return self.at(data.mean), Diagonal(_mean_variances(data.noise), self.n_outputs)
+        if self.kernel.errors == "jacobian":
+            return self.at(data.mean), self._first_order(data)
+        u = self._directions(data.noise, pairs)
+        shape = (len(data), self.n_outputs, 2 * u.shape[1])
+        require_room(shape, "The lifted errors", "Use fewer landmarks, or errors='jacobian'.")
+        mean, factors = np.empty(shape[:2]), np.empty(shape)
+        # A solver could turn the boundary away from too few directions that all rows share.
+        too_few, rng = u.shape[1] < min(u.shape[2], MAX_PAIRS), np.random.default_rng(0)
+        for at in self._slabs(data, u.shape[1]):
+            part = data[at]
+            own = rng.choice([-1.0, 1.0], (len(part), *u.shape[1:])) if too_few else u
+            mean[at], factors[at] = self._moments(part, own)
+        return mean, Factor(factors, self.n_outputs)
+
+    def along(self, direction: Array, length: float) -> Expansion:
+        """The one output that is `direction` times these, over its `length`."""
+        weights = self.weights @ (direction / self.lengths)[:, None]
+        return replace(self, weights=weights, lengths=length)
+
+    @cached_property
+    def _product(self) -> KernelProduct:
+        return KernelProduct(self.kernel, self.points, self.weights)
+
+    @cached_property
+    def _cancels(self) -> bool:
+        """Whether the terms of an output are so large that float64 would blur their sum."""
+        if not isinstance(self.kernel, Formula):
+            return False
+        own = np.abs(self.kernel.diagonal(self.points))
+        typical = EPS * np.sqrt(own.max() * (own @ self.weights**2).max())
+        return bool(typical > _TOLERABLE_ROUNDING)
+
+    def _doubled(self, X: Matrix) -> Array:
+        columns = sp.csr_array(self.weights.T)
+        each = (columns[[k]] for k in range(self.n_outputs))
+        sums = (doubled_times(self.kernel, X, self.points[c.indices], c.data) for c in each)
+        return np.column_stack([total.high for total in sums])
+
+    @staticmethod
+    def _directions(noise: Covariance, pairs: int) -> Array:
+        rank = moments.rank_of(noise)
+        return moments.shared_directions(min(pairs, rank + moments.SPARE_PAIRS), rank)
+
+    def _moments(self, data: Gaussians, u: Array) -> tuple[Array, Array]:
+        require_complete(data.mean)
+        return moments.matched_moments(self.at, dense(data.mean), data.noise, u)
+
+    def _slabs(self, data: Gaussians, pairs: int) -> list[slice]:
+        row_cells = 2 * pairs * (self.n_features + self.n_outputs)
+        require_room((row_cells,), "One row's errors", "Give the kernel errors='isotropic'.")
+        return runs(len(data), 1 + _CELLS_AT_ONCE // row_cells)
+
+    def _first_order(self, data: Gaussians) -> Covariance:
+        """JΣJᵀ, where J is f's Jacobian."""
+        remedy = "Use fewer landmarks, or errors='isotropic'."
+        widest = max(len(data), self.points.shape[0]), self.n_features
+        require_room(widest, "The errors' directions", remedy)
+        if isinstance(self.kernel, Formula):
+            Z, T = dense(self.points), dense(self.weights) / self.lengths
+            return Carried.through(self.kernel, Z, T, dense(data.mean), data.noise)
+        rank = moments.rank_of(data.noise)
+        require_room((len(data), self.n_outputs, rank), "The Jacobians of a user's kernel", remedy)
+        parts = (data[at] for at in self._slabs(data, rank))
+        factors = [moments.differenced_jacobians(self.at, dense(p.mean), p.noise) for p in parts]
+        return Factor(np.concatenate(factors), self.n_outputs)
+
+
+def _mean_variances(noise: Covariance) -> Array:
+    """trace(Σ) / d, shape (n or 1, 1)."""
+    if isinstance(noise, Diagonal):
+        return noise.variances.mean(axis=1)[:, None]
+    return np.einsum("ndk,ndk->n", noise.values, noise.values)[:, None] / noise.d

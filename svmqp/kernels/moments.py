@@ -1,0 +1,74 @@
+"""The mean and covariance of f(x) for Gaussian x, from f's values at a few points of each row.
+
+With x = mean + F u and u standard normal, the points are antithetic pairs ±u whose own covariance
+is exactly I. So the mean is exact for a cubic f, and the covariance for a linear one.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from svmqp.data.arrays import Array, dense
+from svmqp.data.covariance import Covariance, Diagonal
+
+# One pair for each direction of the errors gives the linear part. The others let the pairs' radii
+# differ, as a Gaussian's do; with more than six, no measured objective came closer to sampling.
+SPARE_PAIRS = 6
+# Each round sets the radii and then restores the covariance. They settle within this many.
+_FRAME_ROUNDS = 30
+# The step of a central difference, in standard deviations: about the cube root of rounding.
+_DIFFERENCE_STEP = 1e-4
+
+# f, from rows of shape (n, d) to (n, outputs).
+RowMap = Callable[[Array], Array]
+
+
+def rank_of(noise: Covariance) -> int:
+    """How many columns each row's F has, where Σ = FFᵀ."""
+    return noise.d if isinstance(noise, Diagonal) else noise.values.shape[2]
+
+
+def matched_moments(f: RowMap, X: Array, noise: Covariance, u: Array) -> tuple[Array, Array]:
+    """Each row's mean of f, (n, outputs), and a factor of its covariance, (n, outputs, 2·pairs).
+
+    `u` has shape (1 or n, pairs, rank).
+    """
+    values = _at_pairs(f, X, noise, u)
+    mean = values.mean(axis=1)
+    values -= mean[:, None]
+    values /= np.sqrt(values.shape[1])
+    return mean, values.swapaxes(1, 2)
+
+
+def differenced_jacobians(f: RowMap, X: Array, noise: Covariance) -> Array:
+    """J F for f's Jacobian J at each row, (n, outputs, rank), by central differences."""
+    steps = _DIFFERENCE_STEP * np.eye(rank_of(noise))[None]
+    ahead, behind = np.split(_at_pairs(f, X, noise, steps), 2, axis=1)
+    return (ahead - behind).swapaxes(1, 2) / (2 * _DIFFERENCE_STEP)
+
+
+@cache
+def shared_directions(pairs: int, rank: int) -> Array:
+    """u for all rows, shape (1, pairs, rank). Its covariance is I if there are enough pairs.
+
+    The radii are close to evenly spaced quantiles of a Gaussian's, which follow the χ distribution.
+    """
+    u = np.random.default_rng(0).standard_normal((pairs, rank))
+    radii = np.sqrt(gammaincinv(rank / 2, (np.arange(pairs) + 0.5) / pairs))
+    for _ in range(_FRAME_ROUNDS):
+        u *= (radii / np.linalg.norm(u, axis=1))[:, None]
+        left, _, right = np.linalg.svd(u, full_matrices=False)
+        u = left @ right * np.sqrt(max(pairs, rank))
+    return u[None]
+
+
+def _at_pairs(f: RowMap, X: Array, noise: Covariance, u: Array) -> Array:
+    """f at each row's mean + F u, then at its mean - F u: shape (n, 2·pairs, outputs)."""
+    if isinstance(noise, Diagonal):
+        offsets = u * dense(noise.deviations)[:, None, :]
+    else:
+        offsets = u @ noise.values.swapaxes(1, 2)
+    points = X[:, None, :] + np.concatenate([offsets, -offsets], axis=1)
+    return f(points.reshape(-1, X.shape[1])).reshape(*points.shape[:2], -1)
