@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,15 +35,14 @@ class Expansion:
     """f(x) = k(x, points) @ weights / lengths, for weights of shape (points, outputs), or CSR.
 
     A column of weights is a vector of feature space, and `lengths` are their lengths, so that each
-    output is x's coordinate along a unit vector. If it `reads_errors`, it was trained on the mean
-    of f over each row's Gaussian, and that is the value of a row with errors.
+    output is x's coordinate along a unit vector.
     """
 
     kernel: Kernel
     points: Matrix
     weights: Matrix
     lengths: Any = 1.0
-    reads_errors: bool = False
+    reads_errors: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         shapes = self.points.shape, self.weights.shape
@@ -72,8 +71,7 @@ class Expansion:
         merge = sp.csr_array((np.ones(len(place)), (place, np.arange(len(place)))))
         weights = sp.csr_array(merge @ sp.block_diag([sp.csr_array(p.weights) for p in parts]))
         lengths = np.concatenate([np.broadcast_to(p.lengths, p.n_outputs) for p in parts])
-        reads_errors = any(part.reads_errors for part in parts)
-        return cls(parts[0].kernel, points[kept], weights, lengths, reads_errors)
+        return cls(parts[0].kernel, points[kept], weights, lengths)
 
     @property
     def n_features(self) -> int:
@@ -95,7 +93,7 @@ class Expansion:
     @property
     def shifts_means(self) -> bool:
         """Whether a row's mean output, E f(x), is not its value, f(E x)."""
-        return self.kernel.errors == "moments" and not self.reads_errors
+        return self.kernel.errors == "moments"
 
     def __call__(self, data: Gaussians) -> Gaussians:
         """The outputs with their errors, whose factors are written out."""
@@ -105,10 +103,7 @@ class Expansion:
         )
 
     def values(self, data: Gaussians) -> Array:
-        if not self.reads_errors or data.noise.exact or not len(data):
-            return self.at(data.mean)
-        u = self._directions(data.noise, MAX_PAIRS)
-        return np.vstack([self._moments(data[at], u)[0] for at in self._slabs(data, u.shape[1])])
+        return self.at(data.mean)
 
     def at(self, X: Matrix) -> Array:
         """f of exact rows, shape (n, outputs)."""
@@ -133,16 +128,20 @@ class Expansion:
             return self.at(data.mean), Diagonal(_mean_variances(data.noise), self.n_outputs)
         if self.kernel.errors == "jacobian":
             return self.at(data.mean), self._first_order(data)
-        u = self._directions(data.noise, pairs)
+        require_complete(data.mean)
+        rank = moments.rank_of(data.noise)
+        u = moments.shared_directions(min(pairs, rank + moments.SPARE_PAIRS), rank)
         shape = (len(data), self.n_outputs, 2 * u.shape[1])
         require_room(shape, "The lifted errors", "Use fewer landmarks, or errors='jacobian'.")
         mean, factors = np.empty(shape[:2]), np.empty(shape)
         # A solver could turn the boundary away from too few directions that all rows share.
-        too_few, rng = u.shape[1] < min(u.shape[2], MAX_PAIRS), np.random.default_rng(0)
+        too_few, rng = u.shape[1] < min(rank, MAX_PAIRS), np.random.default_rng(0)
         for at in self._slabs(data, u.shape[1]):
             part = data[at]
             own = rng.choice([-1.0, 1.0], (len(part), *u.shape[1:])) if too_few else u
-            mean[at], factors[at] = self._moments(part, own)
+            mean[at], factors[at] = moments.matched_moments(
+                self.at, dense(part.mean), part.noise, own
+            )
         return mean, Factor(factors, self.n_outputs)
 
     def along(self, direction: Array, length: float) -> Expansion:
@@ -168,15 +167,6 @@ class Expansion:
         each = (columns[[k]] for k in range(self.n_outputs))
         sums = (doubled_times(self.kernel, X, self.points[c.indices], c.data) for c in each)
         return np.column_stack([total.high for total in sums])
-
-    @staticmethod
-    def _directions(noise: Covariance, pairs: int) -> Array:
-        rank = moments.rank_of(noise)
-        return moments.shared_directions(min(pairs, rank + moments.SPARE_PAIRS), rank)
-
-    def _moments(self, data: Gaussians, u: Array) -> tuple[Array, Array]:
-        require_complete(data.mean)
-        return moments.matched_moments(self.at, dense(data.mean), data.noise, u)
 
     def _slabs(self, data: Gaussians, pairs: int) -> list[slice]:
         row_cells = 2 * pairs * (self.n_features + self.n_outputs)

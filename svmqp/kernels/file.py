@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import as_flag, as_matrix, as_positive
+from svmqp.data.arrays import as_matrix, as_positive
 from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.formulas import Formula
@@ -29,7 +29,7 @@ def expansion_fields(step: Expansion) -> dict[str, Any]:
 
 def read_expansion(
     kernel: str, settings: Any, points: Any, weights: Any, lengths: Any = 1.0,
-    reads_errors: Any = False, columns: Any = None, starts: Any = None, width: int = 0,
+    columns: Any = None, starts: Any = None, width: int = 0,
 ) -> Expansion:  # fmt: skip
     """The last three are how a file of version 1 holds sparse points."""
     if kernel not in BUILT_IN:
@@ -46,4 +46,4 @@ def read_expansion(
         raise ValueError("the points of its precomputed kernel must each name one column")
     if sp.issparse(weights) and np.shape(lengths) != weights.shape[1:]:
         raise ValueError("its kernel lacks a length for each output")
-    return Expansion(stated, points, weights, lengths, as_flag(reads_errors, "reads_errors"))
+    return Expansion(stated, points, weights, lengths)

@@ -50,7 +50,7 @@ def nystrom(kernel: Kernel, X: Matrix) -> Expansion:
     if not chosen:  # the kernel is zero on these rows
         return Expansion(kernel, pool[:1], np.zeros((1, 1)))
     whitening = solve_triangular(factor[: len(chosen), chosen], np.eye(len(chosen)))
-    return Expansion(kernel, pool[chosen], whitening, reads_errors=by_moments)
+    return Expansion(kernel, pool[chosen], whitening)
 
 
 def affordable_pairs(rows: int, features: int) -> int:

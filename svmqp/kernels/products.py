@@ -38,8 +38,8 @@ class KernelProduct:
     def __call__(self, A: Matrix) -> Array:
         left = self.kernel.tile_like(A, self.points.rows, self.centre)
         if A.shape[0] * self.weights.shape[0] <= _TILE_ROWS * _TILE_COLUMNS and A.shape[0]:
-            facing, transposed = self._whole
-            return (transposed @ self.kernel.paired(left, facing).T).T
+            whole, transposed = self._whole
+            return (transposed @ self.kernel.paired(left, whole).T).T
         total = np.zeros((self.weights.shape[1], A.shape[0]))
         facing, blocks = self._tiled
 

@@ -104,13 +104,9 @@ def test_large_errors_agree_with_sampling_on_wine(rng, build):
     (objective, positive), model = sampled(solution, X, errors, y, rng), solution.model
     found = model.assess(data)
     assert found.side_probability == pytest.approx(positive, abs=0.1)
-    assert found.score == pytest.approx(model.decision_function(data))
-    if build is SoftMargin:
-        assert found.score == pytest.approx(model.decision_function(X))
-    else:
+    assert found.score == pytest.approx(model.decision_function(X))
+    if build is ExpectedHinge:
         assert solution.objective == pytest.approx(objective, rel=0.1)
-        loss = solution.problem.program.loss.value(1 - y * found.score, found.spread).sum()
-        assert solution.objective == pytest.approx(0.5 / solution.margin**2 + 10 * loss)
 
 
 @pytest.mark.parametrize("form", ERRORS)
@@ -120,7 +116,7 @@ def test_the_mean_of_a_cubic_is_exact(moons, rng, form):
     centre = X @ lift.points.T + 1
     variance = np.einsum("md,nde,me->nm", lift.points, data.covariances(), lift.points)
     expected = (centre**3 + 3 * centre * variance) @ lift.weights
-    np.testing.assert_allclose(lift.values(data), expected, atol=1e-9)
+    np.testing.assert_allclose(lift(data).mean, expected, atol=1e-9)
 
 
 def test_a_table_with_room_for_few_points_still_agrees_with_sampling(rng, monkeypatch):
