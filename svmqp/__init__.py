@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     )
     from svmqp.kernels import Kernel
     from svmqp.model import Model
-    from svmqp.solving.comparison import Comparison, compare
+    from svmqp.solving.comparison import Comparison
+    from svmqp.solving.contest import compare
     from svmqp.solving.driver import backends, certify, solve
     from svmqp.solving.paths import path
     from svmqp.solving.perceptron import perceptron
@@ -33,7 +34,8 @@ _HOMES = {
     "builders.forms.expected_hinge": "expected_hinge",
     "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
     "builders.forms.qp": "QP",
-    "solving.comparison": "Comparison compare",
+    "solving.comparison": "Comparison",
+    "solving.contest": "compare",
     "data.gaussians": "Gaussians",
     "kernels": "Kernel",
     "solving.driver": "backends certify solve",

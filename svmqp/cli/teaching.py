@@ -16,7 +16,7 @@ from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.sparse import as_label_array
 from svmqp.runtime.atomic import replacing
-from svmqp.solving import comparison
+from svmqp.solving import contest
 from svmqp.solving.solution import Solution, Status
 from svmqp.training import Recipe, prepare
 
@@ -26,7 +26,7 @@ def compare(options: Namespace) -> Exit:
     backends = None if options.backend == "auto" else options.backend.split(",")
     limit = {"time_limit": options.time_limit} if options.time_limit else {}
     with console.stage("running the backends"):
-        result = comparison.compare(problem, backends, tol=options.tol, **limit)
+        result = contest.compare(problem, backends, tol=options.tol, **limit)
     if options.json:
         console.print_json({"backends": result.to_frame().to_dict("index")})
     else:

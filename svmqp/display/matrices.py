@@ -2,35 +2,72 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.display.latex import array, latex
+from svmqp.display.latex import array, latex, prose
 from svmqp.display.tables import aligned, number
 
-Runs: TypeAlias = Sequence[tuple[str, int | None]]
+# ("b", None) is b alone, ("w", 2) is w1 and w2, and ("w", ("age", "dose")) names them.
+Run: TypeAlias = tuple[str, int | tuple[str, ...] | None]
+Runs: TypeAlias = Sequence[Run]
 
-_MOST_COLUMNS, _MOST_ROWS = 11, 24
+# What fits a terminal of 100 by 50. Past that a long run shows its first few and its last.
+_MOST_COLUMNS, _MOST_ROWS, _FIRST_FEW = 11, 24, 3
 _DIGITS = 4
+
+
+class Cell(NamedTuple):
+    """Our own symbols, then a user's name in brackets if there is one, then more symbols."""
+
+    symbol: str
+    name: str | None = None
+    rest: str = ""
+
+    def __str__(self) -> str:
+        return self.symbol + ("" if self.name is None else f"[{self.name}]") + self.rest
+
+    def latex(self) -> str:
+        name = "" if self.name is None else f"[{prose(self.name)}]"
+        return latex(self.symbol) + name + latex(self.rest)
+
+
+def run_length(run: Run) -> int:
+    _, members = run
+    return len(members) if isinstance(members, tuple) else members or 1
+
+
+def fitted(runs: Runs, size: int, otherwise: str) -> Runs:
+    """The runs, if they label exactly `size` places. A changed matrix only has them numbered."""
+    return runs if sum(map(run_length, runs)) == size else ((otherwise, size),)
 
 
 def pick(runs: Runs, choose: Callable[[int], Iterable[int]]) -> list[list[int]]:
     """For each run, the positions along the whole axis of those that `choose(length)` keeps."""
-    lengths = [length or 1 for _, length in runs]
+    lengths = list(map(run_length, runs))
     starts = np.cumsum([0, *lengths]).tolist()
     return [[start + i for i in choose(n)] for start, n in zip(starts, lengths, strict=False)]
 
 
-def name_at(runs: Runs, position: int) -> str:
-    """Such as "b", "w2" or "sample 3". As in the formulas, counting starts at 1."""
-    for name, length in runs:
-        if position < (length or 1):
-            word = "sample" if name == "row" else name
-            return word if length is None else f"{word}{' ' * (len(word) > 1)}{position + 1}"
-        position -= length or 1
+def name_at(runs: Runs, position: int) -> Cell:
+    """Such as b, w2, w[dose] or sample 3. As in the formulas, counting starts at 1."""
+    for run in runs:
+        if position < run_length(run):
+            return _name_in(run, position)
+        position -= run_length(run)
     raise IndexError(position)
+
+
+def _name_in(run: Run, position: int) -> Cell:
+    word, members = run
+    if not isinstance(members, int):
+        return Cell(word, members[position] if members else None)
+    if word == "side":  # a regression's row has two, for a target below the fit and above it
+        return Cell(f"sample {position // 2 + 1} {('below', 'above')[position % 2]}")
+    pattern = word if "#" in word else f"{word}{' ' * (len(word) > 1)}#"
+    return Cell(pattern.replace("#", str(position + 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,41 +86,50 @@ class Panel:
         part = self.matrix[np.ix_(rows, columns)]
         return np.column_stack([part.toarray() if sp.issparse(part) else part, self.vector[rows]])
 
-    def row_name(self, row: int) -> str:
+    def row_name(self, row: int) -> Cell:
         """A bound on one variable is named by what it says, as in "ξ2 ≥ 0"."""
-        name = name_at(self.rows, row)
-        if self.relation != "≥" or name.startswith(("sample", "constraint")):
+        name, entries = name_at(self.rows, row), sp.coo_array(self.matrix[[row]])
+        if not name.symbol.startswith("bound") or entries.nnz != 1:
             return name
-        entries = sp.coo_array(self.matrix[[row]])
-        sign, variable = entries.data[0], name_at(self.columns, entries.col[0])
-        return f"{variable} {'≥' if sign > 0 else '≤'} {number(sign * self.vector[row], _DIGITS)}"
+        limit = number(self.vector[row] / entries.data[0], _DIGITS)
+        relation = "≥" if entries.data[0] > 0 else "≤"
+        return name_at(self.columns, entries.col[0])._replace(rest=f" {relation} {limit}")
 
     def text(self) -> str:
-        grid = self._grid()
+        grid = [list(map(str, row)) for row in self._grid()]
         return "\n".join(aligned(grid, "<" + ">" * len(grid[0])))
 
     def latex(self) -> str:
-        head, *body = (" & ".join(map(latex, row)) for row in self._grid())
-        columns = "l|" + "r" * (head.count("&") - 2) + "cr"
+        grid = self._grid()
+        head, *body = (" & ".join(map(Cell.latex, row)) for row in grid)
+        columns = "l|" + "r" * (len(grid[0]) - 3) + "cr"
         return array(columns, [head, rf"\hline {body[0]}", *body[1:]])
 
-    def _grid(self) -> list[list[str]]:
+    def _grid(self) -> list[list[Cell]]:
         rows, columns = _elided(self.rows, _MOST_ROWS), _elided(self.columns, _MOST_COLUMNS)
-        values = self.cells(rows, columns)
+
+        def line(first: Cell, cells: list[Cell], dots: str, relation: str, last: str) -> list[Cell]:
+            return [first, *_dotted(columns, cells, Cell(dots)), Cell(relation), Cell(last)]
+
         names = [name_at(self.columns, j) for j in columns]
-        grid = [[self.names[0], *_dotted(columns, names, "…"), "", self.names[1]]]
         lines = []
-        for i, row in zip(rows, values, strict=True):
+        for i, row in zip(rows, self.cells(rows, columns), strict=True):
             *entries, last = (number(value, _DIGITS) for value in row)
-            lines.append([self.row_name(i), *_dotted(columns, entries, "…"), self.relation, last])
-        gap = ["⋮", *_dotted(columns, ["⋮"] * len(columns), "⋱"), "", "⋮"]
-        return grid + _dotted(rows, lines, gap)
+            lines.append(line(self.row_name(i), list(map(Cell, entries)), "…", self.relation, last))
+        gap = line(Cell("⋮"), [Cell("⋮")] * len(columns), "⋱", "", "⋮")
+        return [
+            line(Cell(self.names[0]), names, "…", "", self.names[1]),
+            *_dotted(rows, lines, gap),
+        ]
 
 
 def _elided(runs: Runs, most: int) -> list[int]:
     """Every position if there is room, or else the first few and the last of each run."""
-    whole = sum(length or 1 for _, length in runs) <= most
-    kept = pick(runs, lambda n: range(n) if whole or n <= 5 else (0, 1, 2, n - 1))
+    whole = sum(map(run_length, runs)) <= most
+    # Dots in place of a single position would save nothing.
+    kept = pick(
+        runs, lambda n: range(n) if whole or n <= _FIRST_FEW + 2 else (*range(_FIRST_FEW), n - 1)
+    )
     return [position for run in kept for position in run]
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 # What stands for each of svmqp's own symbols where stdout lacks it, as cp1252 does.
 _SPELLINGS = {
-    "½": "1/2 ", "‖": "||", "²": "^2", "ᵀ": "'", "ᵢ": "_i", "ⱼ": "_j", "₁": "_1", "·": ".",
+    "½": "1/2 ", "‖": "||", "²": "^2", "ᵀ": "'", "ᵢ": "_i", "₁": "_1", "·": ".",
     "×": "x", "±": "+/-", "…": "...", "⋮": ":", "⋱": ".", "≥": ">=", "≤": "<=", "√": "sqrt",
     "∑": "sum", "∞": "inf", "Σ": "Sigma", "Φ": "Phi", "α": "alpha", "δ": "delta", "ε": "epsilon",
-    "η": "eta", "κ": "kappa", "λ": "lambda", "μ": "mu", "ν": "nu", "ξ": "xi", "σ": "sigma",
-    "φ": "phi", "ö": "o",
+    "η": "eta", "κ": "kappa", "λ": "lambda", "ξ": "xi",
+    "φ": "phi", "ℓ": "l", "ö": "o",
 }  # fmt: skip
 
 

@@ -7,7 +7,7 @@ except ImportError as error:
     raise ModuleNotFoundError(message, name="matplotlib") from error
 
 from svmqp.plot.boundaries import boundary, iterates
-from svmqp.plot.history import convergence
+from svmqp.plot.history import convergence, profile
 from svmqp.plot.structure import matrices
 
-__all__ = ["boundary", "convergence", "iterates", "matrices"]
+__all__ = ["boundary", "convergence", "iterates", "matrices", "profile"]

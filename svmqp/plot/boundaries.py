@@ -71,7 +71,7 @@ def iterates(
     `seen` holds what `callback=` of `solve` or `perceptron` was given. Of many, 25 are drawn.
     """
     require(subject, Solution | Problem, "subject", "a Solution or a problem")
-    problem, seen = getattr(subject, "problem", subject), list(seen)
+    problem, seen = subject.problem if isinstance(subject, Solution) else subject, list(seen)
     if not seen or not all(
         hasattr(step, name) for step in seen for name in ("iteration", "w", "b")
     ):

@@ -111,8 +111,8 @@ class ClassPicture:
     def _leads(self, model: Model) -> list[Array]:
         """On the grid: the score, or with more classes each one's lead over the best other."""
         across, up = self._grid()
-        rows = self.view.lift(np.column_stack([across.ravel(), up.ravel()]), self.scene.data)
-        scores = model.decision_function(rows)
+        points = np.column_stack([across.ravel(), up.ravel()])
+        scores = self.view.scores(model, points, self.scene.data)
         if scores.ndim == 2:
             second, first = np.sort(scores, axis=1)[:, -2:].T[:, :, None]
             scores = scores - np.where(scores == first, second, first)

@@ -43,10 +43,9 @@ def draw_marks(ax: Axes, points: Array, codes: Indices, names: list[str]) -> Non
     series = [points[codes == code] for code in range(len(names))]
     for turn in range(turns):
         for rows, name, (colour, marker) in zip(series, names, looks(len(names)), strict=True):
+            x, y = rows[turn::turns].T
             label = None if turn else entry(name)
-            ax.scatter(
-                *rows[turn::turns].T, c=colour, marker=marker, label=label, zorder=3, **style
-            )
+            ax.scatter(x, y, c=colour, marker=marker, label=label, zorder=3, **style)
 
 
 def draw_rings(ax: Axes, points: Array, strength: Array, area: float, name: str) -> None:
@@ -54,7 +53,7 @@ def draw_rings(ax: Axes, points: Array, strength: Array, area: float, name: str)
     order = np.argsort(-strength, kind="stable")
     inks = [to_rgba(INK, share) for share in strength[order] / (strength.max(initial=0) or 1.0)]
     style: dict[str, Any] = {"c": "none", "edgecolors": inks, "lw": 0.7, "zorder": 2.5}
-    ax.scatter(*points[order].T, s=_RING_AREA * area, label=name, **style)
+    ax.scatter(points[order, 0], points[order, 1], s=_RING_AREA * area, label=name, **style)
 
 
 def draw_ellipses(ax: Axes, points: Array, covariances: Array, colours: list[str]) -> int:
@@ -67,7 +66,7 @@ def draw_ellipses(ax: Axes, points: Array, covariances: Array, colours: list[str
     if len(chosen) > _ELLIPSE_COUNTS[1]:
         # On a logarithmic axis an ellipse that reaches 0 has no end.
         reach, log = _reach(covariances), [ax.get_xscale() == "log", ax.get_yscale() == "log"]
-        chosen = chosen[~((points <= reach) & log).any(axis=1)[chosen]]
+        chosen = chosen[~((points <= reach) & log)[chosen].any(axis=1)]
         to_frame = (ax.transScale + ax.transLimits).transform
         sides = to_frame((points + reach)[chosen]) - to_frame((points - reach)[chosen])
         areas = np.pi / 4 * np.abs(sides).prod(axis=1)
@@ -76,7 +75,7 @@ def draw_ellipses(ax: Axes, points: Array, covariances: Array, colours: list[str
     for i in np.sort(chosen):
         style: dict[str, Any] = {"fc": (colours[i], _ELLIPSE_FILL), "lw": 0.6, "in_layout": False}
         style["ec"] = colours[i], _ELLIPSE_EDGE
-        ax.add_artist(Ellipse(points[i], *lengths[i, ::-1], angle=angles[i], **style))
+        ax.add_artist(Ellipse(tuple(points[i]), *lengths[i, ::-1], angle=angles[i], **style))
     return len(uncertain) - len(chosen)
 
 

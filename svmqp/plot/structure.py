@@ -1,5 +1,7 @@
 """A QP's matrices as one picture."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
@@ -8,10 +10,22 @@ from svmqp.builders.forms.qp import QP
 from svmqp.data.arrays import Array
 from svmqp.display.matrices import Panel, Runs, name_at, pick
 from svmqp.display.tables import number
+from svmqp.display.text import printable
 from svmqp.plot.style import INK, axes, require
 
+# Each cell is still a few pixels wide.
 _MOST_IN_A_RUN = 60
+# Up to this many rows, and half as many columns, there is room for each entry's number.
 _MOST_LABELLED = 24
+# Column names of more letters than this, in all, would run into each other if level.
+_ROOM_ACROSS = 36
+# In inches: nearly square, as the matrices are stacked.
+_FIGURE_SIZE = (6.4, 5.6)
+# A gap between blocks, and a vector, is one cell or these shares of the width and the height.
+_GAP_SHARES = (1 / 14, 1 / 22)
+# The colour map's range that the entries use, from the faintest that shows to one that text
+# can still be read on.
+_FAINTEST, _DEEPEST = 0.2, 0.6
 
 
 def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
@@ -25,9 +39,9 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     rows = [_sampled(panel.rows) for panel in panels]
     width, height = sum(map(len, columns)), sum(len(run) for runs in rows for run in runs)
     small = height <= _MOST_LABELLED and width <= _MOST_LABELLED // 2
-    cell = max(1.0, width / 14), max(1.0, height / 22)  # the size of a gap, and the vector's width
+    cell = np.maximum(1.0, np.multiply(_GAP_SHARES, (width, height)))
 
-    ax, top = axes(ax, (6.4, 5.6)), 0.0
+    ax, top = axes(ax, _FIGURE_SIZE), 0.0
     ticks: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
         values = panel.cells(_joined(runs), _joined(columns))
@@ -40,8 +54,11 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
         _dividers(ax, runs, columns, top)
         top += len(values) + 1.3 * cell[1]
     across = _ticks(panels[0], columns, 0, small, of_rows=False)
-    ax.set_xticks(list(across), across.values(), fontsize="small")
-    ax.set_yticks(list(ticks), ticks.values(), fontsize="small")
+    tilt: Any = (
+        {"rotation": 40, "ha": "right"} if sum(map(len, across.values())) > _ROOM_ACROSS else {}
+    )
+    ax.set_xticks(list(across), across.values(), fontsize="small", parse_math=False, **tilt)
+    ax.set_yticks(list(ticks), ticks.values(), fontsize="small", parse_math=False)
     ax.set(
         xlim=(-0.05 * cell[0], width + 2.05 * cell[0]), ylim=(top - 1.2 * cell[1], -1.3 * cell[1])
     )
@@ -64,7 +81,8 @@ def _block(
 ) -> None:
     """Even the smallest entry gets some colour, since the picture is about what is not zero."""
     height = len(values)
-    shade = np.sign(values) * (0.2 + 0.4 * np.abs(values) / (np.abs(values).max() or 1))
+    sizes = np.abs(values) / (np.abs(values).max() or 1)
+    shade = np.sign(values) * (_FAINTEST + (_DEEPEST - _FAINTEST) * sizes)
     ax.imshow(
         np.ma.masked_equal(shade, 0), "RdBu_r", vmin=-1, vmax=1, aspect="auto",
         interpolation="nearest", extent=(left, left + width, top + height, top),
@@ -85,7 +103,7 @@ def _ticks(
     for run in [[position] for position in _joined(runs)] if each else runs:
         ends = dict.fromkeys((run[0], run[-1]))
         names = [panel.row_name(i) if of_rows else name_at(panel.columns, i) for i in ends]
-        ticks[start + len(run) / 2] = " … ".join(names)
+        ticks[start + len(run) / 2] = printable(" … ".join(map(str, names)))
         start += len(run)
     return ticks
 

@@ -69,9 +69,8 @@ class TargetPicture:
         marks.draw_marks(ax, points[whole], np.zeros(len(whole), np.intp), ["rows"])
         uncertain = np.random.default_rng(0).permutation(whole[reach[whole] > 0])
         barred, ((colour, _),) = uncertain[:_MOST_BARS], looks(1)
-        ax.hlines(
-            points[barred, 1], *(points[barred, 0] + [[-1], [1]] * reach[barred]), colour, lw=0.7
-        )
+        x, y = points[barred].T
+        ax.hlines(y, x - reach[barred], x + reach[barred], colour, lw=0.7)
         self.notes = ["error bars on a few"] * (len(uncertain) > len(barred))
         if len(scene.ringed):
             area = marks.mark_area(len(points))
@@ -81,4 +80,4 @@ class TargetPicture:
         x = np.linspace(*self.ax.get_xlim(), _CURVE_POINTS if model.steps else 2)
         if self.view is None:
             return x, x
-        return x, model.predict(self.view.lift(np.column_stack([x, 0 * x]), self.scene.data))
+        return x, self.view.scores(model, np.column_stack([x, 0 * x]), self.scene.data)

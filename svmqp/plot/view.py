@@ -54,13 +54,14 @@ class View:
             return X @ self.basis.T - self.basis @ self.origin
         return np.pad(dense(X[:, self.columns]), ((0, 0), (0, 2 - len(self.columns))))
 
-    def lift(self, points: Array, like: Gaussians) -> Gaussians:
-        """The slice's points, with the errors of a typical row of `like`, which a model may use."""
+    def scores(self, model: Model, points: Array, like: Gaussians) -> Array:
+        """The model's scores in the slice. If it needs errors, it gets those typical of `like`."""
         noise = no_errors(self.d)
-        if not like.noise.exact and not sp.issparse(like.mean):
+        if model.needs_errors:
             variances = like.noise.sum_diagonal(np.full(len(like), 1 / len(like)))
             noise = Diagonal(variances[None, :], self.d)
-        return Gaussians.assemble(self.origin + points @ self.basis, noise, like.feature_names)
+        rows = Gaussians.assemble(self.origin + points @ self.basis, noise, like.feature_names)
+        return model.decision_function(rows)
 
     def covariances(self, data: Gaussians) -> Array:
         """Each row's covariance in the picture, shape (n, 2, 2)."""

@@ -1,137 +1,216 @@
-"""Run several backends on one problem, and judge them all by the same certificate."""
+"""What `compare` returns: each backend's outcome on each problem, and a summary."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array
 from svmqp.display.tables import Table, Tabulated
+from svmqp.display.words import counted
 from svmqp.errors import InputError
-from svmqp.runtime.compiling import compiled
-from svmqp.solvers import registry
-from svmqp.solving import driver
 from svmqp.solving.solution import Solution, Status
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# Added to each time before the geometric mean, so that a millisecond's noise does not sway it.
+SHIFT_SECONDS = 0.01
 # Each column's side and format.
 _COLUMNS = {
     "status": "<", "objective": ">.9g", "gap": ">.1e", "distance": ">.1e",
     "iterations": ">,", "seconds": ">.3f", "claim": "<",
 }  # fmt: skip
+_SUMMARY_COLUMNS = {"solved": ">,", "false_claims": ">,", "seconds": ">.3f", "relative": ">.1f"}
+# Past this many, the notes on what fell short would bury the summary.
+_MOST_NOTES = 12
+
+
+class Failure(NamedTuple):
+    """Why a backend gave no solution. It "failed" if it tried, and "refused" if it could not."""
+
+    status: str
+    message: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Tabulated):
-    """Each backend's solution by name, and in `failures` the error of any that gave none."""
+    """`outcomes[name][backend]` is how that backend fared on `problems[name]`.
 
-    problem: Problem
+    If one problem was given bare, its name is None. Of several, `comparison[name]` is one's own
+    comparison.
+    """
+
+    problems: dict[Any, Problem]
+    outcomes: dict[Any, dict[str, Solution | Failure]]
     tol: float
-    solutions: dict[str, Solution]
-    failures: dict[str, str]
+    time_limit: float | None
+
+    def __getitem__(self, name: Any) -> Comparison:
+        problems, outcomes = {None: self.problems[name]}, {None: self.outcomes[name]}
+        return Comparison(problems, outcomes, self.tol, self.time_limit)
+
+    @property
+    def backends(self) -> list[str]:
+        return list(next(iter(self.outcomes.values())))
+
+    @property
+    def problem(self) -> Problem:
+        if len(self.problems) > 1:
+            raise InputError(
+                f"This comparison has {len(self.problems)} problems; "
+                f"choose one, as in comparison[{next(iter(self.problems))!r}]."
+            )
+        return next(iter(self.problems.values()))
+
+    @property
+    def solutions(self) -> dict[Any, Solution]:
+        """By backend; or with named problems, by (problem, backend)."""
+        return {key: each for key, each in self._keyed().items() if isinstance(each, Solution)}
+
+    @property
+    def failures(self) -> dict[Any, str]:
+        """The error or the refusal of each backend that gave no solution, keyed as `solutions`."""
+        return {k: each.message for k, each in self._keyed().items() if isinstance(each, Failure)}
 
     @property
     def best(self) -> Solution | None:
         """The solution with the smallest certified gap, if any backend found a feasible point."""
-        feasible = [s for s in self.solutions.values() if s.certificate.gap < np.inf]
-        return min(feasible, key=lambda s: s.certificate.gap, default=None)
+        mine = [each for each in self.solutions.values() if each.problem is self.problem]
+        feasible = [each for each in mine if each.certificate.gap < np.inf]
+        return min(feasible, key=lambda each: each.certificate.gap, default=None)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row a backend. `distance` is ‖w - best w‖ / ‖best w‖; `claim` is the solver's own."""
+        """A row an outcome. `distance` is ‖w - best w‖ / ‖best w‖; `claim` is the solver's own."""
         import pandas as pd
 
-        columns = [*_COLUMNS, "message"]
-        frame = pd.DataFrame(self._records().values(), list(self._records()), columns)
-        return frame.rename_axis("backend")
+        records = [record for name in self.problems for record in self[name]._records().values()]
+        keys = list(self._keyed())
+        index = (
+            pd.Index(keys, name="backend")
+            if None in self.problems
+            else pd.MultiIndex.from_tuples(keys, names=["problem", "backend"])
+        )
+        return pd.DataFrame(records, index, [*_COLUMNS, "message"])
+
+    def seconds_to_solve(self) -> Array:
+        """Shape (problems, backends). Infinite where the certificate did not decide."""
+        return np.array(
+            [[_seconds_to_solve(each) for each in row.values()] for row in self.outcomes.values()]
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """For each backend: the problems `solved`, its `false_claims`, and its mean `seconds`.
+
+        The mean is geometric, of the times plus 0.01 s, less 0.01 s. A problem that it did not
+        solve counts as `time_limit`, or without one as twice the longest run of all.
+        `relative` is that mean over the least.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._summary(), pd.Index(self.backends, name="backend"))
+
+    def _summary(self) -> dict[str, Any]:
+        seconds = self.seconds_to_solve()
+        longest = max((each.stats.seconds for each in self.solutions.values()), default=0.0)
+        limit = 2 * longest if self.time_limit in (None, np.inf) else self.time_limit
+        charged = np.where(seconds < np.inf, seconds, limit)
+        mean = SHIFT_SECONDS * np.expm1(np.log1p(charged / SHIFT_SECONDS).mean(axis=0))
+        rows = self.outcomes.values()
+        return {
+            "solved": (seconds < np.inf).sum(axis=0),
+            "false_claims": [sum(_claims_falsely(row[b]) for row in rows) for b in self.backends],
+            "seconds": mean,
+            "relative": mean / (mean.min() or np.nan),
+        }
+
+    def _keyed(self) -> dict[Any, Solution | Failure]:
+        if None in self.outcomes:
+            return dict(self.outcomes[None])
+        return {(name, b): each for name, row in self.outcomes.items() for b, each in row.items()}
 
     def _records(self) -> dict[str, dict[str, Any]]:
-        solved = {name: self._record(solution) for name, solution in self.solutions.items()}
-        failed = {name: {"status": "failed", "message": why} for name, why in self.failures.items()}
-        return solved | failed
-
-    def _record(self, solution: Solution) -> dict[str, Any]:
-        stats, best = solution.stats, self.best
-        record: dict[str, Any] = {"status": solution.status.value, "message": solution.message}
-        record |= {"iterations": stats.iterations, "seconds": stats.seconds, "claim": stats.claim}
-        if solution.point is not None:
-            record |= {"objective": solution.objective, "gap": solution.certificate.gap}
-        if solution.point is not None and best is not None and best.point is not None:
-            length, w = self.problem.program.length, best.point[0]
-            record["distance"] = length(solution.point[0] - w) / (length(w) or 1.0)
-        return record
+        best = self.best
+        return {backend: _record(each, best) for backend, each in self.outcomes[None].items()}
 
     def _table(self) -> Table:
-        rows = [
-            [name, *(_cell(record.get(column), spec[1:]) for column, spec in _COLUMNS.items())]
-            for name, record in self._records().items()
-        ]
+        return self._table_of_one() if None in self.problems else self._table_of_several()
+
+    def _table_of_one(self) -> Table:
         notes = [
             "status and gap are the certificate's; claim is what an outside solver said of itself.",
             "distance is from the best w, relative to its length.",
         ]
-        notes += [s.message for s in self.solutions.values() if s.status is Status.INACCURATE]
         notes += [s.message for s in self.solutions.values() if s.status is Status.INFEASIBLE][:1]
-        notes += [f"{name} failed: {why}" for name, why in self.failures.items()]
-        sides = "<" + "".join(spec[0] for spec in _COLUMNS.values())
         title = f"{self.problem.headline}, tol={self.tol:g}"
-        return Table(title, rows, ["backend", *_COLUMNS], sides, notes)
+        return _tabulated(title, self._records(), _COLUMNS, notes + self._shortfalls())
+
+    def _table_of_several(self) -> Table:
+        summary = self._summary()
+        records = {b: {c: summary[c][k] for c in summary} for k, b in enumerate(self.backends)}
+        notes = [
+            "seconds is a shifted geometric mean, in which an unsolved problem costs the limit.",
+            "A false claim is a solver's own 'optimal' that the certificate does not bear out.",
+        ]
+        shortfalls = [
+            f"{name}: {why}" for name in self.problems for why in self[name]._shortfalls()
+        ]
+        notes += [*shortfalls[:_MOST_NOTES], "to_frame() has every run, with its message."]
+        title = f"{counted(len(self.problems), 'problem')}, tol={self.tol:g}"
+        return _tabulated(title, records, _SUMMARY_COLUMNS, notes)
+
+    def _shortfalls(self) -> list[str]:
+        return [
+            each.message if isinstance(each, Solution) else f"{name} {each.status}: {each.message}"
+            for name, each in self.outcomes[None].items()
+            if not _decided(each)
+        ]
 
 
-def compare(
-    problem: Problem,
-    backends: Iterable[str] | str | None = None,
-    *,
-    tol: float = 1e-6,
-    time_limit: float | None = 10.0,
-) -> Comparison:
-    """Solve `problem` with each of `backends`; by default, with every one that applies.
-
-    Each gets `time_limit` seconds and no active-set finish, so the accuracy shown is its own. Times
-    leave out imports and compilation. One that fails or runs out of time gets a row that says so.
-    """
-    tol = driver.new_run(tol, None, time_limit).tol
-    solutions, failures = {}, {}
-    for name, backend in _contestants(problem, backends).items():
-        try:
-            solutions[name] = _timed(problem, backend, tol, time_limit)
-        except Exception as error:
-            failures[name] = f"{type(error).__name__}: {error}"
-    return Comparison(problem, tol, solutions, failures)
+def _decided(outcome: Any) -> bool:
+    return outcome.status in (Status.OPTIMAL, Status.INFEASIBLE)
 
 
-def _contestants(problem: Problem, names: Any) -> dict[str, registry.Backend]:
-    applicable = driver.backends(problem)
-    if names is None:
-        names = [name for name in applicable if name != "cvxpy:CLARABEL"]  # "cvxpy" is that one
-    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    if not names:
-        raise InputError(f"backends is empty; leave it out, or choose among {applicable}.")
-    chosen = [registry.choose(problem.program, name) for name in names]
-    return dict(zip(names, chosen, strict=True))
+def _seconds_to_solve(outcome: Any) -> float:
+    return outcome.stats.seconds if _decided(outcome) else np.inf
 
 
-def _timed(
-    problem: Problem, backend: registry.Backend, tol: float, time_limit: float | None
-) -> Solution:
-    """A run during which something was imported or compiled is only a rehearsal."""
-    for _ in range(3):
-        loaded = _loaded()
-        run = driver.new_run(tol, None, time_limit)
-        run.finish = False
-        solution = driver.run_backend(problem, backend, run)
-        if _loaded() == loaded:
-            break
-    return solution
+def _claims_falsely(outcome: Solution | Failure) -> bool:
+    """Whether a solver called its answer optimal, or the problem hopeless, and was wrong."""
+    if isinstance(outcome, Failure) or _decided(outcome):
+        return False
+    claim = outcome.stats.claim
+    return claim == "optimal" or (
+        claim in ("infeasible", "unbounded") and not outcome.problem.program.hard
+    )
 
 
-def _loaded() -> tuple[int, int]:
-    return len(sys.modules), compiled.cache_info().misses
+def _record(outcome: Solution | Failure, best: Solution | None) -> dict[str, Any]:
+    if isinstance(outcome, Failure):
+        return outcome._asdict()
+    stats = outcome.stats
+    record: dict[str, Any] = {"status": outcome.status.value, "message": outcome.message}
+    record |= {"iterations": stats.iterations, "seconds": stats.seconds, "claim": stats.claim}
+    if outcome.point is not None:
+        record |= {"objective": outcome.objective, "gap": outcome.certificate.gap}
+    if outcome.point is not None and best is not None and best.point is not None:
+        length, w = outcome.problem.program.length, best.point[0]
+        record["distance"] = length(outcome.point[0] - w) / (length(w) or 1.0)
+    return record
+
+
+def _tabulated(
+    title: str, records: dict[str, dict[str, Any]], columns: dict[str, str], notes: list[str]
+) -> Table:
+    rows = [
+        [name, *(_cell(record.get(column), spec[1:]) for column, spec in columns.items())]
+        for name, record in records.items()
+    ]
+    sides = "<" + "".join(spec[0] for spec in columns.values())
+    return Table(title, rows, ["backend", *(c.replace("_", " ") for c in columns)], sides, notes)
 
 
 def _cell(value: Any, spec: str) -> str:

@@ -1,6 +1,7 @@
 import io
 import re
 from contextlib import redirect_stdout
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import dask.array as da
@@ -153,3 +154,13 @@ def test_kkt_slacks_add_up_to_the_expected_hinge(noisy):
 def test_an_infeasible_problem_has_no_kkt_table():
     with pytest.raises(svmqp.NotSeparableError):
         svmqp.solve(svmqp.HardMargin(*XOR)).kkt()
+
+
+def test_a_changed_qp_prints_every_row():
+    qp = FOUR_POINTS.qp()
+    more = replace(qp, A=np.vstack([qp.A, [0, 1, 0]]), c=[*qp.c, 1.5])
+    assert "5 constraints" in str(more)
+    assert words(more)[-1] == ["constraint", "5", "0", "1", "0", "≥", "1.5"]
+    assert words(replace(qp, A=qp.A[1:], c=qp.c[1:]))[-1][:2] == ["constraint", "3"]
+    with pytest.raises(svmqp.InputError, match="a row for each of the 3 entries of c"):
+        str(replace(qp, c=qp.c[1:]))

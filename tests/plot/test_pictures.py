@@ -170,3 +170,10 @@ def test_iterates_are_drawn_in_order():
     lines = iterates(FOUR_POINTS.problem, updates).lines
     assert lines[-1].get_xydata() @ [2, -2] == pytest.approx(1)
     assert lines[0].get_xydata()[:, 0] == pytest.approx(0, abs=1e-9)
+
+
+def test_convergence_against_iterations_gives_each_backend_its_own_mark(noisy):
+    comparison = svmqp.compare(svmqp.SoftMargin(*noisy))
+    ax = convergence(comparison, against="iterations")
+    assert len({line.get_marker() for line in ax.lines[:-1]}) == len(comparison.solutions)
+    assert drawn(ax, "cvxopt")[-1, 0] == comparison.solutions["cvxopt"].stats.iterations

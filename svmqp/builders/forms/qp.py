@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.display.latex import array, displayed, latex
-from svmqp.display.matrices import Panel
+from svmqp.display.matrices import Panel, Runs, fitted
 from svmqp.display.text import for_stdout
 from svmqp.display.words import counted
 from svmqp.errors import InputError
@@ -33,8 +33,8 @@ class QP:
     c: Array
     A_eq: Array | None = None
     c_eq: Array | None = None
-    variables: tuple[tuple[str, int | None], ...] = ()
-    constraints: tuple[tuple[str, int | None], ...] = ()
+    variables: Runs = ()
+    constraints: Runs = ()
 
     def to_cvxopt(self) -> dict[str, Any]:
         """The keyword arguments of `cvxopt.solvers.qp`, whose inequality is G u ≤ h."""
@@ -50,15 +50,23 @@ class QP:
 
     def panels(self) -> list[Panel]:
         """The matrices with their labels, for printing and drawing."""
-        u = self.variables or (("u", len(self.p)),)
-        rows = self.constraints or (("constraint", len(self.c)),)
-        panels = [
-            Panel(("Q", "p"), self.Q, "", self.p, u, u),
-            Panel(("A", "c"), self.A, "≥", self.c, rows, u),
+        u = fitted(self.variables, len(self.p), "u")
+        parts: list[Any] = [
+            (("Q", "p"), self.Q, "", self.p, u),
+            (("A", "c"), self.A, "≥", self.c, fitted(self.constraints, len(self.c), "constraint")),
         ]
         if self.A_eq is not None:
-            rows = (("equality", len(self.A_eq)),)
-            panels.append(Panel(("A_eq", "c_eq"), self.A_eq, "=", self.c_eq, rows, u))
+            rows = (("equality", len(np.atleast_2d(self.A_eq))),)
+            parts.append((("A_eq", "c_eq"), self.A_eq, "=", self.c_eq, rows))
+        panels = []
+        for names, matrix, relation, vector, labels in parts:
+            matrix = sp.csr_array(matrix) if sp.issparse(matrix) else np.atleast_2d(matrix)
+            if matrix.shape != (np.size(vector), len(self.p)):
+                raise InputError(
+                    f"{names[0]} has shape {matrix.shape}; it needs a row for each of the "
+                    f"{np.size(vector)} entries of {names[1]}, and {len(self.p)} columns."
+                )
+            panels.append(Panel(names, matrix, relation, np.ravel(vector), labels, u))
         return [panel for panel in panels if len(panel.vector)]
 
     def __repr__(self) -> str:
@@ -97,12 +105,14 @@ def primal_qp(program: Program, scale: float = 1.0) -> QP:
         margins = sp.hstack([signed, sp.eye_array(n, slacks)])
     else:
         margins = np.hstack([np.ones((n, offset)), X]) * block.y[:, None] + 0.0
-    rows = {"row": (margins, np.ones(n))}
+    rows = {"sample": (margins, np.ones(n))}
     if slacks:
-        rows["ξ"] = (sp.eye_array(n, width, k=offset + d), np.zeros(n))
+        rows["bound on ξ"] = (sp.eye_array(n, width, k=offset + d), np.zeros(n))
     if program.box is not None:
         select_w = sp.eye_array(d, width, k=offset, format="csr")
-        for name, sign, bound in zip(("low", "high"), (1, -1), program.box, strict=True):
+        for name, sign, bound in zip(
+            ("bound below", "bound above"), (1, -1), program.box, strict=True
+        ):
             finite = np.isfinite(bound)
             rows[name] = (sign * select_w[finite], sign * bound[finite])
     A = sp.vstack([sp.csr_array(A) for A, _ in rows.values()]) if len(rows) > 1 else margins
@@ -133,10 +143,10 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
     Q *= scale * block.y
     Q *= block.y[:, None]
     Q += 0.0  # -0.0 prints badly
-    A, c, constraints = sp.eye_array(n), np.zeros(n), [("α ≥ 0", n)]
+    A, c, constraints = sp.eye_array(n), np.zeros(n), [("bound below", n)]
     if not program.hard:
         A, c = sp.vstack([A, -A]), np.concatenate([c, -program.C * block.weight])
-        constraints.append(("α ≤ C", n))
+        constraints.append(("bound above", n))
     A_eq, c_eq = (block.y[None, :].copy(), np.zeros(1)) if program.intercept else (None, None)
     return QP(Q, np.full(n, -scale), _readable(A), c, A_eq, c_eq, (("α", n),), tuple(constraints))
 
