@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.data.arrays import Indices
 from svmqp.data.tables.pairing import Header
 from svmqp.display.words import listed
 from svmqp.errors import InputError
@@ -34,6 +35,26 @@ def in_feature_order(
     if default is None:
         return cells[..., places]
     return np.where(np.less(places, 0), default, cells[..., places])
+
+
+def feature_places(columns: Any, names: Sequence[str] | None, d: int) -> Indices:
+    """The positions of `columns`: a name or a position, a list of them, a slice or a mask."""
+    wanted = np.asarray(columns, object).ravel()
+    if columns is ... or isinstance(columns, slice):
+        places = np.arange(d)[columns]
+    elif any(isinstance(each, str) for each in wanted):
+        if names is None:
+            raise InputError("These features have no names; choose them by position.")
+        header, place = Header(names), {name: j for j, name in enumerate(names)}
+        places = np.array([place[header.find(name)] for name in wanted])
+    else:
+        try:
+            places = np.arange(d)[np.ravel(columns) if wanted.size else []]
+        except IndexError as error:
+            raise InputError(f"{columns!r} does not choose among {d} features.") from error
+    if not places.size:
+        raise InputError("No column was chosen; choose at least one feature.")
+    return places
 
 
 def errors_in_order(form: str, errors: Any, mean: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from svmqp.data.lazy.shuffles import computed
 from svmqp.errors import InputError
 from svmqp.runtime.resources import thread_count, threaded_map
 
@@ -61,8 +62,12 @@ def unmasked(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     `np.asarray` alone would show whatever lies under a mask of NumPy's or astropy's.
     """
     if isinstance(values, list | tuple) and any(map(_has_mask, set(map(type, values)))):
-        rows = (np.ma.array(raw, mask=np.ma.make_mask(m)) for raw, m in map(unmasked, values))
+        rows = (
+            np.ma.array(raw, mask=False if m is None else m) for raw, m in map(unmasked, values)
+        )
         return unmasked(np.ma.stack(list(rows)))
+    if hasattr(type(values), "__dask_graph__"):
+        values = computed(values)
     raw = np.asarray(values)
     if _has_mask(type(values)):
         missing = np.broadcast_to(values.mask, raw.shape)

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.alignment import errors_in_order
+from svmqp.data.alignment import errors_in_order, feature_places, in_feature_order
 from svmqp.data.arrays import (
     Array,
     Matrix,
     as_flag,
-    as_floats,
     as_matrix,
     as_vector,
+    read_only,
     refuse_entries,
-    require_finite,
     stored,
 )
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import structure
+from svmqp.data.export import as_frame, deviations
+from svmqp.data.quantities import in_units_of
+from svmqp.data.transforms import affine, mapped, selected
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
+
+# Whether a table has any errors nearly always shows in this many of them, which spares a pass.
+_FIRST_ERRORS = 1000
 
 
 class Gaussians:
@@ -35,16 +40,21 @@ class Gaussians:
     - `cov`: full covariances, (d, d) or (n, d, d)
     - `factor`: F with Σ = F Fᵀ, (d, k) or (n, d, k)
 
+    Labelled errors are matched to the features by name, and errors with a unit are converted to
+    that of `mean`.
+
     The arrays are copied, unless they are read-only memory maps. `copy=False` lends them instead:
     they must then stay as they are for as long as these samples, or a problem on them, are in use.
     """
 
-    def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
-        if is_lazy(mean):
-            from svmqp.data.lazy.gaussians import LazyGaussians
+    _on_dask: ClassVar[Any]
 
-            return super().__new__(LazyGaussians)
-        return super().__new__(cls)
+    def __init_subclass__(cls, for_dask: bool = False) -> None:
+        if for_dask:
+            Gaussians._on_dask = cls
+
+    def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
+        return super().__new__(cls._on_dask if is_lazy(mean) else cls)
 
     def __init__(
         self,
@@ -61,9 +71,10 @@ class Gaussians:
         self._mean = as_matrix(mean, "mean", as_flag(copy, "copy"))
         self._noise = no_errors(self.shape[1])
         if form is not None:
-            noise = structure(form, errors_in_order(form, values, mean), self._mean, copy)
+            values = in_units_of(mean, form, errors_in_order(form, values, mean))
+            noise = structure(form, values, self._mean, copy)
             entries = stored(noise.values)
-            if entries.flat[:1000].any() or entries.any():  # the first few nearly always tell
+            if entries.flat[:_FIRST_ERRORS].any() or entries.any():
                 self._noise = noise
 
     @classmethod
@@ -93,6 +104,12 @@ class Gaussians:
         return self._mean
 
     @property
+    def std(self) -> Matrix:
+        """Each value's standard deviation, shape (n, d)."""
+        std = deviations(self._noise)
+        return std if sp.issparse(std) else np.broadcast_to(std, self.shape)
+
+    @property
     def noise(self) -> Covariance:
         """The covariances, in their compact structure."""
         return self._noise
@@ -109,21 +126,26 @@ class Gaussians:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> Gaussians:
-        if isinstance(rows, tuple):
-            rows, *columns = rows
-            if not all(c is ... or (isinstance(c, slice) and c == slice(None)) for c in columns):
-                raise InputError("Gaussians are indexed by row; select columns with affine(A).")
-        if rows is ...:
-            return self
-        if not isinstance(rows, slice):
-            rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, np.intp)
-        return self.assemble(self._mean[rows], self._noise.take(rows), self._names)
+    def __getitem__(self, key: Any) -> Gaussians:
+        """data[rows], or data[rows, columns] with the columns by position or by name."""
+        rows, columns = rows_and_columns(key)
+        mean, noise, names = self._mean, self._noise, self._names
+        if rows is not None:
+            if not isinstance(rows, slice):
+                rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, np.intp)
+            mean, noise = mean[rows], noise.take(rows)
+        if columns is not None:
+            places = feature_places(columns, names, self.shape[1])
+            mean, noise = selected(mean, noise, places)
+            names = names and tuple(names[j] for j in places)
+        return _frozen(mean, noise, names)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise InputError(
             "Converting Gaussians to an array would drop the errors. Use data.mean for the values "
-            "alone, or svmqp.estimators.GaussianScaler to standardise values and errors together."
+            "alone, data[:, columns] to choose features, svmqp.estimators.GaussianScaler to "
+            "standardise, or data.to_frame() for a tool that takes a data frame, such as "
+            "permutation_importance."
         )
 
     def __repr__(self) -> str:
@@ -132,8 +154,8 @@ class Gaussians:
 
     def spread(self, w: Any) -> Array:
         """sqrt(wᵀΣᵢw), the standard deviation of each row's score, shape (n,)."""
-        spread = self._noise.spread(as_vector(w, "w", self.shape[1], "feature"))
-        return np.broadcast_to(spread, len(self)).copy()
+        w = as_vector(in_feature_order(w, self._names, "w"), "w", self.shape[1], "feature")
+        return np.broadcast_to(self._noise.spread(w), len(self)).copy()
 
     def covariances(self) -> Array:
         """Every Σᵢ as a dense array, shape (n, d, d)."""
@@ -142,42 +164,60 @@ class Gaussians:
         matrices = self._noise.matrices()
         return np.broadcast_to(matrices, shape).copy() if self._noise.shared else matrices
 
-    def affine(self, A: Any, shift: Any = 0) -> Gaussians:
-        """The samples A x + shift. A is (d', d), or a scalar or (d,) that scales the columns."""
-        A, shift, d = as_floats(A, "A"), as_floats(shift, "shift"), self.shape[1]
-        require_finite(A, "A")
-        require_finite(shift, "shift")
-        if A.ndim > 2 or A.shape[-1:] not in ((), (d,)):
-            raise InputError(f"A must be a scalar or have shape ({d},) or (k, {d}), not {A.shape}.")
-        if A.ndim == 2:
-            mean, noise, names = self._mean @ A.T, self._noise.mapped(A), None
-        else:
-            scale = A.reshape(1, -1)
-            mean, noise, names = self._mean * scale, self._noise.scaled(scale), self._names
-        if shift.shape not in ((), mean.shape[1:]):
-            raise InputError(
-                f"shift must be a scalar or have shape {mean.shape[1:]}, not {shift.shape}."
-            )
-        if not sp.issparse(mean):
-            return self.assemble(mean + shift, noise, names)
-        if shift.any():
-            raise InputError("A shift would make the sparse mean dense; leave shift at 0.")
-        return self.assemble(sp.csr_array(mean), noise, names)
+    def to_frame(self) -> Any:
+        """A data frame that `from_frame` reads back: x, x_err, and x_y_corr where errors correlate.
 
-    def map(self, f: Callable[[Array], Array], derivative: Callable[[Array], Array]) -> Gaussians:
-        """The samples f(x), elementwise and to first order: each error is multiplied by f'(x)."""
-        if sp.issparse(self._mean):
-            raise InputError("map needs a dense mean; build the Gaussians from mean.toarray().")
-        with np.errstate(all="ignore"):
-            mean = as_floats(f(self._mean), "f(mean)")
-            slope = as_floats(derivative(self._mean), "derivative(mean)")
-        if mean.shape != self.shape or slope.shape not in ((), self.shape[1:], self.shape):
-            raise InputError(f"f and derivative must act elementwise and return {self.shape}.")
-        present = ~np.isnan(self._mean)
-        for name, values in (("f(mean)", mean), ("derivative(mean)", slope)):
-            remedy = "Keep the values inside the function's domain."
-            require_finite(np.where(present, values, 0), name, remedy)
-        return self.assemble(mean, self._noise.scaled(np.where(present, slope, 0)), self._names)
+        Features that have no names become x0, x1, …
+        """
+        return as_frame(self._mean, self._noise, self._names)
+
+    def affine(self, A: Any, shift: Any = 0, names: Any = None) -> Gaussians:
+        """The samples A x + shift. A is (d', d), or a scalar or (d,) that scales the columns.
+
+        `names` are the new features'; scaled columns keep theirs. If A is a frame, its columns are
+        matched to the features, with 0 for any that it leaves out, and its index gives the names.
+        """
+        if names is None and hasattr(A, "iloc") and A.ndim == 2:
+            names = column_names(A.T)
+        A = in_feature_order(A, self._names, "A", 0 if np.ndim(A) == 2 else 1)
+        outputs = len(A) if np.ndim(A) == 2 else self.shape[1]
+        if names is not None:
+            names = (names,) if isinstance(names, str) else tuple(names)
+            if len(names) != outputs or not all(isinstance(name, str) for name in names):
+                raise InputError(f"names must hold text for each of {outputs} new features.")
+        elif np.ndim(A) < 2:
+            names = self._names
+        shift = in_feature_order(shift, names, "shift", 0)
+        return _frozen(*affine(self._mean, self._noise, A, shift), names)
+
+    def map(
+        self, f: Callable[[Array], Array], derivative: Callable[[Array], Array], columns: Any = None
+    ) -> Gaussians:
+        """The samples f(x), elementwise and to first order: each error is multiplied by f'(x).
+
+        With `columns`, by position or by name, the other features stay as they are.
+        """
+        places = feature_places(... if columns is None else columns, self._names, self.shape[1])
+        return _frozen(*mapped(self._mean, self._noise, f, derivative, places), self._names)
+
+
+def _frozen(mean: Matrix, noise: Covariance, names: tuple[str, ...] | None) -> Gaussians:
+    """Problems share a table's arrays, so those that users can reach are read-only."""
+    return Gaussians.assemble(mean if sp.issparse(mean) else read_only(mean), noise, names)
+
+
+def rows_and_columns(key: Any) -> tuple[Any, Any]:
+    """The two parts of an index. None stands for all."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if len(parts) > 2:
+        raise InputError("Gaussians are indexed as data[rows] or data[rows, columns].")
+    rows, columns = (
+        None if part is ... or (isinstance(part, slice) and part == slice(None)) else part
+        for part in (*parts, ..., ...)[:2]
+    )
+    if isinstance(rows, str) or (isinstance(rows, list) and rows and isinstance(rows[0], str)):
+        raise InputError(f"The first index is for rows; use data[:, {rows!r}] for columns.")
+    return rows, columns
 
 
 def as_gaussians(X: Any, copy: bool = False) -> Gaussians:

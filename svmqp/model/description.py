@@ -38,6 +38,7 @@ def description(model: Any) -> Table:
         rows += [("features", _first(names))] if names else []
         rows += [("w", listing(model.w))] if model.w.ndim == 1 else []
     rows.append(("b", number(model.b) if model.w.ndim == 1 else listing(model.b)))
+    rows += [("probabilities", "calibrated")] if model.calibration else []
     return Table(title, rows)
 
 

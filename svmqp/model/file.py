@@ -14,6 +14,7 @@ from svmqp.data.arrays import Array, Matrix
 from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
+from svmqp.model.calibration import Calibration
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.scaling import Scaling
 from svmqp.runtime.atomic import replacing
@@ -21,7 +22,7 @@ from svmqp.runtime.atomic import replacing
 FORMAT = "svmqp-model"
 VERSION = 2
 # What a file of version 1 means by the keys that it lacks.
-_ADDED_IN_VERSION_2 = {"multi_class": "ovo"}
+_ADDED_IN_VERSION_2 = {"multi_class": "ovo", "calibration": None}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
 # A step is a dataclass whose fields are float arrays, numbers, booleans, text or other steps.
@@ -45,6 +46,7 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
         "steps": model.steps,
         "w": model.w,
         "b": model.b,
+        "calibration": model.calibration and _fields(model.calibration),
     }
     lines = [
         f' "{key}": {json.dumps(value, allow_nan=False, default=_written)}'
@@ -59,12 +61,13 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
     document = _document(path)
     try:
         names, label = document["feature_names"], document["label_name"]
-        classes = document["classes"]
+        classes, calibration = document["classes"], document["calibration"]
         model = build(
             w=_matrix(document["w"]),
             b=_numbers(document["b"])[()],
             classes=None if classes is None else _read_classes(**classes),
             multi_class=document["multi_class"],
+            calibration=None if calibration is None else _built(Calibration, calibration),
             feature_names=None if names is None else _texts(names),
             steps=tuple(_read_step(**step) for step in document["steps"]),
             label_name=None if label is None else _texts([label])[0],
@@ -123,14 +126,22 @@ def _written_step(step: Any) -> dict[str, Any]:
         return {"kind": "kernel"} | expansion_fields(step)
     for kind, step_type in STEP_KINDS.items():
         if type(step) is step_type:
-            return {"kind": kind} | {f.name: getattr(step, f.name) for f in fields(step)}
+            return {"kind": kind} | _fields(step)
     raise InputError(f"A model with a step of type {type(step).__name__} cannot be saved.")
 
 
 def _read_step(kind: str, **values: Any) -> Any:
     if kind not in STEP_KINDS:
         raise ValueError(f"it has a step of unknown kind {kind!r}, perhaps from a newer svmqp")
-    return STEP_KINDS[kind](**{name: _read_field(value) for name, value in values.items()})
+    return _built(STEP_KINDS[kind], values)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _built(build: Any, values: dict[str, Any]) -> Any:
+    return build(**{name: _read_field(value) for name, value in values.items()})
 
 
 def _read_field(value: Any) -> Any:

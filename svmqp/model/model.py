@@ -18,6 +18,7 @@ from svmqp.data.tables.matching import matched
 from svmqp.display.tables import Table, Tabulated
 from svmqp.errors import InputError
 from svmqp.model import planes, voting
+from svmqp.model.calibration import Calibration
 from svmqp.model.description import description
 from svmqp.model.file import read_model, write_model
 from svmqp.model.on_dask import lazy_on_dask, least_on_dask
@@ -61,6 +62,7 @@ class Model(Tabulated):
     uncertain: tuple[str, ...] = ()  # the features that had errors in training
     largest_errors: tuple[float, ...] = ()  # theirs, which stand in for a frame's missing errors
     multi_class: str = "ovo"
+    calibration: Calibration | None = None
 
     @property
     def n_features(self) -> int:
@@ -77,6 +79,14 @@ class Model(Tabulated):
         """Whether predictions depend on the errors, so that a table must have their columns."""
         return any(getattr(step, "needs_errors", False) for step in self.steps)
 
+    def read(self, X: Any) -> Gaussians:
+        """`X` as the model takes it: the features in order, with errors, before the steps."""
+        largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
+        data = matched(X, self.n_features, self.feature_names, largest)
+        if self.steps:
+            refuse_infinite(data.mean)
+        return data
+
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label, or a regression's value."""
@@ -90,6 +100,17 @@ class Model(Tabulated):
         if self.w.ndim == 1:
             return self._from_scores(X, lambda scores: scores[:, 0])
         return self._from_scores(X, lambda scores: voting.class_scores(scores, *self._vote))
+
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, shape (n, classes), as calibrated on held-out rows."""
+        self._require_classes("probabilities")
+        if (calibration := self.calibration) is None:
+            raise InputError(
+                "This model has no probabilities: they are calibrated on held-out rows. Train it "
+                "with SVMClassifierCV, or with `svmqp train` and no option about the model."
+            )
+        return self._from_scores(X, lambda scores: calibration.probabilities(scores, *self._vote))
 
     @lazy_on_dask
     def scores(self, X: Any) -> Array:
@@ -108,7 +129,7 @@ class Model(Tabulated):
         self._require_classes("margin")
         if is_lazy(X):
             return least_on_dask(self.margin, X, y)
-        data, least = self._matched(X), np.inf
+        data, least = self.read(X), np.inf
         member = members(as_labels(y, len(data)), self.classes)
         for start, block in self._blocks(data):
             side = voting.sides(member[start : start + len(block)], *self._vote)
@@ -129,7 +150,7 @@ class Model(Tabulated):
     @lazy_on_dask
     def assess(self, X: Any) -> Assessment:
         """Each row's label, score, the score's spread and its side probability."""
-        found = [self._assessed(*each) for each in self._blocks(self._matched(X), errors=True)]
+        found = [self._assessed(*each) for each in self._blocks(self.read(X), errors=True)]
         columns = zip(*found, strict=True)
         return Assessment._make(None if c[0] is None else np.concatenate(c) for c in columns)
 
@@ -157,6 +178,8 @@ class Model(Tabulated):
             raise InputError(f"w and b must hold one plane{f' for {each}' if shape else ''}.")
         if not (np.isfinite(stored(self.w)).all() and np.isfinite(self.b).all()):
             raise InputError("w and b must be finite.")
+        if self.calibration and (classes is None or self.calibration.slope.size != np.size(self.b)):
+            raise InputError("A calibration needs classes, and a slope for each plane.")
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise InputError(f"There must be one name for each of {self.n_features} features.")
         if width_after(self.steps, self.n_features) != self.w.shape[-1]:
@@ -181,13 +204,6 @@ class Model(Tabulated):
                 "assess for their spread."
             )
 
-    def _matched(self, X: Any) -> Gaussians:
-        largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
-        data = matched(X, self.n_features, self.feature_names, largest)
-        if self.steps:
-            refuse_infinite(data.mean)
-        return data
-
     def _blocks(self, data: Gaussians, errors: bool = False) -> Iterator[tuple[int, Gaussians]]:
         """The rows in blocks of bounded memory, each with the number of its first row."""
         cells = np.size(self.b) + sum(step.row_cells for step in self.steps)
@@ -211,7 +227,7 @@ class Model(Tabulated):
 
     def _from_scores(self, X: Any, function: Callable[[Array], Any]) -> Any:
         """`function` of each block's scores, end to end. The scores are never held whole."""
-        data, result = self._matched(X), np.empty(0)
+        data, result = self.read(X), np.empty(0)
         for start, block in self._blocks(data):
             found = function(self._scores(values_after(self.steps, block), start))
             if block is data:

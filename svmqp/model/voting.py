@@ -38,7 +38,7 @@ def sides(members: Indices, classes: int, multi_class: str = "ovo") -> Array:
 def votes(scores: Array, classes: int) -> Any:
     """How many of its pairs each class wins, shape (n, classes)."""
     # If no score is positive, each class beats every later one. A positive score moves one vote.
-    return (pair_sides(classes) @ (scores.T > 0)).T + np.arange(classes - 1, -1, -1, np.int32)
+    return (pair_sides(classes) @ (scores.T > 0)).T + np.arange(classes, dtype=np.int32)[::-1]
 
 
 def winners(scores: Array, classes: int, multi_class: str = "ovo") -> Indices:

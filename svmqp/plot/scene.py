@@ -97,7 +97,7 @@ def of_model(model: Model, X: Any, y: Any) -> Scene:
     """Without `y`, each row is shown with what the model predicts for it."""
     if X is None or is_lazy(X):
         raise InputError("A Model is drawn among rows in memory: pass boundary(model, X, y).")
-    data = model._matched(X)
+    data = model.read(X)
     total = len(data)
     index = np.sort(np.random.default_rng(0).permutation(total)[:_MOST_ROWS])
     data = data[index]

@@ -58,7 +58,9 @@ def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
         return read_only(alpha), read_only(np.flatnonzero(holds))
     check, samples = RowCheck.of(program, best.candidate), program.samples
     alpha = samples.per_row(partial(_row_result, 0, best, check))
-    return alpha, samples.per_row(partial(_row_result, 1, best, check), bool).nonzero()[0]
+    holds = samples.per_row(partial(_row_result, 1, best, check), bool)
+    # The rows of a shuffled frame have no numbers, so its support is a Series that selects them.
+    return alpha, holds.nonzero()[0] if hasattr(holds, "nonzero") else holds
 
 
 def _row_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:

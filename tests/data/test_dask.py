@@ -1,12 +1,14 @@
 """The same certified optimum from partitions as from memory."""
 
 import os
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from astropy.utils.masked import Masked
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster, WorkerPlugin
 
@@ -152,3 +154,24 @@ def test_a_worker_is_killed_during_the_solve(client, tmp_path):
     client.register_plugin(DieOnce(tmp_path / "died"))
     assert_same_optimum(*problems)
     assert (tmp_path / "died").exists()
+
+
+@pytest.mark.parametrize("masked", [np.ma.array, Masked])
+def test_masks_in_chunks_are_kept(masked):
+    X, y = tall(12, 2)
+    hidden = np.arange(12) == 7
+    chunked = partial(da.from_array, asarray=False, name=False)
+    rows = chunked(masked(X, mask=np.outer(hidden, [False, True])), (5, 1))
+    with pytest.raises(svmqp.InputError, match="partition 1: X has NaN in row 2, column 1"):
+        svmqp.SoftMargin(rows, y)
+    labels = masked(y.astype(int), mask=hidden)
+    for given in (labels, chunked(labels, 5), chunked(labels, 3)):
+        with pytest.raises(svmqp.InputError, match="partition 1: y has no label in row 2"):
+            svmqp.SoftMargin(da.from_array(X, (5, 2)), given)
+
+
+def test_labels_in_memory_are_copied():
+    X, y = tall(12, 2)
+    problem, expected = svmqp.SoftMargin(da.from_array(X, 5), y), svmqp.SoftMargin(X, y)
+    y *= -1
+    assert problem.objective([1, 2]) == pytest.approx(expected.objective([1, 2]))

@@ -2,10 +2,14 @@
 
 import pickle
 
+import astropy.units as u
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from astropy.table import MaskedColumn
 from numpy.testing import assert_allclose
 
 import svmqp
@@ -159,3 +163,104 @@ def test_small_and_large_factors_times_a_vector(shape):
     rng = np.random.default_rng(0)
     F, w = rng.normal(size=shape), rng.normal(size=shape[1])
     np.testing.assert_allclose(Factor(F, len(w)).times(w), F @ F.swapaxes(1, 2) @ w, atol=1e-11)
+
+
+@each_form
+@pytest.mark.parametrize("columns", [[2, 0], 1, slice(1, 3), W > 0, [3, 3], [-1]])
+def test_columns_keep_their_errors(form, columns):
+    data, cov = build(form)
+    part, kept = data[2:, columns], np.atleast_1d(np.arange(D)[columns])
+    close(part.mean, MEAN[2:, kept])
+    close(part.covariances(), cov[2:, kept[:, None], kept])
+
+
+@each_form
+def test_std_and_a_frame_that_reads_back(form):
+    data, cov = build(form)
+    assert data.std.shape == (N, D)
+    close(data.std, np.sqrt(np.einsum("nii->ni", cov)))
+    again = svmqp.Gaussians.from_frame(data.to_frame())
+    close(again.mean, MEAN)
+    close(again.covariances(), cov)
+
+
+def named(wrap=lambda frame: frame):
+    mean = pd.DataFrame(np.exp(MEAN), columns=list("ugri"))
+    return svmqp.Gaussians(wrap(mean), std=wrap(pd.DataFrame(CELLS)))
+
+
+@pytest.mark.parametrize("wrap", [lambda frame: frame, lambda frame: dd.from_pandas(frame, 2)])
+def test_names_pass_through_columns_maps_and_colours(wrap):
+    logs = named(wrap)[:, ["r", "g", "u"]].map(np.log, np.reciprocal, columns=["g", "r"])
+    colour = pd.DataFrame({"g": [1], "r": [-1]}, index=["g-r"])
+    for colours in (logs.affine([[-1, 1, 0]], names=["g-r"]), logs.affine(colour)):
+        (frame,) = dask.compute(colours.to_frame())
+        assert list(frame) == ["g-r", "g-r_err"]
+        close(frame["g-r"], MEAN[:, 1] - MEAN[:, 2])
+        close(frame["g-r_err"], np.hypot(*(CELLS / np.exp(MEAN))[:, 1:3].T))
+    doubled = logs.affine({"u": 2}, shift=pd.Series({"g": 1}))[:, "u"]
+    assert doubled.feature_names == ("u",)
+    close(np.asarray(doubled.mean), 2 * np.exp(MEAN[:, :1]))
+    close(np.asarray(doubled.std), 2 * CELLS[:, :1])
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda data: data[:, "z"], "no column 'z'"),
+        (lambda data: data[:, 4], "does not choose among 4"),
+        (lambda data: data[:, []], "No column"),
+        (lambda data: data["u"], r"data\[:, 'u'\]"),
+        (lambda data: data.affine(np.eye(D))[:, "u"], "no names"),
+        (lambda data: data.affine(np.eye(D), names="x"), "each of 4"),
+        (lambda data: data.affine(1, names=["a", "a_err", "b", "c"]).to_frame(), "'a_err'"),
+        (lambda data: data.affine(-1).map(np.log, np.reciprocal, "r"), "row 0, column 2.*domain"),
+    ],
+)
+def test_bad_columns_are_named(use, message):
+    with pytest.raises(svmqp.InputError, match=message):
+        use(named())
+
+
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+def test_a_gap_reaches_only_the_outputs_that_use_it(storage):
+    data = svmqp.Gaussians(storage([[1, np.nan, 2], [3, 4, 5]]), std=0.1)
+    moved = data.affine([[1, 0, -1], [0, 1, -1]])
+    np.testing.assert_array_equal(dense(moved.mean), [[-1, np.nan], [-2, -1]])
+    np.testing.assert_array_equal(dense(data.affine([1, 0, 2]).mean), [[1, 0, 4], [3, 0, 10]])
+    np.testing.assert_array_equal(dense(data.affine(2).mean), [[2, np.nan, 4], [6, 8, 10]])
+
+
+@pytest.mark.parametrize(
+    ("unit", "errors"),
+    [
+        (u.Jy, {"std": 1000 * CELLS * u.mJy}),
+        (u.Jy, {"std": list(1000 * CELLS * u.mJy)}),
+        (u.Jy, {"std": CELLS}),
+        (u.Jy, {"std": MaskedColumn(1000 * CELLS, unit="mJy")}),
+        (u.Jy, {"var": (1000 * CELLS * u.mJy) ** 2}),
+        (u.Jy, {"cov": 1e6 * diagonal(CELLS**2) * u.mJy**2}),
+        (u.km, {"factor": 1000 * diagonal(CELLS) * u.m}),
+        (u.ABmag, {"std": 1000 * CELLS * u.mmag}),
+        (u.ABmag, {"std": CELLS * u.ABmag}),
+        (u.one, {"std": 100 * CELLS * u.percent}),
+    ],
+)
+def test_errors_take_the_unit_of_their_values(unit, errors):
+    data = svmqp.Gaussians(MEAN * unit, **errors)
+    close(data.mean, MEAN)
+    close(data.std, CELLS)
+
+
+@pytest.mark.parametrize(
+    ("mean", "errors", "message"),
+    [
+        (MEAN * u.Jy, {"std": 1 * u.m}, "std is in m.*Jy"),
+        (MEAN * u.Jy, {"var": 1 * u.Jy}, "var is in Jy"),
+        (MEAN, {"std": 1 * u.mJy}, "mean has no unit"),
+        ([W * u.Jy, W * u.mJy], {"std": 1}, "rows in Jy and in mJy"),
+    ],
+)
+def test_units_that_do_not_agree_are_refused(mean, errors, message):
+    with pytest.raises(svmqp.InputError, match=message):
+        svmqp.Gaussians(mean, **errors)

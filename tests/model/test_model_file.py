@@ -17,6 +17,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from svmqp import Gaussians, InputError, Model
+from svmqp.model.calibration import Calibration
 from svmqp.runtime.atomic import replacing
 
 VERSION_1 = Path(__file__).with_name("files") / "model-v1.json"
@@ -62,6 +63,14 @@ def test_regressions_and_sparse_planes_round_trip(model, tmp_path):
     loaded, X = Model.load(tmp_path / "m.json"), [[1, 0], [0, 1], [-1, -1]]
     assert type(loaded.w) is type(model.w)
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
+
+
+def test_probabilities_round_trip(tmp_path):
+    with pytest.raises(InputError, match="no probabilities"):
+        PLANE.predict_proba([[0, 0]])
+    replace(PLANE, calibration=Calibration(np.array([3.0]), np.array([-0.3]))).save(tmp_path / "m")
+    found = Model.load(tmp_path / "m").predict_proba([[np.log(3), 0], [-np.log(4), 0]])
+    assert_allclose(found, [[1 / 4, 3 / 4], [4 / 5, 1 / 5]])
 
 
 def test_a_missing_error_is_the_largest_seen_in_training():

@@ -1,1 +1,1 @@
-"""Rows that stay in the partitions of Dask. Nothing here is imported until some arrive."""
+"""Rows that stay in the partitions of Dask, which is not imported until some arrive."""

@@ -3,47 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
-from operator import attrgetter, methodcaller
-from typing import Any
+from operator import attrgetter, itemgetter, methodcaller
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmqp.data.alignment import errors_in_order
+from svmqp.data.alignment import errors_in_order, feature_places
 from svmqp.data.arrays import Array, as_matrix
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import require_shape, structure
-from svmqp.data.gaussians import Gaussians, column_names, given_errors
-from svmqp.data.lazy.parts import Parts
+from svmqp.data.export import as_frame
+from svmqp.data.gaussians import Gaussians, column_names, given_errors, rows_and_columns
+from svmqp.data.quantities import in_units_of
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 
+if TYPE_CHECKING:  # importing it imports Dask
+    from svmqp.data.lazy.parts import Parts
 
-class LazyGaussians(Gaussians):
+
+class LazyGaussians(Gaussians, for_dask=True):
     """`parts` holds one `Gaussians` a partition. `example` is a made-up row of the same form."""
 
     parts: Parts
     example: Gaussians
 
     def __init__(self, mean: Any, copy: bool = True, **errors: Any) -> None:
+        from svmqp.data.lazy.parts import Parts
+
         form, values = given_errors(**errors)
         if mean.ndim != 2:
             raise InputError(f"mean must have shape (rows, features), not {mean.shape}.")
         d, rows = mean.shape[1], Parts.of(mean)
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
-        self._names, zeros = column_names(mean), np.zeros((d + 2, d))
+        self._names = column_names(mean)
         values = values if form is None else errors_in_order(form, values, mean)
         shape: Any = values.shape if hasattr(values, "shape") else np.shape(values)
         has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
         if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):
             require_shape(form, (1, *shape[1:]), 1, d)
-            noise = structure(form, np.ones((1, *shape[1:])), zeros[:1])
-            self.parts = rows.map(
-                partial(_with_own_errors, self._names, form), rows.beside(values, form)
-            )
+            noise = structure(form, np.ones((1, *shape[1:])), np.ones((1, d)))
+            read = partial(_with_own_errors, self._names, form)
+            self.parts = rows.map(read, rows.beside(values, form))
         else:
-            noise = no_errors(d) if form is None else structure(form, values, zeros, copy)
+            noise = no_errors(d)
+            if form is not None:
+                # With more rows than features, a vector of d errors is not ambiguous.
+                tall = np.broadcast_to(0.0, (d + 1, d))
+                noise = structure(form, in_units_of(mean._meta, form, values), tall, copy)
             self.parts = rows.map(partial(_with_shared_errors, self._names, noise))
         self.example = Gaussians.assemble(np.ones((1, d)), noise, self._names)
 
@@ -66,6 +76,10 @@ class LazyGaussians(Gaussians):
         return self.per_row(attrgetter("mean"))
 
     @property
+    def std(self) -> Any:
+        return self.per_row(attrgetter("std"))
+
+    @property
     def noise(self) -> Covariance:
         raise InputError("These Gaussians are on Dask, and this needs the rows in memory.")
 
@@ -77,14 +91,21 @@ class LazyGaussians(Gaussians):
         self.parts = self.parts.measured()
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> Gaussians:
-        if isinstance(rows, tuple) and rows[1:] in ((...,), (slice(None),)):
-            rows = rows[0]
+    def __getitem__(self, key: Any) -> Gaussians:
+        rows, columns = rows_and_columns(key)
+        data = self if rows is None else self._with_rows(rows)
+        if columns is None:
+            return data
+        places = feature_places(columns, self._names, self.shape[1])
+        return data.transformed(itemgetter((..., places)))
+
+    def _with_rows(self, rows: Any) -> LazyGaussians:
+        if self.parts.shuffles:
+            raise InputError("These rows are shuffled, and have no order; filter the frame first.")
         if not hasattr(rows, "dask"):
             index = np.atleast_1d(np.arange(len(self))[rows])
-            rows = (
-                np.bincount(index, minlength=len(self)) > 0 if np.all(np.diff(index) > 0) else index
-            )
+            increasing = np.all(np.diff(index) > 0)
+            rows = np.bincount(index, minlength=len(self)) > 0 if increasing else index
         if rows.dtype != bool:
             raise InputError("Select rows on Dask by a mask, a slice or increasing row numbers.")
         parts = self.parts.map(_selected, self.parts.beside(rows, "The mask"))
@@ -96,22 +117,27 @@ class LazyGaussians(Gaussians):
         )
 
     def spread(self, w: Any) -> Any:
-        return self.per_row(methodcaller("spread", w))
+        return self.per_row(methodcaller("spread", deepcopy(w)))
 
     def covariances(self) -> Any:
-        d = self.shape[1]
-        require_room(
-            (max(self.parts.measured().lengths), d, d),
-            "One partition's covariances()",
-            "Use spread(w).",
-        )
+        shape = (max(self.parts.measured().lengths), self.shape[1], self.shape[1])
+        require_room(shape, "One partition's covariances()", "Use spread(w).")
         return self.per_row(methodcaller("covariances"))
 
-    def affine(self, A: Any, shift: Any = 0) -> Gaussians:
-        return self.transformed(methodcaller("affine", np.array(A), np.array(shift)))
+    def to_frame(self) -> Any:
+        return self.parts.framed(_whole_frame, _whole_frame(self.example))
 
-    def map(self, f: Callable[[Array], Array], derivative: Callable[[Array], Array]) -> Gaussians:
-        return self.of_parts(self.parts.map(methodcaller("map", f, derivative)), self.example)
+    def affine(self, A: Any, shift: Any = 0, names: Any = None) -> Gaussians:
+        return self.transformed(methodcaller("affine", *deepcopy((A, shift, names))))
+
+    def map(
+        self, f: Callable[[Array], Array], derivative: Callable[[Array], Array], columns: Any = None
+    ) -> Gaussians:
+        if columns is not None:
+            columns = feature_places(columns, self._names, self.shape[1])
+        parts = self.parts.map(methodcaller("map", f, derivative, columns))
+        # The made-up row may lie outside f's domain, so it only takes the form of the result.
+        return self.of_parts(parts, self.example.map(np.ones_like, np.ones_like))
 
 
 def _with_shared_errors(names: Any, noise: Covariance, mean: Any) -> Gaussians:
@@ -119,7 +145,7 @@ def _with_shared_errors(names: Any, noise: Covariance, mean: Any) -> Gaussians:
 
 
 def _with_own_errors(names: Any, form: str, mean: Any, values: Any) -> Gaussians:
-    mean = as_matrix(mean, "mean")
+    values, mean = in_units_of(mean, form, values), as_matrix(mean, "mean")
     try:
         return Gaussians.assemble(mean, structure(form, values, mean), names)
     except InputError as error:
@@ -128,3 +154,7 @@ def _with_own_errors(names: Any, form: str, mean: Any, values: Any) -> Gaussians
 
 def _selected(table: Gaussians, mask: Any) -> Gaussians:
     return table[np.flatnonzero(mask)]
+
+
+def _whole_frame(table: Gaussians) -> Any:
+    return as_frame(table.mean, table.noise, table.feature_names, every_column=True)

@@ -5,35 +5,47 @@ from __future__ import annotations
 import functools
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
+import dask
 import dask.array as da
 import numpy as np
+import scipy.sparse as sp
 from dask.highlevelgraph import HighLevelGraph
 
+from svmqp.data.lazy.shuffles import Derivation, partitions, unordered_shuffles
 from svmqp.errors import InputError
 
 T = TypeVar("T")
 
 _OBJECTS = np.empty(0, object)
+# A merging task takes this many results: few enough to hold at once, and the tree stays shallow.
 _FAN_IN = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """`array` is a 1-D Dask array that has the table's row chunks, and any object as each chunk."""
+    """`array` is a 1-D Dask array that has the table's row chunks, and any object as each chunk.
+
+    If there are `shuffles`, the rows of a part come in a new order each time that it is computed.
+    """
 
     array: Any
+    shuffles: frozenset[str] = frozenset()
+    derivation: Derivation | None = None
 
     @classmethod
     def of(cls, table: Any) -> Parts:
         """The partitions of a Dask frame, or the bands of whole rows of a Dask array."""
-        if not isinstance(table, da.Array):
-            return cls.of_tasks(partitions(table))
-        axes = "ijk"[: table.ndim]
-        return cls(_blockwise(_whole_rows, "i", table, axes, concatenate=False, meta=_OBJECTS))
+        if isinstance(table, da.Array):
+            axes = "ijk"[: table.ndim]
+            bands = _blockwise(_whole_rows, "i", table, axes, concatenate=False, meta=_OBJECTS)
+            return cls(bands, unordered_shuffles(table))
+        parts = cls.of_tasks(partitions(table))
+        return replace(parts, derivation=Derivation.of(table)) if parts.shuffles else parts
 
     @classmethod
     def of_tasks(cls, tasks: Sequence[Any]) -> Parts:
@@ -41,7 +53,14 @@ class Parts:
         name = _fresh_name()
         aliases: dict[Any, Any] = {(name, k): task.key for k, task in enumerate(tasks)}
         graph = HighLevelGraph.from_collections(name, aliases, dependencies=tasks)
-        return cls(da.Array(graph, name, ((np.nan,) * len(tasks),), meta=_OBJECTS))
+        array = da.Array(graph, name, ((np.nan,) * len(tasks),), meta=_OBJECTS)
+        return cls(array, unordered_shuffles(array))
+
+    @classmethod
+    def holding(cls, objects: Sequence[Any]) -> Parts:
+        """Parts that are the `objects` themselves."""
+        cells = da.from_array(np.fromiter(objects, object, len(objects)), 1, name=False)
+        return replace(cls(cells).map(np.ndarray.item), derivation=Derivation.holding(objects))
 
     @property
     def lengths(self) -> tuple[Any, ...]:
@@ -49,45 +68,79 @@ class Parts:
         return self.array.chunks[0]
 
     def with_lengths(self, lengths: Any) -> Parts:
-        array = self.array
-        return Parts(da.Array(array.dask, array.name, (tuple(lengths),), meta=_OBJECTS))
-
-    def beside(self, values: Any, name: str) -> Parts:
-        """`values`, which has an entry for each row of this table, cut at the same places."""
-        lazy = hasattr(values, "dask")
-        parts = Parts.of(values if lazy else da.from_array(np.asarray(values), -1, name=False))
-        unknown = np.isnan([*self.lengths, *parts.lengths]).any()
-        if len(parts.lengths) == len(self.lengths) and (unknown or parts.lengths == self.lengths):
-            return parts
-        ours, theirs = self.measured().lengths, parts.measured().lengths
-        if sum(ours) != sum(theirs):
-            raise InputError(f"{name} has {sum(theirs):,} rows, and X has {sum(ours):,}.")
-        dtype = values.dtype if isinstance(getattr(values, "dtype", None), np.dtype) else object
-        example = np.empty((0, *(values.shape[1:] if lazy else np.shape(values)[1:])), dtype)
-        whole = parts.with_lengths(theirs).joined(np.asarray, example)
-        return Parts.of(whole.rechunk({0: ours}))
+        array = da.Array(self.array.dask, self.array.name, (tuple(lengths),), meta=_OBJECTS)
+        return replace(self, array=array)
 
     def measured(self) -> Parts:
         """These parts with their lengths known, which may cost a pass."""
         if not np.isnan(self.lengths).any():
             return self
-        return self.with_lengths(self.reduce(lambda part: [len(part)], list.__add__))
+        return self.with_lengths(self.reduce(lambda part: [np.shape(part)[0]], list.__add__))
 
-    def numbered(self, numbers: Any) -> Parts:
-        """Parts that hold one of `numbers` each."""
-        return Parts(da.from_array(np.asarray(numbers), 1, name=False)).map(np.ndarray.item)
+    def beside(self, values: Any, name: str) -> Parts:
+        """`values`, which has an entry for each row of this table, cut at the same places."""
+        other = Parts.of(values) if hasattr(values, "dask") else None
+        if self.shuffles != (other.shuffles if other else frozenset()):
+            raise InputError(
+                f"X and {name} would not line up: Dask shuffles their rows apart, in a new order "
+                "each time. Pass columns of one Dask frame as they are, not arrays made from them; "
+                "or call persist() on the frame first."
+            )
+        if other and len(other.lengths) == len(self.lengths):
+            unknown = np.isnan([*self.lengths, *other.lengths]).any()
+            if unknown or other.lengths == self.lengths:
+                return other
+        if other is None and not (shape := np.shape(values)):
+            raise InputError(f"{name} must have one entry per row of X, not {values!r}.")
+        other = other and other.measured()
+        edges = np.cumsum([0, *self.measured().lengths]).tolist()
+        if (rows := sum(other.lengths) if other else shape[0]) != edges[-1]:
+            raise InputError(f"{name} has {rows:,} rows, and X has {edges[-1]:,}.")
+        spans = list(pairwise(edges))
+        if other:
+            return other._recut(spans)
+        pieces = (values[start:stop] for start, stop in spans)
+        return Parts.holding([each.copy() if hasattr(each, "copy") else each for each in pieces])
+
+    def _recut(self, spans: list[tuple[int, int]]) -> Parts:
+        """New parts that hold these rows from each start to its stop."""
+        tasks, ends = self.array.to_delayed(optimize_graph=False), np.cumsum(self.lengths)
+        pieces = []
+        for start, stop in spans:
+            first, last = np.searchsorted(ends, [start, stop])
+            offset = ends[first] - self.lengths[first]
+            rows = partial(_rows_between, start - offset, stop - offset)
+            pieces.append(dask.delayed(rows, name=_fresh_name())(*tasks[first : last + 1]))
+        return Parts.of_tasks(pieces)
 
     def map(self, function: Callable[..., Any], *others: Parts) -> Parts:
         """`function` of each part, and of the matching part of each of `others`."""
         arguments = [item for parts in (self, *others) for item in (parts.array, "i")]
         chunks = {"i": self.lengths}
-        return Parts(_blockwise(function, "i", *arguments, adjust_chunks=chunks, meta=_OBJECTS))
+        array = _blockwise(function, "i", *arguments, adjust_chunks=chunks, meta=_OBJECTS)
+        derivations = [parts.derivation for parts in others if parts.derivation]
+        if self.derivation is None or len(derivations) < len(others):
+            return Parts(array, self.shuffles)
+        return Parts(array, self.shuffles, self.derivation.map(function, *derivations))
 
     def joined(self, function: Callable[[Any], Any], example: Any) -> Any:
-        """A lazy array of `function` of each part. `example` has its dtype and trailing shape."""
+        """A lazy array of `function` of each part. `example` has its dtype and trailing shape.
+
+        For a shuffled frame it is a Series or a frame, which Dask can line up with that one.
+        """
+        if self.derivation is not None and example.ndim <= 2:
+            return self.derivation.map(function).joined(example)
         axes = "ijk"[: example.ndim]
         trailing = dict(zip(axes[1:], example.shape[1:], strict=True))
         return _blockwise(function, axes, self.array, "i", new_axes=trailing, meta=example[:0])
+
+    def framed(self, function: Callable[[Any], Any], example: Any) -> Any:
+        """A Dask frame of `function` of each part, which is a pandas frame like `example`."""
+        import dask.dataframe as dd
+
+        if self.derivation is not None:
+            return self.derivation.map(function).joined(example)
+        return dd.from_delayed(list(self.map(function).array.to_delayed()), example[:0])
 
     def reduce(self, function: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
         """One pass. The results merge in a tree on the workers, and only the root comes back."""
@@ -104,20 +157,25 @@ class Parts:
         return root.to_delayed().item().compute().value
 
 
-def _whole_rows(chunks: Any) -> Any:
-    """One band's chunks, which Dask nests in a list for each further axis. One is not copied."""
-    only = chunks
-    while isinstance(only, list) and len(only) == 1:
-        only = only[0]
-    return np.block(chunks) if isinstance(only, list) else np.asarray(only)
+def _whole_rows(chunks: Any, axis: int = 1) -> Any:
+    """One band's chunks, which Dask nests in a list for each further axis."""
+    if not isinstance(chunks, list):
+        return chunks
+    return _concatenated([_whole_rows(chunk, axis + 1) for chunk in chunks], axis)
 
 
-def partitions(frame: Any) -> list[Any]:
-    """A frame's partitions as delayed tasks.
+def _rows_between(start: int, stop: int, *parts: Any) -> Any:
+    return _concatenated(parts, 0)[start:stop]
 
-    Optimising would merge small reads, and so cut a column elsewhere than its frame.
-    """
-    return frame.simplify().to_delayed(optimize_graph=False)
+
+def _concatenated(pieces: Sequence[Any], axis: int) -> Any:
+    """`np.concatenate` that keeps masks and sparsity, and does not copy a single piece."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if sp.issparse(pieces[0]):
+        return (sp.hstack if axis else sp.vstack)(pieces, format="csr")
+    masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
+    return (np.ma.concatenate if masked else np.concatenate)(pieces, axis)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from svmqp.data.arrays import Indices
 from svmqp.data.lazy.parts import Parts
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Samples
 
@@ -19,12 +20,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Partitioned(Samples):
-    """`parts` holds one Block a partition. `origin` is (samples, function) if transformed."""
+    """`parts` holds one Block a partition. `origin` is (samples, function) if transformed.
+
+    Shuffled rows are sorted in each block. `orders` then holds the place that each came from.
+    """
 
     parts: Parts
     d: int
     cells_per_row: int
     has_errors: bool
+    orders: Parts | None = None
     origin: tuple[Partitioned, Callable[[Block], Block]] | None = None
 
     @cached_property
@@ -45,11 +50,13 @@ class Partitioned(Samples):
         return self.parts.reduce(partial(_over_chunks, function, merge), merge)
 
     def per_row(self, function: Callable[[Block], Any], dtype: type = float) -> Any:
-        return self.parts.joined(function, np.empty(0, dtype))
+        example: Any = np.empty(0, dtype)
+        if self.orders is None:
+            return self.parts.joined(function, example)
+        return self.parts.map(partial(_unsorted, function), self.orders).joined(np.asarray, example)
 
     def transformed(self, function: Callable[[Block], Block]) -> Partitioned:
-        parts = self.parts.map(function)
-        return Partitioned(parts, self.d, self.cells_per_row, self.has_errors, (self, function))
+        return replace(self, parts=self.parts.map(function), origin=(self, function))
 
     def subsample(self, size: int) -> Block:
         return self._pilot.subsample(size)
@@ -69,3 +76,7 @@ def _over_chunks(function: Callable[[Block], T], merge: Callable[[T, T], T], blo
     """Dask already runs one partition a thread."""
     with np.errstate(all="ignore"):
         return functools.reduce(merge, map(function, block.chunks))
+
+
+def _unsorted(function: Callable[[Block], Any], block: Block, order: Indices) -> Any:
+    return function(block)[np.argsort(order)]

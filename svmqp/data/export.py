@@ -1,0 +1,49 @@
+"""Values and errors as the columns of a data frame, named so that `from_frame` reads them back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from svmqp.data.arrays import Matrix, dense
+from svmqp.data.covariance import Covariance, Diagonal
+from svmqp.errors import InputError
+from svmqp.runtime.resources import require_room
+
+
+def deviations(noise: Covariance) -> Matrix:
+    """The roots of the covariances' diagonals, shape (1 or n, 1 or d)."""
+    if isinstance(noise, Diagonal):
+        return noise.deviations
+    return np.linalg.norm(noise.values, axis=2)
+
+
+def as_frame(
+    mean: Matrix, noise: Covariance, names: Sequence[str] | None, every_column: bool = False
+) -> Any:
+    """x, x_err and x_y_corr. A column of zeros is left out, unless `every_column` is wanted."""
+    import pandas as pd
+
+    (n, d), correlated = mean.shape, not isinstance(noise, Diagonal)
+    require_room((n, d, d if correlated else 2), "The frame", "Use data[rows].to_frame().")
+    names = names or [f"x{j}" for j in range(d)]
+    mean, std = dense(mean), np.broadcast_to(dense(deviations(noise)), (n, d))
+    errors = (
+        [] if noise.exact else [(f"{name}_err", std[:, j], [j]) for j, name in enumerate(names)]
+    )
+    if correlated:
+        cov, unit = noise.matrices(), np.where(std > 0, std, 1)
+        for i, j in combinations(range(d), 2):
+            correlation = np.clip(cov[:, i, j] / unit[:, i] / unit[:, j], -1, 1)
+            errors.append((f"{names[i]}_{names[j]}_corr", correlation, [i, j]))
+    columns = list(zip(names, mean.T, strict=True)) + [
+        (label, np.where(np.isnan(mean[:, features]).any(axis=1), np.nan, values))
+        for label, values, features in errors
+        if every_column or values.any()
+    ]
+    label, count = Counter(label for label, _ in columns).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"Two columns would be named {label!r}; use data.affine(1, names=...).")
+    return pd.DataFrame(dict(columns))

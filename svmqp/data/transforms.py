@@ -1,0 +1,95 @@
+"""New columns from old ones, with their errors. Each function gives (means, covariances)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import (
+    Array,
+    Indices,
+    Matrix,
+    as_floats,
+    refuse_entries,
+    require_finite,
+    stored,
+)
+from svmqp.data.covariance import Covariance, Diagonal, Factor
+from svmqp.errors import InputError
+
+
+def selected(mean: Matrix, noise: Covariance, columns: Indices) -> tuple[Matrix, Covariance]:
+    """These columns. One that is chosen twice is correlated with itself."""
+    values = noise.values
+    if isinstance(noise, Diagonal | Factor) and len(set(columns.tolist())) == len(columns):
+        values = values if values.shape[1] == 1 else _columns(values, columns)
+        return _columns(mean, columns), replace(noise, values=values, d=len(columns))
+    return _columns(mean, columns), noise.mapped(1.0 * (columns[:, None] == np.arange(noise.d)))
+
+
+def affine(mean: Matrix, noise: Covariance, A: Any, shift: Any) -> tuple[Matrix, Covariance]:
+    """A x + shift. An output is a gap only where a gap has a coefficient that is not zero."""
+    A, shift, d = as_floats(A, "A"), as_floats(shift, "shift"), noise.d
+    require_finite(A, "A")
+    require_finite(shift, "shift")
+    if A.ndim > 2 or A.shape[-1:] not in ((), (d,)):
+        raise InputError(f"A must be a scalar or have shape ({d},) or (k, {d}), not {A.shape}.")
+    outputs = len(A) if A.ndim == 2 else d
+    if shift.shape not in ((), (outputs,)):
+        raise InputError(f"shift must be a scalar or have shape ({outputs},), not {shift.shape}.")
+    result = _times(mean, A)
+    if np.isnan(stored(result)).any():
+        refuse_entries(mean, np.isinf, "mean", "Correct the value, or mark it as missing with NaN.")
+        gaps = np.isnan(stored(mean))
+        result = _times(_with_entries(mean, np.where(gaps, 0, stored(mean))), A)
+        reached = _times(_with_entries(mean, 1.0 * gaps), np.abs(A))
+        result = result + _with_entries(reached, np.where(stored(reached) > 0, np.nan, 0))
+    if shift.any():
+        if sp.issparse(result):
+            raise InputError("A shift would make the sparse mean dense; leave shift at 0.")
+        result += shift
+    return result, noise.mapped(A) if A.ndim == 2 else noise.scaled(A.reshape(1, -1))
+
+
+def mapped(
+    mean: Matrix,
+    noise: Covariance,
+    f: Callable[[Array], Array],
+    derivative: Callable[[Array], Array],
+    columns: Indices,
+) -> tuple[Matrix, Covariance]:
+    """f(x) in `columns`, whose errors are multiplied by f'(x). A gap stays a gap."""
+    if sp.issparse(mean):
+        raise InputError("map needs a dense mean; build the Gaussians from mean.toarray().")
+    x, result, slopes = mean[:, columns], mean.copy(), np.ones(mean.shape)
+    with np.errstate(all="ignore"):
+        values = as_floats(f(x.copy()), "f(mean)")
+        slope = as_floats(derivative(x.copy()), "derivative(mean)")
+    if values.shape != x.shape or slope.shape not in ((), x.shape[1:], x.shape):
+        raise InputError(f"f and derivative must act elementwise and return {x.shape}.")
+    for name, given, whole in (("f(mean)", values, result), ("derivative(mean)", slope, slopes)):
+        whole[:, columns] = given
+        whole[np.isnan(mean)] = 0
+        require_finite(whole, name, "Keep the values inside the function's domain.")
+    result[np.isnan(mean)] = np.nan
+    return result, noise.scaled(slopes)
+
+
+def _columns(values: Matrix, columns: Indices) -> Matrix:
+    if sp.issparse(values):
+        return values[:, columns].sorted_indices()
+    return values.take(columns, axis=1)  # in C order, which indexing does not give
+
+
+def _times(X: Matrix, A: Array) -> Matrix:
+    with np.errstate(invalid="ignore"):
+        product = X @ A.T if A.ndim == 2 else X * A.reshape(1, -1)
+    return sp.csr_array(product) if sp.issparse(product) else product
+
+
+def _with_entries(like: Matrix, entries: Array) -> Matrix:
+    if sp.issparse(like):
+        return sp.csr_array((entries, like.indices, like.indptr), like.shape)
+    return entries
