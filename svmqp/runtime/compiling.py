@@ -2,16 +2,30 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
+
+_Loop = TypeVar("_Loop", bound=Callable[..., Any])
+_ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+_new_helpers: list[Callable[..., Any]] = []
 
 
 @cache
 def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     """The loop releases the GIL and starts no threads, so any thread may call it."""
     from numba import njit
+    from numba.extending import register_jitable
 
     _teach_prefetch()
-    return njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")(loop)
+    for function in list(_new_helpers):
+        register_jitable(**_ARITHMETIC)(function)
+    _new_helpers.clear()
+    return njit(cache=True, nogil=True, **_ARITHMETIC)(loop)
+
+
+def helper(function: _Loop) -> _Loop:
+    """Let compiled loops call this. Numba's cache notices only edits to the caller's file."""
+    _new_helpers.append(function)
+    return function
 
 
 def prefetch(array: Any, cell: Any) -> None:
