@@ -16,7 +16,11 @@ from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
 from svmqp.model.calibration import Calibration
 from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.error_features import ErrorFeatures
+from svmqp.model.steps.normal_scores import NormalScores
+from svmqp.model.steps.projection import Projection
 from svmqp.model.steps.scaling import Scaling
+from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.atomic import replacing
 
 FORMAT = "svmqp-model"
@@ -29,6 +33,10 @@ _MAX_LABEL_CHARACTERS = 2**24
 STEP_KINDS: dict[str, Any] = {
     "scaling": Scaling,
     "deconvolution": Deconvolution,
+    "normal_scores": NormalScores,
+    "error_features": ErrorFeatures,
+    "projection": Projection,
+    "side_by_side": SideBySide,
     "kernel": read_expansion,
 }
 
@@ -145,9 +153,18 @@ def _built(build: Any, values: dict[str, Any]) -> Any:
 
 
 def _read_field(value: Any) -> Any:
+    if _holds_steps(value):
+        return _read_step(**value) if isinstance(value, dict) else tuple(map(_read_field, value))
     if isinstance(value, list) or (isinstance(value, dict) and "starts" in value):
         return _matrix(value)
     return value
+
+
+def _holds_steps(value: Any) -> bool:
+    """Whether it is a step, or lists of steps."""
+    while isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, dict) and "kind" in value
 
 
 def _written_classes(classes: NDArray[Any]) -> dict[str, Any]:
