@@ -82,6 +82,8 @@ def embed(kernel: Any, samples: Samples, bounds: Any) -> tuple[Block, Embedding]
         raise InputError("A kernel needs the rows in memory; pass X.compute(), or no kernel.")
     space = feature_space(kernel, samples.X.matrix, samples.weight > 0, samples.exact)
     if samples.exact:
+        # The model is made of these rows, so a lender's later changes must not reach them.
+        space = replace(space, points=space.points.copy())
         rows = KernelRows.of(space, samples.weight)
         return replace(samples, X=rows, noise=no_errors(len(space.lengths))), Embedding(space)
     lift = nystrom(space.kernel, space.points[samples.weight > 0])

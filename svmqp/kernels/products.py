@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix, dense
+from svmqp.data.arrays import EPS, Array, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.kernels.kernel import Kernel, Tile
 from svmqp.kernels.precision import inner_products, lifted, product_rounding
@@ -56,12 +56,13 @@ class KernelProduct:
         return self.kernel.facing(self.points), weights.tocsr() if sp.issparse(weights) else weights
 
     @cached_property
-    def _tiled(self) -> tuple[list[Tile], list[tuple[Any, Array]]]:
+    def _tiled(self) -> tuple[list[Tile], list[tuple[Any, Matrix]]]:
         blocks = []
         for at in runs(self.weights.shape[0], _TILE_COLUMNS):
             block = self.weights[at]
             outputs = np.unique(block.indices) if sp.issparse(block) else slice(None)
-            blocks.append((outputs, dense(block[:, outputs]).T))
+            block = compact(block[:, outputs].T)
+            blocks.append((outputs, block.tocsr() if sp.issparse(block) else block))
         return _facing_tiles(self.kernel, self.points), blocks
 
 
@@ -94,6 +95,20 @@ def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
         matrix[rows, columns[tile]] = values
 
     _each_pair(kernel, left, _facing_tiles(kernel, right), store)
+    return matrix
+
+
+def tiled_gram(kernel: Kernel, tile: Tile) -> Array:
+    """`tiled_matrix` of the rows with themselves, of which only half is computed."""
+    n = tile.rows.shape[0]
+    matrix, columns = np.empty((n, n)), runs(n, _TILE_COLUMNS)
+
+    def store(rows: slice, number: int, values: Array) -> None:
+        matrix[rows, columns[number]] = values
+        if columns[number].start >= rows.stop:
+            matrix[columns[number], rows] = values.T
+
+    _each_pair(kernel, tile, _facing_tiles(kernel, tile), store, upper=True)
     return matrix
 
 
@@ -137,9 +152,13 @@ def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
 
 
 def _each_pair(
-    kernel: Kernel, left: Tile, facing: list[Tile], use: Callable[[slice, int, Array], None]
-) -> None:
-    """Call use(rows, tile number, values). Each strip of rows has one thread, and one order."""
+    kernel: Kernel, left: Tile, facing: list[Tile], use: Callable[[slice, int, Array], None],
+    upper: bool = False,
+) -> None:  # fmt: skip
+    """Call use(rows, tile number, values), or with `upper` for no tile below the diagonal.
+
+    Each strip of rows has one thread, and one order.
+    """
     n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
         return
@@ -149,8 +168,8 @@ def _each_pair(
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
-        for number, tile in enumerate(facing):
-            use(rows, number, kernel.paired(part, tile))
+        for number in range(upper * rows.start // _TILE_COLUMNS, len(facing)):
+            use(rows, number, kernel.paired(part, facing[number]))
 
     # A user's function need not be safe to call from two threads.
     threaded = n * m >= _THREADED_FROM_VALUES and kernel.function is None

@@ -7,6 +7,7 @@ some b has g ≤ b wherever β can rise, and g ≥ b wherever it can fall.
 import numpy as np
 
 from svmqp.data.arrays import Array
+from svmqp.runtime.compiling import helper
 
 # The loops find a maximum and its place at once, as an integer maximum, which compiles to vector
 # instructions: a non-negative float sorts as its bits do, and its last bits give way to the index.
@@ -14,6 +15,7 @@ MAX_ROWS = 2**13
 _INDEX, _VALUE = MAX_ROWS - 1, -MAX_ROWS
 
 
+@helper
 def pair_steps(
     K: Array, beta: Array, g: Array, low: Array, high: Array, target: float, steps: int
 ) -> tuple[int, float]:
@@ -60,6 +62,7 @@ def pair_steps(
     return steps, np.inf
 
 
+@helper
 def single_steps(
     K: Array, beta: Array, g: Array, low: Array, high: Array, target: float, steps: int
 ) -> tuple[int, float]:
