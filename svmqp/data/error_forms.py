@@ -16,9 +16,17 @@ from svmqp.data.arrays import (
     stored,
 )
 from svmqp.data.covariance import Covariance, Diagonal, Factor
+from svmqp.data.factoring import cholesky, pivoted_cholesky
 from svmqp.errors import InputError
+from svmqp.runtime.resources import serial_blas, threaded_map
 
-_BATCH_CELLS = 2**18
+# Matrices are checked and factorised this many numbers at a time, which stay in a core's cache.
+_BATCH_CELLS = 2**16
+# How far an entry may be out, over the product of the two deviations, in a matrix that was computed
+# in double precision and in single.
+_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-5
+# A small variance that came from subtracting large ones is out by a few of their last digits.
+_ROUNDING_OF_LARGEST = 16 * EPS
 
 
 def structure(name: str, given: Any, mean: Matrix, copy: bool = False) -> Covariance:
@@ -29,12 +37,12 @@ def structure(name: str, given: Any, mean: Matrix, copy: bool = False) -> Covari
         return Diagonal(values, d, squared=name == "var")
     values = as_floats(given, name, copy and name == "factor")  # of a cov, only factors are kept
     require_shape(name, values.shape, n, d)
-    require_finite(values, name)
     stack = values if values.ndim == 3 else values[None]
-    if name == "cov":
-        single = getattr(given, "dtype", None) == np.float32
-        stack = _factors(stack, 1e-5 if single else 1e-9)
-    return Factor(stack, d)
+    if name == "factor":
+        require_finite(values, name)
+        return Factor(stack, d)
+    single = getattr(given, "dtype", None) == np.float32
+    return Factor(_factors(stack, _SINGLE_ROUNDING if single else _DOUBLE_ROUNDING), d)
 
 
 def require_shape(name: str, shape: tuple[int, ...], n: int, d: int) -> None:
@@ -72,54 +80,39 @@ def _independent(name: str, given: Any, mean: Matrix, copy: bool) -> Matrix:
 
 
 def _factors(cov: Array, rounding: float) -> Array:
-    """F with F Fᵀ = cov, shape (n, d, rank). A matrix that has none is refused.
-
-    Kept as a factor, wᵀΣw is a sum of squares, which stays accurate where Σ is singular.
-    """
+    """F with F Fᵀ = cov, shape (n, d, rank). A matrix that has none is refused."""
     n, d, _ = cov.shape
-    factors, rank = np.zeros((n, d, d)), 1
-    step = max(1, _BATCH_CELLS // d**2)
-    for start in range(0, n, step):
+    factors, step = np.zeros((n, d, d)), max(1, _BATCH_CELLS // d**2)
+
+    def write(start: int) -> int:
         batch = cov[start : start + step]
-        F = pivoted_cholesky(batch)
-        size = np.sqrt(np.abs(np.einsum("nii->ni", batch)))
-        allowed = rounding * size[:, :, None] * size[:, None, :]
-        allowed += 16 * EPS * size.max(axis=1)[:, None, None] ** 2
-        for other, fault in (
-            (batch.swapaxes(1, 2), "is not symmetric. Fill both triangles with the same values"),
-            (
-                F @ F.swapaxes(1, 2),
+        first_row = start if n > 1 else None
+        if not np.isfinite(batch.sum()):
+            require_finite(cov[0] if n == 1 else batch, "cov", first_row=start)
+        if not np.array_equal(batch, batch.mT):
+            fault = "is not symmetric. Fill both triangles with the same values"
+            _require_close(batch, batch.mT, rounding, first_row, fault)
+        if (F := cholesky(batch)) is None:
+            F = pivoted_cholesky(batch)
+            fault = (
                 "is not positive semidefinite. Check for a negative variance, or for "
-                "correlations that are beyond ±1 or contradict each other",
-            ),
-        ):
-            wrong = (np.abs(batch - other) > allowed).any(axis=(1, 2))
-            if wrong.any():
-                where = f" of row {start + wrong.argmax()}" if n > 1 else ""
-                raise InputError(f"cov{where} {fault}.")
+                "correlations that are beyond -1 or 1 or contradict each other"
+            )
+            _require_close(batch, F @ F.mT, rounding, first_row, fault)
         factors[start : start + step, :, : F.shape[2]] = F
-        rank = max(rank, F.shape[2])
+        return F.shape[2]
+
+    with serial_blas(), np.errstate(invalid="ignore", over="ignore"):
+        rank = max([1, *threaded_map(write, range(0, n, step))])
     return np.ascontiguousarray(factors[:, :, :rank])
 
 
-def pivoted_cholesky(cov: Array) -> Array:
-    """F of shape (n, d, rank) with F Fᵀ = cov, for a stack of positive semidefinite matrices."""
-    n, d, _ = cov.shape
-    each = np.arange(n)
-    unexplained = np.maximum(np.einsum("nii->ni", cov), 0)
-    noise_floor = 4 * d * EPS * unexplained
-    columns = np.zeros((n, d, d))
-    for k in range(d):
-        live = np.where(unexplained > noise_floor, unexplained, 0)
-        pivot = live.argmax(axis=1)
-        root = np.sqrt(live[each, pivot])[:, None]
-        if not root.any():
-            return columns[:, :k].swapaxes(1, 2)
-        column = cov[each, pivot] - (columns[each, :k, pivot][:, None] @ columns[:, :k])[:, 0]
-        column /= np.where(root > 0, root, np.inf)
-        # Rounding in a singular matrix must not add more variance than a feature has left.
-        room = np.sqrt(unexplained + noise_floor)
-        columns[:, k] = np.clip(column, -room, room)
-        unexplained = np.maximum(unexplained - columns[:, k] ** 2, 0)
-        unexplained[each, pivot] = 0
-    return columns.swapaxes(1, 2)
+def _require_close(
+    cov: Array, other: Array, rounding: float, first_row: int | None, fault: str
+) -> None:
+    size = np.sqrt(np.abs(np.einsum("nii->ni", cov)))
+    allowed = rounding * size[:, :, None] * size[:, None, :]
+    allowed += _ROUNDING_OF_LARGEST * size.max(axis=1)[:, None, None] ** 2
+    if (wrong := (np.abs(cov - other) > allowed).any(axis=(1, 2))).any():
+        where = "" if first_row is None else f" of row {first_row + wrong.argmax()}"
+        raise InputError(f"cov{where} {fault}.")

@@ -15,7 +15,7 @@ from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
 from svmqp.model.calibration import Calibration
-from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.deconvolution import Deconvolution, Mixture
 from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.projection import Projection
@@ -33,6 +33,7 @@ _MAX_LABEL_CHARACTERS = 2**24
 STEP_KINDS: dict[str, Any] = {
     "scaling": Scaling,
     "deconvolution": Deconvolution,
+    "mixture": Mixture,
     "normal_scores": NormalScores,
     "error_features": ErrorFeatures,
     "projection": Projection,

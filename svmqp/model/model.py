@@ -22,7 +22,7 @@ from svmqp.model.calibration import Calibration
 from svmqp.model.description import description
 from svmqp.model.file import read_model, write_model
 from svmqp.model.on_dask import lazy_on_dask, least_on_dask
-from svmqp.model.steps import Step, rows_after, values_after, width_after
+from svmqp.model.steps import Step, cells_for, rows_after, values_after, width_after
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.program.losses import side_probability
 from svmqp.runtime.resources import require_room
@@ -206,11 +206,10 @@ class Model(Tabulated):
 
     def _blocks(self, data: Gaussians, errors: bool = False) -> Iterator[tuple[int, Gaussians]]:
         """The rows in blocks of bounded memory, each with the number of its first row."""
-        cells = np.size(self.b) + sum(step.row_cells for step in self.steps)
+        uncertain = errors and (self.fills_gaps or not data.noise.exact)
+        cells = np.size(self.b) + cells_for(self.steps, uncertain)
         if errors and not sp.issparse(data.mean):
             cells += data.noise.cells // max(1, len(data))
-        if errors and not data.noise.exact:
-            cells += sum(getattr(step, "error_cells", 0) for step in self.steps)
         size = max(1, planes.BLOCK_CELLS // cells)
         for start in range(0, max(1, len(data)), size):
             yield start, data[start : start + size] if len(data) > size else data

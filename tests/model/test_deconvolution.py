@@ -1,13 +1,17 @@
 """Scaling, posteriors and the population's fit, against formulas written another way."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
 
-from svmqp import Gaussians, InputError, TooLargeError
-from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp import Gaussians, InputError, Model, TooLargeError
+from svmqp.model.steps.deconvolution import Deconvolution, Mixture
 from svmqp.model.steps.population import fit_population
 from svmqp.model.steps.scaling import Scaling
 
@@ -35,7 +39,7 @@ def table(form, gaps, n=12):
 FORMS = ["exact", "scalar", "per row", "some exact", "shared full", "full", "singular"]
 
 
-def conditioned(data):
+def conditioned(data, MU=MU, T=T):
     """Condition the joint Gaussian of (truth, measurement) on what was measured, row by row."""
     means, covariances = [], []
     for x, noise in zip(data.mean, data.covariances(), strict=True):
@@ -49,11 +53,13 @@ def conditioned(data):
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("form", FORMS)
 def test_posterior_is_the_conditional_gaussian(form, gaps, monkeypatch):
-    monkeypatch.setattr("svmqp.model.steps.deconvolution._BLOCK_CELLS", 30)
+    monkeypatch.setattr("svmqp.model.steps.comparison._BLOCK_CELLS", 30)
+    monkeypatch.setattr("svmqp.model.steps.comparison._LEAST_ROWS", 2)
     data = table(form, gaps)
     mean, covariance = conditioned(data)
     posterior = Deconvolution(MU, T)(data)
     assert_allclose(posterior.mean, mean, atol=1e-12)
+    assert_allclose(Deconvolution(MU, T).values(data), mean, atol=1e-12)
     assert_allclose(posterior.covariances(), covariance, atol=1e-12)
 
 
@@ -169,3 +175,70 @@ def test_scaling_of_distant_constant_and_tiny_columns(store):
     scaling = Scaling.fit(Gaussians(store(values)), weights)
     assert_allclose(scaling.scale, [std, 1, std * 1e-20, 1])
     assert sp.issparse(scaling(Gaussians(store(values))).mean) == (store is sp.csr_array)
+
+
+MIXTURE = Mixture(np.array([0.3, 0.7]), np.array([MU, -MU]), np.array([T, T[::-1, ::-1] / 4]))
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_mixtures_posterior_has_the_moments_that_bayes_rule_gives(form, gaps):
+    data, chances, parts = table(form, gaps), [], []
+    for share, mu, cov in zip(MIXTURE.shares, MIXTURE.means, MIXTURE.covariances, strict=True):
+        parts.append(conditioned(data, mu, cov))
+        rows = zip(data.mean, ~np.isnan(data.mean), cov + data.covariances(), strict=True)
+        chances.append(
+            [
+                share * (multivariate_normal(mu[k], S[np.ix_(k, k)]).pdf(x[k]) if k.any() else 1)
+                for x, k, S in rows
+            ]
+        )
+    chances = chances / np.sum(chances, axis=0)
+    means, covariances = map(np.array, zip(*parts, strict=True))
+    mean = np.einsum("kn,knd->nd", chances, means)
+    second = np.einsum("kn,knij->nij", chances, covariances + means[..., None] * means[:, :, None])
+    covariance = second - mean[:, :, None] * mean[:, None]
+    assert_allclose(MIXTURE(data).covariances(), covariance, atol=1e-11)
+    for found in (MIXTURE(data).mean, replace(MIXTURE, means_only=True)(data).mean):
+        assert_allclose(found, mean, atol=1e-12)
+    filled, holes = replace(MIXTURE, gaps_only=True)(data), np.isnan(data.mean)
+    assert_allclose(filled.mean, np.where(holes, mean, data.mean))
+    assert_allclose(filled.std[holes] ** 2, np.einsum("nii->ni", covariance)[holes])
+
+
+def test_em_recovers_a_mixture_from_under_its_errors(tmp_path):
+    rng, n = np.random.default_rng(0), 4000
+    first, std = rng.random((n, 1)) < 0.3, rng.uniform(0.2, 1.2, (n, 3))
+    draws = map(partial(rng.multivariate_normal, size=n), MIXTURE.means, MIXTURE.covariances)
+    values = np.where(first, *draws) + std * rng.normal(size=(n, 3))
+    data = Gaussians(np.where(rng.random((n, 3)) < 0.05, np.nan, values), std=std)
+    found, _ = fit_population(data, n_components=2)
+    order = np.argsort(found.shares)
+    assert_allclose(found.shares[order], MIXTURE.shares, atol=0.02)
+    assert_allclose(found.means[order], MIXTURE.means, atol=0.12)
+    assert_allclose(found.covariances[order], MIXTURE.covariances, atol=0.2)
+    assert_allclose(found.covariance, fit_population(data)[0].covariance, atol=0.15)
+    model = Model(MU, 0.0, steps=(found,))
+    model.save(tmp_path / "m.json")
+    assert_array_equal(Model.load(tmp_path / "m.json").predict(data), model.predict(data))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 11, 60])
+@pytest.mark.parametrize("std", [0, 0.1])
+def test_a_mixture_of_few_or_repeated_rows(rows, std):
+    data = Gaussians(np.resize([[0, 1, 5], [2, 1, 3]], (rows, 3)), std=std)
+    found, _ = fit_population(data, n_components=4)
+    assert len(found.shares) == (2 if rows > 10 else 1)
+    assert_allclose(found(data).mean, data.mean, atol=0.05)
+
+
+def test_a_wide_table_is_filled_without_its_errors_and_not_deconvolved(monkeypatch):
+    monkeypatch.setattr("svmqp.model.steps.population.MAX_FEATURES_WITH_ERRORS", 2)
+    monkeypatch.setattr("svmqp.model.steps.population._MAX_WORK", 200)
+    values, std = measured(100)
+    data, exact = Gaussians(values, std=std), Gaussians(values)
+    filled, expected = (fit_population(X, gaps_only=True)[0](X) for X in (data, exact))
+    assert_array_equal(filled.mean, expected.mean)
+    assert_allclose(filled.std, np.where(np.isnan(values), expected.std, std))
+    with pytest.raises(TooLargeError, match="errors that differ by row"):
+        fit_population(data)

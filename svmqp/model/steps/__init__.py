@@ -42,11 +42,22 @@ def rows_after(steps: Sequence[Step], data: Gaussians) -> Gaussians:
 
 def values_after(steps: Sequence[Step], data: Gaussians) -> Matrix:
     """`rows_after(steps, data).mean`. Errors are carried only as far as a step reads them."""
-    last_reader = max((k for k, step in enumerate(steps) if step.reads_errors), default=0)
+    last_reader = _last_reader(steps)
     data = rows_after(steps[:last_reader], data)
     for step in steps[last_reader:]:
         data = exact_rows(step.values(data))
     return data.mean
+
+
+def cells_for(steps: Sequence[Step], errors: bool) -> int:
+    """How many numbers `rows_after` (with `errors`) or `values_after` may hold for each row."""
+    carrying = steps if errors else steps[: _last_reader(steps)]
+    error_cells = sum(getattr(step, "error_cells", 0) for step in carrying)
+    return error_cells + sum(step.row_cells for step in steps)
+
+
+def _last_reader(steps: Sequence[Step]) -> int:
+    return max((k for k, step in enumerate(steps) if step.reads_errors), default=0)
 
 
 def width_after(steps: Sequence[Step], width: int) -> int:

@@ -1,171 +1,249 @@
 """Replace each measured row by what is known of its true position.
 
-True rows are drawn from N(μ, T), and row i is measured with error N(0, Σᵢ). With the gain
-K = T(T + Σᵢ)⁻¹, its posterior is N(μ + K(x - μ), T - KT). A gap is an infinite error.
+True rows are drawn from N(μ, T), and row i is measured with error N(0, Σᵢ). With Pᵢ = (T + Σᵢ)⁻¹,
+its posterior is N(μ + TPᵢ(x - μ), T - TPᵢT). A gap is an infinite error. If the population is a
+mixture, so is the posterior, and the row becomes the Gaussian with the same mean and covariance.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, stored
+from svmqp.data.arrays import Array, Indices, Matrix, stored
 from svmqp.data.covariance import Covariance, Diagonal, Factor
-from svmqp.data.error_forms import pivoted_cholesky
-from svmqp.data.gaussians import Gaussians
+from svmqp.data.factoring import factorised
+from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.display.words import counted
 from svmqp.errors import InputError
+from svmqp.model.steps.comparison import (
+    Comparison,
+    SharedComparison,
+    compared_in_blocks,
+    over_blocks,
+)
 from svmqp.model.steps.inputs import densified
-from svmqp.runtime.resources import require_room, serial_blas, threaded_map
+from svmqp.runtime.resources import require_room
 
-_BLOCK_CELLS = 2**16
+Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True, eq=False)
-class Deconvolution:
-    """The population N(mean, covariance), applied to rows as their prior.
+class Population:
+    """The prior of the true rows, as a step.
 
     With `gaps_only`, measured values and their errors stay as they are, and each gap gets its
     posterior mean, with its posterior variance as an independent error.
     """
 
-    mean: Array
-    covariance: Array
-    gaps_only: bool = False
+    shares: Array  # (k,)
+    means: Array  # (k, d)
+    covariances: Array  # (k, d, d)
+    gaps_only: bool
     keeps_columns = fills_gaps = reads_errors = True
 
     def __post_init__(self) -> None:
-        if self.mean.ndim != 1 or self.covariance.shape != 2 * self.mean.shape:
-            raise InputError("A population needs a mean of shape (d,) and a (d, d) covariance.")
-        np.linalg.cholesky(self.covariance)  # raises unless it is positive definite
+        k, d = len(self.shares), self.means.shape[-1]
+        shapes = self.shares.shape, self.means.shape, self.covariances.shape
+        if shapes != ((k,), (k, d), (k, d, d)) or not k or (self.shares <= 0).any():
+            raise InputError(
+                "Each component of a population needs a positive share, a mean of shape (d,) and "
+                "a (d, d) covariance."
+            )
+        np.linalg.cholesky(self.covariances)  # raises unless they are positive definite
 
     @property
     def n_features(self) -> int:
-        return len(self.mean)
+        return self.means.shape[1]
 
-    n_outputs = n_features
+    n_outputs = row_cells = n_features
+
+    @property
+    def error_cells(self) -> int:
+        return self.n_features if self.gaps_only else self.n_features**2
 
     @property
     def needs_errors(self) -> bool:
         return not self.gaps_only
 
-    @property
-    def row_cells(self) -> int:
-        return self.n_features if self.gaps_only else self.n_features**2
-
     def __str__(self) -> str:
-        return "fill the gaps" if self.gaps_only else "deconvolve"
+        action = "fill the gaps" if self.gaps_only else "deconvolve"
+        return f"{action}, with a population of {counted(len(self.shares), 'Gaussian')}"
 
-    def values(self, data: Gaussians) -> Array:
-        return self(data).mean
+    def values(self, data: Gaussians) -> Matrix:
+        if self._changes_nothing(data):
+            return data.mean
+        data = self._as_read(densified(data))
+        gaps, result = np.isnan(data.mean), data.mean.copy()
+
+        def write(rows: Indices, compared: Any) -> None:
+            mean = self._posterior_mean(data[rows], compared)
+            result[rows] = np.where(gaps[rows], mean, result[rows]) if self.gaps_only else mean
+
+        compared_in_blocks(write, data, self._changed(data, gaps), self.means, self.covariances)
+        return result
 
     def __call__(self, data: Gaussians) -> Gaussians:
-        if (self.gaps_only or data.noise.exact) and not np.isnan(stored(data.mean)).any():
+        if self._changes_nothing(data):
             return data
         data = densified(data)
         gaps = np.isnan(data.mean)
         mean, noise = (self._filled if self.gaps_only else self._deconvolved)(data, gaps)
         return Gaussians.assemble(mean, noise, data.feature_names)
 
-    def _deconvolved(self, data: Gaussians, gaps: NDArray[np.bool_]) -> tuple[Array, Covariance]:
-        n, d = data.shape
-        uncertain = gaps | np.atleast_3d(data.noise.values).any(axis=2)
-        shared = data.noise.shared and not gaps.any()
-        shape = (1 if shared else n, d, int(uncertain.sum(axis=1).max(initial=1)))
+    def _changes_nothing(self, data: Gaussians) -> bool:
+        return (self.gaps_only or data.noise.exact) and not np.isnan(stored(data.mean)).any()
+
+    def _changed(self, data: Gaussians, gaps: Mask) -> Indices:
+        return np.flatnonzero(gaps.any(axis=1) | (not self.gaps_only and not data.noise.exact))
+
+    def _as_read(self, data: Gaussians) -> Gaussians:
+        return data if self.reads_errors else exact_rows(data.mean)
+
+    def _deconvolved(self, data: Gaussians, gaps: Mask) -> tuple[Array, Covariance]:
+        (n, d), k = data.shape, len(self.shares)
+        shared = data.noise.shared and k == 1 and not gaps.any()
+        shape = (1 if shared else n, d, int((gaps | (data.std > 0)).sum(axis=1).max(initial=1)))
         require_room(shape, "The posterior covariances", "Use fewer rows, or only fill the gaps.")
-        mean, factors = np.empty((n, d)), np.zeros(shape)
+        mean, factors = data.mean.copy(), np.zeros(shape)
 
-        def write(rows: Indices) -> None:
-            mean[rows], covariance = self._posterior(data[rows])
-            F = _factors(covariance)
-            factors[0 if shared else rows, :, : F.shape[2]] = F
+        def write(rows: Indices, compared: Any) -> None:
+            block = data[rows]
+            mean[rows] = self._posterior_mean(block, compared)
+            if isinstance(compared, Comparison):
+                F = factorised(self._posterior_covariance(block, compared))
+                factors[0 if shared else rows, :, : F.shape[2]] = F
+                return
+            for among, columns, covariance in compared.gap_covariances():
+                F = factorised(covariance)
+                factors[rows[among], columns, : F.shape[2]] = F
 
-        over_blocks(write, data, np.arange(n))
+        def compare_and_write(rows: Indices) -> None:
+            write(rows, Comparison(data[rows], self.means, self.covariances))
+
+        if data.noise.exact:  # only the gaps are uncertain
+            compared_in_blocks(write, data, self._changed(data, gaps), self.means, self.covariances)
+        else:
+            over_blocks(compare_and_write, np.arange(n), d if shared else k * d * d)
         return mean, Factor(factors, d)
 
-    def _filled(self, data: Gaussians, gaps: NDArray[np.bool_]) -> tuple[Array, Covariance]:
-        mean, variances, d = data.mean.copy(), np.zeros(data.shape), self.n_features
+    def _filled(self, data: Gaussians, gaps: Mask) -> tuple[Array, Covariance]:
+        read, mean, variances = self._as_read(data), data.mean.copy(), np.zeros(data.shape)
 
-        def write(rows: Indices) -> None:
-            centre, covariance = self._posterior(data[rows])
-            mean[rows] = np.where(gaps[rows], centre, mean[rows])
-            variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
+        def write(rows: Indices, compared: Any) -> None:
+            block = read[rows]
+            mean[rows] = np.where(gaps[rows], self._posterior_mean(block, compared), block.mean)
+            if isinstance(compared, SharedComparison):
+                for among, columns, covariance in compared.gap_covariances():
+                    variances[rows[among], columns] = np.einsum("nii->ni", covariance)
+            else:
+                covariance = self._posterior_covariance(block, compared)
+                variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
 
-        over_blocks(write, data, np.flatnonzero(gaps.any(axis=1)))
-        if isinstance(data.noise, Diagonal):
-            np.copyto(variances, data.noise.variances, where=~gaps)
-            return mean, Diagonal(variances, d)
-        # Each of a row's gaps takes a further column of its factor.
-        errors, slot = data.noise.values, gaps.cumsum(axis=1) - 1
-        rank = errors.shape[2]
-        shape = (len(data), d, rank + int(slot.max()) + 1)
-        require_room(shape, "The covariances with the gaps filled", "Use fewer rows at a time.")
-        factors = np.zeros(shape)
-        np.multiply(errors, ~gaps[:, :, None], out=factors[:, :, :rank])
-        factors[(*gaps.nonzero(), rank + slot[gaps])] = np.sqrt(variances[gaps])
-        return mean, Factor(factors, d)
+        compared_in_blocks(write, read, self._changed(data, gaps), self.means, self.covariances)
+        return mean, _with_gap_errors(data.noise, gaps, np.maximum(variances, 0))
 
-    def _posterior(self, block: Gaussians) -> tuple[Array, Array]:
-        """The means (n, d) and covariances (1 or n, d, d)."""
-        T, identity = self.covariance, np.eye(self.n_features)
-        noise, precision, pull = compared(block, self.mean, T)
-        # K = TP = I - ΣP. Each feature takes the form that does not cancel, so that an exact
-        # value stays exact, and a tiny or a vast error keeps its digits.
-        sharp = (np.einsum("nii->ni", noise) < T.diagonal()) & (np.einsum("nii->ni", precision) > 0)
-        gain, rest = T @ precision, noise @ precision
-        by_row = sharp[:, :, None]
-        gain, rest = (
-            np.where(by_row, identity - rest, gain),
-            np.where(by_row, rest, identity - gain),
-        )
-        mean = np.where(
-            sharp, block.mean - np.einsum("nij,nj->ni", noise, pull), self.mean + pull @ T
-        )
-        return mean, rest @ T @ rest.mT + gain @ noise @ gain.mT
+    def _sharp(self, block: Gaussians) -> Mask:
+        """The values that are measured more finely than the population varies.
 
+        Their posterior is taken as the measurement less its error's posterior, which does not
+        cancel. So an exact value stays exact, and a tiny or a vast error keeps its digits.
+        """
+        widths = np.sqrt(self.shares @ np.einsum("kii->ki", self.covariances))
+        return (block.std < widths) & ~np.isnan(block.mean)
 
-def _factors(covariances: NDArray[Any]) -> Array:
-    with suppress(np.linalg.LinAlgError):
-        return np.linalg.cholesky(covariances)  # much the faster, where none is singular
-    return pivoted_cholesky(covariances)
+    def _posterior_mean(self, block: Gaussians, compared: Any) -> Array:
+        chances = compared.responsibilities(self.shares)
+        pulls = compared.pull * chances[:, :, None]
+        from_prior = chances.T @ self.means + (pulls @ self.covariances).sum(axis=0)
+        error = _times_rows(block.noise, pulls.sum(axis=0))
+        return np.where(self._sharp(block), block.mean - error, from_prior)
 
+    def _posterior_covariance(self, block: Gaussians, compared: Comparison) -> Array:
+        """Shape (n, d, d), or (1, d, d) if all the rows share it.
 
-class Comparison(NamedTuple):
-    """Rows against a population. A matrix that all rows share has a leading axis of 1."""
-
-    noise: Array  # Σᵢ, (n, d, d)
-    precision: Array  # Pᵢ = (T + Σᵢ)⁻¹ over the values present and 0 at the gaps, (n, d, d)
-    pull: Array  # Pᵢ(xᵢ - μ), (n, d)
+        Let u be minus the error of each sharp value, and the truth of each other value. Given the
+        measurement x, the truth varies as u does: by cov(u) - cov(u, x) P cov(x, u).
+        """
+        roots, noise, T = compared.roots(), block.noise.matrices(), self.covariances[:, None]
+        sharp = self._sharp(block)[: roots.shape[1], None, :]
+        joint = np.where(sharp, -noise, T)  # cov(x, u)
+        explained = roots @ joint
+        covariances = np.where(sharp == sharp.mT, np.where(sharp, noise, T), 0)
+        covariances -= explained.mT @ explained
+        if len(self.shares) == 1:
+            return covariances[0]
+        chances = compared.responsibilities(self.shares)
+        centres = (compared.pull[:, :, None] @ joint)[:, :, 0] + ~sharp[:, 0] * self.means[:, None]
+        apart = centres - np.einsum("kn,knd->nd", chances, centres)
+        within = np.einsum("kn,knij->nij", chances, covariances)
+        return within + (chances[:, :, None] * apart).transpose(1, 2, 0) @ apart.swapaxes(0, 1)
 
 
-def compared(block: Gaussians, mean: Array, T: Array) -> Comparison:
-    noise, present = block.noise.matrices(), ~np.isnan(block.mean)
-    total = T + noise
-    # On a unit diagonal, the inverse is as good in any units.
-    unit = np.einsum("nii->ni", total) ** -0.5
-    if not present.all():
-        unit = unit * present
-    units = unit[:, :, None] * unit[:, None, :]
-    total = total * units
-    np.einsum("nii->ni", total)[:] = 1
-    precision = np.linalg.inv(total)
-    precision *= units
-    offset = np.where(present, block.mean - mean, 0)
-    return Comparison(noise, precision, (precision @ offset[:, :, None])[:, :, 0])
+@dataclass(frozen=True, eq=False)
+class Deconvolution(Population):
+    """The population N(mean, covariance). Without `reads_errors` it takes every value as exact."""
+
+    mean: Array
+    covariance: Array
+    gaps_only: bool = False
+    reads_errors: bool = True
+
+    def __post_init__(self) -> None:
+        components = {"means": self.mean[None], "covariances": self.covariance[None]}
+        vars(self).update(components, shares=np.ones(1))
+        super().__post_init__()
 
 
-def over_blocks(function: Callable[[Indices], Any], data: Gaussians, rows: Indices) -> Any:
-    """Call `function` on blocks of `rows` of bounded memory, and add up the arrays it returns."""
-    d = data.shape[1]
-    # Complete rows with the same errors need one inverse between them, so they go together.
-    alike = ~np.isnan(data.mean).any(axis=1)[rows] & data.noise.shared
-    blocks = []
-    for group, cells in ((rows[alike], d), (rows[~alike], d * d)):
-        size = max(1, _BLOCK_CELLS // cells)
-        blocks += [group[start : start + size] for start in range(0, len(group), size)]
-    with serial_blas():
-        return sum(part for part in threaded_map(function, blocks) if part is not None)
+@dataclass(frozen=True, eq=False)
+class Mixture(Population):
+    """The population Σₖ sharesₖ N(meansₖ, covariancesₖ). With `means_only` its rows are exact."""
+
+    shares: Array
+    means: Array
+    covariances: Array
+    gaps_only: bool = False
+    means_only: bool = False
+
+    @property
+    def mean(self) -> Array:
+        return np.average(self.means, axis=0, weights=self.shares)
+
+    @property
+    def covariance(self) -> Array:
+        apart = self.means - self.mean
+        return np.average(self.covariances + apart[:, :, None] * apart[:, None], 0, self.shares)
+
+    @property
+    def error_cells(self) -> int:
+        return 0 if self.means_only else super().error_cells
+
+    def __call__(self, data: Gaussians) -> Gaussians:
+        if self.means_only:
+            return exact_rows(self.values(data), data.feature_names)
+        return super().__call__(data)
+
+
+def _times_rows(noise: Covariance, vectors: Array) -> Array:
+    """Σᵢvᵢ for each row, shape (n, d)."""
+    if isinstance(noise, Diagonal):
+        return noise.variances * vectors
+    if noise.shared:
+        return vectors @ noise.matrices()[0]
+    return np.einsum("ndr,nr->nd", noise.values, np.einsum("ndr,nd->nr", noise.values, vectors))
+
+
+def _with_gap_errors(noise: Covariance, gaps: Mask, variances: Array) -> Covariance:
+    """The measured values' errors, and independent ones with these variances at the gaps."""
+    if isinstance(noise, Diagonal):
+        return Diagonal(np.where(gaps, variances, noise.variances), noise.d)
+    # Each of a row's gaps takes a further column of its factor.
+    rank, slot = noise.values.shape[2], gaps.cumsum(axis=1) - 1
+    shape = (*gaps.shape, rank + int(slot.max()) + 1)
+    require_room(shape, "The covariances with the gaps filled", "Use fewer rows at a time.")
+    factors = np.zeros(shape)
+    np.multiply(noise.values, ~gaps[:, :, None], out=factors[:, :, :rank])
+    factors[(*gaps.nonzero(), rank + slot[gaps])] = np.sqrt(variances[gaps])
+    return Factor(factors, noise.d)

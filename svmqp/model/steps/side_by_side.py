@@ -10,7 +10,7 @@ from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Factor
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.errors import InputError
-from svmqp.model.steps import Step, rows_after, values_after, width_after
+from svmqp.model.steps import Step, cells_for, rows_after, values_after, width_after
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class SideBySide:
 
     @property
     def row_cells(self) -> int:
-        return self.n_outputs + sum(step.row_cells for steps in self.branches for step in steps)
+        return self.n_outputs + sum(cells_for(steps, errors=False) for steps in self.branches)
 
     @property
     def error_cells(self) -> int:

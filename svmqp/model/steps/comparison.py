@@ -1,0 +1,186 @@
+"""Compare measured rows with Gaussian populations N(μ, T).
+
+A row with error Σ is measured as N(μ, T + Σ). All that follows from that comes from its
+`precision` P, the inverse of T + Σ over the values present and 0 at the gaps, and from its
+`pull` P(x - μ).
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svmqp.data.arrays import EPS, Array, Indices, dense
+from svmqp.data.covariance import Diagonal
+from svmqp.data.gaussians import Gaussians
+from svmqp.runtime.resources import serial_blas, threaded_map
+
+# A block of this many numbers stays in the shared cache, and outweighs the cost of NumPy's calls.
+_BLOCK_CELLS = 2**19
+# With fewer rows than this abreast, the loops over them are too short to be vectorised.
+_LEAST_ROWS = 16
+
+
+class Comparison:
+    """n rows, with any errors, against k populations: `means` (k, d) and `covariances` (k, d, d).
+
+    It is Cholesky's factorisation T + Σ = LLᵀ, with the k·n small matrices side by side along the
+    last axes. That is several times faster than a call of LAPACK for each. A gap is an infinite
+    variance, whose pivot's reciprocal is 0.
+    """
+
+    def __init__(self, block: Gaussians, means: Array, covariances: Array) -> None:
+        gaps, T, d = np.isnan(block.mean.T), covariances.T[..., None], block.shape[1]
+        full = None if isinstance(block.noise, Diagonal) else block.noise.matrices().T[:, :, None]
+        variances = dense(block.std[:1] if block.noise.shared else block.std).T ** 2
+        if gaps.any():
+            variances = np.where(gaps, np.inf, variances)
+        diagonal = np.einsum("ii...->i...", T) + variances[:, None]
+        self._L, self._reciprocals = np.empty((d, *diagonal.shape)), np.empty(diagonal.shape)
+        # z = L⁻¹(x - μ), shape (d, k, n)
+        self._z = np.subtract(
+            np.where(gaps, 0, block.mean.T)[:, None], means.T[..., None], order="C"
+        )
+        L, z = self._L, self._z
+        for j in range(d):
+            explained = np.einsum("ic...,c...->i...", L[j:, :j], L[j, :j])
+            # Rounding can leave nothing of a pivot where Σ is vast and singular.
+            reciprocal = 1 / np.sqrt(np.maximum(diagonal[j] - explained[0], EPS * diagonal[j]))
+            column = np.subtract(T[j + 1 :, j], explained[1:], out=L[j + 1 :, j])
+            if full is not None:
+                column += full[j + 1 :, j]
+            column *= reciprocal
+            z[j] = (z[j] - np.einsum("c...,c...->...", L[j, :j], z[:j])) * reciprocal
+            self._reciprocals[j] = reciprocal
+
+    def responsibilities(self, shares: Array) -> Array:
+        """The chance that each row came from each population, shape (k, n)."""
+        if len(shares) == 1:
+            return np.ones(self._z.shape[1:])
+        logs = np.log(np.where(self._reciprocals > 0, self._reciprocals, 1)).sum(axis=0)
+        logs = logs + np.log(shares)[:, None] - np.einsum("j...,j...->...", self._z, self._z) / 2
+        odds = np.exp(logs - logs.max(axis=0))
+        return odds / odds.sum(axis=0)
+
+    @cached_property
+    def pull(self) -> Array:
+        """L⁻ᵀz, shape (k, n, d)."""
+        pull = np.empty_like(self._z)
+        for j in reversed(range(len(pull))):
+            later = np.einsum("i...,i...->...", self._L[j + 1 :, j], pull[j + 1 :])
+            pull[j] = (self._z[j] - later) * self._reciprocals[j]
+        return pull.transpose(1, 2, 0)
+
+    def roots(self) -> Array:
+        """M = L⁻¹, so that P = MᵀM: shape (k, n, d, d), or (k, 1, d, d) if all rows share it."""
+        return np.ascontiguousarray(self._inverse().transpose(2, 3, 0, 1))
+
+    def precision_sum(self, weights: Array) -> Array:
+        """Σᵢ weightsᵢ Pᵢ for each population: from shape (k, n) to (k, d, d)."""
+        M = self._inverse()
+        M *= np.sqrt(weights.sum(axis=1, keepdims=True) if M.shape[-1] == 1 else weights)
+        M = M.transpose(2, 0, 1, 3)
+        return (M @ M.mT).sum(axis=1)
+
+    def _inverse(self) -> Array:
+        M = np.zeros_like(self._L)
+        for j, reciprocal in enumerate(self._reciprocals):
+            M[j, :j] = np.einsum("c...,ci...->i...", self._L[j, :j], M[:j, :j]) * -reciprocal
+            M[j, j] = reciprocal
+        return M
+
+
+class SharedErrors:
+    """One population, for rows that all have the error `noise`, of shape (d, d).
+
+    With Λ = (T + Σ)⁻¹, a row with the gaps g has P = Λ - Λ[:, g] Λ[g, g]⁻¹ Λ[g, :], a Schur
+    complement. So a row costs the cube of its gaps, and not of the features.
+    """
+
+    def __init__(self, mean: Array, covariance: Array, noise: Array) -> None:
+        self.mean, self.inverse = mean, _inverse(covariance + noise)
+        self._covariance, self._noise = covariance, noise
+
+    @cached_property
+    def gain(self) -> Array:
+        return self._covariance @ self.inverse
+
+    @cached_property
+    def posterior(self) -> Array:
+        """A complete row's posterior covariance: T - TΛT, in a form that does not cancel."""
+        return self.gain @ self._noise
+
+
+class SharedComparison:
+    """What `Comparison` gives for one population, for rows that share their errors."""
+
+    def __init__(self, values: Array, shared: SharedErrors) -> None:
+        self._shared, gaps, inverse = shared, np.isnan(values), shared.inverse
+        offset, counts = np.where(gaps, 0, values - shared.mean), gaps.sum(axis=1)
+        pull = offset @ inverse
+        # Rows with equally many gaps go together: (rows, each one's gaps, Λ[g, g]⁻¹).
+        self._groups = []
+        for count in np.unique(counts[counts > 0]):
+            rows = np.flatnonzero(counts == count)[:, None]
+            columns = gaps[rows[:, 0]].nonzero()[1].reshape(-1, count)
+            corner = _inverse(_among(inverse, columns))
+            offset[rows, columns] = -np.einsum("nij,nj->ni", corner, pull[rows, columns])
+            self._groups.append((rows, columns, corner))
+        self.pull = (offset @ inverse if self._groups else pull)[None]
+
+    def responsibilities(self, shares: Array) -> Array:
+        return np.ones(self.pull.shape[:2])
+
+    def precision_sum(self, weights: Array) -> Array:
+        inverse = self._shared.inverse
+        corners = np.zeros_like(inverse)
+        for rows, columns, corner in self._groups:
+            cells = columns[:, :, None], columns[:, None, :]
+            np.add.at(corners, cells, weights[0, rows, None] * corner)
+        return (weights.sum() * inverse - inverse @ corners @ inverse)[None]
+
+    def gap_covariances(self) -> Iterator[tuple[Indices, Indices, Array]]:
+        """Groups of rows (n, 1), their gaps (n, g), and the gaps' covariance (n, g, g)."""
+        for rows, columns, corner in self._groups:
+            gain = _among(self._shared.gain, columns)
+            yield rows, columns, _among(self._shared.posterior, columns) + gain @ corner @ gain.mT
+
+
+def over_blocks(function: Callable[[Indices], Any], rows: Indices, row_cells: int) -> Any:
+    """Call `function` on blocks of `rows` of bounded memory, and add up the arrays it returns."""
+    count = len(rows) // max(_LEAST_ROWS, _BLOCK_CELLS // row_cells)
+    blocks = np.array_split(rows, count + 1) if len(rows) else []
+    with serial_blas():
+        return sum(part for part in threaded_map(function, blocks) if part is not None)
+
+
+def compared_in_blocks(
+    function: Callable[[Indices, Any], Any],
+    data: Gaussians,
+    rows: Indices,
+    means: Array,
+    covariances: Array,
+) -> Any:
+    """`over_blocks`, with each block's comparison of the cheaper kind as a second argument."""
+    k, d = means.shape
+    if k == 1 and data.noise.shared:
+        shared = SharedErrors(means[0], covariances[0], data.noise.matrices()[0])
+        cells = d + int(np.isnan(data.mean).sum(axis=1).max(initial=0)) ** 2
+        return over_blocks(
+            lambda block: function(block, SharedComparison(data.mean[block], shared)), rows, cells
+        )
+    return over_blocks(
+        lambda block: function(block, Comparison(data[block], means, covariances)), rows, k * d * d
+    )
+
+
+def _among(matrix: Array, columns: Indices) -> Array:
+    return matrix[columns[:, :, None], columns[:, None, :]]
+
+
+def _inverse(matrices: Array) -> Array:
+    """Taken on a unit diagonal, where it is as good in any units."""
+    unit = np.einsum("...ii->...i", matrices) ** -0.5
+    units = unit[..., :, None] * unit[..., None, :]
+    return np.linalg.inv(matrices * units) * units
