@@ -1,12 +1,16 @@
 """Compile a loop with Numba when it is first needed, and keep the machine code on disk."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
 _Loop = TypeVar("_Loop", bound=Callable[..., Any])
+# Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 _new_helpers: list[Callable[..., Any]] = []
+_teaching = threading.Lock()
 
 
 @cache
@@ -15,11 +19,35 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     from numba import njit
     from numba.extending import register_jitable
 
-    _teach_prefetch()
-    for function in list(_new_helpers):
-        register_jitable(**_ARITHMETIC)(function)
-    _new_helpers.clear()
-    return njit(cache=True, nogil=True, **_ARITHMETIC)(loop)
+    with _teaching:
+        _teach_prefetch()
+        while _new_helpers:
+            register_jitable(**_ARITHMETIC)(_new_helpers.pop())
+    dispatcher: Any = njit(nogil=True, **_ARITHMETIC)(loop)
+    with suppress(RuntimeError, OSError):  # there is no folder that we may write to
+        dispatcher._cache = _forgiving_cache()(loop)
+    return dispatcher
+
+
+@cache
+def _forgiving_cache() -> type:
+    """What `njit(cache=True)` uses, but a full disk or a damaged file costs only a compilation."""
+    from numba.core.caching import FunctionCache
+
+    class ForgivingCache(FunctionCache):
+        def load_overload(self, *key: Any) -> Any:
+            try:
+                return super().load_overload(*key)
+            except Exception:  # unpickling a damaged file can raise anything
+                with suppress(OSError):
+                    self.flush()  # an empty index, which the next save can add to
+                return None
+
+        def save_overload(self, *entry: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(*entry)
+
+    return ForgivingCache
 
 
 def helper(function: _Loop) -> _Loop:
