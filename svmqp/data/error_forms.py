@@ -20,8 +20,8 @@ from svmqp.data.factoring import cholesky, pivoted_cholesky
 from svmqp.errors import InputError
 from svmqp.runtime.resources import serial_blas, threaded_map
 
-# Matrices are checked and factorised this many numbers at a time, which stay in a core's cache.
-_BATCH_CELLS = 2**16
+# Matrices are checked and factorised this many numbers at a time, which stay in the cache.
+_BATCH_CELLS = 2**18
 # How far an entry may be out, over the product of the two deviations, in a matrix that was computed
 # in double precision and in single.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-5
@@ -87,12 +87,13 @@ def _factors(cov: Array, rounding: float) -> Array:
     def write(start: int) -> int:
         batch = cov[start : start + step]
         first_row = start if n > 1 else None
-        if not np.isfinite(batch.sum()):
+        F, symmetric = cholesky(batch), np.array_equal(batch, batch.mT)
+        if F is None or not symmetric:
             require_finite(cov[0] if n == 1 else batch, "cov", first_row=start)
-        if not np.array_equal(batch, batch.mT):
+        if not symmetric:
             fault = "is not symmetric. Fill both triangles with the same values"
             _require_close(batch, batch.mT, rounding, first_row, fault)
-        if (F := cholesky(batch)) is None:
+        if F is None:
             F = pivoted_cholesky(batch)
             fault = (
                 "is not positive semidefinite. Check for a negative variance, or for "

@@ -136,6 +136,27 @@ def test_bad_errors_are_named(errors, message):
         svmqp.Gaussians(MEAN, **errors)
 
 
+def test_each_way_of_factorising_gives_the_matrices_or_names_the_row(monkeypatch):
+    monkeypatch.setattr("svmqp.data.error_forms._BATCH_CELLS", 11 * D * D)
+    F = np.random.default_rng(0).normal(size=(40, D, D)) * [[1e-9], [1], [1e9], [1]]
+    F[12, 1], F[25, :, 1:] = 0, 0  # an exact feature, and a singular matrix
+    cov, std = F @ F.mT, np.linalg.norm(F, axis=2)
+    found = svmqp.Gaussians(np.ones((40, D)), cov=cov).covariances()
+    assert (np.abs(found - cov) <= 1e-14 * std[:, :, None] * std[:, None]).all()
+    for cell, value, message in [
+        ((2, 3), 1e9, "row 37 is not symmetric"),
+        ((2, 2), -1e18, "row 37 is not positive"),
+        ((0, 1), np.nan, "NaN at index 37, 0, 1"),
+        ((0, 1), np.inf, "infinity at index 37, 0, 1"),
+        (([0, 1], [1, 0]), np.inf, "infinity at index 37, 0, 1"),
+        ((3, 3), np.inf, "infinity at index 37, 3, 3"),
+    ]:
+        wrong = cov.copy()
+        wrong[37, *cell] = value
+        with pytest.raises(svmqp.InputError, match=message):
+            svmqp.Gaussians(np.ones((40, D)), cov=wrong)
+
+
 def test_a_vector_is_ambiguous_in_a_square_table():
     with pytest.raises(ValueError, match="ambiguous"):
         svmqp.Gaussians(np.eye(3), std=np.ones(3))
