@@ -7,7 +7,14 @@ if TYPE_CHECKING:
     from svmqp.builders.forms.atom import gaussian_hinge
     from svmqp.builders.forms.expected_hinge import expected_hinge
     from svmqp.builders.forms.qp import QP
-    from svmqp.builders.problems import ChanceConstrained, ExpectedHinge, HardMargin, SoftMargin
+    from svmqp.builders.problems import (
+        ChanceConstrained,
+        ExpectedHinge,
+        ExpectedRegression,
+        HardMargin,
+        Regression,
+        SoftMargin,
+    )
     from svmqp.data.gaussians import Gaussians
     from svmqp.errors import (
         ConvergenceWarning,
@@ -19,12 +26,15 @@ if TYPE_CHECKING:
     )
     from svmqp.kernels import Kernel
     from svmqp.model import Model
+    from svmqp.program.losses import EpsilonInsensitive, Huber, Loss, Quantile
+    from svmqp.program.penalties import ElasticNet, Penalty
+    from svmqp.solving.certification import certify
     from svmqp.solving.comparison import Comparison
     from svmqp.solving.contest import compare
-    from svmqp.solving.driver import backends, certify, solve
     from svmqp.solving.paths import path
     from svmqp.solving.perceptron import perceptron
     from svmqp.solving.solution import Certificate, Solution, Status
+    from svmqp.solving.solve import backends, solve
 
 __version__ = "0.1.0"
 
@@ -32,13 +42,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "builders.forms.atom": "gaussian_hinge",
     "builders.forms.expected_hinge": "expected_hinge",
-    "builders.problems": "ChanceConstrained ExpectedHinge HardMargin SoftMargin",
+    "builders.problems": "ChanceConstrained ExpectedHinge ExpectedRegression HardMargin "
+    "Regression SoftMargin",
+    "program.losses": "EpsilonInsensitive Huber Loss Quantile",
+    "program.penalties": "ElasticNet Penalty",
     "builders.forms.qp": "QP",
     "solving.comparison": "Comparison",
     "solving.contest": "compare",
     "data.gaussians": "Gaussians",
     "kernels": "Kernel",
-    "solving.driver": "backends certify solve",
+    "solving.certification": "certify",
+    "solving.solve": "backends solve",
     "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError "
     "TooLargeError",
     "model": "Model",

@@ -5,12 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, as_floats, as_non_negative, read_only, refuse_entries
+from svmqp.data.alignment import require_same_rows
+from svmqp.data.arrays import (
+    Array,
+    as_floats,
+    as_vector,
+    refuse_entries,
+)
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, signs, two_classes
 from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block, Samples
+from svmqp.data.weights import as_weights
 from svmqp.errors import InputError
 
 # Squares of the values, and of their reciprocals, must stay well inside float64's range.
@@ -27,7 +34,7 @@ def labelled_samples(
         return partitioned_samples(data, y, sample_weight, use_errors)  # type: ignore[arg-type]
     labels = as_labels(y, len(data))
     classes = two_classes(labels)
-    weight = as_weights(sample_weight, len(data))
+    weight = row_weights(sample_weight, len(data))
     samples = labelled_block(data, labels, classes, weight, use_errors)
     with np.errstate(all="ignore"):
         extent = samples.summary.extent
@@ -52,10 +59,42 @@ def labelled_block(
     )
 
 
-def as_weights(sample_weight: Any, rows: int) -> Array:
-    if sample_weight is None:
-        return np.ones(rows)
-    return as_non_negative(sample_weight, "sample_weight", rows, "row").copy()
+def targeted_samples(data: Gaussians, target: Any, sample_weight: Any, use_errors: bool) -> Block:
+    """A regression's rows, before each becomes two terms."""
+    rows = targeted_block(
+        data, as_target(target, len(data)), row_weights(sample_weight, len(data)), use_errors
+    )
+    require_complete(data.mean)
+    if not len(data):
+        raise InputError("X has no rows; give it at least one.")
+    _require_moderate(rows)
+    return rows
+
+
+def targeted_block(
+    data: Gaussians, target: Array, weight: Array, use_errors: bool, first_row: int = 0
+) -> Block:
+    n, d = data.shape
+    noise, index = data.noise if use_errors else no_errors(d), first_row + np.arange(n)
+    return Block(as_rows(data.mean), np.ones(n), weight, noise, index, target, margin=0.0)
+
+
+def as_target(target: Any, rows: int) -> Array:
+    values = as_floats(target, "target")
+    values = as_vector(values[:, 0] if values.shape == (rows, 1) else values, "target", rows, "row")
+    remedy = f"It must be under {_LARGEST_VALUE:g}; change the units."
+    refuse_entries(values, lambda t: np.abs(t) > _LARGEST_VALUE, "target", remedy)
+    return values
+
+
+def row_weights(sample_weight: Any, rows: int) -> Array:
+    weights = as_weights(sample_weight, rows)
+    return np.ones(rows) if weights is None else weights
+
+
+def require_aligned(X: Any, **columns: Any) -> None:
+    for name, column in columns.items():
+        require_same_rows(X, column, name)
 
 
 def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
@@ -66,7 +105,11 @@ def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
                 f"sample_weight is zero for every row of class {label!r}, which leaves one class. "
                 "Give both classes some weight."
             )
-    sizes = np.maximum(-summary.extent.low, summary.extent.high)
+    _require_moderate(samples)
+
+
+def _require_moderate(samples: Samples) -> None:
+    sizes = np.maximum(-samples.summary.extent.low, samples.summary.extent.high)
     if sizes.max() > _LARGEST_VALUE or 0 < sizes.max() < 1 / _LARGEST_VALUE:
         raise InputError(
             f"X's largest value, in column {sizes.argmax()}, is {sizes.max():.3g}; it must lie "
@@ -83,31 +126,3 @@ def require_whole_numbers_kept(X: Any, data: Gaussians) -> None:
     remedy = "Float64 would round this integer; subtract the column's least value first."
     rounded = np.asarray(X, dtype=object) != data.mean.astype(object)
     refuse_entries(data.mean, lambda _: rounded, "X", remedy)
-
-
-def as_box(bounds: Any, d: int) -> tuple[Array, Array] | None:
-    """`bounds=(low, high)` as two arrays of shape (d,). None or infinity leaves a side open."""
-    if bounds is None:
-        return None
-    try:
-        low, high = bounds
-    except (TypeError, ValueError):
-        raise InputError("bounds must be a pair (low, high), such as (0, None).") from None
-    sides = []
-    for name, side, open_end in (("low", low, -np.inf), ("high", high, np.inf)):
-        cells = np.asarray(side, dtype=object)
-        values = as_floats(np.where(cells == None, open_end, cells), "bounds")  # noqa: E711
-        if values.shape not in ((), (d,)):
-            raise InputError(
-                f"bounds: {name} must be a scalar or have shape ({d},), not {values.shape}."
-            )
-        refuse_entries(values, np.isnan, f"bounds: {name}", "Use None for no bound.")
-        sides.append(read_only(np.broadcast_to(values, d).copy()))
-    low, high = sides
-    empty = (low > high) | (low == np.inf) | (high == -np.inf)
-    if empty.any():
-        j = empty.argmax()
-        raise InputError(
-            f"bounds leave no value for feature {j}: low is {low[j]:g} and high is {high[j]:g}."
-        )
-    return (low, high) if np.isfinite(sides).any() else None

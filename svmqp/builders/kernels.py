@@ -75,9 +75,7 @@ class Embedding:
         return Expansion(self.kernel, basis.points[used], w[used, None], length)
 
 
-def embed(kernel: Any, samples: Samples, bounds: Any) -> tuple[Block, Embedding]:
-    if bounds is not None:
-        raise InputError("bounds confine w, which a kernel model lacks; leave out one of the two.")
+def embed(kernel: Any, samples: Samples) -> tuple[Block, Embedding]:
     if not isinstance(samples, Block):
         raise InputError("A kernel needs the rows in memory; pass X.compute(), or no kernel.")
     space = feature_space(kernel, samples.X.matrix, samples.weight > 0, samples.exact)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.arguments import as_weights, labelled_block, require_usable
+from svmqp.builders.arguments import labelled_block, require_usable, row_weights
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians, require_complete
 from svmqp.data.labels import as_labels, distinct, two_classes
@@ -88,7 +88,7 @@ def _checked(
 ) -> _Partition:
     try:
         part = _Partition(
-            number, table, as_labels(y, len(table)), as_weights(sample_weight, len(table))
+            number, table, as_labels(y, len(table)), row_weights(sample_weight, len(table))
         )
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None

@@ -18,6 +18,8 @@ Indices: TypeAlias = NDArray[np.intp]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 
 EPS = float(np.finfo(np.float64).eps)
+# Added to a divisor that may be zero. Its reciprocal is still a float.
+TINY = 1e-300
 # Below this size, handing pieces to threads costs more than it saves.
 _THREADED_FROM_BYTES = 4 * 2**20
 # A piece of this size stays in a core's cache while its rows and columns change places.

@@ -16,11 +16,19 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Matrix, dense, rows_of, stored
 from svmqp.runtime.resources import require_room
 
+# A factor of fewer numbers is multiplied in less time than a call to BLAS takes.
+_WORTH_A_BLAS_CALL = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Covariance(ABC):
     values: Matrix
     d: int
+
+    @property
+    def stored(self) -> Covariance:
+        """The covariances as they lie in memory, each once."""
+        return self
 
     @property
     def shared(self) -> bool:
@@ -34,7 +42,7 @@ class Covariance(ABC):
     @property
     def cells(self) -> int:
         """How many numbers one pass over the rows reads."""
-        return int(stored(self.values).size)
+        return int(stored(self.stored.values).size)
 
     def take(self, rows: Any) -> Covariance:
         """The covariances of the rows that a slice or an index array selects."""
@@ -87,7 +95,7 @@ class Covariance(ABC):
     def matrices(self) -> Array:
         """Σᵢ, shape (n, d, d)."""
 
-    def _folded(self, weights: Array) -> Array:
+    def _per_stored_row(self, weights: Array) -> Array:
         """One weight per stored row."""
         return weights.sum(keepdims=True) if self.shared else weights
 
@@ -121,7 +129,7 @@ class Diagonal(Covariance):
         return self.sum_diagonal(weights) * w
 
     def sum_diagonal(self, weights: Array) -> Array:
-        return np.broadcast_to(self.variances.T.dot(self._folded(weights)), self.d)
+        return np.broadcast_to(self.variances.T.dot(self._per_stored_row(weights)), self.d)
 
     def roots(self) -> sp.csr_array:
         shape = (self.values.shape[0], self.d)
@@ -158,18 +166,18 @@ class Factor(Covariance):
 
     def times(self, w: Array) -> Matrix:
         left, (_, d, k) = w @ self.values, self.values.shape
-        if k == 1 or d * k < 100:  # too little work for a BLAS call a row
+        if k == 1 or d * k < _WORTH_A_BLAS_CALL:
             return np.einsum("ndk,nk->nd", self.values, left)
         return (self.values @ left[:, :, None])[:, :, 0]
 
     def sum_times(self, weights: Array, w: Array) -> Array:
-        return self._folded(weights) @ self.times(w)
+        return self._per_stored_row(weights) @ self.times(w)
 
     def sum_diagonal(self, weights: Array) -> Array:
-        return self._folded(weights) @ np.einsum("ndk,ndk->nd", self.values, self.values)
+        return self._per_stored_row(weights) @ np.einsum("ndk,ndk->nd", self.values, self.values)
 
     def sum(self, weights: Array) -> Array:
-        root = np.sqrt(self._folded(weights))[:, None]
+        root = np.sqrt(self._per_stored_row(weights))[:, None]
         side_by_side = np.multiply(self.values.swapaxes(0, 1), root, order="C").reshape(self.d, -1)
         return side_by_side @ side_by_side.T
 

@@ -13,22 +13,27 @@ from svmqp.data.arrays import Array, Indices, Matrix, dense, rows_of, stored
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.runtime.resources import threaded_map
 
+# 8 MiB of numbers: about a core's share of the cache, and the unit in which work is cut up.
 CHUNK_CELLS = 2**20
+# A slab of this many numbers, with a few temporaries of its size, stays in a core's own cache.
+SLAB_CELLS = CHUNK_CELLS // 8
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
 _BLAS_DENSITY = 0.03
-_ABREAST = 32
+# NumPy reduces long rows many times faster than short ones, so this many are laid side by side.
+_ABREAST, _SHORT_ROW = 32, 256
+# Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
 
 
 class Image(NamedTuple):
     """The `vector` whose dot product with any u is the inner product of u and some w.
 
-    `blur` bounds what its own rounding adds to a score, and `square_blur` what it adds to ‖w‖².
+    `error` bounds what its own rounding adds to a score, and `square_error` what it adds to ‖w‖².
     """
 
     vector: Array
-    blur: float = 0.0
-    square_blur: float = 0.0
+    error: float = 0.0
+    square_error: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -67,11 +72,22 @@ class Rows(ABC):
     matrix: Matrix
     # Whether the features are written out as columns. A kernel's are not.
     explicit: ClassVar[bool] = True
+    # How many terms in a row share each stored row.
+    copies: ClassVar[int] = 1
+
+    @property
+    def stored(self) -> Rows:
+        """The rows as they lie in memory, each once."""
+        return self
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
 
     @property
     def cells(self) -> int:
         """How many numbers one pass over the rows reads."""
-        return int(stored(self.matrix).size)
+        return int(stored(self.stored.matrix).size)
 
     def take(self, rows: Any) -> Rows:
         return type(self)(self.matrix[rows])
@@ -98,7 +114,7 @@ class Rows(ABC):
     def gram(self, weights: Array) -> Array:
         """Xᵀ diag(weights) X for weights ≥ 0, shape (d, d)."""
         n, d = self.matrix.shape
-        step = max(d, CHUNK_CELLS // (8 * d))
+        step = max(d, SLAB_CELLS // d)
 
         def of_slab(start: int) -> Array:
             rows = slice(start, start + step)
@@ -149,10 +165,9 @@ class DenseRows(Rows):
 
     def extent(self) -> Extent:
         (n, d), X = self.matrix.shape, self.matrix
-        # NumPy reduces long rows many times faster than short ones, so lay rows side by side.
         whole = n - n % _ABREAST
         abreast = X[:whole].reshape(-1, _ABREAST * d)
-        if whole and d < 256:
+        if whole and d < _SHORT_ROW:
             X = np.append([abreast.min(axis=0), abreast.max(axis=0)], X[whole:]).reshape(-1, d)
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
         return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, d)

@@ -1,4 +1,7 @@
-"""Labelled, weighted rows. Algorithms reach them through sums over blocks.
+"""Weighted terms, each with a row, a sign and an offset. Algorithms reach them through sums.
+
+A term's shortfall is m = margin - y(w·x + b - target), so its offset is margin + y·target. A row of
+a class is one term, with margin 1 and target 0. A row of a regression is two: see `pairs`.
 
 A `Block` is rows in memory. Its counterpart on Dask has the same `Samples` interface, which is
 why one implementation of each algorithm serves both.
@@ -10,13 +13,13 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.covariance import Covariance
 from svmqp.data.rows import CHUNK_CELLS, Extent, Rows
 from svmqp.runtime.resources import threaded_map
@@ -25,6 +28,13 @@ T = TypeVar("T")
 
 # The size of the largest subsample, which on Dask is the most that reaches the driver.
 MAX_SUBSAMPLE_CELLS = 2**23
+# This many terms tell the data's centre and size well enough to choose units by.
+_PILOT_TERMS = 64
+# Each sign gets at least this share of a subsample, however rare it is.
+_LEAST_SHARE = 0.25
+# A pass makes about this many temporary numbers for each term.
+_TEMPORARIES = 16
+_NO_TARGET = read_only(np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -32,20 +42,43 @@ class Sums:
     """Base of records that add up field by field, as `Samples.reduce` needs."""
 
     def __add__(self, other: Self) -> Self:
-        names = [field.name for field in fields(self)]
+        names = [each.name for each in fields(self)]
         return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
 
 
 @dataclass(frozen=True)
+class Interval:
+    low: float = 0.0
+    high: float = 0.0
+
+    def __add__(self, other: Interval) -> Interval:
+        return Interval(min(self.low, other.low), max(self.high, other.high))
+
+    @property
+    def middle(self) -> float:
+        return (self.low + self.high) / 2
+
+    @property
+    def size(self) -> float:
+        return self.farthest_from(0.0)
+
+    def farthest_from(self, point: float) -> float:
+        return max(point - self.low, self.high - point)
+
+
+@dataclass(frozen=True)
 class Summary(Sums):
-    """The rows' extent; and the count and total weight of weighted rows, negative class first."""
+    """The rows' extent. Of the terms with weight: their count and total by sign, and targets."""
 
     extent: Extent
     counts: Array
     weights: Array
+    targets: Interval = Interval()
 
 
 class Samples(ABC):
+    margin: float = 1.0
+
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]: ...
@@ -78,20 +111,32 @@ class Samples(ABC):
     def summary(self) -> Summary:
         return self.reduce(summarise)
 
+    @property
+    def pilot(self) -> Block:
+        return self.subsample(_PILOT_TERMS)
+
+    @cached_property
+    def target_scale(self) -> tuple[float, float]:
+        """A typical target, and a power of two near a typical shortfall of the constant fit."""
+        if self.margin > 0:
+            return 0.0, self.margin
+        targets = self.pilot.target
+        centre = float(np.sort(targets)[len(targets) // 2])
+        sizes = np.median(np.abs(targets - centre)), self.summary.targets.farthest_from(centre)
+        size = next((size for size in (*sizes, -self.margin, abs(centre)) if size > 0), 1.0)
+        return centre, power_of_two(size)
+
     @cached_property
     def _subsamples(self) -> dict[int, Block]:
         return {}
 
     def subsample(self, size: int) -> Block:
-        """About `size` rows, evenly spread and reweighted to stand for all of them.
-
-        Each class gets at least a quarter of the places, however rare it is.
-        """
+        """About `size` terms, evenly spread and reweighted to stand for all of them."""
         if isinstance(self, Block) and size >= len(self.y) and self.weight.all():
             return self
         if size not in self._subsamples:
             whole = self.summary
-            shares = np.clip(whole.counts / whole.counts.sum(), 0.25, 0.75)
+            shares = np.clip(whole.counts / whole.counts.sum(), _LEAST_SHARE, 1 - _LEAST_SHARE)
             picked = self.thinned(size * shares / whole.counts)
             classes = picked.classes
             boost = whole.weights / (classes @ picked.weight)
@@ -112,13 +157,18 @@ class Samples(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Block(Samples):
-    """Rows with their labels (±1), weights, covariances and increasing row numbers."""
+    """Terms in memory: their rows, signs (±1), weights, covariances and increasing numbers.
+
+    Classes have a positive `margin`, and their `target` is one zero that all share.
+    """
 
     X: Rows
     y: Array
     weight: Array
     noise: Covariance
     index: Indices
+    target: Array = field(default_factory=lambda: _NO_TARGET)
+    margin: float = 1.0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -138,12 +188,29 @@ class Block(Samples):
         return np.array([self.y < 0, self.y > 0], dtype=float)
 
     def shortfall(self, w: Array, b: float) -> Array:
-        """m = 1 - y(w·x + b), shape (n,)."""
-        return 1 - self.y * (self.X.scores(w) + b)
+        """m = margin - y(w·x + b - target), shape (n,)."""
+        return self.margin - self.y * (self.X.scores(w) + (b - self.target))
+
+    @property
+    def offset(self) -> Array:
+        """t in m = t - y(w·x + b), shape (n,)."""
+        return self.margin + self.y * self.target
 
     def take(self, rows: Any) -> Block:
         X, noise = self.X.take(rows), self.noise.take(rows)
-        return Block(X, self.y[rows], self.weight[rows], noise, self.index[rows])
+        target = self.target if self.margin > 0 else self.targets[rows]
+        return Block(
+            X, self.y[rows], self.weight[rows], noise, self.index[rows], target, self.margin
+        )
+
+    @property
+    def targets(self) -> Array:
+        """`target`, shape (n,)."""
+        return np.broadcast_to(self.target, self.y.shape)
+
+    def written_out(self) -> Block:
+        """The terms with a stored row each, for algorithms that read the storage itself."""
+        return self if self.X.copies == 1 else self.take(np.arange(len(self.y)))
 
     @property
     def chunks(self) -> list[Block]:
@@ -153,9 +220,10 @@ class Block(Samples):
     @cached_property
     def _smaller_chunks(self) -> list[Block]:
         n, d = self.shape
-        cells = self.X.cells + self.noise.cells + 16 * n  # per-row temporaries count too
+        cells = self.X.cells + self.noise.cells + _TEMPORARIES * n
         count = min(n, cells // max(2 * CHUNK_CELLS, 8 * d))
-        step = -(-n // max(2 * (count // 2), 1))
+        step = -(-n // max(2 * (count // 2), 1))  # an even count keeps two cores busy to the end
+        step += step % self.X.copies
         return (
             [self.take(slice(start, start + step)) for start in range(0, n, step)]
             if count > 1
@@ -188,6 +256,11 @@ class Block(Samples):
         return [np.flatnonzero((self.y == sign) & (self.weight > 0)) for sign in (-1, 1)]
 
 
+def power_of_two(size: float) -> float:
+    """The nearest one. Scaling by it is exact."""
+    return float(2.0 ** np.round(np.log2(size)))
+
+
 def join(blocks: Sequence[Block]) -> Block:
     """Blocks of one table, end to end."""
     filled = [block for block in blocks if len(block.y)] or [blocks[0]]
@@ -200,12 +273,17 @@ def join(blocks: Sequence[Block]) -> Block:
         np.concatenate([block.weight for block in filled]),
         first.noise.stacked([block.noise for block in rest], [len(block.y) for block in filled]),
         np.concatenate([block.index for block in filled]),
+        _NO_TARGET if first.margin > 0 else np.concatenate([block.targets for block in filled]),
+        first.margin,
     )
 
 
 def summarise(block: Block) -> Summary:
-    classes = block.classes
-    return Summary(block.X.extent(), classes @ (block.weight > 0), classes @ block.weight)
+    classes, counted, targets = block.classes, block.weight > 0, Interval()
+    if block.margin <= 0:
+        used = block.targets[counted]
+        targets = Interval(float(used.min(initial=np.inf)), float(used.max(initial=-np.inf)))
+    return Summary(block.X.extent(), classes @ counted, classes @ block.weight, targets)
 
 
 def _thinned(rates: Array, block: Block) -> list[Block]:

@@ -11,28 +11,30 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Array, dense
-from svmqp.data.covariance import Diagonal
-from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Samples, Sums
-from svmqp.program import Program
-from svmqp.program.fused import fused_sweep
-from svmqp.program.losses import Derivatives, GaussianHinge, Loss
+from svmqp.program.form import Program
+from svmqp.program.fused import can_fuse, fused_sweep
+from svmqp.program.losses import Derivatives, Loss
 
 # Smaller problems are solved in less time than it takes to import Numba.
 _COMPILED_FROM_CELLS = 2_000_000
 
 
 class Evaluation(NamedTuple):
-    """`bias` bounds how much of the duality gap is due to the smoothing."""
+    """The objective; and its `smooth` part, the loss and the ridge, with the gradient of that.
+
+    `bias` bounds how much of the duality gap is due to the smoothing.
+    """
 
     value: float
+    smooth: float
     gradient: Array
     bias: float
 
 
 @dataclass(frozen=True)
 class Sweep(Sums):
-    """Weighted sums over the rows, with a = ∂loss/∂m and r = ∂loss/∂s.
+    """Weighted sums over the terms, with a = ∂loss/∂m and r = ∂loss/∂s.
 
     `imbalance` is Σ a y, and `pull` is Σ (a y x - r Σw/s), shape (d,).
     """
@@ -50,29 +52,33 @@ def evaluate(
     compiled = is_large(program.samples) if compiled is None else compiled
     total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled))
     gradient = gradient_from(program, u, total.pull, total.imbalance)
-    return Evaluation(0.5 * np.dot(w, w) + C * total.loss, gradient, C * total.bias)
+    penalty, loss = program.penalty, C * total.loss
+    return Evaluation(
+        penalty.value(w) + loss, penalty.ridge / 2 * np.dot(w, w) + loss, gradient, C * total.bias
+    )
 
 
 def gradient_from(program: Program, u: Array, pull: Array, imbalance: float) -> Array:
-    """The objective's gradient, shape (d + 1,), from the sums that `Sweep` describes."""
-    return np.append(u[:-1] - program.C * pull, -program.C * imbalance * program.intercept)
+    """The smooth part's gradient, shape (d + 1,), from the sums that `Sweep` describes."""
+    by_w = program.penalty.ridge * u[:-1] - program.C * pull
+    return np.append(by_w, -program.C * imbalance * program.intercept)
 
 
 def is_large(samples: Samples) -> bool:
     return samples.shape[0] * samples.shape[1] >= _COMPILED_FROM_CELLS
 
 
-def row_derivatives(
+def term_derivatives(
     loss: Loss, u: Array, smoothing: float, block: Block
 ) -> tuple[Derivatives, Array]:
-    """Each row's loss with its derivatives, and 1/s (0 where s is)."""
+    """Each term's loss with its derivatives, and 1/s (0 where s is)."""
     s = block.noise.spread(u[:-1], smoothing)
     rows = loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing)
     return rows, np.broadcast_to(reciprocal(s), len(block.y))
 
 
 def levers(block: Block, w: Array, tilt: Array, inverse_s: Array) -> tuple[Array, Array]:
-    """g = x - y·tilt·p, along which w moves a row's slope, and p = Σw/s. Both are (n, d)."""
+    """g = x - y·tilt·p, along which w moves a term's slope, and p = Σw/s. Both are (n, d)."""
     p = dense(block.noise.times(w)) * inverse_s[:, None]
     g = p * (-block.y * tilt)[:, None]
     g += dense(block.X.matrix)
@@ -83,17 +89,11 @@ def reciprocal(s: Array) -> Array:
     return 1 / np.where(s > 0, s, np.inf)
 
 
-def can_fuse(loss: Loss, block: Block) -> bool:
-    """Whether the compiled pass covers this loss and this storage."""
-    arrays = isinstance(block.X, DenseRows) and isinstance(block.noise.values, np.ndarray)
-    return arrays and isinstance(loss, GaussianHinge) and isinstance(block.noise, Diagonal)
-
-
 def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block) -> Sweep:
     if compiled and can_fuse(loss, block):
-        total, bias, mass, pull, *_ = fused_sweep(block, u, smoothing)
+        total, bias, mass, pull, *_ = fused_sweep(loss, block, u, smoothing)
         return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0))
-    rows, inverse_s = row_derivatives(loss, u, smoothing, block)
+    rows, inverse_s = term_derivatives(loss, u, smoothing, block)
     signed, r = block.weight * rows.by_m * block.y, block.weight * rows.by_s * inverse_s
     bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
     pull = block.X.combine(signed)

@@ -1,35 +1,52 @@
-"""The one form to which all four problems reduce, and on which every backend works."""
+"""The one form to which every problem reduces, and on which every backend works."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import EPS, Array
 from svmqp.data.samples import Block, Samples
-from svmqp.program.losses import Loss
+from svmqp.program.constraints import Constraints
+from svmqp.program.losses import HINGE, Loss, Quadratic
+from svmqp.program.penalties import L2, Penalty
+
+# The default tolerance. A gap's floor is such that a loss at the level of rounding just meets it.
+_USUAL_TOL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """min ½‖w‖² + C Σ weightᵢ loss(mᵢ, sᵢ), with w in `box` and b = 0 unless `intercept`.
+    """min R(w) + C Σ weightᵢ loss(mᵢ, sᵢ) over the terms, for w within the constraints.
 
-    The hard margin is C = ∞.
+    b = 0 unless `intercept`. The hard margin is the hinge with C = ∞.
     """
 
     samples: Samples
     loss: Loss
     C: float
     intercept: bool
-    box: tuple[Array, Array] | None = None
+    penalty: Penalty = L2
+    constraints: Constraints = field(default_factory=Constraints)
 
     @property
     def hard(self) -> bool:
         return np.inf == self.C
 
     @property
+    def quadratic(self) -> Quadratic | None:
+        """The terms' loss as data, if they are exact and it makes a quadratic program."""
+        return self.loss.quadratic if self.samples.exact else None
+
+    @property
     def piecewise_linear(self) -> bool:
-        """Whether the loss is the plain hinge, which makes the program a QP."""
-        return self.samples.exact
+        """Whether every term's loss is the plain hinge."""
+        return self.quadratic == HINGE
+
+    @property
+    def ridge_only(self) -> bool:
+        """Whether the penalty is ½‖w‖² and w is free, so that w is a sum of the rows."""
+        return self.penalty.norms == L2.norms and not self.constraints
 
     @property
     def in_memory(self) -> bool:
@@ -42,19 +59,71 @@ class Program:
 
     @property
     def block(self) -> Block:
-        """All the rows at once, for algorithms that keep a variable per row."""
+        """All the terms at once, for algorithms that keep a variable for each."""
         assert isinstance(self.samples, Block), "this algorithm needs the rows in memory"
         return self.samples
 
     @property
+    def box(self) -> tuple[Array, Array] | None:
+        return self.constraints.box
+
+    @cached_property
+    def boxed_penalty(self) -> Penalty:
+        """The penalty, made infinite outside the box."""
+        return self.penalty.within(self.box)
+
+    @property
     def alpha_scale(self) -> float:
-        """A row's multiplier is α = alpha_scale · weight · a. The hard margin's a is unbounded."""
+        """A term's multiplier is α = alpha_scale · weight · a, where a is a slope of its loss.
+
+        The hard margin's a is unbounded.
+        """
         return 1.0 if self.hard else self.C
+
+    def to_alpha(self, a: Array) -> Array:
+        return self.alpha_scale * self.block.weight * a
+
+    def to_slopes(self, alpha: Array) -> Array:
+        scale = self.alpha_scale * self.block.weight
+        return alpha / np.where(scale > 0, scale, np.inf)
+
+    @property
+    def caps(self) -> Array:
+        """The most that each term's α can be, in a quadratic program."""
+        assert self.quadratic is not None
+        return self.C * self.quadratic.cap * self.block.weight
+
+    @property
+    def softness(self) -> Array:
+        """In a quadratic program a term costs the maximum over its α of α·m - softness·α²/2."""
+        assert self.quadratic is not None
+        return self.quadratic.softness / (self.C * self.block.weight)
+
+    @property
+    def gap_floor(self) -> float:
+        """The least that a gap is measured against, since a regression's optimum can be 0.
+
+        It stands for the loss of residuals as small as the last digit of the largest target.
+        Inside a tube such residuals cost nothing, so there it is smaller still.
+        """
+        if (margin := self.samples.margin) > 0:
+            return 0.0
+        summary = self.samples.summary
+        residual = EPS * summary.targets.size * (EPS if margin else 2)
+        loss = np.diff(self.loss.value(np.array([0.0, residual]))).item()
+        return self.C * summary.weights.sum() * loss / _USUAL_TOL
+
+    def objective(self, w: Array, b: float) -> float:
+        """No constraint is checked. With a kernel, ‖w‖ is a length in its feature space."""
+        penalty = self.penalty.value(w) if self.explicit else self.length(w) ** 2 / 2
+        if self.hard:
+            return penalty
+        return penalty + self.C * self.samples.reduce(partial(_total_loss, self.loss, w, b))
 
     def length(self, w: Array) -> float:
         """‖w‖."""
         return self.samples.summary.extent.length(w)
 
-    def clip(self, w: Array) -> Array:
-        """The nearest w in the box."""
-        return w if self.box is None else np.clip(w, *self.box)
+
+def _total_loss(loss: Loss, w: Array, b: float, block: Block) -> float:
+    return float(block.weight @ loss(block.shortfall(w, b), block.noise.spread(w)))

@@ -1,6 +1,6 @@
-"""The expected hinge's sums over dense rows with independent errors, reading each row once.
+"""The sums of `evaluation` as one compiled loop, which reads each row once.
 
-This is `smoothed._sweep` as one compiled loop.
+It covers dense rows with independent errors, and every loss that is `Quadratic` on exact rows.
 """
 
 import math
@@ -9,21 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array, read_only
+from svmqp.data.arrays import EPS, Array, read_only
 from svmqp.data.covariance import Diagonal
+from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
-from svmqp.program.losses import gaussian_hinge_derivatives
+from svmqp.program.losses import Loss, gaussian_hinge_derivatives
 from svmqp.runtime.compiling import compiled
 
-# Beyond this many standard deviations a row's loss is the plain hinge, to 1e-21 of s.
+# Beyond this many standard deviations a term's loss is that of its mean, to 1e-21 of s.
 _REACH = 9.5
 # With nodes this close, Taylor series to the fourth power give Φ and φ to 2e-17.
 _NODES_PER_UNIT = 512
+# The rows of this many terms are still in the nearest cache when their sums are taken.
 _TILE = 16
+# Sums are taken over runs of this many terms first, so that each goes through few roundings.
+_RUN = 256
 
 
 class FusedSums(NamedTuple):
-    """`mass`, shape (2,), and `pull`, shape (2, d), are per class. m and a are per row."""
+    """`mass`, shape (2,), and `pull`, shape (2, d), are per sign. The rest are per term.
+
+    a and k are those of its tangent plane.
+    """
 
     loss: float
     bias: float
@@ -31,30 +38,51 @@ class FusedSums(NamedTuple):
     pull: Array
     m: Array
     a: Array
+    k: Array
+
+    @property
+    def depth(self) -> int:
+        """The most roundings that a term of the sums has been through."""
+        return _RUN + len(self.m) // _RUN + 2
 
 
-def fused_sweep(block: Block, u: Array, smoothing: float, a: Array | None = None) -> FusedSums:
-    """Given `a`, for exact rows, the sums use it in place of the loss's slopes, and `loss` is 0."""
-    noise = block.noise
-    assert isinstance(noise, Diagonal)
+def can_fuse(loss: Loss, block: Block) -> bool:
+    """Whether the compiled pass covers this loss and this storage."""
+    noise, shape = block.noise.stored, loss.quadratic
+    arrays = isinstance(block.X.stored, DenseRows) and isinstance(noise.values, np.ndarray)
+    known = shape is not None and not (shape.softness and loss.kappa is not None)
+    return known and arrays and isinstance(noise, Diagonal)
+
+
+def fused_sweep(
+    loss: Loss, block: Block, u: Array, smoothing: float, a: Array | None = None
+) -> FusedSums:
+    """Given `a`, for exact terms, the sums use it and not the loss's slopes, and `loss` is 0."""
+    noise, shape, n = block.noise.stored, loss.quadratic, len(block.y)
+    assert isinstance(noise, Diagonal) and shape is not None
     # One layout and one mutability, so that there is one signature to compile.
-    X, errors, y, weight, w = (
+    X, errors, y, weight, target, w = (
         read_only(np.ascontiguousarray(array))
-        for array in (block.X.matrix, noise.values, block.y, block.weight, u[:-1])
-    )
-    per_cell = errors.shape == X.shape
-    shortfall, spread_weight = np.empty(len(y)), np.empty(len(y))
-    slope = np.empty(len(y)) if a is None else np.array(a)
-    spread_weight[:] = smoothing**2 + (0.0 if per_cell else noise.between(w, w))
-    mass, pull, summed = np.zeros(2), np.zeros((2, len(w))), np.zeros((2, len(w)))
-    loss = compiled(_accumulate)(
-        X, errors, per_cell, noise.squared, y, weight, w, w * w, float(u[-1]), *_lower_tail(),
-        a is None, shortfall, slope, spread_weight, mass, pull, summed,
+        for array in (
+            block.X.stored.matrix, noise.values, block.y, block.weight, block.target, u[:-1]
+        )
     )  # fmt: skip
+    per_cell = errors.shape == X.shape
+    shortfall, spread_weight, k = np.empty(n), np.empty(n), np.zeros(n if shape.softness else 1)
+    slope = np.empty(n) if a is None else np.array(a)
+    spread_weight[:] = smoothing**2 + (0.0 if per_cell else block.noise.between(w, w))
+    sums = np.zeros((2, 2 * len(w) + 1))
+    total, bends = compiled(_accumulate)(
+        X, errors, per_cell, noise.squared, y, weight, target, float(block.margin),
+        w, w * w, float(u[-1]), a is None, float(shape.cap), float(shape.softness),
+        loss.kappa is None, float(loss.kappa or 0), float(smoothing), *_lower_tail(),
+        shortfall, slope, k, spread_weight, sums,
+    )  # fmt: skip
+    pull, summed = np.split(sums[:, :-1], 2, axis=1)
     if not per_cell and not noise.exact:
-        summed = np.array([noise.sum_diagonal(row) for row in block.classes * spread_weight])
-    bias = smoothing**2 * spread_weight.sum()
-    return FusedSums(loss, bias, mass, pull - summed * w, shortfall, slope)
+        summed = np.array([block.noise.sum_diagonal(row) for row in block.classes * spread_weight])
+    bias = smoothing**2 / 2 * (spread_weight.sum() + bends)
+    return FusedSums(total, bias, sums[:, -1], pull - summed * w, shortfall, slope, k)
 
 
 @cache
@@ -66,65 +94,110 @@ def _lower_tail() -> tuple[Array, Array]:
 
 
 def _accumulate(
-    X: Array, errors: Array, per_cell: bool, squared: bool, y: Array, weight: Array,
-    w: Array, w_squared: Array, b: float, tails: Array, densities: Array, find_slopes: bool,
-    shortfall: Array, slope: Array, spread_weight: Array, mass: Array, pull: Array, summed: Array,
-) -> float:  # fmt: skip
-    """`spread_weight` arrives holding the part of s² that is not per cell.
+    X: Array, errors: Array, per_cell: bool, squared: bool,
+    y: Array, weight: Array, target: Array, margin: float,
+    w: Array, w_squared: Array, b: float, find_slopes: bool, cap: float, softness: float,
+    averaged: bool, kappa: float, smoothing: float, tails: Array, densities: Array,
+    shortfall: Array, slope: Array, k: Array, spread_weight: Array, sums: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """The weighted sums of the loss and of its curvature.
 
-    Each stage runs over a tile of rows, with no branch in an inner loop and unsigned indices, so
+    `spread_weight` arrives holding the part of s² that is not per cell, and leaves holding
+    weight·(∂loss/∂s)/s. Each sign's row of `sums` gets Σ a y x, Σ spread_weight·variances and Σ a.
+    Each stage runs over a tile of terms, with no branch in an inner loop and unsigned indices, so
     that all of them are vectorised.
     """
-    n, d = X.shape
-    loss = 0.0
-    for start in range(0, n, _TILE):
-        first, stop = np.uint64(start), np.uint64(min(start + _TILE, n))
+
+    def beyond(m: float, s: float, inverse_s: float) -> tuple[float, float]:
+        """Φ(-|m|/s) and φ(m/s). φ(z - h) = φ(z) Σ Heₖ(z) hᵏ/k!, and its integral gives Φ(h - z)."""
+        distance = abs(m) * inverse_s if abs(m) < _REACH * s else _REACH
+        node = np.uint32(np.int32(distance * _NODES_PER_UNIT + 0.5))
+        z = node / _NODES_PER_UNIT
+        h = z - distance
+        t1 = h * z
+        t2 = h * (z * t1 - h) * (1 / 2)
+        t3 = h * (z * t2 - h * t1) * (1 / 3)
+        t4 = h * (z * t3 - h * t2) * (1 / 4)
+        integral = h * (1 + t1 * (1 / 2) + t2 * (1 / 3) + t3 * (1 / 4) + t4 * (1 / 5))
+        return tails[node] + densities[node] * integral, densities[node] * (1 + t1 + t2 + t3 + t4)
+
+    d, knee, loss, bends = X.shape[1], min(cap * softness, 1e150), 0.0, 0.0
+    paired, targeted = np.uint64(len(y) > len(X)), np.uint64(len(target) > 1)
+    run = np.zeros_like(sums)
+    for start in range(0, len(y), _TILE):
+        first, stop = np.uint64(start), np.uint64(min(start + _TILE, len(y)))
+
         # ── m and s²
-        for i in range(first, stop):
-            score, variance = b, 0.0
+        for row in range(first >> paired, stop >> paired):
+            score, variance = 0.0, 0.0
             if not per_cell:
                 for j in range(d):
-                    score += X[i, j] * w[j]
+                    score += X[row, j] * w[j]
             elif squared:
                 for j in range(d):
-                    score += X[i, j] * w[j]
-                    variance += errors[i, j] * w_squared[j]
+                    score += X[row, j] * w[j]
+                    variance += errors[row, j] * w_squared[j]
             else:
                 for j in range(d):
-                    score += X[i, j] * w[j]
-                    variance += errors[i, j] ** 2 * w_squared[j]
-            shortfall[i] = 1 - y[i] * score
-            spread_weight[i] += variance
-        # ── the loss. φ(z - h) = φ(z) Σ Heₖ(z) hᵏ/k!, and its integral gives Φ(h - z)
-        for i in range(first, stop if find_slopes else first):
-            m, s = shortfall[i], math.sqrt(spread_weight[i])
+                    score += X[row, j] * w[j]
+                    variance += errors[row, j] ** 2 * w_squared[j]
+            own, twin = row << paired, (row << paired) + paired
+            shortfall[own] = shortfall[twin] = score
+            spread_weight[own] = spread_weight[twin] = spread_weight[own] + variance
+        for i in range(first, stop):
+            slack = b - target[i * targeted]
+            shortfall[i] = margin - y[i] * (shortfall[i] + slack)
+
+        # ── the hinge, averaged or robust
+        for i in range(first, stop if find_slopes and not softness else first):
+            s = math.sqrt(spread_weight[i])
             inverse_s = 1 / s if s > 0 else 0.0
-            distance = abs(m) * inverse_s if abs(m) < _REACH * s else _REACH
-            node = np.uint32(np.int32(distance * _NODES_PER_UNIT + 0.5))
-            z = node / _NODES_PER_UNIT
-            h = z - distance
-            t1 = h * z
-            t2 = h * (z * t1 - h) * (1 / 2)
-            t3 = h * (z * t2 - h * t1) * (1 / 3)
-            t4 = h * (z * t3 - h * t2) * (1 / 4)
-            phi = densities[node] * (1 + t1 + t2 + t3 + t4)
-            integral = h * (1 + t1 * (1 / 2) + t2 * (1 / 3) + t3 * (1 / 4) + t4 * (1 / 5))
-            tail = tails[node] + densities[node] * integral
+            m, width = shortfall[i] + kappa * s, s if averaged else smoothing
+            inverse_width = inverse_s if averaged else 1 / smoothing if smoothing else 0.0
+            tail, phi = beyond(m, width, inverse_width)
             a = 1 - tail if m > 0 else tail
-            slope[i], spread_weight[i] = a, weight[i] * phi * inverse_s
-            loss += weight[i] * (m * a + s * phi)
+            slope[i] = a
+            spread_weight[i] = weight[i] * (phi if averaged else kappa * a) * inverse_s
+            loss += weight[i] * (m * a + width * phi)
+            bends += weight[i] * phi * inverse_width
+
+        # ── the parabola from 0 to its knee, and what the tail beyond each end adds
+        for i in range(first, stop if find_slopes and softness else first):
+            m, variance = shortfall[i], spread_weight[i]
+            s = math.sqrt(variance)
+            inverse_s, past = 1 / s if s > 0 else 0.0, m - knee
+            tail, phi = beyond(m, s, inverse_s)
+            tail_past, phi_past = beyond(past, s, inverse_s)
+            mean, mean_past = s * phi - abs(m) * tail, s * phi_past - abs(past) * tail_past
+            out, out_past = -1.0 if m > 0 else 1.0, 1.0 if past > 0 else -1.0
+            inside = (1.0 if 0 < m <= knee else 0.0) + out * tail + out_past * tail_past
+            clipped = min(max(m, 0.0), knee)
+            value = clipped * (2 * m - clipped) + variance * inside + m * mean - past * mean_past
+            a, value = min((clipped + mean - mean_past) / softness, cap), value / (2 * softness)
+            curvature = max(inside, 0.0) / softness
+            slope[i], spread_weight[i] = max(a, 0.0), weight[i] * curvature
+            size = abs(a * m) + value + variance * tail / softness
+            k[i] = a * m + curvature * variance - value + 16 * EPS * size
+            loss += weight[i] * value
+            bends += weight[i] * curvature
+
         # ── the sums
         for i in range(first, stop):
             if slope[i] == 0:
                 continue
             side, signed, r = np.uint64(y[i] > 0), weight[i] * slope[i] * y[i], spread_weight[i]
-            mass[side] += abs(signed)
+            x, into = i >> paired, run[side]
+            into[2 * d] += abs(signed)
             for j in range(d):
-                pull[side, j] += signed * X[i, j]
+                into[j] += signed * X[x, j]
+            into = into[d:]
             if per_cell and squared:
                 for j in range(d):
-                    summed[side, j] += r * errors[i, j]
+                    into[j] += r * errors[x, j]
             elif per_cell:
                 for j in range(d):
-                    summed[side, j] += r * errors[i, j] ** 2
-    return loss
+                    into[j] += r * errors[x, j] ** 2
+        if stop % _RUN == 0 or stop == len(y):
+            sums += run
+            run[:] = 0
+    return loss, bends

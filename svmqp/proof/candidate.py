@@ -10,30 +10,32 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.samples import Block
-from svmqp.program.evaluation import row_derivatives
+from svmqp.program.evaluation import term_derivatives
 from svmqp.program.losses import Loss
 
-# A number for each row. It is a function, so that on Dask no array of length n need exist.
-PerRow: TypeAlias = Callable[[Block], Array]
+# A number for each term. It is a function, so that on Dask no array of length n need exist.
+PerTerm: TypeAlias = Callable[[Block], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A primal point (w, b), and the dual point (a, t, ε) of the bound in `bounds`.
+    """A primal point (w, b), and the dual point (a, t, ε, μ) of the bound in `lower`.
 
     Without `multipliers`, a is the loss's own slope at (w, b). t is `direction`, or the sum of
-    its rows, or else w.
-    `finished` says that the active-set finish is not needed, and `doubt` how far a typical row's
-    shortfall may be from its final value. A `repair_stride` asks the proof to improve on the loss's
-    own slopes, among rows that far apart. Nothing here is trusted.
+    its rows, or else w. ε is `smoothing`. Nothing here is trusted.
+
+    - `polished`: the point is already exact, as far as its backend can make it.
+    - `doubt`: how far a typical shortfall may be from its final value, as a share of its size.
+    - `repair_stride`: asks the proof to improve on the loss's slopes, among terms that far apart.
     """
 
     w: Array
     b: float
-    multipliers: PerRow | None = None
+    multipliers: PerTerm | None = None
     direction: Array | None = None
     smoothing: float = 0.0
-    finished: bool = False
+    mu: Array | None = None
+    polished: bool = False
     doubt: float = 0.3
     repair_stride: int = 0
 
@@ -41,16 +43,16 @@ class Candidate:
         """Another primal point, with this dual point."""
         direction = self.w if self.direction is None else self.direction
         multipliers = self.multipliers or Predicted(loss, np.append(self.w, self.b), 0.0)
-        return Candidate(w, b, multipliers, direction, self.smoothing)
+        return Candidate(w, b, multipliers, direction, self.smoothing, self.mu)
 
 
 @dataclass(frozen=True, eq=False)
 class Listed:
-    """Values given by increasing row number. Other rows get those of `rest`, or 0."""
+    """Values given by increasing term number. Other terms get those of `rest`, or 0."""
 
     index: Indices
     a: Array
-    rest: PerRow | None = None
+    rest: PerTerm | None = None
 
     def __call__(self, block: Block) -> Array:
         if block.index is self.index or not len(block.index):
@@ -68,7 +70,7 @@ class Listed:
 
 @dataclass(frozen=True, eq=False)
 class Predicted:
-    """Each row's slope a at u = (w, b), carried along `step` to first order: a + h·(Δm + q·Δs)."""
+    """Each term's slope a at u = (w, b), carried along `step` to first order: a + h·(Δm + q·Δs)."""
 
     loss: Loss
     u: Array
@@ -76,7 +78,7 @@ class Predicted:
     step: Array | None = None
 
     def __call__(self, block: Block) -> Array:
-        rows, inverse_s = row_derivatives(self.loss, self.u, self.smoothing, block)
+        rows, inverse_s = term_derivatives(self.loss, self.u, self.smoothing, block)
         if self.step is None:
             return rows.by_m
         dm = -block.y * (block.X.scores(self.step[:-1]) + self.step[-1])

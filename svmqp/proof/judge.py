@@ -10,10 +10,15 @@ from svmqp.program import Program
 from svmqp.proof.bounds import Bounds, bracket
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.kernel_witness import find_kernel_witness
+from svmqp.proof.rounding import uncrossed
 from svmqp.proof.witness import find_witness
 
 # Gaps this small differ only by rounding, and then the point with exact zeros in α is the better.
 _INDISTINGUISHABLE = 1e-12
+# A witness has at most d + 2 rows. It is sought among this many, with the largest multipliers.
+_SUSPECTS, _SUSPECTS_A_FEATURE = 1000, 8
+# On wide data a search costs the cube of its rows, and the conflict is usually among few.
+_WIDE, _FIRST_SEARCHES = 100, (32, 256, 2048)
 
 
 class Overlap(NamedTuple):
@@ -26,6 +31,8 @@ class Overlap(NamedTuple):
 class Judge:
     def __init__(self, program: Program, tol: float) -> None:
         self.program, self.tol = program, tol
+        # A weight that is exactly at 0 or at its bound is worth any gap within the tolerance.
+        self._as_good = _INDISTINGUISHABLE if program.ridge_only else tol
         self.best: Bounds | None = None
         self.overlap: Overlap | None = None
         self._lowest_upper: Bounds | None = None
@@ -41,11 +48,12 @@ class Judge:
 
     def examine(self, candidate: Candidate) -> Bounds:
         found = bracket(self.program, candidate, self.tol)
-        as_good = candidate.finished and found.gap <= min(self.tol, _INDISTINGUISHABLE)
+        as_good = candidate.polished and found.gap <= min(self.tol, self._as_good)
         if self.best is None or as_good or _rank(found) < _rank(self.best):
             self.best = found
         self._lowest_upper = min(self._lowest_upper or found, found, key=lambda b: b.upper)
         self._highest_lower = max(self._highest_lower or found, found, key=lambda b: b.lower)
+        uncrossed(self._highest_lower.lower, self._lowest_upper.upper)
         if self.program.hard and self._lowest_upper.upper == np.inf:
             self.overlap = self._overlap(candidate)
         return found
@@ -62,11 +70,10 @@ class Judge:
         """Where no plane exists, the multipliers pile up on the rows in conflict."""
         if candidate.multipliers is None:
             return None
-        samples = self.program.samples
-        suspects = samples.highest(candidate.multipliers, 8 * samples.shape[1] + 1000)
+        samples, d = self.program.samples, self.program.samples.shape[1]
+        suspects = samples.highest(candidate.multipliers, _SUSPECTS_A_FEATURE * d + _SUSPECTS)
         heaviest = np.argsort(-candidate.multipliers(suspects))
-        # On wide data a search costs the cube of its rows, and the conflict is usually among few.
-        counts = [len(heaviest)] if samples.shape[1] < 100 else [32, 256, 2048, len(heaviest)]
+        counts = [*(_FIRST_SEARCHES if d >= _WIDE else ()), len(heaviest)]
         search = find_witness if self.program.explicit else find_kernel_witness
         for count in sorted({min(count, len(heaviest)) for count in counts} - {0}):
             rows = suspects.take(np.sort(heaviest[:count]))

@@ -15,9 +15,9 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Sums, join
 from svmqp.program import Program
-from svmqp.program.evaluation import gradient_from, levers, row_derivatives
+from svmqp.program.evaluation import gradient_from, levers, term_derivatives
 from svmqp.proof.candidate import Candidate, Listed, Predicted
-from svmqp.proof.totals import RowCheck, Totals, adder
+from svmqp.proof.totals import TermCheck, Totals, adder
 
 # Of the rows looked at, one in this many is spared.
 SPARED_ONE_IN = 4
@@ -32,7 +32,7 @@ class _Parted(Sums):
     places: list[Indices]
 
 
-def add_up_repaired(program: Program, check: RowCheck) -> tuple[Candidate, Totals]:
+def add_up_repaired(program: Program, check: TermCheck) -> tuple[Candidate, Totals]:
     """The candidate with better multipliers, and its totals, from one pass."""
     point, add = check.candidate, adder(program, check)
     u = np.append(point.w, point.b)
@@ -46,17 +46,19 @@ def add_up_repaired(program: Program, check: RowCheck) -> tuple[Candidate, Total
     repaired = replace(point, multipliers=multipliers, repair_stride=0)
 
     added = adder(program, replace(check, candidate=repaired))(spare)
-    for weighted, _ in added.rows:
+    for weighted, _ in added.terms:
         parts = np.split(weighted, np.cumsum([len(places) for places in parted.places[:-1]]))
-        for (of_block, _), places, part in zip(parted.rest.rows, parted.places, parts, strict=True):
+        for (of_block, _), places, part in zip(
+            parted.rest.terms, parted.places, parts, strict=True
+        ):
             of_block[places] = part
-    return repaired, parted.rest + replace(added, rows=[])
+    return repaired, parted.rest + replace(added, terms=[])
 
 
 def _part(add: Callable[[Block], Totals], point: Candidate, block: Block) -> _Parted:
     """Of the rows at each stride, spare those nearest the margin: their a moves most cheaply."""
     seen = np.arange(0, len(block.y), point.repair_stride)
-    distance = np.abs(block.X.take(seen).scores(point.w) + (point.b - block.y[seen]))
+    distance = np.abs(block.take(seen).shortfall(point.w, point.b))
     places = seen[np.sort(np.argsort(distance)[: len(seen) // SPARED_ONE_IN + 1])]
     weight = block.weight.copy()
     weight[places] = 0
@@ -65,7 +67,7 @@ def _part(add: Callable[[Block], Totals], point: Candidate, block: Block) -> _Pa
 
 def _cancelling(program: Program, spare: Block, u: Array, gradient: Array) -> Array:
     """One Newton step on the dual, in these rows' a alone: each moves by -h y (g·Δw + Δb)."""
-    rows, inverse_s = row_derivatives(program.loss, u, 0.0, spare)
+    rows, inverse_s = term_derivatives(program.loss, u, 0.0, spare)
     g, _ = levers(spare, u[:-1], rows.tilt, inverse_s)
     h = program.C * spare.weight * rows.curvature
     # Measured from their weighted mean, the levers leave Δw and Δb apart.

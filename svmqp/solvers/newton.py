@@ -1,6 +1,7 @@
-"""Newton's method on the smoothed objective, while the smoothing shrinks to nothing."""
+"""Proximal Newton's method on the smoothed objective, while the smoothing shrinks to nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,58 +14,78 @@ from svmqp.solvers.numerics.descent import Descent
 from svmqp.solvers.numerics.multilevel import SHRINK, approach, is_smooth
 from svmqp.solvers.run import Run
 
+# This many shrinkings take ε from 1 to float64's last digit.
 _MAX_STAGES = 24
-_MAX_STEPS = 100  # at one ε
-_MAX_STEPS_UNSMOOTHED = 25
-_MAX_GUIDED_STEPS = 10
-_MAX_OFFERS = 40
-_MAX_UNSETTLED_STAGES = 4
+# Steps at one ε. Without smoothing, a long run of them means that there is a kink after all.
+_MAX_STEPS, _MAX_STEPS_UNSMOOTHED = 100, 40
+_RESMOOTHING = 0.1
+# Steps with a subsample's Hessian gain a digit each, and the proof of an L1 penalty needs ten.
+_MAX_SAMPLED_STEPS = 20
+# After this many refused points, or stages that never converge, rounding has taken over.
+_MAX_OFFERS, _MAX_UNSETTLED_STAGES = 40, 4
+# A stage ends with its decrement at this share of its bias: a passing one, and the last.
+_PASSING, _LAST = 3e-3, 1e-9
+# A point is offered once its decrement is this share of the tolerance, since its gap is larger.
+_OFFERED = 1e-3
+# A repair looks at one term in this many, and needs so many spare terms a feature.
+_LEAST_STRIDE, _SPARE_A_FEATURE = 37, 10
+# A repair costs a little, so it is skipped if the plain gap is predicted to be this far within.
+_SAFELY_WITHIN = 20
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
-    if program.piecewise_linear and not program.in_memory and program.box is None:
+    quadratic = program.quadratic is not None and program.penalty.norms is not None
+    if quadratic and program.piecewise_linear and not program.in_memory:
         # Each pass over partitioned rows is dear, and a working set needs the fewest.
         yield from interior_point.solve(program, run)
     if program.hard:
         return
     descent = approach(program, run)
-    if descent.guide is not None and descent.smoothing == 0 and program.box is None:
+    if descent.subsample is not None and descent.smoothing == 0:
         yield from _quasi_newton(descent)
-    descent.drop_guide()
+    descent.use_exact_hessian()
     yield from _follow_path(descent)
+    if not program.penalty.ridge and not run.exhausted:
+        yield from _inside_dual_ball(descent)
+    if quadratic and program.in_memory and not program.piecewise_linear:
+        yield from interior_point.solve(program, run)  # slower, but no scaling troubles it
 
 
 def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
-    """Guided steps on a smooth problem.
+    """Steps with a subsample's Hessian, on a smooth problem.
 
     The certificate is itself a pass over the rows, so a point is offered as soon as the rate of
-    progress predicts that it will do. Its gap is ½‖gradient‖², or with spare rows far less.
+    progress predicts that it will do.
     """
-    run, stride = descent.run, _repair_stride(descent.program)
-    assert descent.guide is not None
-    # The share of the excess that a step leaves. At first it is the guide's sampling error.
-    rate, before = 4 * len(descent.u) / len(descent.guide.y), 0.0
-    for _ in range(_MAX_GUIDED_STEPS):
+    program, run, stride = descent.program, descent.run, _repair_stride(descent.program)
+    assert descent.subsample is not None
+    # The share of the excess that a step leaves. At first it is the subsample's sampling error.
+    rate, before = 4 * len(descent.u) / len(descent.subsample.y), 0.0
+    for _ in range(_MAX_SAMPLED_STEPS):
         if run.exhausted:
             return
-        value, gradient, excess = descent.here.value, descent.here.gradient, descent.decrement
-        rate, before = min(excess / before, 1.0) if before else rate, excess
+        value, excess = descent.here.value, descent.decrement
+        rate, before = min(abs(excess / before), 1.0) if before else rate, excess
         allowed, ahead = 0.5 * run.tol * value, descent.u + descent.step
-        plain_gap = rate * 0.5 * np.dot(gradient, gradient)
-        if stride and plain_gap > allowed / 20 and rate * excess * stride <= allowed:
+        # The gradient that the step will leave. The gap is its square, or without a ridge, itself.
+        left = np.sqrt(rate) * (descent.estimate @ descent.step)
+        ridge = program.penalty.ridge
+        plain_gap = left @ left / (2 * ridge) if ridge else value * np.abs(left).max()
+        if stride and plain_gap > allowed / _SAFELY_WITHIN and rate * excess * stride <= allowed:
             yield Candidate(ahead[:-1], ahead[-1], repair_stride=stride)
         elif plain_gap <= allowed:
-            yield Candidate(ahead[:-1], ahead[-1])
+            yield Candidate(ahead[:-1], ahead[-1], mu=descent.mu)
         if not descent.advance():
             return
 
 
 def _repair_stride(program: Program) -> int:
-    """The rows of a repair must cost a fraction of a pass, yet span the features. Else 0."""
+    """The terms of a repair must cost a fraction of a pass, yet span the features. Else 0."""
     n, d = program.samples.shape
     cells = n * max(program.samples.row_cells, d)
-    stride = max(37, cells // MAX_SUBSAMPLE_CELLS) | 1  # odd, since classes may alternate
-    return stride if n >= 10 * d * stride * SPARED_ONE_IN else 0
+    stride = max(_LEAST_STRIDE, cells // MAX_SUBSAMPLE_CELLS) | 1  # odd, since signs may alternate
+    enough = n >= _SPARE_A_FEATURE * d * stride * SPARED_ONE_IN
+    return stride if enough and program.ridge_only else 0
 
 
 def _follow_path(descent: Descent) -> Iterator[Candidate]:
@@ -79,19 +100,18 @@ def _follow_path(descent: Descent) -> Iterator[Candidate]:
                 yield descent.candidate()
                 return
             sharp = bias <= run.tol / 2 * value
-            if sharp and left <= run.tol / 1000 * value:
+            if sharp and left <= _OFFERED * run.tol * value:
                 yield descent.candidate()
                 offers += 1
-            settled = left <= (1e-9 if sharp else 3e-3) * bias
+            settled = left <= (_LAST if sharp else _PASSING) * bias
             if settled or not descent.advance():
                 break
         else:
             unsettled += 1
         if unsettled == _MAX_UNSETTLED_STAGES:
             break
-
         if descent.smoothing == 0:
-            smoothing, may_unsmooth = 0.1, False  # there was a kink after all
+            smoothing, may_unsmooth = _RESMOOTHING, False
         elif may_unsmooth and is_smooth(program, program.block, descent.u, descent.smoothing):
             smoothing = 0.0
         else:
@@ -100,3 +120,19 @@ def _follow_path(descent: Descent) -> Iterator[Candidate]:
             yield descent.candidate()
         descent.resmooth(smoothing)
     yield descent.candidate()
+
+
+def _inside_dual_ball(descent: Descent) -> Iterator[Candidate]:
+    """Solve again with a slightly weaker penalty, where the loss dwarfs it.
+
+    A norm's multipliers lie on the edge of its dual ball, and rounding that pushes them outside
+    costs its share of the whole objective. Moving them inside costs only a share of the penalty.
+    """
+    program, run = descent.program, descent.run
+    penalty = program.penalty.value(descent.u[:-1])
+    relief = min(0.5, np.divide(run.tol / 4 * descent.here.value, penalty))
+    if not relief > run.tol:
+        return
+    weaker = replace(program, C=program.C / (1 - relief))
+    for found in _follow_path(approach(weaker, run)):
+        yield replace(found, mu=None if found.mu is None else (1 - relief) * found.mu)

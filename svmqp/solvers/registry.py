@@ -1,122 +1,55 @@
 """The backends by name, what each can solve, and the rule by which `auto` chooses."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from importlib import import_module
-
 from svmqp.errors import InputError
 from svmqp.program import Program
-from svmqp.program.losses import GuardedHinge
-from svmqp.proof.candidate import Candidate
+from svmqp.solvers.backend import (
+    EXPLICIT,
+    GRAM_FITS,
+    IN_MEMORY,
+    QUADRATIC,
+    USUAL_NORMS,
+    Backend,
+    Need,
+)
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE
-from svmqp.solvers.run import Run
+from svmqp.solvers.numerics.matrix_free import may_go_matrix_free
+from svmqp.solvers.outside.registry import CVXOPT, through_cvxpy
 
+# An epoch costs a row's non-zeros, and a second-order step the square of the factored side. So
+# coordinate descent wins past the first side, and past the second if that square is this many
+# times the non-zeros. The speed benchmark has the grid on which these were set.
+_WIDE, _FAIRLY_WIDE, _EPOCHS_A_SOLVE = 300, 100, 2000
 
-@dataclass(frozen=True)
-class Need:
-    """Something that a backend requires of a program, and how to say that it is missing."""
-
-    met_by: Callable[[Program], bool]
-    otherwise: str
-
-
-IN_MEMORY = Need(lambda p: p.in_memory, "it needs the rows in memory")
-PLAIN_HINGE = Need(lambda p: p.piecewise_linear, "it takes only samples without errors")
-NO_BOUNDS = Need(lambda p: p.box is None, "it takes no bounds on w")
-EXPLICIT = Need(lambda p: p.explicit, "it takes no kernel on exact rows")
-A_KERNEL = Need(lambda p: not p.explicit, "it is for a kernel on exact rows")
-GRAM_FITS = Need(
-    lambda p: p.explicit or p.samples.shape[0] <= 1000, "with a kernel it takes at most 1,000 rows"
+_A_RIDGE = Need(lambda p: p.penalty.ridge > 0, "it needs some L2 penalty, to get w from α")
+_A_KERNEL = Need(lambda p: not p.explicit, "it is for a kernel on exact rows")
+_A_LOSS = Need(
+    lambda p: not p.hard or (not p.in_memory and USUAL_NORMS.met_by(p)),
+    "the hard margin has no loss to smooth",
 )
-A_LOSS = Need(lambda p: not (p.hard and p.in_memory), "the hard margin has no loss to smooth")
-NARROW_IF_DENSE_STEPS = Need(
-    lambda p: p.samples.shape[1] <= MAX_SIDE or (p.in_memory and p.box is None),
-    f"with bounds, or on Dask, it needs at most {MAX_SIDE:,} features",
-)
-CONIC = Need(
-    lambda p: p.piecewise_linear or isinstance(p.loss, GuardedHinge),
-    "the expected hinge is neither a QP nor a cone program",
-)
-FITS_CVXOPT = Need(lambda p: _cvxopt_cells(p) <= 2**27, "its matrices would take more than 1 GiB")
-FITS_CVXPY = Need(lambda p: _cvxpy_cells(p) <= 2**24, "its matrices would take more than 2 GiB")
-FITS_DENSE_CVXPY = Need(
-    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= 2**22,
-    "cvxpy gives it dense matrices, which would be too large",
+_NARROW_IF_DENSE_STEPS = Need(
+    lambda p: p.samples.shape[1] <= MAX_SIDE or may_go_matrix_free(p),
+    f"on Dask, with constraints, or with your own penalty, it needs at most {MAX_SIDE:,} features",
 )
 
 
-def _cvxpy_cells(program: Program) -> int:
-    """The non-zeros of the program as cvxpy states it. Each costs it over 100 bytes."""
-    (n, d), block = program.samples.shape, program.block
-    per_row = 4 if CONIC.met_by(program) else 100  # the expected hinge's planes
-    return block.X.cells + block.noise.cells + per_row * n + d
+def _native(name: str, *needs: Need, finds_overlap: bool = True, kernels: bool = False) -> Backend:
+    return Backend(name, f"svmqp.solvers.{name}", needs, finds_overlap, kernels=kernels)
 
 
-def _cvxopt_cells(program: Program) -> int:
-    """The size of the dense matrix that cvxopt works on: with cones, that is all of G."""
-    n, d = program.samples.shape
-    return d * (n + d) if program.piecewise_linear else (n + d) * n * (d + 2)
-
-
-@dataclass(frozen=True)
-class Backend:
-    """`module` has the generator `solve(program, run, *arguments)`, and is imported on first use.
-
-    A backend that `finds_overlap` points to the rows in conflict when there is no hard margin.
-    For the others that question is settled first. One that takes no `kernels` is given a factor of
-    the kernel matrix as its rows.
-    """
-
-    name: str
-    module: str
-    needs: tuple[Need, ...]
-    finds_overlap: bool = False
-    arguments: tuple[str, ...] = ()
-    kernels: bool = False
-
-    def obstacle(self, program: Program) -> str | None:
-        return next((need.otherwise for need in self.needs if not need.met_by(program)), None)
-
-    def candidates(self, program: Program, run: Run) -> Iterator[Candidate]:
-        return import_module(f"svmqp.solvers.{self.module}").solve(program, run, *self.arguments)
-
-
+# `auto` takes the first of these that applies, but for the exceptions in `_automatic`.
 _BACKENDS = (
-    Backend(
-        "interior_point",
-        "interior_point",
-        (IN_MEMORY, EXPLICIT, PLAIN_HINGE, NO_BOUNDS),
-        True,
-    ),
-    Backend("newton", "newton", (EXPLICIT, A_LOSS, NARROW_IF_DENSE_STEPS), True),
-    Backend(
-        "coordinate_descent",
-        "coordinate_descent",
-        (IN_MEMORY, EXPLICIT, PLAIN_HINGE, NO_BOUNDS),
-        True,
-    ),
-    Backend("projected_gradient", "projected_gradient", (IN_MEMORY, EXPLICIT)),
-    Backend("smo", "smo", (A_KERNEL,), True, kernels=True),
-    Backend("cvxopt", "outside.cvxopt_adapter", (IN_MEMORY, GRAM_FITS, CONIC, FITS_CVXOPT)),
+    _native("interior_point", IN_MEMORY, EXPLICIT, *QUADRATIC),
+    _native("newton", EXPLICIT, _A_LOSS, _NARROW_IF_DENSE_STEPS),
+    _native("coordinate_descent", IN_MEMORY, EXPLICIT, *QUADRATIC, _A_RIDGE),
+    _native("smo", _A_KERNEL, kernels=True),
+    _native("projected_gradient", IN_MEMORY, GRAM_FITS, finds_overlap=False),
+    CVXOPT,
 )
 BY_NAME = {backend.name: backend for backend in _BACKENDS}
 
 
-def _through_cvxpy() -> dict[str, Backend]:
-    """Asking which solvers cvxpy has means importing it, which no other backend should wait for."""
-    from svmqp.solvers.outside.cvxpy_calls import installed
-
-    found = {}
-    for solver, takes_cones in installed().items():
-        needs = [IN_MEMORY, GRAM_FITS, FITS_CVXPY] + [PLAIN_HINGE] * (not takes_cones)
-        needs += [FITS_DENSE_CVXPY] * (solver == "CVXOPT")
-        for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
-            found[name] = Backend(name, "outside.cvxpy_adapter", tuple(needs), arguments=(solver,))
-    return found
-
-
 def applicable(program: Program) -> list[str]:
-    return _able(program, BY_NAME | _through_cvxpy())
+    return _able(program, BY_NAME | through_cvxpy())
 
 
 def _able(program: Program, backends: dict[str, Backend]) -> list[str]:
@@ -126,7 +59,7 @@ def _able(program: Program, backends: dict[str, Backend]) -> list[str]:
 def _named(name: str) -> Backend | None:
     """Letter case does not matter."""
     family, colon, solver = name.partition(":")
-    backends = _through_cvxpy() if family.lower() == "cvxpy" else BY_NAME
+    backends = through_cvxpy() if family.lower() == "cvxpy" else BY_NAME
     return backends.get(family.lower() + colon + solver.upper())
 
 
@@ -146,12 +79,16 @@ def choose(program: Program, name: str) -> Backend:
 
 def _automatic(program: Program) -> Backend:
     names = _able(program, BY_NAME)
+    if not names:
+        reasons = (f"{name}: {BY_NAME[name].obstacle(program)}" for name in BY_NAME)
+        raise InputError(f"No backend can solve this problem ({'; '.join(reasons)}).")
     if "coordinate_descent" in names and _factoring_is_dear(program):
         return BY_NAME["coordinate_descent"]
-    return BY_NAME[names[0]]
+    smooth = "newton" in names and not program.piecewise_linear
+    return BY_NAME["newton" if smooth else names[0]]
 
 
 def _factoring_is_dear(program: Program) -> bool:
-    """A second-order step costs side² a row, and an epoch only the row's non-zeros."""
-    n, side = program.samples.shape[0], min(program.samples.shape)
-    return side > 300 or (side > 100 and side**2 * n > 2000 * program.block.X.cells)
+    n, d = program.block.X.stored.shape
+    side, cells = min(n, d), program.block.X.cells
+    return side > _WIDE or (side > _FAIRLY_WIDE and side**2 * n > _EPOCHS_A_SOLVE * cells)

@@ -10,6 +10,7 @@ from svmqp.errors import InputError
 from svmqp.runtime.compiling import compiled
 from svmqp.solvers import registry
 from svmqp.solving import driver
+from svmqp.solving import solve as solving
 from svmqp.solving.comparison import Comparison, Failure
 from svmqp.solving.solution import Solution
 
@@ -32,7 +33,7 @@ def compare(
     Of `repeats` runs, the one with the median time is kept. Times leave out imports and
     compilation. A backend that fails or runs out of time gets a row that says so.
     """
-    tol = driver.new_run(tol, None, time_limit).tol
+    tol = solving.new_run(tol, None, time_limit).tol
     if not isinstance(repeats, Integral) or repeats < 1:
         raise InputError(f"repeats must be a whole number of at least 1, not {repeats!r}.")
     problems = _named(problem)
@@ -55,14 +56,14 @@ def _named(stated: Any) -> dict[Any, Problem]:
         if not named or None in named:
             raise InputError("compare needs at least one problem, and none that is named None.")
     for each in named.values():
-        driver.backends(each)
+        solving.backends(each)
     return dict(named)
 
 
 def _entrants(problems: list[Problem], backends: Any) -> dict[str, Any]:
     """The backends by name. Each must apply to at least one of the problems."""
     if backends is None:
-        names = dict.fromkeys(name for each in problems for name in driver.backends(each))
+        names = dict.fromkeys(name for each in problems for name in solving.backends(each))
         backends = [name for name in names if name != "cvxpy:CLARABEL"]  # "cvxpy" is that one
     several = isinstance(backends, Iterable) and not isinstance(backends, str)
     entrants: dict[str, Any] = {}
@@ -74,7 +75,7 @@ def _entrants(problems: list[Problem], backends: Any) -> dict[str, Any]:
         if entrants.setdefault(name, backend) != backend:
             raise InputError(f"Two backends are named {name!r}; give each a name of its own.")
     if not entrants:
-        choices = driver.backends(problems[0])
+        choices = solving.backends(problems[0])
         raise InputError(f"backends is empty; leave it out, or choose among {choices}.")
     return entrants
 
@@ -104,8 +105,8 @@ def _timed(problem: Problem, backend: Any, tol: float, time_limit: float | None)
     chosen = registry.choose(problem.program, backend)
     for _ in range(_MOST_REHEARSALS + 1):
         loaded = _loaded()
-        run = driver.new_run(tol, None, time_limit)
-        run.finish = False
+        run = solving.new_run(tol, None, time_limit)
+        run.polish = False
         solution = driver.run_backend(problem, chosen, run)
         if _loaded() == loaded:
             break

@@ -11,12 +11,15 @@ import numpy as np
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solving.driver import listed_multipliers
 from svmqp.solving.solution import Solution
+from svmqp.solving.warm_start import listed_slopes
 
 # A solution is nearly a polynomial in C while C is small, and in 1/C once it is large.
 _AXES: tuple[Callable[[float], float], ...] = (float, math.log, lambda C: 1 / C)
+# A higher degree would fit the solutions' own error.
 _MOST_POINTS = 3
+# Weights larger than this in all mean that the values of C are too unevenly spaced to extrapolate.
+_MOST_LEVERAGE = 100
 
 
 class _Rule(NamedTuple):
@@ -49,11 +52,11 @@ def predicted(problem: Problem, earlier: list[Solution]) -> Candidate | Solution
             rule, miss = _best_rule(problem, C[:-1], points)
             doubt = min(doubt, miss * np.divide(rule.stretch(C), rule.stretch(C[:-1])))
         shares = rule.shares(C)
-    if not np.abs(shares).sum() < 100:  # the values are too unevenly spaced to extrapolate
+    if not np.abs(shares).sum() < _MOST_LEVERAGE:
         return earlier[-1]
     u = shares @ points
     start = Candidate(u[:-1], u[-1], doubt=doubt)
-    if not (program.in_memory and program.piecewise_linear):
+    if not (program.in_memory and program.quadratic):
         return start
     listed = cache(partial(_multipliers, problem, earlier, rule, C))  # few backends ask
     return replace(start, multipliers=lambda block: listed()(block))
@@ -63,11 +66,11 @@ def _best_rule(problem: Problem, C: list[float], points: Array) -> tuple[_Rule, 
     """The rule that best gives the last point from the others, and its error in a typical score."""
     program = problem.program
     if program.explicit:
-        points = program.samples.subsample(64).X.scores(points[:, :-1].T).T + points[:, -1:]
+        points = program.samples.pilot.X.scores(points[:, :-1].T).T + points[:, -1:]
     rules = [_Rule(float, 1)] + [_Rule(axis, k) for k in range(2, len(C)) for axis in _AXES]
     errors = np.array([rule.shares(C) for rule in rules]) @ points[:-1] - points[-1]
     misses = np.fmin(np.sqrt(np.mean(errors**2, axis=1)), np.inf)
-    return rules[misses.argmin()], float(misses.min())
+    return rules[misses.argmin()], float(misses.min()) / program.samples.target_scale[1]
 
 
 def _multipliers(problem: Problem, earlier: list[Solution], rule: _Rule, C: list[float]) -> Listed:
@@ -79,4 +82,4 @@ def _multipliers(problem: Problem, earlier: list[Solution], rule: _Rule, C: list
         by_rule, by_growth = np.abs(guesses - alphas[-1]).sum(axis=1)
         if by_rule < by_growth / 2:
             alpha = rule.shares(C) @ alphas
-    return listed_multipliers(problem.program, alpha)
+    return listed_slopes(problem, alpha)

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.problems import Problem
+from svmqp.builders.problems import Penalised, Problem
 from svmqp.data.arrays import as_floats
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.errors import InputError
 from svmqp.runtime.resources import side_by_side
 from svmqp.solvers import registry
-from svmqp.solving.driver import solve
 from svmqp.solving.extrapolation import predicted
 from svmqp.solving.solution import Solution
+from svmqp.solving.solve import solve
+
+# A solve on fewer cells than this is mostly Python, which two threads cannot share.
+_WORTH_A_THREAD = CHUNK_CELLS // 4
 
 
 def path(
@@ -25,7 +28,7 @@ def path(
     **options: Any,
 ) -> list[Solution]:
     """One warm-started solution for each value of `C` or of `lam`. `options` go to `solve`."""
-    if not hasattr(problem, "with_penalty"):
+    if not isinstance(problem, Penalised):
         raise InputError("path needs a problem that has a C or lam to vary, such as SoftMargin.")
     if (C is None) == (lam is None):
         raise InputError("Give path a list of values for either C or lam.")
@@ -51,6 +54,6 @@ def path(
 def _worth_pairing(problem: Problem, options: dict[str, Any]) -> bool:
     """Coordinate descent fills one core, and gains little from a nearer start: run two at once."""
     backend = registry.choose(problem.program, options.get("backend", "auto"))
-    if backend.name != "coordinate_descent" or options.get("progress"):
+    if backend.name != "coordinate_descent" or options.get("progress") or options.get("callback"):
         return False
-    return problem.program.block.X.cells > CHUNK_CELLS // 4
+    return problem.program.block.X.cells > _WORTH_A_THREAD

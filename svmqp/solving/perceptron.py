@@ -16,6 +16,7 @@ from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError
 from svmqp.model import Model
 from svmqp.solvers import registry
 from svmqp.solving import driver
+from svmqp.solving import solve as solving
 from svmqp.solving.solution import Status
 
 # After this many updates it is worth asking whether any plane would do.
@@ -106,7 +107,7 @@ def _corrections(A: Matrix, u: Array, least: float) -> Iterator[int]:
 
 
 def _require_separable(problem: HardMargin) -> None:
-    any_plane = driver.new_run(_TOL_FOR_ASKING, None, _SECONDS_FOR_ASKING)
+    any_plane = solving.new_run(_TOL_FOR_ASKING, None, _SECONDS_FOR_ASKING)
     answer = driver.run_backend(problem, registry.choose(problem.program, "auto"), any_plane)
     if answer.status is Status.INFEASIBLE:
         conflict = answer.message.partition(" The weights are")[0]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from svmqp.data.arrays import TINY
 from svmqp.solvers.run import Checkpoint
 
 
@@ -24,7 +25,7 @@ def gap_display(backend: str, tol: float) -> Iterator[Callable[[Checkpoint], Non
         task = bar.add_task("starting", total=digits)
 
         def show(point: Checkpoint) -> None:
-            reached = -math.log10(min(max(point.gap, 1e-300), 1.0))
+            reached = -math.log10(min(max(point.gap, TINY), 1.0))
             gap = f"gap {point.gap:.1e}" if point.certified else f"gap about {point.gap:.0e}"
             text = f"{gap}, tol {tol:g}, iteration {point.iteration}"
             bar.update(task, completed=min(reached, digits), description=text)

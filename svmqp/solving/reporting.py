@@ -1,5 +1,6 @@
 """Turn what the judge has proved into a `Solution`, in the problem's own terms."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -12,12 +13,13 @@ from svmqp.program import Program
 from svmqp.proof.bounds import Bounds
 from svmqp.proof.candidate import Listed
 from svmqp.proof.judge import Judge, Overlap
-from svmqp.proof.totals import RowCheck
+from svmqp.proof.totals import TermCheck
 from svmqp.solvers.run import Run
 from svmqp.solving.solution import Certificate, Solution, Stats, Status
 
 # A row whose a is under this share of the largest is not counted as support.
 _NEGLIGIBLE = 1e-6
+# A message lists this many of the rows in conflict.
 _ROWS_NAMED = 12
 
 
@@ -29,51 +31,87 @@ def build_solution(
         return _infeasible(problem, judge.overlap, _stats(run, backend))
     best = judge.best
     assert best is not None
-    alpha, support = _multipliers(problem.program, best)
+    alpha, support = _multipliers(problem, best)
     point = read_only(best.candidate.w + 0.0), float(best.candidate.b) + 0.0
     status = Status.OPTIMAL if judge.optimal else Status.INACCURATE
-    message = "" if judge.optimal else _why_inaccurate(problem.program, best, run, backend, others)
+    if judge.optimal:
+        message = " ".join(_remarks(problem, *point, run, backend))
+    else:
+        message = _why_inaccurate(problem.program, best, run, backend, others)
     objective = problem.scale * best.objective if best.upper < np.inf else np.inf
     return Solution(
         problem, status, objective, alpha, support,
-        certificate(problem, best), _stats(run, backend), message, point,
+        certificate(problem, best), _stats(run, backend), message, point, best.candidate.mu,
     )  # fmt: skip
 
 
 def certificate(problem: Problem, bounds: Bounds) -> Certificate:
-    return Certificate(problem.scale * bounds.lower, problem.scale * bounds.upper, bounds.residuals)
+    lower, upper, floor = (problem.scale * x for x in (bounds.lower, bounds.upper, bounds.floor))
+    return Certificate(lower, upper, bounds.residuals, floor=floor)
 
 
 def _stats(run: Run, backend: str) -> Stats:
-    return Stats(backend, run.iterations, run.seconds, tuple(run.history), run.claim)
+    return Stats(backend, run.iterations, run.seconds, tuple(run.history), run.claim, run.rescued)
 
 
-def _multipliers(program: Program, best: Bounds) -> tuple[Any, Any]:
+def _multipliers(problem: Problem, best: Bounds) -> tuple[Any, Any]:
     """α and the support rows. In memory they come from the certificate's own pass."""
+    program, samples = problem.program, problem.program.samples
     if program.in_memory:
-        alpha, holds = np.empty(program.samples.shape[0]), np.empty(program.samples.shape[0], bool)
-        for block, row in zip(program.block.chunks, best.rows, strict=True):
+        alpha, holds = np.empty(samples.shape[0]), np.empty(samples.shape[0], bool)
+        for block, terms in zip(program.block.chunks, best.terms, strict=True):
             span = slice(block.index[0], block.index[-1] + 1)
-            alpha[span], holds[span] = _row_results(best, block, *row)
-        return read_only(alpha), read_only(np.flatnonzero(holds))
-    check, samples = RowCheck.of(program, best.candidate), program.samples
-    alpha = samples.per_row(partial(_row_result, 0, best, check))
-    holds = samples.per_row(partial(_row_result, 1, best, check), bool)
+            alpha[span], holds[span] = _term_results(best, block, *terms)
+        return read_only(problem.by_row(alpha)), read_only(
+            np.flatnonzero(problem.any_by_row(holds))
+        )
+    check = TermCheck.of(program, best.candidate)
+    alpha = samples.per_row(partial(_term_result, 0, best, check))
+    holds = problem.any_by_row(samples.per_row(partial(_term_result, 1, best, check), bool))
     # The rows of a shuffled frame have no numbers, so its support is a Series that selects them.
-    return alpha, holds.nonzero()[0] if hasattr(holds, "nonzero") else holds
+    return problem.by_row(alpha), holds.nonzero()[0] if hasattr(holds, "nonzero") else holds
 
 
-def _row_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
+def _term_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
     alpha = weighted_a * best.class_scale.take((block.y > 0).view(np.int8))
     return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
 
 
-def _row_result(which: int, best: Bounds, check: RowCheck, block: Block) -> Any:
-    m, _, a = check(block)
-    return _row_results(best, block, block.weight * a, check.tight(block, m))[which]
+def _term_result(which: int, best: Bounds, check: TermCheck, block: Block) -> Any:
+    m, _, (a, _, _) = check(block)
+    return _term_results(best, block, block.weight * a, check.tight(block, m))[which]
+
+
+def _remarks(problem: Problem, w: Array, b: float, run: Run, backend: str) -> Iterator[str]:
+    """What the reader of an optimal solution should know about it."""
+    if run.rescued:
+        cause = run.stopped or "stopped making progress"
+        yield f"{backend} {cause} short of tol={run.tol:g}; the active-set polish reached it."
+    if problem.classes is None:
+        if not w.any():
+            yield "The model is constant: w = 0. Raise C to fit more."
+    elif side := _only_side(problem.program, w, b):
+        label = problem.classes.tolist()[side > 0]
+        yield (
+            f"The model is constant: it puts every row in class {label!r}. "
+            "Raise C, or weigh the classes equally."
+        )
+
+
+def _only_side(program: Program, w: Array, b: float) -> int:
+    """The side of the plane that holds the whole extent of the rows, or 0 if neither does."""
+    extent = program.samples.summary.extent
+    middle, reach = b, extent.radius * program.length(w)
+    if program.explicit:
+        middle, reach = (
+            b + (extent.low + extent.high) @ w / 2,
+            (extent.high - extent.low) @ abs(w) / 2,
+        )
+    return int(middle > reach) - int(middle <= -reach)
 
 
 def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
+    assert problem.classes is not None
     rows, weights = overlap
     witness = problem.program.samples.per_row(Listed(rows.index, weights))
     sides = [
@@ -114,13 +152,15 @@ def _why_inaccurate(
         cause, remedy = f"reached max_iter={run.max_iter:g}", "Raise max_iter"
     elif run.out_of_time:
         cause, remedy = f"reached time_limit={run.time_limit:g} s", "Raise time_limit"
+    elif run.stopped:
+        cause, remedy = run.stopped, "Set max_iter or time_limit"
     else:
         cause, remedy = "stopped making progress", "Standardise the features, raise tol"
     if best.upper < np.inf:
         state = f"at a gap of {best.gap:.2g}, above tol={run.tol:g}"
     else:
         state = "with neither a separating plane nor a proof that there is none"
-    if program.hard and best.lower > 0:
+    if program.hard and program.ridge_only and best.lower > 0:
         least = f"at least {(2 * best.upper) ** -0.5:.6g} and " if best.upper < np.inf else ""
         state += f". The margin is proved to be {least}at most {(2 * best.lower) ** -0.5:.6g}"
     alternative = f"try backend {others[0]!r}" if others else "lower C"

@@ -14,9 +14,9 @@ from svmqp.display.tables import Table, Tabulated, listing, number
 from svmqp.display.words import counted
 from svmqp.errors import InputError, NotSeparableError, NoWeightsError
 from svmqp.model import Model
-from svmqp.proof.bounds import relative_gap
-from svmqp.proof.kkt import KKT, kkt_rows
+from svmqp.proof.rounding import relative_gap
 from svmqp.solvers.run import Checkpoint
+from svmqp.solving.kkt import KKT, kkt_rows
 
 
 class Status(StrEnum):
@@ -32,25 +32,30 @@ class Certificate(Tabulated):
     """lower ≤ optimum ≤ upper, recomputed from the problem as it was stated.
 
     `residuals` are the relative errors in the KKT conditions. If no plane separates the classes,
-    `witness` weighs the rows so that both classes have the same mean.
+    `witness` weighs the rows so that both classes have the same mean. A regression's optimum can
+    be 0, so its gap is measured against at least `floor`.
     """
 
     lower: float
     upper: float
     residuals: dict[str, float]
     witness: Any = None
+    floor: float = 0.0
+    note: str = ""
 
     @property
     def gap(self) -> float:
-        """(upper - lower) / upper. Infinite where there is no feasible point."""
-        return relative_gap(self.lower, self.upper)
+        """(upper - lower) / max(upper, floor). Infinite where there is no feasible point."""
+        return relative_gap(self.lower, self.upper, self.floor)
 
     def _table(self) -> Table:
         residuals = [(f"{name} residual", f"{size:.1e}") for name, size in self.residuals.items()]
         if self.witness is None:
             bounds = [("lower", number(self.lower, 12)), ("upper", number(self.upper, 12))]
             rows = [*bounds, ("gap", f"{self.gap:.1e}"), *residuals]
-            return Table("Certificate: lower ≤ optimum ≤ upper", rows)
+            return Table(
+                "Certificate: lower ≤ optimum ≤ upper", rows, notes=[self.note] * bool(self.note)
+            )
         rows = [("witness", "on Dask")]
         if isinstance(self.witness, np.ndarray):
             used = np.flatnonzero(self.witness)
@@ -60,22 +65,27 @@ class Certificate(Tabulated):
 
 @dataclass(frozen=True)
 class Stats:
-    """`claim` is what an outside solver said of its own answer. It decides nothing."""
+    """`claim` is what an outside solver said of its own answer. It decides nothing.
+
+    `rescued` says that the backend fell short of the tolerance, and the polish reached it.
+    """
 
     backend: str
     iterations: int
     seconds: float
     history: tuple[Checkpoint, ...] = field(repr=False)
     claim: str | None = None
+    rescued: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Tabulated):
     """One problem's answer, the same in form from every backend.
 
-    `alpha` has one multiplier per row, scaled so that w = Σ αᵢyᵢxᵢ for exact data. `support` lists
-    the rows that hold the plane: those with a multiplier, and any others on the margin.
-    `message` says why, if the status is not optimal.
+    `alpha` has one multiplier per row, scaled so that w = Σ αᵢyᵢxᵢ for exact rows, the L2 penalty
+    and no constraints. In a regression it has the sign of the residual, and w = Σ αᵢxᵢ. `support`
+    lists the rows that hold the plane: those with a multiplier, and any others on the margin.
+    `message` says why if the status is not optimal, and otherwise what to know of the answer.
     """
 
     problem: Problem
@@ -87,6 +97,18 @@ class Solution(Tabulated):
     stats: Stats
     message: str
     point: tuple[Array, float] | None
+    mu: Array | None = None
+
+    @property
+    def multipliers(self) -> list[Array]:
+        """For each of the `constraints`, one multiplier a row, in the scale of `objective`.
+
+        It is what the objective would fall by for each unit that the row's limits rose: positive at
+        an upper limit, negative at a lower one, and 0 between them.
+        """
+        stated = self.problem.constraints
+        mu = np.zeros(stated.on_w.count) if self.mu is None else self.mu
+        return stated.multipliers(self.problem.scale * mu)
 
     @property
     def model(self) -> Model:
@@ -120,11 +142,10 @@ class Solution(Tabulated):
 
     def kkt(self) -> KKT:
         """Each row's α, functional margin, slack and role."""
-        program, classes = self.problem.program, self.problem.classes
-        if not program.in_memory:
+        if not self.problem.program.in_memory:
             raise InputError("kkt() needs the rows in memory; on Dask use alpha and support.")
         gap = self.certificate.gap
-        return kkt_rows(program, classes, self._plane(), self.alpha, self.support, gap)
+        return kkt_rows(self.problem, self._plane(), self.alpha, self.support, gap)
 
     def _table(self) -> Table:
         stats, rows = self.stats, [("status", self.status.value)]
@@ -135,8 +156,11 @@ class Solution(Tabulated):
                 ("gap", f"{self.certificate.gap:.1e}"),
                 ("w", listing(self.w)) if kernel is None else ("kernel", str(kernel)),
                 ("b", number(self.b)),
-                ("margin", number(self.margin)),
             ]
+            if self.problem.classes is not None:
+                rows.append(("margin", number(self.margin)))
+            if multipliers := self.multipliers:
+                rows.append(("multipliers", listing(np.concatenate(multipliers))))
             if isinstance(self.support, np.ndarray):  # on Dask, listing it would take a pass
                 rows.append(("support", listing(self.support)))
         effort = f"{counted(stats.iterations, 'iteration')}, {stats.seconds:.3f} s"

@@ -19,8 +19,8 @@ from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
-from svmqp.solving.driver import solve
 from svmqp.solving.solution import Solution
+from svmqp.solving.solve import solve
 
 _NAMES = {
     HardMargin: "hard",

@@ -9,9 +9,9 @@ from scipy.special import erf
 import svmqp
 from svmqp.program.evaluation import evaluate
 from svmqp.program.losses import (
-    GaussianHinge,
-    GuardedHinge,
-    SoftenedHinge,
+    Hinge,
+    RobustHinge,
+    StudentHinge,
     gaussian_hinge_derivatives,
 )
 
@@ -30,7 +30,7 @@ def test_relative_accuracy_against_quadrature_far_into_the_tail(z):
 def test_it_equals_the_erf_formula():
     width = np.sqrt(2) * S
     expected = M / 2 * (erf(M / width) + 1) + width / (2 * np.pi**0.5) * np.exp(-((M / width) ** 2))
-    np.testing.assert_allclose(GaussianHinge().value(M, S), expected, atol=1e-14)
+    np.testing.assert_allclose(Hinge()(M, S), expected, atol=1e-14)
 
 
 @pytest.mark.parametrize("s", [0.0, 1e-300, 1e-20])
@@ -40,7 +40,7 @@ def test_without_spread_it_is_the_hinge(s):
     np.testing.assert_array_equal(found.by_m, [0, 0, 1, 1])
 
 
-@pytest.mark.parametrize("loss", [GaussianHinge(), GuardedHinge(1.3)])
+@pytest.mark.parametrize("loss", [Hinge(), RobustHinge(1.3)])
 def test_derivatives_against_finite_differences(loss):
     h, at = 1e-6, loss.derivatives(M, S, 0.3)
     hessian = at.curvature * np.array([[at.tilt**0, at.tilt], [at.tilt, at.tilt**2]])
@@ -52,17 +52,17 @@ def test_derivatives_against_finite_differences(loss):
 
 def test_the_softened_hinge_is_the_mean_hinge_under_students_t():
     noise = stats.t(4, scale=0.4 * stats.t(4).pdf(0) / stats.norm.pdf(0))
-    at, wider, narrower = (SoftenedHinge().derivatives(M, s, s) for s in (0.4, 0.4001, 0.3999))
+    at, wider, narrower = (StudentHinge().derivatives(M, s, s) for s in (0.4, 0.4001, 0.3999))
     means = [quad(noise.sf, -m, np.inf)[0] for m in M]
     np.testing.assert_allclose(at[:2], [means, noise.cdf(M)], atol=1e-9)
     np.testing.assert_allclose(at.curvature, noise.pdf(M), atol=1e-12)
     np.testing.assert_allclose((wider.value - narrower.value) / 2e-4, at.by_s, atol=1e-7)
 
 
-@pytest.mark.parametrize("loss", [GaussianHinge(), GuardedHinge(1.3)])
+@pytest.mark.parametrize("loss", [Hinge(), RobustHinge(1.3)])
 def test_each_loss_is_the_maximum_of_its_planes(loss):
     a = np.linspace(0, 1, 20_001)[:, None]
-    np.testing.assert_allclose((a * M + loss.rho(a) * S).max(0), loss.value(M, S), atol=1e-6)
+    np.testing.assert_allclose((a * M + loss.plane(a, M, S).r * S).max(0), loss(M, S), atol=1e-6)
 
 
 def test_the_objective_is_the_mean_hinge_of_sampled_points():

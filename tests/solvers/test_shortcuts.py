@@ -100,20 +100,21 @@ def test_coordinate_descent_on_long_rows_agrees_with_the_interior_point(shape, C
 def test_each_factorisation_solves_the_newton_equations(shape, system, intercept):
     (n, d), rng = shape, np.random.default_rng(0)
     rows, (diagonal, r_w), (weights, g) = tall(n, d)[0], rng.random((2, d)), rng.random((2, n))
-    dw, db, lam = system(DenseRows(rows), diagonal, intercept)(weights)(r_w, 0.7 * intercept, g)
+    solve = system(DenseRows(rows), np.full(n, float(intercept)))(weights, diagonal)
+    dw, db, lam = solve(r_w, 0.7 * intercept, g)
     assert_allclose(diagonal * dw - lam @ rows, r_w)
     assert_allclose(rows @ dw + db + lam / weights, g)
     assert -lam.sum() == pytest.approx(0.7) if intercept else db == 0
 
 
-def test_a_rough_plane_is_never_the_last_even_if_it_serves_every_row():
+def test_an_inexact_plane_is_never_the_last_even_if_it_serves_every_row():
     X, y = (np.repeat(a, 75, axis=0) for a in separable(40, 5))  # a subsample holds every row
     problem = svmqp.HardMargin(X, y)
-    plane = next(add_violators(problem.program, Run(1e-6, finish=False)))
+    plane = next(add_violators(problem.program, Run(1e-6, polish=False)))
     assert_allclose(plane.w, svmqp.solve(problem, "cvxopt").w, atol=1e-4)
 
 
-def test_rough_planes_do_not_go_round_in_circles():
+def test_inexact_planes_do_not_go_round_in_circles():
     solution = svmqp.solve(generate("hard", 1049, "tall").problem())
     assert solution.status == "optimal"
-    assert solution.stats.iterations < 200  # sixty rough rounds take over 350
+    assert solution.stats.iterations < 200  # sixty inexact rounds take over 350

@@ -8,7 +8,7 @@ import numpy as np
 from svmqp.builders.forms.atom import gaussian_hinge
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
 from svmqp.program import Program
-from svmqp.program.losses import GuardedHinge
+from svmqp.program.losses import RobustHinge
 
 
 class Pieces:
@@ -31,7 +31,7 @@ class Pieces:
         if self.program.piecewise_linear:
             return self.m
         loss = self.program.loss
-        return self.m + loss.kappa * self.s if isinstance(loss, GuardedHinge) else None
+        return self.m + loss.kappa * self.s if isinstance(loss, RobustHinge) else None
 
     def problem(self, scale: float, losses: Any, constraints: list[Any]) -> cp.Problem:
         """min scale · (½‖w‖² + C Σ weight·losses). The hard margin has no losses."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from svmqp.display.tables import listing, number
 from svmqp.program import Program
-from svmqp.program.losses import GuardedHinge
+from svmqp.program.losses import RobustHinge
 
 
 def formulation(program: Program, lam: float | None, uses_errors: bool) -> list[tuple[str, str]]:
@@ -18,7 +18,7 @@ def formulation(program: Program, lam: float | None, uses_errors: bool) -> list[
     if uses_errors:
         loss = "[mᵢ Φ(mᵢ/sᵢ) + sᵢ φ(mᵢ/sᵢ)]"
         symbols.append("sᵢ = √(wᵀΣᵢw)")
-    if isinstance(program.loss, GuardedHinge):
+    if isinstance(program.loss, RobustHinge):
         loss, settings = "max(0, mᵢ + κsᵢ)", f"{settings},  κ = {number(program.loss.kappa)}"
     weighted = program.samples.reduce(lambda block: np.count_nonzero(block.weight != 1)) > 0
     total = f"∑ cᵢ {loss}" if weighted else f"∑ {loss}"

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from svmqp.data.arrays import Array, Indices, read_only
-from svmqp.program.losses import GaussianHinge, density
+from svmqp.program.losses import Hinge, density
 
 # The fewest that put the relative error under 1%.
 DEFAULT_PLANES = 64
@@ -80,4 +80,4 @@ def _errors(z: Array) -> Array:
     """At s = 1, the loss less the planes where each two neighbours cross: the worst place."""
     a, rho = slopes(z)
     m = -np.diff(rho) / np.diff(a)
-    return GaussianHinge().value(m, np.ones_like(m)) - (a[1:] * m + rho[1:])
+    return Hinge()(m, np.ones_like(m)) - (a[1:] * m + rho[1:])

@@ -1,7 +1,7 @@
-"""Dual coordinate descent for the plain hinge, which costs one row's non-zeros a step.
+"""Dual coordinate descent with shrinking, which costs one row's non-zeros a step.
 
-One α cannot move alone and keep e = Σαy at zero. So the dual gains the penalty ρe²/2, and b, its
-multiplier, moves by ρe after each epoch.
+One α cannot move alone and keep e = Σαy at zero. The usual remedy is to penalise b. Here the dual
+gains the penalty ρe²/2 instead, and b, its multiplier, moves by ρe after each epoch.
 """
 
 from collections.abc import Iterator
@@ -12,27 +12,37 @@ import numpy as np
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
-from svmqp.solvers import interior_point
-from svmqp.solvers.coordinate_descent.state import INTERPRETED_CELLS, State
+from svmqp.solvers import interior_point, newton
+from svmqp.solvers.coordinate_descent.state import CELLS_A_TERM, INTERPRETED_CELLS, State
 from svmqp.solvers.run import Run
 
-_MAX_PASSES = 1000
+# The gap is estimated without the proof's allowances, so it aims a little under the tolerance.
+_AIM = 0.8
+# All terms are reviewed after this many passes' worth of epochs, or this gain in the gap.
+_PASSES_A_SPELL, _GAIN_A_SPELL = 30, 100
+# A second-order method gains from a start within this gap.
+_USEFUL_GAP = 0.1
+# Half the cost of the interior-point method, as measured: passes that it always makes, and more if
+# every term is in doubt; and cells for each flop of a factorisation, on up to 8 terms a column.
+_FIXED_PASSES, _DOUBTFUL_PASSES, _CELLS_A_FLOP, _TERMS_A_COLUMN = 8, 32, 0.12, 8
+# Patience lasts at least a few milliseconds, interpreted or compiled, and at most this many passes.
+_LEAST_INTERPRETED, _LEAST_COMPILED, _MAX_PASSES = 1e5, 3e6, 1000
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     block = program.block
     state = State(program, run)
-    most, aim, gap = 2 * _patience(block, len(block.y)), run.tol * 0.8, 1.0
+    most, aim, gap = 2 * _patience(block, len(block.y)), _AIM * run.tol, 1.0
     while state.cells_read < most and not run.exhausted:
         began, before = state.cells_read, min(gap, 1.0)
-        spell = min(30 * _one_pass(block), _patience(block, len(state.active)) / 3)
-        state.descend(max(before / 100, aim / 2), min(began + spell, most))
+        spell = min(_PASSES_A_SPELL * _one_pass(block), _patience(block, len(state.active)) / 3)
+        state.descend(max(before / _GAIN_A_SPELL, aim / 2), min(began + spell, most))
         gap = state.review()
         run.count(gap, iterations=0)
         if gap <= aim:
             yield state.candidate()
             aim = gap / 4
-        # Few rows may be left in doubt, and then it is soon cheaper to factor than to go on.
+        # Few terms may be left in doubt, and then it is soon cheaper to factor than to go on.
         patience = _patience(block, len(state.active))
         gained_per_cell = np.log(before / gap) / (state.cells_read - began)
         if state.cells_read > patience and np.log(gap / aim) > 2 * patience * gained_per_cell:
@@ -40,13 +50,15 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     yield state.candidate()
 
     # It is crawling, as it does for a large C or badly scaled columns: curvature is needed.
-    useful = gap < 0.1 or state.leeway < 1
-    run.start = replace(state.candidate(), doubt=min(state.leeway / 3, 0.3)) if useful else None
-    yield from interior_point.solve(program, run)
+    useful = gap < _USEFUL_GAP or state.leeway < 1
+    doubt = min(state.leeway / 3, Candidate.doubt)
+    run.start = replace(state.candidate(), doubt=doubt) if useful else None
+    by_newton = not program.piecewise_linear and not program.constraints.count
+    yield from (newton if by_newton else interior_point).solve(program, run)
 
 
 def _one_pass(block: Block) -> float:
-    return block.X.cells + 20 * len(block.y)
+    return block.X.cells * block.X.copies + CELLS_A_TERM * len(block.y)
 
 
 def _patience(block: Block, in_doubt: int) -> float:
@@ -54,6 +66,7 @@ def _patience(block: Block, in_doubt: int) -> float:
     n, d = block.shape
     side, one_pass = min(in_doubt, d), _one_pass(block)
     if block.X.cells <= INTERPRETED_CELLS:
-        return 1e5
-    passes, factoring = 8 + 32 * in_doubt / n, 0.12 * side**2 * min(in_doubt, 8 * side)
-    return max(3e6, min(passes * one_pass + factoring, _MAX_PASSES * one_pass))
+        return _LEAST_INTERPRETED
+    passes = _FIXED_PASSES + _DOUBTFUL_PASSES * in_doubt / n
+    factoring = _CELLS_A_FLOP * side**2 * min(in_doubt, _TERMS_A_COLUMN * side)
+    return max(_LEAST_COMPILED, min(passes * one_pass + factoring, _MAX_PASSES * one_pass))

@@ -1,4 +1,4 @@
-"""One visit to each active row, and the flat layouts in which the compiled loop reads them."""
+"""One visit to each active term, and the flat layouts in which the compiled loop reads them."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,13 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from svmqp.data.arrays import Array, Indices, Matrix, read_only
 from svmqp.runtime.compiling import prefetch
+
+# How many rows ahead memory is asked for, and how many of their cells, for short and long rows.
+_FETCH_SHORT, _FETCH_LONG, _LONG_ROW = (3, 160), (1, 1000), 200
+# A cache line holds this many numbers.
+_LINE = 8
+# Rows may repeat. This share added to the diagonal lets their products be factored all the same.
+_RIDGE = 1e-10
 
 
 class Layout(NamedTuple):
@@ -32,7 +39,7 @@ def triangular(X: Array, rows: Indices, w: Array) -> tuple[Layout, Array] | None
     """
     chosen = X[rows]
     products = np.dot(chosen, chosen.T)
-    products.flat[:: len(rows) + 1] *= 1 + 1e-10  # rows may repeat
+    products.flat[:: len(rows) + 1] *= 1 + _RIDGE
     L, failed = dpotrf(products, lower=True)
     if failed:
         return None
@@ -47,30 +54,35 @@ def _dense(values: Array, lengths: Indices) -> Layout:
 
 
 def epoch(
-    values: Array, columns: Indices, starts: Indices, y: Array, cost: Array, curvature: Array,
-    alpha: Array, w: Array, b: float, excess: float, rho: float, active: Indices, leeway: float,
+    values: Array, columns: Indices, starts: Indices, table: Array, l1: float, l2: float,
+    box: Array, alpha: Array, v: Array, w: Array, b: float, excess: float, rho: float,
+    active: Indices, leeway: float,
 ) -> tuple[int, float, float, float, float]:  # fmt: skip
     """Minimise over each active α in turn.
 
-    A row at a bound, and clear of the margin by a third of `leeway`, is dropped from `active`.
-    Returns the rows kept, Σαy, the gap and the largest violation seen, and the cells read.
+    `table` has each term's numbers side by side, so that one fetch brings them all. With a `box`,
+    of shape (d, 2), w is v shrunk by l1, divided by l2 and clipped; with an empty one it is v.
+    A term at a bound, and clear of its kink by a third of `leeway`, is dropped from `active`.
+    Returns the terms kept, Σαy, the gap and the largest violation seen, and the cells read.
     """
-    kept, gap, worst, cells = 0, 0.0, 0.0, 0.0
+    kept, gap, worst, cells, width = 0, 0.0, 0.0, 0.0, table.shape[1]
     # The order is random, so ask memory early for the rows to come: a long one, or a few short.
-    ahead, reach = (3, 160) if len(columns) or len(w) < 200 else (1, 1000)
+    ahead, reach = _FETCH_SHORT if len(columns) or len(w) < _LONG_ROW else _FETCH_LONG
     for place, i in enumerate(active):
         if place + 2 * ahead < len(active):
             later, soon = active[place + 2 * ahead], active[place + ahead]
-            for per_row in (y, cost, curvature):
-                prefetch(per_row, later)
+            prefetch(table, later * width)
+            prefetch(table, later * width + width - 1)
             prefetch(alpha, later)
             prefetch(starts, later)
-            for cell in range(starts[soon], min(starts[soon + 1], starts[soon] + reach), 8):
+            for cell in range(starts[soon], min(starts[soon + 1], starts[soon] + reach), _LINE):
                 prefetch(values, cell)
                 if len(columns):
                     prefetch(columns, cell)
+        y, cap, curvature = table[i, 0], table[i, 1], table[i, 2]
+        offset, softness, one = table[i, 3], table[i, 4], table[i, 5]
         row, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
-        score = b + rho * excess
+        score = one * (b + rho * excess)
         if len(columns):
             for k in range(len(row)):
                 score += row[k] * w[at[k]]
@@ -78,18 +90,24 @@ def epoch(
             for k in range(len(row)):
                 score += row[k] * w[k]
         cells += len(row)
-        m = 1 - y[i] * score
-        room = cost[i] - alpha[i] if m > 0 else alpha[i]
+        m = offset - y * score - softness * alpha[i]
+        room = cap - alpha[i] if m > 0 else alpha[i]
         if room <= 0 and abs(m) > leeway / 3:
             continue
         active[kept], kept = i, kept + 1
         if room <= 0:
             continue
+        room = min(room, abs(m) / (2 * softness)) if softness else room
         gap, worst = gap + abs(m) * (room if room < np.inf else alpha[i]), max(worst, abs(m))
-        new = min(max(alpha[i] + m / curvature[i], 0.0), cost[i])
-        push = (new - alpha[i]) * y[i]
-        alpha[i], excess = new, excess + push
-        if len(columns):
+        new = min(max(alpha[i] + m / curvature, 0.0), cap)
+        push = (new - alpha[i]) * y
+        alpha[i], excess = new, excess + push * one
+        if len(box):
+            for k in range(len(row)):
+                j = at[k] if len(columns) else np.uint64(k)
+                v[j] += push * row[k]
+                w[j] = min(max((v[j] - min(max(v[j], -l1), l1)) / l2, box[j, 0]), box[j, 1])
+        elif len(columns):
             for k in range(len(row)):
                 w[at[k]] += push * row[k]
         else:

@@ -1,4 +1,4 @@
-"""Split the rows of a soft margin into those near the margin and those safely on one side."""
+"""Split the terms of a hinge into those near their kinks and those safely on one side."""
 
 from __future__ import annotations
 
@@ -8,20 +8,22 @@ from functools import partial
 import numpy as np
 
 from svmqp.data.arrays import Array
-from svmqp.data.samples import Block, Sums, join
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Sums, join
 from svmqp.program import Program
-from svmqp.program.evaluation import can_fuse, is_large
-from svmqp.program.fused import fused_sweep
-from svmqp.program.losses import GaussianHinge
-from svmqp.proof.candidate import Candidate, Listed, PerRow
+from svmqp.program.evaluation import is_large
+from svmqp.program.fused import can_fuse, fused_sweep
+from svmqp.program.losses import Hinge
+from svmqp.proof.candidate import Candidate, Listed, PerTerm
 
 # Where w = 0 is best, a whole class lies on the margin, and only rounding gives its rows a side.
 _ON_MARGIN = 1e-8
+# More rows than this take the driver seconds to solve, and fewer a feature cannot hold the support.
+_MOST_GATHERED, _LEAST_A_FEATURE = 200_000, 16
 
 
 def max_gathered_rows(d: int) -> int:
     """The most rows that a working set brings from partitions to the driver."""
-    return max(min(2**23 // d, 200_000), 16 * d)
+    return max(min(MAX_SUBSAMPLE_CELLS // d, _MOST_GATHERED), _LEAST_A_FEATURE * d)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Crossing:
     Their shortfalls differ by at most `reach`, so most rows need not be read.
     """
 
-    reference: PerRow
+    reference: PerTerm
     plane: Shortfall
     reach: float
 
@@ -59,7 +61,7 @@ class Crossing:
 
 @dataclass(frozen=True)
 class Split:
-    """The rows kept; and per class, the total weight and weighted sum of those folded inside.
+    """The rows kept; and per class, the weighted sums of 1, x and the target over those inside.
 
     `reference` gives the shortfalls by which they were split.
     """
@@ -67,11 +69,12 @@ class Split:
     rows: Block
     weights: Array
     sums: Array
-    reference: PerRow
+    targets: Array
+    reference: PerTerm
 
     @property
     def with_means(self) -> Block:
-        """The kept rows, then each class's folded rows as one heavy row at their mean.
+        """The kept rows, then each class's aggregated rows as one heavy row at their mean.
 
         By convexity, the hinge of the mean is at most the mean of the hinges.
         """
@@ -79,21 +82,22 @@ class Split:
         X = rows.X.stacked(self.sums[some] / self.weights[some, None])
         y = np.append(rows.y, np.array([-1.0, 1.0])[some])
         weight = np.append(rows.weight, self.weights[some])
-        return Block(X, y, weight, rows.noise, np.arange(len(y)))
+        target = np.append(rows.targets, self.targets[some] / self.weights[some])
+        return Block(X, y, weight, rows.noise, np.arange(len(y)), target, rows.margin)
 
     def multipliers(self, found: Candidate) -> Listed:
-        """Those of the small problem. A folded row gets that of its class's mean."""
+        """Those of the small problem. A aggregated row gets that of its class's mean."""
         assert isinstance(found.multipliers, Listed)
         kept, of_means = np.split(found.multipliers.a, [len(self.rows.y)])
         by_class = np.zeros(2)
         by_class[self.weights > 0] = of_means
-        return Listed(self.rows.index, kept, rest=partial(_folded, by_class, self.reference))
+        return Listed(self.rows.index, kept, rest=partial(_aggregated, by_class, self.reference))
 
     def count(self, program: Program, crossing: Crossing) -> int:
-        """How many folded rows have crossed."""
+        """How many aggregated rows have crossed."""
         index = self.rows.index
-        folded = Listed(index, np.zeros(len(index), bool), rest=crossing)
-        return program.samples.reduce(partial(_count, folded))
+        aggregated = Listed(index, np.zeros(len(index), bool), rest=crossing)
+        return program.samples.reduce(partial(_count, aggregated))
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,7 @@ class _Part(Sums):
     rows: list[Block]
     weights: Array
     sums: Array
+    targets: Array
     m: list[Array]
 
 
@@ -118,14 +123,14 @@ def split(program: Program, plane: Shortfall, band: float, tried: list[Crossing]
     if whole is None:
         return None
     reference = Listed(program.block.index, np.concatenate(whole.m)) if in_memory else plane
-    return Split(join(whole.rows), whole.weights, whole.sums, reference)
+    return Split(join(whole.rows), whole.weights, whole.sums, whole.targets, reference)
 
 
 def _split(
     plane: Shortfall, band: float, tried: list[Crossing], compiled: bool, keep_m: bool, block: Block
 ) -> _Part | None:
-    if compiled and can_fuse(GaussianHinge(), block):
-        swept = fused_sweep(block, np.append(plane.w, plane.b), 0.0)
+    if compiled and can_fuse(Hinge(), block):
+        swept = fused_sweep(Hinge(), block, np.append(plane.w, plane.b), 0.0)
         m, inside = swept.m, swept.pull * [[-1], [1]]
     else:
         m = plane(block)
@@ -135,8 +140,8 @@ def _split(
         kept |= crossing(block)
     rows = block.take(np.flatnonzero(kept))
     sums = inside - rows.X.combine(rows.classes * (rows.weight * (m[kept] > 0)))
-    weights = block.classes @ (block.weight * (~kept & (m > 0)))
-    return _Part([rows], weights, sums, [m] * keep_m)
+    weights = block.classes * (block.weight * (~kept & (m > 0)))
+    return _Part([rows], weights.sum(axis=1), sums, weights @ block.targets, [m] * keep_m)
 
 
 def _merge(limit: float, first: _Part | None, second: _Part | None) -> _Part | None:
@@ -146,9 +151,9 @@ def _merge(limit: float, first: _Part | None, second: _Part | None) -> _Part | N
     return both if sum(len(block.y) for block in both.rows) <= limit else None
 
 
-def _folded(by_class: Array, reference: PerRow, block: Block) -> Array:
+def _aggregated(by_class: Array, reference: PerTerm, block: Block) -> Array:
     return by_class.take((block.y > 0).view(np.int8)) * (reference(block) > 0)
 
 
-def _count(marks: PerRow, block: Block) -> int:
+def _count(marks: PerTerm, block: Block) -> int:
     return int(np.count_nonzero(marks(block)))

@@ -1,4 +1,4 @@
-"""Solve the hinge's KKT equations exactly, from a guess of which rows lie on the margin.
+"""The polish: solve the hinge's KKT equations exactly, from a guess of the rows on the margin.
 
 Rows are *free* (on the margin, 0 < α < cost) or held at a bound of α. Each step solves the
 equations for the free rows, then holds a row whose α would leave its range, or frees one that is
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.linalg.lapack import dtrtrs
 
-from svmqp.data.arrays import EPS, Array, Indices, dense
+from svmqp.data.arrays import EPS, TINY, Array, Indices, dense
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
@@ -20,17 +20,28 @@ from svmqp.solvers.run import Run
 
 # The work allowed, in flops: for tidying an answer that is good already, and for rescuing one.
 TIDY, RESCUE = 3e8, 3e10
-_STEP_OVERHEAD = 2e6
+# Python's own time for a step, in flops. However large the data, the budget has so many passes.
+_STEP_OVERHEAD, _LEAST_PASSES = 2e6, 300
+# Shares of α under these are rounding: in a step that would pass a bound, and at a bound.
+_OVERSHOOT, _AT_BOUND = 1e-13, 1e-12
+# Shortfalls that differ by less than this are the same.
+_SAME = 1e-9
 
 
-def finish(program: Program, guess: Candidate, run: Run, flops: float) -> Candidate | None:
-    """The exact solution, marked `finished`; or else the last point that `flops` paid for."""
+def can_polish(program: Program) -> bool:
+    return (
+        program.piecewise_linear and program.ridge_only and program.in_memory and program.explicit
+    )
+
+
+def polish(program: Program, guess: Candidate, run: Run, flops: float) -> Candidate | None:
+    """The exact solution, marked `polished`; or else the last point that `flops` paid for."""
     block = program.block
-    cost = program.C * block.weight
+    cost = program.caps
     w, b = guess.w, guess.b
     m = block.shortfall(w, b)
     alpha, free = _initial_sets(program, guess, m, cost)
-    extent, flops = block.summary.extent, flops + 300 * block.X.cells
+    extent, flops = block.summary.extent, flops + _LEAST_PASSES * block.X.cells
     solved, refused, entered = None, np.zeros(len(m), bool), -1
     while not run.out_of_time:
         rows = np.flatnonzero(free)
@@ -46,7 +57,7 @@ def finish(program: Program, guess: Candidate, run: Run, flops: float) -> Candid
         room = np.where(change > 0, cost[rows] - alpha[rows], alpha[rows])
         moves = np.abs(change) > 8 * EPS * np.abs(change).max(initial=0)
         if target is not None:  # a move at the level of rounding must not block the step
-            moves &= np.abs(change) > room + 1e-13 * alpha[rows].max(initial=0)
+            moves &= np.abs(change) > room + _OVERSHOOT * alpha[rows].max(initial=0)
         limits = np.where(moves, room / np.abs(change), np.inf)
         step = limits.min(initial=np.inf)
         if target is None and step == np.inf:  # α can grow for ever: the hulls touch
@@ -72,25 +83,23 @@ def finish(program: Program, guess: Candidate, run: Run, flops: float) -> Candid
         entered = int(wrong.argmax())
         if wrong[entered] <= 4 * EPS * (extent.reach(w) + abs(b) + 1):
             b += _intercept_play(program, m, alpha, cost)
-            return replace(_candidate(program, w, b, alpha), finished=True)
+            return replace(_candidate(program, w, b, alpha), polished=True)
         free[entered] = True
     return None if solved is None else _candidate(program, *solved)
 
 
 def _candidate(program: Program, w: Array, b: float, alpha: Array) -> Candidate:
-    block = program.block
-    a = alpha / (program.alpha_scale * block.weight)
-    return Candidate(w + 0.0, b + 0.0, Listed(block.index, a))
+    return Candidate(w + 0.0, b + 0.0, Listed(program.block.index, program.to_slopes(alpha)))
 
 
 def _initial_sets(program: Program, guess: Candidate, m: Array, cost: Array) -> tuple[Array, Array]:
     """Hold a row at a bound if its α is nearer to that bound than the row is to the margin."""
     block = program.block
     a = (m > 0) * 1.0 if guess.multipliers is None else np.nan_to_num(guess.multipliers(block))
-    alpha = np.clip(program.alpha_scale * block.weight * a, 0, cost)
+    alpha = np.clip(program.to_alpha(a), 0, cost)
     if program.hard and (m.max() >= 1 or not np.isfinite(alpha.sum())):
         return np.zeros_like(m), np.zeros(len(m), bool)  # the guess does not even separate
-    unit = np.minimum(cost, alpha.max() + 1e-300)
+    unit = np.minimum(cost, alpha.max() + TINY)
     at_zero, at_cost = alpha <= unit * np.maximum(-m, 0), cost - alpha <= unit * np.maximum(m, 0)
     return np.where(at_zero, 0.0, np.where(at_cost, cost, alpha)), ~(at_zero | at_cost)
 
@@ -106,11 +115,11 @@ def _intercept_play(program: Program, m: Array, alpha: Array, cost: Array) -> fl
     """If no row pins b, a whole interval is optimal: the shift to its middle."""
     if not program.intercept:
         return 0.0
-    y, slack = program.block.y, 1e-12 * np.minimum(cost, alpha.max())
+    y, slack = program.block.y, _AT_BOUND * np.minimum(cost, alpha.max())
     outside, inside = alpha < cost - slack, alpha > slack
     lowest = (y * m)[np.where(y > 0, outside, inside)].max(initial=-np.inf)
     highest = (y * m)[np.where(y > 0, inside, outside)].min(initial=np.inf)
-    return (lowest + highest) / 2 if 1e-9 < highest - lowest < np.inf else 0.0
+    return (lowest + highest) / 2 if _SAME < highest - lowest < np.inf else 0.0
 
 
 def _free_rows_step(
@@ -127,18 +136,19 @@ def _free_rows_step(
     held = alpha * block.y
     held[rows] = 0
     w = block.X.combine(held) if held.any() else np.zeros(block.shape[1])
-    others, h = np.ones(len(rows), bool), np.ones(len(rows))
+    others, offset = np.ones(len(rows), bool), block.margin + y * block.targets[rows]
+    h = offset
     if intercept:  # one row fixes b, and its α keeps the balance
         anchor = int(np.minimum(alpha[rows], cost[rows] - alpha[rows]).argmax())
         others[anchor], origin = False, X[anchor]
         w[columns] -= held.sum() * origin
-        X, h = X - origin, 1 - y * y[anchor]
+        X, h = X - origin, offset - y * y[anchor] * offset[anchor]
     G, h = (X * y[:, None])[others], h[others]
 
     change = np.zeros(len(rows))
     plane = _LeastNorm(G)
     unreachable = plane.unreachable(h)
-    consistent = np.abs(unreachable).max(initial=0) < 1e-9
+    consistent = np.abs(unreachable).max(initial=0) < _SAME
     if consistent:
         from_held = w[columns]
         for _ in range(3):
@@ -151,7 +161,7 @@ def _free_rows_step(
     if not intercept:
         return (w, 0.0) if consistent else None, change
     change[anchor] = -y[anchor] * (change @ y + consistent * (alpha @ block.y))
-    return (w, y[anchor] - origin @ w[columns]) if consistent else None, change
+    return (w, y[anchor] * offset[anchor] - origin @ w[columns]) if consistent else None, change
 
 
 class _LeastNorm:

@@ -1,36 +1,45 @@
-"""The linear system of a Newton step on ½‖w‖² plus terms that each depend on one row's score.
+"""The linear system of a Newton step on a separable penalty plus terms of one score each.
 
-    diagonal·Δw - Xᵀλ = r_w        -Σλ = r_b        XΔw + Δb + λ/weights = g
+    diagonal·Δw - Xᵀλ = r_w        -ones·λ = r_b        XΔw + ones·Δb + λ/weights = g
 
+`ones` is 1 for a term that b takes part in, and 0 for any other. If all are 0, so is Δb.
 Eliminating λ leaves d + 1 unknowns, and eliminating Δw leaves n. The smaller one is factored.
 If both are too large, the second is solved by conjugate gradients.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy.linalg import qr
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
-from svmqp.data.arrays import EPS, Array, dense
-from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows
+from svmqp.data.arrays import EPS, TINY, Array, dense
+from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows, as_rows
 
 # The largest matrix that is ever factored has this side.
 MAX_SIDE = 6000
+# Past that, this many columns are factored for a preconditioner, in about a tenth of a second.
 _FACTORED_COLUMNS = 1500
-_MAX_CG_STEPS = 300
+# Conjugate gradients end at this share of the first residual's square, or after so many steps.
+_CG_ACCURACY, _MAX_CG_STEPS = 1e-6, 300
+# Sparse rows this full are multiplied faster as a dense slab.
+_FULL_ENOUGH = 0.05
+# Factoring by features is the faster, in practice, under this side, or this share of n.
+_SMALL_SIDE, _SHARE_OF_ROWS = 200, 2 / 3
+# A factorisation that fails is tried again with this many times the lift, until that is absurd.
+_MORE_LIFT, _MOST_LIFT = 30, 1e3
 
 
 def cholesky_solver(H: Array) -> Callable[[Array], Array]:
     """r ↦ H⁻¹r for positive semidefinite H, whose diagonal is raised if rounding requires it."""
     factor, failed = dpotrf(H, lower=True, clean=False)
     lift = 4 * EPS
-    while failed and lift < 1e3:
-        raised = H + np.diag(lift * np.abs(np.diag(H)) + 1e-300)
+    while failed and lift < _MOST_LIFT:
+        raised = H + np.diag(lift * np.abs(np.diag(H)) + TINY)
         factor, failed = dpotrf(raised, lower=True, clean=False)
-        lift *= 30
+        lift *= _MORE_LIFT
     return lambda r: dpotrs(factor, r, lower=True)[0]
 
 
@@ -61,12 +70,12 @@ def conjugate_gradients(
     return x, residual
 
 
-def bordered_gram(X: Rows, weights: Array) -> Array:
-    """Σ weightsᵢ (xᵢ, 1)(xᵢ, 1)ᵀ, shape (d + 1, d + 1)."""
-    gram = X.gram(weights)
+def bordered_gram(X: Rows, weights: Array, ones: Array | float = 1.0) -> Array:
+    """Σ weightsᵢ (xᵢ, onesᵢ)(xᵢ, onesᵢ)ᵀ, shape (d + 1, d + 1)."""
+    gram, with_b = X.gram(weights), weights * ones
     H = np.empty((len(gram) + 1,) * 2)
-    H[:-1, :-1], H[-1, -1] = gram, weights.sum()
-    H[-1, :-1] = H[:-1, -1] = X.combine(weights)
+    H[:-1, :-1], H[-1, -1] = gram, with_b.sum()
+    H[-1, :-1] = H[:-1, -1] = X.combine(with_b)
     return H
 
 
@@ -81,75 +90,79 @@ class Solve(Protocol):
         """(Δw, Δb, λ)."""
 
 
-Factorise: TypeAlias = Callable[[Array], Solve]
+# (weights, diagonal) ↦ the factored system; and (X, ones) ↦ that function.
+Factorise: TypeAlias = Callable[[Array, Array], Solve]
+System: TypeAlias = Callable[[Rows, Array], Factorise]
 
 
-def newton_system(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
-    """weights ↦ the factored system."""
-    n, d = X.matrix.shape
-    if n * d <= min(CHUNK_CELLS, 20 * X.cells):  # `gram` would make this one slab at every step
-        X = DenseRows(dense(X.matrix))
-    if d <= MAX_SIDE and (3 * d <= 2 * n or d < min(n, 200) or n > MAX_SIDE):
-        return partial(_by_features, X, diagonal, intercept)
-    return (_by_rows if n <= MAX_SIDE else _by_iteration)(X, diagonal, intercept)
+def newton_system(X: Rows, ones: Array) -> Factorise:
+    n, d = X.shape
+    if n * d <= min(CHUNK_CELLS, X.cells * X.copies / _FULL_ENOUGH):
+        X = DenseRows(dense(X.matrix))  # `gram` would make this one slab at every step
+    if d <= MAX_SIDE and (d <= _SHARE_OF_ROWS * n or d < min(n, _SMALL_SIDE) or n > MAX_SIDE):
+        return partial(_by_features, X, ones)
+    return _by_rows(X, ones) if n <= MAX_SIDE else _by_iteration(as_rows(X.matrix), ones)
 
 
-def orthogonal_system(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
+def orthogonal_system(X: Rows, ones: Array) -> Factorise:
     """As `newton_system`, by QR. It is ten times dearer, but does not square a condition number."""
-    n, d = X.matrix.shape
-    rows = np.column_stack([dense(X.matrix), np.ones((n, int(intercept)))])
-    penalty = np.sqrt(diagonal)[:, None] * np.eye(d, d + intercept)
+    (n, d), intercept = X.shape, bool(ones.any())
+    rows = np.column_stack([dense(X.matrix), *[ones] * intercept])
 
-    def factorise(weights: Array) -> Solve:
-        order = np.argsort(-weights)  # with the heavy rows first, the light ones stay accurate
-        root = np.sqrt(weights[order])
-        stack = np.vstack([rows[order] * root[:, None], penalty])
-        Q, R = qr(stack, mode="economic", check_finite=False)
+    def factorise(weights: Array, diagonal: Array) -> Solve:
+        stack = np.vstack([rows, np.eye(d, d + intercept)])
+        root = np.sqrt(np.append(weights, diagonal))
+        order = np.argsort(-root)  # with the heavy rows first, the light ones stay accurate
+        Q, R = qr(stack[order] * root[order, None], mode="economic", check_finite=False)
+        Q, root = Q[np.argsort(order)[:n]], root[:n]
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-            pushed, lam = root * g[order], np.empty(n)
-            along = pushed @ Q[:n] + dtrtrs(R, np.append(r_w, r_b)[: len(R)], trans=1)[0]
-            lam[order] = root * (pushed - Q[:n] @ along)
+            along = (root * g) @ Q + dtrtrs(R, np.append(r_w, r_b)[: len(R)], trans=1)[0]
             step = dtrtrs(R, along)[0]
-            return step[:d], step[d:].sum(), lam
+            return step[:d], step[d:].sum(), root * (root * g - Q @ along)
 
         return solve
 
     return factorise
 
 
-def _by_features(X: Rows, diagonal: Array, intercept: bool, weights: Array) -> Solve:
-    H, d = bordered_gram(X, weights), len(diagonal)
+def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve:
+    H, d = bordered_gram(X, weights, ones), len(diagonal)
     H.flat[: d * (d + 2) : d + 2] += diagonal
-    if not intercept:
+    if not H[-1, -1]:
         pin_intercept(H)
     inverse = cholesky_solver(H)
 
     def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
         pushed = weights * g
-        step = inverse(np.append(r_w + X.combine(pushed), r_b + pushed.sum()))
-        return step[:-1], step[-1], pushed - weights * (X.scores(step[:-1]) + step[-1])
+        step = inverse(np.append(r_w + X.combine(pushed), r_b + pushed @ ones))
+        return step[:-1], step[-1], pushed - weights * (X.scores(step[:-1]) + step[-1] * ones)
 
     return solve
 
 
-def _by_rows(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
-    outer = X.outer(1 / diagonal)
-    n = len(outer)
-    # Σλ is fixed, so adding a constant to XXᵀ changes nothing, except that centred rows no
-    # longer make it singular.
-    lift = np.trace(outer) / n**2 * intercept
-    outer += lift
+def _by_rows(X: Rows, ones: Array) -> Factorise:
+    n, intercept = len(ones), bool(ones.any())
 
-    def factorise(weights: Array) -> Solve:
+    @lru_cache(1)
+    def products(diagonal: bytes) -> tuple[Array, float]:
+        outer = X.outer(1 / np.frombuffer(diagonal))
+        # ones·λ is fixed, so adding a multiple of ones·onesᵀ to XXᵀ changes nothing, except that
+        # centred rows no longer make it singular.
+        lift = np.trace(outer) / n**2 * intercept
+        outer += lift * ones * ones[:, None]
+        return outer, lift
+
+    def factorise(weights: Array, diagonal: Array) -> Solve:
+        outer, lift = products(diagonal.tobytes())
         K = outer.copy()
         K.flat[:: n + 1] += 1 / weights
         inverse = cholesky_solver(K)
-        per_unit_b = inverse(np.ones(n))
+        per_unit_b = inverse(ones)
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-            lam = inverse(g - X.scores(r_w / diagonal) - lift * r_b)
-            db = (lam.sum() + r_b) / per_unit_b.sum() if intercept else 0.0
+            lam = inverse(g - X.scores(r_w / diagonal) - lift * r_b * ones)
+            db = (lam @ ones + r_b) / (per_unit_b @ ones) if intercept else 0.0
             lam -= db * per_unit_b
             return (r_w + X.combine(lam)) / diagonal, db, lam
 
@@ -158,32 +171,33 @@ def _by_rows(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
     return factorise
 
 
-def _by_iteration(X: Rows, diagonal: Array, intercept: bool) -> Factorise:
-    """The preconditioner is exact in the largest columns, and so undoes bad scaling."""
-    largest = np.argsort(X.column_squares(np.ones(X.matrix.shape[0])))[-_FACTORED_COLUMNS:]
-    head = type(X)(X.matrix[:, largest])
-    tail = 1 / diagonal
-    tail[largest] = 0
-    tail_norms, nothing = X.matrix**2 @ tail, np.zeros(len(largest))
+def _by_iteration(X: Rows, ones: Array) -> Factorise:
+    """The preconditioner is exact in the columns that weigh most, and so undoes bad scaling."""
+    squares, nothing = X.matrix**2, np.zeros(min(_FACTORED_COLUMNS, X.shape[1]))
+    sizes = squares.sum(axis=0)
 
-    def factorise(weights: Array) -> Solve:
-        rough = _by_features(head, diagonal[largest], intercept, 1 / (1 / weights + tail_norms))
+    def factorise(weights: Array, diagonal: Array) -> Solve:
+        largest = np.argsort(sizes / diagonal)[-_FACTORED_COLUMNS:]
+        tail = 1 / diagonal
+        tail[largest] = 0
+        eased = 1 / (1 / weights + squares @ tail)
+        inexact = _by_features(as_rows(X.matrix[:, largest]), ones, eased, diagonal[largest])
 
         def times(lam: Array) -> Array:
             return lam / weights + X.scores(X.combine(lam) / diagonal)
 
         def precondition(residual: Array) -> Array:
-            return rough(nothing, 0.0, residual)[2]
+            return inexact(nothing, 0.0, residual)[2]
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-            # The first guess has Σλ right, and the preconditioner keeps every correction at Σ = 0.
-            _, db, lam = rough(r_w[largest], r_b, g - X.scores(r_w * tail))
-            residual = g - X.scores(r_w / diagonal) - times(lam) - db
+            # The first guess has ones·λ right, and the preconditioner keeps it so.
+            _, db, lam = inexact(r_w[largest], r_b, g - X.scores(r_w * tail))
+            residual = g - X.scores(r_w / diagonal) - times(lam) - db * ones
             correction, residual = conjugate_gradients(
-                times, precondition, residual, _MAX_CG_STEPS, lambda _, left: left < 1e-6
+                times, precondition, residual, _MAX_CG_STEPS, lambda _, left: left < _CG_ACCURACY
             )
             lam = lam + correction
-            return (r_w + X.combine(lam)) / diagonal, db + rough(nothing, 0.0, residual)[1], lam
+            return (r_w + X.combine(lam)) / diagonal, db + inexact(nothing, 0.0, residual)[1], lam
 
         return solve
 

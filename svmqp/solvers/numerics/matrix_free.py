@@ -9,30 +9,53 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, dense
+from svmqp.data.arrays import TINY, Array, dense
 from svmqp.data.covariance import Factor
 from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import row_derivatives
-from svmqp.solvers.numerics.curvature import dense_inverse, least_intercept_curvature
-from svmqp.solvers.numerics.linear_systems import conjugate_gradients, newton_system
+from svmqp.program.evaluation import term_derivatives
+from svmqp.solvers.numerics.curvature import bounded, least_curvature
+from svmqp.solvers.numerics.linear_systems import (
+    MAX_SIDE,
+    cholesky_solver,
+    conjugate_gradients,
+    newton_system,
+)
 from svmqp.solvers.run import Run
 
 Inverse: TypeAlias = Callable[[Array], Array]
 
-_MAX_STEPS = 400
-_MAX_REFINING_STEPS = 100
+# The most conjugate-gradient steps, and the most when a dense Hessian preconditions them.
+_MAX_STEPS, _MAX_REFINING_STEPS = 400, 100
+# A preconditioner factors a matrix over at most this many rows, in about a tenth of a second.
 _MAX_STIFF_ROWS = 2000
+# A row is stiff if its curvature is above this share of the ridge's.
+_STIFF = 1e-3
+# An exact term with less than this share of the largest curvature changes no product.
+_FLAT = 2e-12
+# b's stand-in penalty, as a share of what a typical row gives it.
+_SLIGHT = 1e-3
+# Up to the first width the dense Hessian is always the cheaper; up to the second it can be.
+_NARROW, _FAIRLY_NARROW = 300, 1500
+
+
+def may_go_matrix_free(program: Program) -> bool:
+    """Whether some step can do without the Hessian: this file's, or `coordinate_step`."""
+    return program.in_memory and program.penalty.norms is not None and not program.constraints.count
 
 
 def hessian_fits(program: Program) -> bool:
-    """Whether the (d + 1)² matrix is the cheaper way to a step."""
+    """Whether the (d + 1)² matrix is the better way to a step."""
     n, d = program.samples.shape
-    if d <= 300 or program.box is not None or not program.in_memory:
+    if d <= _NARROW or not may_go_matrix_free(program):
         return True
+    if not program.ridge_only:  # coordinate descent crawls along a sharp kink
+        sharp = program.piecewise_linear or program.loss.kappa is not None
+        return d <= (MAX_SIDE if sharp else _FAIRLY_NARROW)
     # With correlated errors it is also the more accurate way.
-    return d <= 1500 and (n > _MAX_STIFF_ROWS or isinstance(program.block.noise, Factor))
+    correlated = isinstance(program.block.noise.stored, Factor)
+    return d <= _FAIRLY_NARROW and (n > _MAX_STIFF_ROWS or correlated)
 
 
 def matrix_free_step(
@@ -42,27 +65,32 @@ def matrix_free_step(
     gradient: Array,
     accuracy: float,
     run: Run,
-    rough: Array | None = None,
+    dense_H: Array | None = None,
 ) -> Array:
     """Δ by preconditioned conjugate gradients, until ‖HΔ + gradient‖ ≤ `accuracy`.
 
-    `rough` is a dense Hessian to precondition with.
+    `dense_H` is a dense Hessian to precondition with.
     """
-    block, w, intercept = program.block, u[:-1], program.intercept
-    rows, inverse_s = row_derivatives(program.loss, u, smoothing, block)
+    block, w, intercept = program.block.written_out(), u[:-1], program.intercept
+    rows, inverse_s = term_derivatives(program.loss, u, smoothing, block)
     h, r = (program.C * block.weight * x for x in (rows.curvature, rows.by_s * inverse_s))
     lean = -block.y * rows.tilt * inverse_s
+    along_p = (program.C * block.weight * rows.across - r) * inverse_s**2
     if block.exact:
-        curved = np.flatnonzero(rows.curvature * smoothing > 1e-12)
+        curved = np.flatnonzero(rows.curvature > _FLAT * rows.curvature.max())
         block, h = block.take(curved), h[curved]
-    X, noise, floor = block.X, block.noise, max(least_intercept_curvature(u, gradient) - h.sum(), 0)
+    X, noise, floor = (
+        block.X,
+        block.noise,
+        max(least_curvature(program, u, gradient)[-1] - h.sum(), 0),
+    )
 
     def times_hessian(v: Array) -> Array:
         along, product = X.scores(v[:-1]) + v[-1], v[:-1]
         if not block.exact:
             cross = noise.between(w, v[:-1])
             along = along + lean * cross
-            on_w = h * along * lean - r * inverse_s**2 * cross
+            on_w = h * along * lean + along_p * cross
             product = product + noise.sum_times(r, v[:-1]) + noise.sum_times(on_w, w)
         by_b = (h @ along + floor * v[-1]) * intercept
         return np.append(product + X.combine(h * along), by_b)
@@ -70,13 +98,13 @@ def matrix_free_step(
     def enough(residual: Array, _: float) -> bool:
         return bool(np.linalg.norm(residual) <= accuracy or run.out_of_time)
 
-    if rough is not None:
-        inverse = dense_inverse(program, rough, u, gradient)
+    if dense_H is not None:
+        inverse = cholesky_solver(bounded(program, dense_H, u, gradient))
     elif isinstance(noise, Factor) and _factor_rows(len(h), noise) <= 2 * _MAX_STIFF_ROWS:
         inverse = _by_factors(block, w, smoothing, (h, r, lean), floor, intercept)
     else:
         inverse = _by_diagonal(block, w, (h, r, lean), floor, intercept)
-    steps = min(_MAX_STEPS if rough is None else _MAX_REFINING_STEPS, 2 * len(u))
+    steps = min(_MAX_STEPS if dense_H is None else _MAX_REFINING_STEPS, 2 * len(u))
     return conjugate_gradients(times_hessian, inverse, -gradient, steps, enough)[0]
 
 
@@ -94,9 +122,11 @@ def _by_diagonal(
     same_storage = isinstance(X, DenseRows) or sp.issparse(noise.values)
     if not block.exact and same_storage and len(h) <= _MAX_STIFF_ROWS:
         X = as_rows(X.matrix + noise.times(w) * lean[:, None])
-    stiff = np.flatnonzero(h * X.squared_norms() > 1e-3)
+    stiff = np.flatnonzero(h * X.squared_norms() > _STIFF)
     if 0 < len(stiff) <= _MAX_STIFF_ROWS and not floor:
-        solve = newton_system(X.take(stiff), diagonal, intercept)(h[stiff])
+        solve = newton_system(X.take(stiff), np.full(len(stiff), float(intercept)))(
+            h[stiff], diagonal
+        )
         return lambda r: np.append(*solve(r[:-1], r[-1], np.zeros(len(stiff)))[:2])
     jacobi = np.append(diagonal + X.column_squares(h), h.sum() + floor)
     return lambda r: r / jacobi
@@ -115,7 +145,7 @@ def _by_factors(
     With z = Fᵀw/s, a row's Σ - p pᵀ is RᵀR for R = Fᵀ - z pᵀ / (1 + ε/s).
     """
     (h, r, lean), noise, d = terms, block.noise, len(w)
-    s = noise.spread(w, smoothing)[:, None] + 1e-300
+    s = noise.spread(w, smoothing)[:, None] + TINY
     z, p = w @ noise.values / s, noise.times(w) / s
     R = noise.values.swapaxes(1, 2) - (z / (1 + smoothing / s))[:, :, None] * p[:, None, :]
     R *= np.sqrt(r.sum() if noise.shared else r).reshape(-1, 1, 1)
@@ -126,6 +156,7 @@ def _by_factors(
     blocks = [[g * root_h, root_h * intercept], [R, np.zeros((len(R), 1))]]
     B = as_rows(sp.block_array(blocks, format="csr") if sp.issparse(g) else np.block(blocks))
     # b has no penalty, and this form needs one. A slight one costs one more step.
-    slight = 1e-3 * h.sum() / (1 + B.squared_norms().sum()) + floor + (not intercept)
-    solve = newton_system(B, np.append(np.ones(d), slight), False)(np.ones(len(R) + len(h)))
-    return lambda r: solve(r, 0.0, np.zeros(len(R) + len(h)))[0]
+    slight = _SLIGHT * h.sum() / (1 + B.squared_norms().sum()) + floor + (not intercept)
+    zeros = np.zeros(len(R) + len(h))
+    solve = newton_system(B, zeros)(zeros + 1, np.append(np.ones(d), slight))
+    return lambda r: solve(r, 0.0, zeros)[0]

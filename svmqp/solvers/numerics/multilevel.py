@@ -1,6 +1,6 @@
 """Get near the optimum cheaply, by Newton's method on ever larger subsamples.
 
-Each level is solved only as far as its own sampling error, and guides the next one's steps.
+Each level is solved only as far as its own sampling error, and lends its Hessian to the next.
 """
 
 from dataclasses import replace
@@ -12,15 +12,30 @@ from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.program.evaluation import is_large
-from svmqp.program.losses import GaussianHinge
 from svmqp.solvers.numerics.descent import Descent
 from svmqp.solvers.numerics.matrix_free import hessian_fits
 from svmqp.solvers.run import Run
 
+# After ε shrinks by this factor, Newton's method still converges in a few steps.
 SHRINK = 0.2
+# Each level has this many times the terms of the one before, so all of them cost under one pass.
 _GROWTH = 8
-_GUIDED_STEPS = 6
-_MAX_LEVEL_STEPS = 60
+# A level has at least this many terms, and so many a feature. The first is worth having even if it
+# is thin, since on Dask it spares many passes.
+_THINNEST_FIRST, _THINNEST = (300, 10), (750, 15)
+# On a smooth loss, a Hessian from this many terms a feature reaches a gap of 1e-6 in two steps.
+_ENOUGH_A_FEATURE = 1100
+# A level that has taken this many steps is not served by the smaller one's Hessian.
+_SAMPLED_STEPS, _MAX_LEVEL_STEPS = 6, 60
+# A warm start needs no smoothing if its kinks are rounded over this width. Otherwise it gets its
+# own doubt, within this range. A descent that has lost its way goes back to the last width.
+_WARM_SMOOTH, _WARM_SMOOTHING, _LOST_SMOOTHING = 0.02, (0.04, 0.1), 0.5
+# Enough terms to tell whether the kinks are rounded, where there are no levels.
+_PROBED_TERMS = 1000
+# A level's sampling error is never taken as more than this share of its objective.
+_MOST_NOISE = 0.05
+# A level ends once Newton's decrement and the smoothing's bias are within these multiples of that.
+_DECREMENTS, _BIASES = 0.3, 3
 
 
 def levels(program: Program) -> list[Block]:
@@ -28,74 +43,75 @@ def levels(program: Program) -> list[Block]:
     d, samples = program.samples.shape[1], program.samples
     found: list[Block] = []
     size = min(samples.shape[0] // _GROWTH, MAX_SUBSAMPLE_CELLS // samples.row_cells)
-    if program.in_memory and isinstance(program.loss, GaussianHinge) and not samples.exact:
-        # With this many rows two guided steps reach a gap of 1e-6, and more only pay if cheap.
-        size = min(size, max(1100 * (d + 1), CHUNK_CELLS // samples.row_cells))
-    # A first level is worth having even if it is thin, since on Dask it spares many passes.
-    while size >= (max(750, 15 * d) if found else max(300, 10 * d)) and hessian_fits(program):
+    if program.in_memory and program.loss.kappa is None and not program.piecewise_linear:
+        size = min(size, max(_ENOUGH_A_FEATURE * (d + 1), CHUNK_CELLS // samples.row_cells))
+    least, a_feature = _THINNEST_FIRST
+    while size >= max(least, a_feature * d) and hessian_fits(program):
         samples = samples.subsample(size)
         found.insert(0, samples)
-        size //= _GROWTH
+        size, (least, a_feature) = size // _GROWTH, _THINNEST
     return found
 
 
 def approach(program: Program, run: Run) -> Descent:
-    """A descent on all the rows that starts from the warm start, or else from the subsamples."""
+    """A descent on all the terms that starts from the warm start, or else from the subsamples."""
     ladder = levels(program)
-    guide = ladder[-1] if ladder else None
+    largest = ladder[-1] if ladder else None
     if run.start is not None:
         u = np.append(run.start.w, run.start.b)
         if len(ladder) > 1 and run.start.doubt**2 < run.tol / 10:
-            guide = ladder[-2]  # from so near, a rough Hessian will do
-        smooth = is_smooth(program, guide or program.samples.subsample(1000), u, 0.02)
-        smoothing = 0.0 if smooth else float(np.clip(run.start.doubt, 0.04, 0.1))
-        return Descent(program, u, smoothing, run, guide)
-    u, smoothing, value = np.zeros(program.samples.shape[1] + 1), 1.0, np.inf
+            largest = ladder[-2]  # from so near, a less exact Hessian will do
+        probed = largest or program.samples.subsample(_PROBED_TERMS)
+        smooth = is_smooth(program, probed, u, _WARM_SMOOTH)
+        smoothing = 0.0 if smooth else float(np.clip(run.start.doubt, *_WARM_SMOOTHING))
+        return Descent(program, u, smoothing, run, largest)
+
+    u, value = np.zeros(program.samples.shape[1] + 1), np.inf
+    smoothing = float(program.loss.kink_width(np.zeros(1)) < _LOST_SMOOTHING)
     smaller, compiled = None, is_large(program.samples)
     for level in ladder:
         descent = Descent(replace(program, samples=level), u, smoothing, run, smaller, compiled)
-        settle(_widened_if_lost(descent, value), len(level.y))
+        descend_to_noise(_widened_if_lost(descent, value), len(level.y))
         smaller, u, value = level, descent.minimiser, descent.here.value
-        smoothing = (
-            0.0 if is_smooth(program, level, u, descent.smoothing) else descent.smoothing / 2
-        )
-    return _widened_if_lost(Descent(program, u, smoothing, run, guide), value)
+        smooth = is_smooth(program, level, u, descent.smoothing)
+        smoothing = 0.0 if smooth else descent.smoothing / 2
+    return _widened_if_lost(Descent(program, u, smoothing, run, largest), value)
 
 
 def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
     """If a subsample could be separated, rows that it missed lie far inside its margin.
 
-    A sharp kink would then let each step see only one of them.
+    The objective then leaps, and a sharp kink would let each step see only one of them.
     """
     if descent.here.value > 3 * value_before:
-        descent.drop_guide()
-        descent.resmooth(0.5)
+        descent.use_exact_hessian()
+        descent.resmooth(_LOST_SMOOTHING)
     return descent
 
 
-def is_smooth(program: Program, rows: Block, u: Array, smoothing: float) -> bool:
-    """Whether every row's own spread rounds its kink at least as well as `smoothing` does."""
-    if not isinstance(program.loss, GaussianHinge):
-        return False
-    return bool(rows.noise.spread(u[:-1]).min() > smoothing / 2)
+def is_smooth(program: Program, terms: Block, u: Array, smoothing: float) -> bool:
+    """Whether the loss, or every term's own spread, rounds the kinks as well as `smoothing`."""
+    return program.loss.kink_width(terms.noise.spread(u[:-1])) > smoothing / 2
 
 
-def settle(descent: Descent, rows: int) -> None:
-    """Descend and sharpen until what is left is as small as the sampling error of `rows` rows."""
+def descend_to_noise(descent: Descent, terms: int) -> None:
+    """Descend and sharpen until what is left is as small as the sampling error of so many terms.
+
+    That error is about one term's cost for each variable.
+    """
     program = descent.program
-    one_row = program.C * program.samples.summary.weights.sum() / rows
+    one_term = program.C * program.samples.summary.weights.sum() / terms
     for steps in range(_MAX_LEVEL_STEPS):
-        noise = min(len(descent.u) * one_row, 0.05 * descent.here.value)
+        value, bias = descent.here.value, descent.here.bias
+        noise = min(len(descent.u) * one_term, _MOST_NOISE * value)
         if descent.run.exhausted:
             return
-        if steps == _GUIDED_STEPS:
-            descent.drop_guide()
-        if descent.decrement > 0.3 * max(noise, descent.here.bias / 3):
+        if steps == _SAMPLED_STEPS:
+            descent.use_exact_hessian()
+        if descent.decrement > _DECREMENTS * max(noise, bias / _BIASES):
             if not descent.advance():
                 return
-        elif descent.here.bias > 6 * noise:
-            descent.resmooth(
-                descent.smoothing * max(SHRINK, np.sqrt(3 * noise / descent.here.bias))
-            )
+        elif bias > 2 * _BIASES * noise:  # the bias goes as ε²
+            descent.resmooth(descent.smoothing * max(SHRINK, np.sqrt(_BIASES * noise / bias)))
         else:
             return

@@ -40,7 +40,7 @@ class Factored:
             return Candidate(np.zeros(block.shape[1]), 0.0)
         a = point.multipliers(self._explicit.block)
         w = block.X.combine(self._explicit.alpha_scale * block.weight * a * block.y)
-        return Candidate(w, point.b, Listed(block.index, a), finished=point.finished)
+        return Candidate(w, point.b, Listed(block.index, a), polished=point.polished)
 
 
 def kernel_frame(program: Program, takes_kernels: bool) -> Frame | Factored:

@@ -1,0 +1,151 @@
+"""Problems of two classes. A row's shortfall is m = 1 - y(w·x + b), and its spread sqrt(wᵀΣw)."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from svmqp.builders.arguments import labelled_samples, require_aligned, require_whole_numbers_kept
+from svmqp.builders.parts import as_loss
+from svmqp.builders.problems.problem import Penalised, Problem
+from svmqp.data.samples import Samples
+from svmqp.errors import InputError
+from svmqp.program.losses import Hinge, Loss, RobustHinge
+
+
+class _TwoClasses(Problem):
+    classes: NDArray[Any]
+
+    @property
+    def loss(self) -> Loss:
+        return self.program.loss
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        samples, vars(self)["classes"] = labelled_samples(
+            self.data, y, sample_weight, self.uses_errors
+        )
+        return samples
+
+
+class HardMargin(_TwoClasses):
+    """The widest empty band between two classes: min R(w) subject to y(w·x + b) ≥ 1."""
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        penalty: Any = "l2",
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        copy: bool = True,
+    ) -> None:
+        self._build(
+            X, y, Hinge(), penalty=penalty, fit_intercept=fit_intercept, kernel=kernel, copy=copy
+        )
+        require_whole_numbers_kept(X, self.data)
+
+
+class SoftMargin(_TwoClasses, Penalised):
+    """The SVM, with loss max(0, m) by default. Of Gaussians it uses the means.
+
+    With weights c, `C` states R(w) + C Σ c·loss, and `lam` states λ R(w) + Σ c·loss / Σ c. The
+    default is C = 1.
+
+    - `loss`: "hinge", "squared_hinge" or your own `Loss`
+    - `penalty`, which is R: "l2" for ½‖w‖², "l1", an `ElasticNet` or your own `Penalty`
+    - `bounds=(low, high)` and `constraints`, SciPy's `LinearConstraint` or a list, confine w
+    - `copy=False` lends X, which you must then leave unchanged
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        lam: float | None = None,
+        C: float | None = None,
+        loss: Any = "hinge",
+        penalty: Any = "l2",
+        sample_weight: Any = None,
+        bounds: Any = None,
+        constraints: Any = None,
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        copy: bool = True,
+    ) -> None:
+        self._build(
+            X, y, as_loss(loss), penalty=penalty, sample_weight=sample_weight, bounds=bounds,
+            constraints=constraints, fit_intercept=fit_intercept, kernel=kernel, copy=copy,
+        )  # fmt: skip
+        self._set_strength(lam, C)
+
+
+class _WithErrors(_TwoClasses, Penalised):
+    uses_errors = True
+
+    def __init__(
+        self,
+        data: Any,
+        y: Any,
+        *,
+        lam: float | None = None,
+        C: float | None = None,
+        loss: Any = "hinge",
+        penalty: Any = "l2",
+        sample_weight: Any = None,
+        bounds: Any = None,
+        constraints: Any = None,
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        copy: bool = True,
+    ) -> None:
+        self._build(
+            data, y, as_loss(loss), penalty=penalty, sample_weight=sample_weight, bounds=bounds,
+            constraints=constraints, fit_intercept=fit_intercept, kernel=kernel, copy=copy,
+        )  # fmt: skip
+        self._set_strength(lam, C)
+
+
+class ExpectedHinge(_WithErrors):
+    """The loss averaged over each sample's Gaussian. For the hinge that is m Φ(m/s) + s φ(m/s).
+
+    The keyword arguments are those of `SoftMargin`.
+    """
+
+
+class ChanceConstrained(_WithErrors):
+    """Each sample should clear the margin with probability `confidence`: loss max(0, m + κs).
+
+    κ = Φ⁻¹(confidence) for `bound="gaussian"`. With `bound="chebyshev"`, κ is
+    sqrt(confidence / (1 - confidence)), which holds for any distribution with that covariance.
+    The other keyword arguments are those of `SoftMargin`, but for `loss`.
+    """
+
+    confidence: float
+    bound: str
+    kappa: float
+
+    def __init__(
+        self, data: Any, y: Any, confidence: float = 0.9, bound: str = "gaussian", **options: Any
+    ) -> None:
+        if bound not in ("gaussian", "chebyshev"):
+            raise InputError(f"bound must be 'gaussian' or 'chebyshev', not {bound!r}.")
+        # Below one half the Gaussian κ is negative, and the problem is not convex.
+        least = 0.5 if bound == "gaussian" else 0.0
+        if not isinstance(confidence, Real) or not least <= float(confidence) < 1:
+            raise InputError(
+                f"confidence must be at least {least:g} and below 1, not {confidence!r}."
+            )
+        if options.pop("loss", "hinge") != "hinge":
+            raise InputError(
+                "A chance constraint's slack is the hinge, so it takes no other loss. "
+                "Use ExpectedHinge(loss=...)."
+            )
+        p = float(confidence)
+        kappa = float(ndtri(p) if bound == "gaussian" else np.sqrt(p / (1 - p)))
+        vars(self).update(confidence=p, bound=bound, kappa=kappa)
+        super().__init__(data, y, loss=RobustHinge(kappa), **options)

@@ -1,0 +1,226 @@
+"""What all problems share."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmqp.builders.constraints import StatedConstraints, as_constraints
+from svmqp.builders.forms.formulas import formulation
+from svmqp.builders.forms.planes import DEFAULT_PLANES
+from svmqp.builders.forms.qp import QP, dual_qp, primal_qp
+from svmqp.builders.kernels import Embedding, embed
+from svmqp.builders.parts import as_penalty
+from svmqp.data.alignment import in_feature_order
+from svmqp.data.arrays import Array, as_flag, as_floats, as_positive, as_vector
+from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.samples import Samples
+from svmqp.display.formulation import Formulated
+from svmqp.display.words import counted
+from svmqp.errors import InputError
+from svmqp.kernels import Kernel
+from svmqp.model import Model
+from svmqp.program import Program
+from svmqp.program.evaluation import evaluate
+from svmqp.program.losses import Loss
+from svmqp.program.penalties import L2, Penalty
+
+
+class Problem(Formulated):
+    """A problem is checked when it is built, and is immutable.
+
+    `scale` times the objective of `program` is the objective in the form that the user stated.
+    With a kernel, a `w` given to a method holds each row's coefficient αy; if the rows have errors,
+    it holds the weights of the lifted features. A regression has no `classes`.
+    """
+
+    data: Gaussians
+    classes: NDArray[Any] | None = None
+    program: Program
+    constraints: StatedConstraints
+    lam: float | None = None
+    factor: float = 1.0
+    uses_errors = False
+    _embedding: Embedding | None = None
+
+    def _build(
+        self, X: Any, y: Any, loss: Loss, *, penalty: Any, fit_intercept: Any, kernel: Any,
+        copy: Any, sample_weight: Any = None, bounds: Any = None, constraints: Any = None,
+    ) -> None:  # fmt: skip
+        intercept = as_flag(fit_intercept, "fit_intercept")
+        data = vars(self)["data"] = as_gaussians(X, copy=as_flag(copy, "copy"))
+        penalty = as_penalty(penalty, data.shape[1])
+        if kernel is not None and penalty != L2:
+            raise InputError(
+                "A kernel model has no weight for each feature, only a length, so its penalty is "
+                "'l2'. Leave out the kernel or the penalty."
+            )
+        stated = as_constraints(bounds, constraints, data, penalty)
+        if kernel is not None and stated.on_w:
+            raise InputError(
+                f"{'bounds' if bounds is not None else 'constraints'} confine w, which a kernel "
+                "model lacks; leave out one of the two."
+            )
+        samples = self._rows(X, y, sample_weight)
+        if kernel is not None:
+            samples, vars(self)["_embedding"] = embed(kernel, samples)
+        program = Program(self._terms(samples), loss, np.inf, intercept, penalty, stated.on_w)
+        vars(self).update(program=program, constraints=stated)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
+        """The checked rows of `data`, with their labels or targets."""
+        raise NotImplementedError
+
+    def _terms(self, rows: Samples) -> Samples:
+        return rows
+
+    def by_row(self, of_terms: Any) -> Any:
+        """Each row's α, from those of the terms."""
+        return of_terms
+
+    def by_term(self, of_rows: Array) -> Array:
+        """The way back from `by_row`."""
+        return of_rows
+
+    def any_by_row(self, of_terms: Any) -> Any:
+        """Whether any of each row's terms is marked."""
+        return of_terms
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"A problem is immutable; build a new one to change {name}.")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of rows, and the length of w."""
+        return self.program.samples.shape
+
+    @property
+    def scale(self) -> float:
+        return self.factor * (self.lam or 1.0)
+
+    @property
+    def fit_intercept(self) -> bool:
+        return self.program.intercept
+
+    @property
+    def penalty(self) -> Penalty:
+        return self.program.penalty
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """The kernel, with its gamma as a number."""
+        return None if self._embedding is None else self._embedding.kernel
+
+    @property
+    def headline(self) -> str:
+        n, d = self.shape[0], self.data.shape[1]
+        return f"{type(self).__name__}: {counted(n, 'row')}, {counted(d, 'feature')}"
+
+    def _formulation(self) -> list[tuple[str, str]]:
+        lines = formulation(self.program, self.lam, self.uses_errors)
+        return lines if self._embedding is None else [*lines, ("in", self._embedding.description)]
+
+    def scaled(self, factor: float) -> Self:
+        """The same problem with its objective multiplied by `factor`."""
+        other = copy.copy(self)
+        vars(other)["factor"] = self.factor * as_positive(factor, "factor")
+        return other
+
+    def objective(self, w: Any, b: Any = 0.0) -> float:
+        """The objective at (w, b), in the stated form. Constraints are not checked."""
+        return self.scale * self.program.objective(*self.checked_point(w, b))
+
+    def gradient(self, w: Any, b: Any = 0.0) -> tuple[Array, float]:
+        """(∂/∂w, ∂/∂b) of `objective`. At a kink it is a subgradient."""
+        (w, b), program = self.checked_point(w, b), self.program
+        gradient = np.append(program.penalty.subgradient(w), 0.0)
+        if not program.hard:
+            gradient += evaluate(replace(program, intercept=True), np.append(w, b), 0.0).gradient
+            gradient[:-1] -= program.penalty.ridge * w
+        by_w = program.samples.summary.extent.image(self.scale * gradient[:-1]).vector
+        return by_w, float(self.scale * gradient[-1])
+
+    def qp(self) -> QP:
+        """The primal QP, in u = (b, w), with any slacks appended."""
+        return primal_qp(self._whole_program("qp()"), self.scale)
+
+    def dual_qp(self) -> QP:
+        """The dual QP, in α. Its minimum is minus the primal's."""
+        return dual_qp(self._whole_program("dual_qp()", primal=False), self.scale)
+
+    def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:
+        """(cvxpy.Problem, w, b), in the stated form. `planes` is that of `gaussian_hinge`."""
+        from svmqp.builders.forms.cvxpy_form import to_cvxpy
+
+        return to_cvxpy(self._whole_program("to_cvxpy()"), self.scale, planes)
+
+    def _whole_program(self, request: str, primal: bool = True) -> Program:
+        if primal and not self.program.explicit:
+            raise InputError(f"{request} states w, which a kernel model lacks; use dual_qp().")
+        if not self.program.in_memory:
+            raise InputError(
+                f"{request} needs the rows in memory; pass X.compute(), or call solve."
+            )
+        return self.program
+
+    def checked_point(self, w: Any, b: Any) -> tuple[Array, float]:
+        """(w, b) as a vector and a float. scikit-learn's `coef_` and `intercept_` are accepted."""
+        if self._embedding is None:
+            w = in_feature_order(w, self.data.feature_names, "w")
+        w = as_floats(w, "w")
+        per = "feature" if self._embedding is None else self._embedding.entries
+        w = as_vector(w[0] if w.shape[:-1] == (1,) else w, "w", self.shape[1], per)
+        b = as_floats(b, "b")
+        if b.size != 1 or not np.isfinite(b).all():
+            raise InputError(f"b must be one finite number, not {b}.")
+        return w, b.item()
+
+    def model(self, w: Array, b: float) -> Model:
+        """The model that the point (w, b) stands for."""
+        names = self.data.feature_names
+        if self._embedding is None:
+            return Model(w, b, self.classes, names)
+        length = self.program.length(w)
+        step = self._embedding.step(w, length)
+        return Model(np.array([length or 1.0]), b, self.classes, names, (step,))
+
+    def point_of(self, model: Model) -> tuple[Array, float]:
+        """The (w, b) that stands for a model."""
+        return model.w if self._embedding is None else self._embedding.weights(model), model.b
+
+
+class Penalised(Problem):
+    """A problem that weighs a loss against its penalty, by `C` or by `lam`."""
+
+    @property
+    def C(self) -> float:
+        """C, or if `lam` was given, the C that has the same solution: 1 / (λ Σ weights)."""
+        return self.program.C
+
+    def with_penalty(self, *, lam: float | None = None, C: float | None = None) -> Self:
+        """The same problem with another `lam` or `C`. The data is shared, not checked again."""
+        other = copy.copy(self)
+        other._set_strength(lam, C)
+        return other
+
+    @property
+    def _total_weight(self) -> float:
+        return float(self.program.samples.summary.weights.sum())
+
+    def _set_strength(self, lam: float | None, C: float | None) -> None:
+        if lam is not None and C is not None:
+            raise InputError("Give lam or C, not both: C = 1 / (lam * total weight).")
+        if lam is None:
+            C = 1.0 if C is None else as_positive(C, "C")
+        else:
+            lam = as_positive(lam, "lam")
+            C = 1 / lam / self._total_weight
+            if not 0 < C < np.inf:
+                raise InputError(
+                    f"lam={lam:g} makes C = 1 / (lam * total weight) {C:g}; change it."
+                )
+        vars(self).update(lam=lam, program=replace(self.program, C=C))

@@ -1,0 +1,86 @@
+"""Problems with a numeric target. A row's residual is r = target - (w·x + b)."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.arguments import require_aligned, targeted_samples
+from svmqp.builders.parts import as_regression_loss
+from svmqp.builders.problems.problem import Penalised
+from svmqp.data.arrays import Array
+from svmqp.data.pairs import two_sided
+from svmqp.data.samples import Samples
+from svmqp.program.losses import RegressionLoss
+
+
+class Regression(Penalised):
+    """min R(w) + C Σ c·loss(r). Of Gaussians it uses the means.
+
+    `loss` is `EpsilonInsensitive(0.1)` by default, or a `Quantile` or a `Huber`. Your own `Loss`
+    is charged on both sides, as loss(r) + loss(-r). The other keywords are those of `SoftMargin`.
+    """
+
+    loss: RegressionLoss
+
+    def __init__(
+        self,
+        X: Any,
+        target: Any,
+        *,
+        lam: float | None = None,
+        C: float | None = None,
+        loss: Any = None,
+        penalty: Any = "l2",
+        sample_weight: Any = None,
+        bounds: Any = None,
+        constraints: Any = None,
+        fit_intercept: bool = True,
+        kernel: Any = None,
+        copy: bool = True,
+    ) -> None:
+        vars(self)["loss"] = as_regression_loss(loss)
+        self._build(
+            X, target, self.loss.side, penalty=penalty, sample_weight=sample_weight, bounds=bounds,
+            constraints=constraints, fit_intercept=fit_intercept, kernel=kernel, copy=copy,
+        )  # fmt: skip
+        self._set_strength(lam, C)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
+        require_aligned(X, target=y, sample_weight=sample_weight)
+        return targeted_samples(self.data, y, sample_weight, self.uses_errors)
+
+    def _terms(self, rows: Samples) -> Samples:
+        return rows.transformed(partial(two_sided, self.loss.costs, self.loss.tube))
+
+    def by_row(self, of_terms: Any) -> Any:
+        """A row's α is that of its term above the fit, less that of its term below."""
+        return of_terms[1::2] - of_terms[::2]
+
+    def by_term(self, of_rows: Array) -> Array:
+        return np.maximum(np.outer(of_rows, [-1, 1]), 0).ravel()
+
+    def any_by_row(self, of_terms: Any) -> Any:
+        return of_terms[1::2] | of_terms[::2]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        terms, d = self.program.samples.shape
+        return terms // 2, d
+
+    @property
+    def _total_weight(self) -> float:
+        return super()._total_weight / sum(self.loss.costs)
+
+
+class ExpectedRegression(Regression):
+    """The loss of `Regression`, averaged over each sample's Gaussian. The keywords are the same.
+
+    If the errors are already in the values, deconvolve first: averaging over them once more
+    flattens the slope further.
+    """
+
+    uses_errors = True
+
+    def __init__(self, data: Any, target: Any, **options: Any) -> None:
+        super().__init__(data, target, **options)

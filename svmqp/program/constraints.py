@@ -1,0 +1,142 @@
+"""The weights that are allowed: a box, and linear inequalities G w ≤ h."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import EPS, Array, Indices, Matrix
+from svmqp.runtime.resources import require_room
+
+# G w - h is trusted to this share of the size of its terms.
+_ROUNDING = 8 * EPS
+# A projection leaves only its own rounding, or what clipping to the box then undid.
+_MAX_PROJECTIONS = 8
+# A row with this many times the worst violation to spare cannot bind a projection.
+_FAR = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """low ≤ w ≤ high for `box` = (low, high), and G w ≤ h for a CSR matrix G of shape (k, d).
+
+    An equality is two rows. `anchor` is a w that meets them all, if clipping 0 does not give one.
+    """
+
+    box: tuple[Array, Array] | None = None
+    G: Matrix = None
+    h: Any = None
+    anchor: Array | None = None
+
+    def __bool__(self) -> bool:
+        return self.box is not None or self.count > 0
+
+    @property
+    def count(self) -> int:
+        """The number of rows of G."""
+        return 0 if self.G is None else len(self.h)
+
+    def clip(self, w: Array) -> Array:
+        """The nearest w in the box."""
+        return w if self.box is None else np.clip(w, *self.box)
+
+    def excess(self, w: Array) -> Array:
+        """G w - h, which is positive in the rows that w breaks."""
+        return self.G @ w - self.h
+
+    def rounding(self, w: Array) -> Array:
+        """How much of each row's excess rounding may account for."""
+        return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h))
+
+    def violation(self, w: Array) -> float:
+        """The largest distance of w outside the box, or excess of a row over its Σ|Gⱼ|."""
+        outside = float(np.abs(w - self.clip(w)).max())
+        return max(outside, (self.excess(w) / self.row_sizes).max()) if self.count else outside
+
+    def restored(self, w: Array) -> Array:
+        """A w nearby that meets the constraints, to within rounding; failing that, the anchor."""
+        if (found := self.projected(w)) is not None:
+            return found
+        return self.clip(np.zeros_like(w)) if self.anchor is None else self.anchor
+
+    def projected(self, w: Array) -> Array | None:
+        """`restored`, or None. Weights at 0 or on the box stay there, if the others can do it."""
+        w = self.clip(w)
+        if not self.count:
+            return w
+        # Where the constraints meet at 0, no projection is accurate relative to its own result.
+        noise = _ROUNDING * self.row_sizes * np.abs(w).max()
+        for _ in range(_MAX_PROJECTIONS):
+            excess, rounding = self.excess(w), self.rounding(w)
+            if (excess <= rounding).all():
+                return w
+            room, pinned = rounding / 2 - excess, w == 0
+            for side in self.box or ():
+                pinned |= w == side
+            move = self._shortest_move(w, room, self._used[~pinned[self._used]], False)
+            if move is None:
+                move = self._shortest_move(w, room, self._used, True)
+            if move is None:
+                break
+            w = self.clip(w + move)
+        return w if (self.excess(w) <= self.rounding(w) + noise).all() else None
+
+    def rescaled(self, factor: float) -> Constraints:
+        """The constraints on factor·w, with each row of G divided by its `row_sizes`."""
+        box = self.box and (self.box[0] * factor, self.box[1] * factor)
+        if not self.count:
+            return Constraints(box)
+        G = sp.csr_array(self.G / self.row_sizes[:, None])
+        anchor = None if self.anchor is None else self.anchor * factor
+        return Constraints(box, G, self.h * factor / self.row_sizes, anchor)
+
+    @cached_property
+    def sizes(self) -> Matrix:
+        """|G|."""
+        return abs(self.G)
+
+    @cached_property
+    def row_sizes(self) -> Array:
+        """A power of two near each row's Σ|Gⱼ|, so that dividing by it is exact."""
+        return np.ldexp(1.0, np.frexp(self.sizes.sum(axis=1))[1])
+
+    @cached_property
+    def _used(self) -> Indices:
+        return np.unique(self.G.indices)
+
+    def _shortest_move(self, w: Array, room: Array, columns: Indices, boxed: bool) -> Array | None:
+        """The shortest Δ on these columns with G Δ ≤ room, and if `boxed`, within the box."""
+        A, room = self.G[:, columns] / self.row_sizes[:, None], room / self.row_sizes
+        worst = -room.min()
+        if boxed and self.box is not None:
+            identity, (low, high) = sp.eye_array(len(columns)), self.box
+            A = sp.vstack([A, -identity, identity])
+            room = np.concatenate([room, (w - low)[columns], (high - w)[columns]])
+        near = np.flatnonzero(room < _FAR * worst)
+        require_room((len(near), len(columns)), "The constraints in use", "State fewer of them.")
+        found = least_distance(sp.csr_array(A)[near].toarray(), room[near] / worst)
+        if found is None:
+            return None
+        move = np.zeros_like(w)
+        move[columns] = worst * found
+        return move
+
+
+def least_distance(A: Array, room: Array) -> Array | None:
+    """The shortest x with A x ≤ room, or None if there is none.
+
+    Its dual is a non-negative least-squares problem, whose residual points along (x, -1).
+    """
+    from scipy.optimize import nnls
+
+    equations, target = -np.vstack([A.T, room]), np.append(np.zeros(A.shape[1]), 1.0)
+    try:
+        weights = nnls(equations, target, maxiter=10 * sum(equations.shape))[0]
+    except RuntimeError:  # out of iterations
+        return None
+    residual = equations @ weights - target
+    return residual[:-1] / -residual[-1] if -residual[-1] > _FAR**-2 else None

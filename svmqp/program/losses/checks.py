@@ -1,0 +1,68 @@
+"""Try a user's loss on a grid, since every certificate rests on its being what it claims."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from svmqp.data.arrays import Array
+from svmqp.errors import InputError
+from svmqp.program.losses.loss import Loss
+
+# Shortfalls out to ±50, closest together near the margin.
+_GRID = np.sinh(np.linspace(-4.6, 4.6, 461))
+# What the user's own rounding may account for, as a share of the numbers compared.
+_ROUNDING = 1e-9
+# Halving a cell of the grid this often leaves a width of about 1e-10.
+_HALVINGS = 30
+# A slope that changes by this share of its cell's whole change over such a width has a jump.
+_JUMP_SHARE = 1e-3
+
+
+def require_valid_loss(loss: Loss) -> None:
+    """Refuse a loss that is negative, decreasing or not convex, or has a wrong slope."""
+    value, slope = (_answer(loss, method) for method in ("value", "slope"))
+    if (bad := value < 0).any():
+        _refuse(loss, "is negative", bad, "Add a constant, so that it is never below 0.")
+    if (bad := slope < 0).any():
+        _refuse(loss, "has a negative slope", bad, "m is a shortfall: the loss must rise with it.")
+    rise, run = np.diff(value), np.diff(_GRID)
+    allowed = _ROUNDING * (value[1:] + slope[1:] * run) + _ROUNDING**1.5
+    if (bad := np.diff(slope) * run < -allowed).any():
+        _refuse(loss, "is not convex", bad, "Its slope must never fall.")
+    if (bad := (rise < slope[:-1] * run - allowed) | (rise > slope[1:] * run + allowed)).any():
+        _refuse(loss, "has a slope that is not the derivative of its value", bad, "Correct one.")
+    _require_kinks_listed(loss, slope)
+
+
+def _answer(loss: Loss, method: str) -> Array:
+    grid = _GRID.reshape(1, -1).copy()
+    with np.errstate(all="ignore"):
+        found = getattr(loss, method)(grid)
+    if not isinstance(found, np.ndarray) or found.shape != grid.shape or found.dtype != float:
+        raise InputError(f"{loss.name}.{method}(m) must return a float array of the shape of m.")
+    if (grid != _GRID).any():
+        raise InputError(f"{loss.name}.{method}(m) must not change m.")
+    if (bad := ~np.isfinite(found[0])).any():
+        _refuse(loss, f"has no finite {method}", bad, "Use a form that does not overflow.")
+    return found[0]
+
+
+def _require_kinks_listed(loss: Loss, slope: Array) -> None:
+    """Bisect each cell of the grid towards the half in which the slope changes more."""
+    low, high = _GRID[:-1], _GRID[1:]
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        upper = loss.slope(high) + loss.slope(low) > 2 * loss.slope(middle)
+        low, high = np.where(upper, middle, low), np.where(upper, high, middle)
+    jump = loss.slope(high) - loss.slope(low)
+    listed = np.isclose(low[:, None], np.array(loss.kinks, float), 0, 1e-8).any(axis=1)
+    kinked = jump > _JUMP_SHARE * np.diff(slope) + _ROUNDING * (1 + slope[1:])
+    if (unlisted := low[kinked & ~listed]).size:
+        places = ", ".join(f"{place:.8g}" for place in np.unique(unlisted.round(8) + 0.0))
+        raise InputError(f"The slope of {loss.name} jumps at m = {places}; list that in its kinks.")
+
+
+def _refuse(loss: Loss, fault: str, bad: Array, remedy: str) -> NoReturn:
+    places = _GRID[np.flatnonzero(bad)]
+    nearest = places[np.abs(places).argmin()]
+    raise InputError(f"The loss {loss.name} {fault} near m = {nearest:.3g}. {remedy}")

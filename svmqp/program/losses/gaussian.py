@@ -1,0 +1,64 @@
+"""The hinge and its square, averaged over a Gaussian shortfall m + s·Z, in closed form.
+
+With z = m/s, and φ and Φ the standard normal density and distribution,
+
+    E max(0, m + sZ) = m Φ(z) + s φ(z)        E max(0, m + sZ)² = (m² + s²) Φ(z) + m s φ(z)
+
+Far from z = 0 those terms cancel. So each is computed as its value at s = 0 plus a small excess,
+with φ factored out of the excess.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import erfcx, ndtr
+
+from svmqp.data.arrays import Array
+from svmqp.program.losses.records import Derivatives
+
+# Past this many standard deviations the density underflows, and the excess is zero.
+_FAR = 40.0
+
+
+class Tail(NamedTuple):
+    """The Gaussian beyond the kink, on the side away from its mean."""
+
+    z: Array
+    density: Array  # φ(z)
+    mass: Array  # Φ(-|z|)
+    first: Array  # E max(0, sZ - |m|)
+    second: Array  # E max(0, sZ - |m|)²
+
+    @property
+    def distribution(self) -> Array:
+        """Φ(z)."""
+        return np.where(self.z > 0, 1 - self.mass, self.mass)
+
+
+def density(z: Array) -> Array:
+    """φ(z), the standard normal density."""
+    return np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
+
+
+def tail(m: Any, s: Any) -> Tail:
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        z = np.clip(np.where(m == 0, 0.0, np.divide(m, s)), -_FAR, _FAR)
+    phi, distance = density(z), np.abs(z)
+    mills = np.sqrt(np.pi / 2) * erfcx(distance / np.sqrt(2))  # Φ(-|z|) / φ(z)
+    rest, scale = 1 - distance * mills, s * phi
+    return Tail(z, phi, phi * mills, scale * rest, s * scale * (mills - distance * rest))
+
+
+def gaussian_hinge_derivatives(m: Any, s: Any) -> Derivatives:
+    """E max(0, m + sZ), with slopes Φ(z) and φ(z), and the Hessian φ(z)/s · [1, -z]ᵀ[1, -z]."""
+    beyond = tail(m, s)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        curvature = np.where(s > 0, beyond.density / s, 0.0)
+    value = np.maximum(m, 0) + beyond.first
+    return Derivatives(value, beyond.distribution, beyond.density, curvature, -beyond.z)
+
+
+def side_probability(score: Array, s: Array) -> Array:
+    """Φ(score / s). An exact point on the plane gets one half."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return ndtr(np.where(score == 0, 0.0, score / s))

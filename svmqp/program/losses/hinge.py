@@ -1,0 +1,115 @@
+"""The hinge, max(0, m), and the ways in which errors enter it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from svmqp.data.arrays import Array
+from svmqp.program.losses.gaussian import density, gaussian_hinge_derivatives
+from svmqp.program.losses.loss import Loss
+from svmqp.program.losses.records import HINGE, Derivatives, Plane, Quadratic
+
+
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """Averaged over errors it is m Φ(m/s) + s φ(m/s), the maximum of a·m + φ(Φ⁻¹(a))·s."""
+
+    def value(self, m: Array) -> Array:
+        return np.maximum(m, 0)
+
+    def slope(self, m: Array) -> Array:
+        return (np.sign(m) + 1) / 2
+
+    def expression(self, m: Any) -> Any:
+        import cvxpy
+
+        return cvxpy.pos(m)
+
+    def formula(self, m: str, s: str | None) -> str:
+        return f"max(0, {m})" if s is None else f"[{m} Φ({m}/{s}) + {s} φ({m}/{s})]"
+
+    @property
+    def quadratic(self) -> Quadratic:
+        return HINGE
+
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
+        return gaussian_hinge_derivatives(m, s)
+
+    def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
+        a = self.derivatives(m, s, 0.0).by_m if a is None else np.clip(a, 0, 1)
+        return Plane(a, density(ndtri(a)), 0.0)
+
+    def kink_width(self, s: Array) -> float:
+        return float(s.min())
+
+    def rescaled(self, unit: float) -> Loss:
+        return self
+
+
+@dataclass(frozen=True)
+class RobustHinge(Loss):
+    """The loss of a point that is κ standard deviations worse than its mean: max(0, m + κs)."""
+
+    deviations: float
+    exact: Loss = field(default_factory=Hinge)
+
+    def value(self, m: Array) -> Array:
+        return self.exact.value(m)
+
+    def slope(self, m: Array) -> Array:
+        return self.exact.slope(m)
+
+    def expression(self, m: Any) -> Any:
+        return self.exact.expression(m)
+
+    def formula(self, m: str, s: str | None) -> str:
+        return self.exact.formula(f"{m} + κ{s or 0}", None)
+
+    @property
+    def quadratic(self) -> Quadratic | None:
+        return self.exact.quadratic
+
+    @property
+    def kappa(self) -> float:
+        return self.deviations
+
+    def __call__(self, m: Array, s: Array) -> Array:
+        return self.value(m + self.kappa * s)
+
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
+        at = self.exact.derivatives(m + self.kappa * s, np.full(1, smoothing), smoothing)
+        return Derivatives(
+            at.value, at.by_m, self.kappa * at.by_m, at.curvature, np.full_like(m, self.kappa)
+        )
+
+    def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
+        found = self.exact.plane(a, m + self.kappa * s, np.zeros(1))
+        return found._replace(r=self.kappa * found.a)
+
+    def kink_width(self, s: Array) -> float:
+        return 0.0
+
+    def rescaled(self, unit: float) -> Loss:
+        return replace(self, exact=self.exact.rescaled(unit))
+
+
+class StudentHinge(Hinge):
+    """The hinge of exact terms, rounded by Student's t noise, which costs only a square root.
+
+    With z = m/t and r = 1/sqrt(1 + z²), its density is ¾r⁵/t. The width t makes that as high at the
+    kink as a Gaussian's, which the compiled pass puts in its place.
+    """
+
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
+        stretch = 0.75 * np.sqrt(2 * np.pi)  # t / smoothing
+        z = m / (stretch * smoothing)
+        r_squared = 1 / (1 + z * z)
+        r = np.sqrt(r_squared)
+        sine, by_s = z * r, r * r_squared * (stretch / 4)
+        a = (1 + sine) ** 2 * (0.5 - 0.25 * sine)
+        curvature = by_s * r_squared * (3 / stretch**2 / smoothing)
+        return Derivatives(m * a + smoothing * by_s, a, by_s, curvature, z * -stretch)

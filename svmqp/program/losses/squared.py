@@ -1,0 +1,86 @@
+"""The squared hinge, and one side of Huber's loss: a parabola that may turn into a line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from svmqp.data.arrays import EPS, Array
+from svmqp.program.losses.gaussian import tail
+from svmqp.program.losses.loss import Loss
+from svmqp.program.losses.records import Derivatives, Quadratic
+
+
+@dataclass(frozen=True)
+class HuberHinge(Loss):
+    """0 below m = 0, then m² / (2·softness) until its slope reaches `cap`, at m = `knee`.
+
+    With Q(m) = E max(0, m + sZ)², its average is (Q(m) - Q(m - knee)) / (2·softness).
+    """
+
+    cap: float
+    softness: float
+
+    @property
+    def knee(self) -> float:
+        return self.cap * self.softness
+
+    def value(self, m: Array) -> Array:
+        a = self.slope(m)
+        return a * (m - self.softness / 2 * a) + 0.0
+
+    def slope(self, m: Array) -> Array:
+        return np.clip(m / self.softness, 0, self.cap)
+
+    def expression(self, m: Any) -> Any:
+        import cvxpy
+
+        inside = cvxpy.pos(m)
+        square = cvxpy.square(inside) if self.cap == np.inf else cvxpy.huber(inside, self.knee)
+        return square / (2 * self.softness)
+
+    def formula(self, m: str, s: str | None) -> str:
+        if self != SQUARED_HINGE:
+            return super().formula(m, s)
+        return f"max(0, {m})²" if s is None else f"E max(0, {m} + {s}Z)²"
+
+    @property
+    def quadratic(self) -> Quadratic:
+        return Quadratic(self.cap, self.softness)
+
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
+        value, by_m, zeros = self.value(m), self.slope(m), np.zeros_like(m)
+        on_parabola = (m > 0) & (m <= self.knee)
+        if not s.any():
+            return Derivatives(value, by_m, zeros, on_parabola / self.softness, zeros)
+        # Each end of the parabola adds what the Gaussian's tail beyond it changes.
+        squares, first, inside, cross, skew = s * s * on_parabola, zeros, on_parabola, zeros, zeros
+        for sign, end in [(1, 0.0), (-1, self.knee)] if self.knee < np.inf else [(1, 0.0)]:
+            beyond = tail(m - end, s)
+            outward = np.where(m > end, -sign, sign)
+            squares, inside = squares + outward * beyond.second, inside + outward * beyond.mass
+            first, cross = first + sign * beyond.first, cross + sign * beyond.density
+            skew = skew + sign * beyond.z * beyond.density
+        scale, inside = 1 / self.softness, np.maximum(inside, 0)
+        tilt = cross / np.where(inside > 0, inside, np.inf)
+        return Derivatives(
+            value + scale / 2 * squares,
+            np.clip(by_m + scale * first, 0, self.cap),
+            scale * s * inside,
+            scale * inside,
+            tilt,
+            scale * np.maximum(inside - skew - cross * tilt, 0),
+            # The two ends' tails cancel where s is far wider than the parabola.
+            8 * EPS * scale * s * s * beyond.mass,
+        )
+
+    def kink_width(self, s: Array) -> float:
+        return max(float(s.min()), self.knee)
+
+    def rescaled(self, unit: float) -> Loss:
+        return replace(self, softness=self.softness / unit)
+
+
+SQUARED_HINGE = HuberHinge(cap=np.inf, softness=0.5)

@@ -1,0 +1,6 @@
+"""The penalty R(w) on the weights."""
+
+from svmqp.program.penalties.elastic import L1, L2, Elastic, ElasticNet
+from svmqp.program.penalties.penalty import Norms, Penalty
+
+__all__ = ["L1", "L2", "Elastic", "ElasticNet", "Norms", "Penalty"]

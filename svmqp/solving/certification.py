@@ -1,0 +1,76 @@
+"""`certify`: how far from optimal anybody's answer is."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array
+from svmqp.display.tables import number
+from svmqp.errors import InputError
+from svmqp.program import Program
+from svmqp.proof.bounds import Bounds, bracket
+from svmqp.proof.candidate import Candidate
+from svmqp.proof.judge import Judge
+from svmqp.solvers import registry
+from svmqp.solvers.run import Run
+from svmqp.solving.driver import judge_backend
+from svmqp.solving.reporting import build_solution, certificate
+from svmqp.solving.solution import Certificate
+from svmqp.solving.solve import program_of
+
+# The lower bound is sought to this gap, so that what `certify` reports is the answer's own.
+_REFERENCE_TOL = 1e-10
+# An answer may be outside the constraints by this share of its largest weight.
+_NEARLY_FEASIBLE = 1e-9
+# A hard margin's answer that needs less rescaling than this was meant to be on the margin.
+_UNSCALED = 1e-12
+
+
+def certify(problem: Problem, w: Any, b: Any = 0.0) -> Certificate:
+    """The certificate of anybody's answer.
+
+    `upper` is the objective at (w, b); for the hard margin, once it is scaled to be feasible.
+    `lower` comes from solving the problem, so the gap is how far from optimal the answer is.
+    """
+    program = program_of(problem)
+    w, b = problem.checked_point(w, b)
+    if b and not program.intercept:
+        raise InputError(f"b is {b:g}, and the problem has fit_intercept=False; pass b=0.")
+    run = Run(_REFERENCE_TOL, start=Candidate(w, b))
+    reference = judge_backend(program, registry.choose(program, "auto"), run)
+    if reference.overlap is not None:
+        return build_solution(problem, reference, run, "auto", []).certificate
+    found = judged(program, w, b, reference)
+    return replace(certificate(problem, found), note=_note(program, w, found))
+
+
+def judged(program: Program, w: Array, b: float, reference: Judge) -> Bounds:
+    """The bounds of (w, b) as it stands, with the multipliers that `reference` has found."""
+    assert reference.best is not None
+    theirs, constraints = reference.best.candidate.moved_to(w, b, program.loss), program.constraints
+    with np.errstate(all="ignore"):
+        outside = constraints.violation(w)
+        if not np.isfinite(w @ w) or outside > _NEARLY_FEASIBLE * np.abs(w).max():
+            residuals = reference.best.residuals | {"feasibility": outside}
+            return replace(reference.best, candidate=theirs, upper=np.inf, residuals=residuals)
+        inside = constraints.restored(w)
+        found = bracket(program, replace(theirs, w=inside), reference.tol, adjust=False)
+        upper = max(found.upper, program.objective(w, b) if (inside != w).any() else 0.0)
+    return replace(found, lower=max(found.lower, reference.best.lower), upper=upper)
+
+
+def _note(program: Program, w: Array, found: Bounds) -> str:
+    if not program.hard:
+        outside = found.upper == np.inf and found.residuals["feasibility"]
+        return "w breaks the bounds or the constraints, so it proves no upper bound." * bool(
+            outside
+        )
+    if found.upper == np.inf:
+        return "The plane does not separate the classes, so it proves no upper bound."
+    closest = np.abs(w).max() / np.abs(found.candidate.w).max()
+    return (
+        f"The answer was rescaled: its closest row has y(w.x + b) = {number(closest, 12)}, so "
+        "(w, b) was divided by that. upper is the objective of the rescaled plane."
+    ) * bool(abs(closest - 1) > _UNSCALED)

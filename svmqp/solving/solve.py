@@ -1,0 +1,109 @@
+"""`solve`: check the settings, choose a backend, and run it."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import as_positive
+from svmqp.errors import ConvergenceWarning, InputError
+from svmqp.program import Program
+from svmqp.solvers import registry
+from svmqp.solvers.backend import Backend
+from svmqp.solvers.run import Run
+from svmqp.solving.driver import run_backend
+from svmqp.solving.iterates import Iterate, Watcher
+from svmqp.solving.solution import Solution, Status
+from svmqp.solving.warm_start import starting_point
+
+
+def backends(problem: Problem) -> list[str]:
+    """The names of the backends that can solve `problem`."""
+    return registry.applicable(program_of(problem))
+
+
+def solve(
+    problem: Problem,
+    backend: str = "auto",
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    warm_start: Any = None,
+    progress: bool = False,
+    callback: Callable[[Iterate], Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Solution:
+    """Solve `problem` until its certified relative gap is at most `tol`.
+
+    `time_limit` is in seconds. `warm_start` is a Solution, a Model or a pair (w, b). `progress`
+    shows the gap on stderr. `callback` is given each iterate, with its `iteration`, `w`, `b` and
+    `gap`. `options` go to an outside solver. If a limit is hit or progress stops, the best point
+    is returned as `inaccurate`, with a ConvergenceWarning.
+    """
+    solution = attempt(
+        problem, backend, tol=tol, max_iter=max_iter, time_limit=time_limit,
+        warm_start=warm_start, progress=progress, callback=callback, options=options,
+    )  # fmt: skip
+    if solution.status is Status.INACCURATE:
+        warnings.warn(solution.message, ConvergenceWarning, stacklevel=2)
+    return solution
+
+
+def attempt(
+    problem: Problem, backend: str, *, tol: float, max_iter: int | None = None,
+    time_limit: float | None = None, warm_start: Any = None, progress: bool = False,
+    callback: Callable[[Iterate], Any] | None = None, options: Mapping[str, Any] | None = None,
+) -> Solution:  # fmt: skip
+    """`solve` without its warning, which a thread cannot filter."""
+    chosen = registry.choose(program_of(problem), backend)
+    run = new_run(tol, max_iter, time_limit)
+    run.start, run.options = starting_point(problem, warm_start), _options(options, chosen)
+    watcher = None if callback is None else Watcher(run, callback)
+    with ExitStack() as stack:
+        if progress:
+            from svmqp.solving.progress import gap_display
+
+            run.on_checkpoint = stack.enter_context(gap_display(chosen.name, run.tol))
+        solution = run_backend(problem, chosen, run)
+    if watcher is not None:
+        watcher.finish(solution)
+    return solution
+
+
+def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
+    """A run with checked settings."""
+    run = Run(as_positive(tol, "tol"))
+    if max_iter is not None:
+        if not isinstance(max_iter, Integral) or max_iter < 0:
+            raise InputError(f"max_iter must be a whole number >= 0 or None, not {max_iter!r}.")
+        run.max_iter = max_iter
+    if time_limit is not None:
+        run.time_limit = (
+            time_limit if time_limit in (0, np.inf) else as_positive(time_limit, "time_limit")
+        )
+    return run
+
+
+def program_of(problem: Problem) -> Program:
+    if not isinstance(problem, Problem):
+        raise InputError(
+            "problem must be built first, as in svmqp.SoftMargin(X, y), "
+            f"not a {type(problem).__name__}."
+        )
+    return problem.program
+
+
+def _options(options: Any, backend: Backend) -> Mapping[str, Any]:
+    if options is not None and not isinstance(options, Mapping):
+        raise InputError(f"options must be a dict of the solver's settings, not {options!r}.")
+    if options and not backend.takes_options:
+        raise InputError(
+            f"options are for an outside solver, and {backend.name} takes none. "
+            "Use tol, max_iter and time_limit."
+        )
+    return dict(options or {})
