@@ -2,7 +2,13 @@
 
 import csv
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,7 +40,7 @@ examples:
 def parse(words: Sequence[str]) -> Namespace:
     joined: list[str] = []
     for word in words:
-        if joined[-1:] == ["--classes"]:  # or else labels such as -1,1 would pass for an option
+        if joined[-1:] in (["--classes"], ["--missing"]):  # or -1,1 would pass for an option
             joined[-1] += f"={word}"
         else:
             joined.append(word)
@@ -94,17 +100,34 @@ def _parser() -> ArgumentParser:
 
 
 def _add_file(command: ArgumentParser, many: bool) -> None:
-    kinds = "a table (text, Parquet, xlsx) or a LIBSVM file"
+    kinds = "a table (text, Parquet, xlsx, FITS, ...) or a LIBSVM file"
     kinds += "; or a folder or glob of tables, read in parts" * many
     command.add_argument("files", metavar="FILE", nargs="+" if many else 1, help=kinds)
     group = command.add_argument_group("reading")
     add = group.add_argument
     add("--encoding", metavar="NAME", help="of a text file, such as cp1250 (default: detected)")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: detected)")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
+    add(
+        "--sheet",
+        metavar="NAME",
+        help="of a workbook, or a FITS file's table (default: the largest)",
+    )
+    add(
+        "--missing",
+        type=_stand_ins,
+        metavar="V,V",
+        help="numbers that stand for a gap, such as -999, or none (default: detected)",
+    )
+    add(
+        "--errors",
+        type=_error_columns,
+        action="extend",
+        metavar="VALUE=COLUMN,...",
+        help="error columns that are not found by name; x=up,x=down gives two sides, x= none",
+    )
     add("--labels", metavar="FILE", help="SVM-GSU labels; FILE then holds the means")
     add("--covariances", metavar="FILE", help="SVM-GSU covariances")
-    add("--isotropic", action="store_true", help="their entry 1,1 holds for every feature")
+    add("--isotropic", action=BooleanOptionalAction, help="their entry 1,1 holds for every feature")
     if many:
         add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
 
@@ -169,6 +192,22 @@ def _names(text: str) -> list[str]:
     if names := [cell.strip() for cell in cells if cell.strip()]:
         return names
     raise ArgumentTypeError("needs one or more names, with commas between them")
+
+
+def _error_columns(text: str) -> list[tuple[str, str]]:
+    pairs = [name.partition("=") for name in _names(text)]
+    if all(value.strip() and sign for value, sign, _ in pairs):
+        return [(value.strip(), column.strip()) for value, _, column in pairs]
+    raise ArgumentTypeError(f"needs pairs such as flux=dflux, not {text!r}")
+
+
+def _stand_ins(text: str) -> list[float]:
+    try:
+        return [] if text.strip().lower() in ("", "none") else list(map(float, text.split(",")))
+    except ValueError:
+        raise ArgumentTypeError(
+            f"needs numbers with commas between them, or none, not {text!r}"
+        ) from None
 
 
 def _positive(text: str) -> float:

@@ -6,15 +6,21 @@ import math
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, TextIO
 
 from svmqp.display.text import printable
 
+# Reports wrap at the terminal's width, within what is comfortable to read.
+_NARROWEST, _WIDEST = 60, 100
+_NAME_WIDTH = 12
+
 
 class Exit(IntEnum):
+    """The last two are what a shell reports for SIGINT and SIGPIPE."""
+
     OK = 0
     BAD_INPUT = 2
     NOT_SEPARABLE = 3
@@ -49,32 +55,35 @@ def print_lines(text: str) -> None:
 
 def print_fields(fields: Iterable[tuple[str, str]], stream: TextIO | None = None) -> None:
     """Names on the left, and their values wrapped on the right."""
-    width = min(100, max(60, shutil.get_terminal_size((100, 24)).columns))
+    columns = shutil.get_terminal_size((_WIDEST, 0)).columns
     wrapper = textwrap.TextWrapper(
-        width, subsequent_indent=12 * " ", break_long_words=False, break_on_hyphens=False
+        min(_WIDEST, max(_NARROWEST, columns)),
+        subsequent_indent=_NAME_WIDTH * " ",
+        break_long_words=False,
+        break_on_hyphens=False,
     )
     for name, value in fields:
-        print(wrapper.fill(f"{name:<12}{printable(value)}"), file=stream)
+        print(wrapper.fill(f"{name:<{_NAME_WIDTH}}{printable(value)}"), file=stream)
 
 
 def print_json(document: dict[str, Any]) -> None:
-    print(json.dumps(_plain(document), indent=2, allow_nan=False))
+    print(json.dumps(_plain(document), indent=2, allow_nan=False, default=str))
 
 
 @contextmanager
-def stage(doing: str) -> Iterator[None]:
-    """Show on a terminal what is being waited for, and wipe it afterwards."""
-    shown = printable(doing)[: shutil.get_terminal_size().columns - 5] + " ..."
-    _overwrite(shown)
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Gives a function that shows on a terminal what is being waited for. "" wipes the line."""
+
+    def show(doing: str) -> None:
+        if sys.stderr.isatty():
+            width = shutil.get_terminal_size().columns - 1
+            line = f"{printable(doing)} ..." if doing else ""
+            print(line[:width].ljust(width), end="\r", file=sys.stderr, flush=True)
+
     try:
-        yield
+        yield show
     finally:
-        _overwrite(" " * len(shown))
-
-
-def _overwrite(line: str) -> None:
-    if sys.stderr.isatty():
-        print(line, end="\r", file=sys.stderr, flush=True)
+        show("")
 
 
 def _plain(value: Any) -> Any:

@@ -2,106 +2,105 @@
 
 import sys
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from svmqp.cli import console, sources
+from svmqp.cli import console, options
 from svmqp.cli.console import Exit
-from svmqp.cli.predictor import Predictions, Predictor, predict_gsu, predict_sparse
+from svmqp.data.tables.as_trained import about_new_rows
+from svmqp.data.tables.reading import Tally
+from svmqp.data.tables.schema import Schema
 from svmqp.display.words import counted
-from svmqp.errors import InputError
 from svmqp.io import output
-from svmqp.io.content import naming
-from svmqp.io.files import open_file
-from svmqp.io.sparse import Lines
+from svmqp.io.predictions import Predictions, predict_files
+from svmqp.io.source import cluster, quiet
 from svmqp.model import Model
 
-_ABOUT_ERRORS = ["spread", "side_probability"]
+
+@dataclass
+class _Totals:
+    """Over the parts that have been written. `labelled` rows have a true label or target."""
+
+    rows: int = 0
+    labelled: int = 0
+    misses: float = 0.0
+    squared_misses: float = 0.0
+    tally: Tally = field(default_factory=Tally)
+    notes: list[str] = field(default_factory=list)
+
+    def tables(self, parts: Iterator[Predictions]) -> Iterator[pa.Table]:
+        for table, misses, tally, notes in parts:
+            self.rows += len(table)
+            self.labelled += len(misses)
+            self.misses += float(np.abs(misses).sum())
+            self.squared_misses += float(np.square(misses, dtype=float).sum())
+            self.tally += tally
+            self.notes += notes
+            yield table
+
+    def scores(self, model: Model) -> dict[str, float | None]:
+        share = 1 / self.labelled if self.labelled else np.nan
+        if model.classes is None:
+            return {"rmse": np.sqrt(share * self.squared_misses), "mae": share * self.misses}
+        return {"accuracy": (self.labelled - self.misses) / (self.labelled or np.nan)}
 
 
-def predict(options: Namespace) -> Exit:
-    files = sources.input_files(options)
-    if options.output:
-        output.require_writable_format(options.output)
-    model = Model.load(options.model)
-    read = _in_parts if sources.in_parts(options) else _in_memory
-    counts: Counter[str] = Counter()
-
-    def tables() -> Iterator[pa.Table]:
-        for part in read(model, files, options):
-            counts.update(part.counts)
-            yield part.table
-
-    listing = {}
-    if options.output:
-        output.write_file(tables(), options.output)
-    elif options.json:
-        listing["predictions"] = pa.concat_tables(tables()).to_pylist()
+def predict(given: Namespace) -> Exit:
+    reading = options.files(given), options.choices(given), options.hints(given)
+    if given.output:
+        output.require_writable_format(given.output)
+    model, totals, listing = Model.load(given.model), _Totals(), {}
+    with cluster(given.scheduler) as workers, console.status_line() as show:
+        to_terminal = not given.output and sys.stdout.isatty()
+        tables = totals.tables(
+            predict_files(model, *reading, quiet if to_terminal else show, workers)
+        )
+        if given.output:
+            output.write_file(tables, given.output)
+        elif given.json:
+            listing["predictions"] = pa.concat_tables(tables).to_pylist()
+        else:
+            sys.stdout.writelines(text.decode() for text in output.as_text(tables))
+    notes = [*totals.notes, *about_new_rows(totals.tally, model.schema or Schema())]
+    console.tell_notes(notes)
+    facts = {
+        "rows": totals.rows,
+        "labelled": totals.labelled,
+        "missing_values": totals.tally.missing_values.total(),
+        "missing_errors": totals.tally.missing_errors.total(),
+        "stand_ins": totals.tally.stand_ins.total(),
+        **totals.scores(model),
+        "notes": notes,
+        "output": given.output and str(given.output),
+    }
+    if given.json:
+        console.print_json(facts | listing)
     else:
-        sys.stdout.writelines(text.decode() for text in output.as_text(tables()))
-    _report(counts, listing, options)
+        console.print_fields(_fields(facts), sys.stdout if given.output else sys.stderr)
     return Exit.OK
 
 
-def _in_memory(model: Model, files: list[Path], options: Namespace) -> Iterator[Predictions]:
-    (path,) = files
-    with console.stage(f"reading {path}"):
-        if options.labels or options.covariances:
-            result = predict_gsu(model, path, options)
-        else:
-            with naming(path):
-                result = _predict_file(model, path, options)
-    yield result if pc.max(result.table["spread"]).as_py() else _exact(result)
-
-
-def _predict_file(model: Model, path: Path, options: Namespace) -> Predictions:
-    content = open_file(path, sources.hints(options))
-    if isinstance(content, Lines):
-        return predict_sparse(model, content, options)
-    if not len(content):
-        raise InputError("The table has a header and no rows.")
-    predictor = Predictor.of(model, content, options)
-    console.tell_notes(predictor.notes)
-    return predictor(content)
-
-
-def _in_parts(model: Model, files: list[Path], options: Namespace) -> Iterator[Predictions]:
-    from svmqp.cli.cluster import opened
-
-    with opened(files, options) as collection:
-        with naming(files[0]):
-            predictor = Predictor.of(model, collection.sample, options)
-        console.tell_notes(predictor.notes)
-        all_parquet = all(part.groups is not None for part in collection.parts)
-        for result in collection.stream(replace(predictor, keeps_types=all_parquet), "predicting"):
-            yield result if predictor.pairing.errors else _exact(result)
-
-
-def _exact(result: Predictions) -> Predictions:
-    return result._replace(table=result.table.drop_columns(_ABOUT_ERRORS))
-
-
-def _report(counts: Counter[str], listing: dict[str, Any], options: Namespace) -> None:
-    labelled = counts["labelled"]
-    accuracy = counts["right"] / labelled if labelled else None
-    if options.json:
-        names = ("rows", "labelled", "missing_values", "missing_errors")
-        facts = {name: counts[name] for name in names} | {"accuracy": accuracy}
-        console.print_json(facts | {"output": options.output and str(options.output)} | listing)
-        return
-    fields = [("rows", f"{counts['rows']:,}")]
+def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "rows", f"{facts['rows']:,}"
+    if facts["stand_ins"]:
+        yield "stand-ins", f"{counted(facts['stand_ins'], 'cell')} read as gaps"
     for kind in ("value", "error"):
-        if missing := counts[f"missing_{kind}s"]:
-            fields.append(("filled", counted(missing, f"missing {kind}")))
-    if labelled:
-        which = f"{counted(labelled, 'row')} labelled with one of the model's classes"
-        fields.append(("accuracy", f"{accuracy:.4f} on the {which}"))
-    if options.output:
-        fields.append(("written to", str(options.output)))
-    console.print_fields(fields, sys.stdout if options.output else sys.stderr)
+        if missing := facts[f"missing_{kind}s"]:
+            yield "filled", counted(missing, f"missing {kind}")
+    rows = counted(facts["labelled"], "row")
+    if facts["labelled"] and "accuracy" in facts:
+        yield (
+            "accuracy",
+            f"{facts['accuracy']:.4f} on the {rows} labelled with one of the model's classes",
+        )
+    elif facts["labelled"]:
+        yield (
+            "error",
+            f"RMSE {facts['rmse']:.4g}, MAE {facts['mae']:.4g}, on the {rows} with a target",
+        )
+    if facts["output"]:
+        yield "written to", facts["output"]

@@ -1,16 +1,14 @@
 """What `train` says: the facts, which --json prints, and the same in words."""
 
 import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from svmqp.cli import console
-from svmqp.cli.screening import LEAK
-from svmqp.cli.selection import Inventory
-from svmqp.data.tables.pairing import named_like_an_error
-from svmqp.display.words import counted, listed
-from svmqp.training import Recipe, Training
+from svmqp.display.words import counted, joined, tallied
+from svmqp.io.selection import Inventory
+from svmqp.training import Recipe
+from svmqp.training.tables import Outcome
 
 _PROBLEMS = {
     "hard": "hard margin",
@@ -20,26 +18,23 @@ _PROBLEMS = {
 }
 _UNITS = {True: "standardised", False: "not rescaled"}
 _KERNEL_SETTINGS = ("gamma", "degree", "coef0")
-_MOST_NAMES = 40
 
 
-class Outcome(NamedTuple):
-    inventory: Inventory
-    recipe: Recipe
-    training: Training
-    accuracy: float
-    validation: dict[str, Any]
-
-
-def facts(outcome: Outcome) -> dict[str, Any]:
-    inventory, recipe, training, accuracy, validation = outcome
+def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
+    inventory, recipe, training = outcome.inventory, outcome.recipe, outcome.training
+    validation: dict[str, Any] = {"tuned": outcome.search.params} if outcome.search else {}
+    if held_out := outcome.held_out:
+        validation["cv_folds"] = folds
+        validation |= {
+            f"cv_{n}": getattr(held_out, n) for n in ("accuracy", "accuracy_error", "auc")
+        }
     problem = training.problem
     return {
         "status": str(training.status),
         "objective": training.objective,
         "gap": training.gap,
         "margin": training.margin,
-        "accuracy": accuracy,
+        "accuracy": outcome.accuracy,
         **validation,
         **_about_input(inventory),
         "problem": problem,
@@ -53,9 +48,8 @@ def facts(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def fields(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    yield from _about_rows(facts)
-    yield from _about_columns(facts)
+def fields(facts: Mapping[str, Any], inventory: Inventory) -> Iterator[tuple[str, str]]:
+    yield from _inventory(inventory)
     yield "problem", ", ".join(_problem(facts))
     yield (
         "status",
@@ -76,48 +70,35 @@ def fields(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def tell_inventory(inventory: Inventory, recipe: Recipe) -> None:
     """What was read, on stderr, for the commands whose result is something else."""
-    read = _about_input(inventory)
-    units = [("units", _UNITS[recipe.scale] + " (--no-scale keeps the file's)" * recipe.scale)]
-    console.print_fields([*_about_rows(read), *_about_columns(read), *units], sys.stderr)
-    tell_notes(inventory)
-
-
-def tell_notes(inventory: Inventory) -> None:
-    """Say what was decided for the user, and how to decide otherwise."""
-    notes = list(inventory.notes)
-    if respelled := inventory.classes.respelled:
-        pairs = _joined(f"{text!r} as {name!r}" for text, name in respelled.items())
-        notes.append(f"Labels were read alike: {pairs}. --classes can name them apart.")
-    if marks := inventory.classes.marks_for_none:
-        notes.append(f"{listed(marks)} stood for no label. --classes can name one as a class.")
-    if strays := [
-        name for name in inventory.features if inventory.label and named_like_an_error(name)
-    ]:
-        notes.append(
-            f"Used as features, and not as errors: {listed(strays, most=4)}. "
-            "The error of a column x is named x_err."
-        )
-    if leaks := [name for name, reason in inventory.left_out.items() if reason == LEAK]:
-        notes.append(
-            f"Left out as seemingly derived from the label: {listed(leaks)}. "
-            f'To use such a column, name it: --features "*,{leaks[0]}".'
-        )
-    console.tell_notes(notes)
+    units = _UNITS[recipe.scale] + " (--no-scale keeps the file's)" * recipe.scale
+    console.print_fields([*_inventory(inventory), ("units", units)], sys.stderr)
+    console.tell_notes(inventory.notes)
 
 
 def _about_input(inventory: Inventory) -> dict[str, Any]:
-    classes = inventory.classes
+    classes, tally = inventory.classes, inventory.tally
+    response: dict[str, Any] = {"target": inventory.response}
+    if classes:
+        response = {
+            "label": inventory.response,
+            "classes": classes.labels,
+            "class_rows": classes.counts,
+        }
     return {
-        "rows": sum(classes.counts),
-        "label": inventory.label,
-        "classes": classes.labels,
-        "class_rows": classes.counts,
+        "rows": inventory.rows,
+        **response,
         "features": inventory.features,
         "uncertain": inventory.uncertain,
         "left_out": inventory.left_out,
-        "rows_left_out": classes.others,
-        "missing_values": inventory.missing_values,
-        "missing_errors": inventory.missing_errors,
+        "rows_left_out": inventory.rows_left_out,
+        "missing_values": tally.missing_values,
+        "missing_errors": tally.missing_errors,
+        "missing_errors_set_to": {n: inventory.largest_errors[n] for n in tally.missing_errors},
+        "stand_ins": [
+            {"column": name, "value": f"{mark:.10g}", "cells": cells}
+            for (name, mark), cells in tally.stand_ins.items()
+        ],
+        "notes": inventory.notes,
     }
 
 
@@ -128,30 +109,17 @@ def _about_kernel(kernel: Any, recipe: Recipe) -> dict[str, Any]:
     return {"kernel": recipe.kernel, **settings}
 
 
-def _about_rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    sizes = _counts(dict(zip(facts["classes"].tolist(), facts["class_rows"], strict=True)))
-    yield "rows", f"{facts['rows']:,}"
-    yield "classes", f"{facts['label']}: {sizes}" if facts["label"] else sizes
-    others = dict(facts["rows_left_out"])
-    if unlabelled := others.pop("", 0):
-        yield "left out", f"{counted(unlabelled, 'row')} with no label"
-    if others:
-        yield "left out", f"{counted(sum(others.values()), 'row')} by --classes: {_counts(others)}"
-
-
-def _about_columns(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, key in (("features", "features"), ("with errors", "uncertain")):
-        names = f": {_joined(facts[key])}" if facts["label"] and facts[key] else ""
-        yield name, f"{len(facts[key]):,}{names}"
-    by_reason = defaultdict(list)
-    for column, reason in facts["left_out"].items():
-        by_reason[reason].append(column)
-    for reason, columns in by_reason.items():
-        yield "left out", f"{reason}: {_joined(columns)}"
-    for kind, how in (("value", "from the other columns"), ("error", "with the column's largest")):
-        if missing := facts[f"missing_{kind}s"]:
-            total = counted(sum(missing.values()), f"missing {kind}")
-            yield "filled", f"{total}, {how}: {_counts(missing)}"
+def _inventory(inventory: Inventory) -> Iterator[tuple[str, str]]:
+    name = inventory.response
+    yield "rows", f"{inventory.rows:,}"
+    if classes := inventory.classes:
+        sizes = tallied(dict(zip(classes.names, classes.counts, strict=True)))
+        yield "classes", f"{name}: {sizes}" if name else sizes
+    elif name:
+        yield "target", name
+    for field, names in (("features", inventory.features), ("with errors", inventory.uncertain)):
+        yield field, f"{len(names):,}" + f": {joined(names)}" * bool(name and names)
+    yield from inventory.omissions
 
 
 def _problem(facts: Mapping[str, Any]) -> Iterator[str]:
@@ -165,13 +133,3 @@ def _problem(facts: Mapping[str, Any]) -> Iterator[str]:
         yield "deconvolved"
     if "tuned" in facts:
         yield "tuned by cross-validation"
-
-
-def _counts(counts: Mapping[Any, int]) -> str:
-    return _joined(f"{name} ({count:,})" for name, count in counts.items())
-
-
-def _joined(texts: Iterable[str]) -> str:
-    shown = list(texts)
-    more = f" and {len(shown) - _MOST_NAMES:,} more" * (len(shown) > _MOST_NAMES)
-    return ", ".join(shown[:_MOST_NAMES]) + more

@@ -87,17 +87,26 @@ class Gaussians:
         return table
 
     @classmethod
-    def from_frame(cls, frame: Any, features: Any = None, *, errors: Any = None) -> Gaussians:
+    def from_frame(
+        cls, frame: Any, features: Any = None, *, errors: Any = None, missing: Any = None
+    ) -> Gaussians:
         """A data frame's `features` (default: its numeric columns), each with its error column.
 
-        The error of `x` is x_err, x_error, x_std, x_sd, x_se, x_sigma, e_x, err_x, sig_x or
-        sigma_x; the variance x_var; or the mean size of x_err1 and x_err2. x_y_corr correlates two
-        errors. `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names.
-        A missing error becomes the largest in its column, and a warning counts them.
+        The frame is pandas', polars', pyarrow's, astropy's or Dask's. Errors are found by their
+        names, such as x_err, e_x, x_ivar, or x_err1 with x_err2, and x_y_corr correlates two.
+        `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names. Stand-ins such as
+        -999 become gaps; `missing` lists them instead, and `[]` has none. A text column among
+        `features` is one-hot coded. Warnings tell what was decided.
         """
-        from svmqp.data.tables.reading import from_frame
+        if is_lazy(frame):
+            return cls._on_dask.from_frame(frame, features, errors=errors, missing=missing)
+        from svmqp.data.tables.from_frame import survey_frame
+        from svmqp.data.tables.table import Table
 
-        return from_frame(frame, features, errors)
+        table = Table.of_frame(frame)
+        reader = survey_frame(table, features, errors, missing).reader
+        mean, noise, _ = reader(table)
+        return Gaussians.assemble(mean, noise, reader.names if table.named else None)
 
     @property
     def mean(self) -> Matrix:

@@ -1,6 +1,6 @@
 """Counts and lists in plain English."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -15,3 +15,14 @@ def listed(names: Iterable[Any], conjunction: str = "and", most: int = 12) -> st
     if len(shown) > most:
         shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
     return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def joined(texts: Iterable[str], most: int = 40) -> str:
+    """a, b, c and 7 more."""
+    shown = list(texts)
+    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)
+
+
+def tallied(counts: Mapping[Any, int]) -> str:
+    """a (3), b (1,200)."""
+    return joined(f"{name} ({count:,})" for name, count in counts.items())

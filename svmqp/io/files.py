@@ -1,31 +1,51 @@
 """Open a file as what its content shows it to be, whatever its name."""
 
 import io
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from svmqp.data.tables.from_frame import warn
+from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
-from svmqp.io.content import ZIP, PathLike, as_utf8, naming, read_content
-from svmqp.io.delimited import read_delimited
-from svmqp.io.parquet import PARQUET, read_parquet
-from svmqp.io.sparse import Lines, looks_sparse
-from svmqp.io.table import Table
-from svmqp.io.workbook import read_workbook
+from svmqp.io.formats import astronomy
+from svmqp.io.formats.content import ZIP, PathLike, Text, as_utf8, naming, read_content, read_text
+from svmqp.io.formats.delimited import read_delimited
+from svmqp.io.formats.parquet import PARQUET, read_parquet
+from svmqp.io.formats.sparse import Lines, looks_sparse
+from svmqp.io.formats.workbook import read_workbook
+from svmqp.runtime.resources import require_room
 
 WORKBOOKS = (ZIP, b"\xd0\xcf\x11\xe0")
+# scikit-learn says so in the comments at the top, if it writes any.
+_STATED_BASE = re.compile(rb"(?:#.*\n)*?# Column indices are (zero|one)-based")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hints:
     """What a user may state where a file does not show it."""
 
     encoding: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    labels: PathLike | None = None  # these three go with a file of SVM-GSU means
+    covariances: PathLike | None = None
+    isotropic: bool | None = None
+    usual_encoding: str | None = None  # that of the same table's other files
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.isotropic is not None and not self.covariances:
+            raise InputError("--isotropic describes the file of --covariances, and there is none.")
+
+    @property
+    def gsu(self) -> bool:
+        return bool(self.labels or self.covariances)
 
 
 def read_table(
@@ -35,12 +55,14 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """A text, Parquet or spreadsheet table, ready for `Gaussians.from_frame`."""
+    """A table of any format, ready for `Gaussians.from_frame`. Warnings count what was skipped."""
     with naming(path):
-        table = open_file(path, Hints(encoding, decimal, sheet))
+        table = open_file(path, Hints(encoding=encoding, decimal=decimal, sheet=sheet))
         if isinstance(table, Lines):
             raise InputError("This is a LIBSVM file; read it with read_libsvm.")
-        return table.to_frame()
+        frame = table.to_frame()
+    warn(table.notes)
+    return frame
 
 
 def read_libsvm(
@@ -48,12 +70,23 @@ def read_libsvm(
 ) -> tuple[sp.csr_array, NDArray[Any]]:
     """X and y. `n_features` pads or cuts the rows of a test file to the training file's width.
 
-    Indices start at 1, or at 0 if the file has such an index.
+    Indices start at `first_index`: by default 1, or 0 if the file has such an index or says so.
     """
     with naming(path):
-        lines = Lines.of(as_utf8(read_content(path)))
+        text = read_text(path)
+        lines, stated = Lines.of(text), _STATED_BASE.match(text)
+        if first_index is None and stated:
+            first_index = int(stated[1] == b"one")
         start = lines.first_index if first_index is None else first_index
-        return lines.matrix(n_features, start), lines.labels()
+        X = lines.matrix(n_features, start)
+        require_room(X.shape[1:], "A weight for every index", "Number the features without gaps.")
+    if first_index is None and start == 1 and lines.index.max(initial=0) < (n_features or 0):
+        warn([
+            f"{path} has neither index 0 nor index {n_features}, so it does not show where its "
+            "indices start, and 1 was taken. Pass the training file's first_index=, 0 or 1."
+        ])  # fmt: skip
+    warn(lines.notes)
+    return X, lines.labels()
 
 
 def open_file(path: PathLike, hints: Hints) -> Table | Lines:
@@ -62,5 +95,17 @@ def open_file(path: PathLike, hints: Hints) -> Table | Lines:
         return read_parquet(io.BytesIO(content), hints.decimal)
     if content.startswith(WORKBOOKS):
         return read_workbook(content, hints.sheet, hints.decimal)
-    content = as_utf8(content, hints.encoding)
-    return Lines.of(content) if looks_sparse(content) else read_delimited(content, hints.decimal)
+    if kind := astronomy.format_of(content):
+        return astronomy.read_catalogue(content, kind, hints.sheet)
+    text = as_utf8(content, hints.encoding, hints.usual_encoding)
+    if looks_sparse(text.content):
+        return Lines.of(text.content)
+    return with_encoding(read_delimited(text.content, hints.decimal), text, hints)
+
+
+def with_encoding(table: Table, text: Text, hints: Hints) -> Table:
+    """The table with its code page, and with a note if that was guessed."""
+    if text.code_page and not hints.encoding and not hints.usual_encoding:
+        note = f"The text was read as {text.code_page}. If names look wrong, use --encoding."
+        table = table.noted(note)
+    return replace(table, encoding=text.code_page)

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv as arrow_csv
 
+from svmqp.data.tables.numerals import is_number
 from svmqp.errors import InputError
-from svmqp.io.numerals import is_number
 from svmqp.runtime.atomic import replacing
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Matrix
+from svmqp.data.tables.schema import Schema
 from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
@@ -26,7 +27,7 @@ from svmqp.runtime.atomic import replacing
 FORMAT = "svmqp-model"
 VERSION = 2
 # What a file of version 1 means by the keys that it lacks.
-_ADDED_IN_VERSION_2 = {"multi_class": "ovo", "calibration": None}
+_ADDED_IN_VERSION_2 = {"multi_class": "ovo", "calibration": None, "schema": None}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
 # A step is a dataclass whose fields are float arrays, numbers, booleans, text or other steps.
@@ -52,6 +53,7 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
         "feature_names": model.feature_names,
         "uncertain": model.uncertain,
         "largest_errors": model.largest_errors,
+        "schema": model.schema and model.schema.to_json(),
         "steps": model.steps,
         "w": model.w,
         "b": model.b,
@@ -77,6 +79,7 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
             classes=None if classes is None else _read_classes(**classes),
             multi_class=document["multi_class"],
             calibration=None if calibration is None else _built(Calibration, calibration),
+            schema=None if document["schema"] is None else Schema.from_json(document["schema"]),
             feature_names=None if names is None else _texts(names),
             steps=tuple(_read_step(**step) for step in document["steps"]),
             label_name=None if label is None else _texts([label])[0],

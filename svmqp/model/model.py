@@ -15,6 +15,7 @@ from svmqp.data.arrays import Array, Matrix, stored
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, members
 from svmqp.data.tables.matching import matched
+from svmqp.data.tables.schema import Schema
 from svmqp.display.tables import Table, Tabulated
 from svmqp.errors import InputError
 from svmqp.model import planes, voting
@@ -63,6 +64,7 @@ class Model(Tabulated):
     largest_errors: tuple[float, ...] = ()  # theirs, which stand in for a frame's missing errors
     multi_class: str = "ovo"
     calibration: Calibration | None = None
+    schema: Schema | None = None  # how the training table was read
 
     @property
     def n_features(self) -> int:
@@ -82,7 +84,14 @@ class Model(Tabulated):
     def read(self, X: Any) -> Gaussians:
         """`X` as the model takes it: the features in order, with errors, before the steps."""
         largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
-        data = matched(X, self.n_features, self.feature_names, largest)
+        data = matched(
+            X,
+            self.n_features,
+            self.feature_names,
+            largest,
+            schema=self.schema,
+            needs_errors=self.needs_errors,
+        )
         if self.steps:
             refuse_infinite(data.mean)
         return data

@@ -5,8 +5,14 @@ import pytest
 from distributed import LocalCluster
 from pytest import approx
 
-from svmqp.cli import train_in_parts
-from svmqp.io import parts
+from svmqp.io import parts, source
+from svmqp.training import in_parts
+
+
+@pytest.fixture(params=["held in memory", "on Dask"])
+def size(request, monkeypatch):
+    if request.param == "on Dask":
+        monkeypatch.setattr(source, "HELD_CELLS", 0)
 
 
 @pytest.fixture
@@ -28,7 +34,7 @@ def survey(small, monkeypatch):
 
 
 @pytest.mark.parametrize("options", ["", "--deconvolve", "--problem soft --weights w --balanced"])
-def test_a_folder_gives_the_optimum_of_the_whole_table(run, survey, options):
+def test_a_folder_gives_the_optimum_of_the_whole_table(run, survey, size, options):
     whole, cut = (
         run(f"train {name} --json {options}", "--label", "diagnosis").json
         for name in ("whole.csv", "survey")
@@ -38,7 +44,7 @@ def test_a_folder_gives_the_optimum_of_the_whole_table(run, survey, options):
     assert [cut[key] for key in (*same, "accuracy")] == [whole[key] for key in (*same, "accuracy")]
 
 
-def test_several_classes_in_folders_named_for_them(run, small):
+def test_several_classes_in_folders_named_for_them(run, small, size):
     small["diagnosis"] = np.where(small.texture > 22, "rough", small.diagnosis)
     small.to_csv("whole.csv", index=False)
     small.to_parquet("survey", partition_cols=["diagnosis"], index=False)
@@ -47,7 +53,7 @@ def test_several_classes_in_folders_named_for_them(run, small):
     assert cut["accuracy"] == whole["accuracy"]
 
 
-def test_predictions_keep_the_order_of_the_files(run, survey):
+def test_predictions_keep_the_order_of_the_files(run, survey, size):
     run("train whole.csv --ignore w -o model.json")
     whole, cut = (run(f"predict model.json {name}").table for name in ("whole.csv", "survey/?.*"))
     assert cut.id.tolist() == survey.id.tolist()
@@ -64,20 +70,20 @@ def test_numbered_files_are_read_in_counting_order_and_once(run, small):
     assert table.id.tolist() == 5 * ["first"] + 3 * [""]
 
 
-def test_errors_that_the_first_file_lacks_are_not_passed_over(run, small):
+def test_errors_that_the_first_file_lacks_are_not_passed_over(run, small, size):
     small[:70].drop(columns="radius_err").to_csv("a.csv", index=False)
     small[70:].to_csv("b.csv", index=False)
     assert "a.csv: There is no column 'radius_err'" in run("train a.csv b.csv", code=2).err
 
 
-def test_a_bad_cell_in_a_later_part_is_named_by_its_row_in_the_file(run, survey):
+def test_a_bad_cell_in_a_later_part_is_named_by_its_row_in_the_file(run, survey, size):
     survey["radius"] = survey.radius.astype(object).where(survey.index != 80, "high")
     survey[:90].to_csv("survey/a.csv", index=False)
     assert "a.csv: Row 82, column 'radius'" in run("train survey", code=2).err
 
 
 def test_a_cluster_does_the_work(run, survey, monkeypatch):
-    monkeypatch.setattr(train_in_parts, "_KEPT_CELLS", 0)
+    monkeypatch.setattr(in_parts, "_KEPT_CELLS", 0)
     monkeypatch.setattr(parts, "PART_BYTES", 2**20)
     monkeypatch.setattr(parts, "PART_CELLS", 2**20)
     local = {

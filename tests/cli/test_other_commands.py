@@ -55,10 +55,14 @@ def test_plot_draws_even_what_cannot_be_separated(run):
 
 
 @pytest.mark.parametrize(
-    ("package", "command"), [("dask", "train problems"), ("matplotlib", "plot problems/wdbc.csv")]
+    ("package", "command"),
+    [("dask", "train problems/wdbc*.csv"), ("matplotlib", "plot problems/wdbc.csv")],
 )
 def test_a_missing_extra_is_named(package, command, tmp_path):
-    script = f"import sys; sys.modules[{package!r}] = None; import svmqp.cli; svmqp.cli.main()"
+    script = (
+        f"import sys; sys.modules[{package!r}] = None; import svmqp.cli, svmqp.io; "
+        "svmqp.io.source.HELD_CELLS = 0; svmqp.cli.main()"
+    )
     arguments = [sys.executable, "-c", script, *command.split(), "-o", tmp_path / "out.png"]
     failed = subprocess.run(
         arguments, capture_output=True, text=True, cwd=Path(__file__).parents[2]

@@ -12,8 +12,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import svmqp
-from svmqp.cli.arguments import parse
-from svmqp.cli.dataset import load
 
 
 def trained(run, table, options="", *more):
@@ -162,15 +160,6 @@ def test_cross_validation_scales_inside_each_fold(run, small):
     report = trained(run, X.assign(label=y), "--cv 3")
     assert report["cv_accuracy"] == approx(right / len(y))
     assert report["cv_auc"] == approx(np.mean(areas), abs=1e-3)
-
-
-def test_a_held_out_row_sets_no_missing_error(small):
-    small.loc[0, "radius_err"], small.loc[1, "radius_err"] = np.nan, 50
-    small.to_csv("table.csv", index=False)
-    whole = load(Path("table.csv"), parse(["train", "table.csv"]))
-    seen, _ = whole.examples.split(np.delete(np.arange(len(small)), 1), np.array([1]))
-    assert whole.data.spread([1, 0, 0])[0] == 50
-    assert seen.data.spread([1, 0, 0])[0] == approx(small.radius_err[2:].max())
 
 
 def test_groups_keep_copies_of_a_row_in_one_fold(run):

@@ -72,9 +72,9 @@ def test_gsu_files_are_joined_on_their_ids(saved, entries, isotropic, expected):
 @pytest.mark.parametrize(
     ("labels", "covariances", "message"),
     [
-        ("a 1\n", "a\nb\n", "file1: The file has no line for 'b'"),
-        (LABELS, "b 1,1:1\n", "file2: The file has no line for 'a'"),
-        (LABELS + "c 1\n", "a\nb\n", "a line for 'c', which the means lack"),
+        ("c 1\n", "a\nb\n", "No id is in every file"),
+        (LABELS, "a 1,1:2\nb 1,1:1\n", "--isotropic if that is the variance of every feature"),
+        (LABELS, "a\nb 1,1:1 1,2:2 2,1:2 2,2:1\n", "not positive semidefinite"),
         (LABELS + "a 1\n", "a\nb\n", "More than one line has the id 'a'"),
         (LABELS, "a\nb 1,1:-1\n", "Line 2 has a negative variance"),
     ],
@@ -82,3 +82,30 @@ def test_gsu_files_are_joined_on_their_ids(saved, entries, isotropic, expected):
 def test_gsu_files_that_disagree_are_refused(saved, labels, covariances, message):
     with pytest.raises(InputError, match=message):
         read_gsu(*saved(MEANS, labels, covariances))
+
+
+def test_gsu_rows_that_a_file_lacks_are_counted(saved):
+    with pytest.warns(UserWarning, match="1 line of the (means|labels)") as told:
+        data, y, ids = read_gsu(*saved(MEANS, "c 1\nb -1\n", "b 2,2:4\n"))
+    assert (ids, y.tolist(), data.spread([0, 1, 0]).tolist(), len(told)) == (["b"], [-1], [2], 2)
+
+
+def test_singular_covariances_rounded_to_six_digits_are_read(saved):
+    F = np.random.default_rng(0).normal(size=(2, 3, 1)) * [[1], [100], [0.01]]
+    cov = F @ F.mT
+    lines = (" ".join(f"{i + 1},{j + 1}:{c:g}" for (i, j), c in np.ndenumerate(m)) for m in cov)
+    data = read_gsu(*saved(MEANS, LABELS, "a {}\nb {}\n".format(*lines))).data
+    assert_allclose(data.covariances(), cov, rtol=2e-5)
+
+
+def test_a_test_file_that_does_not_show_its_first_index(saved):
+    bare, stated = saved("1 1:5\n", "# Column indices are zero-based\n1 1:5\n")
+    with pytest.warns(UserWarning, match="first_index"):
+        read_libsvm(bare, 3)
+    for X, _ in (read_libsvm(bare, 3, first_index=0), read_libsvm(stated, 3)):
+        assert X.toarray().tolist() == [[0, 5, 0]]
+
+
+def test_a_precomputed_kernel_is_pointed_out(saved):
+    with pytest.warns(UserWarning, match="precomputed kernel"):
+        read_libsvm(*saved("1 0:1 1:4 2:1\n-1 0:2 1:1 2:3#note\n"))

@@ -11,7 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from svmqp import InputError, TooLargeError
-from svmqp.io import content, read_table
+from svmqp.io import read_table
+from svmqp.io.formats import content
 
 CLEAN = "id,x,x_err,kind\n007,1234.5,0.25,crème\n008,-2.125,0.5,b\n009,3,0.125,b\n"
 HEADER, BODY = CLEAN.split("\n", 1)

@@ -58,6 +58,14 @@ class LazyGaussians(Gaussians, for_dask=True):
         self.example = Gaussians.assemble(np.ones((1, d)), noise, self._names)
 
     @classmethod
+    def from_frame(
+        cls, frame: Any, features: Any = None, *, errors: Any = None, missing: Any = None
+    ) -> Gaussians:
+        from svmqp.data.lazy.frames import read_frame
+
+        return cls.of_parts(*read_frame(frame, features, errors, missing))
+
+    @classmethod
     def of_parts(cls, parts: Parts, example: Gaussians) -> LazyGaussians:
         table = object.__new__(cls)
         table.parts, table.example, table._names = parts, example, example.feature_names

@@ -1,19 +1,45 @@
-"""Line up new rows with the columns that something was fitted on."""
+"""Line up new rows with the columns that something was fitted on.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+Frames are read with pandas and Arrow, which are imported only when one arrives.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.linalg import norm
 
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.tables.frames import as_pandas
-from svmqp.data.tables.pairing import Header, Name, Pairing, pair_columns
+from svmqp.data.tables.pairing import Header
 from svmqp.data.tables.schema import Schema
-from svmqp.display.words import listed
+from svmqp.data.tables.stand_ins import largest_ordinary
 from svmqp.errors import InputError
+
+
+class Measured(NamedTuple):
+    data: Gaussians
+    schema: Schema | None = None  # of a frame that was read with its errors
+
+
+def measured(X: Any, copy: bool = False) -> Measured:
+    """Training rows for whatever uses errors. A frame's error columns become errors."""
+    X = as_pandas(X)
+    columns = list(getattr(X, "columns", ()))
+    if len(Header(columns).values()) == len(columns):
+        return Measured(as_gaussians(X, copy))
+    if hasattr(X, "dask"):
+        return Measured(Gaussians.from_frame(X))
+    from svmqp.data.tables.from_frame import survey_frame
+    from svmqp.data.tables.table import Table
+
+    table = Table.of_frame(X)
+    table.numbers(table.header.names)  # text is refused, as in a frame without errors
+    reader = survey_frame(table).reader
+    mean, noise, _ = reader(table)
+    return Measured(Gaussians.assemble(mean, noise, reader.names), reader.schema)
 
 
 def matched(
@@ -30,11 +56,15 @@ def matched(
     X = as_pandas(X)
     columns = list(getattr(X, "columns", ()))
     named = any(isinstance(column, str) for column in columns)
-    if names and named and (missing_errors or set(columns) != set(names)):
-        X = _from_frame(X, names, missing_errors, needs_errors)
+    if names and named and (schema or missing_errors or set(columns) != set(names)):
+        X = _from_frame(X, names, missing_errors, schema or Schema(), needs_errors)
+    elif schema and schema.positions and sp.issparse(X) and X.shape[1] != count:
+        X = columns_at(sp.csr_array(X), schema.positions)
     data = as_gaussians(X)
     if names and data.feature_names and data.feature_names != names:
-        data = _selected(data, data.feature_names, names)
+        if absent := [name for name in names if name not in data.feature_names]:
+            raise InputError(f"X lacks the features {absent}, which the model was trained on.")
+        data = data[:, list(names)]
     if data.shape[1] != count:
         raise InputError(
             f"X has {data.shape[1]} features, but {owner} is expecting {count} features as input."
@@ -43,46 +73,37 @@ def matched(
 
 
 def largest_errors(data: Gaussians) -> dict[str, float]:
-    """The largest standard deviation of each named feature that has errors."""
-    if not data.feature_names:
-        return {}
+    """The largest standard deviation, outliers apart, of each named feature that has errors."""
     noise = data.noise
+    if not data.feature_names or noise.exact:
+        return {}
     deviations = noise.deviations if isinstance(noise, Diagonal) else norm(noise.values, axis=2)
-    largest = np.broadcast_to(deviations.max(axis=0, initial=0), noise.d).tolist()
+    largest = np.broadcast_to([largest_ordinary(each) for each in deviations.T], noise.d).tolist()
     return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
 
 
-def pair_as_trained(
-    columns: Iterable[Name], names: Sequence[str], uncertain: Collection[str]
-) -> Pairing:
-    """The columns of these features. One that was exact among uncertain ones stays exact."""
-    # With no errors in training any may be given now, unless its column is itself a feature.
-    barred = names if uncertain else pair_columns(names, names).errors
-    return pair_columns(columns, names, {name: None for name in barred if name not in uncertain})
+def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
+    """X[:, positions] for rising positions, in memory that does not depend on X's width."""
+    wanted, entries = np.asarray(positions), X.tocoo()
+    place = np.searchsorted(wanted, entries.col).clip(max=len(wanted) - 1)
+    kept = wanted[place] == entries.col
+    where = entries.row[kept].astype(np.int32), place[kept].astype(np.int32)
+    return sp.csr_array((entries.data[kept], where), (X.shape[0], len(wanted)))
 
 
 def _from_frame(
-    frame: Any, names: tuple[str, ...], missing_errors: Mapping[str, float], needs_errors: bool
+    frame: Any,
+    names: tuple[str, ...],
+    missing_errors: Mapping[str, float],
+    schema: Schema,
+    needs_errors: bool,
 ) -> Gaussians:
-    from svmqp.data.tables.reading import read_gaussians, survey
+    from svmqp.data.tables.as_trained import about_new_rows, reader_as_trained
+    from svmqp.data.tables.from_frame import warn
+    from svmqp.data.tables.table import Table
 
-    pairing = pair_as_trained(frame.columns, names, missing_errors)
-    found = Header(frame.columns).find
-    if needs_errors and (bare := [n for n in missing_errors if found(n) not in pairing.errors]):
-        raise InputError(f"The model needs the errors of {listed(bare)}; add their columns.")
-    largest = survey(frame, pairing).stand_ins(names, missing_errors)
-    data = read_gaussians(frame, pairing, largest)
-    return Gaussians.assemble(data.mean, data.noise, names)
-
-
-def _selected(data: Gaussians, present: tuple[str, ...], wanted: tuple[str, ...]) -> Gaussians:
-    position = {name: index for index, name in enumerate(present)}
-    if absent := [name for name in wanted if name not in position]:
-        raise InputError(f"X lacks the features {absent}, which the model was trained on.")
-    if len(position) < len(present) or len(set(wanted)) < len(wanted):
-        raise InputError("Features that share a name cannot be matched by name; rename them.")
-    order = [position[name] for name in wanted]
-    values = data.noise.values
-    errors = values if values.shape[1] == 1 else values.take(order, axis=1)
-    noise = replace(data.noise, values=errors, d=len(order))
-    return Gaussians.assemble(data.mean.take(order, axis=1), noise, wanted)
+    table = Table.of_frame(frame)
+    reader, _ = reader_as_trained(table.header, names, missing_errors, schema, needs_errors)
+    mean, noise, tally = reader(table)
+    warn(list(about_new_rows(tally, schema)))
+    return Gaussians.assemble(mean, noise, names)

@@ -1,23 +1,28 @@
 """Decide, from a table's header alone, which columns hold the errors of which."""
 
 import difflib
-import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from svmqp.data.tables.spellings import (
+    LOWER,
+    UPPER,
+    Spelling,
+    folded,
+    is_reddening,
+    readings,
+    spelling_of,
+    split_unit,
+    underscored,
+)
 from svmqp.display.words import listed
 from svmqp.errors import InputError
 
 Name: TypeAlias = Any  # a column's label in a data frame, nearly always text
 
-_UPPER_AND_LOWER = ("_err1", "_err2")
-_SUFFIXES = ("_err", "_error", "_std", "_sd", "_se", "_sigma", "_var", *_UPPER_AND_LOWER)
-_PREFIXES = ("e_", "err_", "sig_", "sigma_")
 _CORRELATION = "_corr"
-_UNIT = re.compile(r"_?(\([^()]*\)|\[[^\[\]]*\])$")
-_ERROR_WORD = re.compile(r"(^|[\W_])(err[12]?|error|unc|uncertainty)([\W_]|$)|._se$|^e_.")
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Pairing:
     """The feature columns, the one or two error columns of each, and their correlations."""
 
     features: tuple[Name, ...]
-    errors: Mapping[Name, tuple[Name, ...]]
+    errors: Mapping[Name, Mapping[Name, Spelling]]
     correlations: Mapping[Name, tuple[Name, Name]]
 
     @property
@@ -34,7 +39,7 @@ class Pairing:
         errors = (column for columns in self.errors.values() for column in columns)
         return list(dict.fromkeys((*self.features, *errors, *self.correlations)))
 
-    def narrowed(self, features: Sequence[Name], uncertain: Sequence[Name]) -> "Pairing":
+    def narrowed(self, features: Sequence[Name], uncertain: Iterable[Name]) -> "Pairing":
         """Only these features, and the errors of only the `uncertain` ones."""
         errors = {feature: self.errors[feature] for feature in uncertain}
         pairs = {c: pair for c, pair in self.correlations.items() if errors.keys() >= set(pair)}
@@ -51,7 +56,8 @@ class Header:
         self._without_units: dict[str, list[Name]] = defaultdict(list)
         for name in self._counts:
             self._spellings[folded(name)].append(name)
-            if (stem := _without_unit(name)) != _joined(name):
+            stem, unit = split_unit(name)
+            if unit:
                 self._without_units[stem.lower()].append(name)
 
     def candidates(self, name: Name) -> list[Name]:
@@ -61,7 +67,7 @@ class Header:
         """The one column that `name` means."""
         found = self.candidates(name)
         if not found:
-            close = difflib.get_close_matches(str(name), list(map(str, self.names)), 3)
+            close = difflib.get_close_matches(str(name), list(map(str, self.names)))
             hint = f"Did you mean {listed(close, 'or')}?" if close else ""
             raise InputError(
                 f"There is no column {name!r}. {hint or f'The columns are {listed(self.names)}.'}"
@@ -72,21 +78,31 @@ class Header:
             raise InputError(f"More than one column is named {found[0]!r}; rename one.")
         return found[0]
 
-    def error_owners(self, column: Name) -> list[Name]:
-        """The columns whose error this one could be."""
-        whole, name = _joined(column), _without_unit(column)
-        owners = [owner for stem in _stems(whole) for owner in self.candidates(stem)]
-        if unit := whole[len(name) :]:  # x_err (mm) belongs to x (mm), and never to x (cm)
-            owners += [owner for stem in _stems(name) for owner in self.candidates(stem + unit)]
-        elif not owners:
-            owners = [owner for s in _stems(name) for owner in self._without_units[s.lower()]]
-        return list(dict.fromkeys(owners))
+    def error_owners(self, column: Name) -> dict[Name, Spelling]:
+        """The columns whose error this one could be. x_err_1 is x_1's, if there is one, not x's."""
+        if is_reddening(column) and f"e{column[1:]}" not in self._counts:
+            return {}
+        name, unit = split_unit(column)
+        # Brackets may be part of the stem, as in e_log(g), so the whole name is tried first.
+        whole = readings(underscored(column))
+        found = [(owner, how) for stem, how in whole for owner in self.candidates(stem)] or [
+            (owner, how)
+            for stem, how in (*readings(name), *whole)
+            for owner in self._in_any_unit(stem, unit)
+            if owner != column
+        ]
+        longest = max((len(split_unit(owner)[0]) for owner, _ in found), default=0)
+        owners: dict[Name, Spelling] = {}
+        for owner, spelling in found:
+            if len(split_unit(owner)[0]) == longest:
+                owners.setdefault(owner, spelling)
+        return owners
 
     def correlated(self, column: Name) -> list[tuple[Name, Name]]:
         """The pairs of columns whose correlation this one could be."""
         if not folded(column).endswith(_CORRELATION):
             return []
-        stem = _joined(column)[: -len(_CORRELATION)]
+        stem = underscored(column)[: -len(_CORRELATION)]
         return [
             (first, second)
             for cut in (at for at, letter in enumerate(stem) if letter == "_")
@@ -99,6 +115,11 @@ class Header:
         """The columns that are neither errors nor correlations."""
         return [n for n in self.names if not self.error_owners(n) and not self.correlated(n)]
 
+    def _in_any_unit(self, stem: str, unit: str | None) -> list[Name]:
+        # Beside a bare x, which may be a percentage itself, x_err (%) could be read in two ways.
+        bare = [] if unit == "%" else self.candidates(stem)
+        return bare or self._without_units.get(stem.lower(), [])
+
 
 def pair_columns(
     names: Iterable[Name],
@@ -108,53 +129,53 @@ def pair_columns(
     """Pair each feature with its errors. `errors` overrides the names' conventions."""
     header = Header(names)
     stated = {
-        header.find(feature): tuple(map(header.find, _several(columns)))
-        for feature, columns in (errors or {}).items()
+        header.find(feature): {header.find(column): spelling_of(column) for column in several(own)}
+        for feature, own in (errors or {}).items()
     }
     taken = {column for columns in stated.values() for column in columns}
     if features is None:
         features = [name for name in header.values() if name not in taken]
-    chosen = tuple(map(header.find, _several(features)))
+    chosen = tuple(map(header.find, several(features)))
     if repeated := [name for name, count in Counter(chosen).items() if count > 1]:
         raise InputError(f"The features name {listed(repeated)} more than once.")
+    if crowded := [feature for feature, columns in stated.items() if len(columns) > 2]:
+        raise InputError(f"Give {listed(crowded)} one error column, or an upper and a lower one.")
     found = _errors_by_name(header, set(chosen) - set(stated), taken) | stated
     paired = {feature: found[feature] for feature in chosen if found.get(feature)}
     return Pairing(chosen, paired, _correlations_by_name(header, set(paired)))
 
 
-def is_variance(column: Name) -> bool:
-    return _without_unit(column).lower().endswith("_var")
-
-
-def is_one_sided(column: Name) -> bool:
-    return _without_unit(column).lower().endswith(_UPPER_AND_LOWER)
-
-
-def named_like_an_error(column: Name) -> bool:
-    return bool(_ERROR_WORD.search(folded(column)))
-
-
-def folded(name: Name) -> str:
-    """`name` without its letter case and spacing: ' Radius Err' is 'radius_err'."""
-    return _joined(name).lower()
+def several(names: Any) -> list[Name]:
+    """None, one name or some, as a list."""
+    if names is None:
+        return []
+    return [names] if isinstance(names, str | int) else list(names)
 
 
 def _errors_by_name(
     header: Header, features: set[Name], taken: set[Name]
-) -> dict[Name, tuple[Name, ...]]:
-    found: dict[Name, tuple[Name, ...]] = {}
+) -> dict[Name, dict[Name, Spelling]]:
+    found: dict[Name, dict[Name, Spelling]] = defaultdict(dict)
     for column in header.names:
         owners = header.error_owners(column)
         if column in taken or features.isdisjoint(owners):
             continue
         if len(owners) > 1:
             raise _ambiguous(f"Column {column!r} could be the error of {listed(owners, 'or')}")
-        found[owners[0]] = (*found.get(owners[0], ()), header.find(column))
+        ((owner, spelling),) = owners.items()
+        found[owner][header.find(column)] = spelling
     for feature, columns in found.items():
-        sides = sorted(_without_unit(column).lower()[-5:] for column in columns)
-        if len(columns) > 1 and tuple(sides) != _UPPER_AND_LOWER:
+        if len(columns) > 1 and not _are_two_sides(columns, columns.values()):
             raise _ambiguous(f"The error of {feature!r} could be {listed(columns, 'or')}")
-    return found
+    return dict(found)
+
+
+def _are_two_sides(columns: Iterable[Name], spellings: Collection[Spelling]) -> bool:
+    """VizieR's e_x is a whole error when alone, and the lower one beside E_x."""
+    by_word = {spelling.side for spelling in spellings} == {UPPER, LOWER}
+    return len(spellings) == 2 and (
+        by_word or {underscored(c)[:2] for c in columns} == {"e_", "E_"}
+    )
 
 
 def _correlations_by_name(header: Header, uncertain: set[Name]) -> dict[Name, tuple[Name, Name]]:
@@ -174,24 +195,7 @@ def _correlations_by_name(header: Header, uncertain: set[Name]) -> dict[Name, tu
 
 
 def _ambiguous(problem: str) -> InputError:
-    return InputError(f"{problem}. Rename or leave out the column that is not meant.")
-
-
-def _joined(name: Name) -> str:
-    return "_".join(str(name).split())
-
-
-def _stems(name: str) -> list[str]:
-    """What is left of `name` without each affix of an error that it has."""
-    stems = [name[: -len(suffix)] for suffix in _SUFFIXES if name.lower().endswith(suffix)]
-    return stems + [name[len(prefix) :] for prefix in _PREFIXES if name.lower().startswith(prefix)]
-
-
-def _without_unit(name: Name) -> str:
-    return _UNIT.sub("", _joined(name))
-
-
-def _several(names: Any) -> list[Hashable]:
-    if names is None:
-        return []
-    return [names] if isinstance(names, str | int) else list(names)
+    return InputError(
+        f"{problem}. Leave out the column that is not meant, or state the pair with "
+        "--errors VALUE=COLUMN (in Python, errors=)."
+    )

@@ -1,210 +1,199 @@
-"""Read a data frame's values and errors into Gaussians. The frame may be pandas' or Dask's."""
+"""Read a table's rows as means and covariances, in a way that is already decided."""
 
-import operator
-import warnings
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.arrays import Array, read_only
 from svmqp.data.covariance import Covariance, Diagonal, no_errors
 from svmqp.data.error_forms import structure
-from svmqp.data.gaussians import Gaussians
-from svmqp.data.tables.pairing import Name, Pairing, is_one_sided, is_variance, pair_columns
+from svmqp.data.tables import stand_ins
+from svmqp.data.tables.pairing import Pairing
+from svmqp.data.tables.schema import Schema
+from svmqp.data.tables.spellings import Spelling, split_unit, underscored
+from svmqp.data.tables.table import Table
+from svmqp.data.tables.units import PERCENT, conversion
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 
 # Sums of squares overflow not far past this.
 _LARGEST = 1e150
+# Columns are laid side by side in blocks of this many cells, which stay in the processor's cache.
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**15, 256
+_IF_A_GAP = "Correct the cell, or if it stands for a gap, state that with --missing."
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What one pass over some rows finds, feature by feature. Surveys add up."""
+class Tally:
+    """What reading met, by column. The tallies of a table's parts add up."""
 
-    largest_error: Array  # NaN where no error is given
-    missing_errors: Indices  # among the values that are present
-    missing_values: Indices
+    missing_values: Counter[str] = field(default_factory=Counter)
+    missing_errors: Counter[str] = field(default_factory=Counter)  # of values that are present
+    stand_ins: Counter[tuple[str, float]] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)  # text that is none of the categories
 
-    def __add__(self, other: "Survey") -> "Survey":
-        return Survey(
-            np.fmax(self.largest_error, other.largest_error),
-            self.missing_errors + other.missing_errors,
-            self.missing_values + other.missing_values,
-        )
-
-    def stand_ins(self, features: Sequence[Name], trained: Mapping[Name, float]) -> Array:
-        """For missing errors in new rows: training's largest, so no row depends on the others."""
-        own = zip(features, self.largest_error, strict=True)
-        return np.array([trained.get(feature, largest) for feature, largest in own])
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(**{name: counts + getattr(other, name) for name, counts in vars(self).items()})
 
 
-def from_frame(
-    frame: Any, features: Sequence[Name] | None, errors: Mapping[Name, Any] | None
-) -> Gaussians:
-    if not hasattr(frame, "columns") or not hasattr(frame, "iloc"):
-        raise InputError(f"frame must be a pandas or Dask data frame, not {type(frame).__name__}.")
-    lazy = hasattr(frame, "to_delayed")
-    pairing = pair_columns(frame.columns, features, errors)
-    if features is None:
-        doubtful = [
-            f
-            for f in pairing.features
-            if f not in pairing.errors and frame[f].dtype.kind not in "biuf"
-        ]
-        cells = frame[doubtful]
-        if lazy and doubtful:
-            cells = cells.map_partitions(pd.DataFrame.head, 100).compute()
-        text = {name for name in doubtful if not _spells_numbers(cells[name])}
-        pairing = pair_columns(
-            frame.columns, [f for f in pairing.features if f not in text], errors
-        )
-    if not pairing.features:
-        raise InputError("The frame has no numeric column to use as a feature.")
-    if lazy:
-        used = set(pairing.columns)  # in the frame's own order, or every read would copy them
-        return _from_dask(frame[[name for name in frame.columns if name in used]], pairing)
-    return read_gaussians(frame, pairing, _announced(survey(frame, pairing), pairing))
+class Columns(NamedTuple):
+    """Each feature's values and standard deviations, with NaN where one is missing."""
+
+    values: dict[str, Array]
+    deviations: dict[str, Array]
+    tally: Tally
 
 
-def survey(frame: pd.DataFrame, pairing: Pairing) -> Survey:
-    largest = np.full(len(pairing.features), np.nan)
-    missing_errors, missing_values = np.zeros((2, len(largest)), np.int64)
-    for j, feature in enumerate(pairing.features):
-        gaps = np.isnan(numbers(frame[feature]))
-        missing_values[j] = gaps.sum()
-        if feature in pairing.errors:
-            std = _deviations(frame, pairing.errors[feature], gaps)
-            largest[j] = np.fmax.reduce(std, initial=np.nan)
-            missing_errors[j] = (np.isnan(std) & ~gaps).sum()
-    return Survey(largest, np.where(np.isnan(largest), 0, missing_errors), missing_values)
+class Reading(NamedTuple):
+    mean: Array
+    noise: Covariance
+    tally: Tally
 
 
-def read_gaussians(frame: pd.DataFrame, pairing: Pairing, missing_error: Array) -> Gaussians:
-    """The rows of `frame`. Feature j's missing errors become missing_error[j], or 0 for NaN."""
-    mean = _side_by_side([numbers(frame[feature]) for feature in pairing.features])
-    return Gaussians.assemble(mean, _errors(frame, pairing, mean, missing_error), _names(pairing))
+@dataclass(frozen=True)
+class Reader:
+    """`missing_errors` has the error that a feature's value gets where its own is missing."""
+
+    pairing: Pairing
+    schema: Schema = field(default_factory=Schema)
+    missing_errors: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The features, with one for each value of a text column."""
+        return tuple(name for column in self.pairing.features for name in self.schema.coded(column))
+
+    def __call__(self, table: Table) -> Reading:
+        values, deviations, tally = self.columns(table)
+        mean = _side_by_side(list(values.values()))
+        for feature, std in deviations.items():
+            if (unknown := np.isnan(std)).any():
+                size = self.missing_errors.get(feature) or stand_ins.largest_ordinary(std)
+                deviations[feature] = np.where(unknown, size * ~np.isnan(values[feature]), std)
+        if not deviations:
+            return Reading(mean, no_errors(len(values)), tally)
+        exact = np.zeros(len(table))
+        std = _side_by_side([deviations.get(name, exact) for name in values])
+        if self.pairing.correlations:
+            return Reading(mean, structure("cov", self._covariances(table, std), mean), tally)
+        return Reading(mean, Diagonal(std, len(values), squared=False), tally)
+
+    def columns(self, table: Table) -> Columns:
+        table, categories = table.assuming(self.schema.decimal), self.schema.categories
+        table.numbers([name for name in self.pairing.columns if name not in categories])
+        values, deviations, tally = found = Columns({}, {}, Tally())
+        for feature in self.pairing.features:
+            if feature in categories:
+                values |= self._one_hot(table, feature, tally)
+                continue
+            cells = self.cleaned(table, feature, tally)
+            if feature in self.pairing.errors:
+                std = self._deviations(table, feature, cells, tally)
+                if (unmeasured := np.isinf(std)).any():  # an inverse variance of 0
+                    cells, std = (np.where(unmeasured, np.nan, each) for each in (cells, std))
+                deviations[feature] = std
+                tally.missing_errors[feature] = int(np.sum(np.isnan(std) & ~np.isnan(cells)))
+            values[feature] = cells
+            tally.missing_values[feature] = int(np.isnan(cells).sum())
+            if (factor := self.in_trained_unit(table, feature)) != 1:
+                for part in (values, deviations) if feature in deviations else (values,):
+                    part[feature] = factor * part[feature]
+        return found
+
+    def cleaned(self, table: Table, name: str, tally: Tally) -> Array:
+        """A column as finite floats, with NaN for each gap and stand-in."""
+        values = table.numbers([name])[name]
+        marks = list(self.schema.stand_ins.get(name, ()))
+        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+        if (known := self.schema.ranges.get(name)) and (low < known[0] or high > known[-1]):
+            factor = self.in_trained_unit(table, name)
+            marks += stand_ins.beyond(values, known[0] / factor, known[-1] / factor)
+        for mark in marks:
+            if (cells := stand_ins.cells_of(values, mark)).any():
+                tally.stand_ins[name, mark] += int(cells.sum())
+                values = np.where(cells, np.nan, values)
+        if max(high, -low) > _LARGEST:
+            table.refuse(name, np.isinf(values), "is not finite", _IF_A_GAP)
+            table.refuse(name, np.abs(values) > _LARGEST, "is too large to compute with", _IF_A_GAP)
+        return values
+
+    def in_trained_unit(self, table: Table, name: str) -> float:
+        """The factor from a column's unit to the one that it had in training."""
+        try:
+            return conversion(table.unit(name), self.schema.units.get(name))
+        except InputError as error:
+            raise InputError(f"Column {name!r} was in another unit before. {error}") from None
+
+    def _deviations(self, table: Table, feature: str, values: Array, tally: Tally) -> Array:
+        columns, gaps, sides = self.pairing.errors[feature], np.isnan(values), []
+        for name, spelling in columns.items():
+            cells = self.cleaned(table, name, tally)
+            cells = np.where(gaps, np.nan, cells) if gaps.any() else cells
+            if len(columns) > 1 or spelling.side:
+                cells = np.abs(cells)
+            table.refuse(name, cells < 0, "is negative, which an error cannot be", _IF_A_GAP)
+            with np.errstate(divide="ignore"):
+                cells = cells if spelling.power == 1 else cells ** (1 / spelling.power)
+            factor = _to_values_unit(table, name, spelling, feature, values) / spelling.times
+            sides.append(cells if np.all(factor == 1) else cells * factor)
+        if len(sides) == 1:
+            return sides[0]
+        return (np.fmax(*sides) + np.fmin(*sides)) / 2  # one side alone counts twice
+
+    def _covariances(self, table: Table, std: Array) -> Array:
+        n, d = std.shape
+        require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
+        cov = np.zeros((n, d, d))
+        cov[:, range(d), range(d)] = std**2
+        for column, pair in self.pairing.correlations.items():
+            i, j = map(self.names.index, pair)
+            correlation = np.nan_to_num(self.cleaned(table, column, Tally()))
+            table.refuse(column, np.abs(correlation) > 1, "is not between -1 and 1")
+            cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
+        return cov
+
+    def _one_hot(self, table: Table, column: str, tally: Tally) -> dict[str, Array]:
+        """An empty cell, or a value that training never saw, has 0 in every feature."""
+        known = pa.array(self.schema.categories[column], pa.string())
+        cells = table.text(column).fill_null("")
+        require_room((len(cells), len(known)), f"The features of {column!r}", "Merge rare values.")
+        in_any_case = pc.index_in(pc.utf8_lower(cells), pc.utf8_lower(known))
+        codes = np.asarray(pc.coalesce(pc.index_in(cells, known), in_any_case).fill_null(-1))
+        tally.unseen[column] = int(np.sum((codes < 0) & np.asarray(pc.not_equal(cells, ""))))
+        return {name: 1.0 * (codes == k) for k, name in enumerate(self.schema.coded(column))}
 
 
-def _side_by_side(columns: list[Array]) -> Array:
+def _to_values_unit(
+    table: Table, name: str, spelling: Spelling, feature: str, values: Array
+) -> float | Array:
+    """What the errors in column `name` are multiplied by to be in the unit of their `values`."""
+    unit, target = _unit(table, name, feature), _unit(table, feature, name)
+    if unit == PERCENT and target not in (PERCENT, None):
+        return 1 if "%" in target else np.abs(values) / 100
+    try:
+        return conversion(unit, target, spelling.power)
+    except InputError as error:
+        raise InputError(f"Column {name!r} holds the errors of {feature!r}. {error}") from None
+
+
+def _unit(table: Table, name: str, partner: str) -> str | None:
+    """Brackets that both names have, as log(g) and e_log(g) do, say nothing about a difference."""
+    stem, bracket = split_unit(name)
+    shared = bracket and underscored(name)[len(stem) :].lstrip("_") in underscored(partner)
+    return table.unit(name) or (None if shared else bracket)
+
+
+def _side_by_side(columns: Sequence[Array]) -> Array:
     """np.column_stack, a few rows at a time, which is several times faster."""
     table = np.empty((len(columns[0]), len(columns)))
-    step = max(2**15 // len(columns), 256)
+    step = max(_BLOCK_CELLS // len(columns), _LEAST_BLOCK_ROWS)
     for start in range(0, len(table), step):
         table[start : start + step].T[:] = [column[start : start + step] for column in columns]
     return read_only(table)
-
-
-def numbers(column: pd.Series) -> Array:
-    """The column as finite floats, with NaN for a missing cell."""
-    if column.dtype.kind in "cmM":
-        raise InputError(f"Column {column.name!r} holds {column.dtype}; convert it to numbers.")
-    parsed = column
-    if column.dtype.kind == "O":
-        parsed = pd.to_numeric(column.astype(object), errors="coerce")
-        refuse_cells(column, parsed.isna() & column.notna(), "is not a number")
-    values = parsed.to_numpy(np.float64, na_value=np.nan)
-    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > _LARGEST:
-        refuse_cells(column, np.isinf(values), "is not finite")
-        refuse_cells(column, np.abs(values) > _LARGEST, "is too large to compute with")
-    return values
-
-
-def refuse_cells(
-    column: pd.Series, bad: Any, fault: str, remedy: str = "Correct the cell, or leave it empty."
-) -> None:
-    """Raise an error that names the first bad cell, by the frame's own index."""
-    if np.any(bad):
-        row = int(np.argmax(bad))
-        raise InputError(
-            f"{column.index.name or 'Row'} {column.index[row]}, column "
-            f"{column.name!r}: {str(column.iloc[row])[:40]!r} {fault}. {remedy}"
-        )
-
-
-def _from_dask(frame: Any, pairing: Pairing) -> Gaussians:
-    """One pass finds the partitions' lengths and the largest errors. The rows stay lazy."""
-    import dask
-
-    from svmqp.data.lazy.parts import partitions
-    from svmqp.data.lazy.tasks import lazy_gaussians
-
-    parts = partitions(frame)
-    lengths, surveys = dask.compute(
-        [dask.delayed(len)(part) for part in parts],
-        [dask.delayed(partial(survey, pairing=pairing))(part) for part in parts],
-    )
-    largest = _announced(reduce(operator.add, surveys), pairing, stacklevel=5)
-    read = dask.delayed(partial(read_gaussians, pairing=pairing, missing_error=largest))
-    return lazy_gaussians(
-        list(map(read, parts)),
-        lengths,
-        len(pairing.features),
-        uncertain=bool((largest > 0).any()),
-        correlated=bool(pairing.correlations),
-        names=_names(pairing),
-    )
-
-
-def _names(pairing: Pairing) -> Any:
-    return pairing.features if all(isinstance(name, str) for name in pairing.features) else None
-
-
-def _announced(found: Survey, pairing: Pairing, stacklevel: int = 4) -> Array:
-    """The errors that stand in for missing ones, with a warning that counts those."""
-    counts = zip(pairing.features, found.missing_errors, strict=True)
-    if filled := ", ".join(f"{n:,} in {feature!r}" for feature, n in counts if n):
-        message = f"Missing errors were set to the largest in their column: {filled}."
-        warnings.warn(message, stacklevel=stacklevel)
-    return found.largest_error
-
-
-def _spells_numbers(column: pd.Series) -> bool:
-    """Whether a column of text is meant to hold numbers: at least half of its cells do."""
-    if column.dtype.kind != "O":
-        return False
-    cells = column.dropna().head(1000).astype(object)
-    return bool(pd.to_numeric(cells, errors="coerce").notna().mean() >= 0.5)
-
-
-def _errors(frame: pd.DataFrame, pairing: Pairing, mean: Array, missing_error: Array) -> Covariance:
-    n, d = mean.shape
-    gaps, columns = np.isnan(mean), [np.zeros(n)] * d
-    complete = not gaps.any()
-    for j, feature in enumerate(pairing.features):
-        if feature in pairing.errors:
-            absent = np.False_ if complete else gaps[:, j]
-            columns[j] = _deviations(frame, pairing.errors[feature], absent)
-            if (unknown := np.isnan(columns[j])).any():
-                columns[j] = np.where(
-                    unknown, np.nan_to_num(missing_error[j]) * ~absent, columns[j]
-                )
-    if not any(column.any() for column in columns):
-        return no_errors(d)
-    std = _side_by_side(columns)
-    if not pairing.correlations:
-        return Diagonal(std, d, squared=False)
-    require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
-    cov = np.zeros((n, d, d))
-    cov[:, range(d), range(d)] = std**2
-    for column, pair in pairing.correlations.items():
-        i, j = map(pairing.features.index, pair)
-        correlation = np.nan_to_num(numbers(frame[column]))
-        refuse_cells(frame[column], np.abs(correlation) > 1, "is not between -1 and 1")
-        cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
-    return structure("cov", cov, mean)
-
-
-def _deviations(frame: pd.DataFrame, columns: Sequence[Name], gaps: Any) -> Array:
-    """One feature's standard deviations, NaN where the error or the value is missing."""
-    sides = [numbers(frame[column]) for column in columns]
-    sides = [np.where(gaps, np.nan, side) for side in sides] if gaps.any() else sides
-    if len(columns) > 1 or is_one_sided(columns[0]):
-        upper, lower = np.abs(sides[0]), np.abs(sides[-1])
-        return (np.fmax(upper, lower) + np.fmin(upper, lower)) / 2  # one side alone counts twice
-    refuse_cells(frame[columns[0]], sides[0] < 0, "is negative, which an error cannot be")
-    return np.sqrt(sides[0]) if is_variance(columns[0]) else sides[0]

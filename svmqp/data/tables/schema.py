@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -26,8 +26,27 @@ class Schema:
     # Of a sparse file that uses few of its indices: the columns that became features, rising.
     positions: tuple[int, ...] = ()
 
+    def coded(self, column: str) -> list[str]:
+        """The features that a column becomes."""
+        return [f"{column}={value}" for value in self.categories.get(column, ())] or [column]
+
+    def columns_of(self, features: Iterable[str]) -> list[str]:
+        """The columns that these features come from."""
+        owners = {name: column for column in self.categories for name in self.coded(column)}
+        return list(dict.fromkeys(owners.get(name, name) for name in features))
+
+    def renamed(self, new_names: Callable[[str], Iterable[str]]) -> Schema:
+        """What is known of each column, under the names that another table has for it."""
+        by_column: dict[str, Any] = {
+            key: {new: fact for old, fact in getattr(self, key).items() for new in new_names(old)}
+            for key in ("stand_ins", "ranges", "categories", "units")
+        }
+        return replace(self, **by_column)
+
     def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value}
+        """JSON has no infinity, so stand-ins are written as text."""
+        marks = {name: list(map(repr, values)) for name, values in self.stand_ins.items()}
+        return {name: value for name, value in (vars(self) | {"stand_ins": marks}).items() if value}
 
     @classmethod
     def from_json(cls, fields: Any) -> Schema:
@@ -54,7 +73,9 @@ def _by_column(kind: Any) -> Any:
 
 _READERS = {
     "errors": _by_column(str),
-    "stand_ins": _by_column(int | float),
+    "stand_ins": lambda columns: {
+        n: tuple(map(float, _several(str, v))) for n, v in columns.items()
+    },
     "ranges": _by_column(int | float),
     "categories": _by_column(str),
     "units": lambda units: {name: _one(str, unit) for name, unit in units.items()},

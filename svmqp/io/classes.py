@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -17,11 +17,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Indices
-from svmqp.display.words import listed
+from svmqp.data.tables.numerals import NO_VALUE
+from svmqp.display.words import joined, listed
 from svmqp.errors import InputError
-from svmqp.io.numerals import NO_VALUE
 
-MAX_CLASSES = 100
+# A column of more values is seldom meant as classes. Nor is one in which few values repeat,
+# though a table of a few rows may have so many.
+MAX_CLASSES, _CLASSES_OF_ANY_TABLE = 100, 10
+# Labels of so many letters, such as the genotypes AA and Aa, may differ in their case alone.
+_SYMBOL_LETTERS = 2
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]{1,3})?")
 
 
@@ -44,7 +48,7 @@ class Classes:
         else:
             groups = [texts for key, texts in spellings.items() if key not in NO_VALUE]
             # If letter case is all that tells the labels apart, as in AA and Aa, it is meant.
-            only_case = len(groups) == 1 and max(map(len, groups[0])) <= 2
+            only_case = len(groups) == 1 and max(map(len, groups[0])) <= _SYMBOL_LETTERS
             names = groups[0] if only_case else [texts[0] for texts in groups]
         return cls.matching(_in_order(list(dict.fromkeys(names))), tally)
 
@@ -60,17 +64,20 @@ class Classes:
         codes = {text: code if code in kept else -1 for text, code in self.code_of.items()}
         return replace(self, code_of=codes)
 
-    def require_trainable(self, what: str) -> None:
+    def require_trainable(
+        self, what: str, or_else: str = "to predict a number, use --target"
+    ) -> None:
         count, rows = len(self.names), sum(self.counts)
         if count < 2:
             found = f"only one class, {self.names[0]!r}" if count else "no labels"
             marks = self.marks_for_none
             hint = f" If {listed(marks, 'or')} is a class, name it in --classes." * bool(marks)
             raise InputError(f"{what} has {found}; training needs two or more classes.{hint}")
-        if count > MAX_CLASSES or count > max(10, rows / 2):
+        if count > MAX_CLASSES or count > max(_CLASSES_OF_ANY_TABLE, rows / 2):
             raise InputError(
                 f"{what} has {count:,} different values in {rows:,} rows, too many for classes "
-                f"(the most is {MAX_CLASSES}). Name another with --label, or some with --classes."
+                f"(the most is {MAX_CLASSES}). Name another with --label, or some with --classes; "
+                f"{or_else}."
             )
 
     def codes(self, texts: Any) -> Indices:
@@ -111,11 +118,16 @@ class Classes:
         return [text for text in left_out if text and _key(text) in NO_VALUE]
 
     @property
-    def respelled(self) -> dict[str, str]:
-        names = self.names
-        return {
-            t: names[code] for t, code in self.code_of.items() if code >= 0 and t != names[code]
-        }
+    def notes(self) -> Iterator[str]:
+        """What was decided for the user, and how to decide otherwise."""
+        used = {text: self.names[code] for text, code in self.code_of.items() if code >= 0}
+        if pairs := [f"{text!r} as {name!r}" for text, name in used.items() if text != name]:
+            yield f"Labels were read alike: {joined(pairs)}. --classes can name them apart."
+        if marks := self.marks_for_none:
+            yield f"{listed(marks)} stood for no label. --classes can name one as a class."
+        lone = [name for name, count in zip(self.names, self.counts, strict=True) if count == 1]
+        if lone and sum(self.counts) > _CLASSES_OF_ANY_TABLE * len(self.names):
+            yield f"Only one row has the label {listed(lone, 'or')}. --classes can leave it out."
 
 
 def tally_of(texts: Any) -> Counter[str]:

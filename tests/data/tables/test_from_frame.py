@@ -50,7 +50,7 @@ def test_exact_case_decides_between_columns_that_differ_only_in_case():
 
 def test_a_missing_error_is_the_largest_and_is_counted_but_an_empty_column_is_exact():
     frame = {"x": [1, 2, 3, NAN], "x_err": [1, NAN, 3, NAN], "y": [1, 2, 3, 4], "y_err": [None] * 4}
-    with pytest.warns(UserWarning, match=r"column: 1 in 'x'\.$"):
+    with pytest.warns(UserWarning, match=r"1 in 'x' to 3\.$"):
         assert_array_equal(deviations(frame), [[1, 0], [3, 0], [3, 0], [0, 0]])
 
 
@@ -91,17 +91,73 @@ def test_a_dask_frame_gives_the_same_rows(correlated):
 
 
 @pytest.mark.parametrize(
-    ("value", "error", "paired"),
+    ("value", "error", "std"),
     [
-        ("Radius (mm)", "radius_err (mm)", True),
-        ("radius [mm]", "radius_err", True),
-        ("[Fe/H]", "e_[Fe/H]", True),
-        ("E(B-V)", "e_E(B-V)", True),
-        ("radius (mm)", "radius_err (%)", False),
-        ("radius", "radius_err (%)", False),
+        ("Radius (mm)", "radius_err (mm)", 0.5),
+        ("radius [mm]", "radius_err", 0.5),
+        ("radius (m)", "radius_err (cm)", 0.005),
+        ("radius (m)", "radius_var (cm2)", 0.5**0.5 / 100),
+        ("flux [nanomaggies]", "flux_ivar [1/nanomaggies^2]", 2**0.5),
+        ("[Fe/H]", "e_[Fe/H]", 0.5),
+        ("[Fe/H] (dex)", "e_[Fe/H]", 0.5),
+        ("log(g)", "log(g)_err (dex)", 0.5),
+        ("E(B-V)", "e_E(B-V)", 0.5),
+        ("radius (mm)", "radius_err (%)", 0.02),
+        ("SiO2 (wt%)", "SiO2_err (wt%)", 0.5),
     ],
 )
-def test_an_error_is_paired_only_in_its_values_unit(value, error, paired):
-    data = Gaussians.from_frame(pd.DataFrame({value: [1.0], error: [0.5]}))
-    assert data.feature_names == ((value,) if paired else (value, error))
-    assert data.covariances()[0, 0, 0] == (0.25 if paired else 0)
+def test_an_error_is_converted_to_its_values_unit(value, error, std):
+    assert_allclose(deviations({value: [4.0], error: [0.5]}), [[std]])
+
+
+def test_units_that_do_not_convert_are_named():
+    with pytest.raises(InputError, match="'kg' cannot be converted to 'm'"):
+        deviations({"x (m)": [1], "x_err (kg)": [1]})
+
+
+@pytest.mark.parametrize(
+    ("value", "errors", "std"),
+    [
+        ("st_teff", {"st_tefferr1": 3, "st_tefferr2": -1}, 2),
+        ("x1", {"x1ERR": 2}, 2),
+        ("Flux1000", {"Unc_Flux1000": 2}, 2),
+        ("mass", {"massUnc": 2}, 2),
+        ("psfMag_u", {"psfMagErr_u": 2}, 2),
+        ("MAG_AUTO", {"MAGERR_AUTO": 2}, 2),
+        ("w1mpro", {"w1sigmpro": 2}, 2),
+        ("x", {"errx": 2}, 2),
+        ("x", {"x_stderr": 2}, 2),
+        ("x", {"x_ivar": 0.25}, 2),
+        ("FLUX_G", {"FLUX_IVAR_G": 0.25}, 2),
+        ("Fe", {"Fe_2SE": 4}, 2),
+        ("Fe", {"Fe_2sigma": 4}, 2),
+        ("Fe", {"Fe_err_2sigma": 4}, 2),
+        ("Ca", {"Ca ±1σ": 2}, 2),
+        ("Ca (ppm)", {"Ca ± 2σ": 4}, 2),
+        ("Ca", {"Ca (2σ)": 4}, 2),
+        ("Ca", {"Ca +/-": 2}, 2),
+        ("Teff", {"e_Teff": 1, "E_Teff": 3}, 2),
+        ("x", {"x_err_lo": 1, "x_err_hi": 3}, 2),
+    ],
+)
+def test_the_spellings_of_archives(value, errors, std):
+    assert_allclose(deviations({value: [1], **{n: [size] for n, size in errors.items()}}), [[std]])
+
+
+@pytest.mark.filterwarnings("ignore:Used as features")
+@pytest.mark.parametrize(
+    "names",
+    ["B-V E_B-V", "do dose", "by berry", "age std_age", "noise noise_sig", "n sign", "x x_err(%)"],
+)
+def test_names_that_only_resemble_a_pair(names):
+    frame = pd.DataFrame(dict.fromkeys(names.split(), (1.0, 2.0)))
+    assert Gaussians.from_frame(frame).feature_names == tuple(names.split())
+
+
+def test_an_error_goes_to_the_longest_name_that_it_fits():
+    assert_array_equal(deviations({"x": [1], "x_1": [1], "x_err_1": [2]}), [[0, 2]])
+
+
+def test_an_inverse_variance_of_zero_is_a_gap():
+    data = Gaussians.from_frame(pd.DataFrame({"x": [1.0, 2.0], "x_ivar": [4, 0]}))
+    assert_array_equal([data.mean[:, 0], data.std[:, 0]], [[1, NAN], [0.5, 0]])

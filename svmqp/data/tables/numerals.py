@@ -1,7 +1,6 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, and the marks for a gap."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -10,13 +9,16 @@ import pyarrow.compute as pc
 
 Cells: TypeAlias = Any  # a pyarrow array of text
 
+# float64 holds every whole number below this.
+EXACT_INTEGERS = 2**53
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")
 _NO_NUMBER = pa.array([*NO_VALUE, "none", "-", "--", "—", "."])
 
 
 def _numeral(decimal: str, thousands: str) -> str:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '’]\d{{3}})+)"
-    return rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
+    finite = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
+    return rf"^[+-]?({finite}|[iI]nf(inity)?)$"
 
 
 _NUMERAL = {".": _numeral(".", ","), ",": _numeral(",", ".")}
@@ -27,12 +29,10 @@ def is_number(cell: str) -> bool:
     return bool(_ANY_NUMERAL.match(cell.strip().replace("−", "-").replace("\xa0", " ")))
 
 
-def decimal_mark(columns: Iterable[Cells]) -> str | None:
+def decimal_mark(cells: Cells) -> str | None:
     """The mark of most of the cells that can be read in one way only. None if there are none."""
-    lead = 0
-    for cells in columns:
-        point, comma = _readable(_tidied(cells))
-        lead += pc.sum(point, min_count=0).as_py() - pc.sum(comma, min_count=0).as_py()
+    point, comma = _readable(_tidied(cells))
+    lead = pc.sum(point, min_count=0).as_py() - pc.sum(comma, min_count=0).as_py()
     return None if lead == 0 else "." if lead > 0 else ","
 
 
@@ -42,12 +42,13 @@ def parse(cells: Cells, table_mark: str | None) -> tuple[Any, Any]:
     1,234 and 1.234 go by the column's other cells, or else by the table's. With neither to go by,
     a point is a decimal point, and a comma is not guessed at.
     """
-    if table_mark != ",":
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(pa.float64()), pa.repeat(False, len(cells))
+    if (values := _plain(cells, table_mark)) is not None:
+        return values, pa.repeat(False, len(cells))
     cells = _tidied(cells)
+    if (values := _plain(cells, table_mark)) is not None:
+        return values, pa.repeat(False, len(cells))
     point, comma = _readable(cells)
-    mark = decimal_mark([cells]) or table_mark
+    mark = decimal_mark(cells) or table_mark
     if mark == ",":
         point = pc.and_not(point, comma)
     elif mark is None:
@@ -57,6 +58,14 @@ def parse(cells: Cells, table_mark: str | None) -> tuple[Any, Any]:
     plain = pc.if_else(point, cells, pc.if_else(comma, with_point, None))
     values = pc.replace_substring_regex(plain, "[, '’]", "").cast(pa.float64())
     return values, pc.and_(values.is_null(), cells.is_valid())
+
+
+def _plain(cells: Cells, table_mark: str | None) -> Any:
+    """The floats, if every cell is written as a program would write it: much the fastest way."""
+    if table_mark != ",":
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+    return None
 
 
 def _readable(cells: Cells) -> tuple[Any, Any]:

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.tables.pairing import folded
-from svmqp.io.table import Table
+from svmqp.data.tables.spellings import folded
+from svmqp.data.tables.table import Table
 
 TEXT = "not numbers"
 IDENTIFIER = "ids or row numbers"
@@ -17,9 +17,19 @@ _ID_NAME = re.compile(
     r"(id)?#|unnamed:.*|__index_level_\d+__|"
     r"(.*_)?(code|serial|sample|case|record|patient|subject)_?(no\.?|number)"
 )
+# Such a column holds ids if words stand among its numbers.
+_LOOSE_ID_NAME = re.compile(r".*ID|(?i:(.*[ _])?name)")
 _VERDICT_NAME = re.compile(r"flag|score|prob|pred|disposition|verdict")
 # Fewer rows than this can show any pattern by chance.
 _ENOUGH_ROWS = 20
+# Row numbers still rise by about so much or less after some rows were deleted.
+_USUAL_STEP = 3
+# Measurements that are whole and named like "lipid" are smaller than this.
+_CATALOGUE_NUMBER = 10_000
+# A flag or a probability has this share of its values from 0 to 1; the rest may be stand-ins.
+_IN_UNIT_RANGE = 0.99
+# A class is all but ruled out where it has under this share of the rows that chance would give it.
+_RULED_OUT = 0.1
 
 
 def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
@@ -29,6 +39,8 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     if not table.is_numeric(name):
         return TEXT
     values = table.sample.readable(name)
+    if _LOOSE_ID_NAME.fullmatch(name) and table.sample.has_words(name):
+        return IDENTIFIER
     if table.has_codes(name) or _counts_rows(table, name) or _is_catalogue_number(name, values):
         return IDENTIFIER
     known = (codes >= 0) & np.isfinite(values)
@@ -44,14 +56,14 @@ def _counts_rows(table: Table, name: str) -> bool:
     if len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
         return False
     steps = np.diff(values)
-    return bool((steps >= 1).all() and (steps % 1 == 0).all() and np.median(steps) <= 3)
+    return bool((steps >= 1).all() and (steps % 1 == 0).all() and np.median(steps) <= _USUAL_STEP)
 
 
 def _is_catalogue_number(name: str, values: Array) -> bool:
     """Like kepid, and unlike lipid: long whole numbers."""
     values = values[np.isfinite(values)]
     whole = len(values) > 0 and (values % 1 == 0).all()
-    return bool(whole and folded(name).endswith("id") and np.median(values) >= 10_000)
+    return bool(whole and folded(name).endswith("id") and np.median(values) >= _CATALOGUE_NUMBER)
 
 
 def _restates(values: Array, codes: Indices) -> bool:
@@ -64,12 +76,12 @@ def _restates(values: Array, codes: Indices) -> bool:
 
 def _vetoes(values: Array, codes: Indices) -> bool:
     """Whether it is a flag or a probability, and one side of it all but rules out a class."""
-    if not len(values) or np.mean((values >= 0) & (values <= 1)) < 0.99:
+    if not len(values) or np.mean((values >= 0) & (values <= 1)) < _IN_UNIT_RANGE:
         return False
     totals = np.bincount(codes)
     for side in (values > 0.5, values <= 0.5):
         expected = totals * side.mean()
         found = np.bincount(codes[side], minlength=len(totals))
-        if ((expected >= _ENOUGH_ROWS) & (found < expected / 10)).any():
+        if ((expected >= _ENOUGH_ROWS) & (found < _RULED_OUT * expected)).any():
             return True
     return False

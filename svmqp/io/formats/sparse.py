@@ -14,16 +14,21 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Indices
+from svmqp.data.tables.numerals import EXACT_INTEGERS
 from svmqp.errors import InputError
-from svmqp.runtime.resources import require_room
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}(\s|$)".encode())
+_FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}([\s#]|$)".encode())
+# Enough to get past any comments to the first row.
+_HEAD_BYTES = 2**20
+# An index of more digits would not survive being parsed as a float.
+_INDEX = r"\d{1,15}"
+_SHOWN_CHARACTERS = 40
 
 
 def looks_sparse(text: bytes) -> bool:
     """Whether the first line that has more than one field goes on with index:value."""
-    line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", text[: 2**20], re.MULTILINE)
+    line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", text[:_HEAD_BYTES], re.MULTILINE)
     above = text[: line.start()] if line else b""
     header = re.search(rb"^[^#\n]*[,;]", above, re.MULTILINE)
     return bool(line and not header and _FIRST_PAIR.match(line.group()))
@@ -50,12 +55,12 @@ class Lines:
         if b"qid:" in text:
             wanted = pc.invert(pc.starts_with(pairs, "qid:"))
             pairs, line = pairs.filter(wanted), line[wanted.to_numpy(zero_copy_only=False)]
-        form = ",".join(indices * [r"\d{1,15}"])
+        form = ",".join(indices * [_INDEX])
         at = pc.index(pc.match_substring_regex(pairs, f"^{form}:{_NUMBER}$"), False).as_py()
         if at >= 0:
             raise InputError(
-                f"Line {numbers[line[at]]}: {pairs[at].as_py()[:40]!r} is not of the form "
-                f"{'index' if indices == 1 else 'row,column'}:number."
+                f"Line {numbers[line[at]]}: {pairs[at].as_py()[:_SHOWN_CHARACTERS]!r} is not of "
+                f"the form {'index' if indices == 1 else 'row,column'}:number."
             )
         parts = pc.split_pattern(pc.replace_substring(pairs, ",", ":"), ":").flatten()
         table = parts.cast(pa.float64()).to_numpy().reshape(-1, indices + 1)
@@ -76,14 +81,27 @@ class Lines:
         """A row for each line, by each pair's last index. Pairs past `width` are dropped."""
         column = self.index[:, -1] - first_index
         self.refuse(column < 0, "has index 0, but indices start at 1 here")
-        full = max(int(column.max(initial=0)) + 1, width or 0)
-        require_room((full,), "A weight for every index", "Number the features without big gaps.")
-        shape = (len(self.numbers), full)
-        index = np.int32 if max(len(column), *shape) < 2**31 else np.int64
-        matrix = sp.csr_array((self.value, (self.line.astype(index), column.astype(index))), shape)
-        if matrix.nnz < len(column):
+        width = width or int(column.max(initial=0)) + 1
+        kept = column < width if column.max(initial=0) >= width else slice(None)
+        shape = (len(self.numbers), width)
+        index = np.int32 if max(len(column), *shape) <= np.iinfo(np.int32).max else np.int64
+        where = self.line[kept].astype(index), column[kept].astype(index)
+        matrix = sp.csr_array((self.value[kept], where), shape)
+        if matrix.nnz < len(where[0]):
             self.refuse_repeats()
-        return matrix[:, :width] if width and width < full else matrix
+        return matrix
+
+    @property
+    def notes(self) -> list[str]:
+        """In LIBSVM's precomputed kernels, index 0 numbers the row, and all the others follow."""
+        serials, width = self.value[self.index[:, 0] == 0], self.index.max(initial=0)
+        numbered = len(serials) == len(set(serials)) == len(self.numbers) > 1
+        if numbered and (serials % 1 == 0).all() and 1 <= serials.min() <= serials.max() <= width:
+            return [
+                "This looks like a precomputed kernel of LIBSVM's, but it was read as features. "
+                "Train on the features themselves, or use SVMClassifier(kernel='precomputed')."
+            ]
+        return []
 
     def refuse_repeats(self) -> None:
         repeated = pd.DataFrame(np.column_stack([self.line, self.index])).duplicated()
@@ -97,7 +115,7 @@ def split_fields(text: bytes) -> tuple[Indices, Any]:
     """The numbers and the fields of the lines that hold more than a comment."""
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
     if b"#" in text:
-        lines = pc.replace_substring_regex(lines, r"(^|\s)#.*", "")
+        lines = pc.replace_substring_regex(lines, r"(^|\s|:[^\s#]*)#.*", r"\1")
     lines = pc.ascii_trim_whitespace(lines)
     used = np.flatnonzero(pc.binary_length(lines).to_numpy())
     if not len(used):
@@ -111,5 +129,5 @@ def as_label_array(texts: Any) -> NDArray[Any]:
         values = texts.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return np.array(texts.to_pylist())
-    whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
+    whole = np.all((values == np.round(values)) & (np.abs(values) < EXACT_INTEGERS))
     return values.astype(np.int64) if whole else values

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from svmqp.data.tables.pairing import folded
+from svmqp.data.tables.spellings import folded
+from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
-from svmqp.io.content import PathLike
-from svmqp.io.table import Table
+from svmqp.io.formats.content import PathLike
 from svmqp.runtime.resources import require_room
 
 PARQUET = b"PAR1"

@@ -1,6 +1,7 @@
 """A file's bytes, unpacked and as UTF-8."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -10,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import chardet
 
@@ -36,8 +37,7 @@ UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     ZIP: _only_member,
 }
 _UNPACKING_FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
-# A table has too few words to tell one code page from another, so others must be stated.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def read_content(path: PathLike) -> bytes:
@@ -55,13 +55,27 @@ def read_content(path: PathLike) -> bytes:
     return content
 
 
-def as_utf8(content: bytes, encoding: str | None = None) -> bytes:
-    """The text with no byte-order mark, and with \\n at the end of each line."""
-    if encoding is None and content.isascii() and b"\0" not in content and b"\r" not in content:
-        return content  # already so, and a large table is spared three passes
+class Text(NamedTuple):
+    """UTF-8 with no byte-order mark, and with \\n at the end of each line."""
+
+    content: bytes
+    code_page: str | None = None  # what it was saved in, unless that was Unicode
+
+
+def as_utf8(content: bytes, encoding: str | None = None, usual: str | None = None) -> Text:
+    """If the text is not Unicode, it is in the `usual` code page, or else chardet's best guess."""
+    if encoding is None and content.isascii() and b"\0" not in content:
+        # Decoding and encoding again would be most of the time that a large table takes.
+        lines = (
+            content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+        )
+        return Text(lines)
     if encoding is None:
-        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
+        among: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB}
+        among = {"include_encodings": (*_UNICODE, usual)} if usual else among
+        encoding = (
+            chardet.detect(content, max_bytes=len(content) + 1, **among)["encoding"] or "utf-8"
+        )
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except (UnicodeError, LookupError) as error:
@@ -69,7 +83,12 @@ def as_utf8(content: bytes, encoding: str | None = None) -> bytes:
             f"The file cannot be read as {encoding} text ({error}). If it is a text file, "
             "save it as UTF-8 or state its encoding with --encoding."
         ) from error
-    return text.removeprefix("\ufeff").encode()
+    name = codecs.lookup(encoding).name
+    return Text(text.removeprefix("\ufeff").encode(), None if name in _UNICODE else name)
+
+
+def read_text(path: PathLike) -> bytes:
+    return as_utf8(read_content(path)).content
 
 
 @contextmanager
@@ -78,7 +97,8 @@ def naming(source: PathLike) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{source}: {error}") from error
+        named = str(error).startswith(f"{source}: ")
+        raise type(error)(str(error) if named else f"{source}: {error}") from error
 
 
 def _require_size(size: int) -> None:

@@ -1,0 +1,72 @@
+"""Decide how a caller's data frame is read. The frame may be in memory, or in parts on Dask."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from svmqp.data.arrays import as_floats
+from svmqp.data.tables.pairing import pair_columns, several
+from svmqp.data.tables.schema import Schema
+from svmqp.data.tables.survey import Survey, about_unpaired, survey
+from svmqp.data.tables.table import Table
+from svmqp.display.words import joined
+from svmqp.errors import InputError
+
+_PACKAGE = str(Path(__file__).parents[2])
+
+
+def survey_frame(
+    table: Table,
+    features: Any = None,
+    errors: Mapping[Any, Any] | None = None,
+    missing: Any = None,
+    gather: Callable[..., Sequence[Any]] | None = None,
+    parts: int = 1,
+) -> Survey:
+    """See `Gaussians.from_frame`.
+
+    With `gather(function, columns)`, which lists `function` of each part, `table` is only a sample.
+    """
+    names, stated = table.header.names, stated_errors(errors)
+    chosen = None if features is None else list(map(str, several(features)))
+    pairing = pair_columns(names, chosen, stated)
+    text = [f for f in pairing.features if f not in pairing.errors and not table.is_numeric(f)]
+    if features is None:
+        pairing = pair_columns(names, [f for f in pairing.features if f not in text], stated)
+    if not pairing.features:
+        raise InputError("The frame has no numeric column to use as a feature.")
+    found = survey(
+        partial(gather, columns=pairing.columns) if gather else lambda function: [function(table)],
+        parts,
+        pairing,
+        Schema(errors={table.header.find(name): own for name, own in stated.items()}),
+        text=() if features is None else text,
+        missing=stated_stand_ins(missing),
+    )
+    sizes, counts = found.reader.missing_errors, found.tally.missing_errors
+    filled = joined(f"{n:,} in {name!r} to {sizes[name]:.3g}" for name, n in counts.items())
+    unpaired = about_unpaired(pairing.features if features is None else (), pairing.features)
+    warn([*found.notes, *unpaired, *[f"Missing errors were set: {filled}."] * bool(filled)])
+    return found
+
+
+def stated_errors(errors: Mapping[Any, Any] | None) -> dict[str, tuple[str, ...]]:
+    return {str(name): tuple(map(str, several(own))) for name, own in (errors or {}).items()}
+
+
+def stated_stand_ins(missing: Any) -> list[float] | None:
+    return None if missing is None else np.ravel(as_floats(missing, "missing")).tolist()
+
+
+def warn(notes: Sequence[str]) -> None:
+    """Python's way to tell what the commands put in a note. It points at the caller's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    for note in notes:
+        warnings.warn(note, stacklevel=level)

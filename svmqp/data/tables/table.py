@@ -1,0 +1,253 @@
+"""A table whose cells stay as they were written until someone asks for numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from svmqp.data.arrays import Array
+from svmqp.data.tables import numerals
+from svmqp.data.tables.frames import as_pandas, is_frame
+from svmqp.data.tables.pairing import Header
+from svmqp.display.words import listed
+from svmqp.errors import InputError
+from svmqp.runtime.resources import threaded_map
+
+# A sample is some runs of rows from all over the table. Slicing costs nothing, whereas picking
+# single rows would first join up every column's chunks.
+_RUNS, _RUN_ROWS = 20, 50
+# Enough of the first rows to show whether a column counts them.
+_TOP_ROWS = 200
+# So many different words among the numbers are names, such as 2011fe beside 1166, and no typos.
+_MANY_WORDS = 20
+# Threads pay for themselves only on columns longer than this.
+_THREADED_FROM_ROWS = 10_000
+_SHOWN_CHARACTERS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`rows` names each row: by a frame's index, or by the number that a spreadsheet would show."""
+
+    cells: pa.Table
+    rows: pd.Index
+    decimal: str | None = None  # None while nothing tells
+    notes: tuple[str, ...] = ()  # what reading passed over, or had to decide
+    units: Mapping[str, str] = field(default_factory=dict)
+    index: tuple[str, ...] = ()  # the columns that the file itself marks as its index
+    encoding: str | None = None  # of a text file that is not Unicode
+    named: bool = True  # or else a frame had only numbers for labels
+
+    @classmethod
+    def of(cls, cells: pa.Table, rows: Any, decimal: str | None = None, **known: Any) -> Table:
+        """A file's table, with a name for every column, and with its decimal mark."""
+        names = [name.strip() for name in cells.column_names]
+        used = [j for j, name in enumerate(names) if name or cells[j].null_count < len(cells)]
+        cells = pa.table(
+            [_ordinary(cells[j]) for j in used], [names[j] or f"Unnamed: {j}" for j in used]
+        )
+        table = cls(cells, pd.Index(rows), decimal, **known)
+        text = [column for column in table.sample.cells.columns if _is_text(column)]
+        pooled = pa.chunked_array([c for t in text for c in t.cast("string").chunks], pa.string())
+        return replace(table, decimal=decimal or numerals.decimal_mark(pooled.combine_chunks()))
+
+    @classmethod
+    def of_frame(cls, frame: Any) -> Table:
+        """Any library's frame. Labels that are not text become so."""
+        if not is_frame(frame):
+            raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
+        frame = as_pandas(frame)
+        units, frame = frame.attrs.get("units", {}), frame.copy(deep=False)
+        frame.attrs = {}  # pandas would copy them for every column
+        columns = [_from_pandas(column) for _, column in frame.items()]
+        named = any(isinstance(label, str) for label in frame.columns)
+        cells = pa.table(columns, list(map(str, frame.columns)))
+        return cls(cells, frame.index, units=units, named=named)
+
+    @cached_property
+    def header(self) -> Header:
+        return Header(self.cells.column_names)
+
+    @cached_property
+    def sample(self) -> Table:
+        """About a thousand rows from all over the table."""
+        if len(self) <= _RUNS * _RUN_ROWS:
+            return self
+        starts = np.linspace(0, len(self) - _RUN_ROWS, _RUNS, dtype=int)
+        runs = pa.concat_tables(self.cells.slice(start, _RUN_ROWS) for start in starts)
+        rows = self.rows[np.add.outer(starts, range(_RUN_ROWS)).ravel()]
+        return replace(self, cells=runs.combine_chunks(), rows=rows)
+
+    @cached_property
+    def top(self) -> Table:
+        """The first rows."""
+        return self[:_TOP_ROWS]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Any) -> Table:
+        """The rows that a slice or a mask selects."""
+        if isinstance(rows, slice):
+            return replace(self, cells=self.cells[rows], rows=self.rows[rows])
+        if rows.all():
+            return self
+        return replace(self, cells=self.cells.filter(rows), rows=self.rows[rows])
+
+    def noted(self, *notes: str) -> Table:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def assuming(self, decimal: str | None) -> Table:
+        """The table with this decimal mark, unless its own cells have told one."""
+        return self if self.decimal or not decimal else replace(self, decimal=decimal)
+
+    def without_empty_rows(self) -> Table:
+        columns = self.cells.columns
+        if not all(column.null_count for column in columns):
+            return self
+        filled = (column.is_valid().to_numpy() for column in columns)
+        return self[reduce(np.logical_or, filled, np.zeros(len(self), bool))]
+
+    def has(self, name: str) -> bool:
+        return bool(self.header.candidates(name))
+
+    def column(self, name: str) -> Any:
+        return self.cells[self.header.find(name)]
+
+    def unit(self, name: str) -> str | None:
+        return self.units.get(self.header.find(name))
+
+    def written(self, name: str) -> Any:
+        """A column to pass on: numbers and dates keep their type, and the rest is text."""
+        column = self.column(name)
+        typed = _holds_numbers(column) or pa.types.is_temporal(column.type)
+        return column if typed else self.text(name)
+
+    def text(self, name: str) -> Any:
+        """A column's cells as text, without their padding."""
+        return pc.utf8_trim_whitespace(_as_text(self.column(name)))
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column is meant to hold numbers: at least half of its cells do."""
+        column = self.column(name)
+        if not _is_text(column):
+            return _holds_numbers(column)
+        cells = self.sample.column(name).drop_null()
+        cells = cells if len(cells) else column
+        values, unread = numerals.parse(cells, self.decimal or ".")
+        words = cells.filter(unread).to_pylist()
+        names = {word for word in words if not word.lstrip().startswith(("<", ">"))}
+        return pc.count(values).as_py() >= len(words) and len(names) < _MANY_WORDS
+
+    def has_words(self, name: str) -> bool:
+        """Whether any cell is neither a number nor a gap."""
+        return bool(pc.any(numerals.parse(self.text(name), self.decimal)[1]).as_py())
+
+    def has_codes(self, name: str) -> bool:
+        """Whether it holds digits that are no quantity: 007, or more than a float keeps."""
+        cells = self.sample.text(name)
+        if not pc.all(pc.match_substring_regex(cells, r"^\d*$")).as_py():
+            return False
+        return bool(pc.any(pc.match_substring_regex(cells, r"^0\d|^\d{16}")).as_py())
+
+    def numbers(self, names: Sequence[str]) -> dict[str, Array]:
+        """These columns as floats, with NaN for a gap. Other text is an error."""
+        if absent := [name for name in names if not self.has(name)]:
+            raise InputError(f"There is no column {listed(absent, 'or')}. Add it, or use --ignore.")
+        new = [name for name in names if name not in self._parsed]
+        each = threaded_map if len(self) >= _THREADED_FROM_ROWS else map
+        self._parsed.update(zip(new, each(self._floats, new), strict=True))
+        return {name: self._parsed[name] for name in names}
+
+    def readable(self, name: str) -> Array:
+        """A numeric column as floats, with NaN for any cell that is not a number."""
+        column = self.column(name)
+        if not _is_text(column):
+            return self._floats(name)
+        return numerals.parse(column, self.decimal)[0].to_numpy()
+
+    def refuse(
+        self, name: str, bad: Any, fault: str, remedy: str = "Correct the cell, or leave it empty."
+    ) -> None:
+        """Raise an error that names the first `bad` cell of a column, if there is one."""
+        if np.any(bad):
+            at = int(np.argmax(bad))
+            cell = self.column(name)[at].as_py()
+            shown = "" if cell is None else str(cell)[:_SHOWN_CHARACTERS]
+            raise InputError(
+                f"{self.rows.name or 'Row'} {self.rows[at]}, column {name!r}: {shown!r} {fault}. "
+                f"{remedy}"
+            )
+
+    def to_frame(self) -> pd.DataFrame:
+        """Numbers as numbers, and the rest as text. Ids that a float would spoil stay text."""
+        names = self.header.names
+        numbers = self.numbers([n for n in names if self.is_numeric(n) and not self.has_codes(n)])
+        columns = {n: numbers[n] if n in numbers else self.text(n).to_pandas() for n in names}
+        for name, values in numbers.items():  # Arrow lends its memory read-only
+            columns[name] = values if values.flags.writeable else values.copy()
+        frame = pd.DataFrame(columns, copy=False)
+        if self.units:
+            frame.attrs["units"] = dict(self.units)
+        return frame
+
+    @cached_property
+    def _parsed(self) -> dict[str, Array]:
+        return {}
+
+    def _floats(self, name: str) -> Array:
+        column = self.column(name)
+        if _holds_numbers(column):
+            return column.cast(pa.float64(), safe=False).to_numpy()
+        cells = column if _is_text(column) else self.text(name)
+        values, unread = numerals.parse(cells, self.decimal)
+        if pc.any(unread).as_py():
+            bad = np.asarray(unread)
+            if numerals.is_number(cells[bad.argmax()].as_py()):
+                fault = "could have a decimal or a thousands comma"
+                self.refuse(name, bad, fault, "State the decimal mark with --decimal.")
+            self.refuse(name, bad, "is not a number")
+        return values.to_numpy()
+
+
+def _from_pandas(column: pd.Series) -> Any:
+    try:
+        return _ordinary(pa.table({"cells": pa.array(column)})[0])
+    except (pa.ArrowException, OverflowError):  # text and numbers mixed, or objects
+        return pa.array(column.astype(str).to_numpy(object), pa.string(), column.isna().to_numpy())
+
+
+def _ordinary(column: Any) -> Any:
+    """A column of a type that every Arrow function takes: numbers, times or plain text."""
+    if pa.types.is_dictionary(column.type):
+        return _ordinary(pa.chunked_array(_decoded(column), column.type.value_type))
+    plain = _holds_numbers(column) or _is_text(column) or pa.types.is_temporal(column.type)
+    return column if plain else _as_text(column)
+
+
+def _decoded(column: Any) -> list[Any]:
+    return [chunk.dictionary_decode() for chunk in column.chunks]
+
+
+def _as_text(column: Any) -> Any:
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:  # lists, records and raw bytes
+        cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
+        return pa.chunked_array([cells], pa.string())
+
+
+def _is_text(column: Any) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def _holds_numbers(column: Any) -> bool:
+    kinds = ("floating", "integer", "decimal", "boolean", "null")
+    return any(getattr(pa.types, f"is_{kind}")(column.type) for kind in kinds)

@@ -1,0 +1,52 @@
+"""Convert between the units that a table states, with astropy."""
+
+import re
+from typing import Any
+
+from svmqp.errors import InputError
+
+PERCENT = "%"
+# What archives put where a column has no unit.
+_NO_UNIT = re.compile(r"[-\s]*|none|n/?a|unitless", re.IGNORECASE)
+
+
+def unit_in(cell: str) -> str | None:
+    """The unit in a cell of a row of units, without any brackets around it."""
+    inside = re.fullmatch(r"\(([^()]*)\)|\[([^\[\]]*)\]", cell.strip())
+    unit = (inside[1] or inside[2] or "" if inside else cell).strip()
+    return None if _NO_UNIT.fullmatch(unit) else unit
+
+
+def conversion(unit: str | None, target: str | None, power: int = 1) -> float:
+    """What a size in `unit` ** (1 / power) is multiplied by to be in `target`.
+
+    `power` is 2 if `unit` is that of a variance. Where only one unit is stated, it holds for both.
+    """
+    if not unit or not target or unit == target:
+        return 1.0
+    try:
+        from astropy import units
+    except ImportError:
+        raise InputError(
+            f"Converting {unit!r} to {target!r} needs astropy: pip install 'svmqp[astro]'."
+        ) from None
+    # A word that astropy lacks, as in 1/nanomaggies^2, can still cancel against itself.
+    words = set(re.findall("[A-Za-z]+", f"{unit} {target}"))
+    unknown = [word for word in words if not _parses(units, word)]
+    try:
+        with units.add_enabled_units([units.def_unit(word) for word in unknown]):
+            given, wanted = (_linear(units.Unit(text)) for text in (unit, target))
+            return float((given ** (1 / power)).to(wanted))
+    except (ValueError, TypeError):
+        raise InputError(
+            f"{unit!r} cannot be converted to {target!r}. Give both columns in one unit."
+        ) from None
+
+
+def _parses(units: Any, text: str) -> bool:
+    return not isinstance(units.Unit(text, parse_strict="silent"), units.UnrecognizedUnit)
+
+
+def _linear(unit: Any) -> Any:
+    """A difference between two values in mag(AB) is in mag."""
+    return getattr(unit, "function_unit", unit)

@@ -1,0 +1,61 @@
+"""The files that some paths, folders and globs stand for."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from svmqp.errors import InputError
+from svmqp.io.formats.content import PathLike
+
+_TABLE_NAME = re.compile(r"(?i).*\.(parquet|parq|pq|csv|tsv)(\.(gz|bz2|xz|zip))?")
+
+
+class Files(NamedTuple):
+    """Each once, in counting order. Of `paths`, the `doubtful` ones may be no part of the table."""
+
+    paths: list[Path]
+    doubtful: set[Path]
+    hidden: list[Path]  # by a name that starts with . or _, and not among `paths`
+    root: Path  # below which a folder named key=value gives a column
+    alone: bool  # one file was named, and nothing else
+
+    def only(self, workers: int | None) -> Path:
+        """The one file of SVM-GSU means."""
+        if not self.alone or workers:
+            raise InputError("SVM-GSU files are read whole: give one FILE, and no --scheduler.")
+        return self.paths[0]
+
+
+def find_files(names: PathLike | Sequence[PathLike]) -> Files:
+    given = [Path(names)] if isinstance(names, str | os.PathLike) else list(map(Path, names))
+    if not given:
+        raise InputError("Give at least one file.")
+    paths, doubtful, hidden = [], set(), []
+    for path in given:
+        if path.is_dir():
+            found = sorted(filter(Path.is_file, path.rglob("*")), key=_counting_order)
+            unseen = {f for f in found if any(p[0] in "._" for p in f.relative_to(path).parts)}
+            hidden += [file for file in found if file in unseen and file.stat().st_size]
+            found = [file for file in found if file not in unseen]
+            doubtful |= {file for file in found if not _TABLE_NAME.fullmatch(file.name)}
+        elif path.exists() or glob.escape(str(path)) == str(path):
+            found = [path]
+        else:
+            matches = map(Path, glob.glob(str(path), recursive=True))
+            found = sorted(filter(Path.is_file, matches), key=_counting_order)
+        if not found:
+            raise InputError(f"{path} holds no file.")
+        paths += found
+    paths = list({os.path.realpath(path): path for path in paths}.values())
+    folders = [path.parent for path in paths] + list(filter(Path.is_dir, given))
+    root = Path(os.path.commonpath([os.path.abspath(folder) for folder in folders]))
+    return Files(paths, doubtful, hidden, root, alone=len(given) == 1 and paths == given)
+
+
+def _counting_order(path: Path) -> list[str | int]:
+    """part2 comes before part10."""
+    pieces = re.split("([0-9]+)", str(path))
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]

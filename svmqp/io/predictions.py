@@ -1,0 +1,220 @@
+"""Line a file's rows up with a model, and give each its prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from svmqp.data.gaussians import Gaussians
+from svmqp.data.tables.as_trained import reader_as_trained
+from svmqp.data.tables.matching import columns_at
+from svmqp.data.tables.pairing import Header, Pairing
+from svmqp.data.tables.reading import Reader, Tally
+from svmqp.data.tables.schema import Schema
+from svmqp.data.tables.table import Table
+from svmqp.display.words import listed
+from svmqp.errors import InputError
+from svmqp.io.classes import Classes, label_texts, tally_of
+from svmqp.io.files import Hints
+from svmqp.io.folders import Files
+from svmqp.io.formats.content import PathLike, naming
+from svmqp.io.formats.gsu import join_gsu
+from svmqp.io.formats.sparse import Lines, as_label_array
+from svmqp.io.roles import Choices, matching
+from svmqp.io.screening import reason_to_leave_out
+from svmqp.io.source import Progress, Source, open_source, quiet
+from svmqp.model import Model
+
+
+class Predictions(NamedTuple):
+    """Of one part. `misses` has an entry for each row whose true label or target is known.
+
+    It is 1 for a wrong label and 0 for a right one, or a regression's error.
+    """
+
+    table: pa.Table
+    misses: Any
+    tally: Tally = Tally()
+    notes: Sequence[str] = ()
+
+
+def predict_files(
+    model: Model,
+    files: Files,
+    choices: Choices,
+    hints: Hints,
+    progress: Progress = quiet,
+    workers: int | None = None,
+) -> Iterator[Predictions]:
+    """Every row's prediction, in the files' order, a part at a time."""
+    if hints.gsu:
+        yield _predict_gsu(model, files.only(workers), choices, hints)
+        return
+    schema = model.schema or Schema()
+    content = open_source(files, replace(hints, usual_encoding=schema.encoding), progress, workers)
+    if isinstance(content, Source):
+        yield from _predict_table(model, content, choices)
+        return
+    with naming(files.paths[0]):
+        found = _predict_sparse(model, content, choices)
+    yield found
+
+
+@dataclass(frozen=True)
+class _Predictor:
+    """How one table, or each part of one, is read for a model."""
+
+    model: Model
+    reader: Reader
+    truth: str | None
+    carried: list[str]
+    keeps_types: bool  # or else carried columns become text, which every part has in common
+
+    def __call__(self, table: Table) -> Predictions:
+        mean, noise, tally = self.reader(table)
+        for name in () if self.model.fills_gaps else +tally.missing_values:
+            gaps = np.isnan(mean[:, self.reader.names.index(name)])
+            table.refuse(name, gaps, "is missing", "This model cannot fill gaps; give it a value.")
+        cells = table.written if self.keeps_types else table.text
+        absent = pa.nulls(len(table), pa.string())
+        carried = {name: cells(name) if table.has(name) else absent for name in self.carried}
+        data = Gaussians.assemble(mean, noise)
+        found = _predictions(self.model, data, carried, self._truth(table))
+        return found._replace(tally=tally, notes=table.notes)
+
+    def _truth(self, table: Table) -> Any:
+        if not self.truth or not table.has(self.truth):
+            return None
+        if self.model.classes is not None:
+            return table.text(self.truth)
+        name = table.header.find(self.truth)
+        schema = (self.model.schema or Schema()).renamed(
+            lambda old: [name] * (old == self.model.label_name)
+        )
+        return Reader(Pairing((name,), {}, {}), schema).columns(table).values[name]
+
+
+def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[Predictions]:
+    sample, schema = source.sample, model.schema or Schema()
+    with naming(source.parts[0].path):
+        if not len(sample):
+            raise InputError("The table has a header and no rows.")
+        header = sample.header
+        trained_on = next(iter(header.candidates(model.label_name or "")), None)
+        stated = choices.label or choices.target
+        truth = header.find(stated) if stated else trained_on
+        ignored = {truth, *matching(header, choices.ignore)}
+        usable = Header(name for name in header.names if name not in ignored)
+        names = model.feature_names or _unnamed_features(sample, usable, model.n_features)
+        errors = {
+            usable.find(name): tuple(map(usable.find, own)) for name, own in choices.errors.items()
+        }
+        schema = replace(schema, errors={**schema.errors, **errors})
+        if choices.missing is not None:
+            marks = dict.fromkeys(header.names, tuple(choices.missing))
+            schema = replace(schema, stand_ins=marks, ranges={})
+        largest = dict(zip(model.uncertain, model.largest_errors, strict=False))
+        reader, bare = reader_as_trained(usable, names, largest, schema, model.needs_errors)
+
+    used = set(reader.pairing.columns) - set(reader.schema.categories)
+    carried = [name for name in header.names if name not in used]
+    keeps_types = len(source.parts) == 1 or all(part.groups is not None for part in source.parts)
+    source = source.written_alike(
+        sample.decimal or schema.decimal, sample.encoding or schema.encoding
+    )
+    notes = [
+        *source.notes,
+        *[f"There is no error column for {listed(bare)}; taken as exact."] * bool(bare),
+    ]
+    results = source.stream(_Predictor(model, reader, truth, carried, keeps_types), "predicting")
+    for part, found in zip(source.parts, results, strict=True):
+        where = f"{part.path.name}: " * (len(source.parts) > 1)
+        yield found._replace(notes=[*notes, *(where + note for note in found.notes)])
+        notes = []
+
+
+def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions:
+    """The first field is the true label, unless it is no number and no class: then it is an id."""
+    _require_sparse_model(model, choices)
+    positions = model.schema.positions if model.schema else ()
+    first_name = model.feature_names[0] if model.feature_names else ""
+    first_index = int(first_name == "" or first_name != str(min(positions, default=0)))
+    X = lines.matrix(positions[-1] + 1 if positions else model.n_features, first_index)
+    data = Gaussians(columns_at(X, positions) if positions else X, copy=False)
+    labels = as_label_array(lines.heads)
+    classes = [] if model.classes is None else model.classes.astype(str)
+    if labels.dtype.kind == "U" and not np.isin(labels, classes).any():
+        found = _predictions(model, data, {"id": lines.heads.cast(pa.string())}, None)
+    else:
+        found = _predictions(model, data, {}, _truth_from(model, labels))
+    return found._replace(notes=lines.notes)
+
+
+def _predict_gsu(model: Model, means: PathLike, choices: Choices, hints: Hints) -> Predictions:
+    _require_sparse_model(model, choices)
+    others = hints.labels, hints.covariances, hints.isotropic
+    (data, y, ids), notes = join_gsu(means, *others, model.n_features)
+    found = _predictions(model, data, {"id": pa.array(ids)}, _truth_from(model, y))
+    return found._replace(notes=notes)
+
+
+def _truth_from(model: Model, labels: Any) -> Any:
+    if labels is None or model.classes is not None:
+        return None if labels is None else label_texts(labels)
+    return None if labels.dtype.kind == "U" else labels.astype(float)
+
+
+def _predictions(model: Model, data: Gaussians, carried: dict[str, Any], truth: Any) -> Predictions:
+    """`truth` has the rows' labels as text, or their targets."""
+    found, misses = model.assess(data), np.zeros(0)
+    if model.classes is None:
+        own = {"predicted_target": found.score}
+        if truth is not None:
+            misses = (found.score - truth)[~np.isnan(truth)]
+    else:
+        names = [str(name) for name in model.classes.tolist()]
+        own = {"predicted_label": label_texts(found.label)}
+        if model.calibration:
+            probabilities = model.predict_proba(data).T
+            own |= {f"probability_{n}": p for n, p in zip(names, probabilities, strict=True)}
+        if len(names) > 2:
+            own["rival"] = label_texts(found.rival)
+        own["score"] = found.score
+        if truth is not None:
+            codes = Classes.matching(names, tally_of(truth)).codes(truth)
+            misses = (model.classes[codes] != found.label)[codes >= 0]
+    if not data.noise.exact:
+        own["spread"] = found.spread
+        if model.classes is not None:
+            own["side_probability"] = found.side_probability
+    columns = {_apart(name, own, carried): cells for name, cells in carried.items()} | own
+    return Predictions(pa.table(columns), misses)
+
+
+def _apart(name: str, ours: Any, carried: Any) -> str:
+    """A carried column gives way to one of ours that has its name."""
+    if name in ours:
+        while name in carried:
+            name = f"input_{name}"
+    return name
+
+
+def _unnamed_features(table: Table, usable: Header, count: int) -> list[str]:
+    unlabelled = np.full(len(table.sample), -1)
+    names = [name for name in usable.values() if not reason_to_leave_out(table, name, unlabelled)]
+    if len(names) != count:
+        raise InputError(
+            f"The model has {count} features with no names, and the table has {len(names)} "
+            "numeric columns. Use --label and --ignore to leave just the features, in order."
+        )
+    return names
+
+
+def _require_sparse_model(model: Model, choices: Choices) -> None:
+    choices.require_no_columns()
+    if model.label_name is not None:
+        raise InputError("The model was trained on a table; give it a table with those columns.")

@@ -1,0 +1,191 @@
+"""Give each of a table's columns its role: label or target, weight, group, feature, error, none."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from svmqp.data.tables.pairing import Header, Pairing, pair_columns
+from svmqp.data.tables.spellings import folded
+from svmqp.data.tables.survey import about_unpaired
+from svmqp.data.tables.table import Table
+from svmqp.display.words import listed
+from svmqp.errors import InputError
+from svmqp.io.classes import Classes, tally_of
+from svmqp.io.formats.heading import LABEL_NAMES
+from svmqp.io.screening import LEAK, TEXT, reason_to_leave_out
+
+# A numeric column of more distinct values than this is not guessed to hold classes.
+_NUMERIC_CLASSES = 20
+# For a hint in an error message, so many columns are looked at, and so many named.
+_COLUMNS_TRIED, _COLUMNS_HINTED = 200, 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What a user states about the rows and columns. See `read_dataset`."""
+
+    label: str | None = None
+    target: str | None = None
+    classes: Sequence[str] = ()
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    errors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    missing: Sequence[float] | None = None
+    weights: str | None = None
+    groups: str | None = None
+    regression: bool = False  # a sparse file's first field is a target; `target` implies it
+
+    def __post_init__(self) -> None:
+        if (self.target or self.regression) and (self.label or self.classes):
+            raise InputError(
+                "A regression has no classes, so it goes without --label and --classes."
+            )
+
+    def require_no_columns(self) -> None:
+        names = [f.name for f in fields(self) if f.name not in ("classes", "regression")]
+        if given := [f"--{name}" for name in names if getattr(self, name)]:
+            hint = " With a regression's --loss, its first field is the target." * bool(self.target)
+            raise InputError(
+                f"Leave out {' and '.join(given)}: this file is sparse, not a table.{hint}"
+            )
+
+
+@dataclass(frozen=True)
+class Roles:
+    response: str  # the column of labels or of targets
+    weights: str | None
+    groups: str | None
+    pairing: Pairing
+    text: list[str]  # the features that are one-hot coded
+    left_out: dict[str, str]  # each with its reason
+    notes: list[str]
+
+    @property
+    def read(self) -> list[str]:
+        return [self.response, *filter(None, [self.weights, self.groups]), *self.pairing.columns]
+
+
+def response_column(table: Table, choices: Choices) -> str:
+    """The stated column, or else the customary one that can hold classes."""
+    header = table.header
+    if not len(table):
+        raise InputError("The table has a header and no rows.")
+    if (stated := choices.target or choices.label) is not None:
+        return header.find(stated)
+    if choices.regression:
+        raise InputError("Name the column of numbers to predict with --target.")
+    taken = (choices.weights, choices.groups, *table.index, *matching(header, choices.ignore))
+    spoken_for = {folded(name) for name in taken if name}
+    customary = [column for name in LABEL_NAMES for column in header.candidates(name)]
+    chosen = spoken_for | set(map(folded, choices.features))
+    customary = [name for name in customary if folded(name) not in chosen] or customary[:1]
+    if len(customary) > 1:
+        raise InputError(
+            f"The classes could be in {listed(customary, 'or')}; name one with --label."
+        )
+    if customary:
+        return header.find(customary[0])
+    free = [name for name in header.values() if folded(name) not in spoken_for]
+    for name in (*free[-1:], *header.candidates("y")):
+        if _holds_classes(table, name, choices.classes):
+            return name
+    likely = [n for n in free[:_COLUMNS_TRIED] if _holds_classes(table, n, choices.classes)]
+    hint = f"; it could be {listed(likely, 'or', _COLUMNS_HINTED)}" if likely else ""
+    raise InputError(f"Name the column of classes with --label{hint}. For a number, use --target.")
+
+
+def choose_roles(table: Table, response: str, classes: Classes | None, choices: Choices) -> Roles:
+    header = table.header
+    weights, groups = (name and header.find(name) for name in (choices.weights, choices.groups))
+    roles = {weights: "the weights", groups: "the groups"}
+    roles[response] = "the label" if classes else "the target"
+    ignored = [name for name in matching(header, choices.ignore) if name not in roles]
+    stated = {header.find(name): own for name, own in choices.errors.items()}
+    stated_errors = {header.find(column) for own in stated.values() for column in own}
+    usable = [name for name in header.names if name not in roles and name not in ignored]
+    values = list(filter((set(usable) - stated_errors).__contains__, header.values()))
+    stated = {name: own for name, own in stated.items() if name in usable}
+
+    named = [header.find(name) for name in choices.features if not _is_pattern(header, name)]
+    for name in named:
+        if name in roles or name in ignored:
+            role = roles.get(name, "named by --ignore")
+            raise InputError(f"Column {name!r} is {role}, so it cannot be among the --features.")
+    offered = matching(header, choices.features) if choices.features else values
+    offered = list(filter({*named, *values}.__contains__, offered))
+
+    left_out = dict.fromkeys(ignored, "by --ignore")
+    unwanted = set(values) - set(offered)
+    left_out |= {name: "not in --features" for name in values if name in unwanted}
+    measured = pair_columns(usable, offered, stated).errors
+    sample = table.sample
+    codes = classes.codes(sample.text(response)) if classes else np.full(len(sample), -1)
+    for name in offered:
+        screened = name not in named and name not in measured
+        if screened and (reason := reason_to_leave_out(table, name, codes)):
+            left_out[name] = reason
+    features = [name for name in offered if name not in left_out]
+    if not features:
+        remedy = f"Name {listed(offered, 'or')} in --features to use it." if offered else ""
+        raise InputError(f"No column of measurements is left to train on. {remedy}".strip())
+    pairing = pair_columns(usable, features, stated)
+    text = [name for name in named if name not in measured and not table.is_numeric(name)]
+    notes = list(_notes(table, usable, pairing, left_out, response))
+    return Roles(response, weights, groups, pairing, text, left_out, notes)
+
+
+def matching(header: Header, names: Sequence[str]) -> list[str]:
+    """The columns that these names and patterns stand for. Each must stand for some."""
+    found = []
+    for name in names:
+        if not _is_pattern(header, name):
+            found += header.candidates(name) or [header.find(name)]
+        elif matches := [c for c in header.names if fnmatchcase(folded(c), folded(name))]:
+            found += matches
+        else:
+            raise InputError(f"No column matches {name!r}; the columns are {listed(header.names)}.")
+    return list(dict.fromkeys(found))
+
+
+def _notes(
+    table: Table, usable: list[str], pairing: Pairing, left_out: dict[str, str], response: str
+) -> Iterator[str]:
+    features = set(pairing.features)
+    errors = {column for columns in pairing.errors.values() for column in columns}
+    # An error needs no word if its value is not used either.
+    owned = {n for n in usable if (o := table.header.error_owners(n)) and features.isdisjoint(o)}
+    strays = [name for name in usable if name in features or name not in errors | owned]
+    yield from about_unpaired([n for n in strays if n in features or n not in left_out], features)
+    if own := [name for name in owned if response in table.header.error_owners(name)]:
+        yield f"The errors of {response!r} itself are not used: {listed(sorted(own))}."
+    if leaks := [name for name, reason in left_out.items() if reason == LEAK]:
+        yield (
+            f"Left out as seemingly derived from the label: {listed(leaks)}. "
+            f'To use such a column, name it: --features "*,{leaks[0]}".'
+        )
+    text = (name for name, reason in left_out.items() if reason == TEXT)
+    if coded := [name for name in text if _holds_classes(table, name, ())]:
+        yield (
+            f"Text such as {listed(coded)} is used only if it is named, and is then one-hot "
+            f'coded: --features "*,{coded[0]}".'
+        )
+
+
+def _is_pattern(header: Header, name: str) -> bool:
+    return not header.candidates(name) and any(wildcard in name for wildcard in "*?[")
+
+
+def _holds_classes(table: Table, name: str, wanted: Sequence[str]) -> bool:
+    tally = tally_of(table.sample.text(name))
+    if wanted and all(Classes.matching(wanted, tally).counts):
+        return True
+    with suppress(InputError):
+        classes = Classes.choose(tally)
+        few = len(classes.names) <= max(2, len(table.sample) / 2)
+        if few and (not table.is_numeric(name) or len(classes.names) <= _NUMERIC_CLASSES):
+            classes.require_trainable(name)
+            return True
+    return False

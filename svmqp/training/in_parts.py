@@ -1,0 +1,124 @@
+"""Train on a table that is too large for memory, in passes over its parts, on Dask."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.data.arrays import Array
+from svmqp.data.covariance import Factor
+from svmqp.data.tables.table import Table
+from svmqp.data.weights import weighed_classes
+from svmqp.io.dataset import end_to_end, on_dask
+from svmqp.io.selection import Rows, Selected, Selection
+from svmqp.io.source import threads_of_dask
+from svmqp.model import Model, Step
+from svmqp.model.steps import rows_after
+from svmqp.model.steps.population import MAX_ROWS
+from svmqp.model.steps.scaling import Scaling, column_moments
+from svmqp.solving.solution import Solution, Status
+from svmqp.training.planes import ConflictError, Training
+from svmqp.training.preparation import prepare
+from svmqp.training.recipe import Recipe
+
+# So few prepared numbers (32 MiB) stay in memory, which saves reading the files on every pass.
+_KEPT_CELLS = 2**22
+
+
+class Measures(NamedTuple):
+    """Each feature's weight, mean and deviation, (3, d); each class's weight; and some rows."""
+
+    moments: Array
+    class_weights: Array
+    drawn: Rows
+
+
+def measure(table: Selected) -> Measures:
+    """One pass. Every row is as likely as any other to be drawn."""
+    share, count = MAX_ROWS / table.inventory.rows, table.sizes.shape[1]
+    each = partial(_measure, table.selection, share, count)
+    parts = table.source.gather(each, "drawing rows from", table.selection.roles.read)
+    weight, mean, deviation = np.stack([part.moments for part in parts], axis=1)
+    shares = weight / np.where(weight.any(axis=0), weight.sum(axis=0), 1)
+    centre = np.sum(shares * mean, axis=0)
+    spread = np.sqrt(np.sum(shares * (deviation**2 + (mean - centre) ** 2), axis=0))
+    return Measures(
+        np.array([weight.sum(axis=0), centre, spread]),
+        np.sum([part.class_weights for part in parts], axis=0),
+        end_to_end([part.drawn for part in parts]),
+    )
+
+
+def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Training:
+    """The scaling and the planes are those of all the rows. Other steps are fitted to the drawn."""
+    drawn, totals = measures.drawn, measures.class_weights
+    scaling = (Scaling.of(*measures.moments[1:]),) * recipe.scale
+    scaled = rows_after(scaling, drawn.data)
+    steps, example = prepare(scaled, replace(recipe, scale=False), drawn.weights)
+    present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
+    factors = np.ones(len(totals)) if costs is None else costs / np.where(totals > 0, totals, 1)
+    prepared = _Prepared(table.selection, (*scaling, *steps), factors)
+    correlated = isinstance(example.noise, Factor) or recipe.deconvolve
+    with threads_of_dask():
+        solutions = [
+            _solve_pair(table, prepared, pair, recipe, correlated)
+            for pair in combinations(present.tolist(), 2)
+        ]
+    return Training.of(solutions, present, prepared.steps)
+
+
+def predictions_in_parts(table: Selected, model: Model) -> Array:
+    """How many rows of each class are predicted as each class."""
+    each = partial(_confusion, table.selection, model, table.sizes.shape[1])
+    return np.sum(table.source.gather(each, "scoring", table.selection.roles.read), axis=0)
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """From a part's table to rows that are ready for a problem."""
+
+    selection: Selection
+    steps: tuple[Step, ...]
+    class_factors: Array
+
+    def __call__(self, pair: tuple[int, int], table: Table) -> Rows:
+        rows = self.selection(table[np.isin(self.selection.response.values(table), pair)])
+        weights = self.class_factors[rows.response] * (1 if rows.weights is None else rows.weights)
+        return Rows(rows_after(self.steps, rows.data), rows.response, weights)
+
+
+def _measure(selection: Selection, share: float, classes: int, table: Table) -> Measures:
+    rows = selection(table)
+    values, weights = rows.data.mean, np.ones(len(table)) if rows.weights is None else rows.weights
+    moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
+    drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
+    some = Rows._make(None if part is None else part[drawn] for part in rows)
+    return Measures(moments, np.bincount(rows.response, weights, classes).astype(float), some)
+
+
+def _solve_pair(
+    table: Selected, prepared: _Prepared, pair: tuple[int, int], recipe: Recipe, correlated: bool
+) -> Solution:
+    import dask
+
+    lengths, d = table.sizes[:, pair].sum(axis=1), len(table.inventory.features)
+    source = table.source.only(np.flatnonzero(lengths))
+    tasks = source.tasks(partial(prepared, pair), table.selection.roles.read)
+    if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
+        tasks = dask.persist(*tasks)
+    rows = on_dask(table, tasks, lengths[lengths > 0].tolist(), correlated)
+    weighted = table.selection.roles.weights or recipe.class_weight
+    solution = recipe.solve(
+        recipe.state(rows.data, rows.response, rows.weights if weighted else None)
+    )
+    if solution.status is Status.INFEASIBLE:
+        raise ConflictError(pair, np.zeros(0, np.intp))
+    return solution
+
+
+def _confusion(selection: Selection, model: Model, classes: int, table: Table) -> Array:
+    rows = selection(table)
+    cells = classes * rows.response + model.predict(rows.data)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
