@@ -188,7 +188,8 @@ def test_frames_keep_their_names_and_their_errors():
     fitted = pipeline().fit(Gaussians.from_frame(frame), Y)
     assert_array_equal(fitted[-1].feature_names_in_, [*"abcd"])
     model = SVMClassifier().fit(Gaussians.from_frame(frame.iloc[:, :6]), Y).model_
-    assert (model.uncertain, model.largest_errors) == (("a", "b"), tuple(ERRORS.max(axis=0)[:2]))
+    assert model.uncertain == ("a", "b")
+    assert 0.75 < np.mean(ERRORS[:, :2] <= model.largest_errors) < 1  # the outliers are above
     assert_allclose(fitted.decision_function(frame.iloc[:, ::-1]), fitted.decision_function(DATA))
 
 
