@@ -28,10 +28,6 @@ def labelled_samples(
     data: Gaussians, y: Any, sample_weight: Any, use_errors: bool
 ) -> tuple[Samples, NDArray[Any]]:
     """The samples, and the two classes that their -1 and +1 stand for."""
-    if is_lazy(data):
-        from svmqp.builders.lazy_arguments import partitioned_samples
-
-        return partitioned_samples(data, y, sample_weight, use_errors)  # type: ignore[arg-type]
     labels = as_labels(y, len(data))
     classes = two_classes(labels)
     weight = row_weights(sample_weight, len(data))
@@ -65,9 +61,7 @@ def targeted_samples(data: Gaussians, target: Any, sample_weight: Any, use_error
         data, as_target(target, len(data)), row_weights(sample_weight, len(data)), use_errors
     )
     require_complete(data.mean)
-    if not len(data):
-        raise InputError("X has no rows; give it at least one.")
-    _require_moderate(rows)
+    require_rows(rows)
     return rows
 
 
@@ -105,6 +99,14 @@ def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
                 f"sample_weight is zero for every row of class {label!r}, which leaves one class. "
                 "Give both classes some weight."
             )
+    _require_moderate(samples)
+
+
+def require_rows(samples: Samples) -> None:
+    if not samples.shape[0]:
+        raise InputError("X has no rows; give it at least one.")
+    if not samples.summary.counts.any():
+        raise InputError("Every sample_weight is zero; give some rows a positive weight.")
     _require_moderate(samples)
 
 

@@ -6,7 +6,7 @@ Term 2i has y = -1 and term 2i + 1 has y = +1. Products are taken once for the t
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,15 @@ from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.data.covariance import Covariance
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import Extent, Rows
-from svmqp.data.samples import Block
+from svmqp.data.samples import Block, Samples
+
+
+def terms_of(costs: tuple[float, float], tube: float, rows: Samples) -> Samples:
+    """`two_sided` of each block. The terms' summary follows from the rows', which spares a pass."""
+    terms, whole = rows.transformed(partial(two_sided, costs, tube)), rows.summary
+    counts, weights = np.full(2, whole.counts.sum()), np.multiply(costs, whole.weights.sum())
+    vars(terms)["summary"] = replace(whole, counts=counts, weights=weights)
+    return terms
 
 
 def two_sided(costs: tuple[float, float], tube: float, rows: Block) -> Block:

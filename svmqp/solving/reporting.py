@@ -66,10 +66,10 @@ def _multipliers(problem: Problem, best: Bounds) -> tuple[Any, Any]:
             np.flatnonzero(problem.any_by_row(holds))
         )
     check = TermCheck.of(program, best.candidate)
-    alpha = samples.per_row(partial(_term_result, 0, best, check))
-    holds = problem.any_by_row(samples.per_row(partial(_term_result, 1, best, check), bool))
+    alpha = samples.per_row(partial(_row_result, 0, problem.by_row, best, check))
+    holds = samples.per_row(partial(_row_result, 1, problem.any_by_row, best, check), bool)
     # The rows of a shuffled frame have no numbers, so its support is a Series that selects them.
-    return problem.by_row(alpha), holds.nonzero()[0] if hasattr(holds, "nonzero") else holds
+    return alpha, holds.nonzero()[0] if hasattr(holds, "nonzero") else holds
 
 
 def _term_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
@@ -77,9 +77,9 @@ def _term_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> 
     return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
 
 
-def _term_result(which: int, best: Bounds, check: TermCheck, block: Block) -> Any:
+def _row_result(which: int, by_row: Any, best: Bounds, check: TermCheck, block: Block) -> Any:
     m, _, (a, _, _) = check(block)
-    return _term_results(best, block, block.weight * a, check.tight(block, m))[which]
+    return by_row(_term_results(best, block, block.weight * a, check.tight(block, m))[which])
 
 
 def _remarks(problem: Problem, w: Array, b: float, run: Run, backend: str) -> Iterator[str]:

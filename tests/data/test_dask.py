@@ -175,3 +175,28 @@ def test_labels_in_memory_are_copied():
     problem, expected = svmqp.SoftMargin(da.from_array(X, 5), y), svmqp.SoftMargin(X, y)
     y *= -1
     assert problem.objective([1, 2]) == pytest.approx(expected.objective([1, 2]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (svmqp.Regression, {"loss": svmqp.Quantile(0.9), "penalty": "l1", "C": 0.01}),
+        (svmqp.ExpectedRegression, {"loss": svmqp.Huber(1.0), "bounds": (0, None)}),
+    ],
+)
+def test_a_regression(kind, options):
+    X, std, _ = arrays(svmqp.SoftMargin)
+    rng = np.random.default_rng(0)
+    target, weight = 1e3 + X @ [1, -1, 0, 2] + rng.standard_t(3, N), rng.integers(3, size=N)
+    weight[1000:1003] = 0  # the whole of a partition
+    solution, expected = assert_same_optimum(
+        *(
+            kind(svmqp.Gaussians(f(X), std=f(std)), f(target), sample_weight=f(weight), **options)
+            for f in (lazy, np.asarray)
+        )
+    )
+    assert solution.alpha.shape == (N,)
+    np.testing.assert_allclose(solution.alpha.compute(), expected.alpha, atol=1e-3)
+    target[1001] = np.nan
+    with pytest.raises(svmqp.InputError, match="partition 2: target has NaN at index 1"):
+        kind(lazy(X), lazy(target))

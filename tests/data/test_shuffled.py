@@ -86,3 +86,11 @@ def test_a_change_in_the_last_digit_is_no_change():
     rng = np.random.default_rng(0)
     rows = da.from_array(X, (300, 3)).map_blocks(lambda x: x * (1 + 2e-16 * rng.choice(2, x.shape)))
     assert svmqp.solve(svmqp.SoftMargin(rows, Y)).status == "optimal"
+
+
+def test_a_regression_on_a_shuffled_frame():
+    frame = shuffled("shuffle")
+    found, expected = (svmqp.solve(svmqp.Regression(f[["a", "b"]], f.c)) for f in (frame, TABLE))
+    assert found.objective == pytest.approx(expected.objective, rel=2e-6)
+    ids, alpha = dask.compute(frame.id, found.alpha)
+    assert_allclose(alpha, expected.alpha[ids], atol=1e-4)

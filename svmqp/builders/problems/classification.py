@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from svmqp.builders.arguments import labelled_samples, require_aligned, require_whole_numbers_kept
+from svmqp.builders.lazy_arguments import labelled_partitions
 from svmqp.builders.parts import as_loss
 from svmqp.builders.problems.problem import Penalised, Problem
+from svmqp.data.gaussians import is_lazy
 from svmqp.data.samples import Samples
 from svmqp.errors import InputError
 from svmqp.program.losses import Hinge, Loss, RobustHinge
@@ -24,9 +26,8 @@ class _TwoClasses(Problem):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         require_aligned(X, y=y, sample_weight=sample_weight)
-        samples, vars(self)["classes"] = labelled_samples(
-            self.data, y, sample_weight, self.uses_errors
-        )
+        read = labelled_partitions if is_lazy(self.data) else labelled_samples
+        samples, vars(self)["classes"] = read(self.data, y, sample_weight, self.uses_errors)
         return samples
 
 

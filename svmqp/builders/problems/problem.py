@@ -78,7 +78,8 @@ class Problem(Formulated):
     def _terms(self, rows: Samples) -> Samples:
         return rows
 
-    def by_row(self, of_terms: Any) -> Any:
+    @staticmethod
+    def by_row(of_terms: Any) -> Any:
         """Each row's α, from those of the terms."""
         return of_terms
 
@@ -86,7 +87,8 @@ class Problem(Formulated):
         """The way back from `by_row`."""
         return of_rows
 
-    def any_by_row(self, of_terms: Any) -> Any:
+    @staticmethod
+    def any_by_row(of_terms: Any) -> Any:
         """Whether any of each row's terms is marked."""
         return of_terms
 

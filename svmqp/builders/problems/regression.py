@@ -1,15 +1,16 @@
 """Problems with a numeric target. A row's residual is r = target - (w·x + b)."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from svmqp.builders.arguments import require_aligned, targeted_samples
+from svmqp.builders.lazy_arguments import targeted_partitions
 from svmqp.builders.parts import as_regression_loss
 from svmqp.builders.problems.problem import Penalised
 from svmqp.data.arrays import Array
-from svmqp.data.pairs import two_sided
+from svmqp.data.gaussians import is_lazy
+from svmqp.data.pairs import terms_of
 from svmqp.data.samples import Samples
 from svmqp.program.losses import RegressionLoss
 
@@ -48,19 +49,22 @@ class Regression(Penalised):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         require_aligned(X, target=y, sample_weight=sample_weight)
-        return targeted_samples(self.data, y, sample_weight, self.uses_errors)
+        read = targeted_partitions if is_lazy(self.data) else targeted_samples
+        return read(self.data, y, sample_weight, self.uses_errors)
 
     def _terms(self, rows: Samples) -> Samples:
-        return rows.transformed(partial(two_sided, self.loss.costs, self.loss.tube))
+        return terms_of(self.loss.costs, self.loss.tube, rows)
 
-    def by_row(self, of_terms: Any) -> Any:
+    @staticmethod
+    def by_row(of_terms: Any) -> Any:
         """A row's α is that of its term above the fit, less that of its term below."""
         return of_terms[1::2] - of_terms[::2]
 
     def by_term(self, of_rows: Array) -> Array:
         return np.maximum(np.outer(of_rows, [-1, 1]), 0).ravel()
 
-    def any_by_row(self, of_terms: Any) -> Any:
+    @staticmethod
+    def any_by_row(of_terms: Any) -> Any:
         return of_terms[1::2] | of_terms[::2]
 
     @property

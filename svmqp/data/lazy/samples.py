@@ -5,44 +5,53 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from svmqp.data.arrays import Indices
-from svmqp.data.lazy.parts import Parts
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Samples
 
+if TYPE_CHECKING:  # importing it imports Dask
+    from svmqp.data.lazy.parts import Parts
+
 T = TypeVar("T")
+
+# The subsample that reaches the driver has one term in this many, or this many terms if that is
+# more. Its optimum is then near enough for Newton's method to finish in a few passes.
+_THINNING, _LEAST_TERMS = 8, 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Partitioned(Samples):
-    """`parts` holds one Block a partition. `origin` is (samples, function) if transformed.
+    """`parts` holds one Block a partition, and `example` is the Block of one made-up row.
 
-    Shuffled rows are sorted in each block. `orders` then holds the place that each came from.
+    Shuffled rows are sorted in each block; `orders` then holds the place that each came from.
+    `origin` is (samples, function) if these are a term-by-term transform of others.
     """
 
     parts: Parts
-    d: int
-    cells_per_row: int
-    has_errors: bool
+    example: Block
     orders: Parts | None = None
     origin: tuple[Partitioned, Callable[[Block], Block]] | None = None
 
+    def __post_init__(self) -> None:
+        vars(self)["margin"] = self.example.margin
+
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return sum(self.parts.lengths), self.d
+        terms_per_row, d = self.example.shape
+        return terms_per_row * sum(self.parts.lengths), d
 
     @property
     def exact(self) -> bool:
-        return not self.has_errors
+        return self.example.exact
 
     @property
     def row_cells(self) -> int:
-        return self.cells_per_row
+        return self.example.written_out().row_cells
 
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add
@@ -50,13 +59,16 @@ class Partitioned(Samples):
         return self.parts.reduce(partial(_over_chunks, function, merge), merge)
 
     def per_row(self, function: Callable[[Block], Any], dtype: type = float) -> Any:
+        """`function` gives an entry for each row of a block, however many terms a row has."""
         example: Any = np.empty(0, dtype)
         if self.orders is None:
             return self.parts.joined(function, example)
         return self.parts.map(partial(_unsorted, function), self.orders).joined(np.asarray, example)
 
     def transformed(self, function: Callable[[Block], Block]) -> Partitioned:
-        return replace(self, parts=self.parts.map(function), origin=(self, function))
+        example = function(self.example)
+        origin = (self, function) if example.shape == self.example.shape else None
+        return Partitioned(self.parts.map(function), example, self.orders, origin)
 
     def subsample(self, size: int) -> Block:
         return self._pilot.subsample(size)
@@ -67,9 +79,8 @@ class Partitioned(Samples):
         if self.origin is not None:
             samples, function = self.origin
             return function(samples._pilot)
-        return super().subsample(
-            min(max(self.shape[0] // 8, 1000), MAX_SUBSAMPLE_CELLS // self.row_cells)
-        )
+        size = max(self.shape[0] // _THINNING, _LEAST_TERMS)
+        return super().subsample(min(size, MAX_SUBSAMPLE_CELLS // self.row_cells))
 
 
 def _over_chunks(function: Callable[[Block], T], merge: Callable[[T, T], T], block: Block) -> T:
