@@ -72,6 +72,11 @@ def unmasked(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
         values = computed(values)
     raw = np.asarray(values)
     if _has_mask(type(values)):
+        if values.mask is None:
+            raise InputError(
+                "An astropy Masked array has lost its mask, as it does when it is pickled or sent "
+                "to a cluster. Fill the masked entries with NaN first."
+            )
         missing = np.broadcast_to(values.mask, raw.shape)
     elif raw.dtype.kind == "O":
         import pandas as pd

@@ -77,3 +77,10 @@ def test_pandas_vectors(kind):
     assert_array_equal(as_floats(kind([1, 2]), "x"), [1, 2])
     assert_array_equal(as_floats(kind([1, None]), "x"), [1, np.nan])
     assert SoftMargin(X, kind(Y), sample_weight=kind([1, 2, 3, 4])).objective([0, 0]) == 10
+
+
+def test_a_mask_that_was_lost_on_the_way_is_refused():
+    arrived = Masked(X, mask=X == 3)
+    arrived._mask = None  # as astropy 8.0 leaves it after pickling
+    with pytest.raises(InputError, match="lost its mask"):
+        Gaussians(arrived)

@@ -116,46 +116,6 @@ def test_the_passes_are_few(kind):
     assert 2 <= len(passes) <= 12
 
 
-class DieOnce(WorkerPlugin):
-    """The first worker to begin its third task of ours exits on the spot."""
-
-    def __init__(self, mark):
-        self.mark, self.begun = mark, 0
-
-    def transition(self, key, start, finish, **_):
-        self.begun += finish == "executing" and "svmqp" in str(key)
-        if self.begun >= 3 and not self.mark.exists():
-            self.mark.touch()
-            os._exit(1)
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as c,
-    ):
-        yield c
-
-
-@pytest.mark.parametrize("kind", KINDS[:3])
-def test_on_a_cluster(client, kind):
-    def tasks_run():
-        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-
-    before = tasks_run()
-    assert_same_optimum(*both_problems(kind))
-    assert tasks_run() > before
-
-
-def test_a_worker_is_killed_during_the_solve(client, tmp_path):
-    problems = list(both_problems(svmqp.ExpectedHinge))
-    client.register_plugin(DieOnce(tmp_path / "died"))
-    assert_same_optimum(*problems)
-    assert (tmp_path / "died").exists()
-
-
 @pytest.mark.parametrize("masked", [np.ma.array, Masked])
 def test_masks_in_chunks_are_kept(masked):
     X, y = tall(12, 2)
@@ -200,3 +160,43 @@ def test_a_regression(kind, options):
     target[1001] = np.nan
     with pytest.raises(svmqp.InputError, match="partition 2: target has NaN at index 1"):
         kind(lazy(X), lazy(target))
+
+
+class DieOnce(WorkerPlugin):
+    """The first worker to begin its third task of ours exits on the spot."""
+
+    def __init__(self, mark):
+        self.mark, self.begun = mark, 0
+
+    def transition(self, key, start, finish, **_):
+        self.begun += finish == "executing" and "svmqp" in str(key)
+        if self.begun >= 3 and not self.mark.exists():
+            self.mark.touch()
+            os._exit(1)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as c,
+    ):
+        yield c
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+def test_on_a_cluster(client, kind):
+    def tasks_run():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    before = tasks_run()
+    assert_same_optimum(*both_problems(kind))
+    assert tasks_run() > before
+
+
+def test_a_worker_is_killed_during_the_solve(client, tmp_path):
+    problems = list(both_problems(svmqp.ExpectedHinge))
+    client.register_plugin(DieOnce(tmp_path / "died"))
+    assert_same_optimum(*problems)
+    assert (tmp_path / "died").exists()

@@ -35,7 +35,7 @@ class ErrorFeatures:
         """For the columns whose errors vary, and those that have gaps."""
         errors = _errors(data)
         sizes, gaps = NormalScores.fit(errors, weights), np.isnan(errors)
-        flagged = (gaps if weights is None else gaps[weights > 0]).any(axis=0)
+        flagged = np.asarray((gaps if weights is None else gaps[weights > 0]).any(axis=0))
         return cls(sizes, np.ptp(sizes.knots, axis=1) > 0, flagged)
 
     def __str__(self) -> str:
