@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Matrix, first_copies
+from svmqp.data.arrays import Array, Indices, Matrix, first_copies
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.rows import DenseRows
@@ -18,6 +18,7 @@ from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.kernels.definiteness import definite_to_within, require_bounded_pairs
 from svmqp.kernels.expansion import Expansion
+from svmqp.kernels.formulas import Formula
 from svmqp.kernels.nystrom import affordable_pairs, nystrom
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.kernels.products import compact, kernel_times
@@ -90,20 +91,36 @@ def embed(kernel: Any, samples: Samples) -> tuple[Block, Embedding]:
     return replace(samples, X=DenseRows(np.ascontiguousarray(mean)), noise=noise), Embedding(lift)
 
 
-def feature_space(kernel: Any, X: Matrix, used: Array, exact: bool = True) -> FeatureSpace:
-    """The space of the rows X, once the kernel is found to be sound on those that are `used`."""
+def fitted_kernel(kernel: Any, X: Matrix) -> Kernel:
+    """The user's kernel, with every setting that depends on the rows fixed."""
     if not isinstance(kernel, Kernel):
         raise InputError(
             "kernel must be Kernel.rbf(), Kernel.polynomial(), Kernel.precomputed() or "
             f"Kernel(function), not {kernel!r}."
         )
+    return kernel.fitted(X)
+
+
+def model_points(kernel: Kernel, X: Matrix, rows: Indices) -> tuple[Kernel, Matrix]:
+    """A fitted kernel as a model keeps it, and the points that stand for these rows of X."""
+    kernel, points = kernel.on_points(X)
+    return kernel.for_new_rows(), _stored_for(kernel, points[rows])
+
+
+def _stored_for(kernel: Kernel, X: Matrix) -> Matrix:
+    """Any but a built-in formula gets rows stored as they were given."""
+    return compact(X) if isinstance(kernel, Formula) else X
+
+
+def feature_space(kernel: Any, X: Matrix, used: Array, exact: bool = True) -> FeatureSpace:
+    """The space of the rows X, once the kernel is found to be sound on those that are `used`."""
+    kernel = fitted_kernel(kernel, X)
     if isinstance(kernel, Precomputed) and not exact:
         raise InputError(
             "Errors reach feature space through the kernel's function, which a precomputed kernel "
             "lacks. Give the rows themselves, with Kernel.rbf() or Kernel(function)."
         )
-    # A user's function gets rows stored as they were given.
-    kernel, X = kernel.on_points(compact(X) if kernel.function is None else X)
+    kernel, X = kernel.on_points(_stored_for(kernel, X))
     with np.errstate(over="ignore", invalid="ignore"):
         own = kernel.diagonal(X)
     if not np.abs(own).max() < _LARGEST_VALUE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -16,6 +17,7 @@ from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
 from svmqp.kernels import precision
 from svmqp.kernels.kernel import OTHER_ROUNDINGS, Kernel, Tile, require_count
+from svmqp.kernels.loops import EXPONENTIAL, LEAST_EXPONENT, POWER, Source
 from svmqp.kernels.precision import inner_products, lifted, product_rounding, squared_lengths
 from svmqp.kernels.products import kernel_matrix, runs
 
@@ -24,8 +26,6 @@ from svmqp.kernels.products import kernel_matrix, runs
 FAR = 4.0
 # The same in doubled precision, which has 16 more digits to lose.
 _DOUBLED_FAR = 100.0
-# Smaller exponents give values that no sum notices, and subnormal numbers are slow.
-LEAST_EXPONENT = -200.0
 # Differences of rows are taken in pieces that stay in a core's cache.
 _CELLS_AT_ONCE = 2**17
 # Any point among the rows will do for a centre, so it is the median of only this many.
@@ -50,6 +50,10 @@ class Formula(Kernel, ABC):
             return self
         spread = X.shape[1] * (_variance(X) if self.gamma == "scale" else 1)
         return replace(self, gamma=1 / spread if spread else 1.0)
+
+    @abstractmethod
+    def source(self, X: Array) -> tuple[Source, float]:
+        """How a compiled loop gets the values among dense rows, and their `rounding`."""
 
     @abstractmethod
     def slopes(self, X: Array, Z: Array) -> Array:
@@ -134,7 +138,16 @@ class Radial(Formula):
         # At a distance t the exponent's terms add up to (2·FAR + t)², and exp(-t²) damps them.
         if doubled:
             return 8 * _DOUBLED_FAR**2 * product_rounding(2 * terms) + precision.EXP_ROUNDING
-        return (2 * FAR**2 + 2) * (terms + OTHER_ROUNDINGS) * EPS
+        return self._rounding_within(FAR, terms)
+
+    @staticmethod
+    def _rounding_within(reach: float, terms: int) -> float:
+        return (2 * reach**2 + 2) * (terms + OTHER_ROUNDINGS) * EPS
+
+    def source(self, X: Array) -> tuple[Source, float]:
+        tile = self.tile(X, self.centre(X))
+        source = Source.of(EXPONENTIAL, tile.terms, self.facing(tile).terms.T)
+        return source, self._rounding_within(max(tile.reach.max(), FAR), X.shape[1])
 
     def slopes(self, X: Array, Z: Array) -> Array:
         values = kernel_matrix(self, X, Z)
@@ -161,6 +174,10 @@ class Polynomial(Formula):
     def always_definite(self) -> bool:
         return self.coef0 >= 0
 
+    def dimensions(self, columns: int) -> float:
+        """One for each monomial."""
+        return math.comb(columns + (self.coef0 != 0) + self.degree - 1, self.degree)
+
     def paired(self, left: Tile, right: Tile) -> Array:
         return _power(self._base(dense(left.rows @ right.rows.T)), self.degree)
 
@@ -175,6 +192,11 @@ class Polynomial(Formula):
         if doubled:
             return self.degree * (product_rounding(terms) + OTHER_ROUNDINGS * EPS**2)
         return self.degree * (terms + OTHER_ROUNDINGS / 2) * EPS
+
+    def source(self, X: Array) -> tuple[Source, float]:
+        right = np.column_stack([X, np.ones(len(X))])
+        left = right * np.append(np.full(X.shape[1], self.gamma), self.coef0)
+        return Source.of(POWER, left, right, self.degree), self.rounding(X.shape[1], False)
 
     def slopes(self, X: Array, Z: Array) -> Array:
         return self.degree * self.gamma * self._base(X @ Z.T) ** (self.degree - 1)

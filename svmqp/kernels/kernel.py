@@ -102,13 +102,17 @@ class Kernel:
         """Whether it is positive semidefinite on any data."""
         return False
 
+    def dimensions(self, columns: int) -> float:
+        """How many the feature space has, for rows of so many columns, if that is known."""
+        return np.inf
+
     def fitted(self, X: Matrix) -> Kernel:
         """The kernel with every setting that depends on the training rows fixed."""
         return self
 
     def on_points(self, X: Matrix) -> tuple[Kernel, Matrix]:
-        """The fitted kernel that pairs the training rows, and the points that stand for them."""
-        return self.fitted(X), X
+        """The kernel that pairs the training rows, and the points that stand for them."""
+        return self, X
 
     def for_new_rows(self) -> Kernel:
         """The kernel that a model keeps, to pair new rows with those points."""

@@ -26,12 +26,15 @@ class Precomputed(Kernel):
     def __repr__(self) -> str:
         return "Kernel.precomputed()"
 
-    def on_points(self, X: Matrix) -> tuple[Kernel, Matrix]:
+    def fitted(self, X: Matrix) -> Kernel:
         if X.shape[0] != X.shape[1]:
             raise InputError(
                 f"With a precomputed kernel, X must be the square matrix of k(x, z) for the "
                 f"training rows, not of shape {X.shape}."
             )
+        return self
+
+    def on_points(self, X: Matrix) -> tuple[Kernel, Matrix]:
         return replace(self, gram=X), sp.eye_array(X.shape[0], format="csr")
 
     def for_new_rows(self) -> Kernel:

@@ -19,7 +19,13 @@ from svmqp.data.doubled import Doubled
 from svmqp.data.rows import Extent, Image, Rows
 from svmqp.kernels.kernel import Kernel, Tile
 from svmqp.kernels.precision import lifted
-from svmqp.kernels.products import doubled_times, summing_rounding, tiled_matrix, tiled_times
+from svmqp.kernels.products import (
+    doubled_times,
+    summing_rounding,
+    tiled_gram,
+    tiled_matrix,
+    tiled_times,
+)
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for
 # multiples of one w. This is the calling thread's latest (space, w, K w), plain and doubled.
@@ -58,7 +64,10 @@ class FeatureSpace:
     def _tile(self) -> Tile:
         return self.kernel.tile(self.points, self.kernel.centre(self.points))
 
-    def gram(self, rows: Indices, columns: Indices) -> Array:
+    def gram(self, rows: Indices, columns: Indices | None = None) -> Array:
+        """K[rows, columns], or K[rows, rows]."""
+        if columns is None:
+            return tiled_gram(self.kernel, self._tile.take(rows))
         return tiled_matrix(self.kernel, self._tile.take(rows), self._tile.take(columns))
 
     def times(self, rows: Indices | slice, columns: Indices, coefficients: Array) -> Array:
@@ -157,13 +166,16 @@ class KernelRows(Rows):
     def points(self) -> Matrix:
         return self.space.points[self.matrix]
 
-    def inner(self, rows: Indices, columns: Indices) -> Array:
-        """K[rows, columns], numbered as these rows are."""
-        return self.space.gram(self.matrix[rows], self.matrix[columns])
+    def inner(self, rows: Indices, columns: Indices | None = None) -> Array:
+        """K[rows, columns] or K[rows, rows], numbered as these rows are."""
+        return self.space.gram(self.matrix[rows], None if columns is None else self.matrix[columns])
 
     def inner_times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
-        """`inner(rows, columns) @ coefficients`."""
-        return self.space.times(self.matrix[rows], self.matrix[columns], coefficients)
+        """`inner(rows, columns) @ coefficients`. Terms that name one point share its values."""
+        points, place = np.unique(self.matrix[rows], return_inverse=True)
+        w = self.take(columns).combine(coefficients)
+        used = np.flatnonzero(w)
+        return self.space.times(points, used, w[used])[place]
 
     def take(self, rows: Any) -> Rows:
         return replace(self, matrix=self.matrix[rows])
@@ -175,9 +187,9 @@ class KernelRows(Rows):
         return self.space.scores(w)[self.matrix]
 
     def combine(self, coefficients: Array) -> Array:
-        w = np.zeros((*coefficients.shape[:-1], len(self.space.lengths)))
-        w[..., self.matrix] = coefficients
-        return w
+        n = len(self.space.lengths)
+        sums = [np.bincount(self.matrix, row, n) for row in np.atleast_2d(coefficients)]
+        return np.array(sums, float).reshape(*coefficients.shape[:-1], n)
 
     def doubled_scores(self, w: Array) -> Doubled:
         scores = self.space.doubled_scores(w)
@@ -188,7 +200,7 @@ class KernelRows(Rows):
 
     def outer(self, column_weights: Array) -> Array:
         """The Gram matrix. Feature space has no columns to weigh."""
-        return self.space.gram(self.matrix, self.matrix)
+        return self.space.gram(self.matrix)
 
     def squared_norms(self) -> Array:
         return self.space.lengths[self.matrix] ** 2

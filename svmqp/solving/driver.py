@@ -15,7 +15,7 @@ from svmqp.solvers import registry
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.numerics.active_set import RESCUE, TIDY, can_polish, polish
 from svmqp.solvers.numerics.snapping import snapped
-from svmqp.solvers.reductions import Reduction
+from svmqp.solvers.reductions import enter
 from svmqp.solvers.reductions.conditioning import choose_frame
 from svmqp.solvers.reductions.kernel_factor import kernel_frame
 from svmqp.solvers.run import Run
@@ -55,7 +55,7 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
 
     frame = choose_frame(program) if program.explicit else kernel_frame(program, backend.kernels)
     reduced = frame.program(program)
-    _enter(frame, run)
+    enter(frame, run)
     leader = None
     for candidate in backend.candidates(reduced, run):
         if examine(frame.leave(candidate)) or leader is None:
@@ -77,18 +77,6 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
     if not judge.decided:
         judge.combine()
     return judge
-
-
-def _enter(frame: Reduction, run: Run) -> None:
-    """Put the warm start in the backend's variables, and report its iterates in the user's."""
-    run.start = run.start and frame.enter(run.start)
-    if (report := run.on_iterate) is not None:
-
-        def in_users_units(u: np.ndarray) -> None:
-            point = frame.leave(Candidate(u[:-1], u[-1]))
-            report(np.append(point.w, point.b))
-
-        run.on_iterate = in_users_units
 
 
 def _constant_may_fit(program: Program) -> bool:

@@ -1,6 +1,11 @@
-"""The backend for kernels: sequential minimal optimisation on a working set."""
+"""The backend for kernels: sequential minimal optimisation, or else a factor of the kernel matrix.
+
+Pair steps suit a long table and a loss that makes a quadratic program. The factor serves the rest:
+few rows, few dimensions, any other loss, and whatever the pair steps could not prove.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,9 +14,15 @@ from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers.numerics.hinge_dual import starting_multipliers
+from svmqp.solvers.reductions.kernel_factor import distinct_points
 from svmqp.solvers.run import Run
+from svmqp.solvers.smo.factored import through_doubled_factor, through_factor
 from svmqp.solvers.smo.rounds import Dual
 
+# So few rows are solved through the factor in less time than it takes to import Numba.
+_COMPILED_FROM_ROWS = 400
+# In a feature space of so few dimensions pair steps crawl, and the factor is narrow.
+_FEW_DIMENSIONS = 100
 # The hard margin is a soft one whose C, in units of 1 / k(x, x), is raised until it binds no row.
 _HARD_CS = (1e4, 1e8, 1e12)
 # A warm start's multiplier is on its bound if it is this close, in shares of the bound.
@@ -19,33 +30,44 @@ _ON_BOUND = 1 - 1e-5
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
+    block, (space, points) = program.block, distinct_points(program)
+    if program.hard and (pair := conflicting_copies(space.points[points], block.y)) is not None:
+        yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
+    narrow = space.kernel.dimensions(space.points.shape[1]) <= _FEW_DIMENSIONS
+    if program.quadratic is None or len(points) < _COMPILED_FROM_ROWS or narrow:
+        yield from through_factor(program, run)
+    else:
+        yield from _by_pair_steps(program, run)
+    yield from through_doubled_factor(program, run)
+
+
+def _by_pair_steps(program: Program, run: Run) -> Iterator[Candidate]:
     block = program.block
     dual = Dual(program, run, block.y * _starting_alpha(program, run))
     if not program.hard:
-        yield from dual.optimise(program.C * block.weight)
+        yield from dual.optimise(program)
         return
-    if (pair := conflicting_copies(dual.rows.points, block.y)) is not None:
-        yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
-    unit, least = np.median(block.X.squared_norms()) or 1.0, 2 * np.abs(dual.beta).max()
+    unit, least = np.median(block.X.squared_norms()) or 1.0, 2 * np.abs(dual.point.beta).max()
     for C in _HARD_CS:
-        for candidate in dual.optimise(np.full(len(block.y), max(C / unit, least))):
+        for candidate in dual.optimise(replace(program, C=max(C / unit, least))):
             yield candidate
             if dual.capped:
                 break
-        if not dual.capped:
+        if not dual.capped or dual.too_thin:
             return
 
 
 def _starting_alpha(program: Program, run: Run) -> Array:
-    """The warm start's α, made feasible while moving as few rows as possible off their bounds."""
-    y, cost = program.block.y, program.C * program.block.weight
+    """The warm start's α, made feasible while moving as few terms as possible off their bounds."""
+    y, caps = program.block.y, program.caps
     if run.start is None:
         return np.zeros(len(y))
     alpha = np.maximum(y * run.start.w[program.block.X.matrix], 0)
-    rescaled = starting_multipliers(program, run)
-    if 2 * np.sum(rescaled > _ON_BOUND * cost) > np.count_nonzero(rescaled):
-        alpha = rescaled  # multipliers that are held by C follow it to its new value
-    alpha = np.where(alpha > _ON_BOUND * cost, cost, alpha)
+    if not program.hard:
+        rescaled = starting_multipliers(program, run)
+        if 2 * np.sum(rescaled > _ON_BOUND * caps) > np.count_nonzero(rescaled):
+            alpha = rescaled  # multipliers that are held by C follow it to its new value
+    alpha = np.where(alpha > _ON_BOUND * caps, caps, alpha)
     if program.intercept:
         excess = alpha @ y
         heavier = np.flatnonzero(y * excess > 0)

@@ -1,18 +1,18 @@
-"""Sequential minimal optimisation on a kernel matrix in memory.
-
-The variables are the coefficients β = αy, between `low` and `high`, and g = y - Kβ. At the optimum
-some b has g ≤ b wherever β can rise, and g ≥ b wherever it can fall.
-"""
+"""Sequential minimal optimisation on a kernel matrix in memory. See `optimality` for the dual."""
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import TINY, Array
 from svmqp.runtime.compiling import helper
 
 # The loops find a maximum and its place at once, as an integer maximum, which compiles to vector
 # instructions: a non-negative float sorts as its bits do, and its last bits give way to the index.
 MAX_ROWS = 2**13
 _INDEX, _VALUE = MAX_ROWS - 1, -MAX_ROWS
+# K's diagonal is raised by this factor, so that no pair's curvature is zero.
+_RAISED = 1 + 1e-14
+# Heights are measured from this many violations below the last top, which no next top falls under.
+_FLOOR_DEPTH = 4
 
 
 @helper
@@ -21,14 +21,15 @@ def pair_steps(
 ) -> tuple[int, float]:
     """Raise one β and lower another, until no pair's g differ by over `target`.
 
-    The first has the highest g, and the second promises the most gain (Fan, Chen and Lin, 2005).
+    The first has the highest g, and the second promises the most gain, as in LIBSVM. Unlike there,
+    both choices are made without branches.
     Returns the steps taken and the largest difference left.
     """
     n = len(beta)
     own, no_rise, no_fall = np.empty(n), np.empty(n), np.empty(n)
     i, highest = 0, -np.inf
     for k in range(n):
-        own[k] = K[k, k] * (1 + 1e-14) + 1e-300
+        own[k] = K[k, k] * _RAISED + TINY
         no_rise[k] = 0.0 if beta[k] < high[k] else np.inf
         no_fall[k] = 0.0 if beta[k] > low[k] else np.inf
         if g[k] - no_rise[k] > highest:
@@ -53,7 +54,7 @@ def pair_steps(
         for k in (i, j):
             no_rise[k] = 0.0 if beta[k] < high[k] else np.inf
             no_fall[k] = 0.0 if beta[k] > low[k] else np.inf
-        floor, best = top - 4 * violation, np.int64(0)
+        floor, best = top - _FLOOR_DEPTH * violation, np.int64(0)
         for k in range(n):
             g[k] -= move * (first[k] - second[k])
             height = max(g[k] - no_rise[k] - floor, 0.0)
@@ -78,7 +79,7 @@ def single_steps(
         i, violation = int(best & _INDEX), np.int64(best & _VALUE).view(np.float64)
         if violation <= target:
             return taken, violation
-        new = min(max(beta[i] + g[i] / (K[i, i] + 1e-300), low[i]), high[i])
+        new = min(max(beta[i] + g[i] / (K[i, i] + TINY), low[i]), high[i])
         move, beta[i] = new - beta[i], new
     for k in range(n):
         g[k] -= move * K[i, k]

@@ -1,11 +1,13 @@
-"""Maximise a kernel SVM's dual in rounds, each on a working set whose kernel rows are cached.
+"""Maximise a kernel problem's dual in rounds, each on a working set whose kernel rows are cached.
 
-The variables are the coefficients β = αy, and g = y - Kβ. Each round optimises the rows that are
-off their bounds together with the worst violators, then updates the other rows' g in one blocked
-product. Rows far from the margin are shrunk: their g goes stale until the end.
+Each round optimises the terms that are off their bounds together with the worst violators, then
+updates the other terms' g in one blocked product. Terms far from their kinks are shrunk: their g
+goes stale until the end. See `optimality` for the dual, β and g.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,55 +16,83 @@ from svmqp.kernels.rows import KernelRows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers.numerics.hinge_dual import best_intercept
 from svmqp.solvers.run import Run
 from svmqp.solvers.smo.cache import MAX_MEMBERS, WorkingSet
-from svmqp.solvers.smo.newton import Subproblem, newton_steps
+from svmqp.solvers.smo.factored import second_order_steps
+from svmqp.solvers.smo.optimality import (
+    AIM,
+    ROUND_ENDS_AT,
+    Point,
+    dual_objective,
+    duality_gap,
+    violations,
+)
 from svmqp.solvers.smo.pairs import pair_steps, single_steps
 
-# So few rows are solved by Newton steps in less time than it takes to import Numba.
-_COMPILED_FROM_ROWS = 400
+# Enough terms to place the boundary roughly, at the cost of a few milliseconds.
 _FIRST_BATCH = 512
-_MAX_NEWCOMERS = 3072
-# A batch should bring about this many support rows. It has more violators, and all must fit.
+# A batch should bring about this many support terms. It has more violators, and all must fit.
 _SUPPORT_PER_BATCH = 768
-# A round ends at this share of the worst violation, since the rows outside it will move the rest.
-_ROUND_ENDS_AT = 0.05
-# A row is shrunk once it is on the right side by this share of the worst violation.
-_SHRUNK_PAST = 0.9
+# Half of the cache, so that the free terms keep the other half.
+_MAX_NEWCOMERS = MAX_MEMBERS // 2
+# A working set has spare places for terms that nearly violate: so many, and this share of the free.
+_SPARE_PLACES, _SPARE_SHARE = 128, 0.25
+# A term is shrunk once it is on the right side by this share of the worst violation, or of this
+# much of a typical shortfall if that is more.
+_SHRUNK_PAST, _LEAST_SHRINKING_SCALE = 0.9, 0.02
 # Pair steps return to Python, and so to the clock and to Ctrl-C, after reading this many values.
 _VALUES_PER_CALL = 2**25
-_MAX_IDLE_ROUNDS = 12
+# Second-order steps cost as much as this many pair steps, plus this many for each entry of K.
+_PATIENCE, _PATIENCE_PER_ENTRY = 20_000, 0.1
+# A round is idle unless it cuts the gap to this share, or gains this share of the gap, or of the
+# objective if that is more. After so many in a row, rounding has taken over.
+_CUTS_GAP_TO, _GAINS, _LEAST_GAIN, _MAX_IDLE_ROUNDS = 0.9, 1e-3, 1e-13, 12
+# If a candidate is not accepted, the next has this share of its gap.
+_NEXT_AIM = 0.25
+# Under this share of the rows' length, a margin needs coefficients of more digits than float64's.
+_THINNEST_MARGIN = 1e-6
 
 
 class Dual:
-    """`active` lists the rows whose g is up to date. If that may not be all, g is `stale`."""
+    """`active` lists the terms whose g is up to date. If that may not be all, g is `stale`."""
 
     def __init__(self, program: Program, run: Run, beta: Array) -> None:
         block = program.block
         assert isinstance(block.X, KernelRows)
-        self.program, self.run, self.rows, self.y, self.beta = program, run, block.X, block.y, beta
-        self.working = WorkingSet(self.rows)
+        self.program, self.run, self.rows, self.y = program, run, block.X, block.y
+        g, low, high = np.empty((3, len(beta)))
+        self.point = Point(beta, g, low, high, block.y * block.offset, program.softness)
+        self.working = WorkingSet(self.rows, self.point.softness)
         self.rng = np.random.default_rng(0)
 
     @property
     def capped(self) -> bool:
         """Whether the stand-in for the hard margin's infinite C holds some row back."""
-        return self.program.hard and bool((np.abs(self.beta) == self.cost).any())
+        return self.program.hard and bool((np.abs(self.point.beta) == self.soft.caps).any())
 
-    def optimise(self, cost: Array) -> Iterator[Candidate]:
-        """Ever better points, with 0 ≤ α ≤ cost."""
-        run, self.cost = self.run, cost
-        self.low, self.high = np.minimum(self.y * cost, 0), np.maximum(self.y * cost, 0)
-        self.crawling = len(cost) < _COMPILED_FROM_ROWS
+    @property
+    def too_thin(self) -> bool:
+        """Whether the multipliers show a hard margin to be thinner than can be proved."""
+        if not self.program.hard:
+            return False
+        square, mass = compiled(dual_objective)(self.point)[1], np.abs(self.point.beta).sum()
+        return bool(square < (_THINNEST_MARGIN * self.rows.bounds.radius * mass) ** 2)
+
+    def optimise(self, soft: Program) -> Iterator[Candidate]:
+        """Ever better points of `soft`, which is the program itself, or it with a finite C."""
+        run, point, self.soft = self.run, self.point, soft
+        point.low[:], point.high[:] = (
+            side(self.y * soft.caps, 0) for side in (np.minimum, np.maximum)
+        )
+        self.crawling = False
         self._refresh()
-        if not self.beta.any():
+        if not point.beta.any():
             self._take_in_batches()
-        aim, idle, least = 0.5 * run.tol, 0, np.inf
-        while not run.exhausted and idle < _MAX_IDLE_ROUNDS:
-            b, violations = self._violations()
-            gap, worst, rounding = self._plane()[2], violations.max(), self._rounding()
-            run.count(gap, iterations=0)
+        aim, idle, least = AIM * run.tol, 0, np.inf
+        while not run.exhausted and idle < _MAX_IDLE_ROUNDS and not self.too_thin:
+            b, wrong = self._violations()
+            gap, worst, rounding = self._gap(b)[0], wrong.max(), self._rounding()
+            run.count(gap, iterations=0, at=partial(self._plane, b))
             if gap <= aim or worst <= rounding:
                 if self.stale:
                     self._refresh()
@@ -71,19 +101,21 @@ class Dual:
                 yield self._candidate()
                 if worst <= rounding:
                     return
-                aim = gap / 4
+                aim = _NEXT_AIM * gap
             enough = max(worst * aim / gap, rounding) / 2 if gap > 0 else rounding / 2
-            gain = self._round(b, violations, max(enough, _ROUND_ENDS_AT * worst))
-            progress = gap < 0.9 * least or gain > max(1e-3 * gap, 1e-13) * np.abs(self.beta).sum()
-            idle, least = 0 if progress else idle + 1, min(least, gap)
+            gain = self._round(b, wrong, max(enough, ROUND_ENDS_AT * worst))
+            worthwhile = max(_GAINS * gap, _LEAST_GAIN) * abs(compiled(dual_objective)(point)[0])
+            idle = 0 if gap < _CUTS_GAP_TO * least or gain > worthwhile else idle + 1
+            least = min(least, gap)
         if self.stale:
             self._refresh()
         yield self._candidate()
 
     def _refresh(self) -> None:
-        """Every row's g, afresh. The certificate's K w is this same product."""
-        self.g = self.y - self.rows.scores(self.rows.combine(self.beta))
-        self.active, self.stale = np.arange(len(self.y)), False
+        """Every term's g, afresh. The certificate's K w is this same product."""
+        beta, g, _, _, linear, softness = self.point
+        g[:] = linear - self.rows.scores(self.rows.combine(beta)) - softness * beta
+        self.active, self.stale = np.arange(len(g)), False
 
     def _take_in_batches(self) -> None:
         """Let the rows join in random batches, with one round for each.
@@ -91,105 +123,97 @@ class Dual:
         The boundary then always fits a fair sample, so most of a batch's violators are there to
         stay. The worst violators of all the rows would crowd together and pull it to and fro.
         """
-        order, seen = self.rng.permutation(self.active), _FIRST_BATCH
+        beta, g, seen = self.point.beta, self.point.g, _FIRST_BATCH
+        turn = self.rng.permutation(len(self.rows.space.lengths))[self.rows.matrix]
+        order = np.argsort(turn)  # a regression row's two terms join together
         self.active = order[:seen]
         while seen < len(order) and not self.run.exhausted:
-            self._round(*self._violations(), _ROUND_ENDS_AT)
+            self._round(*self._violations(), ROUND_ENDS_AT)
             self.run.count(1 - seen / len(order), iterations=0)
-            used = np.flatnonzero(self.beta)
+            used = np.flatnonzero(beta)
             size = min(seen // 2, _SUPPORT_PER_BATCH * seen // (len(used) + 1))
             batch = order[seen : seen + max(size, _FIRST_BATCH)]
-            self.g[batch] -= self.rows.inner_times(batch, used, self.beta[used])
+            g[batch] -= self.rows.inner_times(batch, used, beta[used])
             self.active, seen = np.append(self.active, batch), seen + len(batch)
 
     def _violations(self) -> tuple[float, Array]:
-        """A b, and how far each active row's g is on the wrong side of it (negative if right)."""
-        at = self.active
-        g, rises, falls = self.g[at], self.beta[at] < self.high[at], self.beta[at] > self.low[at]
-        b = 0.0
-        if self.program.intercept:
-            ends = sorted([g[rises].max(initial=g.min()), g[falls].min(initial=g.max())])
-            free = rises & falls
-            b = float(np.clip(np.median(g[free]), *ends) if free.any() else np.mean(ends))
-        return b, np.maximum(np.where(rises, g - b, -np.inf), np.where(falls, b - g, -np.inf))
+        """A b, and how far each active term's g is on the wrong side of it (negative if right)."""
+        wrong = np.empty(len(self.active))
+        b, _ = compiled(violations)(self.point.take(self.active), self.program.intercept, wrong)
+        return b, wrong
 
     def _rounding(self) -> float:
         """The violation that the rounding of g alone would typically leave."""
-        terms = self.rows.bounds.radius * np.sqrt(self.beta**2 @ self.rows.squared_norms())
+        terms = self.rows.bounds.radius * np.sqrt(self.point.beta**2 @ self.rows.squared_norms())
         return float(4 * EPS * (1 + terms))
 
-    def _round(self, b: float, violations: Array, target: float) -> float:
+    def _round(self, b: float, wrong: Array, target: float) -> float:
         """Optimise one working set: the gain in the dual objective."""
-        at, members = self.active, self._choose(b, violations)
-        vectors = (vector[members] for vector in (self.beta, self.g, self.low, self.high))
-        part = Subproblem(self.working.gram, *vectors)
-        self._descend(part, target)
+        at, members, (beta, g, *_) = self.active, self._choose(b, wrong), self.point
+        part = self.point.take(members)
+        if not self._pair_steps(part, target) and not self.run.exhausted:
+            self.crawling, terms = True, self.soft.block.take(members)
+            second_order_steps(
+                self.working.gram, part, replace(self.soft, samples=terms), b, self.run
+            )
 
-        change = part.beta - self.beta[members]
-        gain = 0.5 * change @ (self.g[members] + part.g)
-        near = at[violations >= -_SHRUNK_PAST * max(violations.max(), 0.02)]
+        change = part.beta - beta[members]
+        gain = change @ (g[members] + part.g) / 2
+        near = at[wrong >= -_SHRUNK_PAST * max(wrong.max(), _LEAST_SHRINKING_SCALE)]
         others, moved = near[~np.isin(near, members, kind="table")], change != 0
-        self.g[others] -= self.rows.inner_times(others, members[moved], change[moved])
-        self.beta[members], self.g[members] = part.beta, part.g
+        g[others] -= self.rows.inner_times(others, members[moved], change[moved])
+        beta[members], g[members] = part.beta, part.g
         self.active, self.stale = np.append(others, members), True
         return float(gain)
 
-    def _choose(self, b: float, violations: Array) -> Indices:
-        """The rows off their bounds, the worst violators, and a few that are close to violating."""
+    def _choose(self, b: float, wrong: Array) -> Indices:
+        """The terms off their bounds, the worst violators, and a few that nearly violate."""
         at = self.active
-        kept = (self.low[at] < self.beta[at]) & (self.beta[at] < self.high[at])
-        newcomers = min(int(np.sum((violations > 0) & ~kept)), _MAX_NEWCOMERS)
-        count = min(int(1.25 * kept.sum()) + newcomers + 128, MAX_MEMBERS)
+        beta, g, low, high, _, _ = self.point.take(at)
+        kept = (low < beta) & (beta < high)
+        newcomers = min(int(np.sum((wrong > 0) & ~kept)), _MAX_NEWCOMERS)
+        count = min(int((1 + _SPARE_SHARE) * kept.sum()) + newcomers + _SPARE_PLACES, MAX_MEMBERS)
         share = 1 + newcomers // 4
         if kept.sum() + newcomers > MAX_MEMBERS:
             # They do not all fit. Successive sets overlap, or each would undo the last one's work.
-            kept &= np.isin(at, self.working.members) & (self.rng.random(len(at)) < 0.5)
+            kept &= np.isin(at, self.working.members) & self.rng.choice([False, True], len(at))
             share = (count - kept.sum()) // 2
-        # What one row gains another must give up, so each side of b has a share of the places.
-        for side in (self.g[at] > b, self.g[at] <= b):
+        # What one term gains another must give up, so each side of b has a share of the places.
+        for side in (g > b, g <= b):
             rows = np.flatnonzero(side & ~kept)
-            kept[rows[np.argsort(-violations[rows])[:share]]] = True
-        return self.working.fill(at, np.where(kept, np.inf, violations), count)
+            kept[rows[np.argsort(-wrong[rows])[:share]]] = True
+        return self.working.fill(at, np.where(kept, np.inf, wrong), count)
 
-    def _descend(self, part: Subproblem, target: float) -> None:
-        run, intercept, size = self.run, self.program.intercept, len(part.beta)
-        # About as many pair steps as the Newton steps would cost.
-        patience = 0 if self.crawling else 20_000 + size * size // 10
-        while patience > 0 and not run.exhausted:
+    def _pair_steps(self, part: Point, target: float) -> bool:
+        """Whether they reach the target, before they have cost as much as second-order steps."""
+        run, size = self.run, len(part.beta)
+        steps_of = compiled(pair_steps if self.program.intercept else single_steps)
+        patience = _PATIENCE + (0 if self.crawling else _PATIENCE_PER_ENTRY * size**2)
+        while patience >= 1 and not run.exhausted:
             steps = int(min(_VALUES_PER_CALL // size, patience, run.max_iter - run.iterations))
-            taken, left = compiled(pair_steps if intercept else single_steps)(*part, target, steps)
+            taken, left = steps_of(self.working.gram, *part[:4], target, steps)
             run.count(iterations=taken)
             if left <= target:
-                return
+                return True
             patience -= taken
-        if not run.exhausted:
-            self.crawling = True
-            newton_steps(part, intercept, run)
+        return False
 
-    def _plane(self) -> tuple[float, float, float]:
-        """The best b, a factor to stretch the plane by, and the relative gap that they leave.
+    def _gap(self, b: float) -> tuple[float, float]:
+        """The relative gap, and the factor by which the plane is best stretched.
 
-        Shrunk rows are presumed to be on the right side still, where they add nothing to the gap.
+        Shrunk terms are presumed to be on the right side still, where they add nothing to the gap.
         """
-        alpha, m = self.y * self.beta, self.y * self.g
-        square = alpha @ (1 - m)
-        b = self._violations()[0] if self.capped or self.stale else best_intercept(self.program, m)
-        lower, at = alpha.sum() - 0.5 * square, self.active
-        alpha, cost, m = alpha[at], self.cost[at], m[at] - self.y[at] * b
+        value, square = compiled(dual_objective)(self.point)
+        stretches = self.program.piecewise_linear and self.program.samples.margin > 0
+        active = self.point.take(self.active)
+        excess, stretch = compiled(duality_gap)(active, b, square, stretches, 0.0)
+        return excess / (abs(value) + excess or 1.0), stretch
 
-        def excess(stretch: float) -> float:
-            moved = 1 - stretch * (1 - m)
-            owed = np.maximum((cost - alpha) * moved, -alpha * moved)
-            return float(0.5 * (stretch - 1) ** 2 * square + owed.sum())
-
-        # If α is far below C, a row on the margin costs less just outside it than just inside.
-        inside = min(m[alpha < cost].max(initial=0), 0.5)
-        least, stretch = min((excess(t), t) for t in (1.0, 1 / (1 - inside)))
-        return b, stretch, least / (abs(lower) + least)
+    def _plane(self, b: float) -> Array:
+        return np.append(self.rows.combine(self.point.beta), b)
 
     def _candidate(self) -> Candidate:
-        block, (b, stretch, _) = self.program.block, self._plane()
-        a = self.y * self.beta / (self.program.alpha_scale * block.weight)
-        return Candidate(
-            self.rows.combine(stretch * self.beta), stretch * b, Listed(block.index, a)
-        )
+        b, beta = self._violations()[0], self.point.beta
+        stretch, a = self._gap(b)[1], self.program.to_slopes(self.y * beta)
+        multipliers = Listed(self.program.block.index, a)
+        return Candidate(self.rows.combine(stretch * beta), stretch * b, multipliers)

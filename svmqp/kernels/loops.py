@@ -1,0 +1,139 @@
+"""Kernel values and their sums, for compiled loops that cannot call back into Python."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.runtime.compiling import helper
+
+# How a value follows from the product of a row of `left` and a row of `right`.
+LINEAR, EXPONENTIAL, POWER, LOOKED_UP = range(4)
+# Smaller exponents give values that no sum notices, and subnormal numbers are slow.
+LEAST_EXPONENT = -200.0
+# exp(r) for |r| ≤ ½ ln 2 is its Taylor series to this degree, to the last digit.
+_TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, 14)])[::-1])
+_LN2 = float(np.log(2))
+_EXPONENT_BIAS, _SIGNIFICAND_BITS = 1023, 52
+
+
+class Source(NamedTuple):
+    """k(xᵢ, xⱼ) is leftᵢ·rightⱼ, its exponential, its power `degree`, or else left[i, j]."""
+
+    kind: int
+    left: Array
+    right: Array
+    degree: int
+
+    @classmethod
+    def of(cls, kind: int, left: Array, right: Array, degree: int = 1) -> "Source":
+        """With arrays of one layout, since a loop would be compiled again for another."""
+        left, right = (read_only(np.ascontiguousarray(side)) for side in (left, right))
+        return cls(kind, left, right, int(degree))
+
+
+class RowCache(NamedTuple):
+    """The kernel's rows for one problem's `points`, each computed when it is first needed.
+
+    `right` is the source's, for these points. A row is `rows[slot]`, or is absent if its slot is
+    -1. `filled` holds one number: how many slots are taken.
+    """
+
+    points: Indices
+    right: Array
+    rows: Array
+    slots: Indices
+    filled: Indices
+
+
+@helper
+def taken(table: Array, rows: Indices) -> Array:
+    """table[rows], which Numba is slow to compile."""
+    part = np.empty((len(rows), table.shape[1]))
+    for i in range(len(rows)):
+        for k in range(table.shape[1]):
+            part[i, k] = table[rows[i], k]
+    return part
+
+
+@helper
+def fill_values(source: Source, rows: Indices, columns: Indices, right: Array, out: Array) -> None:
+    """out = K[rows, columns], where `right` is the source's for those columns."""
+    if source.kind == LOOKED_UP:
+        for i in range(len(rows)):
+            known = source.left[rows[i]]
+            for j in range(len(columns)):
+                out[i, j] = known[columns[j]]
+        return
+    np.dot(taken(source.left, rows), right.T, out)
+    for i in range(len(rows)):
+        row = out[i]
+        if source.kind == EXPONENTIAL:
+            _exponentiate(row)
+        elif source.kind == POWER:
+            for j in range(len(row)):
+                row[j] = row[j] ** source.degree
+
+
+@helper
+def subtract_product(
+    source: Source, cache: RowCache, members: Indices, coefficients: Array, total: Array, w: Array
+) -> None:
+    """total -= K[:, members] @ coefficients. For a linear source, w becomes Σ coefficient·x."""
+    n = len(total)
+    if source.kind == LINEAR:
+        X = cache.right
+        for k in range(len(w)):
+            w[k] = 0.0
+        for i in range(len(members)):
+            x, coefficient = X[members[i]], coefficients[i]
+            for k in range(len(w)):
+                w[k] += coefficient * x[k]
+        for j in range(n):
+            x, score = X[j], 0.0
+            for k in range(len(w)):
+                score += x[k] * w[k]
+            total[j] -= score
+        return
+    for start in range(0, len(members), len(cache.rows)):
+        some = members[start : start + len(cache.rows)]
+        _admit(source, cache, some)
+        for i in range(len(some)):
+            row, coefficient = cache.rows[cache.slots[some[i]]], coefficients[start + i]
+            for j in range(n):
+                total[j] -= coefficient * row[j]
+
+
+@helper
+def _admit(source: Source, cache: RowCache, members: Indices) -> None:
+    """Compute the members' rows that are absent. A cache without room for them is emptied."""
+    absent = 0
+    for member in members:
+        absent += cache.slots[member] < 0
+    if cache.filled[0] + absent > len(cache.rows):
+        cache.filled[0] = 0
+        for j in range(len(cache.slots)):
+            cache.slots[j] = -1
+    first, points, count = cache.filled[0], np.empty(len(members), np.intp), 0
+    for member in members:
+        if cache.slots[member] < 0:
+            cache.slots[member], points[count] = first + count, cache.points[member]
+            count += 1
+    cache.filled[0] += count
+    if count:
+        fill_values(
+            source, points[:count], cache.points, cache.right, cache.rows[first : first + count]
+        )
+
+
+@helper
+def _exponentiate(values: Array) -> None:
+    """exp(x) = 2ᵏ exp(x - k ln 2), in place. Unlike a call of exp, this is vectorised."""
+    for j in range(len(values)):
+        x = min(max(values[j], LEAST_EXPONENT), 0.0)
+        k = np.floor(x * (1 / _LN2) + 0.5)
+        r, series = x - k * _LN2, 0.0
+        for coefficient in _TAYLOR:
+            series = series * r + coefficient
+        bits = np.int64(np.int32(k) + _EXPONENT_BIAS) << _SIGNIFICAND_BITS
+        values[j] = series * np.int64(bits).view(np.float64)

@@ -1,0 +1,71 @@
+"""Solve related problems on shared rows: pairs of classes, folds, and values of C.
+
+Small quadratic programs are solved and proved together. Whatever is left is solved singly.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.kernels import fitted_kernel
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import as_positive
+from svmqp.data.gaussians import Gaussians
+from svmqp.errors import InputError
+from svmqp.solving.batch.answers import Batch
+from svmqp.solving.batch.family import Family
+from svmqp.solving.batch.parts import assemble
+from svmqp.solving.batch.singly import solve_singly
+from svmqp.solving.batch.tasks import Tasks
+from svmqp.solving.batch.together import solve_together
+from svmqp.solving.solve import new_run
+
+__all__ = ["Batch", "Tasks", "solve_batch"]
+
+# The compiled loop does not read the clock, but it spends no longer than this on one problem.
+_LONGEST_TOGETHER_SECONDS = 1.0
+
+
+def solve_batch(
+    build: Callable[..., Problem],
+    data: Gaussians,
+    tasks: Tasks,
+    Cs: Sequence[float] | None = None,
+    keywords: dict[str, Any] | None = None,
+    *,
+    lams: Sequence[float] | None = None,
+    backend: Any = "auto",
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    progress: bool = False,
+    warm_start: Batch | None = None,
+) -> Batch:
+    """Solve `build(data[rows], y, C=C, **keywords)` for each task and each C, or each lam.
+
+    `build` is a problem's class, and `data` has no gaps. Problem k is task k // len(Cs), at
+    Cs[k % len(Cs)]. A hard margin takes neither list. The other options are those of `solve`, for
+    each problem, but nothing warns: see the batch's `status` and `message`.
+    """
+    if Cs is not None and lams is not None:
+        raise InputError("Give lam or C, not both: C = 1 / (lam x total weight).")
+    name, given = ("C", Cs) if lams is None else ("lam", lams)
+    values = np.array([1.0] if given is None else [as_positive(value, name) for value in given])
+    keywords = dict(keywords or {})
+    if (kernel := keywords.pop("kernel", None)) is not None:
+        kernel = fitted_kernel(kernel, data.mean)  # all tasks share one gamma
+    family = Family(build, data, tasks, None if given is None else name, values, kernel, keywords)
+    run = new_run(tol, max_iter, time_limit)
+    earlier = warm_start if warm_start is not None and len(warm_start) == len(family) else None
+
+    parts, left = [], np.ones(len(family), bool)
+    if backend == "auto" and run.time_limit >= _LONGEST_TOGETHER_SECONDS:
+        parts = solve_together(family, run, earlier)
+    for part in parts:
+        left[part.problems] = False
+    if left.any():
+        limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
+        options = limits | {"backend": backend, "progress": progress}
+        parts += solve_singly(family, np.flatnonzero(left), options, earlier)
+    return assemble(family, parts)

@@ -1,0 +1,56 @@
+"""Related problems on shared rows, as they are stated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.kernels import Kernel
+from svmqp.kernels.precomputed import Precomputed
+from svmqp.solving.batch.tasks import Tasks
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """`build(rows, y, **keywords)` for each task, at each of the `values` of the keyword `name`.
+
+    The name is "C" or "lam". A hard margin has none, and one value that is not used. Problem k is
+    task k // len(values), at value k % len(values).
+    """
+
+    build: Callable[..., Problem]
+    data: Gaussians
+    tasks: Tasks
+    name: str | None
+    values: Array
+    kernel: Kernel | None
+    keywords: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.tasks) * len(self.values)
+
+    @property
+    def rising(self) -> Indices:
+        """The places of the values in order of increasing C, which suits warm starts."""
+        return np.argsort(-self.values if self.name == "lam" else self.values, kind="stable")
+
+    def problem(self, task: int) -> Problem:
+        """The task's problem, at its default C."""
+        (rows, y, weight), data = self.tasks.one(task), self.data
+        if len(rows) < len(data):
+            square = isinstance(self.kernel, Precomputed)
+            data = exact_rows(data.mean[rows][:, rows]) if square else data[rows]
+        weights = {} if self.name is None else {"sample_weight": weight}
+        return self.build(data, y, kernel=self.kernel, **weights, **self.keywords)
+
+    def at(self, problem: Any, place: int) -> Problem:
+        """A task's problem at one of the values."""
+        if self.name is None:
+            return problem
+        return problem.with_penalty(**{self.name: float(self.values[place])})

@@ -1,0 +1,117 @@
+"""Solve a family's problems one at a time, as `solve` does, with a task on each core."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Indices, dense, stored
+from svmqp.model import Model
+from svmqp.runtime.resources import side_by_side, thread_count
+from svmqp.solving.batch.answers import FIGURES, Batch, figures_of, report_of
+from svmqp.solving.batch.family import Family
+from svmqp.solving.batch.parts import Entries, Part
+from svmqp.solving.extrapolation import predicted
+from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solve import attempt
+
+# A linear task of fewer numbers spends its time in Python, where a second thread only gets in the
+# way.
+_THREADED_FROM_CELLS = 2**15
+
+
+def solve_singly(
+    family: Family, problems: Indices, options: dict[str, Any], earlier: Batch | None
+) -> list[Part]:
+    """It stops at an infeasible problem. All those before it are solved."""
+    wanted = np.zeros((len(family.tasks), len(family.values)), bool)
+    wanted.flat[problems] = True
+    tasks = np.flatnonzero(wanted.any(axis=1))
+    waiting = tasks[::-1].tolist()
+
+    def work() -> list[Part]:
+        parts: list[Part] = []
+        while (task := _next(waiting)) is not None:
+            places = [place for place in family.rising if wanted[task, place]]
+            parts += _solve_task(family, task, places, options, earlier)
+            if parts[-1].planes is None:
+                waiting.clear()
+        return parts
+
+    def abandoning() -> list[Part]:
+        try:
+            return work()
+        finally:
+            waiting.clear()  # after an error, the other threads take no new task
+
+    workers = min(len(tasks), thread_count()) if _worth_threads(family, tasks, options) else 1
+    return [part for parts in side_by_side(*[abandoning] * workers) for part in parts]
+
+
+def _next(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
+
+
+def _worth_threads(family: Family, tasks: Indices, options: dict[str, Any]) -> bool:
+    """A user's function, an outside solver and a progress display may not be safe on threads."""
+    if options["progress"] or options["backend"] != "auto":
+        return False
+    if family.kernel is not None:
+        return family.kernel.function is None
+    row_cells = stored(family.data.mean).size / len(family.data)
+    return bool(family.tasks.sizes[tasks].mean() * row_cells >= _THREADED_FROM_CELLS)
+
+
+def _solve_task(
+    family: Family, task: int, places: Sequence[int], options: dict[str, Any], earlier: Batch | None
+) -> list[Part]:
+    """The rows are checked, and lifted, once. Each value starts from those before it."""
+    stated, solved, parts = family.problem(task), list[Solution](), []
+    part = partial(_part, family.tasks.rows_of(task), sp.issparse(family.data.mean))
+    for place in places:
+        problem, k = family.at(stated, place), task * len(family.values) + place
+        start = predicted(problem, solved) if solved else _earlier_plane(earlier, k, problem)
+        solved.append(attempt(problem, warm_start=start, **options))
+        parts.append(part(k, solved[-1]))
+    return parts
+
+
+def _earlier_plane(earlier: Batch | None, k: int, problem: Problem) -> Model | None:
+    """The earlier batch's plane for this problem, if it lies in a space of the same kind."""
+    if earlier is None or (earlier.w if problem.kernel is None else earlier.expansion) is None:
+        return None
+    w, b, steps = earlier.planes([k])
+    model = Model(dense(w), b, problem.classes, steps=steps)
+    return model if model.n_features == problem.data.shape[1] else None
+
+
+def _part(rows: Indices, sparse: bool, k: int, solution: Solution) -> Part:
+    def entries(places: Indices, values: Any) -> Entries:
+        return Entries(np.full(len(places), k), rows[places], values[places])
+
+    problem, planes = solution.problem, None
+    if solution.status is Status.INFEASIBLE:
+        coefficients = entries(solution.support, solution.certificate.witness)
+    else:
+        assert solution.point is not None
+        w, coefficients = solution.point[0], entries(solution.support, _signed(solution))
+        if problem.kernel is None:
+            planes = sp.csr_array(w[None]) if sparse else w[None]
+        elif problem.program.explicit:
+            planes = solution.model.steps[-1]
+        else:
+            planes = entries(np.flatnonzero(w), w)
+    figures = np.array([figures_of(solution)], FIGURES)
+    return Part(np.array([k]), figures, coefficients, planes, report_of(solution))
+
+
+def _signed(solution: Solution) -> Any:
+    """Each row's αy. A regression's α has its sign already."""
+    problem = solution.problem
+    return solution.alpha * (1 if problem.classes is None else problem.program.block.y)
