@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.data.arrays import Indices
+from svmqp.data.tables.frames import as_pandas
 from svmqp.data.tables.pairing import Header
 from svmqp.display.words import listed
 from svmqp.errors import InputError
@@ -23,6 +24,7 @@ def in_feature_order(
     A dict, a Series and a frame's columns are labelled; anything else comes back as it is.
     A feature that they leave out gets `default`, or is an error if there is none.
     """
+    values = as_pandas(values)
     labels = _labels(values)
     if labels is None or (names is None and not isinstance(values, Mapping)):
         return values

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.data.lazy.shuffles import computed
+from svmqp.data.tables.frames import as_pandas
 from svmqp.errors import InputError
 from svmqp.runtime.resources import thread_count, threaded_map
 
@@ -70,6 +71,7 @@ def unmasked(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
         return unmasked(np.ma.stack(list(rows)))
     if hasattr(type(values), "__dask_graph__"):
         values = computed(values)
+    values = as_pandas(values)
     raw = np.asarray(values)
     if _has_mask(type(values)):
         if values.mask is None:

@@ -23,6 +23,7 @@ from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import structure
 from svmqp.data.export import as_frame, deviations
 from svmqp.data.quantities import in_units_of
+from svmqp.data.tables.frames import as_pandas
 from svmqp.data.transforms import affine, mapped, selected
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
@@ -67,6 +68,7 @@ class Gaussians:
         copy: bool = True,
     ) -> None:
         form, values = given_errors(std=std, var=var, cov=cov, factor=factor)
+        mean, values = as_pandas(mean), as_pandas(values)
         self._names = column_names(mean)
         self._mean = as_matrix(mean, "mean", as_flag(copy, "copy"))
         self._noise = no_errors(self.shape[1])
@@ -240,6 +242,7 @@ def as_gaussians(X: Any, copy: bool = False) -> Gaussians:
         return X
     if is_lazy(X):
         return Gaussians(X)
+    X = as_pandas(X)
     return exact_rows(as_matrix(X, "X", copy), column_names(X))
 
 

@@ -1,9 +1,11 @@
-"""Errors that state a unit, as astropy's `Quantity` and `Column` and pint's `Quantity` do."""
+"""Errors that state a unit: a `Quantity` of astropy's or pint's, or a table's columns."""
 
 from typing import Any
 
 import numpy as np
 
+from svmqp.data.arrays import as_floats
+from svmqp.data.tables.units import conversion
 from svmqp.errors import InputError
 
 
@@ -14,6 +16,8 @@ def in_units_of(mean: Any, form: str, errors: Any) -> Any:
     if _is_list_of_quantities(errors):
         first = mean[:1] if isinstance(mean, list | tuple) else mean
         return [in_units_of(first, form, each) for each in errors]
+    if form in ("std", "var") and (_column_units(mean) or _column_units(errors)):
+        return _by_column(mean, form, errors)
     if (given := _unit(errors)) is None:
         return errors
     if (unit := _unit(mean)) is None:
@@ -35,6 +39,26 @@ def in_units_of(mean: Any, form: str, errors: Any) -> Any:
     if hasattr(errors, "mask") and not hasattr(converted, "mask"):  # a MaskedColumn drops it
         return np.ma.array(converted.value, mask=errors.mask)
     return converted.magnitude if hasattr(converted, "magnitude") else converted.value
+
+
+def _by_column(mean: Any, form: str, errors: Any) -> Any:
+    units = (_column_units(each) or [str(_unit(each) or "")] for each in (errors, mean))
+    try:
+        pairs = np.broadcast(*map(np.array, units))
+    except ValueError:
+        return errors  # its shape will be refused
+    factors = np.array([conversion(str(e), str(m), 2 if form == "var" else 1) for e, m in pairs])
+    if (factors == 1).all():
+        return errors
+    return as_floats(errors, form) * (factors**2 if form == "var" else factors)
+
+
+def _column_units(frame: Any) -> list[str]:
+    """The unit of each column, "" where there is none; or nothing if the frame states none."""
+    stated = (
+        frame.attrs.get("units") if hasattr(frame, "iloc") and hasattr(frame, "attrs") else None
+    )
+    return [stated.get(name, "") for name in getattr(frame, "columns", ())] if stated else []
 
 
 def _unit(values: Any) -> Any:

@@ -1,9 +1,13 @@
 """Labelled input is matched by name, or refused."""
 
+import astropy.units as u
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from astropy.table import QTable, Table
+from numpy.testing import assert_allclose, assert_array_equal
 
 from svmqp import Gaussians, InputError
 from svmqp.data.alignment import in_feature_order
@@ -30,6 +34,25 @@ def test_position_decides_where_one_side_has_no_labels():
         assert_array_equal(Gaussians(mean, std=std).noise.values, STD)
     per_row = pd.DataFrame({"seeing": STD[:, 0]})
     assert_array_equal(Gaussians(MEAN, std=per_row).noise.values, STD[:, :1])
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table, Table])
+def test_frames_of_other_libraries_are_matched_too(library):
+    mean, std = library({"a": [1, 2, 3], "b": [4, 5, 6]}), {"b_err": STD[:, 1], "a_err": STD[:, 0]}
+    data = Gaussians(mean, std=library(std))
+    assert data.feature_names == ("a", "b")
+    assert_array_equal([data.mean, data.std], [[[1, 4], [2, 5], [3, 6]], STD])
+
+
+def test_each_column_of_errors_takes_its_own_features_unit():
+    mean = QTable({"a": [1, 2, 3] * u.Jy, "b": [4, 5, 6] * u.km})
+    std = QTable({"b_err": STD[:, 1] * 1e3 * u.m, "a_err": STD[:, 0] * 1e3 * u.mJy})
+    assert_allclose(Gaussians(mean, std=std).std, STD)
+    variances = QTable({name: column**2 for name, column in std.columns.items()})
+    assert_allclose(Gaussians(mean, var=variances).std, STD)
+    assert_allclose(Gaussians(mean[["a"]], std=5 * u.mJy).std, 0.005)
+    with pytest.raises(InputError, match="'mJy' cannot be converted to 'km'"):
+        Gaussians(mean, std=5 * u.mJy)
 
 
 def test_rows_in_another_order_are_refused():

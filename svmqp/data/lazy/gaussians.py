@@ -17,6 +17,7 @@ from svmqp.data.error_forms import require_shape, structure
 from svmqp.data.export import as_frame
 from svmqp.data.gaussians import Gaussians, column_names, given_errors, rows_and_columns
 from svmqp.data.quantities import in_units_of
+from svmqp.data.tables.frames import as_pandas
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 
@@ -40,7 +41,7 @@ class LazyGaussians(Gaussians, for_dask=True):
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         self._names = column_names(mean)
-        values = values if form is None else errors_in_order(form, values, mean)
+        values = values if form is None else errors_in_order(form, as_pandas(values), mean)
         shape: Any = values.shape if hasattr(values, "shape") else np.shape(values)
         has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
         if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):
