@@ -87,7 +87,7 @@ def require_same_rows(X: Any, other: Any, what: str) -> None:
 
     Either the index or the position could be the mistake, so neither is trusted.
     """
-    if not all(hasattr(each, "iloc") and hasattr(each.index, "equals") for each in (X, other)):
+    if not all(hasattr(getattr(each, "index", None), "equals") for each in (X, other)):
         return
     ours, theirs = X.index, other.index
     if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():

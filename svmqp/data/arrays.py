@@ -1,6 +1,5 @@
 """Turn what callers pass into checked, read-only float64 arrays."""
 
-import mmap
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,10 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.lazy.shuffles import computed
-from svmqp.data.tables.frames import as_pandas
+from svmqp.data.copying import contiguous, taken
+from svmqp.data.masks import unmasked
 from svmqp.errors import InputError
-from svmqp.runtime.resources import thread_count, threaded_map
 
 # Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]
@@ -21,10 +19,6 @@ Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 EPS = float(np.finfo(np.float64).eps)
 # Added to a divisor that may be zero. Its reciprocal is still a float.
 TINY = 1e-300
-# Below this size, handing pieces to threads costs more than it saves.
-_THREADED_FROM_BYTES = 4 * 2**20
-# A piece of this size stays in a core's cache while its rows and columns change places.
-_PIECE_BYTES = 2**20
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -51,42 +45,12 @@ def as_floats(values: Any, name: str, copy: bool = False) -> Array:
     if masked is not None:
         raw = np.where(masked, np.nan, raw if raw.dtype.kind in "biuf" else raw.astype(object))
     try:
-        return read_only(_contiguous(raw, np.float64, copy and masked is None))
+        return read_only(contiguous(raw, np.float64, copy and masked is None))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} must hold only numbers{_first_non_number(raw, values)}. "
             "Encode it as a number or leave it out."
         ) from error
-
-
-def unmasked(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """`values` as a plain array, and which entries are missing from it: None if none are.
-
-    `np.asarray` alone would show whatever lies under a mask of NumPy's or astropy's.
-    """
-    if isinstance(values, list | tuple) and any(map(_has_mask, set(map(type, values)))):
-        rows = (
-            np.ma.array(raw, mask=False if m is None else m) for raw, m in map(unmasked, values)
-        )
-        return unmasked(np.ma.stack(list(rows)))
-    if hasattr(type(values), "__dask_graph__"):
-        values = computed(values)
-    values = as_pandas(values)
-    raw = np.asarray(values)
-    if _has_mask(type(values)):
-        if values.mask is None:
-            raise InputError(
-                "An astropy Masked array has lost its mask, as it does when it is pickled or sent "
-                "to a cluster. Fill the masked entries with NaN first."
-            )
-        missing = np.broadcast_to(values.mask, raw.shape)
-    elif raw.dtype.kind == "O":
-        import pandas as pd
-
-        missing = np.asarray(pd.isna(raw))
-    else:
-        return raw, None
-    return raw, missing if missing.any() else None
 
 
 def as_matrix(values: Any, name: str, copy: bool = False) -> Matrix:
@@ -146,13 +110,7 @@ def rows_of(values: Matrix, rows: Any) -> Matrix:
     """values[rows]. For row numbers `take` is several times faster, and threads can share it."""
     if not (isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp):
         return values[rows]
-    if len(rows) * values[:1].nbytes < _THREADED_FROM_BYTES:
-        return values.take(rows, axis=0)
-    np.empty(len(values), bool).take([rows.min(), rows.max()])  # raises if one is out of range
-    taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
-    pieces = list(zip(np.array_split(rows, 8), np.array_split(taken, 8), strict=True))
-    list(threaded_map(lambda piece: values.take(piece[0], 0, piece[1], "wrap"), pieces))
-    return taken
+    return taken(values, rows)
 
 
 def first_copies(X: Matrix) -> Indices:
@@ -205,10 +163,6 @@ def _place(position: Any) -> str:
     return f" at index {', '.join(map(str, position))}" if len(position) else ""
 
 
-def _has_mask(kind: type) -> bool:
-    return hasattr(kind, "mask") and hasattr(kind, "filled")
-
-
 def _first_non_number(raw: NDArray[Any], source: Any) -> str:
     for position, cell in np.ndenumerate(raw):
         try:
@@ -226,37 +180,9 @@ def _as_csr(values: Any, name: str, copy: bool) -> Matrix:
     matrix = sp.csr_array(values)  # shares the arrays of one that is CSR already
     canonical = matrix.has_canonical_format
     copy = values.format == "csr" and (copy or not canonical)
-    matrix.data = _contiguous(matrix.data, np.float64, copy)
-    matrix.indices = _contiguous(matrix.indices, matrix.indices.dtype, copy)
-    matrix.indptr = _contiguous(matrix.indptr, matrix.indptr.dtype, copy)
+    matrix.data = contiguous(matrix.data, np.float64, copy)
+    matrix.indices = contiguous(matrix.indices, matrix.indices.dtype, copy)
+    matrix.indptr = contiguous(matrix.indptr, matrix.indptr.dtype, copy)
     if not canonical:
         matrix.sum_duplicates()
     return matrix
-
-
-def _contiguous(array: NDArray[Any], dtype: Any, copy: bool) -> NDArray[Any]:
-    """`array` in C order and of `dtype`, written at most once, and by every core if it is large."""
-    if array.dtype == dtype and array.flags.c_contiguous and (not copy or _cannot_change(array)):
-        return array
-    if array.nbytes < _THREADED_FROM_BYTES or array.dtype.kind not in "biuf":
-        return np.array(array, dtype, order="C")
-    result = np.empty(array.shape, dtype)
-    step = max(1, _PIECE_BYTES // result[:1].nbytes)
-
-    def write(share: range) -> None:
-        for start in share:
-            result[start : start + step] = array[start : start + step]
-
-    # Each thread has one run of pieces, so that no two wait for the same new page of memory.
-    starts = range(0, len(array), step)
-    each = -(-len(starts) // thread_count())
-    list(threaded_map(write, [starts[k : k + each] for k in range(0, len(starts), each)]))
-    return result
-
-
-def _cannot_change(array: NDArray[Any]) -> bool:
-    """Whether `array` is a view of a file that is mapped for reading only."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return isinstance(owner, mmap.mmap) and memoryview(owner).readonly

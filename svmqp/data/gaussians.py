@@ -188,6 +188,7 @@ class Gaussians:
         `names` are the new features'; scaled columns keep theirs. If A is a frame, its columns are
         matched to the features, with 0 for any that it leaves out, and its index gives the names.
         """
+        A = as_pandas(A)
         if names is None and hasattr(A, "iloc") and A.ndim == 2:
             names = column_names(A.T)
         A = in_feature_order(A, self._names, "A", 0 if np.ndim(A) == 2 else 1)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, read_only, unmasked
+from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.masks import unmasked
 from svmqp.errors import InputError
 
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from svmqp.data.arrays import EPS, Array, Matrix, dense, first_copies
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.step import Step
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.kernels import moments
@@ -31,7 +32,7 @@ _TOLERABLE_ROUNDING = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Expansion:
+class Expansion(Step):
     """f(x) = k(x, points) @ weights / lengths, for weights of shape (points, outputs), or CSR.
 
     A column of weights is a vector of feature space, and `lengths` are their lengths, so that each

@@ -28,7 +28,7 @@ def description(model: Any) -> Table:
         rows.append(("classes", _first(model.classes.tolist())))
         rows.append(("planes", f"{len(model.b):,}, one against {against}"))
     rows += [(f"step {k}", str(step)) for k, step in enumerate(model.steps, 1)]
-    by_feature = all(getattr(step, "keeps_columns", False) for step in model.steps)
+    by_feature = all(step.keeps_columns for step in model.steps)
     if model.w.ndim == 1 and names and by_feature:
         largest = np.sort(np.argsort(-np.abs(model.w), kind="stable")[:_SHOWN])
         rows += [(f"w[{names[j]}]", number(model.w[j])) for j in largest]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import Array, Matrix, stored
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, members
+from svmqp.data.step import Step
 from svmqp.data.tables.matching import matched
 from svmqp.data.tables.schema import Schema
 from svmqp.display.tables import Table, Tabulated
@@ -23,7 +24,7 @@ from svmqp.model.calibration import Calibration
 from svmqp.model.description import description
 from svmqp.model.file import read_model, write_model
 from svmqp.model.on_dask import lazy_on_dask, least_on_dask
-from svmqp.model.steps import Step, cells_for, rows_after, values_after, width_after
+from svmqp.model.steps import cells_for, rows_after, values_after, width_after
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.program.losses import side_probability
 from svmqp.runtime.resources import require_room
@@ -74,12 +75,12 @@ class Model(Tabulated):
     @property
     def fills_gaps(self) -> bool:
         """Whether a row may have missing values."""
-        return any(getattr(step, "fills_gaps", False) for step in self.steps)
+        return any(step.fills_gaps for step in self.steps)
 
     @property
     def needs_errors(self) -> bool:
         """Whether predictions depend on the errors, so that a table must have their columns."""
-        return any(getattr(step, "needs_errors", False) for step in self.steps)
+        return any(step.needs_errors for step in self.steps)
 
     def read(self, X: Any) -> Gaussians:
         """`X` as the model takes it: the features in order, with errors, before the steps."""
@@ -255,7 +256,7 @@ class Model(Tabulated):
         before = rows_after(self.steps[:-1], block)
         block = rows_after(self.steps[-1:], before)
         scores = means = self._scores(block.mean, first_row)
-        if any(getattr(step, "shifts_means", False) for step in self.steps[-1:]):
+        if self.steps and self.steps[-1].shifts_means:
             scores = self._scores(self.steps[-1].values(before), first_row)  # those of `predict`
         if self.classes is None:
             return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)

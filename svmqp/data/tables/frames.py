@@ -22,10 +22,10 @@ def is_frame(X: Any) -> bool:
 
 def as_pandas(X: Any) -> Any:
     """A frame of any library as pandas'. Anything else comes back as it is."""
+    if _is_astropy(X):  # which has an `iloc` too
+        return _from_astropy(X)
     if hasattr(X, "iloc") or not is_frame(X):
         return X
-    if _is_astropy(X):
-        return _from_astropy(X)
     import narwhals
 
     return narwhals.from_native(X, eager_only=True).to_pandas()

@@ -1,37 +1,11 @@
 """Fitted transforms that rows pass through before they meet the plane."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from svmqp.data.arrays import Matrix
 from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.data.step import Step
 from svmqp.errors import InputError
-
-
-class Step(Protocol):
-    """A fitted transform of rows. Each row's result depends on that row alone."""
-
-    @property
-    def n_features(self) -> int:
-        """How many columns it takes."""
-
-    @property
-    def n_outputs(self) -> int:
-        """How many columns it gives."""
-
-    @property
-    def row_cells(self) -> int:
-        """How many numbers it may hold for each row. Blocks of rows are sized by it."""
-
-    @property
-    def reads_errors(self) -> bool:
-        """Whether the values that it gives depend on the errors that it takes."""
-
-    def __call__(self, data: Gaussians) -> Gaussians:
-        """The transformed rows, with their errors."""
-
-    def values(self, data: Gaussians) -> Matrix:
-        """The means of the transformed rows, which often cost far less than their errors."""
 
 
 def rows_after(steps: Sequence[Step], data: Gaussians) -> Gaussians:
@@ -52,8 +26,7 @@ def values_after(steps: Sequence[Step], data: Gaussians) -> Matrix:
 def cells_for(steps: Sequence[Step], errors: bool) -> int:
     """How many numbers `rows_after` (with `errors`) or `values_after` may hold for each row."""
     carrying = steps if errors else steps[: _last_reader(steps)]
-    error_cells = sum(getattr(step, "error_cells", 0) for step in carrying)
-    return error_cells + sum(step.row_cells for step in steps)
+    return sum(step.error_cells for step in carrying) + sum(step.row_cells for step in steps)
 
 
 def _last_reader(steps: Sequence[Step]) -> int:

@@ -17,6 +17,7 @@ from svmqp.data.arrays import Array, Indices, Matrix, stored
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.factoring import factorised
 from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.data.step import Step
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.model.steps.comparison import (
@@ -31,7 +32,7 @@ from svmqp.runtime.resources import require_room
 Mask = NDArray[np.bool_]
 
 
-class Population:
+class Population(Step):
     """The prior of the true rows, as a step.
 
     With `gaps_only`, measured values and their errors stay as they are, and each gap gets its
@@ -42,7 +43,7 @@ class Population:
     means: Array  # (k, d)
     covariances: Array  # (k, d, d)
     gaps_only: bool
-    keeps_columns = fills_gaps = reads_errors = True
+    keeps_columns = fills_gaps = True
 
     def __post_init__(self) -> None:
         k, d = len(self.shares), self.means.shape[-1]
@@ -57,8 +58,6 @@ class Population:
     @property
     def n_features(self) -> int:
         return self.means.shape[1]
-
-    n_outputs = row_cells = n_features
 
     @property
     def error_cells(self) -> int:

@@ -8,13 +8,14 @@ import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
 from svmqp.model.steps.normal_scores import NormalScores
 
 
 @dataclass(frozen=True, eq=False)
-class ErrorFeatures:
+class ErrorFeatures(Step):
     """The normal scores of the errors of the `sized` columns, then 1 for a gap in a `flagged` one.
 
     `sized` and `flagged` are masks of shape (d,). A gap gets the typical error, a score of 0.
@@ -23,7 +24,7 @@ class ErrorFeatures:
     sizes: NormalScores
     sized: Array
     flagged: Array
-    reads_errors = fills_gaps = True
+    fills_gaps = True
 
     def __post_init__(self) -> None:
         d = self.sizes.n_features if isinstance(self.sizes, NormalScores) else None

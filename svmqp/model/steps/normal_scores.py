@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
 
@@ -19,7 +20,7 @@ _MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class NormalScores:
+class NormalScores(Step):
     """x → Φ⁻¹(x's rank), piecewise linear through (`knots[j]`, `scores[j]`) for column j.
 
     Both have shape (d, quantiles). A value past the outermost knot gets that knot's score, and a
@@ -61,8 +62,6 @@ class NormalScores:
     @property
     def n_features(self) -> int:
         return len(self.knots)
-
-    n_outputs = row_cells = n_features
 
     def __call__(self, data: Gaussians) -> Gaussians:
         data = densified(data)

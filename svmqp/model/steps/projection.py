@@ -8,6 +8,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.step import Step
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
@@ -18,7 +19,7 @@ _LEAST_VARIANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class Projection(Step):
     """x → matrix @ (x - centre), for a matrix of shape (outputs, d)."""
 
     centre: Array
@@ -50,10 +51,6 @@ class Projection:
     @property
     def n_outputs(self) -> int:
         return len(self.matrix)
-
-    @property
-    def row_cells(self) -> int:
-        return self.n_outputs
 
     @property
     def error_cells(self) -> int:

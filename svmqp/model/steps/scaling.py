@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Matrix
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
 
@@ -16,7 +17,7 @@ _BLOCK_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class Scaling(Step):
     """x → (x - centre) / scale, column by column. Both have shape (d,)."""
 
     centre: Array
@@ -48,8 +49,6 @@ class Scaling:
     @property
     def n_features(self) -> int:
         return len(self.scale)
-
-    n_outputs = n_features
 
     @property
     def row_cells(self) -> int:

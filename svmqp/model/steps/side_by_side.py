@@ -9,12 +9,13 @@ import numpy as np
 from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Factor
 from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.data.step import Step
 from svmqp.errors import InputError
-from svmqp.model.steps import Step, cells_for, rows_after, values_after, width_after
+from svmqp.model.steps import cells_for, rows_after, values_after, width_after
 
 
 @dataclass(frozen=True, eq=False)
-class SideBySide:
+class SideBySide(Step):
     """Each branch is a chain of steps that starts from the same rows. Their outputs are joined."""
 
     branches: tuple[tuple[Step, ...], ...]
@@ -73,7 +74,7 @@ class SideBySide:
 
     def _flagged(self, flag: str) -> list[bool]:
         """For each branch, whether any of its steps has the flag."""
-        return [any(getattr(step, flag, False) for step in steps) for steps in self.branches]
+        return [any(getattr(step, flag) for step in steps) for steps in self.branches]
 
 
 def _factor(data: Gaussians) -> Array:
