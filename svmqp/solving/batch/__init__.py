@@ -41,12 +41,16 @@ def solve_batch(
     time_limit: float | None = None,
     progress: bool = False,
     warm_start: Batch | None = None,
+    together: bool = True,
 ) -> Batch:
     """Solve `build(data[rows], y, C=C, **keywords)` for each task and each C, or each lam.
 
     `build` is a problem's class, and `data` has no gaps. Problem k is task k // len(Cs), at
     Cs[k % len(Cs)]. A hard margin takes neither list. The other options are those of `solve`, for
     each problem, but nothing warns: see the batch's `status` and `message`.
+
+    Solving `together` needs a loop that takes seconds to compile, once after installation, and half
+    a second to load. A short-lived process with few, small problems does better without.
     """
     if Cs is not None and lams is not None:
         raise InputError("Give lam or C, not both: C = 1 / (lam x total weight).")
@@ -60,7 +64,7 @@ def solve_batch(
     earlier = warm_start if warm_start is not None and len(warm_start) == len(family) else None
 
     parts, left = [], np.ones(len(family), bool)
-    if backend == "auto" and run.time_limit >= _LONGEST_TOGETHER_SECONDS:
+    if together and backend == "auto" and run.time_limit >= _LONGEST_TOGETHER_SECONDS:
         parts = solve_together(family, run, earlier)
     for part in parts:
         left[part.problems] = False
