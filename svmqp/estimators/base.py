@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,23 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import Array, as_floats
-from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
+from svmqp.data.gaussians import Gaussians, is_lazy
 from svmqp.data.labels import as_labels, distinct
-from svmqp.data.tables.matching import largest_errors, matched
+from svmqp.data.tables.matching import largest_errors, matched, measured
 from svmqp.errors import InputError
 from svmqp.training import Recipe, Training
 
 
 class Estimator(BaseEstimator):
+    @property
+    def _needs_errors(self) -> bool:
+        """Whether a frame must come with the error columns that training had."""
+        fitted = getattr(self, "model_", None) or getattr(self, "step_", None)
+        return getattr(fitted, "needs_errors", False)
+
     def _training_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its width and its names noted."""
-        data = as_gaussians(_checked(X))
+        data, self._schema = measured(_checked(X))
         if is_lazy(data):
             raise InputError(
                 "An estimator is fitted in memory. Compute X first, or state the problem on Dask, "
@@ -42,7 +48,15 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         names = tuple(getattr(self, "feature_names_in_", ())) or None
         owner = type(self).__name__
-        return matched(_checked(X), self.n_features_in_, names, self._largest_errors, owner)
+        return matched(
+            _checked(X),
+            self.n_features_in_,
+            names,
+            self._largest_errors,
+            owner,
+            schema=self._schema,
+            needs_errors=self._needs_errors,
+        )
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -92,7 +106,7 @@ class Classifier(ClassifierMixin, Estimator):
         return Recipe(**(own | choices))
 
     def _keep(self, training: Training) -> None:
-        self.model_ = training.model
+        self.model_ = replace(training.model, schema=self._schema)
         self.training_ = training
         self.classes_ = training.classes
         self.support_ = training.support

@@ -16,7 +16,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.pairing import Pairing
 from svmqp.data.tables.reading import Reader, Tally
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.survey import survey
+from svmqp.data.tables.survey import about_stand_ins, survey
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, joined, listed, tallied
 from svmqp.errors import InputError
@@ -57,7 +57,7 @@ class Inventory:
             yield "left out", f"{reason}: {joined(columns)}"
         if tally.stand_ins:
             cells = {f"{mark:.10g} in {name}": n for (name, mark), n in tally.stand_ins.items()}
-            yield "stand-ins", f"read as gaps: {tallied(cells)}"
+            yield "stand-ins", f"read as gaps (--missing states others, or none): {tallied(cells)}"
         if gaps := tally.missing_values:
             values = counted(gaps.total(), "missing value")
             yield "filled", f"{values}, from the other columns: {tallied(gaps)}"
@@ -214,7 +214,11 @@ def _targets(
     )
     if (gaps := found.tally.missing_values[name]) == sum(found.lengths):
         raise InputError(f"Column {name!r} holds no number to predict.")
-    return Response(name, None, found.reader), {"": gaps} if gaps else {}, found.notes
+    return (
+        Response(name, None, found.reader),
+        {"": gaps} if gaps else {},
+        [*about_stand_ins(found.tally.stand_ins), *found.notes],
+    )
 
 
 def _with_target(schema: Schema, response: Response) -> Schema:

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import ndtr
@@ -70,6 +72,8 @@ def test_without_errors_there_is_no_spread_and_no_deconvolving(run, small):
     assert list(predicted(run, bare)) == ["predicted_label", "score"]
     run("train small.csv --deconvolve -o model.json")
     assert "needs the errors of 'radius'" in run("predict model.json new.csv", code=2).err
+    with pytest.raises(svmqp.InputError, match="needs the errors of 'radius'"):
+        svmqp.Model.load("model.json").predict(bare)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
@@ -119,3 +123,67 @@ def test_a_model_from_python_takes_a_table_by_position(run):
     svmqp.solve(svmqp.HardMargin(X, [0, 0, 1, 1])).model.save("model.json")
     table = predicted(run, pd.DataFrame(X, columns=["a", "b"]).assign(id=[4, 3, 2, 1]))
     assert_allclose(table.score.astype(float), [-1, -1, 1, 2])
+
+
+def scores(run, table, *options):
+    return predicted(run, table, *options).score.astype(float).tolist()
+
+
+def test_stand_ins_are_remembered_and_new_ones_are_noticed(run, small):
+    small.loc[:3, "radius"] = -999
+    small.to_csv("table.csv", index=False)
+    assert "-999 in radius (4)" in run("train table.csv -C 1 -o model.json").out
+    row, model = small[:1].assign(texture=9999), svmqp.Model.load("model.json")
+    emptied = scores(run, row.assign(radius=np.nan, texture=np.nan))
+    assert scores(run, row) == emptied != scores(run, row, "--missing", "none")
+    with pytest.warns(UserWarning, match="9999 in 'texture'"):
+        assert_allclose(model.decision_function(row), emptied)
+
+
+def test_the_decimal_mark_of_training_decides_where_a_file_cannot_tell(run):
+    Path("table.csv").write_text("x;label\n1.000,5;low\n2.000,5;low\n3.000,5;high\n4.000,5;high\n")
+    run("train table.csv -C 1 -o model.json")
+    for rows, labels in (("3.900\n1.100", "high low"), ("3.900\n0.5", "low low")):
+        Path("new.csv").write_text(f"x\n{rows}\n")
+        assert run("predict model.json new.csv").table.predicted_label.tolist() == labels.split()
+
+
+def test_stated_errors_and_units_are_remembered(run, small):
+    def save(name, table, units):
+        Path(name).write_text(table.to_csv(index=False).replace("\n", f"\n{units}\n", 1))
+
+    table = small[["radius", "radius_err", "diagnosis"]].rename(columns={"radius_err": "dr"})
+    save("table.csv", table, "mm,mm,")
+    save("new.csv", table.assign(radius=table.radius / 10, dr=table.dr * 1000), "cm,um,")
+    run("train table.csv --errors radius=dr -C 1 -o model.json")
+    old, new = (run(f"predict model.json {name}").table for name in ("table.csv", "new.csv"))
+    assert_allclose(*(each[["score", "spread"]].astype(float) for each in (old, new)))
+
+
+def test_text_features_in_a_saved_model(run, small):
+    table = small.assign(site=np.where(small.diagnosis == "benign", "Oslo", "Rome"))
+    table.to_csv("table.csv", index=False)
+    run("train table.csv --label diagnosis --features site -C 1 -o model.json")
+    new = pd.DataFrame({"site": ["Oslo", " ROME", "Lima"], "site_err_note": "kept"})
+    assert_allclose(scores(run, new), [-1, 1, 0], atol=0.3)
+    result = run("predict model.json new.csv")
+    assert ("'site' (1 row)" in result.err, set(result.table.site_err_note)) == (True, {"kept"})
+    assert svmqp.Model.load("model.json").predict(new[:2]).tolist() == ["benign", "malignant"]
+
+
+def test_unused_error_columns_and_any_type_are_carried(run, small):
+    run("train small.csv --features radius -C 1 -o model.json")
+    cells = pa.table(small.assign(seen=pd.Timestamp("2024-05-01")))
+    views = pa.array(["star"] * len(small), pa.string_view())
+    pq.write_table(cells.append_column("name", views), "new.parquet")
+    row = run("predict model.json new.parquet --json").json["predictions"][0]
+    assert (row["texture_err"], row["name"]) == (small.texture_err[0], "star")
+    assert row["seen"].startswith("2024-05-01")
+
+
+def test_a_far_index_costs_nothing(run):
+    Path("far").write_text("1 1:1\n-1 2:1\n1 1:2 50000000:1\n-1 2:3#note\n")
+    assert run("train far -o model.json --json").json["features"] == ["1", "2", "50000000"]
+    from_python = svmqp.Model.load("model.json").decision_function(svmqp.io.read_libsvm("far")[0])
+    assert_allclose(run("predict model.json far").table.score.astype(float), from_python)
+    assert np.sign(from_python).tolist() == [1, -1, 1, -1]

@@ -21,8 +21,9 @@ from svmqp.builders.forms.cvxpy_rows import shortfall, spread
 from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound
 from svmqp.data.alignment import require_same_rows
 from svmqp.data.arrays import Array
-from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy, require_complete
+from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, distinct, signs, two_classes
+from svmqp.data.tables.matching import measured
 from svmqp.errors import InputError
 from svmqp.program.losses import Derivatives, gaussian_hinge_derivatives
 
@@ -47,7 +48,7 @@ def expected_hinge(
     `planes` is that of `gaussian_hinge`.
     """
     require_same_rows(data, y, "y")
-    data = as_gaussians(data, copy=True)
+    data = measured(data, copy=True).data
     if is_lazy(data):
         raise InputError("expected_hinge needs the rows in memory; pass X.compute().")
     require_complete(data.mean)

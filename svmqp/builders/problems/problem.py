@@ -19,6 +19,8 @@ from svmqp.data.alignment import in_feature_order
 from svmqp.data.arrays import Array, as_flag, as_floats, as_positive, as_vector
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.samples import Samples
+from svmqp.data.tables.matching import measured
+from svmqp.data.tables.schema import Schema
 from svmqp.display.formulation import Formulated
 from svmqp.display.words import counted
 from svmqp.errors import InputError
@@ -46,13 +48,16 @@ class Problem(Formulated):
     factor: float = 1.0
     uses_errors = False
     _embedding: Embedding | None = None
+    _schema: Schema | None = None
 
     def _build(
         self, X: Any, y: Any, loss: Loss, *, penalty: Any, fit_intercept: Any, kernel: Any,
         copy: Any, sample_weight: Any = None, bounds: Any = None, constraints: Any = None,
     ) -> None:  # fmt: skip
         intercept = as_flag(fit_intercept, "fit_intercept")
-        data = vars(self)["data"] = as_gaussians(X, copy=as_flag(copy, "copy"))
+        copy = as_flag(copy, "copy")
+        data, schema = measured(X, copy) if self.uses_errors else (as_gaussians(X, copy), None)
+        vars(self).update(data=data, _schema=schema)
         penalty = as_penalty(penalty, data.shape[1])
         if kernel is not None and penalty != L2:
             raise InputError(
@@ -185,10 +190,12 @@ class Problem(Formulated):
         """The model that the point (w, b) stands for."""
         names = self.data.feature_names
         if self._embedding is None:
-            return Model(w, b, self.classes, names)
+            return Model(w, b, self.classes, names, schema=self._schema)
         length = self.program.length(w)
         step = self._embedding.step(w, length)
-        return Model(np.array([length or 1.0]), b, self.classes, names, (step,))
+        return Model(
+            np.array([length or 1.0]), b, self.classes, names, (step,), schema=self._schema
+        )
 
     def point_of(self, model: Model) -> tuple[Array, float]:
         """The (w, b) that stands for a model."""

@@ -12,7 +12,7 @@ import numpy as np
 from svmqp.data.arrays import as_floats
 from svmqp.data.tables.pairing import pair_columns, several
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.survey import Survey, about_unpaired, survey
+from svmqp.data.tables.survey import Survey, about_stand_ins, about_unpaired, survey
 from svmqp.data.tables.table import Table
 from svmqp.display.words import joined
 from svmqp.errors import InputError
@@ -51,7 +51,10 @@ def survey_frame(
     sizes, counts = found.reader.missing_errors, found.tally.missing_errors
     filled = joined(f"{n:,} in {name!r} to {sizes[name]:.3g}" for name, n in counts.items())
     unpaired = about_unpaired(pairing.features if features is None else (), pairing.features)
-    warn([*found.notes, *unpaired, *[f"Missing errors were set: {filled}."] * bool(filled)])
+    guessed = about_stand_ins(found.tally.stand_ins if missing is None else {})
+    warn(
+        [*guessed, *found.notes, *unpaired, *[f"Missing errors were set: {filled}."] * bool(filled)]
+    )
     return found
 
 

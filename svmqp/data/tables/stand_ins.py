@@ -23,6 +23,7 @@ _KEPT_AT_AN_END = _MOST_AT_AN_END + _NEIGHBOURS
 # How far outside the rest a value must lie, in lengths of the rest's range. 99.99 is just past 2
 # from magnitudes of 5 to 35. A number that is not customary may be a real cap, so needs far more.
 _FAR_IF_CUSTOMARY, _FAR = 2, 30
+_MANY_TIMES = 10  # an order of magnitude
 # The digits of 99, 99.99, -9998, -888, the limits of 16-bit and 32-bit integers, and 1e30.
 _CUSTOMARY = re.compile(
     r"-9|-?(9{2,}\d?|7{3,}|8{3,}|3276[78]|65535|214748364[78]|(1|9+)e\+(2\d|3[0-7]))|-10{2,}"
@@ -114,7 +115,8 @@ def _stands_out(value: float, rest: Sequence[float]) -> bool:
         return customary and (value < 0 or any(other % 1 for other in rest))
     if customary or (value == -1 and measured):
         only_negative = value < 0 <= rest[0] and _is_detached(value, rest)
-        return only_negative or _distance(value, rest) > _FAR_IF_CUSTOMARY
+        far = _distance(value, rest) > _FAR_IF_CUSTOMARY
+        return only_negative or far or (customary and _dwarfs(value, rest))
     natural_limit = value in (0, 1)
     return measured and not natural_limit and _distance(value, rest) > _FAR
 
@@ -129,6 +131,13 @@ def _is_doubtful(value: float, rest: Sequence[float], repeats: bool) -> bool:
 def _distance(value: float, rest: Sequence[float]) -> float:
     """How far outside the rest it lies, in lengths of their range."""
     return max(rest[0] - value, value - rest[-1]) / (rest[-1] - rest[0])
+
+
+def _dwarfs(value: float, rest: Sequence[float]) -> bool:
+    """Whether it is many times the size of all but a few outliers, which stretch the range."""
+    if len(rest) < 2 * _NEIGHBOURS:
+        return False
+    return abs(value) > _MANY_TIMES * max(abs(rest[_NEIGHBOURS - 1]), abs(rest[-_NEIGHBOURS]))
 
 
 def _is_detached(value: float, rest: Sequence[float]) -> bool:

@@ -99,7 +99,6 @@ def survey(
     }
     tally = replace(tally, missing_errors=Counter({n: tally.missing_errors[n] for n in sizes}))
     notes = [
-        *about_stand_ins(tally.stand_ins, stated=missing is not None),
         *_about_doubtful(verdicts),
         *_about_large_errors(sample, largest),
     ]
@@ -107,14 +106,16 @@ def survey(
     return Survey(reader, [part.rows for part in summaries], tally + Tally(), notes)
 
 
-def about_stand_ins(counts: Mapping[tuple[str, float], int], stated: bool = False) -> Iterator[str]:
+def about_stand_ins(counts: Mapping[tuple[str, float], int]) -> Iterator[str]:
     found = [
         f"{mark:.10g} in {name!r} ({counted(count, 'cell')})"
         for (name, mark), count in counts.items()
     ]
     if found:
-        remedy = f" If these are real values, state the stand-ins, or none, with {_STATE_THEM}."
-        yield f"Read as stand-ins for a gap: {joined(found)}.{'' if stated else remedy}"
+        yield (
+            f"Read as stand-ins for a gap: {joined(found)}. "
+            f"If these are real values, state the stand-ins, or none, with {_STATE_THEM}."
+        )
 
 
 def about_unpaired(names: Sequence[str], features: Collection[str]) -> Iterator[str]:
