@@ -9,7 +9,7 @@ from svmqp.display.tables import Table
 class Formulated:
     """Base of objects that show a headline above lines such as ("minimise", "½‖w‖²").
 
-    The line that starts with "in" is words, not a formula.
+    A line that starts with "in" or "for" is words, not a formula.
     """
 
     @property
@@ -24,7 +24,7 @@ class Formulated:
 
     def _repr_latex_(self) -> str:
         lines = [
-            f"{prose(word)} & {prose(rest) if word == 'in' else latex(rest)}"
+            f"{prose(word)} & {prose(rest) if word in ('in', 'for') else latex(rest)}"
             for word, rest in self._formulation()
         ]
         return displayed(array("l", [prose(self.headline), array("ll", lines)]))

@@ -17,8 +17,12 @@ _REWRITES = (
     (r"\b([wutαξη])(\d+)", r"\1_{\2}"),
     (r"_eq\b", r"_{eq}"),
     (r"minimise|subject to", r"\\text{\g<0>}"),
+    (r"~", r"\\sim "),
     (r"  ", r"\\quad "),
-    (r"\b(sample|constraint|equality|bound|max|huber|below|above) ?", r"\\,\\mathrm{\1}\\,"),
+    (
+        r"\b(sample|constraint|equality|bound|max|huber|below|above|pull|rows|row) ?",
+        r"\\,\\mathrm{\1}\\,",
+    ),
 )
 
 

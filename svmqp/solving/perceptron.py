@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.forms.qp import primal_qp
+from svmqp.builders.forms.quadratic import primal_qp
 from svmqp.builders.problems import HardMargin
 from svmqp.data.arrays import Array, Matrix, as_flag
 from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError

@@ -5,7 +5,8 @@ from cvxopt import misc
 
 import svmqp
 from svmqp.builders.forms.cones import with_cones, without_cones
-from svmqp.builders.forms.qp import cvxopt_matrix, primal_qp
+from svmqp.builders.forms.qp import cvxopt_matrix
+from svmqp.builders.forms.quadratic import primal_qp
 from svmqp.solvers.outside.cvxopt_kkt import SchurSolver
 
 

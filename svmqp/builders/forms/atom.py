@@ -1,12 +1,14 @@
 """The Gaussian hinge as a cvxpy atom."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms import NONNEG_ATOMS, SOC_ATOMS
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
+from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 
 from svmqp.builders.forms.planes import (
     DEFAULT_PLANES,
@@ -15,9 +17,9 @@ from svmqp.builders.forms.planes import (
     slopes,
     with_lower_tail,
 )
-from svmqp.data.arrays import Array, as_floats, require_finite
+from svmqp.data.arrays import Array, as_floats, dense, require_finite
 from svmqp.errors import InputError
-from svmqp.program.losses import Derivatives, gaussian_hinge_derivatives
+from svmqp.program.losses import Derivatives, Hinge, Loss
 from svmqp.runtime.resources import require_room
 
 # With more, the error would be below what a cone solver resolves, and the planes nearly parallel.
@@ -66,26 +68,17 @@ def as_expression(value: Any, name: str) -> Any:
     return cp.Constant(numbers)
 
 
-class GaussianHingeAtom(Elementwise):
-    """Build it with `gaussian_hinge`, which checks the arguments and gives them one shape."""
+class SpreadAtom(Elementwise):
+    """E loss(m + s·Z), elementwise, for arguments of one shape."""
+
+    loss: Loss
 
     def __init__(self, m: Any, s: Any, planes: int) -> None:
         self.planes = planes
         super().__init__(m, s)
 
-    @property
-    def error_bound(self) -> float:
-        """The most by which the conic form falls short of the value, per unit of s."""
-        return error_bound(self.planes)
-
-    def name(self) -> str:
-        return f"gaussian_hinge({self.args[0].name()}, {self.args[1].name()})"
-
-    def get_data(self) -> Any:
-        return [self.planes]
-
     def numeric(self, values: Any) -> Array:
-        return _derivatives(values).value
+        return self._derivatives(values).value
 
     def sign_from_args(self) -> tuple[bool, bool]:
         return True, False
@@ -103,16 +96,32 @@ class GaussianHingeAtom(Elementwise):
         return False
 
     def _grad(self, values: Any) -> list[Any]:
-        found = _derivatives(values)
+        found = self._derivatives(values)
         return [
             self.elemwise_grad_to_diag(slope, self.size, self.size)
             for slope in (found.by_m, found.by_s)
         ]
 
+    def _derivatives(self, values: Any) -> Derivatives:
+        m, s = (np.asarray(dense(x), float) for x in values)
+        return self.loss.derivatives(m, np.maximum(s, 0) + 0.0, 0.0)  # a solver's 0 may be -1e-12
 
-def _derivatives(values: Any) -> Derivatives:
-    m, s = (np.asarray(x.toarray() if hasattr(x, "toarray") else x, float) for x in values)
-    return gaussian_hinge_derivatives(m, np.maximum(s, 0) + 0.0)  # a solver's 0 may be -1e-12
+
+class GaussianHingeAtom(SpreadAtom):
+    """Build it with `gaussian_hinge`, which checks the arguments and gives them one shape."""
+
+    loss = Hinge()
+
+    @property
+    def error_bound(self) -> float:
+        """The most by which the conic form falls short of the value, per unit of s."""
+        return error_bound(self.planes)
+
+    def name(self) -> str:
+        return f"gaussian_hinge({self.args[0].name()}, {self.args[1].name()})"
+
+    def get_data(self) -> Any:
+        return [self.planes]
 
 
 def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
@@ -130,5 +139,16 @@ def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) 
     ]
 
 
-# cvxpy has no public hook for a new atom: it looks up conic forms in this table, by exact type.
-CANON_METHODS[GaussianHingeAtom] = _conic_form
+def canonical(expression: Any, solver_context: Any) -> tuple[Any, list[Any]]:
+    """The conic form of an expression of atoms that have one: (affine expression, constraints)."""
+    return Dcp2Cone(solver_context=solver_context).canonicalize_tree(expression, False)
+
+
+def register(atom: type, conic_form: Any, *, cones: bool) -> None:
+    """cvxpy has no public hook for a new atom. It looks in these tables, by exact type."""
+    CANON_METHODS[atom] = conic_form
+    for table in [NONNEG_ATOMS, SOC_ATOMS] if cones else [NONNEG_ATOMS]:
+        cast(list[type], table).append(atom)
+
+
+register(GaussianHingeAtom, _conic_form, cones=False)

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 from svmqp.builders.forms.qp import QP
 from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.program import Program
-from svmqp.program.losses import RobustHinge
 
 
 class Cones(NamedTuple):
@@ -26,9 +25,8 @@ def without_cones(qp: QP, samples: int) -> Cones:
 
 def with_cones(program: Program, qp: QP) -> Cones:
     """Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖."""
-    assert isinstance(program.loss, RobustHinge)
     n, d = program.samples.shape
-    noise, A = program.block.noise, sp.csr_array(qp.A)
+    noise, A = program.block.written_out().noise, sp.csr_array(qp.A)
     roots = sp.vstack([noise.roots()] * n, format="csr") if noise.shared else noise.roots()
     filled = np.flatnonzero(np.diff(roots.indptr))
     owner = filled // (roots.shape[0] // n)

@@ -1,51 +1,87 @@
 """A whole program as a cvxpy problem."""
 
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from svmqp.builders.forms.atom import gaussian_hinge
+from svmqp.builders.forms.atom import as_plane_count, gaussian_hinge
+from svmqp.builders.forms.averaged import AveragedLoss
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
+from svmqp.builders.forms.expected_hinge import LabelledRows, row_losses
+from svmqp.builders.forms.quadratic import split_equalities
+from svmqp.data.gaussians import Gaussians
 from svmqp.program import Program
-from svmqp.program.losses import RobustHinge
+from svmqp.program.losses import HINGE
 
 
 class Pieces:
-    """A program's variables w and b, its rows' m and s, and its bounds on w as constraints."""
+    """A program's variables w and b, its terms' m and s, and its constraints on w."""
 
     def __init__(self, program: Program) -> None:
-        block = program.block
         self.program = program
-        self.w = cp.Variable(block.shape[1], name="w")
+        self.w = cp.Variable(program.block.shape[1], name="w")
         self.b: Any = cp.Variable(name="b") if program.intercept else cp.Constant(0.0)
-        self.m = shortfall(block.X.matrix, block.y, self.w, self.b)
-        self.s = spread(block.noise, self.w)
-        self.bounds = []
-        for sign, bound in zip((1, -1), program.box or (), strict=False):
-            if (finite := np.flatnonzero(np.isfinite(bound))).size:
-                self.bounds.append(sign * self.w[finite] >= sign * bound[finite])
 
-    def hinge_argument(self) -> Any | None:
-        """What the loss is the positive part of: m + κs, or m. None for the expected hinge."""
-        if self.program.piecewise_linear:
+    @cached_property
+    def m(self) -> Any:
+        block = self.program.block
+        return shortfall(block.X.matrix, block.y, self.w, self.b, block.offset)
+
+    @cached_property
+    def s(self) -> Any:
+        """Shape (n,), or a scalar for all. A regression's two terms share one cone."""
+        noise = self.program.block.noise
+        s, copies = spread(noise.stored, self.w), self.m.size
+        return s if s.size in (1, copies) else s[np.arange(copies) * s.size // copies]
+
+    def exact_argument(self) -> Any | None:
+        """Where the loss is taken: at m, or at m + κs. None if it is averaged over the errors."""
+        if self.program.samples.exact:
             return self.m
-        loss = self.program.loss
-        return self.m + loss.kappa * self.s if isinstance(loss, RobustHinge) else None
+        kappa = self.program.loss.kappa
+        return None if kappa is None else self.m + kappa * self.s
 
     def problem(self, scale: float, losses: Any, constraints: list[Any]) -> cp.Problem:
-        """min scale · (½‖w‖² + C Σ weight·losses). The hard margin has no losses."""
-        objective = scale / 2 * cp.sum_squares(self.w)
-        if not self.program.hard:
-            objective += (scale * self.program.C * self.program.block.weight) @ losses
-        return cp.Problem(cp.Minimize(objective), constraints + self.bounds)
+        """min scale · (R(w) + C Σ weight·losses). The hard margin has no losses."""
+        program = self.program
+        objective = scale * program.penalty.expression(self.w)
+        if not program.hard:
+            objective += (scale * program.C * program.block.weight) @ losses
+        return cp.Problem(cp.Minimize(objective), constraints + self._on_weights())
+
+    def _on_weights(self) -> list[Any]:
+        w, allowed, stated = self.w, self.program.constraints, []
+        for sign, bound in zip((1, -1), allowed.box or (), strict=False):
+            if (finite := np.flatnonzero(np.isfinite(bound))).size:
+                stated.append(sign * w[finite] >= sign * bound[finite])
+        if allowed.count:
+            G, h, (single, equal) = allowed.G, allowed.h, split_equalities(allowed)
+            if single.any():
+                stated.append(G[single] @ w <= h[single])
+            if equal.any():
+                stated.append(G[equal] @ w == h[equal])
+        return stated
 
 
-def to_cvxpy(program: Program, scale: float, planes: int) -> tuple[cp.Problem, Any, Any]:
-    """(problem, w, b), with w and b the only variables."""
-    pieces = Pieces(program)
+def to_cvxpy(
+    program: Program, scale: float, planes: int, classes: Any, names: tuple[str, ...] | None
+) -> tuple[cp.Problem, Any, Any]:
+    """(problem, w, b), with w and b the only variables. `classes` and `names` label the rows."""
+    pieces, planes = Pieces(program), as_plane_count(planes)
+    w, b, block, loss = pieces.w, pieces.b, program.block, program.loss
     if program.hard:
-        return pieces.problem(scale, None, [pieces.m <= 0]), pieces.w, pieces.b
-    inside = pieces.hinge_argument()
-    losses = gaussian_hinge(pieces.m, pieces.s, planes) if inside is None else cp.pos(inside)
-    return pieces.problem(scale, losses, []), pieces.w, pieces.b
+        return pieces.problem(scale, None, [pieces.m <= 0]), w, b
+    is_hinge = loss.quadratic == HINGE and loss.kappa is None
+    if is_hinge and classes is not None:  # which svmqp's backends can read back
+        data = Gaussians.assemble(block.X.matrix, block.noise, names)
+        losses = row_losses(w, b, LabelledRows(data, block.y, classes), planes)
+    elif (argument := pieces.exact_argument()) is not None:
+        losses = loss.expression(argument)
+    elif is_hinge:
+        losses = gaussian_hinge(pieces.m, pieces.s, planes)
+    else:
+        loss.expression(pieces.m)  # a loss that has none should say so now, and not when solved
+        losses = AveragedLoss(pieces.m, cp.multiply(np.ones(pieces.m.size), pieces.s), planes, loss)
+    return pieces.problem(scale, losses, []), w, b

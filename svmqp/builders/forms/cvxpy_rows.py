@@ -11,11 +11,11 @@ from svmqp.data.covariance import Covariance, Diagonal
 from svmqp.runtime.resources import require_room
 
 
-def shortfall(X: Matrix, y: Array, w: Any, b: Any) -> Any:
-    """m = 1 - y(w·x + b), shape (n,)."""
+def shortfall(X: Matrix, y: Array, w: Any, b: Any, offset: Any = 1) -> Any:
+    """m = offset - y(w·x + b), shape (n,)."""
     # With y outside the product, cvxpy 1.9 and 1.10 infer false bounds on m, and HiGHS and PIQP
     # then return a wrong answer.
-    return 1 - cp.Constant(sp.csr_array(sp.csr_array(X) * y[:, None])) @ w - y * b
+    return offset - cp.Constant(sp.csr_array(sp.csr_array(X) * y[:, None])) @ w - y * b
 
 
 def spread(noise: Covariance, w: Any) -> Any:

@@ -10,13 +10,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from cvxpy.atoms import NONNEG_ATOMS, SOC_ATOMS
 from cvxpy.atoms.atom import Atom
-from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
-from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from numpy.typing import NDArray
 
-from svmqp.builders.forms.atom import as_expression, as_plane_count, gaussian_hinge
+from svmqp.builders.forms.atom import (
+    as_expression,
+    as_plane_count,
+    canonical,
+    gaussian_hinge,
+    register,
+)
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
 from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound
 from svmqp.data.alignment import require_same_rows
@@ -156,11 +159,8 @@ class ExpectedHingeLosses(HingeLosses):
 
 
 def _conic_form(expr: HingeLosses, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
-    reduction = Dcp2Cone(solver_context=solver_context)
-    return reduction.canonicalize_tree(expr.expanded(*args), False)
+    return canonical(expr.expanded(*args), solver_context)
 
 
-# cvxpy has no public hook for a new atom: it looks in these tables, by exact type.
-CANON_METHODS.update({HingeLosses: _conic_form, ExpectedHingeLosses: _conic_form})
-NONNEG_ATOMS.extend([HingeLosses, ExpectedHingeLosses])
-SOC_ATOMS.append(ExpectedHingeLosses)
+register(HingeLosses, _conic_form, cones=False)
+register(ExpectedHingeLosses, _conic_form, cones=True)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from svmqp.builders.constraints import StatedConstraints, as_constraints
 from svmqp.builders.forms.formulas import formulation
 from svmqp.builders.forms.planes import DEFAULT_PLANES
-from svmqp.builders.forms.qp import QP, dual_qp, primal_qp
+from svmqp.builders.forms.qp import QP
+from svmqp.builders.forms.quadratic import dual_qp, primal_qp, require_quadratic
 from svmqp.builders.kernels import Embedding, embed
 from svmqp.builders.parts import as_penalty
 from svmqp.data.alignment import in_feature_order
@@ -128,8 +129,11 @@ class Problem(Formulated):
         return f"{type(self).__name__}: {counted(n, 'row')}, {counted(d, 'feature')}"
 
     def _formulation(self) -> list[tuple[str, str]]:
-        lines = formulation(self.program, self.lam, self.uses_errors)
-        return lines if self._embedding is None else [*lines, ("in", self._embedding.description)]
+        residual_loss = vars(self)["loss"] if self.classes is None else None
+        space = None if self._embedding is None else self._embedding.description
+        return formulation(
+            self.program, self.lam, self.factor, self.uses_errors, residual_loss, space
+        )
 
     def scaled(self, factor: float) -> Self:
         """The same problem with its objective multiplied by `factor`."""
@@ -153,17 +157,24 @@ class Problem(Formulated):
 
     def qp(self) -> QP:
         """The primal QP, in u = (b, w), with any slacks appended."""
-        return primal_qp(self._whole_program("qp()"), self.scale)
+        require_quadratic(self.program)
+        return primal_qp(self._whole_program("qp()"), self.scale, self._weight_names)
 
     def dual_qp(self) -> QP:
         """The dual QP, in α. Its minimum is minus the primal's."""
+        require_quadratic(self.program)
         return dual_qp(self._whole_program("dual_qp()", primal=False), self.scale)
 
     def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:
         """(cvxpy.Problem, w, b), in the stated form. `planes` is that of `gaussian_hinge`."""
         from svmqp.builders.forms.cvxpy_form import to_cvxpy
 
-        return to_cvxpy(self._whole_program("to_cvxpy()"), self.scale, planes)
+        program = self._whole_program("to_cvxpy()")
+        return to_cvxpy(program, self.scale, planes, self.classes, self._weight_names)
+
+    @property
+    def _weight_names(self) -> tuple[str, ...] | None:
+        return self.data.feature_names if self._embedding is None else None
 
     def _whole_program(self, request: str, primal: bool = True) -> Program:
         if primal and not self.program.explicit:

@@ -1,27 +1,61 @@
 """Multipliers for an outside solver's point.
 
 A cone solver's own multipliers, and those of an approximated loss, seldom fit the certificate's
-form well enough to prove its point good. Newton's do, and the point itself is left as it is.
+form well enough to prove its point good. A native backend's do, and the point is left as it is.
 """
 
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.program import Program
-from svmqp.proof.candidate import Candidate
+from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge
-from svmqp.solvers import newton
+from svmqp.solvers import registry
 from svmqp.solvers.run import Run
 
+# The lender's own gap is this share of the tolerance, which leaves nearly all of it to the point.
+_SHARE_OF_TOL = 0.01
 
-def borrow_multipliers(program: Program, run: Run) -> Callable[[Array, float], Candidate]:
-    """(w, b) ↦ that point, with multipliers close to the optimal ones."""
-    aside = Run(run.tol / 10, time_limit=run.time_limit, began=run.began)
-    judge = Judge(program, aside.tol)
-    for candidate in newton.solve(program, aside):
-        judge.examine(candidate)
-        if judge.optimal:
-            break
-    assert judge.best is not None
-    return partial(judge.best.candidate.moved_to, loss=program.loss)
+
+class Lender:
+    """Turns an outside solver's answers into candidates.
+
+    The multipliers cost a solve of their own, which is made once. Where the solver's own may do, it
+    is put off until they fail. Otherwise it is made now, for the solver may use up all the time.
+    """
+
+    def __init__(self, program: Program, run: Run) -> None:
+        self.program, self.run = program, run
+        self.own_may_do = program.quadratic is not None and not program.constraints
+        if not self.own_may_do:
+            self.reference  # noqa: B018
+
+    def candidates(self, w: Array, b: float, alpha: Array | None = None) -> Iterator[Candidate]:
+        program = self.program
+        if alpha is not None and self.own_may_do:
+            yield Candidate(w, b, Listed(program.block.index, program.to_slopes(alpha)))
+        yield self.lent(w, b)
+
+    def lent(self, w: Array, b: float) -> Candidate:
+        return self.reference.moved_to(w, b, self.program.loss)
+
+    @cached_property
+    def reference(self) -> Candidate:
+        program, run, began = self.program, self.run, time.perf_counter()
+        aside = Run(_SHARE_OF_TOL * run.tol, time_limit=run.time_limit, began=run.began)
+        judge = Judge(program, aside.tol)
+        for candidate in registry.choose(program, "auto").candidates(program, aside):
+            judge.examine(candidate)
+            if judge.decided or aside.exhausted:
+                break
+        if not run.polish:  # a comparison times the backend's own work
+            run.began += time.perf_counter() - began
+        return (
+            Candidate(np.zeros(program.block.shape[1]), 0.0)
+            if judge.best is None
+            else judge.best.candidate
+        )

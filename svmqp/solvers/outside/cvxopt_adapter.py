@@ -9,60 +9,63 @@ import numpy as np
 from cvxopt import misc
 
 from svmqp.builders.forms.cones import with_cones, without_cones
-from svmqp.builders.forms.qp import cvxopt_matrix, primal_qp
+from svmqp.builders.forms.qp import cvxopt_matrix
+from svmqp.builders.forms.quadratic import primal_qp
+from svmqp.data.arrays import dense
+from svmqp.errors import InputError
 from svmqp.program import Program
-from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.outside.borrowing import borrow_multipliers
+from svmqp.proof.candidate import Candidate
+from svmqp.solvers.outside.borrowing import Lender
 from svmqp.solvers.outside.cvxopt_kkt import SchurSolver, as_function
 from svmqp.solvers.run import Run
 
-_MAX_STEPS = 100
+# cvxopt's own default, which holds unless the user sets a limit.
+_USUAL_STEPS = 100
 # The LDL solver is the sturdier one, and it factors all variables and constraints as one matrix.
 _LARGEST_LDL_SIDE = 1000
+# It is asked for the first share of tol, and if the certificate needs more, for the second.
+_SHARES_OF_TOL = (0.1, 1e-4)
+# It breaks down if it is asked for a smaller gap, or a smaller infeasibility, than these.
+_FINEST_GAP, _FINEST_FEASIBILITY = 1e-12, 1e-9
+# The settings that coneqp reads. It ignores any other in silence.
+_OPTIONS = ("abstol", "feastol", "maxiters", "refinement", "reltol", "show_progress")
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
-    block = program.block
-    n, d = block.shape
+    if unknown := set(run.options) - set(_OPTIONS):
+        raise InputError(f"cvxopt has no option {unknown.pop()!r}; it has {', '.join(_OPTIONS)}.")
+    block, lender = program.block, Lender(program, run)
+    (n, d), offset = block.shape, int(program.intercept)
     scale = 1 / (program.alpha_scale * np.median(block.weight))
     qp = primal_qp(program, scale)
-    cones = without_cones(qp, n) if program.piecewise_linear else with_cones(program, qp)
-    factorisations: list[Any] = [
-        SchurSolver(qp.Q, cones.G, np.zeros((0, len(qp.p))), program.intercept + d)
-    ]
-    if sum(cones.G.shape) <= _LARGEST_LDL_SIDE:
-        no_rows = cvxopt.spmatrix([], [], [], (0, len(qp.p)))
-        ldl = misc.kkt_ldl(cvxopt_matrix(cones.G), cones.dims, no_rows)
-        factorisations.append(partial(ldl, H=cvxopt_matrix(qp.Q)))
-    arguments: dict[str, Any] = {
-        "P": as_function(qp.Q),
-        "G": as_function(cones.G),
-        "dims": cones.dims,
-    }
-    arguments |= {"q": cvxopt_matrix(qp.p), "h": cvxopt_matrix(cones.h)}
+    G, h, dims, heads = without_cones(qp, n) if block.exact else with_cones(program, qp)
+    A, c = (np.zeros((0, len(qp.p))), np.zeros(0)) if qp.A_eq is None else (qp.A_eq, qp.c_eq)
+    arguments: dict[str, Any] = {"P": as_function(qp.Q), "G": as_function(G), "A": as_function(A)}
+    arguments |= {"q": cvxopt_matrix(qp.p), "h": cvxopt_matrix(h), "b": cvxopt_matrix(c)}
 
-    for factorisation in factorisations:
-        result = _call(arguments, factorisation, _first_guess(program, run), run)
-        if result is None:
-            continue
-        u, offset = np.ravel(result["x"]), int(program.intercept)
-        w, b = u[offset : offset + d], u[:offset].sum()
-        a = np.ravel(result["z"])[cones.heads] / (scale * program.alpha_scale * block.weight)
-        yield Candidate(w, b, Listed(block.index, a))
-        if not program.piecewise_linear or program.box:
-            yield borrow_multipliers(program, run)(w, b)
-
-
-def _first_guess(program: Program, run: Run) -> dict[str, Any] | None:
-    if run.start is None:
-        return None
-    w, b = run.start.w, run.start.b
-    slack = np.zeros(0) if program.hard else np.maximum(program.block.shortfall(w, b), 0) + 1
-    return {"x": cvxopt.matrix(np.concatenate([[b] * program.intercept, w, slack]))}
+    factorisations: list[Any] = [SchurSolver(qp.Q, G, A, offset + d)] * len(_SHARES_OF_TOL)
+    if sum(G.shape) <= _LARGEST_LDL_SIDE:
+        ldl = misc.kkt_ldl(cvxopt_matrix(G), dims, cvxopt_matrix(dense(A)))
+        factorisations[-1] = partial(ldl, H=cvxopt_matrix(qp.Q))
+    guess = None
+    if run.start is not None:  # the slacks need not be feasible
+        point = np.append([run.start.b] * offset, run.start.w)
+        guess = {"x": cvxopt.matrix(np.pad(point, (0, len(qp.p) - len(point)), constant_values=1))}
+    for share, factorisation in zip(_SHARES_OF_TOL, factorisations, strict=True):
+        result = _call(arguments | {"dims": dims}, factorisation, guess, share * run.tol, run)
+        if result is not None:
+            u, alpha = np.ravel(result["x"]), np.ravel(result["z"])[heads] / scale
+            yield from lender.candidates(u[offset : offset + d], u[:offset].sum(), alpha)
+        if run.exhausted or (run.options and result is not None):
+            return
 
 
 def _call(
-    arguments: dict[str, Any], factorisation: Callable[..., Any], guess: Any, run: Run
+    arguments: dict[str, Any],
+    factorisation: Callable[..., Any],
+    guess: Any,
+    accuracy: float,
+    run: Run,
 ) -> Any:
     """cvxopt's result, or None if it gave up without one."""
     setting_up = guess is None
@@ -77,21 +80,27 @@ def _call(
         setting_up = False
         return factorisation(scaling)
 
-    accuracy = max(run.tol / 100, 1e-12)
     options = {
         "show_progress": False,
-        "maxiters": _MAX_STEPS,
+        "maxiters": _USUAL_STEPS if run.max_iter == np.inf else int(run.max_iter) + 1,
         "refinement": 1,
         "abstol": 0.0,
-        "reltol": accuracy,
-        "feastol": max(accuracy, 1e-9),
+        "reltol": max(accuracy, _FINEST_GAP),
+        "feastol": max(accuracy, _FINEST_FEASIBILITY),
+        **run.options,
     }
     try:
         result = cvxopt.solvers.coneqp(
             **arguments, initvals=guess, kktsolver=counted, options=options
         )
     except (ValueError, ArithmeticError) as error:
-        run.claim = f"error: {error}"
+        if "options[" in str(error):
+            raise InputError(f"cvxopt refuses options={run.options}: {error}.") from None
+        run.claim, run.stopped = f"error: {error}", "broke down without an answer"
         return None
-    run.claim = result["status"]
+    run.claim, run.stopped = result["status"], f"ended with the status '{result['status']}'"
+    if result["status"] != "optimal":
+        at_limit = result["iterations"] >= options["maxiters"]
+        limit = f"reached its own limit of {options['maxiters']:,} steps"
+        run.stopped = limit if at_limit else "met a singular matrix"
     return result

@@ -1,9 +1,8 @@
 """Hand the program to one of cvxpy's solvers, and ask again until the certificate is met."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -13,36 +12,38 @@ from svmqp.data.arrays import Array
 from svmqp.data.covariance import no_errors
 from svmqp.data.rows import DenseRows
 from svmqp.program import Program
+from svmqp.program.losses import HINGE
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.outside.borrowing import borrow_multipliers
-from svmqp.solvers.outside.cvxpy_calls import call
-from svmqp.solvers.outside.cvxpy_planes import Fans
+from svmqp.solvers.outside.borrowing import Lender
+from svmqp.solvers.outside.cvxpy_calls import Caller
+from svmqp.solvers.outside.cvxpy_stand_ins import CorrectedQuadrature, Fans
 from svmqp.solvers.run import Run
 
+# A stand-in gains a digit or more in each round, so these are plenty.
 _MAX_ROUNDS = 20
 # How many rounds may end with the solver itself unsure of its answer.
 _MAX_STRIKES = 5
-_MODEST_ACCURACY = 1e-5
-
-# The multipliers cost a solve of their own, so they are fetched once, and only when needed.
-Lender: TypeAlias = Callable[[], Callable[[Array, float], Candidate]]
+# Solvers measure their gap absolutely when the objective is below 1. Below this, it is rescaled.
+_SMALL_OBJECTIVE = 0.1
 
 
 def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
     n, d = program.block.shape
-    plain = program.piecewise_linear and not program.box
-    if plain and d > n and isinstance(program.block.X, DenseRows):
+    if (
+        program.quadratic
+        and program.ridge_only
+        and d > n
+        and isinstance(program.block.X, DenseRows)
+    ):
         yield from _solve_in_span(program, run, solver)
         return
-    lender = cache(partial(borrow_multipliers, program, run))
-    if not plain:
-        lender()  # now, for the solver may use up all the time
+    lender = Lender(program, run)
     if run.start is not None and not program.hard:
-        yield lender()(run.start.w, run.start.b)
+        yield lender.lent(run.start.w, run.start.b)
     if not run.exhausted:
         pieces = Pieces(program)
-        method = _refine_planes if pieces.hinge_argument() is None else _solve_exact_form
-        yield from method(pieces, run, solver, lender)
+        method = _refine_stand_in if pieces.exact_argument() is None else _solve_exact_form
+        yield from method(pieces, Caller(solver, run), lender)
 
 
 def _solve_in_span(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
@@ -55,54 +56,63 @@ def _solve_in_span(program: Program, run: Run, solver: str) -> Iterator[Candidat
         yield Candidate(basis @ candidate.w, candidate.b, a)
 
 
-def _solve_exact_form(pieces: Pieces, run: Run, solver: str, lender: Lender) -> Iterator[Candidate]:
-    """A QP or a cone program. A second try asks for more digits, or after a breakdown for fewer."""
-    program, block = pieces.program, pieces.program.block
-    slack = 0 if program.hard else cp.Variable(len(block.y), nonneg=True)
-    shortfall: Any = pieces.hinge_argument()
-    margins = shortfall <= slack
-    scale, accuracy = _first_scale(program), run.tol / 100
-    for _ in range(2):
-        problem = pieces.problem(scale, slack, [margins])
-        if call(problem, solver, accuracy, run):
-            w, b = _point(pieces)
-            a = margins.dual_value / (scale * program.alpha_scale * block.weight)
-            yield Candidate(w, b, Listed(block.index, a))
-            if not program.piecewise_linear or program.box:
-                yield lender()(w, b)
-            scale, accuracy = _rescaled(scale, problem), accuracy / 1000
-        else:
-            accuracy = max(accuracy, _MODEST_ACCURACY)
-        if run.exhausted or run.claim == cp.USER_LIMIT:
-            return
+def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator[Candidate]:
+    """A QP or a cone program, at first to about the accuracy wanted, and then to more digits."""
+    slack, losses = _slack_and_losses(pieces.program)
+    margins = pieces.exact_argument() <= slack
+    scale = _first_scale(pieces.program)
+    problem = pieces.problem(scale, losses, [margins])
+    for accuracy in caller.accuracies():
+        if caller.call(problem, accuracy):
+            yield from lender.candidates(*_point(pieces), margins.dual_value / scale)
+            if 0 < problem.value < _SMALL_OBJECTIVE:
+                scale /= problem.value
+                problem = pieces.problem(scale, losses, [margins])
 
 
-def _refine_planes(pieces: Pieces, run: Run, solver: str, lender: Lender) -> Iterator[Candidate]:
-    """The expected hinge, round by round, until the caller is content or the solver is spent."""
-    fans, scale, strikes = Fans(pieces), _first_scale(pieces.program), 0
+def _slack_and_losses(program: Program) -> tuple[Any, Any]:
+    """Variables that bound each term's shortfall, and what they cost: for a QP, as in `qp()`."""
+    n, loss = len(program.block.y), program.loss.quadratic
+    if program.hard:
+        return 0, None
+    if loss is None:
+        slack = cp.Variable(n)
+        return slack, program.loss.expression(slack)
+    slack = losses = 0
+    if loss.cap < np.inf:
+        linear = cp.Variable(n, nonneg=True)
+        slack, losses = linear, loss.cap * linear
+    if loss.softness:
+        squared = cp.Variable(n)
+        slack, losses = slack + squared, losses + cp.square(squared) / (2 * loss.softness)
+    return slack, losses
+
+
+def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator[Candidate]:
+    """A loss averaged over errors has no conic form. Its stand-in is refitted round each answer."""
+    run, program = caller.run, pieces.program
+    stand_in = (Fans if program.loss.quadratic == HINGE else CorrectedQuadrature)(pieces)
+    scale, strikes = _first_scale(program), 0
     if run.start is not None:
-        fans.move_to(run.start.w, run.start.b)
+        stand_in.move_to(run.start.w, run.start.b)
     for _ in range(_MAX_ROUNDS):
-        problem = pieces.problem(scale, *fans.losses())
-        if not call(problem, solver, max(fans.accuracy, run.tol / 100), run):
+        problem = pieces.problem(scale, *stand_in.losses())
+        if not caller.call(problem, stand_in.accuracy(run.tol)):
             return
-        w, b = _point(pieces)
-        yield lender()(w, b)
-        strikes += run.claim != cp.OPTIMAL
+        yield from lender.candidates(*_point(pieces))
+        # The solver spoke of the stand-in, and made no false claim about the loss itself.
+        strikes, run.claim = strikes + (run.claim != cp.OPTIMAL), f"{run.claim} on a stand-in"
         if run.exhausted or strikes >= _MAX_STRIKES:
+            run.stopped = run.stopped or f"was unsure of its own answer {strikes} times"
             return
-        scale = _rescaled(scale, problem)
-        fans.move_to(w, b)
+        scale /= problem.value if 0 < problem.value < 1 else 1
+        stand_in.move_to(*_point(pieces))
+    run.stopped = f"reached its limit of {_MAX_ROUNDS} rounds of refining the loss"
 
 
 def _first_scale(program: Program) -> float:
-    """The multiple of the objective at which a typical row's multiplier is at most 1."""
+    """The multiple of the objective at which a typical term's multiplier is its loss's slope."""
     return float(1 / (program.alpha_scale * np.median(program.block.weight)))
-
-
-def _rescaled(scale: float, problem: Any) -> float:
-    """Solvers measure their gap absolutely when the objective is below 1."""
-    return scale / problem.value if 0 < problem.value < 1 else scale
 
 
 def _point(pieces: Pieces) -> tuple[Array, float]:

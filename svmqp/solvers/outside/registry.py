@@ -1,51 +1,83 @@
-"""The outside solvers as backends, with what each needs. Nothing here imports one of them."""
+"""The outside solvers as backends, with what each needs. Only asking for cvxpy's imports it."""
+
+from functools import partial
 
 from svmqp.program import Program
-from svmqp.solvers.backend import GRAM_FITS, IN_MEMORY, Backend, Need
+from svmqp.program.losses import HINGE
+from svmqp.solvers.backend import GRAM_FITS, IN_MEMORY, QUADRATIC, Backend, Need
+
+# cvxopt's matrices are held three times over, at 8 bytes a cell, in under 2 GiB.
+_MOST_CVXOPT_CELLS = 2**26
+# Each non-zero costs cvxpy over 100 bytes, so these take 2 GiB.
+_MOST_CVXPY_CELLS = 2**24
+# cvxpy hands CVXOPT dense matrices, and one step on this many cells takes a second.
+_MOST_DENSE_CELLS = 2**22
+# The non-zeros that one term adds: for a slack, for the planes of the expected hinge, and for the
+# cones of any other loss that is averaged.
+_SLACK_CELLS, _PLANE_CELLS, _QUADRATURE_CELLS = 4, 100, 1000
+
+
+def _averaged(program: Program) -> bool:
+    return not program.samples.exact and program.loss.kappa is None
 
 
 def _is_conic(program: Program) -> bool:
-    return program.piecewise_linear or program.loss.kappa is not None
+    parts = program.loss.quadratic, program.penalty.norms
+    return None not in parts and not _averaged(program)
 
 
 def _cvxpy_cells(program: Program) -> int:
-    """The non-zeros of the program as cvxpy states it. Each costs it over 100 bytes."""
-    (n, d), block = program.samples.shape, program.block
-    per_row = 4 if _is_conic(program) else 100  # the expected hinge's planes
-    return block.X.cells + block.noise.cells + per_row * n + d
+    """The non-zeros of the program as cvxpy states it."""
+    (n, d), block, per_term = program.samples.shape, program.block, _SLACK_CELLS
+    if _averaged(program):
+        per_term = _PLANE_CELLS if program.loss.quadratic == HINGE else _QUADRATURE_CELLS
+    return block.X.copies * block.X.cells + block.noise.cells + per_term * n + d
 
 
 def _cvxopt_cells(program: Program) -> int:
-    """The size of the dense matrix that cvxopt works on: with cones, that is all of G."""
+    """The columns of G that belong to w, which are dense. A cone has up to d + 1 rows."""
     n, d = program.samples.shape
-    return d * (n + d) if program.piecewise_linear else (n + d) * n * (d + 2)
+    rows_a_term = 2 if program.samples.exact else d + 2
+    return d * (rows_a_term * n + d + program.constraints.count)
 
-
-_PLAIN_HINGE = Need(lambda p: p.piecewise_linear, "it takes only samples without errors")
-_CONIC = Need(_is_conic, "the expected hinge is neither a QP nor a cone program")
-_FITS_CVXOPT = Need(lambda p: _cvxopt_cells(p) <= 2**27, "its matrices would take more than 1 GiB")
-_FITS_CVXPY = Need(lambda p: _cvxpy_cells(p) <= 2**24, "its matrices would take more than 2 GiB")
-_FITS_DENSE_CVXPY = Need(
-    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= 2**22,
-    "cvxpy gives it dense matrices, which would be too large",
-)
 
 CVXOPT = Backend(
     "cvxopt",
     "svmqp.solvers.outside.cvxopt_adapter",
-    (IN_MEMORY, GRAM_FITS, _CONIC, _FITS_CVXOPT),
+    (
+        IN_MEMORY,
+        GRAM_FITS,
+        Need(_is_conic, "this problem is neither a QP nor a chance constraint's cone program"),
+        Need(
+            lambda p: _cvxopt_cells(p) <= _MOST_CVXOPT_CELLS, "its matrices would take over 2 GiB"
+        ),
+    ),
     takes_options=True,
+)
+_FITS_CVXPY = Need(
+    lambda p: _cvxpy_cells(p) <= _MOST_CVXPY_CELLS, "its matrices would take over 2 GiB"
+)
+_FITS_DENSE = Need(
+    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= _MOST_DENSE_CELLS,
+    "cvxpy gives it dense matrices, which would be too large",
 )
 
 
 def through_cvxpy() -> dict[str, Backend]:
     """Asking which solvers cvxpy has means importing it, which no other backend should wait for."""
-    from svmqp.solvers.outside.cvxpy_calls import installed
+    from svmqp.solvers.outside.cvxpy_abilities import has_cones_for, installed, is_expressed
 
     found, module = {}, "svmqp.solvers.outside.cvxpy_adapter"
+    expressed = Need(is_expressed, "your own loss or penalty needs a method expression() for cvxpy")
     for solver, takes_cones in installed().items():
-        needs = [IN_MEMORY, GRAM_FITS, _FITS_CVXPY] + [_PLAIN_HINGE] * (not takes_cones)
-        needs += [_FITS_DENSE_CVXPY] * (solver == "CVXOPT")
+        cones = Need(partial(has_cones_for, solver), "it lacks the cones of this loss or penalty")
+        needs = [
+            IN_MEMORY,
+            GRAM_FITS,
+            _FITS_CVXPY,
+            *([expressed, cones] if takes_cones else QUADRATIC),
+        ]
+        needs += [_FITS_DENSE] * (solver == "CVXOPT")
         for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
             found[name] = Backend(name, module, tuple(needs), False, (solver,), takes_options=True)
     return found

@@ -1,0 +1,191 @@
+"""The matrices of a program that is quadratic or linear, and of its dual."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.forms.qp import QP
+from svmqp.data.arrays import Array, Matrix, dense, first_copies
+from svmqp.data.samples import Block
+from svmqp.display.matrices import Run, run_length
+from svmqp.errors import InputError
+from svmqp.program import Program
+from svmqp.program.constraints import Constraints
+from svmqp.runtime.resources import require_room
+
+# A matrix that is mostly zeros is still a NumPy array up to this many entries, which is 32 MB.
+_DENSE_CELLS = 2**22
+
+
+class _Variables(NamedTuple):
+    """A run of variables v, which add ½ Σ curvature·v² + Σ cost·v to the objective."""
+
+    run: Run
+    curvature: Array | float
+    cost: Array | float
+
+
+class _Inequalities(NamedTuple):
+    """Σ blocks[name] @ variables[name] ≥ limits."""
+
+    name: str
+    blocks: dict[str, Matrix]
+    limits: Array
+
+
+def require_quadratic(program: Program) -> None:
+    if program.penalty.norms is None:
+        cause = f"the penalty {program.penalty.name} is not made of the L1 and L2 norms"
+    elif program.loss.quadratic is None:
+        cause = f"the loss {program.loss.name} is not made of lines and parabolas"
+    elif not program.samples.exact:
+        cause = "its rows have errors"
+    else:
+        return
+    raise InputError(f"This problem is not a QP: {cause}. Use to_cvxpy(), or call solve.")
+
+
+def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | None = None) -> QP:
+    """The QP in u = (b, w, ξ, η, t), with the objective times `scale`. `names` are w's.
+
+    A term's row of A says y(w·x + b) + ξ + η ≥ 1, or for a regression ≥ y·target - ε. The slack
+    ξ ≥ 0 is charged by the unit, and η by its square: the hinge has the first, the squared hinge
+    the second, Huber's loss both, and the hard margin neither. An L1 penalty adds t ≥ |w|. The
+    last rows are the bounds and the constraints on w. Errors in the rows are ignored.
+    """
+    block, norms, loss = program.block, program.penalty.norms, program.loss.quadratic
+    assert norms is not None and loss is not None
+    (n, d), costs = block.shape, program.alpha_scale * block.weight
+    each_term, each_weight = sp.eye_array(n), sp.eye_array(d)
+
+    variables = [_Variables(("b", None), 0.0, 0.0)] * program.intercept
+    variables.append(_Variables(("w", names or d), norms.l2, 0.0))
+    margins = {"b": block.y[:, None], "w": block.X.matrix * block.y[:, None]}
+    rows = [_Inequalities(_term_name(block), margins, block.offset)]
+    if loss.cap < np.inf and not program.hard:
+        variables.append(_Variables(("ξ", n), 0.0, loss.cap * costs))
+        rows.append(_Inequalities("bound on ξ", {"ξ": each_term}, np.zeros(n)))
+        margins["ξ"] = each_term
+    if loss.softness:
+        variables.append(_Variables(("η", n), costs / loss.softness, 0.0))
+        margins["η"] = each_term
+    if norms.l1:
+        variables.append(_Variables(("t", d), 0.0, norms.l1))
+        for name, sign in (("t# ≥ w#", -1), ("t# ≥ -w#", 1)):
+            rows.append(
+                _Inequalities(name, {"t": each_weight, "w": sign * each_weight}, np.zeros(d))
+            )
+    limits, equalities = _on_weights(program.constraints, d)
+    return _assembled(variables, rows + limits, equalities, scale)
+
+
+def dual_qp(program: Program, scale: float = 1.0) -> QP:
+    """The QP in α, whose minimum is minus the primal's. `scale` multiplies the objective.
+
+    Qᵢⱼ = yᵢyⱼ xᵢ·xⱼ and p = -1, subject to 0 ≤ α ≤ C·weight and Σ αᵢyᵢ = 0. Then w = Σ αᵢyᵢxᵢ.
+    A regression has p = ε - y·target. A squared loss adds to Q's diagonal, and lifts α's cap.
+    The L1 penalty has no xᵢ·xⱼ in Q, and keeps each entry of Σ αᵢyᵢxᵢ within ±1 instead.
+    """
+    block, norms, loss = program.block, program.penalty.norms, program.loss.quadratic
+    assert norms is not None and loss is not None
+    if program.constraints or (norms.l1 and norms.l2):
+        cause = "bounds or constraints on w" if program.constraints else "an elastic net"
+        raise InputError(f"With {cause} the dual is not a QP in alpha alone; use qp() instead.")
+    (n, d), weighted = block.shape, block.weight > 0
+    each_term, costs = sp.eye_array(n, format="csr"), program.C * block.weight[weighted]
+    caps, softness = np.zeros(n), np.zeros(n)
+    caps[weighted], softness[weighted] = loss.cap * costs, loss.softness / costs
+
+    capped = caps < np.inf
+    rows = [
+        _Inequalities("bound below", {"α": each_term}, np.zeros(n)),
+        _Inequalities("bound above", {"α": -each_term[capped]}, -caps[capped]),
+    ]
+    if norms.l1:
+        pull = (block.X.matrix * block.y[:, None]).T
+        for name, sign in (("pull# ≥ -1", 1), ("pull# ≤ 1", -1)):
+            rows.append(_Inequalities(name, {"α": sign * pull}, np.full(d, -norms.l1)))
+    balance = _Inequalities("", {"α": block.y[None, :]}, np.zeros(1)) if program.intercept else None
+    qp = _assembled([_Variables(("α", n), softness, -block.offset)], rows, balance, scale)
+    if norms.l1:
+        return qp
+    require_room((n, n), "The dual QP's matrix Q", "Use qp(), the primal, or call solve(problem).")
+    Q = block.X.outer(np.ones(d))
+    Q *= scale * block.y
+    Q *= block.y[:, None]
+    Q[np.diag_indices(n)] += scale * softness
+    Q += 0.0  # -0.0 prints badly
+    return replace(qp, Q=Q)
+
+
+def _term_name(block: Block) -> str:
+    return "sample" if block.margin > 0 else "side"
+
+
+def _on_weights(
+    constraints: Constraints, d: int
+) -> tuple[list[_Inequalities], _Inequalities | None]:
+    """The finite bounds and the inequalities; and the equalities, if there are any."""
+    rows, each_weight = [], sp.eye_array(d, format="csr")
+    for name, sign, bound in zip(("below", "above"), (1, -1), constraints.box or (), strict=False):
+        finite = np.isfinite(bound)
+        rows.append(
+            _Inequalities(f"bound {name}", {"w": sign * each_weight[finite]}, sign * bound[finite])
+        )
+    if not constraints.count:
+        return rows, None
+    G, h = constraints.G, constraints.h
+    single, equal = split_equalities(constraints)
+    rows.append(_Inequalities("constraint", {"w": -G[single]}, -h[single]))
+    return rows, _Inequalities("", {"w": G[equal]}, h[equal]) if equal.any() else None
+
+
+def split_equalities(constraints: Constraints) -> tuple[Array, Array]:
+    """Masks of the rows of G w ≤ h that stand alone, and of the first of each opposed pair."""
+    count, own = constraints.count, np.arange(constraints.count)
+    rows = sp.hstack([constraints.G, constraints.h[:, None]])
+    first = first_copies(sp.csr_array(sp.vstack([rows, -rows])))
+    opposite = first[count:]
+    return opposite >= count, (first[:count] == own) & (own < opposite) & (opposite < count)
+
+
+def _assembled(
+    variables: list[_Variables],
+    rows: list[_Inequalities],
+    equalities: _Inequalities | None,
+    scale: float,
+) -> QP:
+    sizes = {each.run[0]: run_length(each.run) for each in variables}
+    rows = [each for each in rows if len(each.limits)]
+
+    def across(each: _Inequalities) -> Matrix:
+        blocks = [
+            each.blocks.get(name, sp.csr_array((len(each.limits), size)))
+            for name, size in sizes.items()
+        ]
+        if any(map(sp.issparse, blocks)):
+            return sp.hstack(list(map(sp.csr_array, blocks)), format="csr")
+        return np.hstack(blocks)
+
+    def joined(parts: list[Array | float]) -> Array:
+        return scale * np.concatenate(list(map(np.broadcast_to, parts, sizes.values()))) + 0.0
+
+    A = [across(each) for each in rows]
+    return QP(
+        Q=_readable(sp.diags_array(joined([each.curvature for each in variables]))),
+        p=joined([each.cost for each in variables]),
+        A=_readable(A[0] if len(A) == 1 else sp.vstack(list(map(sp.csr_array, A)))),
+        c=np.concatenate([each.limits for each in rows]) + 0.0,
+        A_eq=equalities and _readable(across(equalities)),
+        c_eq=equalities and equalities.limits,
+        variables=tuple(each.run for each in variables),
+        constraints=tuple((each.name, len(each.limits)) for each in rows),
+    )
+
+
+def _readable(matrix: Matrix) -> Matrix:
+    if matrix.shape[0] * matrix.shape[1] <= _DENSE_CELLS or not sp.issparse(matrix):
+        return dense(matrix) + 0.0  # -0.0 prints badly
+    return sp.csr_array(matrix)
