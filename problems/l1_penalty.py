@@ -15,9 +15,9 @@ w, b, lam = cp.Variable(8), cp.Variable(), cp.Parameter(nonneg=True)
 loss = cp.mean(svmqp.expected_hinge(w, b, data, y))
 problem = cp.Problem(cp.Minimize(loss + lam * cp.norm1(w)))
 
-# cvxpy compiles the problem once, since lam is a Parameter.
+# svmqp reads the Parameter at its current value. A weight that it removes is exactly 0.
 kept = {}
 for lam.value in (0.001, 0.1, 1.0):
-    problem.solve()
-    kept[float(lam.value)] = features = np.flatnonzero(np.abs(w.value) > 1e-4).tolist()
+    problem.solve(method="svmqp")
+    kept[float(lam.value)] = features = np.flatnonzero(w.value).tolist()
     print(f"lam = {lam.value:<5g}  loss {loss.value:.3f}  features {features}")

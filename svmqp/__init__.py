@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from svmqp.builders.cvxpy_models import from_cvxpy
     from svmqp.builders.forms.atom import gaussian_hinge
     from svmqp.builders.forms.expected_hinge import expected_hinge
     from svmqp.builders.forms.qp import QP
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from svmqp.solving.certification import certify
     from svmqp.solving.comparison import Comparison
     from svmqp.solving.contest import compare
+    from svmqp.solving.own_backend import Backend
     from svmqp.solving.paths import path
     from svmqp.solving.perceptron import perceptron
     from svmqp.solving.solution import Certificate, Solution, Status
@@ -40,6 +42,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `svmqp --help` waits for no library.
 _HOMES = {
+    "builders.cvxpy_models": "from_cvxpy",
     "builders.forms.atom": "gaussian_hinge",
     "builders.forms.expected_hinge": "expected_hinge",
     "builders.problems": "ChanceConstrained ExpectedHinge ExpectedRegression HardMargin "
@@ -57,6 +60,7 @@ _HOMES = {
     "TooLargeError",
     "model": "Model",
     "solving.perceptron": "perceptron",
+    "solving.own_backend": "Backend",
     "solving.paths": "path",
     "solving.solution": "Certificate Solution Status",
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.problems import Problem
+from svmqp.builders.cvxpy_models import as_problem
 from svmqp.data.arrays import Array
 from svmqp.display.tables import number
 from svmqp.errors import InputError
@@ -18,7 +18,6 @@ from svmqp.solvers.run import Run
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.reporting import build_solution, certificate
 from svmqp.solving.solution import Certificate
-from svmqp.solving.solve import program_of
 
 # The lower bound is sought to this gap, so that what `certify` reports is the answer's own.
 _REFERENCE_TOL = 1e-10
@@ -28,13 +27,14 @@ _NEARLY_FEASIBLE = 1e-9
 _UNSCALED = 1e-12
 
 
-def certify(problem: Problem, w: Any, b: Any = 0.0) -> Certificate:
+def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
     """The certificate of anybody's answer.
 
     `upper` is the objective at (w, b); for the hard margin, once it is scaled to be feasible.
     `lower` comes from solving the problem, so the gap is how far from optimal the answer is.
     """
-    program = program_of(problem)
+    problem, _ = as_problem(problem)
+    program = problem.program
     w, b = problem.checked_point(w, b)
     if b and not program.intercept:
         raise InputError(f"b is {b:g}, and the problem has fit_intercept=False; pass b=0.")

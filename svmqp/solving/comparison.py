@@ -122,7 +122,9 @@ class Comparison(Tabulated):
         rows = self.outcomes.values()
         return {
             "solved": (seconds < np.inf).sum(axis=0),
-            "false_claims": [sum(_claims_falsely(row[b]) for row in rows) for b in self.backends],
+            "false_claims": [
+                sum(_claims_falsely(row[b], self.time_limit) for row in rows) for b in self.backends
+            ],
             "seconds": mean,
             "relative": mean / (mean.min() or np.nan),
         }
@@ -178,10 +180,12 @@ def _seconds_to_solve(outcome: Any) -> float:
     return outcome.stats.seconds if _decided(outcome) else np.inf
 
 
-def _claims_falsely(outcome: Solution | Failure) -> bool:
+def _claims_falsely(outcome: Solution | Failure, time_limit: float | None) -> bool:
     """Whether a solver called its answer optimal, or the problem hopeless, and was wrong."""
     if isinstance(outcome, Failure) or _decided(outcome):
         return False
+    if time_limit is not None and outcome.stats.seconds >= time_limit:
+        return False  # it had no time to be asked for more digits
     claim = outcome.stats.claim
     return claim == "optimal" or (
         claim in ("infeasible", "unbounded") and not outcome.problem.program.hard

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
+from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
 from svmqp.errors import InputError
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers import registry
-from svmqp.solving import driver
 from svmqp.solving import solve as solving
 from svmqp.solving.comparison import Comparison, Failure
 from svmqp.solving.solution import Solution
@@ -55,9 +54,7 @@ def _named(stated: Any) -> dict[Any, Problem]:
         named = stated if isinstance(stated, Mapping) else dict(enumerate(stated))
         if not named or None in named:
             raise InputError("compare needs at least one problem, and none that is named None.")
-    for each in named.values():
-        solving.backends(each)
-    return dict(named)
+    return {name: as_problem(each)[0] for name, each in named.items()}
 
 
 def _entrants(problems: list[Problem], backends: Any) -> dict[str, Any]:
@@ -82,7 +79,7 @@ def _entrants(problems: list[Problem], backends: Any) -> dict[str, Any]:
 
 def _refusal(problem: Problem, backend: Any) -> str | None:
     try:
-        registry.choose(problem.program, backend)
+        solving.choose(problem, backend)
     except InputError as error:
         return str(error)
     return None
@@ -102,12 +99,12 @@ def _outcome(
 
 def _timed(problem: Problem, backend: Any, tol: float, time_limit: float | None) -> Solution:
     """A run during which something was imported or compiled is only a rehearsal."""
-    chosen = registry.choose(problem.program, backend)
+    chosen = solving.choose(problem, backend)
     for _ in range(_MOST_REHEARSALS + 1):
         loaded = _loaded()
         run = solving.new_run(tol, None, time_limit)
         run.polish = False
-        solution = driver.run_backend(problem, chosen, run)
+        solution = solving.run_chosen(problem, chosen, run)
         if _loaded() == loaded:
             break
     return solution

@@ -11,10 +11,9 @@ from svmqp.data.arrays import as_floats
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.errors import InputError
 from svmqp.runtime.resources import side_by_side
-from svmqp.solvers import registry
 from svmqp.solving.extrapolation import predicted
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import solve
+from svmqp.solving.solve import choose, solve
 
 # A solve on fewer cells than this is mostly Python, which two threads cannot share.
 _WORTH_A_THREAD = CHUNK_CELLS // 4
@@ -53,7 +52,7 @@ def path(
 
 def _worth_pairing(problem: Problem, options: dict[str, Any]) -> bool:
     """Coordinate descent fills one core, and gains little from a nearer start: run two at once."""
-    backend = registry.choose(problem.program, options.get("backend", "auto"))
+    backend = choose(problem, options.get("backend", "auto"))
     if backend.name != "coordinate_descent" or options.get("progress") or options.get("callback"):
         return False
     return problem.program.block.X.cells > _WORTH_A_THREAD

@@ -8,27 +8,28 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import as_positive
 from svmqp.errors import ConvergenceWarning, InputError
-from svmqp.program import Program
 from svmqp.solvers import registry
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
 from svmqp.solving.driver import run_backend
 from svmqp.solving.iterates import Iterate, Watcher
+from svmqp.solving.own_backend import Backend as OwnBackend
 from svmqp.solving.solution import Solution, Status
 from svmqp.solving.warm_start import starting_point
 
 
-def backends(problem: Problem) -> list[str]:
+def backends(problem: Any) -> list[str]:
     """The names of the backends that can solve `problem`."""
-    return registry.applicable(program_of(problem))
+    return registry.applicable(as_problem(problem)[0].program)
 
 
 def solve(
-    problem: Problem,
-    backend: str = "auto",
+    problem: Any,
+    backend: str | OwnBackend = "auto",
     *,
     tol: float = 1e-6,
     max_iter: int | None = None,
@@ -40,27 +41,30 @@ def solve(
 ) -> Solution:
     """Solve `problem` until its certified relative gap is at most `tol`.
 
+    A cvxpy model may stand for `problem`, and then gets the answer in its variables.
     `time_limit` is in seconds. `warm_start` is a Solution, a Model or a pair (w, b). `progress`
     shows the gap on stderr. `callback` is given each iterate, with its `iteration`, `w`, `b` and
     `gap`. `options` go to an outside solver. If a limit is hit or progress stops, the best point
     is returned as `inaccurate`, with a ConvergenceWarning.
     """
+    problem, deliver = as_problem(problem)
     solution = attempt(
         problem, backend, tol=tol, max_iter=max_iter, time_limit=time_limit,
         warm_start=warm_start, progress=progress, callback=callback, options=options,
     )  # fmt: skip
+    deliver(solution)
     if solution.status is Status.INACCURATE:
         warnings.warn(solution.message, ConvergenceWarning, stacklevel=2)
     return solution
 
 
 def attempt(
-    problem: Problem, backend: str, *, tol: float, max_iter: int | None = None,
+    problem: Problem, backend: str | OwnBackend, *, tol: float, max_iter: int | None = None,
     time_limit: float | None = None, warm_start: Any = None, progress: bool = False,
     callback: Callable[[Iterate], Any] | None = None, options: Mapping[str, Any] | None = None,
 ) -> Solution:  # fmt: skip
     """`solve` without its warning, which a thread cannot filter."""
-    chosen = registry.choose(program_of(problem), backend)
+    chosen = choose(problem, backend)
     run = new_run(tol, max_iter, time_limit)
     run.start, run.options = starting_point(problem, warm_start), _options(options, chosen)
     watcher = None if callback is None else Watcher(run, callback)
@@ -69,7 +73,7 @@ def attempt(
             from svmqp.solving.progress import gap_display
 
             run.on_checkpoint = stack.enter_context(gap_display(chosen.name, run.tol))
-        solution = run_backend(problem, chosen, run)
+        solution = run_chosen(problem, chosen, run)
     if watcher is not None:
         watcher.finish(solution)
     return solution
@@ -89,16 +93,17 @@ def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
     return run
 
 
-def program_of(problem: Problem) -> Program:
-    if not isinstance(problem, Problem):
-        raise InputError(
-            "problem must be built first, as in svmqp.SoftMargin(X, y), "
-            f"not a {type(problem).__name__}."
-        )
-    return problem.program
+def choose(problem: Problem, backend: Any) -> Backend | OwnBackend:
+    return backend if isinstance(backend, OwnBackend) else registry.choose(problem.program, backend)
 
 
-def _options(options: Any, backend: Backend) -> Mapping[str, Any]:
+def run_chosen(problem: Problem, backend: Backend | OwnBackend, run: Run) -> Solution:
+    if isinstance(backend, OwnBackend):
+        return backend.solve(problem, run)
+    return run_backend(problem, backend, run)
+
+
+def _options(options: Any, backend: Backend | OwnBackend) -> Mapping[str, Any]:
     if options is not None and not isinstance(options, Mapping):
         raise InputError(f"options must be a dict of the solver's settings, not {options!r}.")
     if options and not backend.takes_options:

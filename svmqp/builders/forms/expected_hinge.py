@@ -5,6 +5,7 @@ planes.
 """
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import cvxpy as cp
@@ -162,5 +163,14 @@ def _conic_form(expr: HingeLosses, args: Any, solver_context: Any = None) -> tup
     return canonical(expr.expanded(*args), solver_context)
 
 
+def _solve_method(
+    model: cp.Problem, backend: Any = "auto", verbose: bool = False, **options: Any
+) -> Any:
+    """model.solve(method="svmqp"). cvxpy calls it as a user would, so it starts from the top."""
+    import_module("svmqp").solve(model, backend, **{"progress": verbose, **options})
+    return model.value
+
+
+cp.Problem.register_solve("svmqp", _solve_method)
 register(HingeLosses, _conic_form, cones=False)
 register(ExpectedHingeLosses, _conic_form, cones=True)

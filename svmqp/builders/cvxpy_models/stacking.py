@@ -1,0 +1,68 @@
+"""The rows of several `expected_hinge` terms as one weighted table."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.builders.cvxpy_models.objective import Term
+from svmqp.data.arrays import Array, dense
+from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
+from svmqp.data.gaussians import Gaussians
+
+
+class WeightedRows(NamedTuple):
+    data: Gaussians
+    labels: NDArray[Any]
+    weights: Array
+
+
+def stacked(terms: list[Term]) -> WeightedRows:
+    """Terms of the same rows add their weights. If the terms' classes differ, they become ±1."""
+    weights: dict[Any, Array] = {}
+    for term in terms:
+        weights[term.atom.rows] = weights.get(term.atom.rows, 0) + term.weights
+    first, *others = parts = list(weights)
+    same = all(part.classes.tolist() == first.classes.tolist() for part in others)
+    classes = first.classes if same else np.array([-1, 1])
+    labels = classes[np.concatenate([part.y > 0 for part in parts]).astype(np.intp)]
+    data = _joined([part.data for part in parts]) if others else first.data
+    return WeightedRows(data, labels, np.concatenate(list(weights.values())))
+
+
+def _joined(tables: list[Gaussians]) -> Gaussians:
+    means, names = [table.mean for table in tables], {table.feature_names for table in tables}
+    sparse = any(map(sp.issparse, means))
+    mean = sp.vstack(list(map(sp.csr_array, means)), format="csr") if sparse else np.vstack(means)
+    noises = _in_one_structure(tables, sparse)
+    noise = noises[0].stacked(noises[1:], list(map(len, tables)))
+    return Gaussians.assemble(mean, noise, names.pop() if len(names) == 1 else None)
+
+
+def _in_one_structure(tables: list[Gaussians], sparse: bool) -> list[Covariance]:
+    """The tables' covariances, in the most compact structure that holds them all."""
+    noises, d = [table.noise for table in tables], tables[0].shape[1]
+    if all(noise.exact for noise in noises):
+        return [no_errors(d)] * len(noises)
+    diagonals = [noise for noise in noises if isinstance(noise, Diagonal)]
+    if len(diagonals) < len(noises):
+        return [_as_factor(noise) for noise in noises]
+    variances = [noise.variances for noise in diagonals]
+    if sparse and any(map(sp.issparse, variances)):
+        pairs = zip(variances, tables, strict=True)
+        return [Diagonal(_sparse(values, table.shape), d) for values, table in pairs]
+    width = max(values.shape[1] for values in variances)
+    return [Diagonal(np.broadcast_to(values, (len(values), width)), d) for values in variances]
+
+
+def _as_factor(noise: Covariance) -> Covariance:
+    if noise.exact:
+        return Factor(np.zeros((1, noise.d, 1)), noise.d)
+    return noise.mapped(np.eye(noise.d)) if isinstance(noise, Diagonal) else noise
+
+
+def _sparse(values: Any, shape: tuple[int, int]) -> sp.csr_array:
+    if sp.issparse(values) or not values.any():
+        return sp.csr_array(values if sp.issparse(values) else shape)
+    return sp.csr_array(np.broadcast_to(dense(values), shape))
