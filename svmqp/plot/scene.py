@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.problems import ExpectedHinge, Problem
+from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.labels import as_labels
@@ -50,22 +50,31 @@ class Scene:
 
 def of_problem(problem: Problem, also: Any = ()) -> Scene:
     """A sample of the problem's rows, and the rows `also`."""
-    samples = problem.program.samples
-    wanted = np.union1d(samples.subsample(_MOST_ROWS).index, also)
-    rows = samples.highest(lambda block: np.isin(block.index, wanted).astype(float), len(wanted))
+    samples, regression = problem.program.samples, problem.classes is None
+    copies = 2 if regression else 1  # a regression's row is two terms, of which the last is taken
+    wanted = np.union1d(samples.subsample(_MOST_ROWS).index // copies, also)
+    last = (wanted + 1) * copies - 1
+    terms = samples.highest(lambda block: np.isin(block.index, last).astype(float), len(last))
+    index = terms.index // copies
     if problem.program.in_memory:
-        data = problem.data[rows.index]
+        data = problem.data[index]
     else:
-        data = Gaussians.assemble(rows.X.matrix, rows.noise, problem.data.feature_names)
-    codes = (rows.y > 0).astype(np.intp)
-    return Scene(problem.headline, data, rows.index, problem.data.shape[0], codes, problem.classes)
+        data = Gaussians.assemble(terms.X.matrix, terms.noise, problem.data.feature_names)
+    y = terms.targets if regression else (terms.y > 0).astype(np.intp)
+    tube = max(-samples.margin, 0.0)
+    return Scene(problem.headline, data, index, problem.shape[0], y, problem.classes, tube=tube)
 
 
 def of_solution(solution: Solution) -> Scene:
     """The support is ringed, unless it is a crowd that the margin's band shows better."""
     problem, support = solution.problem, np.asarray(solution.support)
+    program = problem.program
     infeasible = solution.status is Status.INFEASIBLE
-    support = support if infeasible or len(support) <= CROWD else support[:0]
+    # Without a tube every row of a regression is support. A shuffled frame's rows have no numbers.
+    if not infeasible and (
+        len(support) > CROWD or not program.samples.margin or support.dtype == bool
+    ):
+        support = np.zeros(0, np.intp)
     scene = of_problem(problem, support)
     ringed, name = np.flatnonzero(np.isin(scene.index, support)), type(problem).__name__
     scene = replace(scene, ringed=ringed, strength=np.ones(len(ringed)))
@@ -75,7 +84,7 @@ def of_solution(solution: Solution) -> Scene:
         return replace(
             scene, title=title, strength=weights, ring_name="rows in conflict", conflict=problem
         )
-    if isinstance(problem, ExpectedHinge) and not problem.program.samples.exact:
+    if program.loss.kappa is None and not program.samples.exact:
         # Every Gaussian's tail reaches the margin, so being in the support says little.
         strength = np.sqrt(np.abs(np.asarray(solution.alpha[support])))
         scene = replace(scene, strength=strength, ring_name="support, shaded by α")

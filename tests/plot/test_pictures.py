@@ -1,3 +1,4 @@
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,3 +178,26 @@ def test_convergence_against_iterations_gives_each_backend_its_own_mark(noisy):
     ax = convergence(comparison, against="iterations")
     assert len({line.get_marker() for line in ax.lines[:-1]}) == len(comparison.solutions)
     assert drawn(ax, "cvxopt")[-1, 0] == comparison.solutions["cvxopt"].stats.iterations
+
+
+@pytest.mark.parametrize("store", [np.asarray, da.from_array])
+def test_a_regression_of_one_feature_has_its_line_and_tube(store):
+    x, target = np.arange(6.0)[:, None], np.array([1, 3.2, 4.9, 7, 9.3, 11])
+    problem = svmqp.Regression(store(x), store(target), loss=svmqp.EpsilonInsensitive(0.25), C=100)
+    solution = svmqp.solve(problem)
+    ax = boundary(solution)
+    assert drawn(ax, "rows").tolist() == np.column_stack([x, target]).tolist()
+    ends = drawn(ax, "prediction")
+    assert ends[:, 1] == pytest.approx(solution.model.predict(ends[:, :1]))
+    (tube,) = (a.get_paths()[0].vertices for a in ax.collections if a.get_label() == "no loss")
+    assert np.abs(tube[:, 1] - solution.model.predict(tube[:, :1])) == pytest.approx(0.25)
+
+
+def test_a_regression_of_more_features_is_drawn_against_its_predictions(noisy):
+    data, target = noisy[0], noisy[0].mean @ [1, 2, 0] + noisy[1]
+    solution = svmqp.solve(svmqp.ExpectedRegression(data, target, loss=svmqp.Huber(1)))
+    for ax in (boundary(solution), boundary(solution.model, data, target)):
+        predicted = solution.model.predict(data)
+        assert drawn(ax, "rows") == pytest.approx(np.column_stack([predicted, target]))
+    assert boundary(solution, features=1).get_xlabel() == "feature 2"
+    assert not boundary(solution.problem).lines
