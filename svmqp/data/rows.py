@@ -184,7 +184,7 @@ class DenseRows(Rows):
         return DenseRows(X)
 
     def stacked(self, *others: Matrix) -> Rows:
-        return DenseRows(np.vstack([self.matrix, *others]))
+        return DenseRows(np.vstack([self.matrix, *map(dense, others)]))
 
 
 class SparseRows(Rows):

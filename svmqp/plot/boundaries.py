@@ -9,7 +9,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.ticker import MaxNLocator
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import as_positive
@@ -23,6 +22,8 @@ from svmqp.solving.solution import Solution
 
 # More planes than this cannot be told apart.
 _MOST_PLANES = 25
+# The colour key stands beneath the legend: left, bottom, width and height, as shares of the axes.
+_KEY_PLACE, _KEY_TICKS = (1.04, 0, 0.04, 0.45), 5
 
 
 @singledispatch
@@ -81,11 +82,13 @@ def iterates(
         seen = [seen[i] for i in np.unique(picks)]
     models = [problem.model(*problem.checked_point(step.w, step.b)) for step in seen]
     picture = _picture(axes(ax), _scene(subject), models[0], features, sigmas=1.0)
-    shades = ScalarMappable(Normalize(0, max(seen[-1].iteration, 1)), colormaps["viridis_r"])
-    for step, model in zip(seen, models, strict=True):
-        picture.trace(model, None, color=shades.to_rgba(step.iteration), lw=1.2)
-    bar = picture.ax.inset_axes((1.04, 0, 0.04, 0.45))
-    picture.ax.figure.colorbar(shades, bar, label="iteration", ticks=MaxNLocator(5, integer=True))
+    shades = colormaps["viridis_r"].resampled(len(seen))
+    for place, model in enumerate(models):
+        picture.trace(model, None, color=shades(place), lw=1.2)
+    key = ScalarMappable(Normalize(-0.5, len(seen) - 0.5), shades)
+    bar = picture.ax.figure.colorbar(key, picture.ax.inset_axes(_KEY_PLACE), label="iteration")
+    places = np.unique(np.linspace(0, len(seen) - 1, _KEY_TICKS).round().astype(int))
+    bar.set_ticks(places.tolist(), labels=[f"{seen[place].iteration:,}" for place in places])
     return picture.finish()
 
 

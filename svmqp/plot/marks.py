@@ -24,8 +24,9 @@ _COVERAGE, _ELLIPSE_COUNTS = 0.5, (12, 60)
 _ELLIPSE_FILL, _ELLIPSE_EDGE = 0.1, 0.5
 # The frame reaches from this quantile to its mirror, and up to half that span beyond to hold more.
 _BULK = 0.02
-# The blank at each side, as a share of the rows' span: the least, and the most for ellipses' sake.
-_PADDING = (0.06, 0.3)
+# The blank at each side, as a share of the rows' span: for a few rows, for a crowd, and the most
+# that is allowed for ellipses' sake.
+_PADDING, _CROWD_PADDING, _MOST_PADDING = 0.12, 0.04, 0.3
 # An axis is logarithmic if a positive crowd spans this many times as much as its lower half
 # does, as fluxes do.
 _SKEW = 8
@@ -95,12 +96,13 @@ def set_frame(ax: Axes, points: Array, covariances: Array, may_be_log: bool) -> 
 
 def _limits(values: Array, reach: float, fallback_span: float) -> Array:
     low, high = np.quantile(values, [_BULK, 1 - _BULK])
-    if high > low and len(values) > CROWD:
+    if (crowded := len(values) > CROWD) and high > low:
         values = values[np.abs(values - (low + high) / 2) <= high - low]
     low, high = values.min(), values.max()
     if high - low <= np.spacing(max(abs(low), abs(high), fallback_span)) * len(values):
         low, high = low - fallback_span / 2, high + fallback_span / 2
-    padding = (high - low) * min(_PADDING[0] + reach / (high - low), _PADDING[1])
+    share = _CROWD_PADDING if crowded else _PADDING
+    padding = min(share * (high - low) + reach, _MOST_PADDING * (high - low))
     return np.array([low - padding, high + padding])
 
 
