@@ -30,6 +30,9 @@ VERSION = 2
 _ADDED_IN_VERSION_2 = {"multi_class": "ovo", "calibration": None, "schema": None}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
+# What NumPy, SciPy and our own checks raise when a field holds the wrong kind of thing.
+_DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
+_FLAGS = ("gaps_only", "reads_errors")
 # A step is a dataclass whose fields are float arrays, numbers, booleans, text or other steps.
 STEP_KINDS: dict[str, Any] = {
     "scaling": Scaling,
@@ -87,14 +90,7 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
             largest_errors=tuple(map(float, _numbers(document["largest_errors"]))),
         )
         model.check()
-    except (
-        KeyError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
+    except _DAMAGE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"{path} is damaged ({fault}). Save the model again.") from error
     return model
@@ -153,6 +149,8 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 def _built(build: Any, values: dict[str, Any]) -> Any:
+    if not all(isinstance(values.get(flag, False), bool) for flag in _FLAGS):
+        raise ValueError("it has something else in place of true or false")
     return build(**{name: _read_field(value) for name, value in values.items()})
 
 

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.covariance import Covariance, Diagonal
+from svmqp.data.tables.matching import columns_at
 
 # Rows are predicted in blocks of about this many numbers (32 MiB), whatever the size of the table.
 BLOCK_CELLS = 2**22
@@ -12,13 +13,13 @@ BLOCK_CELLS = 2**22
 
 def products(X: Matrix, W: Matrix) -> Array:
     """X Wᵀ, shape (n, planes)."""
-    if sp.issparse(W) or not sp.issparse(X):
-        return dense(W @ X.T).T  # each plane's scores lie together, as the vote wants them
-    if len(W) > 1 and X.nnz < X.shape[1]:
-        # SciPy would copy the whole of W, though these few rows meet little of it.
-        used, columns = np.unique(X.indices, return_inverse=True)
-        X, W = sp.csr_array((X.data, columns, X.indptr), (X.shape[0], len(used))), W[:, used]
-    return X @ W.T
+    if sp.issparse(X) and W.shape[0] > 1 and X.nnz + (W.nnz if sp.issparse(W) else 0) < X.shape[1]:
+        # SciPy would take time and memory for every column, though these rows use few.
+        used = np.union1d(X.indices, [0])
+        X, W = columns_at(X, used), columns_at(W, used) if sp.issparse(W) else W[:, used]
+    if sp.issparse(X) and not sp.issparse(W):
+        return X @ W.T
+    return dense(W @ X.T).T  # each plane's scores lie together, as the vote wants them
 
 
 def lengths(W: Matrix) -> Array:

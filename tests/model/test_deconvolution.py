@@ -199,7 +199,7 @@ def test_a_mixtures_posterior_has_the_moments_that_bayes_rule_gives(form, gaps):
     second = np.einsum("kn,knij->nij", chances, covariances + means[..., None] * means[:, :, None])
     covariance = second - mean[:, :, None] * mean[:, None]
     assert_allclose(MIXTURE(data).covariances(), covariance, atol=1e-11)
-    for found in (MIXTURE(data).mean, replace(MIXTURE, means_only=True)(data).mean):
+    for found in (MIXTURE(data).mean, MIXTURE.values(data)):
         assert_allclose(found, mean, atol=1e-12)
     filled, holes = replace(MIXTURE, gaps_only=True)(data), np.isnan(data.mean)
     assert_allclose(filled.mean, np.where(holes, mean, data.mean))

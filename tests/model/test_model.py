@@ -146,6 +146,14 @@ def test_many_classes_against_a_loop_over_rows(multi_class, w_storage, form, mon
     assert_allclose(model.distance(data), (X @ W.T + b) / np.linalg.norm(W, axis=1))
 
 
+def test_sparse_planes_take_no_memory_for_columns_that_are_not_used():
+    W = sp.csr_array(([1.0, 2, 3], [5, 2**40 - 1, 5], [0, 1, 2, 3]), (3, 2**40))
+    model = Model(W, np.zeros(3), np.arange(3), multi_class="ovr")
+    X = sp.csr_array(([1.0, 7, 10], [5, 6, 2**40 - 1], [0, 3]), (1, 2**40))
+    assert model.decision_function(X).tolist() == [[1, 20, 3]]
+    assert model.decision_function(sp.csr_array(X.shape)).tolist() == [[0, 0, 0]]
+
+
 def test_one_against_the_rest_scores_each_class():
     model, X = replace(THREE, multi_class="ovr"), [[1, 0], [1, 3]]
     assert_array_equal(model.decision_function(X), [[1, 0, -1], [1, 3, -1]])

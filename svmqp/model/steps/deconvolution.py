@@ -198,13 +198,12 @@ class Deconvolution(Population):
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Population):
-    """The population Σₖ sharesₖ N(meansₖ, covariancesₖ). With `means_only` its rows are exact."""
+    """The population Σₖ sharesₖ N(meansₖ, covariancesₖ)."""
 
     shares: Array
     means: Array
     covariances: Array
     gaps_only: bool = False
-    means_only: bool = False
 
     @property
     def mean(self) -> Array:
@@ -214,15 +213,6 @@ class Mixture(Population):
     def covariance(self) -> Array:
         apart = self.means - self.mean
         return np.average(self.covariances + apart[:, :, None] * apart[:, None], 0, self.shares)
-
-    @property
-    def error_cells(self) -> int:
-        return 0 if self.means_only else super().error_cells
-
-    def __call__(self, data: Gaussians) -> Gaussians:
-        if self.means_only:
-            return exact_rows(self.values(data), data.feature_names)
-        return super().__call__(data)
 
 
 def _times_rows(noise: Covariance, vectors: Array) -> Array:

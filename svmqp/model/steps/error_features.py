@@ -64,8 +64,8 @@ class ErrorFeatures(Step):
 
     def values(self, data: Gaussians) -> Array:
         errors = _errors(data)
-        sizes = np.nan_to_num(self.sizes.of(errors)[:, self.sized > 0])
-        return np.hstack([sizes, np.isnan(errors[:, self.flagged > 0])])
+        sizes = np.nan_to_num(self.sizes.of(errors)[:, self.sized != 0])
+        return np.hstack([sizes, np.isnan(errors[:, self.flagged != 0])])
 
 
 def _errors(data: Gaussians) -> Array:
