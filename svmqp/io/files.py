@@ -1,11 +1,11 @@
 """Open a file as what its content shows it to be, whatever its name."""
 
-import io
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
@@ -13,7 +13,16 @@ from svmqp.data.tables.from_frame import warn
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
 from svmqp.io.formats import astronomy
-from svmqp.io.formats.content import ZIP, PathLike, Text, as_utf8, naming, read_content, read_text
+from svmqp.io.formats.content import (
+    ZIP,
+    PathLike,
+    Text,
+    as_utf8,
+    naming,
+    read_content,
+    read_text,
+    starts_with,
+)
 from svmqp.io.formats.delimited import read_delimited
 from svmqp.io.formats.parquet import PARQUET, read_parquet
 from svmqp.io.formats.sparse import Lines, looks_sparse
@@ -36,6 +45,7 @@ class Hints:
     covariances: PathLike | None = None
     isotropic: bool | None = None
     usual_encoding: str | None = None  # that of the same table's other files
+    verbatim: bool = False  # every cell's text is wanted, numbers' too
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -91,16 +101,16 @@ def read_libsvm(
 
 def open_file(path: PathLike, hints: Hints) -> Table | Lines:
     content = read_content(path)
-    if content.startswith(PARQUET):
-        return read_parquet(io.BytesIO(content), hints.decimal)
-    if content.startswith(WORKBOOKS):
-        return read_workbook(content, hints.sheet, hints.decimal)
+    if starts_with(content, PARQUET):
+        return read_parquet(pa.BufferReader(content), hints.decimal)
+    if starts_with(content, *WORKBOOKS):
+        return read_workbook(bytes(content), hints.sheet, hints.decimal)
     if kind := astronomy.format_of(content):
-        return astronomy.read_catalogue(content, kind, hints.sheet)
+        return astronomy.read_catalogue(bytes(content), kind, hints.sheet)
     text = as_utf8(content, hints.encoding, hints.usual_encoding)
     if looks_sparse(text.content):
-        return Lines.of(text.content)
-    return with_encoding(read_delimited(text.content, hints.decimal), text, hints)
+        return Lines.of(bytes(text.content))
+    return with_encoding(read_delimited(text.content, hints.decimal, hints.verbatim), text, hints)
 
 
 def with_encoding(table: Table, text: Text, hints: Hints) -> Table:

@@ -98,7 +98,7 @@ class Part:
             start, above = dialect.start(text.content), dialect.lines_above
         else:  # what was said of the heading is said once
             dialect = replace(dialect, heading=dialect.heading._replace(notes=()))
-        table = dialect.read(text.content, start, above + 1, hints.decimal)
+        table = dialect.read(text.content, start, above + 1, hints.decimal, hints.verbatim)
         return with_encoding(table, text, hints)
 
 

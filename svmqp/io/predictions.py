@@ -55,7 +55,9 @@ def predict_files(
         yield _predict_gsu(model, files.only(workers), choices, hints)
         return
     schema = model.schema or Schema()
-    content = open_source(files, replace(hints, usual_encoding=schema.encoding), progress, workers)
+    content = open_source(
+        files, replace(hints, usual_encoding=schema.encoding, verbatim=True), progress, workers
+    )
     if isinstance(content, Source):
         yield from _predict_table(model, content, choices)
         return

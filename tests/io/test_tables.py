@@ -169,3 +169,18 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(content, "MAX_ARRAY_BYTES", 1000)
     with pytest.raises(TooLargeError):
         read(gzip.compress(b"x,y\n" + b"1,2\n" * 1000))
+
+
+@pytest.mark.parametrize("mapped_from", [1, 2**30])
+@pytest.mark.parametrize(("last", "value"), [("7.5", 7.5), ("NA", np.nan), ('"1,000.5"', 1000.5)])
+def test_a_long_column_is_parsed_at_once_or_else_as_text(
+    read, monkeypatch, mapped_from, last, value
+):
+    monkeypatch.setattr(content, "_MAPPED_FROM_BYTES", mapped_from)
+    rows = "n,x,kind\n" + "".join(f"{k},{k / 8},+1\n" for k in range(300))
+    frame = read(f"{rows}{last},{last},+1\n")
+    assert_array_equal(frame.x, [*np.arange(300) / 8, value])
+    assert_array_equal(frame.n, [*range(300), value])
+    frame.loc[0, "x"] = 1  # the frame is the caller's own
+    with pytest.raises(InputError, match="Row 302, column 'x': 'high'"):
+        read(f"{rows}1,high,+1\n")

@@ -37,7 +37,8 @@ def _repeats_header(table: Table) -> np.ndarray:
     same = np.ones(len(table), bool)
     for name in table.header.names:
         if not name.startswith("Unnamed: "):
-            same &= np.asarray(pc.equal(table.column(name).cast("string"), name).fill_null(False))
+            column = table.column(name)
+            same &= column.type == "string" and np.asarray(pc.equal(column, name).fill_null(False))
         if not same.any():
             break
     return same & any(not name.startswith("Unnamed: ") for name in table.header.names)

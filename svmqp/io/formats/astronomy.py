@@ -11,6 +11,7 @@ from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
 from svmqp.display.words import listed
 from svmqp.errors import InputError
+from svmqp.io.formats.content import Content
 
 # By astropy's name for each format: ours, and what the start of such a file holds.
 _FORMATS = {
@@ -21,11 +22,11 @@ _FORMATS = {
     "ascii.mrt": ("a machine-readable table", rb"(?i)\nByte-by-byte Description"),
 }
 # Room for the longest header of keywords or authors that comes before those signs.
-HEAD_BYTES = 2**18
+_HEAD_BYTES = 2**18
 
 
-def format_of(content: bytes) -> str | None:
-    head = content[:HEAD_BYTES]
+def format_of(content: Content) -> str | None:
+    head = content[:_HEAD_BYTES]
     return next((name for name, (_, sign) in _FORMATS.items() if re.search(sign, head)), None)
 
 

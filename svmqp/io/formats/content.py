@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import mmap
 import os
 import re
 import zipfile
@@ -13,13 +14,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
-import chardet
+import numpy as np
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.runtime.resources import MAX_ARRAY_BYTES
 
 PathLike: TypeAlias = str | os.PathLike[str]
+# Both can be sliced, searched with `find` and `re`, and lent to Arrow.
+Content: TypeAlias = bytes | mmap.mmap
 
+# Copying a large file into memory would take a quarter as long again as parsing it.
+_MAPPED_FROM_BYTES = 2**24
 ZIP = b"PK\x03\x04"
 
 
@@ -40,13 +45,16 @@ _UNPACKING_FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError,
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
-def read_content(path: PathLike) -> bytes:
+def read_content(path: PathLike) -> Content:
     """The whole file, decompressed."""
-    _require_size(os.path.getsize(path))
+    _require_size(size := os.path.getsize(path))
     with open(path, "rb") as file:
-        content = file.read()
+        large = size >= _MAPPED_FROM_BYTES
+        content: Any = (
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
+        )
     for magic, unpack in UNPACKERS.items():
-        if content.startswith(magic):
+        if starts_with(content, magic):
             try:
                 content = unpack(io.BytesIO(content)).read(MAX_ARRAY_BYTES + 1)
             except _UNPACKING_FAULTS as error:
@@ -55,27 +63,33 @@ def read_content(path: PathLike) -> bytes:
     return content
 
 
+def starts_with(content: Content, *signs: bytes) -> bool:
+    return any(content[: len(sign)] == sign for sign in signs)
+
+
 class Text(NamedTuple):
     """UTF-8 with no byte-order mark, and with \\n at the end of each line."""
 
-    content: bytes
+    content: Content
     code_page: str | None = None  # what it was saved in, unless that was Unicode
 
 
-def as_utf8(content: bytes, encoding: str | None = None, usual: str | None = None) -> Text:
+def as_utf8(content: Content, encoding: str | None = None, usual: str | None = None) -> Text:
     """If the text is not Unicode, it is in the `usual` code page, or else chardet's best guess."""
-    if encoding is None and content.isascii() and b"\0" not in content:
+    is_ascii = bytes([np.frombuffer(content, np.uint8).max(initial=0)]).isascii()
+    if encoding is None and is_ascii and content.find(b"\0") < 0:
         # Decoding and encoding again would be most of the time that a large table takes.
-        lines = (
-            content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
-        )
-        return Text(lines)
+        if content.find(b"\r") >= 0:
+            content = bytes(content).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return Text(content)
+    content = bytes(content)
     if encoding is None:
+        import chardet
+
         among: dict[str, Any] = {"encoding_era": chardet.EncodingEra.MODERN_WEB}
         among = {"include_encodings": (*_UNICODE, usual)} if usual else among
-        encoding = (
-            chardet.detect(content, max_bytes=len(content) + 1, **among)["encoding"] or "utf-8"
-        )
+        found = chardet.detect(content, max_bytes=len(content) + 1, **among)
+        encoding = found["encoding"] or "utf-8"
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except (UnicodeError, LookupError) as error:
@@ -88,7 +102,7 @@ def as_utf8(content: bytes, encoding: str | None = None, usual: str | None = Non
 
 
 def read_text(path: PathLike) -> bytes:
-    return as_utf8(read_content(path)).content
+    return bytes(as_utf8(read_content(path)).content)
 
 
 @contextmanager

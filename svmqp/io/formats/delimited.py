@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -22,6 +21,7 @@ from svmqp.data.tables.table import Table
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.io.formats.asides import without_asides
+from svmqp.io.formats.content import Content
 from svmqp.io.formats.heading import SAMPLE_ROWS, Heading, find_heading
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
@@ -33,6 +33,9 @@ _SHOWN_CHARACTERS = 60
 # A line in a quoted cell is taken for a swallowed row if it has a row's separators. Prose may have
 # a few, and a pattern can count only so many.
 _FEWEST_SEPARATORS, _MOST_SEPARATORS = 3, 100
+_LINE = re.compile(rb".*\n|.+")
+_INTEGER, _FLOAT = re.compile(r"0|-?[1-9]\d*"), re.compile(r"-?\d*\.?\d*([eE][+-]?\d+)?")
+_SURE_POINT = re.compile(r"\b0\.|\.(?!\d{3}$)")  # unlike that of 1.234, which may be a thousand
 _HASHED_LINE = re.compile(rb"\n[ \t]*#.*")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
@@ -45,10 +48,11 @@ class Dialect:
     heading: Heading
     lines_above: int
     padded: bool  # a space follows each separator
+    types: Mapping[int, Any]  # of the columns that start with many different plain numbers
 
     @classmethod
-    def of(cls, text: bytes) -> Dialect:
-        stream, comments = (line.decode().replace("\0", "") for line in io.BytesIO(text)), []
+    def of(cls, text: Content) -> Dialect:
+        stream, comments = (line[0].decode().replace("\0", "") for line in _LINE.finditer(text)), []
         lines: list[str] = []
         for line in stream:
             if line.strip() and not line.lstrip().startswith("#"):
@@ -62,14 +66,20 @@ class Dialect:
         )
         heading = find_heading(rows, _split([comment.lstrip("# \t")], separator)[0][0])
         padded = any(line.count(separator) == line.count(separator + " ") > 0 for line in lines)
-        return cls(separator, heading, len(comments) + starts[heading.body], padded)
+        types = _number_types(rows[heading.body :], len(heading.names))
+        return cls(separator, heading, len(comments) + starts[heading.body], padded, types)
 
-    def start(self, text: bytes) -> int:
+    def start(self, text: Content) -> int:
         """Where the rows start in the file's text."""
-        return sum(map(len, islice(io.BytesIO(text), self.lines_above)))
+        return sum(len(line[0]) for line in islice(_LINE.finditer(text), self.lines_above))
 
-    def read(self, text: bytes, start: int, first_row: int, decimal: str | None) -> Table:
-        """The rows of `text` from the byte `start`, where the line numbered `first_row` is."""
+    def read(
+        self, text: Content, start: int, first_row: int, decimal: str | None, verbatim: bool
+    ) -> Table:
+        """The rows of `text` from the byte `start`, where the line numbered `first_row` is.
+
+        Unless every cell is wanted `verbatim`, columns of plain numbers are parsed at once.
+        """
         notes = list(self.heading.notes)
         if text.find(b"#", start) >= 0:
             text, start = self._without_comments(text[start:], notes), 0
@@ -78,11 +88,13 @@ class Dialect:
         elif self.padded:
             padded, tight = f'{self.separator} "'.encode(), f'{self.separator}"'.encode()
             text, start = text[start:].replace(padded, tight), 0
-        quoted = text.find(b'"', start) >= 0
-        cells, lines = self._rows(memoryview(text)[start:], quoted, first_row)
-        table = Table.of(cells, lines, decimal, notes=tuple(notes), units=self.heading.units)
-        if quoted and text.count(b"\n", start) > len(cells) - (text[-1:] != b"\n"):
-            self._refuse_swallowed_rows(table, unpaired=text.count(b'"', start) % 2 == 1)
+        body, quoted = memoryview(text)[start:], text.find(b'"', start) >= 0
+        types = {} if verbatim else self.types
+        cells, lines = self._rows(body, quoted, first_row, types)
+        mark = decimal or ("." if pa.float64() in self.types.values() else None)
+        table = Table.of(cells, lines, mark, notes=tuple(notes), units=self.heading.units)
+        if quoted and _count(body, "\n") > len(cells) - (text[-1:] != b"\n"):
+            self._refuse_swallowed_rows(table, unpaired=_count(body, '"') % 2 == 1)
         return without_asides(table)
 
     def _without_comments(self, body: bytes, notes: list[str]) -> bytes:
@@ -120,14 +132,16 @@ class Dialect:
         numbers = [cells[j] for j in numeric if j < len(cells)]
         return any(map(is_number, numbers)) or all(cell.lower() in NO_VALUE for cell in numbers)
 
-    def _rows(self, body: memoryview, quoted: bool, first_row: int) -> tuple[pa.Table, pd.Index]:
+    def _rows(
+        self, body: memoryview, quoted: bool, first_row: int, types: Mapping[int, Any]
+    ) -> tuple[pa.Table, pd.Index]:
         """The cells, and each row's number. A line with too few or too many cells is an error."""
         misfits: list[Any] = []
-        cells = self._cells(body, quoted, misfits, threads=True)
+        cells = self._cells(body, quoted, misfits, types, threads=True)
         if not misfits:
             return cells, pd.RangeIndex(first_row, first_row + len(cells))
         # Arrow numbers the lines only on one thread.
-        cells = self._cells(body, quoted, misfits := [], threads=False)
+        cells = self._cells(body, quoted, misfits := [], types, threads=False)
         for line in misfits:
             if line.text.strip(f" \t`\x1a{self.separator}"):
                 raise InputError(
@@ -143,14 +157,21 @@ class Dialect:
         """A stray quote makes one cell of all the rows up to the next."""
         separators = np.clip(len(self.heading.names) - 1, _FEWEST_SEPARATORS, _MOST_SEPARATORS)
         pattern = r"\n" if unpaired else rf"\n(.*[{self.separator}]){{{separators}}}"
-        for column in table.cells.columns:
+        for column in (column for column in table.cells.columns if column.type == "string"):
             at = pc.index(pc.match_substring_regex(column, pattern), True).as_py()
             if at >= 0:
                 raise InputError(
                     f"Row {table.rows[at]} opens a quote that takes in the rows below. Close it."
                 )
 
-    def _cells(self, body: memoryview, quoted: bool, misfits: list[Any], threads: bool) -> pa.Table:
+    def _cells(
+        self,
+        body: memoryview,
+        quoted: bool,
+        misfits: list[Any],
+        types: Mapping[int, Any],
+        threads: bool,
+    ) -> pa.Table:
         def set_aside(line: Any) -> str:
             misfits.append(line)
             return "skip"
@@ -170,20 +191,43 @@ class Dialect:
                     invalid_row_handler=set_aside,
                 ),
                 arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(keys, pa.string()),
+                    column_types={key: types.get(int(key), pa.string()) for key in keys},
                     null_values=["", " "],
                     strings_can_be_null=True,
                     check_utf8=False,
                 ),
             )
         except pa.ArrowInvalid as error:
+            if types:  # some cell is no plain number; its text will tell what it is
+                misfits.clear()
+                return self._cells(body, quoted, misfits, {}, threads)
             raise InputError(f"The rows cannot be read ({error}). Close every quote.") from error
         return cells.rename_columns(self.heading.names)
 
 
-def read_delimited(text: bytes, decimal: str | None = None) -> Table:
+def read_delimited(text: Content, decimal: str | None, verbatim: bool) -> Table:
     dialect = Dialect.of(text)
-    return dialect.read(text, dialect.start(text), dialect.lines_above + 1, decimal)
+    return dialect.read(text, dialect.start(text), dialect.lines_above + 1, decimal, verbatim)
+
+
+def _number_types(rows: list[list[str]], width: int) -> dict[int, Any]:
+    """Labels and codes, whose spelling matters, have few values or start with + or 0."""
+    types = {}
+    for j, cells in enumerate(zip(*(row for row in rows if len(row) == width), strict=True)):
+        distinct = set(cells) - {""}
+        if 2 * len(distinct) <= SAMPLE_ROWS:
+            continue
+        if all(map(_INTEGER.fullmatch, distinct)):
+            types[j] = pa.int64()
+        elif all(map(_FLOAT.fullmatch, distinct)) and any(map(_SURE_POINT.search, distinct)):
+            types[j] = pa.float64()
+    return types
+
+
+def _count(body: memoryview, letter: str) -> int:
+    codes = np.frombuffer(body, np.uint8)
+    blocks = (codes[at : at + _BLOCK_BYTES] for at in range(0, len(codes), _BLOCK_BYTES))
+    return sum(int(np.count_nonzero(block == ord(letter))) for block in blocks)
 
 
 def _separator(lines: list[str]) -> str:
@@ -191,7 +235,11 @@ def _separator(lines: list[str]) -> str:
     sample = [line for line in lines if line.strip() and not line.startswith("# ")]
     while len(sample) > _SNIFFED_LINES and sum(map(len, sample)) > _SNIFFED_CHARACTERS:
         del sample[0]
-    dialect = clevercsv.Sniffer().sniff("".join(sample), _SEPARATORS) if sample else None
+    if not any(other in line for line in sample for other in _SEPARATORS[1:]):
+        return ","  # nothing to choose, which spares an import of a tenth of a second
+    import clevercsv
+
+    dialect = clevercsv.Sniffer().sniff("".join(sample), _SEPARATORS)
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 

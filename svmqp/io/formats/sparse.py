@@ -16,17 +16,18 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.tables.numerals import EXACT_INTEGERS
 from svmqp.errors import InputError
+from svmqp.io.formats.content import Content
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}([\s#]|$)".encode())
 # Enough to get past any comments to the first row.
-_HEAD_BYTES = 2**20
+_HEAD_BYTES = 2**17
 # An index of more digits would not survive being parsed as a float.
 _INDEX = r"\d{1,15}"
 _SHOWN_CHARACTERS = 40
 
 
-def looks_sparse(text: bytes) -> bool:
+def looks_sparse(text: Content) -> bool:
     """Whether the first line that has more than one field goes on with index:value."""
     line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", text[:_HEAD_BYTES], re.MULTILINE)
     above = text[: line.start()] if line else b""
