@@ -1,112 +1,155 @@
-"""Do error bars raise held-out accuracy? Mean ± standard error over repeated 70/30 splits.
+"""Held-out accuracy of the search and its peers, with every choice made inside each of five folds.
 
-python -m problems.benchmarks.accuracy [--repeats 10] [--only WORD] [--kepler koi_cumulative.csv]
+python -m problems.benchmarks.accuracy [--catalogues FOLDER] [--only WORD ...] [--times]
+
+The folder holds the files that problems/benchmarks/catalogues.py names. With --times it times one
+search of each whole table against a grid search of the trees.
 """
 
 import argparse
-import warnings
+from collections import Counter
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from mlxtend.data import autompg_data
-from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from scipy.special import logsumexp, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from problems.benchmarks.catalogues import READERS, catalogue
+from problems.benchmarks.measuring import duration, heading, once, row
+from problems.benchmarks.tables import keel_table, real_table
 from problems.benchmarks.workloads import remeasured
 from svmqp import Gaussians
-from svmqp.estimators import Deconvolver, GaussianScaler, SVMClassifier, SVMClassifierCV
+from svmqp.estimators import Deconvolver, SVMClassifierCV
+
+MOST_ROWS = 4_000
+TREE_GRID = {"learning_rate": [0.03, 0.1, 0.3], "max_leaf_nodes": [15, 31]}
 
 
-def with_new_errors(X, y, seed):
-    values, errors = remeasured(X, seed)
+class MixtureForEachClass(ClassifierMixin, BaseEstimator):
+    """A deconvolved mixture of four Gaussians for each class, and Bayes' rule. It takes no gaps."""
+
+    def fit(self, data, y):
+        self.classes_, self.counts_ = np.unique(y, return_counts=True)
+        fit = partial(Deconvolver, n_components=4, max_iter=20)
+        self.populations_ = [fit().fit(data[y == label]) for label in self.classes_]
+        return self
+
+    def predict_proba(self, data):
+        logs = [log_density(population, data) for population in self.populations_]
+        return softmax(np.transpose(logs) + np.log(self.counts_), axis=1)
+
+    def predict(self, data):
+        return self.classes_[self.predict_proba(data).argmax(axis=1)]
+
+
+def log_density(population, data):
+    """Of each measured row, up to a constant."""
+    covariances = population.covariances_[:, None] + data.covariances()
+    offsets = (data.mean - population.means_[:, None])[..., None]
+    squares = (offsets * np.linalg.solve(covariances, offsets)).sum(axis=(2, 3))
+    logs = -(squares + np.linalg.slogdet(covariances)[1]) / 2
+    return logsumexp(logs, axis=0, b=population.weights_[:, None])
+
+
+def values_and_errors(data):
+    errors = np.where(np.isnan(data.mean), np.nan, data.std)
+    return np.hstack([data.mean, errors[:, data.std.any(axis=0)]])
+
+
+def given_the_errors(model):
+    return make_pipeline(FunctionTransformer(values_and_errors), model)
+
+
+def shortened(X, y):
+    rows = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
+    return X[rows], y[rows]
+
+
+def with_new_errors(load):
+    X, y = shortened(*load())
+    values, errors = remeasured(X)
     return Gaussians(values, std=errors), y
 
 
-def digits_3_and_8():
-    X, y = load_digits(return_X_y=True)
-    X, y = X[np.isin(y, (3, 8))], y[np.isin(y, (3, 8))]
-    return X[:, X.std(axis=0) > 0], y
+def without_errors(name):
+    X, y = shortened(*keel_table(name))
+    return Gaussians(X), y
 
 
-def car_origins():
-    X, mpg = autompg_data()
-    return np.column_stack([X[:, :6], mpg]), X[:, 6].astype(int)
-
-
-def wdbc_with_its_errors(seed):
+def wdbc_with_its_errors():
     X, y = load_breast_cancer(return_X_y=True)
     return Gaussians(X[:, :10], std=X[:, 10:20]), y
 
 
-def kepler(path, seed):
-    """Confirmed planets against false positives, on the columns that have error columns."""
-    frame = pd.read_csv(path, comment="#").query("koi_disposition != 'CANDIDATE'")
-    with warnings.catch_warnings(action="ignore"):  # it counts the missing errors
-        data = Gaussians.from_frame(frame, [c for c in frame if f"{c}_err1" in frame])
-    return data, frame["koi_disposition"].to_numpy(str)
-
-
-def tables(kepler_path):
-    """By name, a function from a seed to (Gaussians, labels)."""
-    clean = {
-        "WDBC": load_breast_cancer(return_X_y=True),
-        "wine": load_wine(return_X_y=True),
-        "iris": load_iris(return_X_y=True),
-        "digits 3 and 8": digits_3_and_8(),
-        "Auto MPG origin": car_origins(),
-    }
-    found = {f"{name}, remeasured": partial(with_new_errors, *Xy) for name, Xy in clean.items()}
+def tables(folder):
+    """By name, a function that gives (Gaussians, labels)."""
+    found = {name: partial(catalogue, name, folder) for name in READERS if folder}
     found["WDBC, its own errors"] = wdbc_with_its_errors
-    return found | ({"Kepler, its own errors": partial(kepler, kepler_path)} if kepler_path else {})
+    for name in ("phoneme", "magic", "spambase", "segment", "vehicle"):
+        found[f"{name}, no errors"] = partial(without_errors, name)
+    clean = {name: partial(real_table, name) for name in ("penbased", "magic", "phoneme", "letter")}
+    clean["WDBC"] = partial(load_breast_cancer, return_X_y=True)
+    clean["wine"] = partial(load_wine, return_X_y=True)
+    return found | {
+        f"{name}, remeasured": partial(with_new_errors, load) for name, load in clean.items()
+    }
 
 
-def values_and_errors(data):
-    return np.column_stack([data.mean, *map(data.spread, np.eye(data.shape[1]))])
+def held_out(model, data, y, notice=lambda fitted: None):
+    """The accuracy and the log loss."""
+    right, chances = np.empty(len(y), bool), np.empty((len(y), len(set(y))))
+    for seen, held in StratifiedKFold(5, shuffle=True, random_state=1).split(y, y):
+        notice(model.fit(data[seen], y[seen]))
+        right[held] = model.predict(data[held]) == y[held]
+        chances[held] = model.predict_proba(data[held])
+    return right.mean(), log_loss(y, chances)
 
 
-def tuned_svm(*first):
-    """Scaled, with its gaps filled and its C chosen from the same values as SVMClassifierCV's."""
-    search = GridSearchCV(SVMClassifier(), {"C": SVMClassifierCV().Cs})
-    return make_pipeline(*first, GaussianScaler(), Deconvolver(gaps_only=True), search)
+def accuracies(name, data, y):
+    winners = Counter()
+
+    def notice(search):
+        winners[search.cv_results_["candidate"][search.best_index_]] += 1
+
+    plain = SVMClassifierCV(kernel="linear", deconvolve=False, noise_scales=[0])
+    trees = held_out(given_the_errors(HistGradientBoostingClassifier(random_state=0)), data, y)
+    ours = held_out(SVMClassifierCV(), data, y, notice)
+    mixture = f"{held_out(MixtureForEachClass(), data, y)[0]:.3f}" if "remeasured" in name else ""
+    scores = f"{held_out(plain, data, y)[0]:.3f}", f"{trees[0]:.3f}", mixture, f"{ours[0]:.3f}"
+    return *scores, f"{trees[1]:.3f}, {ours[1]:.3f}", winners.most_common(1)[0][0]
 
 
-METHODS = {
-    "Plain SVM": tuned_svm(FunctionTransformer(attrgetter("mean"))),
-    "Expected hinge": tuned_svm(),
-    "Boosted trees, given the errors": make_pipeline(
-        FunctionTransformer(values_and_errors), HistGradientBoostingClassifier(random_state=0)
-    ),
-    "`SVMClassifierCV`": SVMClassifierCV(),
-    "Deconvolved RBF": SVMClassifierCV(kernel="rbf", deconvolve=True, noise_scales=[0]),
-}
-
-
-def accuracies(table, seed):
-    data, y = table(seed)
-    seen, held, y_seen, y_held = train_test_split(
-        data, y, test_size=0.3, stratify=y, random_state=seed
-    )
-    return [method.fit(seen, y_seen).score(held, y_held) for method in METHODS.values()]
+def times(name, data, y):
+    grid = given_the_errors(GridSearchCV(HistGradientBoostingClassifier(random_state=0), TREE_GRID))
+    theirs, ours = once(grid.fit, data, y), once(SVMClassifierCV().fit, data, y)
+    return duration(theirs), duration(ours), f"{theirs / ours:.1f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=10, help="splits of each table")
-    parser.add_argument("--only", default="", help="keep the tables with this in their name")
-    parser.add_argument("--kepler", type=Path, help="the NASA Exoplanet Archive's KOI table")
+    parser.add_argument("--catalogues", type=Path, help="a folder with the catalogues' files")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="tables with one of these in their name"
+    )
+    parser.add_argument("--times", action="store_true", help="time the search")
     options = parser.parse_args()
-    print("| Table |", " | ".join(METHODS), "|\n|" + " --- |" * (len(METHODS) + 1))
-    for name, table in tables(options.kepler).items():
-        if options.only in name:
-            runs = pd.DataFrame(accuracies(table, seed) for seed in range(options.repeats))
-            cells = map("{:.3f} ± {:.3f}".format, runs.mean(), runs.sem())
-            print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    if options.times:
+        SVMClassifierCV().fit(*wdbc_with_its_errors())  # compiles the loops
+        heading("Table", "Rows", "Grid of trees", "Search", "Times faster")
+    else:
+        scores = "Plain SVM", "Trees", "Mixture for each class", "Search"
+        heading("Table", "Rows", *scores, "Log loss: trees, search", "Chosen most often")
+    for name, load in tables(options.catalogues).items():
+        if any(word in name for word in options.only):
+            data, y = load()
+            row(name, f"{len(y):,}", *(times if options.times else accuracies)(name, data, y))
 
 
 if __name__ == "__main__":

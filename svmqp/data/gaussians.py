@@ -134,6 +134,10 @@ class Gaussians:
     def shape(self) -> tuple[int, int]:
         return self._mean.shape
 
+    @property
+    def ndim(self) -> int:
+        return 2
+
     def __len__(self) -> int:
         return self.shape[0]
 

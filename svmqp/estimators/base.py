@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's conventions for input, and prediction."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -7,16 +8,26 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import Array, as_floats
+from svmqp import errors
+from svmqp.data.alignment import require_same_rows
+from svmqp.data.arrays import Array, as_floats, as_vector
 from svmqp.data.gaussians import Gaussians, is_lazy
 from svmqp.data.labels import as_labels, distinct
 from svmqp.data.tables.matching import largest_errors, matched, measured
+from svmqp.data.weights import as_weights
 from svmqp.errors import InputError
-from svmqp.training import Recipe, Training
+from svmqp.training import Examples, Recipe, Training
+
+_RECIPE_FIELDS = frozenset(field.name for field in fields(Recipe))
+
+
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """Caught by a filter for svmqp's warning of this name, and by one for scikit-learn's."""
 
 
 class Estimator(BaseEstimator):
@@ -45,26 +56,90 @@ class Estimator(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its columns in the order of the training rows."""
-        check_is_fitted(self)
+        self._require_fitted()
         names = tuple(getattr(self, "feature_names_in_", ())) or None
-        owner = type(self).__name__
         return matched(
-            _checked(X),
-            self.n_features_in_,
-            names,
-            self._largest_errors,
-            owner,
-            schema=self._schema,
-            needs_errors=self._needs_errors,
-        )
+            _checked(X), self.n_features_in_, names, self._largest_errors, type(self).__name__,
+            schema=self._schema, needs_errors=self._needs_errors,
+        )  # fmt: skip
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check outlasts predicting a row
+            check_is_fitted(self)
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Predictor(Estimator):
+    """An estimator whose fit is a `Training`."""
+
+    training_: Training
+
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's label."""
+        """Each row's label, or a regression's value."""
         data = self._new_rows(X)
         return self.model_.predict(data)
 
+    @property
+    def solutions_(self) -> list[Any]:
+        """Each plane's solution, less its problem."""
+        return list(self._fitted.answers)
+
+    @property
+    def certificates_(self) -> list[Any]:
+        """Each plane's certificate."""
+        return [answer.certificate for answer in self._fitted.answers]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "training_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _fitted(self) -> Training:
+        self._require_fitted()
+        return self.training_
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Examples:
+        data = self._training_rows(X)
+        if y is None:
+            owner = type(self).__name__
+            raise InputError(f"{owner} requires y to be passed, but the target y is None.")
+        for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+            require_same_rows(X, values, name)
+        if np.asarray(y, dtype=object if isinstance(y, list) else None).ndim > 1:
+            with as_input_error():
+                column_or_1d(y, warn=True)  # for its warning, which scikit-learn asks for
+        if groups is not None and np.shape(groups := np.asarray(groups)) != (len(data),):
+            raise InputError(f"groups must have one entry per row, shape ({len(data)},).")
+        weights = as_weights(sample_weight, len(data))
+        return Examples(data, self._targets(y, len(data)), weights, groups)
+
+    def _targets(self, y: Any, rows: int) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _recipe(self, **choices: Any) -> Recipe:
+        """The parameters that a recipe has too, with `choices` in place of some."""
+        own = {name: value for name, value in vars(self).items() if name in _RECIPE_FIELDS}
+        if own["max_iter"] == -1:  # scikit-learn's way to say no limit
+            own["max_iter"] = None
+        return Recipe(**(own | choices))
+
+    def _keep(self, training: Training) -> None:
+        self.training_, self.model_ = training, training.model
+        if self._schema is not None:
+            self.model_ = replace(self.model_, schema=self._schema)
+        self.support_, self.n_iter_ = training.support, training.batch.iterations.copy()
+        if training.classes is not None:
+            self.classes_ = training.classes
+
+    def _warn_if_unproved(self) -> None:
+        if message := self.training_.message:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+class Classifier(ClassifierMixin, Predictor):
     def decision_function(self, X: Any) -> Array:
         """As `SVC`'s: w·x + b, shape (n,), or for more than two classes (n, classes)."""
         data = self._new_rows(X)
@@ -75,20 +150,7 @@ class Classifier(ClassifierMixin, Estimator):
         data = self._new_rows(X)
         return self.model_.side_probability(data)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _labels(self, y: Any, rows: int) -> NDArray[Any]:
-        if y is None:
-            raise InputError("A classifier requires y to be passed, but the target y is None.")
-        if np.asarray(y, dtype=object if isinstance(y, list) else None).ndim > 1:
-            with as_input_error():
-                column_or_1d(y, warn=True)  # for its warning, which scikit-learn asks for
+    def _targets(self, y: Any, rows: int) -> NDArray[Any]:
         labels = as_labels(y, rows)
         if labels.dtype.kind == "O":
             labels = labels.astype(distinct(labels).dtype)
@@ -99,25 +161,22 @@ class Classifier(ClassifierMixin, Estimator):
             )
         return labels
 
-    def _recipe(self, **choices: Any) -> Recipe:
-        """The parameters that a recipe has too, with `choices` in place of some."""
-        known = {field.name for field in fields(Recipe)}
-        own = {name: value for name, value in self.get_params().items() if name in known}
-        return Recipe(**(own | choices))
+
+class Regressor(RegressorMixin, Predictor):
+    def _targets(self, y: Any, rows: int) -> Array:
+        target = as_floats(y, "y")
+        return as_vector(target[:, 0] if target.shape == (rows, 1) else target, "y", rows, "row")
 
     def _keep(self, training: Training) -> None:
-        self.model_ = replace(training.model, schema=self._schema)
-        self.training_ = training
-        self.classes_ = training.classes
-        self.support_ = training.support
-        self.solutions_ = list(training.answers)
-        self.certificates_ = [answer.certificate for answer in training.answers]
-        self.n_iter_ = np.array([answer.stats.iterations for answer in training.answers])
+        super()._keep(training)
+        self.n_iter_ = training.iterations
 
 
 def _checked(X: Any) -> Any:
     if isinstance(X, Gaussians | np.ma.MaskedArray) or hasattr(X, "columns"):
         return X  # scikit-learn's check would drop the errors, the mask or the names
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X  # the check would find nothing, and outlasts predicting a row
     try:
         return check_array(X, accept_sparse="csr", ensure_all_finite=False)
     except ValueError as error:

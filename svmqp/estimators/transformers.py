@@ -16,14 +16,32 @@ from svmqp.model.steps.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_pop
 from svmqp.model.steps.scaling import Scaling
 
 
-class _Transformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class _Framing(OneToOneFeatureMixin, TransformerMixin):
+    """scikit-learn wraps `transform` in the class that defines it, to obey `set_output`."""
+
+    def transform(self, X: Any, values: Any) -> Any:
+        return values
+
+
+class _KeepingErrors:
+    """Not being a scikit-learn mixin, this is not wrapped, so Gaussians stay out of frames."""
+
     step_: Any
+    _applied: Any
+    fit: Any
 
     def transform(self, X: Any) -> Any:
-        """Gaussians for Gaussians, and plain values for plain values."""
+        """Gaussians if X has errors. Otherwise plain values, in the form `set_output` asks for."""
         check_is_fitted(self)
-        return self._applied(self.step_, X)
+        result = self._applied(self.step_, X)
+        return result if isinstance(result, Gaussians) else _Framing.transform(self, X, result)  # type: ignore[arg-type]
 
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """`fit`, and then `transform`."""
+        return self.fit(X, y, sample_weight).transform(X)
+
+
+class _Transformer(_KeepingErrors, _Framing, Estimator):  # type: ignore[misc]
     def _applied(self, step: Any, X: Any) -> Any:
         data = self._new_rows(X)
         refuse_infinite(data.mean)
@@ -78,6 +96,7 @@ class Deconvolver(_Transformer):
 
     Parameters
     ----------
+    n_components : how many Gaussians make up the population. Four suit heavy noise.
     gaps_only : fill the missing values, and leave the measured ones and their errors alone.
     max_rows : the population is fitted to at most this many rows, drawn with a fixed seed.
     max_iter, tol : EM ends after about `max_iter` steps, or when a round of three moves nothing
@@ -86,17 +105,20 @@ class Deconvolver(_Transformer):
     Attributes
     ----------
     mean_, covariance_ : the population's, free of measurement error.
+    weights_, means_, covariances_ : its components', as in `GaussianMixture`.
     n_iter_ : the EM steps taken.
     """
 
     def __init__(
         self,
         *,
+        n_components: int = 1,
         gaps_only: bool = False,
         max_rows: int = MAX_ROWS,
         max_iter: int = MAX_STEPS,
         tol: float = TOLERANCE,
     ) -> None:
+        self.n_components = n_components
         self.gaps_only = gaps_only
         self.max_rows = max_rows
         self.max_iter = max_iter
@@ -105,16 +127,19 @@ class Deconvolver(_Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the population's mean and covariance. The labels are not used."""
         data = self._training_rows(X)
-        for name, count in (("max_rows", self.max_rows), ("max_iter", self.max_iter)):
-            if not isinstance(count, Integral) or count < 1:
+        for name in ("n_components", "max_rows", "max_iter"):
+            if not isinstance(count := getattr(self, name), Integral) or count < 1:
                 raise InputError(f"{name} must be a positive whole number, not {count!r}.")
         self.step_, self.n_iter_ = fit_population(
             data,
             as_weights(sample_weight, len(data)),
+            n_components=self.n_components,
             gaps_only=bool(self.gaps_only),
             max_rows=self.max_rows,
             max_iter=self.max_iter,
             tol=as_positive(self.tol, "tol"),
         )
         self.mean_, self.covariance_ = self.step_.mean, self.step_.covariance
+        self.weights_, self.means_ = self.step_.shares, self.step_.means
+        self.covariances_ = self.step_.covariances
         return self

@@ -1,65 +1,94 @@
-"""What is kept of a solve once its rows are let go."""
+"""One plane of a fitted model, read as a `Solution` is."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import NoReturn
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array, Indices, dense
 from svmqp.errors import NoWeightsError
-from svmqp.model import Model
-from svmqp.solving.solution import Certificate, Solution, Stats, Status
+from svmqp.model import Model, voting
+from svmqp.solving.batch import Batch
+from svmqp.solving.solution import Certificate, Stats, Status
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Answer:
     """A `Solution` without its problem, so that it neither holds the rows nor changes with them.
 
-    `support` and `alpha` number the rows of this one problem. Both are empty on Dask.
+    `support` and `alpha` number the rows of this one problem: for a pair, those of its two classes.
     """
 
-    status: Status
-    objective: float
-    margin: float
-    certificate: Certificate = field(repr=False)
-    stats: Stats = field(repr=False)
-    message: str = field(repr=False)
-    model: Model = field(repr=False)
-    n_rows: int = field(repr=False)
-    support: Indices = field(repr=False)
-    support_alpha: Array = field(repr=False)
+    _batch: Batch
+    _plane: int
+    _whole: Model
+    _member: NDArray[Any]
 
-    @classmethod
-    def of(cls, solution: Solution) -> Answer:
-        support, alpha = np.zeros(0, np.intp), np.zeros(0)
-        if isinstance(solution.alpha, np.ndarray):
-            support, alpha = solution.support, solution.alpha[solution.support]
-        return cls(
-            solution.status, solution.objective, solution.margin, solution.certificate,
-            solution.stats, solution.message, solution.model,
-            solution.problem.data.shape[0], support, alpha,
-        )  # fmt: skip
+    def __repr__(self) -> str:
+        gap = self.certificate.gap
+        return f"<Solution: {self.status}, objective {self.objective:.9g}, gap {gap:.1e}>"
+
+    @property
+    def status(self) -> Status:
+        report = self._batch.reports.get(self._plane)
+        return Status.OPTIMAL if report is None else report.status
+
+    @property
+    def objective(self) -> float:
+        return float(self._batch.objective[self._plane])
+
+    @property
+    def certificate(self) -> Certificate:
+        return self._batch.certificate(self._plane)
+
+    @property
+    def stats(self) -> Stats:
+        return self._batch.stats(self._plane)
+
+    @property
+    def message(self) -> str:
+        return self._batch.message(self._plane)
 
     @property
     def w(self) -> Array:
-        if self.model.steps:
+        if self._batch.w is None:
             raise NoWeightsError(
                 "With a kernel there is no w: the plane lies in the kernel's feature space, and "
                 "gives the columns of X no weights. Use decision_function(X), or dual_coef_."
             )
-        return self.model.w
+        return dense(self._batch.w[[self._plane]])[0]
 
     @property
     def b(self) -> float:
-        return self.model.b
+        return float(self._batch.b[self._plane])
+
+    @property
+    def margin(self) -> float:
+        """1/‖w‖. NaN if a hard margin was stopped before any plane separated the classes."""
+        if self._batch.upper[self._plane] == np.inf:
+            return np.nan
+        length = float(self._batch.lengths[self._plane])
+        return 1 / length if length else np.inf
+
+    @property
+    def model(self) -> Model:
+        """This plane alone, for prepared rows. Against the rest, its classes are -1 and 1."""
+        w, b, steps = self._batch.planes([self._plane])
+        classes = self._whole.classes
+        if classes is not None:
+            classes = np.array([-1, 1]) if self._pair is None else classes[self._pair]
+        return Model(w, b, classes, steps=steps)
 
     @property
     def alpha(self) -> Array:
-        alpha = np.zeros(self.n_rows)
-        alpha[self.support] = self.support_alpha
-        return alpha
+        """The multipliers. A regression's are signed: positive for a target above the fit."""
+        signed = self._batch.coefficients[[self._plane]].toarray()[0, self._rows]
+        return signed if self._whole.classes is None else np.abs(signed)
+
+    @property
+    def support(self) -> Indices:
+        return np.searchsorted(self._rows, self._batch.coefficients[[self._plane]].indices)
 
     @property
     def problem(self) -> NoReturn:
@@ -69,3 +98,15 @@ class Answer:
         )
 
     kkt = problem
+
+    @property
+    def _pair(self) -> list[int] | None:
+        classes = self._whole.classes
+        if classes is None or (self._whole.multi_class == "ovr" and len(classes) > 2):
+            return None
+        return [side[self._plane] for side in voting.pairs(len(classes))]
+
+    @property
+    def _rows(self) -> Indices:
+        pair = self._pair
+        return np.flatnonzero(self._member >= 0 if pair is None else np.isin(self._member, pair))

@@ -1,5 +1,7 @@
 """Fit a `Calibration` to scores of held-out rows."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
@@ -7,14 +9,27 @@ from scipy.special import expit
 from svmqp.data.arrays import Array, Indices
 from svmqp.model import voting
 from svmqp.model.calibration import Calibration
+from svmqp.training.examples import Examples
+from svmqp.training.planes import Training
+from svmqp.training.recipe import Recipe
 
 # The prior deviation of a typical row's log-odds. It matters only where scores barely vary, as a
 # constant model's do, and there keeps the slope from fitting their rounding.
 _PRIOR_LOG_ODDS = 10.0
+# A plane with fewer held-out rows than this takes the slope that fits all the planes together.
+_FEWEST_ROWS = 20
 # Newton's method from zero gains about one unit of log-odds a step, and then converges at once.
 _NEWTON_STEPS = 25
 # How far the joint fit may soften or sharpen the planes' own log-odds, and to what precision.
 _SHARPENING, _SHARPENING_TOLERANCE = (0.5, 4.0), 0.02
+
+
+def with_calibration(training: Training, scores: Array, held: Examples, recipe: Recipe) -> Training:
+    """`training`, with probabilities fitted to these held-out rows and their planes' scores."""
+    classes, follows_vote = training.classes, recipe.class_weight is None
+    member = np.searchsorted(classes, held.y)
+    found = calibrate(scores, member, held.weights, len(classes), recipe.multi_class, follows_vote)
+    return replace(training, model=replace(training.model, calibration=found))
 
 
 def calibrate(
@@ -30,15 +45,18 @@ def calibrate(
     Each plane gets Platt's sigmoid, fitted to the rows of its own classes. With more than two
     classes one common factor is then fitted to the likelihood of the rows' true classes.
     """
-    weights = np.ones(len(member)) if weights is None else weights / weights.mean()
+    # Weights count as repeats, unless they are shares that add up to fewer than the rows.
+    weights = np.ones(len(member)) if weights is None else weights / min(weights.mean(), 1)
     sides = voting.sides(member, count, multi_class)
     row, plane = np.nonzero((sides != 0) & ~np.isnan(scores))
-    slope, offset = _sigmoids(
-        plane, scores[row, plane], sides[row, plane] > 0, weights[row], scores.shape[1]
-    )
+    entries = scores[row, plane], sides[row, plane] > 0, weights[row]
+    slope, offset = _sigmoids(plane, *entries, scores.shape[1])
     if count == 2:
         return Calibration(slope, offset, follows_vote)
-    scores, doubt = np.nan_to_num(scores), 1 / (len(member) + count)
+    thin = np.bincount(plane, weights[row], len(slope)) < _FEWEST_ROWS
+    if thin.any():
+        slope[thin], offset[thin] = _sigmoids(0 * plane, *entries, 1)[0], 0
+    scores, doubt = np.nan_to_num(scores), 1 / (weights.sum() + count)
 
     def log_loss(factor: float) -> float:
         sharpened = Calibration(factor * slope, factor * offset, follows_vote=False)

@@ -1,75 +1,222 @@
-"""The settings among which the search chooses, from the simplest to the most elaborate."""
+"""The whole recipes among which the search chooses, from the simplest to the most elaborate."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import as_floats
+from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
+from svmqp.program.losses import EpsilonInsensitive
 from svmqp.training.examples import Examples
+from svmqp.training.folds import drawn
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
 
-# Posteriors hold n·d² numbers. Past this many, deconvolving is tried only on request.
-MAX_AUTO_CELLS = 2**26
-# Times one over the columns' summed variance, at which a typical pair of rows has k = exp(-2).
+# A plane's C hardly matters once it is large enough, and each value costs little.
+_LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
+# A loss that reads the errors costs several plain solves, and is smoother in C.
+_EXPECTED_CS = (0.1, 10.0)
+# Each factor of gamma, with its values of C. At a factor of 1 a typical pair of rows has
+# k = exp(-2). Narrower kernels are tried only on weighted features, of which fewer count.
+_CURVED = {1.0: (1.0, 8.0)}
+_WEIGHTED = {1.0: (1.0, 4.0, 16.0), 3.0: (4.0, 16.0)}
+# A kernel that the user names gets a wider look.
 _GAMMA_FACTORS = (0.1, 1.0, 10.0)
+# More components added at most half a point on noisy tables of a few thousand rows.
+_COMPONENTS = 4
+# A mixture is tried where the errors make up this much of a typical column's spread.
+_HEAVY_NOISE = 0.3
+# A posterior costs features³ a row and component. Past these widths it is found only on request.
+_DECONVOLVED_FEATURES, _MIXTURE_FEATURES = 100, 64
+# Posteriors with their covariances hold rows x features² numbers: this is 512 MB.
+_POSTERIOR_CELLS = 2**26
+# Enough rows to measure a spread to a few percent.
+_SURVEYED_ROWS = 2_000
+# Residuals under this share of the target's deviation are free, as SVR's are on standard targets.
+_TUBE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Grid:
-    """The values to try. See `SVMClassifierCV`."""
+    """What the search may try. None leaves the values to it. See `SVMClassifierCV`."""
 
-    Cs: Any = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
-    noise_scales: Any = (0.0, 1.0)
+    Cs: Any = None
+    noise_scales: Any = None
     gammas: Any = None
     deconvolve: bool | str = "auto"
+    error_features: bool | str = "auto"
+
+    def __post_init__(self) -> None:
+        for name in ("deconvolve", "error_features"):
+            if (value := getattr(self, name)) not in ("auto", True, False):
+                raise InputError(f"{name} must be 'auto', True or False, not {value!r}.")
 
 
-def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[dict[str, Any]]:
-    """Changes to `recipe`, with C rising fastest, for the warm starts."""
-    if grid.deconvolve not in ("auto", True, False):
-        raise InputError(f"deconvolve must be 'auto', True or False, not {grid.deconvolve!r}.")
+class Candidate(NamedTuple):
+    """`choices` and `C` are fields of a `Recipe`. Candidates of one kind share a `name`."""
+
+    name: str
+    choices: dict[str, Any]
+    C: Any
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.choices | {"C": self.C}
+
+
+def settled(recipe: Recipe, examples: Examples) -> Recipe:
+    """The recipe with what the data decides outright, and no search is needed for."""
     if recipe.problem == "hard":
         raise InputError("The hard margin has nothing to tune; use SVMClassifier(C=np.inf).")
-    data = examples.data
-    (n, d), is_dense = data.shape, not sp.issparse(data.mean)
-    deconvolving = [bool(grid.deconvolve)]
-    if grid.deconvolve == "auto":
-        fits = is_dense and n * d * d <= MAX_AUTO_CELLS and d <= MAX_FEATURES
-        deconvolving = [False, True] if fits and not data.noise.exact else [False]
-    uncertain = not data.noise.exact or (is_dense and np.isnan(data.mean).any())
-    noise_scales = sorted({0.0, *_listed(grid.noise_scales, "noise_scales")})
-    if not uncertain or recipe.problem == "soft":
-        noise_scales = [0.0]
+    if recipe.kernel == "precomputed":
+        raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
+    recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
+    if recipe.regression and recipe.loss is None:
+        deviation = column_moments(examples.y[:, None], examples.weights)[1].item()
+        return replace(recipe, loss=EpsilonInsensitive(_TUBE * deviation))
+    # A pair of classes has too few documents to learn from, where each word is rare.
+    return replace(recipe, multi_class="ovr") if sp.issparse(examples.data.mean) else recipe
+
+
+def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Candidate]:
+    """Changes to `recipe`, whose kernel may be "auto". C rises fastest."""
+    menu = _Menu(examples, recipe, grid)
+    kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
+    stated, unit = _listed(grid.Cs, "Cs"), recipe.unit_of_C(examples.y)
     return [
-        {"deconvolve": deconvolve, "noise_scale": noise_scale, **shape, "C": C}
-        for deconvolve in deconvolving
-        for noise_scale, shape, C in product(
-            noise_scales,
-            _kernel_shapes(examples, replace(recipe, deconvolve=deconvolve), grid),
-            _listed(grid.Cs, "Cs"),
-        )
+        Candidate(_name(choices, recipe), choices, C)
+        for choices, Cs in kinds
+        for C in stated or [unit * C for C in Cs]
     ]
 
 
-def _kernel_shapes(examples: Examples, recipe: Recipe, grid: Grid) -> list[dict[str, float]]:
-    """The choices of gamma. Deconvolved rows lie closer together, so they get their own."""
-    if recipe.kernel not in ("rbf", "poly"):
-        return [{}]
-    if grid.gammas is not None:
-        return [{"gamma": gamma} for gamma in _listed(grid.gammas, "gammas")]
-    rows = prepare(examples.data, recipe, examples.weights)[1]
-    spread = float(np.sum(column_moments(rows.mean, examples.weights)[1] ** 2)) or 1.0
-    return [{"gamma": factor / spread} for factor in _GAMMA_FACTORS]
+_Kinds = Iterator[tuple[dict[str, Any], Sequence[float]]]
+
+
+class _Menu:
+    """Each method yields choices, with the values of C that suit them."""
+
+    def __init__(self, examples: Examples, recipe: Recipe, grid: Grid) -> None:
+        self.recipe, self.grid, self.shape = recipe, grid, examples.data.shape
+        rows = (
+            np.arange(len(examples)) if examples.weights is None else examples.weights.nonzero()[0]
+        )
+        self.sample = examples[np.sort(drawn(rows, _SURVEYED_ROWS))]
+        data = self.sample.data
+        self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
+        self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
+        bendable = self.dense and recipe.penalty == "l2" and recipe.constraints is None
+        bendable &= recipe.backend == "auto"  # a backend that was named may take no kernel
+        self.kernel = (
+            ("rbf" if bendable else "linear") if recipe.kernel == "auto" else recipe.kernel
+        )
+
+    def planes(self) -> _Kinds:
+        if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
+            for deconvolve in self._deconvolving:
+                for noise_scale in self._noise_scales(deconvolve, default=(1.0,)):
+                    choices = self._choices("linear", deconvolve, noise_scale)
+                    yield choices, _EXPECTED_CS if noise_scale else _LINEAR_CS
+
+    def curves(self) -> _Kinds:
+        """The kernel on the standardised values, or on their posterior means."""
+        if self.kernel in ("linear", None):
+            return
+        named = self.recipe.kernel != "auto"
+        for deconvolve in self._deconvolving if named else self._deconvolving[-1:]:
+            shapes = self._shapes(deconvolve, _GAMMA_FACTORS if named else _CURVED)
+            wanted = named and self.recipe.problem != "auto"
+            scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
+            for noise_scale, shape in product(scales, shapes):
+                yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _CURVED[1.0]
+        if deconvolve and self.shape[1] <= _MIXTURE_FEATURES and _heavy_noise(self.sample.data):
+            mixture = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
+            for per_class in (False, True)[: 2 - self.recipe.regression]:
+                yield mixture | {"n_components": _COMPONENTS, "per_class": per_class}, _CURVED[1.0]
+
+    def on_normal_scores(self) -> _Kinds:
+        """These features have a summed variance of 1, so a factor of gamma is gamma itself."""
+        free = self.recipe.scale and self.grid.gammas is None and self.grid.deconvolve is not True
+        if not (free and self.kernel == "rbf" and self.dense and self.shape[1] <= MAX_FEATURES):
+            return
+        choices = self._choices("rbf", False, 0.0) | {"normal_scores": True}
+        if self.grid.error_features == "auto" and (self.has_errors or self.has_gaps):
+            yield choices | {"gamma": 1.0}, _CURVED[1.0]
+            choices = choices | {"error_features": True}
+        yield choices | {"gamma": 1.0}, _CURVED[1.0]
+        for gamma, Cs in _WEIGHTED.items():
+            yield choices | {"relevance": True, "gamma": gamma}, Cs
+
+    @property
+    def _deconvolving(self) -> list[bool]:
+        if self.grid.deconvolve != "auto":
+            return [bool(self.grid.deconvolve)]
+        able = self.dense and self.has_errors and self.shape[1] <= _DECONVOLVED_FEATURES
+        return [False, True] if able else [False]
+
+    def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float) -> dict[str, Any]:
+        choices = {"kernel": kernel, "deconvolve": deconvolve, "noise_scale": noise_scale}
+        return choices | ({"error_features": True} if self.grid.error_features is True else {})
+
+    def _noise_scales(self, deconvolve: bool, default: Sequence[float]) -> list[float]:
+        """0, which is the loss of the means, and any others that can differ from it."""
+        stated, (n, d) = _listed(self.grid.noise_scales, "noise_scales"), self.shape
+        uncertain = (self.has_errors or self.has_gaps) and self.grid.error_features is not True
+        if not uncertain or self.recipe.problem == "soft":
+            return [0.0]
+        if deconvolve and not stated and n * d * d > _POSTERIOR_CELLS:
+            return [0.0]
+        return sorted({0.0, *(stated or default)})
+
+    def _shapes(self, deconvolve: bool, factors: Any) -> list[dict[str, float]]:
+        """The choices of gamma. Deconvolved rows lie closer together, so they get their own."""
+        if self.kernel not in ("rbf", "poly"):
+            return [{}]
+        if stated := _listed(self.grid.gammas, "gammas"):
+            return [{"gamma": gamma} for gamma in stated]
+        recipe = replace(self.recipe, **self._choices("linear", deconvolve, 0.0))
+        rows = prepare(self.sample.data, recipe, self.sample.weights)[1]
+        spread = float(np.sum(column_moments(rows.mean, self.sample.weights)[1] ** 2)) or 1.0
+        return [{"gamma": factor / spread} for factor in factors]
+
+
+def _heavy_noise(data: Gaussians) -> bool:
+    """Whether, in a quarter of the columns or more, the typical error rivals the typical value."""
+    values = np.ma.masked_invalid(data.mean)
+    spread = np.ma.median(abs(values - np.ma.median(values, axis=0)), axis=0)
+    errors = np.ma.median(np.ma.array(data.std, mask=values.mask), axis=0)
+    return bool(np.mean(np.ma.filled(errors > _HEAVY_NOISE * spread, False)) >= 1 / 4)
+
+
+def _name(choices: dict[str, Any], recipe: Recipe) -> str:
+    kernel, chosen = choices["kernel"], choices.get
+    expected = "expected loss" if recipe.regression else "expected hinge"
+    loss = "chance constraint" if recipe.problem == "chance" else expected
+    words = [kernel.replace("rbf", "RBF") if isinstance(kernel, str) else "kernel"]
+    words = [] if kernel == "linear" else words
+    words += [loss] if chosen("noise_scale") else [] if words else ["plain SVM"]
+    if chosen("n_components"):
+        words.append("mixture for each class" if chosen("per_class") else "mixture")
+    elif chosen("deconvolve"):
+        words.append("deconvolved")
+    extras = {
+        "normal_scores": "normal scores",
+        "error_features": "error sizes",
+        "relevance": "weighted",
+    }
+    return ", ".join(words + [text for key, text in extras.items() if chosen(key)])
 
 
 def _listed(values: Any, name: str) -> list[float]:
+    if values is None:
+        return []
     grid = as_floats(values, name)
     if grid.ndim != 1 or not grid.size:
         raise InputError(f"{name} must list the values to try, not {values!r}.")

@@ -57,3 +57,21 @@ def usable_folds(
             "model in place of the search, as SVMClassifier does."
         )
     return folds
+
+
+def thinned(fold: Fold, examples: Examples, most: int, stratified: bool) -> Fold:
+    """At most `most` rows to train on, and half as many to hold out, in a random order."""
+    labels = examples.y if stratified else None
+    return Fold(np.sort(drawn(fold.seen, most, labels)), drawn(fold.held, most // 2, labels))
+
+
+def drawn(rows: Indices, most: int, labels: Any = None) -> Indices:
+    """About `most` of `rows`, in a fixed random order: each label in proportion, and none lost."""
+    rows = np.random.default_rng(0).permutation(rows)
+    if labels is None or len(rows) <= most:
+        return rows[:most]
+    _, member, counts = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    place = np.empty(len(rows), np.intp)
+    place[np.argsort(member, kind="stable")] = np.arange(len(rows))
+    place_in_class = place - (np.cumsum(counts) - counts)[member]
+    return rows[place_in_class < np.ceil(counts * most / len(rows))[member]]

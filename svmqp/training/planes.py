@@ -1,168 +1,220 @@
-"""Train on any number of classes, with a problem for each pair."""
+"""Solve a recipe's problems on prepared rows: one for a target or two classes, and else several."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.problems import Problem
-from svmqp.data.arrays import Indices
-from svmqp.data.gaussians import as_gaussians, require_complete
-from svmqp.data.labels import as_labels
-from svmqp.data.tables.matching import largest_errors
-from svmqp.data.weights import as_weights, weighed_classes
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel
-from svmqp.kernels.expansion import Expansion
 from svmqp.model import Model, Step, voting
+from svmqp.runtime.resources import require_room
+from svmqp.solving.batch import Batch, Tasks, solve_batch
 from svmqp.solving.solution import Solution, Status
 from svmqp.training.answers import Answer
-from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe, problem_name
 
-# 500 classes make 124,750 pairs. More distinct labels than that are usually a measurement or an id.
-MAX_CLASSES = 500
+# More distinct labels than this are usually a measurement or an id. 500 make 124,750 pairs.
+MAX_CLASSES = {"ovo": 500, "ovr": 10_000}
 # Enough rows to look up by hand, and few enough to fit on a line.
 _ROWS_NAMED = 12
 
 
 class ConflictError(NotSeparableError):
-    """No plane separates the two `classes`, as these `rows` of X prove."""
+    """No plane separates the two `classes`, or the one from the rest, as these `rows` prove."""
 
     def __init__(self, classes: Sequence[Any], rows: Indices) -> None:
         super().__init__(classes, rows)
         self.classes, self.rows = classes, rows
 
     def __str__(self) -> str:
+        first, second, *_ = *map(repr, self.classes), "the other classes"
         shown = ", ".join(map(str, self.rows[:_ROWS_NAMED]))
         shown += ", ..." * (len(self.rows) > _ROWS_NAMED)
         return (
-            f"No plane separates {self.classes[0]!r} from {self.classes[1]!r}: rows {shown} are "
-            "in conflict. Use a finite C, which gives the SoftMargin."
+            f"No plane separates {first} from {second}: rows {shown} are in conflict. "
+            "Use a finite C, which gives the SoftMargin."
         )
+
+
+class Targets(NamedTuple):
+    """`y` is each row's place among `classes`, -1 if it has no weight, or a regression's target.
+
+    `costs` are the rows' weights, times those of their classes.
+    """
+
+    classes: Any
+    y: NDArray[Any]
+    costs: Array | None
+
+    @property
+    def rows(self) -> Indices:
+        """Those that have weight."""
+        return np.arange(len(self.y)) if self.costs is None else np.flatnonzero(self.costs)
+
+    def take(self, rows: Indices) -> Targets:
+        return Targets(self.classes, self.y[rows], None if self.costs is None else self.costs[rows])
+
+    def tasks(self, multi_class: str) -> Tasks:
+        if self.classes is None:
+            return Tasks.regression(self.y, self.costs)
+        if multi_class == "ovr" and len(self.classes) > 2:
+            return Tasks.one_against_rest(self.y, self.costs)
+        return Tasks.one_against_one(self.y, self.costs)
+
+
+def checked_targets(y: NDArray[Any], weights: Array | None, recipe: Recipe) -> Targets:
+    """Too many classes are refused here, before any step is fitted."""
+    if recipe.regression:
+        return Targets(None, y, weights)
+    classes, member, costs = weighed_classes(y, weights, recipe.class_weight)
+    if (count := len(classes)) > (most := MAX_CLASSES[recipe.multi_class]):
+        raise InputError(
+            f"y has {count:,} distinct labels, which would take "
+            f"{voting.plane_count(count, recipe.multi_class):,} problems; the limit is {most:,} "
+            "classes. To predict a number, use SVMRegressor. Otherwise merge the rare classes"
+            + ", or use multi_class='ovr'" * (recipe.multi_class == "ovo")
+            + "."
+        )
+    # A row is listed, with its side and its weight, in a problem for each class.
+    require_room((len(y), count, 3), "The problems' rows", "Use fewer rows, or merge classes.")
+    return Targets(classes, member, costs)
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """A fitted model, with what was proved of each of its planes. It holds no training rows.
+    """A fitted model, with what was proved of each of its planes.
 
-    `problem` is the first plane's, as `Recipe` names it. `support` lists the rows of X that hold
-    any plane, sorted.
+    It holds no training rows but a kernel model's own points. `problem` is named as in `Recipe`.
+    `member` is each row's class, or 0 in a regression, and -1 for a row that had no weight.
     """
 
-    answers: Sequence[Answer]
-    classes: NDArray[Any]
-    steps: tuple[Step, ...]
+    model: Model
+    batch: Batch
     problem: str
-    kernel: Kernel | None
-    support: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
-    feature_names: tuple[str, ...] | None = None
-    largest_errors: dict[str, float] = field(default_factory=dict)
+    member: NDArray[Any]
 
     @classmethod
-    def of(
-        cls, solutions: Sequence[Solution], classes: NDArray[Any], steps: tuple[Step, ...]
-    ) -> Training:
-        """From a feasible solution for each pair of classes."""
-        first = solutions[0].problem
-        answers = [Answer.of(solution) for solution in solutions]
-        return cls(answers, classes, steps, problem_name(first), first.kernel)
+    def of(cls, solutions: Sequence[Solution], classes: Any, steps: tuple[Step, ...]) -> Training:
+        """From a feasible solution for each pair of classes, or for a regression's `None`."""
+        batch = Batch.of(solutions)
+        w, b, lift = batch.planes()
+        model = Model(w, b, classes, steps=steps + lift)
+        return cls(model, batch, problem_name(solutions[0].problem), np.zeros(0, np.int16))
 
-    @cached_property
-    def model(self) -> Model:
-        """All the planes and steps as one model of raw rows."""
-        planes = [answer.model for answer in self.answers]
-        model = planes[0]
-        if len(planes) > 1:
-            w, b = np.array([p.w for p in planes]), np.array([p.b for p in planes])
-            model = Model(w, b, self.classes)
-            if planes[0].steps:  # each plane of a kernel has its own axis in feature space
-                axes = Expansion.side_by_side([plane.steps[0] for plane in planes])
-                model = Model(np.diag(w[:, 0]), b, self.classes, steps=(axes,))
-        return replace(
-            model,
-            feature_names=self.feature_names,
-            steps=self.steps + model.steps,
-            uncertain=tuple(self.largest_errors),
-            largest_errors=tuple(self.largest_errors.values()),
-        )
+    @property
+    def classes(self) -> Any:
+        return self.model.classes
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self.batch.kernel
+
+    @property
+    def answers(self) -> list[Answer]:
+        return [Answer(self.batch, k, self.model, self.member) for k in range(len(self.batch))]
 
     @property
     def status(self) -> Status:
-        proved = all(answer.status is Status.OPTIMAL for answer in self.answers)
-        return Status.OPTIMAL if proved else Status.INACCURATE
+        return Status.INACCURATE if self.message else Status.OPTIMAL
+
+    @property
+    def message(self) -> str:
+        """Why not every plane is proved optimal. Empty if all are."""
+        reports = self.batch.reports.values()
+        short = [report.message for report in reports if report.status is not Status.OPTIMAL]
+        if short and len(self.batch) > 1:
+            return (
+                f"{len(short):,} of {len(self.batch):,} planes are not proved optimal: {short[0]}"
+            )
+        return "".join(short)
 
     @property
     def objective(self) -> float:
         """The sum over the planes."""
-        return sum(answer.objective for answer in self.answers)
+        return float(self.batch.objective.sum())
 
     @property
     def gap(self) -> float:
         """The largest."""
-        return max(answer.certificate.gap for answer in self.answers)
+        return float(self.batch.gap.max())
 
     @property
     def margin(self) -> float:
         """The smallest."""
-        return min(answer.margin for answer in self.answers)
+        return Answer(self.batch, int(self.batch.lengths.argmax()), self.model, self.member).margin
 
     @property
     def iterations(self) -> int:
-        return sum(answer.stats.iterations for answer in self.answers)
+        return int(self.batch.iterations.sum())
 
     @property
     def backend(self) -> str:
-        return self.answers[0].stats.backend
+        return self.batch.stats(0).backend
+
+    @cached_property
+    def support(self) -> Indices:
+        """The rows of X that hold any plane: class by class, as LIBSVM lists them."""
+        holds = np.zeros(len(self.member), bool)
+        holds[self.batch.coefficients.indices] = True
+        rows = np.flatnonzero(holds)
+        return rows[np.argsort(self.member[rows], kind="stable")]
+
+    @property
+    def support_counts(self) -> Indices:
+        count = 1 if self.classes is None else len(self.classes)
+        return np.bincount(self.member[self.support], minlength=count)
 
 
-def train(
-    X: Any, y: Any, recipe: Recipe, sample_weight: Any = None, warm_start: Training | None = None
-) -> Training:
-    """Fit any number of classes. `warm_start` is used for the problems whose shape it shares."""
-    raw = as_gaussians(X)
-    labels = as_labels(y, len(raw))
-    weights = as_weights(sample_weight, len(raw))
-    classes, member, costs = weighed_classes(labels, weights, recipe.class_weight)
-    require_few(classes)
-    steps, data = prepare(raw, recipe, weights)
+def fit_planes(
+    data: Gaussians,
+    targets: Targets,
+    recipe: Recipe,
+    Cs: Sequence[Any],
+    warm_start: Training | None = None,
+) -> list[Training]:
+    """A fit to the prepared rows for each of `Cs`. None is the recipe's `lam`, or else C = 1."""
     require_complete(data.mean)
-    if kernel := recipe.stated_kernel:  # all pairs share one gamma
-        recipe = replace(recipe, kernel=kernel.fitted(data.mean))
+    name, build, data, keywords = recipe.statement(data)
+    weighing: dict[str, Any] = {}
+    if name != "hard":
+        weighing = {"lams": [recipe.lam]} if recipe.lam is not None else {}
+        if recipe.lam is None or Cs != [None]:
+            weighing["Cs"] = [1.0 if C is None else C for C in Cs]
+    batch = solve_batch(
+        build,
+        data,
+        targets.tasks(recipe.multi_class),
+        keywords=keywords,
+        warm_start=warm_start.batch if warm_start else None,
+        **weighing,
+        **recipe.solving,
+    )
+    for k, report in batch.reports.items():
+        if report.status is Status.INFEASIBLE:
+            rows = batch.coefficients[[k]].nonzero()[1]
+            raise ConflictError(_sides(targets.classes, k, recipe.multi_class), rows)
+    member = targets.y
+    if targets.classes is None:
+        member = np.zeros(len(data)) if targets.costs is None else np.sign(targets.costs) - 1
+    fits, member = [], member.astype(np.int16)
+    for place in range(len(Cs)):
+        own = batch if len(Cs) == 1 else batch.take(slice(place, None, len(Cs)))
+        w, b, steps = own.planes()
+        model = Model(w, b, targets.classes, steps=steps, multi_class=recipe.multi_class)
+        fits.append(Training(model, own, name, member))
+    return fits
 
-    starts = dict(enumerate(warm_start.answers if warm_start else ()))
-    answers, holds = [], np.zeros(len(data), bool)
-    for k, (i, j) in enumerate(zip(*voting.pairs(len(classes)), strict=True)):
-        pair = np.flatnonzero((member == i) | (member == j))
-        part = data if len(pair) == len(data) else data[pair]
-        problem = recipe.state(part, classes[member[pair]], None if costs is None else costs[pair])
-        solution = recipe.solve(problem, _start(starts.get(k), problem))
-        if solution.status is Status.INFEASIBLE:
-            raise ConflictError(problem.classes.tolist(), pair[solution.certificate.witness > 0])
-        answers.append(Answer.of(solution))
-        holds[pair[solution.support]] = True
-    return Training(
-        answers, classes, steps, problem_name(problem), problem.kernel,
-        np.flatnonzero(holds), raw.feature_names, largest_errors(raw),
-    )  # fmt: skip
 
-
-def require_few(classes: NDArray[Any]) -> None:
-    if (count := len(classes)) > MAX_CLASSES:
-        raise InputError(
-            f"y has {count:,} distinct labels, which would take {count * (count - 1) // 2:,} "
-            f"problems, one for each pair; the limit is {MAX_CLASSES} classes. "
-            "Merge the rare classes, or check that y is not a measurement or an id."
-        )
-
-
-def _start(earlier: Answer | None, problem: Problem) -> Model | None:
-    """The earlier plane, if it lies in a space of the same kind."""
-    if earlier is None or bool(earlier.model.steps) != (problem.kernel is not None):
-        return None
-    return earlier.model if earlier.model.n_features == problem.data.shape[1] else None
+def _sides(classes: Any, plane: int, multi_class: str) -> list[Any]:
+    if multi_class == "ovr" and len(classes) > 2:
+        return classes[[plane]].tolist()
+    return classes[[side[plane] for side in voting.pairs(len(classes))]].tolist()

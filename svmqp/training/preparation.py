@@ -1,62 +1,192 @@
-"""Fit the steps that come before the plane: scaling, then filling gaps or deconvolving."""
+"""Fit the steps that come before the plane."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array
-from svmqp.data.covariance import no_errors
-from svmqp.data.gaussians import Gaussians
-from svmqp.model import Step
-from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.data.arrays import Array, Matrix
+from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.model.steps import Step, rows_after, values_after
+from svmqp.model.steps.deconvolution import Deconvolution, Mixture
+from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.inputs import refuse_infinite
-from svmqp.model.steps.population import fit_population
-from svmqp.model.steps.scaling import Scaling
+from svmqp.model.steps.normal_scores import NormalScores
+from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS, fit_population
+from svmqp.model.steps.projection import Projection
+from svmqp.model.steps.scaling import Scaling, column_moments
+from svmqp.model.steps.side_by_side import SideBySide
+from svmqp.runtime.resources import serial_blas, threaded_map
+from svmqp.training.planes import Targets
 from svmqp.training.recipe import Recipe
+from svmqp.training.relevance import relevance
 
 # A complete table wider than this gets no step for later gaps, since the step holds d² numbers.
 MAX_STANDBY_FEATURES = 200
+# A wider table gets no whitened components: most would be noise, and would drown its columns.
+_MAX_WHITENED_FEATURES = 64
+# A mixture is only a prior, and held-out accuracy stops rising long before EM settles.
+_MIXTURE_STEPS = 12
+# Rows pass through steps in blocks of about this many numbers, which stay in a core's cache.
+_BLOCK_CELLS = 2**20
+
+Steps = tuple[Step, ...]
 
 
 class Preparation:
-    """Rows on their way to a problem. Filling and deconvolving share one fitted population."""
+    """Rows on their way to a problem. What several recipes have in common is fitted once.
 
-    def __init__(self, data: Gaussians, weights: Array | None, scale: bool) -> None:
-        self._steps: tuple[Step, ...] = ()
-        if scale:
-            refuse_infinite(data.mean)
-            self._steps = (Scaling.fit(data, weights),)
-            data = self._steps[0](data)
-        self._data, self._weights = data, weights
+    These fields of a `Recipe` ask for steps:
 
-    def finish(self, fill: bool, deconvolve: bool) -> tuple[tuple[Step, ...], Gaussians]:
-        """The fitted steps, and the rows after them."""
-        last = self._population if deconvolve else self._filler() if fill else None
-        if last is None:
-            return self._steps, self._data
-        return (*self._steps, last), last(self._data)
+    - `scale`: standardise the values and their errors.
+    - `fill`: fill gaps from the other columns.
+    - `deconvolve`: replace each row by its posterior, in a population of `n_components` Gaussians,
+      or with `per_class` of that many for each class.
+    - `normal_scores`: in place of all those, the normal scores of the columns and of their whitened
+      components, with a summed variance of 1.
+    - `error_features`: add the normal scores of the errors, and flags for gaps.
+    - `relevance`: weigh the normal scores by how much a first fit depends on each.
+    """
+
+    def __init__(
+        self, data: Gaussians, weights: Array | None, targets: Targets | None = None
+    ) -> None:
+        self.data, self.weights, self.targets = data, weights, targets
+        self._kept: dict[Any, Any] = {}
+
+    def finish(self, recipe: Recipe) -> tuple[Steps, Gaussians]:
+        """The fitted steps, and the rows after them. Errors that no loss will read are dropped."""
+        if recipe.normal_scores or recipe.error_features:
+            steps, values = self._features(recipe)
+            return steps, exact_rows(values)
+        steps = self._cleaning(recipe)
+        if steps and recipe.noise_scale == 0:
+            return steps, exact_rows(self._values(steps))
+        return steps, rows_after(steps, self.data)
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def _values(self, steps: Steps) -> Matrix:
+        return self._once(steps, lambda: _values_in_blocks(steps, self.data))
 
     @cached_property
-    def _population(self) -> Deconvolution:
-        return fit_population(self._data, self._weights)[0]
+    def _scaling(self) -> Scaling:
+        refuse_infinite(self.data.mean)
+        return Scaling.fit(self.data, self.weights)
 
-    def _filler(self) -> Deconvolution | None:
-        values = self._data.mean
+    def _cleaning(self, recipe: Recipe) -> Steps:
+        first = (self._scaling,) if recipe.scale else ()
+        if not recipe.deconvolve:
+            return self._filling(first) if recipe.fill else first
+        if recipe.n_components == 1 and not recipe.per_class:
+            return (*first, self._population(first))
+        return (*first, self._mixture(rows_after(first, self.data), recipe))
+
+    def _population(self, first: Steps) -> Deconvolution:
+        """Filling and deconvolving share it."""
+        return self._once(
+            ("population", first),
+            lambda: fit_population(rows_after(first, self.data), self.weights)[0],
+        )
+
+    def _mixture(self, data: Gaussians, recipe: Recipe) -> Step:
+        options: Any = {"n_components": recipe.n_components, "max_iter": _MIXTURE_STEPS}
+        if not recipe.per_class:
+            return fit_population(data, self.weights, **options)[0]
+        assert self.targets is not None
+        weights = np.ones(len(data)) if self.weights is None else self.weights
+        parts = []
+        for k in range(len(self.targets.classes)):
+            rows = np.flatnonzero(self.targets.y == k)
+            own = fit_population(data[rows], weights[rows], **options)[0]
+            parts.append((own.shares * weights[rows].sum(), own.means, own.covariances))
+        shares, means, covariances = map(np.concatenate, zip(*parts, strict=True))
+        return Mixture(shares / shares.sum(), means, covariances)
+
+    def _filling(self, first: Steps) -> Steps:
+        """The `first` steps, and one that fills gaps, in these rows or in new ones."""
+        return self._once(("filling", first), lambda: first + self._filler(first))
+
+    def _filler(self, first: Steps) -> Steps:
+        values = self.data.mean
         if sp.issparse(values):
-            return None
+            return ()
         if np.isnan(values).any():
-            return replace(self._population, gaps_only=True)
+            if values.shape[1] <= MAX_FEATURES_WITH_ERRORS:
+                return (replace(self._population(first), gaps_only=True),)
+            return (fit_population(rows_after(first, self.data), self.weights, gaps_only=True)[0],)
         if values.shape[1] > MAX_STANDBY_FEATURES:
-            return None
-        # New rows may have gaps. The measured values' own covariance costs almost nothing.
-        measured = Gaussians.assemble(values, no_errors(values.shape[1]))
-        return fit_population(measured, self._weights, gaps_only=True)[0]
+            return ()
+        # The measured values' own covariance costs almost nothing.
+        measured = exact_rows(_values_in_blocks(first, self.data))
+        return (fit_population(measured, self.weights, gaps_only=True)[0],)
+
+    def _features(self, recipe: Recipe) -> tuple[Steps, Matrix]:
+        branches = list(self._normal_scores if recipe.normal_scores else [self._cleaning(recipe)])
+        if recipe.error_features:
+            branches[0] = branches[0] or (Scaling(np.zeros(d := self.data.shape[1]), np.ones(d)),)
+            branches.append(self._error_features)
+        steps: Steps = (SideBySide(tuple(branches)),)
+        values = np.hstack([self._values(branch) for branch in branches])
+        if not recipe.normal_scores:
+            return steps, values
+        variances = column_moments(values, self.weights)[1] ** 2
+        factors = _to_unit_variance(np.ones(len(variances)), variances)
+        if recipe.relevance:
+            targets = self.targets
+            assert targets is not None
+            factors = factors * self._once(
+                ("relevance", recipe.error_features),
+                lambda: relevance(values, factors, targets, recipe),
+            )
+            factors = _to_unit_variance(factors, variances)
+        values *= factors
+        return (*steps, Scaling(np.zeros(len(factors)), 1 / factors)), values
+
+    @cached_property
+    def _normal_scores(self) -> list[Steps]:
+        """The components are of the values themselves, so that they hold colours and the like."""
+        columns = self._filling((NormalScores.fit(self.data.mean, self.weights),))
+        if not 1 < self.data.shape[1] <= _MAX_WHITENED_FEATURES:
+            return [columns]
+        filling = self._filling((self._scaling,))
+        filled = self._values(filling)
+        whitening = Projection.whitening(filled, self.weights)
+        ranks = NormalScores.fit(whitening.values(exact_rows(filled)), self.weights)
+        return [columns, (*filling, whitening, ranks)]
+
+    @cached_property
+    def _error_features(self) -> Steps:
+        return (ErrorFeatures.fit(self.data, self.weights),)
 
 
 def prepare(
     data: Gaussians, recipe: Recipe, weights: Array | None = None
-) -> tuple[tuple[Step, ...], Gaussians]:
-    """The steps that the recipe asks for, fitted, and the rows after them."""
-    return Preparation(data, weights, recipe.scale).finish(recipe.fill, recipe.deconvolve)
+) -> tuple[Steps, Gaussians]:
+    """The steps that the recipe asks for, fitted without labels, and the rows after them."""
+    return Preparation(data, weights).finish(recipe)
+
+
+def _to_unit_variance(factors: Array, variances: Array) -> Array:
+    """The factors, scaled so that the columns' variances times their squares add up to 1."""
+    return factors / (np.sqrt(variances @ factors**2) or 1.0)
+
+
+def _values_in_blocks(steps: Steps, data: Gaussians) -> Matrix:
+    size = max(1, _BLOCK_CELLS // (1 + sum(step.row_cells for step in steps)))
+    if len(data) <= size or sp.issparse(data.mean) or not steps:
+        return values_after(steps, data)
+    values = np.empty((len(data), steps[-1].n_outputs))
+
+    def write(start: int) -> None:
+        values[start : start + size] = values_after(steps, data[start : start + size])
+
+    with serial_blas():
+        list(threaded_map(write, range(0, len(data), size)))
+    return values

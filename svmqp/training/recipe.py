@@ -4,47 +4,72 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from svmqp.builders.parts import as_regression_loss
 from svmqp.builders.problems import (
     ChanceConstrained,
     ExpectedHinge,
+    ExpectedRegression,
     HardMargin,
     Problem,
+    Regression,
     SoftMargin,
 )
 from svmqp.data.arrays import Array
-from svmqp.data.gaussians import Gaussians
+from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
+from svmqp.model.voting import MULTI_CLASS
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
 
-_NAMES = {
-    HardMargin: "hard",
-    SoftMargin: "soft",
-    ExpectedHinge: "expected",
-    ChanceConstrained: "chance",
+_CLASSIFIERS: dict[str, type[Problem]] = {
+    "hard": HardMargin,
+    "soft": SoftMargin,
+    "expected": ExpectedHinge,
+    "chance": ChanceConstrained,
 }
-PROBLEMS = ("auto", *_NAMES.values())
-KERNELS = ("linear", "rbf", "poly")
+_REGRESSIONS: dict[str, type[Problem]] = {"soft": Regression, "expected": ExpectedRegression}
+KERNELS = ("linear", "rbf", "poly", "precomputed")
+
+
+class Statement(NamedTuple):
+    """`build(data, y, **keywords)` is the problem called `name`, less its weights and its C."""
+
+    name: str
+    build: Any
+    data: Gaussians
+    keywords: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """How to prepare the rows, which problem to state, and how to solve it.
 
-    `problem="auto"` is the hard margin for C = inf, the expected hinge if the prepared rows have
-    errors, and otherwise the soft margin. `noise_scale` multiplies the errors in the loss.
+    `problem="auto"` is the hard margin for C = inf, the expected loss if the prepared rows have
+    errors, and otherwise the loss of the means. `noise_scale` multiplies the errors in the loss.
     `kernel` is a `Kernel`, a function, or a name that goes with `gamma`, `degree` and `coef0`.
+    `loss=None` is the problem's own default. `Preparation` explains the first group of fields.
     """
 
     scale: bool = False
     fill: bool = False
     deconvolve: bool = False
+    n_components: int = 1
+    per_class: bool = False
+    normal_scores: bool = False
+    error_features: bool = False
+    relevance: bool = False
+    landmarks: bool = False
+
+    regression: bool = False
     problem: str = "auto"
+    loss: Any = None
+    penalty: Any = "l2"
+    constraints: Any = None
     kernel: Any = "linear"
     gamma: float | str = "scale"
     degree: int = 3
@@ -56,15 +81,19 @@ class Recipe:
     noise_scale: float = 1.0
     fit_intercept: bool = True
     class_weight: Any = None
-    backend: str = "auto"
+    multi_class: str = "ovo"
+
+    backend: Any = "auto"
     tol: float = 1e-6
     max_iter: int | None = None
     time_limit: float | None = None
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.problem not in PROBLEMS:
-            raise InputError(f"problem must be one of {PROBLEMS}, not {self.problem!r}.")
+        if self.problem not in (names := ("auto", *self._problems)):
+            raise InputError(f"problem must be one of {names}, not {self.problem!r}.")
+        if self.multi_class not in MULTI_CLASS:
+            raise InputError(f"multi_class must be 'ovo' or 'ovr', not {self.multi_class!r}.")
         if not isinstance(self.noise_scale, Real) or not 0 <= self.noise_scale < np.inf:
             raise InputError(
                 f"noise_scale must be finite and at least 0, not {self.noise_scale!r}."
@@ -78,42 +107,73 @@ class Recipe:
             return Kernel(self.kernel)
         if self.kernel not in KERNELS:
             raise InputError(f"kernel must be a Kernel or one of {KERNELS}, not {self.kernel!r}.")
+        if self.kernel == "precomputed":
+            return Kernel.precomputed()
         if self.kernel == "poly":
             return Kernel.polynomial(self.degree, self.gamma, self.coef0)
         return Kernel.rbf(self.gamma) if self.kernel == "rbf" else None
 
-    def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
-        """The problem for prepared rows of two classes."""
-        options: dict[str, Any] = {
+    @property
+    def solving(self) -> dict[str, Any]:
+        """The keywords of `solve`."""
+        names = ("backend", "tol", "max_iter", "time_limit", "progress")
+        return {name: getattr(self, name) for name in names}
+
+    def unit_of_C(self, y: Any) -> float:
+        """The C at which a target in its own units is fitted as a standardised one is at C = 1."""
+        if not self.regression:
+            return 1.0
+        size = np.array([np.std(y) or 1.0])
+        return float((size**2 / as_regression_loss(self.loss).side.value(size))[0])
+
+    def statement(self, data: Gaussians) -> Statement:
+        """Which problem these prepared rows are given, and with what."""
+        name = self._problem_for(data)
+        keywords = {
+            "penalty": self.penalty,
             "fit_intercept": self.fit_intercept,
             "kernel": self.stated_kernel,
         }
-        if self.problem == "hard" or (np.inf == self.C and self.problem in ("auto", "soft")):
-            return HardMargin(data, y, **options)
-        options |= {"C": self.C, "lam": self.lam, "sample_weight": weights}
-        # Rows on Dask show the form of their errors in an example.
-        exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
-        if self.problem == "soft" or (exact and self.problem == "auto"):
-            return SoftMargin(data, y, **options)
-        if self.noise_scale != 1:
+        if name in ("hard", "chance") and self.loss not in (None, "hinge"):
+            raise InputError(f"The {name} problem has its own loss; leave out loss={self.loss!r}.")
+        if name == "hard" and self.constraints is not None:
+            raise InputError("The hard margin takes no constraints; give a finite C.")
+        if name != "hard":
+            keywords["constraints"] = self.constraints
+        if name == "chance":
+            keywords |= {"confidence": self.confidence, "bound": self.bound}
+        elif name != "hard" and self.loss is not None:
+            keywords["loss"] = self.loss
+        if name in ("expected", "chance") and self.noise_scale != 1:
             noise = data.noise.scaled(np.full((1, 1), float(self.noise_scale)))
             data = Gaussians.assemble(data.mean, noise, data.feature_names)
-        if self.problem == "chance":
-            return ChanceConstrained(data, y, self.confidence, self.bound, **options)
-        return ExpectedHinge(data, y, **options)
+        return Statement(name, self._problems[name], data, keywords)
+
+    def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
+        """The problem for prepared rows of two classes, or with a target."""
+        name, build, data, keywords = self.statement(as_gaussians(data))
+        if name != "hard":
+            keywords |= {"C": self.C, "lam": self.lam, "sample_weight": weights}
+        return build(data, y, **keywords)
 
     def solve(self, problem: Problem, warm_start: Any = None) -> Solution:
-        return solve(
-            problem,
-            self.backend,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            time_limit=self.time_limit,
-            warm_start=warm_start,
-            progress=self.progress,
-        )
+        return solve(problem, warm_start=warm_start, **self.solving)
+
+    @property
+    def _problems(self) -> dict[str, type[Problem]]:
+        return _REGRESSIONS if self.regression else _CLASSIFIERS
+
+    def _problem_for(self, data: Gaussians) -> str:
+        if np.inf == self.C and self.problem in ("auto", "soft") and not self.regression:
+            return "hard"
+        if self.problem != "auto":
+            return self.problem if self.noise_scale or self.problem == "hard" else "soft"
+        # Rows on Dask show the form of their errors in an example.
+        exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
+        return "soft" if exact else "expected"
 
 
 def problem_name(problem: Problem) -> str:
     """The value of `Recipe.problem` that states it."""
-    return _NAMES[type(problem)]
+    builders = [*_CLASSIFIERS.items(), *_REGRESSIONS.items()]
+    return next(name for name, build in builders if type(problem) is build)

@@ -1,60 +1,103 @@
-"""Choose a recipe by cross-validation. Each fold fits its own steps."""
+"""Choose a recipe by cross-validation, with every step fitted inside each fold."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import groupby
 from numbers import Integral
-from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import require_complete
-from svmqp.data.weights import weighed_classes
-from svmqp.errors import InputError
+from svmqp.model import voting
 from svmqp.model.steps.inputs import refuse_infinite
-from svmqp.training.candidates import Grid, candidates
+from svmqp.training.calibration import with_calibration
+from svmqp.training.candidates import Candidate, Grid, candidates, settled
 from svmqp.training.examples import Examples
-from svmqp.training.folds import Fold, make_folds, most_folds, usable_folds
-from svmqp.training.planes import Training, require_few, train
-from svmqp.training.preparation import Preparation
+from svmqp.training.fitting import train
+from svmqp.training.folds import Fold, make_folds, most_folds, thinned, usable_folds
+from svmqp.training.metrics import metric_for
+from svmqp.training.planes import Training, checked_targets
+from svmqp.training.race import Entry, Race, Scorer, Trial, leader
 from svmqp.training.recipe import Recipe
-
-Scorer = Callable[[Training, Examples], float]
+from svmqp.training.validation import HeldOut
 
 # Each model then sees four fifths of the rows, and so behaves much as the final one will.
 FOLDS = 5
+# The most rows of a fold that are trained on. A kernel's cost grows as their square.
+_KERNEL_ROWS, _LINEAR_ROWS = 4_000, 20_000
+# A gap this small moves too few predictions to reorder candidates. On fewer rows it saves nothing.
+_TRIAL_TOL, _ROUGH_FROM_ROWS = 1e-3, 200
+# An exact kernel model of this many rows takes a few seconds, and of twice as many four times that.
+_EXACT_KERNEL_ROWS = 20_000
+
+
+class Standing(NamedTuple):
+    """The best setting of one kind of candidate, its score, and how many folds it lasted."""
+
+    name: str
+    params: dict[str, Any]
+    score: float
+    folds: int
+    chosen: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """`scores` is (folds, candidates). `recipe` is the winner's, and `params` what it changed."""
+    """Every candidate's record, and `recipe`, which is the winner's. `metric` names the score."""
 
     examples: Examples
     recipe: Recipe
-    candidates: list[dict[str, Any]]
-    scores: Array
-    means: Array
+    entries: list[Entry]
     best: int
+    folds: list[Fold]
+    metric: str
+
+    @property
+    def winner(self) -> Entry:
+        return self.entries[self.best]
 
     @property
     def params(self) -> dict[str, Any]:
-        return self.candidates[self.best]
+        """The fields of the recipe that were chosen."""
+        return self.winner.candidate.params
 
     @property
     def score(self) -> float:
-        return float(self.means[self.best])
+        return self.winner.mean
 
-    def train(self) -> Training:
-        """The winner, fitted to all the rows."""
-        return train(self.examples.data, self.examples.y, self.recipe, self.examples.weights)
+    @property
+    def table(self) -> list[Standing]:
+        """One row for each kind of candidate, from the simplest."""
+        kinds: dict[str, list[Entry]] = {}
+        for entry in self.entries:
+            kinds.setdefault(entry.candidate.name, []).append(entry)
+        best = [max(kind, key=lambda e: (e is self.winner, e.mean)) for kind in kinds.values()]
+        return [
+            Standing(e.candidate.name, e.candidate.params, e.mean, len(e.trials), e is self.winner)
+            for e in best
+        ]
 
+    @property
+    def held_out(self) -> HeldOut:
+        """The winner's predictions in the folds. As the best of many, they flatter it a little."""
+        rows = np.concatenate([fold.held for fold in self.folds])
+        predicted = np.concatenate([trial.predicted for trial in self.winner.trials])
+        return HeldOut(self.examples.y[rows], predicted)
 
-def accuracy(training: Training, held: Examples) -> float:
-    return float(np.average(training.model.predict(held.data) == held.y, weights=held.weights))
+    def train(self, warn: bool = True) -> Training:
+        """The winner, fitted to all the rows, and calibrated if it is a classifier."""
+        examples = self.examples
+        return self.calibrate(
+            train(examples.data, examples.y, self.recipe, examples.weights, warn=warn)
+        )
+
+    def calibrate(self, training: Training) -> Training:
+        """`training`, a fit of the winning recipe, with probabilities from the held-out scores."""
+        return _calibrated(training, self.examples, self.recipe, self.folds, self.winner.trials)
 
 
 def search(
@@ -62,41 +105,74 @@ def search(
     recipe: Recipe,
     grid: Grid,
     folds: Any = None,
-    scorer: Scorer = accuracy,
+    scorer: Scorer | None = None,
     run_all: Callable[..., Iterable[Any]] = map,
+    on_progress: Callable[[str], Any] | None = None,
 ) -> Search:
-    """Score each candidate, and pick the first of the best. `run_all` may be a parallel `map`."""
+    """Race the candidates that `grid` allows. They are changes to `recipe`.
+
+    `folds` lists (seen, held) rows, or is a number of folds taken in row order, as scikit-learn
+    takes them. By default there are five, shuffled.
+    """
     values = examples.data.mean
     (require_complete if sp.issparse(values) else refuse_infinite)(values)
-    classes, member, _ = weighed_classes(examples.y, examples.weights, recipe.class_weight)
-    require_few(classes)
+    recipe = settled(recipe, examples)
+    folds = _folds(folds, examples, recipe)
     tried = candidates(examples, recipe, grid)
-    if folds is None or isinstance(
-        folds, Integral
-    ):  # a small table gets as many folds as it can fill
-        count = min(folds or FOLDS, max(2, most_folds(examples, True)))
-        folds = make_folds(examples, count, True, shuffle=folds is None)
-    folds = usable_folds(folds, replace(examples, weights=1.0 * (member >= 0)), True)
-    scores = np.array(list(run_all(partial(_fold_scores, examples, recipe, tried, scorer), folds)))
-    defined = scores[~np.isnan(scores).any(axis=1)]
-    if not len(defined):
-        raise InputError("The score is undefined on every fold; use another cv or scoring.")
-    means = defined.mean(axis=0)
-    best = int(np.isclose(means, means.max(), rtol=1e-12, atol=0).argmax())
-    return Search(examples, replace(recipe, **tried[best]), tried, scores, means, best)
+    curved = any(candidate.choices["kernel"] != "linear" for candidate in tried)
+    most = _KERNEL_ROWS if curved else _LINEAR_ROWS
+    folds = [thinned(fold, examples, most, not recipe.regression) for fold in folds]
+    metric, rough = metric_for(recipe), recipe
+    if len(examples) > _ROUGH_FROM_ROWS:
+        rough = replace(recipe, tol=max(recipe.tol, _TRIAL_TOL))
+    entries = Race(examples, rough, metric, scorer, run_all, on_progress).run(tried, folds)
+    best = leader(entries)
+    recipe = replace(recipe, **tried[best].params)
+    long = len(examples) > _EXACT_KERNEL_ROWS
+    recipe = replace(recipe, landmarks=long and recipe.kernel != "linear")
+    return Search(examples, recipe, entries, best, folds, metric.name)
 
 
-def _fold_scores(
-    examples: Examples, recipe: Recipe, tried: list[dict[str, Any]], scorer: Scorer, fold: Fold
-) -> list[float]:
-    seen, held = examples.split(*fold)
-    preparation = Preparation(seen.data, seen.weights, recipe.scale)
-    scores, training = [], None
-    for deconvolve, group in groupby(tried, itemgetter("deconvolve")):
-        steps, rows = preparation.finish(recipe.fill, deconvolve)
-        prepared = replace(held, data=reduce(lambda rows, step: step(rows), steps, held.data))
-        for params in group:
-            done = {"scale": False, "fill": False, "deconvolve": False, "progress": False}
-            training = train(rows, seen.y, replace(recipe, **params | done), seen.weights, training)
-            scores.append(scorer(training, prepared))
-    return scores
+def calibrated(training: Training, examples: Examples, recipe: Recipe) -> Training:
+    """`training`, a fit of `recipe`, with probabilities from five further fits."""
+    folds, stated = _folds(None, examples, recipe), Candidate("stated", {}, recipe.C)
+    (entry,) = Race(examples, recipe, metric_for(recipe)).run([stated], folds)
+    return _calibrated(training, examples, recipe, folds, entry.trials)
+
+
+def _folds(folds: Any, examples: Examples, recipe: Recipe) -> list[Fold]:
+    targets, stratified = (
+        checked_targets(examples.y, examples.weights, recipe),
+        not recipe.regression,
+    )
+    if folds is None or isinstance(folds, Integral):
+        # A small table gets as many folds as it can fill.
+        count = min(int(folds or FOLDS), max(2, most_folds(examples, stratified)))
+        folds = make_folds(examples, count, stratified, shuffle=folds is None)
+    return usable_folds(folds, replace(examples, weights=targets.costs), stratified)
+
+
+def _calibrated(
+    training: Training, examples: Examples, recipe: Recipe, folds: list[Fold], trials: list[Trial]
+) -> Training:
+    if (classes := training.classes) is None:
+        return training
+    scores = np.vstack([_among(classes, trial, recipe.multi_class) for trial in trials])
+    rows = np.concatenate(
+        [f.held[: len(t.plane_scores)] for f, t in zip(folds, trials, strict=True)]
+    )
+    return with_calibration(training, scores, examples[rows], recipe)
+
+
+def _among(classes: Any, trial: Trial, multi_class: str) -> Array:
+    """A fold's scores in the columns of all the classes' planes, with NaN for those it lacks."""
+    present, scores = np.isin(classes, trial.classes), trial.plane_scores
+    if present.all():
+        return scores
+    if multi_class == "ovo":
+        present = np.logical_and(*(present[side] for side in voting.pairs(len(classes))))
+    elif present.sum() == 2:  # their one plane speaks for both
+        scores = np.hstack([-scores, scores])
+    widened = np.full((len(scores), len(present)), np.nan)
+    widened[:, present] = scores
+    return widened

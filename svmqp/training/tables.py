@@ -20,7 +20,8 @@ from svmqp.model import Model, Step
 from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
 from svmqp.training.examples import Examples
-from svmqp.training.planes import ConflictError, Training, train
+from svmqp.training.fitting import train
+from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
 from svmqp.training.search import Search, search

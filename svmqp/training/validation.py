@@ -54,7 +54,7 @@ def cross_validate(
     """Call `fit` on each of `count` folds, so that every step and choice is made inside it."""
     predicted, areas = np.empty_like(examples.y), []
     for fold in _exactly(count, examples, stratified=not regression):
-        seen, held = examples.split(*fold)
+        seen, held = examples[fold.seen], examples[fold.held]
         model = fit(seen).model
         predicted[fold.held] = model.predict(held.data)
         if not regression:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import LinearConstraint
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, make_blobs
@@ -26,15 +27,30 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import svmqp
 from problems.benchmarks.workloads import remeasured, tall
 from svmqp import Gaussians, InputError
-from svmqp.estimators import Deconvolver, GaussianScaler, SVMClassifier, SVMClassifierCV
+from svmqp.estimators import (
+    Deconvolver,
+    GaussianScaler,
+    SVMClassifier,
+    SVMClassifierCV,
+    SVMRegressor,
+    SVMRegressorCV,
+)
 
 CLEAN, Y = tall(120, 4)
 VALUES, ERRORS = remeasured(CLEAN, seed=1)
 DATA = Gaussians(VALUES, std=ERRORS)
+SUM_TO_ONE = LinearConstraint(np.ones(4), 1, 1)
 
 
 @parametrize_with_checks(
-    [SVMClassifier(), SVMClassifierCV(Cs=[1], cv=2), GaussianScaler(), Deconvolver()]
+    [
+        SVMClassifier(),
+        SVMRegressor(tol=1e-11),  # the checks compare predictions to seven digits
+        SVMClassifierCV(Cs=[1], kernel="linear", cv=2, tol=1e-11),
+        SVMRegressorCV(Cs=[1], kernel="linear", cv=2),
+        GaussianScaler(),
+        Deconvolver(),
+    ]
 )
 def test_scikit_learns_conventions(estimator, check):
     check(estimator)
@@ -52,7 +68,7 @@ def test_exact_data_matches_svc(classes, weighted):
     grid = np.random.default_rng(0).uniform(-8, 8, (2000, 2))
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3)
-    assert_array_equal(ours.support_, np.sort(theirs.support_))
+    assert_array_equal(ours.support_, theirs.support_)
     assert_array_equal(ours.predict(grid), theirs.predict(grid))
     assert_allclose(ours.decision_function(grid), theirs.decision_function(grid), atol=2e-3)
     assert [c.gap <= 1e-6 for c in ours.certificates_] == [True] * len(theirs.coef_)
@@ -103,6 +119,9 @@ def test_balanced_matches_svc_on_sparse_rows():
         ({"noise_scale": 0}, svmqp.SoftMargin(VALUES, Y)),
         ({"noise_scale": 0.5}, svmqp.ExpectedHinge(Gaussians(VALUES, std=ERRORS / 2), Y)),
         ({"problem": "chance", "confidence": 0.6}, svmqp.ChanceConstrained(DATA, Y, 0.6)),
+        ({"loss": "squared_hinge"}, svmqp.ExpectedHinge(DATA, Y, loss="squared_hinge")),
+        ({"penalty": "l1"}, svmqp.ExpectedHinge(DATA, Y, penalty="l1")),
+        ({"constraints": SUM_TO_ONE}, svmqp.ExpectedHinge(DATA, Y, constraints=SUM_TO_ONE)),
     ],
 )
 def test_the_options_state_the_problem(options, problem):
@@ -116,7 +135,7 @@ def test_infinite_c_is_the_hard_margin():
     X, y = load_iris(return_X_y=True)
     fitted = SVMClassifier(C=np.inf).fit(X, y == 0)
     assert fitted.model_.margin(X, y == 0) == pytest.approx(0.817555769288821)
-    assert_array_equal(fitted.support_, [23, 41, 98])
+    assert_array_equal(fitted.support_, [98, 23, 41])
     with pytest.raises(svmqp.NotSeparableError, match="'b' from 'c': rows 1, 2, 3 are"):
         SVMClassifier(C=np.inf).fit([[-5], [0], [1], [2]], [*"abcb"])
 
@@ -182,6 +201,7 @@ def test_errors_reach_prediction_through_every_tool():
     assert not np.allclose(calibrated.predict_proba(DATA), calibrated.predict_proba(VALUES))
 
 
+@pytest.mark.filterwarnings("ignore:The largest error dwarfs")
 def test_frames_keep_their_names_and_their_errors():
     columns = [*"abcd", *(f"{name}_err" for name in "abcd")]
     frame = pd.DataFrame(np.hstack([VALUES, ERRORS]), columns=columns)
@@ -230,3 +250,22 @@ def test_a_fit_does_not_change_with_the_callers_arrays(kernel):
     before = pickle.dumps(fitted)
     X[:], y[:], weights[:] = 0, 0, 0
     assert pickle.dumps(fitted) == before
+
+
+@pytest.mark.parametrize("build", [svmqp.Regression, svmqp.ExpectedRegression])
+def test_the_regressor_states_its_problem(build):
+    options = {"loss": svmqp.Huber(0.5), "penalty": svmqp.ElasticNet(0.5), "C": 0.3}
+    problem = "soft" if build is svmqp.Regression else "auto"
+    fitted = SVMRegressor(problem=problem, **options).fit(DATA, CLEAN[:, 0])
+    solution = svmqp.solve(build(DATA, CLEAN[:, 0], **options))
+    assert_allclose(fitted.predict(DATA), solution.model.predict(DATA), atol=1e-2)
+
+
+def test_a_mixture_keeps_rows_in_their_own_clusters():
+    rng = np.random.default_rng(0)
+    truth = rng.choice([-3.0, 3.0], (400, 1)) + rng.normal(0, 0.1, (400, 1))
+    data = Gaussians(truth + rng.normal(size=(400, 1)), std=1.0)
+    one, two = (Deconvolver(n_components=k).fit(data) for k in (1, 2))
+    assert_allclose(np.sort(two.means_[:, 0]), [-3, 3], atol=0.25)
+    misses = [np.mean(abs(each.transform(data).mean - truth)) for each in (one, two)]
+    assert misses[1] < misses[0] / 2

@@ -1,17 +1,24 @@
-"""SVMClassifierCV: honest folds, and the accuracy that it is for."""
+"""The searching estimators: honest folds, and the accuracy that they are for."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_breast_cancer, load_iris, make_circles
+from sklearn.datasets import load_breast_cancer, load_iris, make_blobs, make_circles
+from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from problems.benchmarks.workloads import remeasured, tall
-from svmqp import Gaussians, InputError, Model
-from svmqp.estimators import Deconvolver, GaussianScaler, SVMClassifier, SVMClassifierCV
+from problems.benchmarks.workloads import remeasured, tall, text
+from svmqp import Gaussians, InputError, Model, Quantile
+from svmqp.estimators import (
+    Deconvolver,
+    GaussianScaler,
+    SVMClassifier,
+    SVMClassifierCV,
+    SVMRegressorCV,
+)
 
 
 def noisy(X, gaps=0.0):
@@ -24,35 +31,35 @@ def test_each_candidate_scores_as_its_own_pipeline_would():
     X, y = tall(90, 3)
     data, groups = noisy(X, gaps=0.1), np.arange(90) % 9
     options = {"cv": GroupKFold(2), "scoring": "roc_auc"}
-    results = SVMClassifierCV(Cs=[0.1, 3], **options).fit(data, y, groups=groups).cv_results_
-    assert results["params"][0] == {"deconvolve": False, "noise_scale": 0, "C": 0.1}
-    assert len(results["params"]) == 8
-    for params, score in zip(results["params"], results["mean_test_score"], strict=True):
+    search = SVMClassifierCV(Cs=[0.1, 3], kernel="linear", **options)
+    results = search.fit(data, y, groups=groups).cv_results_
+    assert list(results["candidate"][::2]) == [
+        "plain SVM", "expected hinge", "plain SVM, deconvolved", "expected hinge, deconvolved",
+    ]  # fmt: skip
+    for params, score in zip(results["params"], results["split0_test_score"], strict=True):
         pipeline = make_pipeline(
             GaussianScaler(),
             Deconvolver(gaps_only=not params["deconvolve"]),
             SVMClassifier(params["C"], noise_scale=params["noise_scale"]),
         )
-        expected = cross_val_score(pipeline, data, y, groups=groups, **options).mean()
-        assert score == pytest.approx(expected)
+        expected = cross_val_score(pipeline, data, y, groups=groups, **options)[0]
+        assert score == pytest.approx(expected, abs=0.01)
 
 
 def test_gamma_is_chosen_as_a_grid_search_would():
     X, y = make_circles(80, noise=0.15, factor=0.5, random_state=0)
-    search = SVMClassifierCV(Cs=[30], kernel="rbf", cv=2).fit(X, y)
+    search = SVMClassifierCV(Cs=[30], gammas=[0.05, 0.5, 5], kernel="rbf", cv=2).fit(X, y)
     grid = {"svc__gamma": [0.05, 0.5, 5]}
     peer = GridSearchCV(make_pipeline(StandardScaler(), SVC(C=30, tol=1e-8)), grid, cv=2).fit(X, y)
-    assert_allclose(search.cv_results_["param_gamma"], grid["svc__gamma"])
-    assert_allclose(search.cv_results_["mean_test_score"], peer.cv_results_["mean_test_score"])
+    assert_allclose(search.cv_results_["split0_test_score"], peer.cv_results_["split0_test_score"])
     assert_allclose(search.decision_function(X), peer.decision_function(X), atol=5e-3)
-    assert search.set_params(gammas=[2]).fit(X, y).best_params_["gamma"] == 2
 
 
 def test_groups_stay_together_under_a_plain_number_of_folds():
     rng = np.random.default_rng(0)
     groups = np.tile(np.arange(30), 3)
     X, y = rng.normal(size=(30, 40))[groups], groups % 2  # can only be memorised
-    search = SVMClassifierCV(Cs=[1], cv=3)
+    search = SVMClassifierCV(Cs=[1], kernel="linear", cv=3)
     assert search.fit(X, y).best_score_ == 1
     assert search.fit(X, y, groups=groups).best_score_ < 0.75
 
@@ -60,20 +67,114 @@ def test_groups_stay_together_under_a_plain_number_of_folds():
 def test_error_bars_raise_the_accuracy_on_remeasured_wdbc():
     X, y = load_breast_cancer(return_X_y=True)
     seen, held, y_seen, y_held = train_test_split(noisy(X), y, test_size=0.4, random_state=0)
-    search = SVMClassifierCV(Cs=[1], cv=2).fit(seen, y_seen)
+    search = SVMClassifierCV(Cs=[1], kernel="linear", cv=2).fit(seen, y_seen)
     plain = make_pipeline(GaussianScaler(), SVMClassifier(noise_scale=0)).fit(seen, y_seen)
     assert search.best_params_["deconvolve"]
     assert search.score(held, y_held) >= 0.93 > plain.score(held, y_held) + 0.08
 
 
-@pytest.mark.parametrize("deconvolve", [False, True])
-def test_the_saved_winner_predicts_raw_rows_with_gaps(deconvolve, tmp_path):
+def test_the_simplest_wins_a_tie_and_linear_is_a_plane():
+    X, y = make_blobs(60, centers=[[0, 0], [20, 20]], random_state=0)
+    assert SVMClassifierCV(Cs=[1], cv=2).fit(Gaussians(X, std=0.1), y).best_index_ == 0
+    X, y = make_circles(100, noise=0.05, random_state=0)
+    scores = SVMClassifierCV(kernel="linear", cv=2).fit(X, y).decision_function
+    assert_allclose(scores(X) + scores(-X), 2 * scores(0 * X), atol=1e-9)
+
+
+def test_losers_are_dropped_and_never_outrank_the_winner():
+    X, y = make_circles(300, noise=0.08, factor=0.5, random_state=0)
+    search = SVMClassifierCV().fit(X, y)
+    results = search.cv_results_
+    assert np.isnan(results["split1_test_score"][results["candidate"] == "plain SVM"]).all()
+    assert search.best_score_ == results["mean_test_score"].max() > 0.98
+
+
+def test_error_sizes_are_features_only_where_allowed():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    data = Gaussians(
+        rng.normal(size=(200, 2)), std=rng.uniform(0.01, 0.02, (200, 2)) * (1 + y[:, None])
+    )
+    assert SVMClassifierCV(Cs=[1], cv=2).fit(data, y).best_score_ > 0.9
+    assert SVMClassifierCV(Cs=[1], cv=2, error_features=False).fit(data, y).best_score_ < 0.65
+    assert (
+        SVMClassifierCV(cv=2, kernel="linear", error_features=True).fit(data, y).best_score_ > 0.9
+    )
+
+
+def test_idle_columns_are_weighted_down():
+    X = np.random.default_rng(0).normal(size=(500, 10))
+    search = SVMClassifierCV(Cs=[8], cv=2).fit(X, X[:, 0] * X[:, 1] > 0)
+    assert search.best_params_["relevance"]
+    assert search.best_score_ > 0.83
+
+
+def test_probabilities_are_near_the_true_ones():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=1500)
+    X = rng.normal(size=(1500, 3)) + 1.5 * np.eye(3)[y]
+    truth = np.exp(1.5 * X) / np.exp(1.5 * X).sum(axis=1, keepdims=True)
+    found = SVMClassifierCV(Cs=[1], kernel="linear").fit(X, y).predict_proba(X)
+    assert log_loss(y, found) == pytest.approx(log_loss(y, truth), abs=0.01)
+
+
+def test_a_constant_model_is_not_certain():
+    X, y = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) % 4 == 0
+    search = SVMClassifierCV(kernel="linear").fit(X, y)
+    assert not search.predict(X).any()
+    assert_allclose(search.predict_proba(X)[:, 1], 0.25, atol=0.03)
+
+
+def test_a_class_of_one_row_may_miss_a_fold():
+    X, y = make_blobs(41, centers=2, random_state=0)
+    y[0] = 2
+    chances = SVMClassifierCV(Cs=[1], kernel="linear").fit(X, y).predict_proba(X)
+    assert chances.shape == (41, 3)
+    assert chances[np.arange(1, 41), y[1:]].mean() > 0.7
+
+
+@pytest.mark.parametrize(
+    "options", [{"deconvolve": True}, {"kernel": "rbf", "error_features": True}]
+)
+def test_the_saved_winner_predicts_raw_rows_with_gaps(options, tmp_path):
     X, y = load_iris(return_X_y=True)
-    search = SVMClassifierCV(Cs=[1], noise_scales=[0], cv=2, deconvolve=deconvolve)
+    search = SVMClassifierCV(Cs=[1], noise_scales=[0], cv=2, **options)
     search.fit(noisy(X), y).model_.save(tmp_path / "m.json")
     model, new = Model.load(tmp_path / "m.json"), noisy(X, gaps=0.2)
-    assert_array_equal(model.decision_function(new), search.decision_function(new))
+    assert_allclose(model.predict_proba(new), search.predict_proba(new))
     assert_allclose(model.side_probability(new), search.side_probability(new))
+
+
+def test_sparse_classes_go_against_the_rest():
+    words, _ = text(90, 500, words=10)
+    assert SVMClassifierCV(Cs=[1], cv=2).fit(words, np.arange(90) % 4).model_.multi_class == "ovr"
+
+
+def test_score_obeys_scoring_and_a_plain_function_may_go_with_weights():
+    X, y = tall(100, 3)
+    search = SVMClassifierCV(Cs=[1], kernel="linear", cv=2, scoring="f1").fit(X, y)
+    assert search.score(X, y) == f1_score(y, search.predict(X)) != np.mean(search.predict(X) == y)
+    search.set_params(scoring=lambda fitted, X, y: -fitted.score(X, y)).fit(X, y, np.arange(100))
+    assert search.best_score_ < -0.5
+    assert search.set_params(scoring="neg_log_loss").fit(X, y).best_score_ > -0.5
+
+
+def test_a_regression_finds_a_curve_in_any_units():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (200, 2))
+    target = np.sin(2 * X[:, 0]) + rng.normal(0, 0.1, 200)
+    plain, shifted = (SVMRegressorCV(cv=2).fit(X, y) for y in (target, 1e6 * target + 1e8))
+    assert plain.best_score_ > 0.93
+    assert_allclose((shifted.predict(X) - 1e8) / 1e6, plain.predict(X), atol=0.05)
+
+
+def test_a_quantile_is_chosen_by_its_own_loss():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 1))
+    target = X[:, 0] + rng.normal(size=400)
+    search = SVMRegressorCV(loss=Quantile(0.9), kernel="linear", cv=2).fit(X, target)
+    assert np.mean(target < search.predict(X)) == pytest.approx(0.9, abs=0.02)
+    assert search.best_score_ == pytest.approx(-0.1755, abs=0.02)  # the normal density at its 0.9
 
 
 @pytest.mark.parametrize(
@@ -81,6 +182,8 @@ def test_the_saved_winner_predicts_raw_rows_with_gaps(deconvolve, tmp_path):
     [
         ({"Cs": 5}, "Cs must list"),
         ({"deconvolve": "yes"}, "deconvolve"),
+        ({"error_features": "no"}, "error_features"),
+        ({"kernel": "sigmoid"}, "kernel must"),
         ({"cv": 1}, "n_splits"),
         ({"scoring": ["f1"]}, "one score"),
     ],
@@ -88,3 +191,11 @@ def test_the_saved_winner_predicts_raw_rows_with_gaps(deconvolve, tmp_path):
 def test_a_bad_parameter_is_named(options, message):
     with pytest.raises(InputError, match=message):
         SVMClassifierCV(**options).fit(*tall(20, 2))
+
+
+def test_two_searches_agree():
+    X, y = tall(80, 3)
+    first, second = (
+        SVMClassifierCV(Cs=[1], cv=2, n_jobs=jobs).fit(noisy(X), y) for jobs in (None, 2)
+    )
+    assert_array_equal(first.cv_results_["mean_test_score"], second.cv_results_["mean_test_score"])

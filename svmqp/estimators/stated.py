@@ -1,0 +1,126 @@
+"""What `SVMClassifier` and `SVMRegressor` share: one stated model, with LIBSVM's attributes."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only, rows_of
+from svmqp.errors import NoWeightsError
+from svmqp.estimators.base import Predictor
+from svmqp.model import voting
+from svmqp.training import Examples, Training
+
+
+class Stated(Predictor):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the stated problem: with more than two classes, one for each plane."""
+        examples = self._examples(X, y, sample_weight)
+        training = self._train(
+            examples, getattr(self, "training_", None) if self.warm_start else None
+        )
+        self._keep(training)
+        values = examples.data.mean
+        self._sparse, self.shape_fit_ = sp.issparse(values), values.shape
+        # With errors in the loss, nearly every row is in the support.
+        wanted = training.problem in ("hard", "soft") and self.kernel != "precomputed"
+        self._support_rows = rows_of(values, training.support) if wanted else None
+        self._warn_if_unproved()
+        return self
+
+    def _train(self, examples: Examples, start: Training | None) -> Training:
+        raise NotImplementedError
+
+    @property
+    def coef_(self) -> Matrix:
+        """w for each plane, shape (planes, d), with `SVC`'s signs. A kernel has none."""
+        if self._fitted.kernel is not None:
+            raise NoWeightsError(
+                "coef_ is only available when using a linear kernel: with another, the plane lies "
+                "in the kernel's feature space. Use dual_coef_ and support_vectors_."
+            )
+        w = self._sign * self.model_.w
+        return w if sp.issparse(w) else read_only(np.atleast_2d(w))
+
+    @property
+    def intercept_(self) -> Array:
+        """b for each plane, shape (planes,), with `SVC`'s signs."""
+        return self._sign * np.atleast_1d(self.model_.b)
+
+    @property
+    def n_support_(self) -> Indices:
+        """How many of `support_` each class has."""
+        return self._fitted.support_counts
+
+    @property
+    def support_vectors_(self) -> Matrix:
+        """X[support_], as it was when fitted."""
+        training = self._fitted
+        if self.kernel == "precomputed":
+            return np.empty((0, 0))
+        if self._support_rows is not None:
+            return self._like_X(self._support_rows)
+        if training.kernel is None or training.problem not in ("hard", "soft"):
+            raise AttributeError(
+                "support_vectors_ is kept neither for a loss that uses errors, nor in the pickle "
+                "of a linear model, whose plane does not need them. Use X[support_]."
+            )
+        return self._like_X(self._kernel_points())
+
+    @property
+    def dual_coef_(self) -> Matrix:
+        """αy for each of `support_`, laid out as `SVC`'s: shape (classes - 1, support).
+
+        Row r holds a point's coefficient against the r-th of the other classes. One against the
+        rest, and in a regression, there is a row for each plane.
+        """
+        training = self._fitted
+        by_plane = sp.coo_array(self._sign * training.batch.coefficients[:, training.support])
+        if self._sign == 1:
+            return self._like_X(by_plane)
+        count, (plane, point) = len(training.classes), by_plane.coords
+        own = np.repeat(np.arange(count), training.support_counts)[point]
+        rival = np.add(*voting.pairs(count))[plane] - own
+        shape = count - 1, len(training.support)
+        return self._like_X(sp.coo_array((by_plane.data, (rival - (rival > own), point)), shape))
+
+    @property
+    def fit_status_(self) -> int:
+        """0 if every plane is proved optimal, and otherwise 1."""
+        return int(bool(self._fitted.message))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out a plane's support rows, and holds a kernel's only once."""
+        state = super().__getstate__()
+        if (rows := state.get("_support_rows")) is None:
+            return state
+        if self.training_.kernel is not None:
+            # They differ where a row lies on the margin with α = 0.
+            same_count = self._points.shape == rows.shape
+            if not same_count or (self._like_X(self._kernel_points()) != self._like_X(rows)).sum():
+                return state
+        return state | {"_support_rows": None}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    @property
+    def _sign(self) -> int:
+        """With more than two classes, SVC puts a pair's earlier class on the positive side."""
+        model = self._fitted.model
+        return -1 if model.w.ndim == 2 and model.multi_class == "ovo" else 1
+
+    @property
+    def _points(self) -> Matrix:
+        assert self.training_.batch.expansion is not None
+        return self.training_.batch.expansion.points
+
+    def _kernel_points(self) -> Matrix:
+        """The model holds them in the order of X's rows, and `support_` class by class."""
+        return self._points[np.argsort(np.argsort(self.support_))]
+
+    def _like_X(self, values: Matrix) -> Matrix:
+        return sp.csr_array(values) if self._sparse else dense(values)

@@ -1,0 +1,109 @@
+"""What a scientist asks of a fitted model: what it gets wrong, and which features it leans on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from svmqp.data.arrays import Array
+from svmqp.data.covariance import Covariance
+from svmqp.data.gaussians import Gaussians
+from svmqp.model import Model
+from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.scaling import Scaling, column_moments
+from svmqp.training.folds import drawn
+
+# Rows that are scored to weigh all the features, shared out among them, but no fewer than the
+# second number each. That ranks the leading features, in well under a second.
+_SCORED_ROWS, _FEWEST_ROWS = 10_000, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """`counts[i, j]` rows of class i were predicted to be of class j."""
+
+    classes: NDArray[Any]
+    counts: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, y: NDArray[Any], predicted: NDArray[Any]) -> "Confusion":
+        classes, member = np.unique(np.concatenate([y, predicted]), return_inverse=True)
+        count, (true, said) = len(classes), np.split(member, 2)
+        return cls(classes, np.bincount(true * count + said, minlength=count**2).reshape(-1, count))
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.counts.trace() / self.counts.sum())
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always predicting the largest class."""
+        return float(self.counts.sum(axis=1).max() / self.counts.sum())
+
+    @property
+    def precision(self) -> Array:
+        """Of the rows predicted to be of each class, the share that are. NaN if there are none."""
+        return self._share_right(self.counts.sum(axis=0))
+
+    @property
+    def recall(self) -> Array:
+        """Of each class's rows, the share that are predicted to be of it."""
+        return self._share_right(self.counts.sum(axis=1))
+
+    @property
+    def never_predicted(self) -> NDArray[Any]:
+        return self.classes[~self.counts.any(axis=0)]
+
+    @property
+    def constant(self) -> bool:
+        """Whether every row got the same class."""
+        return bool(self.counts.any(axis=0).sum() == 1)
+
+    def _share_right(self, totals: Any) -> Array:
+        return self.counts.diagonal() / np.where(totals > 0, totals, np.nan)
+
+
+def importances(model: Model, data: Gaussians) -> Array | None:
+    """Each raw feature's share of how far the scores move when one feature is shuffled, (d,).
+
+    A value and its error are shuffled together, and the movement is a root mean square. For a plane
+    it is proportional to |w| times the column's deviation, which serves for sparse or very wide
+    rows. If those pass through a kernel the answer is None.
+    """
+    d = data.shape[1]
+    if sp.issparse(data.mean) or d * _FEWEST_ROWS > _SCORED_ROWS:
+        moved = _of_a_plane(model, data)
+    else:
+        rows = data[drawn(np.arange(len(data)), _SCORED_ROWS // d)]
+        scores = model.scores(rows)
+        moved = np.array(
+            [np.linalg.norm(model.scores(_shuffled(rows, j)) - scores) for j in range(d)]
+        )
+    return None if moved is None else moved / (moved.sum() or 1.0)
+
+
+def _shuffled(rows: Gaussians, column: int) -> Gaussians:
+    """The rows are in random order already, so each takes its neighbour's value and error."""
+
+    def swapped(values: Array) -> Array:
+        values = values.copy()
+        values[:, column] = np.roll(values[:, column], 1, axis=0)
+        return values
+
+    noise: Covariance = rows.noise
+    if noise.values.shape[1] == noise.d and not sp.issparse(noise.values):
+        noise = replace(noise, values=swapped(noise.values))
+    return Gaussians.assemble(swapped(rows.mean), noise, rows.feature_names)
+
+
+def _of_a_plane(model: Model, data: Gaussians) -> Array | None:
+    deviations = column_moments(data.mean)[1]
+    for step in model.steps:
+        if isinstance(step, Scaling):
+            deviations = deviations / step.scale
+        elif not isinstance(step, Deconvolution):
+            return None
+    squares = model.w**2
+    return deviations * np.sqrt(squares.sum(axis=0) if squares.ndim == 2 else squares)

@@ -1,0 +1,92 @@
+"""Fit a kernel model to a long table, at a cost that grows only as its rows do.
+
+The plane is confined to a few directions of the kernel's feature space, and is fitted and certified
+there on all the rows. The directions are the planes of an exact fit to a sample, and the leading
+principal components of Nyström features whose landmarks are among that fit's support. So the
+landmarks lie along the boundary, and the sample's own model is among those that can be chosen.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.data.gaussians import exact_rows
+from svmqp.kernels.expansion import Expansion
+from svmqp.kernels.nystrom import nystrom
+from svmqp.kernels.products import runs
+from svmqp.model import voting
+from svmqp.training.folds import drawn
+from svmqp.training.planes import Targets, Training, fit_planes
+from svmqp.training.recipe import Recipe
+
+# The sample is as long as keeps its support's kernel values against all the rows to a few seconds:
+# its rows times the table's are at most the first number, within the limits that follow.
+_SAMPLE_WORK, _FEWEST_SAMPLED, _MOST_SAMPLED = 6 * 10**9, 4_000, 12_000
+# The sample's fit gives only directions.
+_SAMPLE_TOL = 1e-3
+# The lifted table holds at most this many numbers (1 GiB), in at most this many components, past
+# which a second-order solver no longer pays. There are this many landmarks for each component.
+_LIFTED_CELLS, _MOST_COMPONENTS, _LANDMARKS_EACH = 2**27, 256, 3
+# A combination of unit directions that is shorter than the root of this is mostly rounding.
+_INDEPENDENT = 1e-8
+# Rows are lifted this many at a time.
+_BLOCK_ROWS = 2**14
+
+
+def fit_on_landmarks(X: Matrix, targets: Targets, recipe: Recipe) -> Training:
+    """The recipe's kernel model, of exact rows."""
+    n, kernel = X.shape[0], recipe.stated_kernel
+    assert kernel is not None
+    recipe = replace(recipe, kernel=kernel.fitted(X))
+    size = int(np.clip(_SAMPLE_WORK // n, _FEWEST_SAMPLED, _MOST_SAMPLED))
+    rows = np.sort(drawn(targets.rows, size, None if recipe.regression else targets.y))
+    rough = replace(recipe, tol=max(recipe.tol, _SAMPLE_TOL), progress=False)
+    (first,) = fit_planes(exact_rows(X[rows]), targets.take(rows), rough, [recipe.C])
+    planes = _class_directions(first)
+    components = _components(planes, max(1, min(_MOST_COMPONENTS, _LIFTED_CELLS // n)))
+
+    both = Expansion.side_by_side([planes, components])
+    basis = _orthonormal(both)
+
+    lifted = np.empty((n, basis.shape[1]))
+    for block in runs(n, _BLOCK_ROWS):  # apart, since few of the points have the many weights
+        lifted[block] = np.hstack([planes.at(X[block]), components.at(X[block])]) @ basis
+    (linear,) = fit_planes(exact_rows(lifted), targets, replace(recipe, kernel=None), [recipe.C])
+
+    # A weighted sum of the directions is one expansion, with an output for each plane.
+    batch = linear.batch
+    lengths = np.where(batch.lengths > 0, batch.lengths, 1.0)
+    weights = both.weights @ (batch.w @ basis.T / both.lengths).T
+    batch = replace(batch, w=None, expansion=Expansion(both.kernel, both.points, weights, lengths))
+    w, b, steps = batch.planes()
+    return replace(linear, batch=batch, model=replace(linear.model, w=w, b=b, steps=steps))
+
+
+def _class_directions(first: Training) -> Expansion:
+    """The fit's planes. Pairs of many classes are summed into one direction for each class."""
+    step, model = first.batch.expansion, first.model
+    assert step is not None
+    if model.classes is None or step.n_outputs <= len(model.classes):
+        return step
+    sides = voting.pair_sides(len(model.classes))
+    return replace(
+        step, weights=dense(step.weights @ sides.T), lengths=np.sqrt(sides**2 @ step.lengths**2)
+    )
+
+
+def _orthonormal(directions: Expansion) -> Array:
+    """Combinations of the directions, one in each column, that are orthonormal in feature space."""
+    products = (directions.weights.T @ directions.at(directions.points)).T / directions.lengths
+    squares, combinations = np.linalg.eigh(products)
+    kept = squares >= _INDEPENDENT * squares[-1]
+    return combinations[:, kept] / np.sqrt(np.fmax(squares[kept], _INDEPENDENT))
+
+
+def _components(planes: Expansion, count: int) -> Expansion:
+    """The `count` directions along which the Nyström features of the support vary most."""
+    kernel, support = planes.kernel, planes.points
+    lift = nystrom(replace(kernel, landmarks=_LANDMARKS_EACH * count), support)
+    features: Array = lift.at(support)
+    directions = np.linalg.eigh(features.T @ features)[1][:, -count:]
+    return Expansion(kernel, lift.points, lift.weights @ directions)
