@@ -195,6 +195,7 @@ def fit_planes(
         targets.tasks(recipe.multi_class),
         keywords=keywords,
         warm_start=warm_start.batch if warm_start else None,
+        together=recipe.together,
         **weighing,
         **recipe.solving,
     )

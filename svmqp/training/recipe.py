@@ -88,6 +88,7 @@ class Recipe:
     max_iter: int | None = None
     time_limit: float | None = None
     progress: bool = False
+    together: bool = True  # see `solve_batch`
 
     def __post_init__(self) -> None:
         if self.problem not in (names := ("auto", *self._problems)):
