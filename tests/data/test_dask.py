@@ -130,6 +130,14 @@ def test_masks_in_chunks_are_kept(masked):
             svmqp.SoftMargin(da.from_array(X, (5, 2)), given)
 
 
+def test_a_frame_of_mixed_types_is_read_as_in_memory():
+    table = pd.DataFrame({"flag": [True, False] * 3, "count": range(6), "name": list("abcdef")})
+    table = table.assign(spelled=list("123456"), day=pd.Timestamp(2020, 1, 1), count_err=0.5)
+    lazily, expected = map(svmqp.Gaussians.from_frame, (dd.from_pandas(table, 2), table))
+    assert lazily.feature_names == expected.feature_names == ("flag", "count", "spelled")
+    np.testing.assert_array_equal([lazily.mean, lazily.std], [expected.mean, expected.std])
+
+
 def test_labels_in_memory_are_copied():
     X, y = tall(12, 2)
     problem, expected = svmqp.SoftMargin(da.from_array(X, 5), y), svmqp.SoftMargin(X, y)

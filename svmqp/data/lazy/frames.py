@@ -11,6 +11,7 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.lazy.parts import Parts
 from svmqp.data.tables.from_frame import survey_frame
+from svmqp.data.tables.pairing import Header, several
 from svmqp.data.tables.reading import Reader
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
@@ -23,10 +24,7 @@ def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Pa
     """A `Gaussians` for each partition, and a made-up row of the same form."""
     if not hasattr(frame, "columns"):
         raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
-    sample = frame._meta
-    if any(dtype.kind == "O" for dtype in frame.dtypes):
-        sample = frame.map_partitions(pd.DataFrame.head, _SAMPLE_ROWS).compute()
-    table = Table.of_frame(sample)
+    table = Table.of_frame(_sample(frame, features))
     found = survey_frame(
         table, features, errors, missing, partial(_gather, frame), frame.npartitions
     )
@@ -36,6 +34,21 @@ def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Pa
     noise: Covariance = Diagonal(row, d, squared=False) if reader.pairing.errors else no_errors(d)
     noise = Factor(np.eye(d)[None], d) if reader.pairing.correlations else noise
     return parts.map(partial(_read, reader, names)), Gaussians.assemble(row, noise, names)
+
+
+def _sample(frame: Any, features: Any) -> pd.DataFrame:
+    """Made-up rows of the frame's types, with real cells of any text that could be a feature."""
+    text = [label for label, dtype in frame.dtypes.items() if dtype.kind == "O"]
+    if features is not None:
+        header = Header(map(str, frame.columns))
+        chosen = {header.find(str(name)) for name in several(features)}
+        text = [label for label in text if str(label) in chosen]
+    if not text:
+        return frame._meta
+    cells = frame[text].map_partitions(pd.DataFrame.head, _SAMPLE_ROWS).compute()
+    sample = frame._meta_nonempty.iloc[np.zeros(len(cells), int)].reset_index(drop=True)
+    sample[text] = cells.reset_index(drop=True)
+    return sample
 
 
 def _parts(frame: Any, columns: Sequence[str]) -> Parts:

@@ -18,6 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from svmqp.data.lazy.shuffles import Derivation, partitions, unordered_shuffles
 from svmqp.errors import InputError
+from svmqp.runtime.resources import serial_blas
 
 T = TypeVar("T")
 
@@ -154,7 +155,8 @@ class Parts:
             meta=_OBJECTS,
             name="svmqp-merge",
         )
-        return root.to_delayed().item().compute().value
+        with serial_blas():  # the local scheduler already has a thread on each core
+            return root.to_delayed().item().compute().value
 
 
 def _whole_rows(chunks: Any, axis: int = 1) -> Any:
