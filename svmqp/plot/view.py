@@ -58,8 +58,7 @@ class View:
         """The model's scores in the slice. If it needs errors, it gets those typical of `like`."""
         noise = no_errors(self.d)
         if model.needs_errors:
-            variances = like.noise.sum_diagonal(np.full(len(like), 1 / len(like)))
-            noise = Diagonal(variances[None, :], self.d)
+            noise = Diagonal(medians(like.std)[None, :], self.d, squared=False)
         rows = Gaussians.assemble(self.origin + points @ self.basis, noise, like.feature_names)
         return model.decision_function(rows)
 

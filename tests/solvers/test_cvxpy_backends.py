@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from cvxpy.reductions.solvers.solving_chain import SolvingChain
 
 import svmqp
+from svmqp.solvers.outside.cvxpy_calls import _DIALECTS
 from tests.oracles.known_answers import COURSE, XOR, hard_margins, objectives
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -113,3 +115,28 @@ def test_the_stated_soft_margin_is_right_for_solvers_that_use_inferred_bounds(so
     stated, w, _ = svmqp.SoftMargin([[0, 0], [2, 2], [2, 0], [3, 0]], [-1, -1, 1, 1]).to_cvxpy()
     assert stated.solve(solver) == pytest.approx(1, abs=1e-4)
     np.testing.assert_allclose(w.value, [1, -1], atol=1e-2)
+
+
+def test_a_solver_is_asked_only_for_about_the_accuracy_wanted():
+    problem = OBJECTIVES["soft standardised"][0]
+    rough, fine = (svmqp.compare(problem, "cvxpy:OSQP", tol=tol).best for tol in (1e-2, 1e-4))
+    assert 1e-4 < rough.certificate.gap <= 1e-2 and 1e-7 < fine.certificate.gap <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("backend", "limit"),
+    [("cvxpy", "max_iter"), ("cvxpy:SCS", "max_iters"), ("cvxopt", "maxiters")],
+)
+def test_options_reach_the_solver_and_its_own_limit_is_named(noisy, backend, limit):
+    problem = svmqp.ChanceConstrained(*noisy)
+    with pytest.warns(svmqp.ConvergenceWarning, match="reached its own limit of 3 steps"):
+        svmqp.solve(problem, backend, options={limit: 3})
+    with pytest.raises(svmqp.InputError, match="nonesuch"):
+        svmqp.solve(problem, backend, options={"nonesuch": 1})
+
+
+def test_a_comparison_tells_of_a_limit_that_svmqp_set(noisy, monkeypatch):
+    monkeypatch.setitem(_DIALECTS, "OSQP", replace(_DIALECTS["OSQP"], most_steps=10))
+    comparison = svmqp.compare(svmqp.SoftMargin(*noisy), "cvxpy:OSQP")
+    assert "OSQP reached its own limit of 10 steps" in str(comparison)
+    assert comparison.summary().false_claims.item() == 0

@@ -12,7 +12,7 @@ from svmqp.builders.cvxpy_models.unknowns import Unknowns
 from svmqp.data.arrays import Array
 
 # Each kind of constraint keeps its expression between these.
-_RANGES = {
+_RANGES: dict[Any, tuple[float, float]] = {
     cp.constraints.Inequality: (-np.inf, 0.0),
     cp.constraints.NonPos: (-np.inf, 0.0),
     cp.constraints.NonNeg: (0.0, np.inf),

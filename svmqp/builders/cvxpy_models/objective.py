@@ -71,8 +71,8 @@ def _recognised(atom: Any, terms: Terms) -> tuple[list[Term], Any, Any]:
     if isinstance(atom, cp.norm1) and whole:
         return terms.magnitudes, argument, 1.0
     if isinstance(atom, cp.quad_over_lin) and whole and atom.args[1].is_constant():
-        if atom.args[1].value > 0:
-            return terms.squares, argument, 1 / atom.args[1].value
+        if (divisor := np.asarray(atom.args[1].value).item()) > 0:
+            return terms.squares, argument, 1 / divisor
     elif isinstance(atom, Power) and atom.p.value == 2:
         if isinstance(argument, cp.Pnorm) and argument.p == 2 and whole:
             return terms.squares, argument.args[0], 1.0

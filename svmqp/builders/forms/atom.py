@@ -1,11 +1,11 @@
 """The Gaussian hinge as a cvxpy atom."""
 
 from numbers import Integral
-from typing import Any, cast
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms import NONNEG_ATOMS, SOC_ATOMS
+from cvxpy.atoms import SOC_ATOMS
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
@@ -144,11 +144,11 @@ def canonical(expression: Any, solver_context: Any) -> tuple[Any, list[Any]]:
     return Dcp2Cone(solver_context=solver_context).canonicalize_tree(expression, False)
 
 
-def register(atom: type, conic_form: Any, *, cones: bool) -> None:
+def register(atom: Any, conic_form: Any, *, cones: bool) -> None:
     """cvxpy has no public hook for a new atom. It looks in these tables, by exact type."""
     CANON_METHODS[atom] = conic_form
-    for table in [NONNEG_ATOMS, SOC_ATOMS] if cones else [NONNEG_ATOMS]:
-        cast(list[type], table).append(atom)
+    if cones:
+        SOC_ATOMS.append(atom)
 
 
 register(GaussianHingeAtom, _conic_form, cones=False)

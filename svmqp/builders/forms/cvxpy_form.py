@@ -74,6 +74,7 @@ def to_cvxpy(
     if program.hard:
         return pieces.problem(scale, None, [pieces.m <= 0]), w, b
     is_hinge = loss.quadratic == HINGE and loss.kappa is None
+    losses: Any
     if is_hinge and classes is not None:  # which svmqp's backends can read back
         data = Gaussians.assemble(block.X.matrix, block.noise, names)
         losses = row_losses(w, b, LabelledRows(data, block.y, classes), planes)

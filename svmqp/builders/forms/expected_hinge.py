@@ -29,7 +29,7 @@ from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, distinct, signs, two_classes
 from svmqp.data.tables.matching import measured
 from svmqp.errors import InputError
-from svmqp.program.losses import Derivatives, gaussian_hinge_derivatives
+from svmqp.program.losses import Hinge
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +131,13 @@ class HingeLosses(Atom):
         return self.rows.data.noise.exact and all(arg.is_affine() for arg in self.args)
 
     def numeric(self, values: Any) -> Array:
-        return self._derivatives(*values).value
+        return Hinge()(*self._shortfall_and_spread(*values))
 
     def _grad(self, values: Any) -> list[Any]:
         """By the chain rule, with ∂m/∂w = -y x and ∂s/∂w = Σw / s."""
         data, w = self.rows.data, np.asarray(values[0], float)
-        found, s = self._derivatives(*values), data.spread(w)
+        m, s = self._shortfall_and_spread(*values)
+        found = Hinge().derivatives(m, s, 0.0)
         by_score = -self.rows.y * found.by_m
         by_w = sp.diags_array(by_score) @ sp.csr_array(data.mean)
         pulls = sp.csr_array(data.noise.times(w))
@@ -144,10 +145,11 @@ class HingeLosses(Atom):
         by_w += sp.diags_array(found.by_s / np.where(s > 0, s, np.inf)) @ pulls
         return [sp.csc_array(by_w.T), sp.csc_array(by_score[None, :])]
 
-    def _derivatives(self, w: Any, b: Any) -> Derivatives:
+    def _shortfall_and_spread(self, w: Any, b: Any) -> tuple[Array, Array]:
         data, w = self.rows.data, np.asarray(w, float)
-        m = 1 - self.rows.y * (data.mean @ w + b)
-        return gaussian_hinge_derivatives(m, data.noise.spread(w))
+        return 1 - self.rows.y * (data.mean @ w + b), np.broadcast_to(
+            data.noise.spread(w), len(data)
+        )
 
 
 class ExpectedHingeLosses(HingeLosses):

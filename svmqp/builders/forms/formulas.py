@@ -66,7 +66,7 @@ def _objective(program: Program, term: str, averaged: bool, residual_loss: Any) 
     costs = (1.0, 1.0) if residual_loss is None else residual_loss.costs
 
     def weighted_terms(block: Block) -> int:
-        return np.count_nonzero(block.weight != np.where(block.y > 0, costs[1], costs[0]))
+        return int(np.sum(block.weight != np.where(block.y > 0, costs[1], costs[0])))
 
     weighted = program.samples.reduce(weighted_terms) > 0
     total = f"∑ cᵢ {term}" if weighted else f"∑ {term}"

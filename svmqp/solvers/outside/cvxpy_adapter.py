@@ -61,7 +61,7 @@ def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterato
     slack, losses = _slack_and_losses(pieces.program)
     margins = pieces.exact_argument() <= slack
     scale = _first_scale(pieces.program)
-    problem = pieces.problem(scale, losses, [margins])
+    problem: Any = pieces.problem(scale, losses, [margins])
     for accuracy in caller.accuracies():
         if caller.call(problem, accuracy):
             yield from lender.candidates(*_point(pieces), margins.dual_value / scale)
@@ -73,6 +73,8 @@ def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterato
 def _slack_and_losses(program: Program) -> tuple[Any, Any]:
     """Variables that bound each term's shortfall, and what they cost: for a QP, as in `qp()`."""
     n, loss = len(program.block.y), program.loss.quadratic
+    slack: Any
+    losses: Any
     if program.hard:
         return 0, None
     if loss is None:
@@ -96,7 +98,7 @@ def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator
     if run.start is not None:
         stand_in.move_to(run.start.w, run.start.b)
     for _ in range(_MAX_ROUNDS):
-        problem = pieces.problem(scale, *stand_in.losses())
+        problem: Any = pieces.problem(scale, *stand_in.losses())
         if not caller.call(problem, stand_in.accuracy(run.tol)):
             return
         yield from lender.candidates(*_point(pieces))

@@ -8,13 +8,25 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from svmqp.errors import InputError
 from svmqp.solvers.run import Run
+
+
+class _Pace(NamedTuple):
+    """The accuracy asked for: at `first` and then at `aim`, as multiples of tol.
+
+    One call's accuracy is at least the share `boldest` of the last one's.
+    """
+
+    first: float
+    aim: float
+    boldest: float
+
 
 # Silencing stdout and warnings changes the whole process, so two threads must not interleave it.
 _one_at_a_time = threading.Lock()
@@ -26,10 +38,9 @@ _DEFAULT_SECONDS = 60.0
 _INTERIOR_STEPS = 200
 # Solvers keep their step limits in 32 bits, and take a time limit of 0 for none.
 _MOST_STEPS, _LEAST_SECONDS = 2**31 - 1, 1e-6
-# A solver that cannot resume is asked for this share of tol: one more step costs less than a rerun.
-_SAFETY = 0.1
-# Each further call asks for between these shares of the last accuracy, by how far that fell short.
-_TIGHTENING = (1e-3, 0.3)
+# For a solver that must start again, a spare step costs less than a rerun. One that resumes loses
+# little by stopping early, and its own tests are often stricter than the certificate.
+_RESTARTING, _RESUMING = _Pace(0.1, 0.1, 1e-3), _Pace(10.0, 0.5, 0.03)
 # A solver that breaks down is asked once more, for this much.
 _MODEST_ACCURACY = 1e-5
 
@@ -86,14 +97,15 @@ class Caller:
     def accuracies(self) -> Iterator[float]:
         """What to ask for in turn: about `tol`, and then as much more as the certificate needs."""
         run, dialect = self.run, self.dialect
-        accuracy = run.tol * (1 if dialect.resumes else _SAFETY)
+        pace = _RESUMING if dialect.resumes else _RESTARTING
+        accuracy = pace.first * run.tol
         yield accuracy
         if not self.answered and accuracy < _MODEST_ACCURACY and not run.exhausted:
             yield _MODEST_ACCURACY
             return
         adjustable = dialect.accuracy and self.options.keys().isdisjoint(dialect.accuracy)
         while adjustable and accuracy > dialect.finest and not (run.stopped or run.exhausted):
-            accuracy *= np.clip(_SAFETY * run.tol / run.history[-1].gap, *_TIGHTENING)
+            accuracy *= np.clip(pace.aim * run.tol / run.history[-1].gap, pace.boldest, pace.aim)
             yield accuracy
         run.stopped = run.stopped or f"ended with the status '{run.claim}'"
 
