@@ -42,7 +42,11 @@ class Embedding:
     @property
     def entries(self) -> str:
         """What w has one entry for."""
-        return "lifted feature" if isinstance(self.basis, Expansion) else "row (its coefficient αy)"
+        return (
+            "lifted feature"
+            if isinstance(self.basis, Expansion)
+            else "row (its coefficient, alpha times y)"
+        )
 
     @property
     def description(self) -> str:

@@ -59,5 +59,5 @@ def _refuse(kernel: Kernel, K: Array) -> NoReturn:
     raise InputError(
         f"{kernel} is not positive semidefinite on these rows: their kernel matrix has an "
         f"eigenvalue of {least:.3g} or less, so no certificate would hold. "
-        "Use Kernel.rbf, a polynomial with coef0 ≥ 0, or a true inner product computed in float64."
+        "Use Kernel.rbf, a polynomial with coef0 >= 0, or a true inner product computed in float64."
     )

@@ -20,7 +20,7 @@ from svmqp.solvers.outside.registry import CVXOPT, through_cvxpy
 # times the non-zeros. The speed benchmark has the grid on which these were set.
 _WIDE, _FAIRLY_WIDE, _EPOCHS_A_SOLVE = 300, 100, 2000
 
-_A_RIDGE = Need(lambda p: p.penalty.ridge > 0, "it needs some L2 penalty, to get w from α")
+_A_RIDGE = Need(lambda p: p.penalty.ridge > 0, "it needs some L2 penalty, to get w from alpha")
 _A_KERNEL = Need(lambda p: not p.explicit, "it is for a kernel on exact rows")
 _A_LOSS = Need(
     lambda p: not p.hard or (not p.in_memory and USUAL_NORMS.met_by(p)),

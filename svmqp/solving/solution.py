@@ -121,7 +121,7 @@ class Solution(Tabulated):
             raise NoWeightsError(
                 "With a kernel there is no w: the plane lies in the kernel's feature space, and "
                 "gives the columns of X no weights. Use model.decision_function(X); on exact rows "
-                "it is Σ αᵢyᵢ k(xᵢ, x) + b, with alpha and support."
+                "it is b + the sum over the support of alpha[i] y[i] k(X[i], x)."
             )
         return w
 
