@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from svmqp.data.arrays import Array
@@ -130,6 +131,10 @@ class SVMClassifier(Classifier, Stated):
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, shape (n, classes)."""
         data = self._new_rows(X)
+        if self.model_.calibration is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
         return self.model_.predict_proba(data)
 
     @available_if(_has_probabilities)

@@ -4,8 +4,23 @@ from typing import Any
 
 from svmqp.estimators.base import Regressor
 from svmqp.estimators.stated import Stated
-from svmqp.program.losses import EpsilonInsensitive
+from svmqp.program.losses import SQUARED_HINGE, EpsilonInsensitive, Loss
 from svmqp.training import Examples, Training, train
+
+
+class _SquaredEpsilonInsensitive(EpsilonInsensitive):
+    @property
+    def side(self) -> Loss:
+        return SQUARED_HINGE
+
+    def formula(self, r: str) -> str:
+        return f"{super().formula(r)}²"
+
+
+_NAMED_LOSSES = {
+    "epsilon_insensitive": EpsilonInsensitive,
+    "squared_epsilon_insensitive": _SquaredEpsilonInsensitive,
+}
 
 
 class SVMRegressor(Regressor, Stated):
@@ -15,8 +30,9 @@ class SVMRegressor(Regressor, Stated):
 
     Parameters
     ----------
-    epsilon : residuals up to this size cost nothing, for the default loss.
-    loss : "epsilon_insensitive", or any loss of `Regression`, such as `Quantile(0.9)`.
+    epsilon : residuals up to this size cost nothing, for the two named losses.
+    loss : "epsilon_insensitive", "squared_epsilon_insensitive", or any loss of `Regression`, such
+        as `Quantile(0.9)`.
     problem : "soft" uses the means, and "expected" averages the loss over the errors. "auto" is
         the latter if X has errors.
 
@@ -47,6 +63,8 @@ class SVMRegressor(Regressor, Stated):
         random_state: Any = None,
         shrinking: bool = True,
         cache_size: float = 200,
+        dual: bool | str = "auto",
+        intercept_scaling: float = 1,
     ) -> None:
         self.C = C
         self.epsilon = epsilon
@@ -69,8 +87,11 @@ class SVMRegressor(Regressor, Stated):
         self.random_state = random_state
         self.shrinking = shrinking
         self.cache_size = cache_size
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
 
     def _train(self, examples: Examples, start: Training | None) -> Training:
-        loss = EpsilonInsensitive(self.epsilon) if self.loss == "epsilon_insensitive" else self.loss
+        named = _NAMED_LOSSES.get(self.loss) if isinstance(self.loss, str) else None
+        loss = named(self.epsilon) if named else self.loss or EpsilonInsensitive(self.epsilon)
         recipe = self._recipe(regression=True, loss=loss, progress=bool(self.verbose))
         return train(examples.data, examples.y, recipe, examples.weights, start, warn=False)

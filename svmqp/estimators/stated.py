@@ -40,7 +40,8 @@ class Stated(Predictor):
                 "in the kernel's feature space. Use dual_coef_ and support_vectors_."
             )
         w = self._sign * self.model_.w
-        return w if sp.issparse(w) else read_only(np.atleast_2d(w))
+        by_pairs = sp.issparse(w) and self._sign == -1  # so many planes may not fit if dense
+        return w if by_pairs else read_only(np.atleast_2d(dense(w)))
 
     @property
     def intercept_(self) -> Array:

@@ -16,7 +16,7 @@ from sklearn.inspection import permutation_importance
 from sklearn.model_selection import cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC, SVR, LinearSVC
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 import svmqp
 from problems.benchmarks.workloads import tall, text
@@ -64,6 +64,12 @@ def test_one_against_the_rest_matches_linear_svc(penalty):
     theirs = LinearSVC(tol=1e-10, max_iter=10**5, **options).fit(X, LABELS)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_the_squared_tube_matches_linear_svr():
+    options = {"loss": "squared_epsilon_insensitive", "epsilon": 0.2, "fit_intercept": False}
+    theirs = LinearSVR(dual=False, tol=1e-12, **options).fit(X, TARGET)
+    assert_allclose(SVMRegressor(tol=1e-10, **options).fit(X, TARGET).coef_[0], theirs.coef_, 1e-4)
 
 
 def test_a_kernel_goes_against_the_rest_too():
