@@ -82,7 +82,8 @@ class Constraints:
                 move = self._shortest_move(w, room, self._used, True)
             if move is None:
                 break
-            w = self.clip(w + move)
+            cancelled = np.abs(w + move) <= 2 * _ROUNDING * np.abs(w)
+            w = self.clip(np.where(cancelled, 0.0, w + move))
         return w if (self.excess(w) <= self.rounding(w) + noise).all() else None
 
     def rescaled(self, factor: float) -> Constraints:

@@ -99,17 +99,16 @@ class Program:
         assert self.quadratic is not None
         return self.quadratic.softness / (self.C * self.block.weight)
 
-    @property
-    def gap_floor(self) -> float:
+    def gap_floor(self, b: float) -> float:
         """The least that a gap is measured against, since a regression's optimum can be 0.
 
-        It stands for the loss of residuals as small as the last digit of the largest target.
+        It stands for the loss of residuals as small as the last digit of the largest target, or b.
         Inside a tube such residuals cost nothing, so there it is smaller still.
         """
         if (margin := self.samples.margin) > 0:
             return 0.0
         summary = self.samples.summary
-        residual = EPS * summary.targets.size * (EPS if margin else 2)
+        residual = EPS * (summary.targets.size + abs(b)) * (EPS if margin else 2)
         loss = np.diff(self.loss.value(np.array([0.0, residual]))).item()
         return self.C * summary.weights.sum() * loss / _USUAL_TOL
 

@@ -115,7 +115,7 @@ def _bounds(program: Program, check: TermCheck, totals: Totals) -> Bounds:
     above = (_hard_upper if program.hard else _soft_upper)(program, totals, check)
     below = lower_bound(program, totals, check.candidate.mu, above.bound)
     lower, upper = map(float, outward(below.bound, above.bound))
-    lower, floor = float(uncrossed(lower, upper)), program.gap_floor
+    lower, floor = float(uncrossed(lower, upper)), program.gap_floor(above.point.b)
     allowance = above.allowance + below.allowance
     return Bounds(
         above.point, float(above.objective), lower, upper, floor,

@@ -11,11 +11,14 @@ from svmqp.proof.candidate import Candidate
 from svmqp.proof.repair import SPARED_ONE_IN
 from svmqp.solvers import interior_point
 from svmqp.solvers.numerics.descent import Descent
+from svmqp.solvers.numerics.matrix_free import hessian_fits
 from svmqp.solvers.numerics.multilevel import SHRINK, approach, is_smooth
 from svmqp.solvers.run import Run
 
 # This many shrinkings take ε from 1 to float64's last digit.
 _MAX_STAGES = 24
+# And this many take it to where a loss that is smooth at all needs none.
+_FEW_STAGES = 6
 # Steps at one ε. Without smoothing, a long run of them means that there is a kink after all.
 _MAX_STEPS, _MAX_STEPS_UNSMOOTHED = 100, 40
 _RESMOOTHING = 0.1
@@ -44,11 +47,13 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     if descent.subsample is not None and descent.smoothing == 0:
         yield from _quasi_newton(descent)
     descent.use_exact_hessian()
+    if quadratic and program.in_memory and not program.piecewise_linear and hessian_fits(program):
+        # Newton's method crawls if a large C leaves few terms with any loss. The other never does.
+        yield from _follow_path(descent, stages=1 if descent.smoothing == 0 else _FEW_STAGES)
+        yield from interior_point.solve(program, run)
     yield from _follow_path(descent)
     if not program.penalty.ridge and not run.exhausted:
         yield from _inside_dual_ball(descent)
-    if quadratic and program.in_memory and not program.piecewise_linear:
-        yield from interior_point.solve(program, run)  # slower, but no scaling troubles it
 
 
 def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
@@ -88,11 +93,11 @@ def _repair_stride(program: Program) -> int:
     return stride if enough and program.ridge_only else 0
 
 
-def _follow_path(descent: Descent) -> Iterator[Candidate]:
+def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candidate]:
     """Minimise at each ε, then shrink it, until its bias is within the tolerance."""
     program, run = descent.program, descent.run
     may_unsmooth, offers, unsettled = program.in_memory, 0, 0
-    for _ in range(_MAX_STAGES):
+    for _ in range(stages):
         settled = False
         for _ in range(_MAX_STEPS if descent.smoothing else _MAX_STEPS_UNSMOOTHED):
             value, bias, left = descent.here.value, descent.here.bias, descent.decrement

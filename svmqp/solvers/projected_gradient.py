@@ -21,6 +21,7 @@ from svmqp.program.evaluation import evaluate, term_derivatives
 from svmqp.program.losses import HINGE, HuberHinge, RobustHinge
 from svmqp.proof.bounds import bracket
 from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.rounding import relative_gap
 from svmqp.solvers.numerics.acceleration import Nesterov
 from svmqp.solvers.numerics.multilevel import SHRINK, is_smooth
 from svmqp.solvers.run import Run
@@ -33,8 +34,12 @@ _DEFAULT_STEPS, _DEFAULT_CELLS = (500, 100_000), 5e10
 # The envelope rounds a hinge over this range of m. A narrower one needs fewer updates of a, and
 # more steps between them.
 _ENVELOPE_WIDTH = 0.3
-# The multipliers move once what is left of the descent is about this share of their gain.
-_NEAR_MINIMUM = 0.3
+# An update that gains over this share of the last one's is crawling along an edge of the dual, at
+# a speed that the width sets. So the width is narrowed by this factor, down to a floor.
+_STALLED, _NARROWING, _NARROWEST = 0.3, 0.5, 1e-2
+# The multipliers move once what is left of the descent is about this share of their gain. A larger
+# share suits an L2 penalty slightly better, and leaves a linear program short of 1e-3.
+_NEAR_MINIMUM = 0.005
 # ε starts here if the loss has a kink that the envelope does not round, and if it does.
 _FIRST_SMOOTHING, _FIRST_SMOOTHING_OF_SPREAD = 1.0, 1e-2
 
@@ -43,19 +48,22 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     block, limit = program.block, np.inf
     if run.max_iter == run.time_limit == np.inf:
         limit = int(np.clip(_DEFAULT_CELLS / (block.X.cells + block.noise.cells), *_DEFAULT_STEPS))
-    best, aim = None, run.tol
+    primal, dual, aim = None, None, run.tol
     for candidate in _Multipliers(program, run).candidates():
+        # Neither bound improves steadily, so the best point is paired with the best multipliers.
         found = bracket(program, candidate, np.inf)
-        run.count(found.gap, iterations=0)
-        if best is None or found.gap <= best.gap:
-            best = found
-        if found.gap <= aim:
-            yield candidate
-            aim = found.gap / 4
+        primal = min(found, primal or found, key=lambda bounds: bounds.upper)
+        dual = max(found, dual or found, key=lambda bounds: bounds.lower)
+        best = dual.candidate.moved_to(primal.candidate.w, primal.candidate.b, program.loss)
+        gap = relative_gap(dual.lower, primal.upper, primal.floor)
+        run.count(gap, iterations=0)
+        if gap <= aim:
+            yield best
+            aim = gap / 4
         if run.iterations >= limit:
             run.stopped = f"reached its default limit of {limit:,} steps"
         if run.exhausted or run.stopped:
-            yield best.candidate
+            yield best
             return
 
 
@@ -69,7 +77,7 @@ class _Multipliers:
         self.smoothing = _FIRST_SMOOTHING * (loss.kink_width(np.zeros(1)) == 0)
         if self.enveloped:
             self.smoothing = _FIRST_SMOOTHING_OF_SPREAD * (not block.exact)
-        self.u = np.zeros(block.shape[1] + 1)
+        self.u, self.width = np.zeros(block.shape[1] + 1), _ENVELOPE_WIDTH
         self.a, self.mu = np.zeros(len(block.y)), np.zeros(constraints.count)
         if start is not None:
             self.u = np.append(constraints.clip(start.w), start.b * program.intercept)
@@ -79,7 +87,7 @@ class _Multipliers:
         self.mean_squares = np.append(squares / block.weight.sum(), 1.0)
 
     def candidates(self) -> Iterator[Candidate]:
-        descent = Nesterov(self.run)
+        descent, last_gain = Nesterov(self.run), np.inf
         while True:
             self._recentre()
             descent.restart(self._gradient, self._prox, self.u, self.metric)
@@ -98,6 +106,9 @@ class _Multipliers:
                 if left < _NEAR_MINIMUM * max(gain, bias):
                     break
             self.a, self.mu = a, mu
+            if gain > _STALLED * last_gain:
+                self.width = max(self.width * _NARROWING, _NARROWEST)
+            last_gain = gain
             if bias > gain:
                 smooth = is_smooth(self.program, self.program.block, self.u, self.smoothing)
                 self.smoothing *= SHRINK**2 if smooth else SHRINK
@@ -109,7 +120,7 @@ class _Multipliers:
         if self.enveloped:
             # The envelope's width goes with the largest slope, which a large C makes small.
             largest = self.a.max() or min(1.0, 1 / program.alpha_scale)
-            self.softness = _ENVELOPE_WIDTH / largest
+            self.softness = self.width / largest
             envelope = HuberHinge(np.inf if program.hard else 1.0, self.softness)
             target = block.y * (block.offset + self.softness * self.a)
             self.smooth = replace(

@@ -11,8 +11,9 @@ from svmqp.solvers.backend import (
     Backend,
     Need,
 )
+from svmqp.solvers.interior_point import has_few_terms
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE
-from svmqp.solvers.numerics.matrix_free import may_go_matrix_free
+from svmqp.solvers.numerics.matrix_free import hessian_fits, may_go_matrix_free
 from svmqp.solvers.outside.registry import CVXOPT, through_cvxpy
 
 # An epoch costs a row's non-zeros, and a second-order step the square of the factored side. So
@@ -84,8 +85,11 @@ def _automatic(program: Program) -> Backend:
         raise InputError(f"No backend can solve this problem ({'; '.join(reasons)}).")
     if "coordinate_descent" in names and _factoring_is_dear(program):
         return BY_NAME["coordinate_descent"]
-    smooth = "newton" in names and not program.piecewise_linear
-    return BY_NAME["newton" if smooth else names[0]]
+    if "newton" in names and not program.piecewise_linear:
+        # A proximal step is dear beside a pass over a few terms, unless factoring is dearer still.
+        small = "interior_point" in names and has_few_terms(program) and hessian_fits(program)
+        return BY_NAME["interior_point" if small and not program.ridge_only else "newton"]
+    return BY_NAME[names[0]]
 
 
 def _factoring_is_dear(program: Program) -> bool:

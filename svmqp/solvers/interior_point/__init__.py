@@ -16,9 +16,13 @@ _FEW_TERMS, _FEW_A_FEATURE = 1000, {True: 4, False: 10}
 _LEAST_DOUBT = 1e-3
 
 
+def has_few_terms(program: Program) -> bool:
+    n, d = program.samples.shape
+    return program.in_memory and n <= _FEW_A_FEATURE[program.hard] * d + _FEW_TERMS
+
+
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
-    (n, d), start = program.samples.shape, run.start
-    few = program.in_memory and n <= _FEW_A_FEATURE[program.hard] * d + _FEW_TERMS
+    start, few = run.start, has_few_terms(program)
     if program.hard:
         yield from solve_whole(program, run, None) if few else add_violators(program, run)
     elif program.piecewise_linear:

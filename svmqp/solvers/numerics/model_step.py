@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from svmqp.data.arrays import EPS, TINY, Array, dense
+from svmqp.data.arrays import EPS, TINY, Array, Indices, dense
 from svmqp.program import Program
 from svmqp.program.constraints import Constraints
 from svmqp.solvers.numerics.anderson import fixed_point
@@ -56,27 +56,32 @@ class _ActiveSet:
         self.kink = np.append(-w if l1 else np.full(len(w), np.nan), np.nan)
         self.held = (self.low >= 0) | (self.high <= 0) | (self.kink == 0)
         self.side = np.nan_to_num(np.sign(-self.kink))
+        # Rows tie weights together, so one can end a rounding error of the others from its kink.
+        self.negligible = 8 * EPS * np.abs(w).max() * bool(constraints.count)
         self.G, self.slack = np.zeros((0, len(u))), np.zeros(0)
         if constraints.count:
             self.G = np.pad(dense(constraints.G), ((0, 0), (0, 1)))
             slack = -constraints.excess(w)
-            self.slack = np.where(slack > 2 * constraints.rounding(w), slack, 0.0)
+            self.slack = np.where(slack > self.negligible + 2 * constraints.rounding(w), slack, 0.0)
         self.working = self.slack == 0
 
     def minimum(self, gradient: Array) -> Step:
-        mu, cautious = np.zeros(len(self.G)), False
+        mu, moved = np.zeros(len(self.G)), True
         for _ in range(_CHANGES_EACH * (len(self.delta) + len(mu))):
             move, found = self._free_move(gradient + self.H @ self.delta + self.l1 * self.side)
             if not np.isfinite(move).all():
                 break
             length = self._advance(move)
-            cautious = cautious or (length == 0 and len(mu) > 0)
+            noise = len(move) * EPS * (np.abs(gradient) + np.abs(found) @ np.abs(self.G) + self.l1)
+            moved = moved or bool((length * np.abs(move) * self.H.diagonal() > noise).any())
             if length < 1:
                 continue
-            mu = found
-            pull = gradient + self.H @ self.delta + mu @ self.G
-            noise = len(pull) * EPS * (np.abs(gradient) + np.abs(mu) @ np.abs(self.G) + self.l1)
-            if not self._release(pull, noise, mu, cautious):
+            mu, pull = found, gradient + self.H @ self.delta
+            if moved or not len(mu):
+                going_on, moved = self._release(pull + mu @ self.G, noise, mu), False
+            else:
+                mu, going_on = self._leave_corner(pull, noise)
+            if not going_on:
                 break
         return Step(self.delta.copy(), np.maximum(mu, 0) if len(mu) else None)
 
@@ -86,8 +91,8 @@ class _ActiveSet:
         free, rows = np.flatnonzero(~self.held), np.flatnonzero(self.working)
         H = self.H[np.ix_(free, free)]
         if not len(free):
-            self.working[:] = False
-        elif not len(rows):
+            return move, mu
+        if not len(rows):
             move[free] = -cholesky_solver(H)(slope[free])
         else:  # in the null space of the rows, with every weight in units of its own curvature
             unit = H.diagonal() ** -0.5
@@ -96,7 +101,6 @@ class _ActiveSet:
             Q, R, order = qr(A.T / sizes, pivoting=True, check_finite=False)
             rank = np.count_nonzero(np.abs(R.diagonal()) > _DEPENDENT)
             kept, Z = order[:rank], Q[:, rank:]
-            self.working[rows[order[rank:]]] = False
             x = -Z @ cholesky_solver(Z.T @ H @ Z)(slope @ Z) if Z.size else np.zeros(len(free))
             if rank:
                 left = -(slope + H @ x) @ Q[:, :rank]
@@ -112,33 +116,75 @@ class _ActiveSet:
         wall = np.where((self.side * move < 0) & ((self.kink - wall) * move < 0), self.kink, wall)
         limits = np.where(move != 0, (wall - self.delta) / move, np.inf)
         rise = self.G @ move
-        rising = (rise > _DEPENDENT * (np.abs(self.G) @ np.abs(move))) & ~self.working
+        parallel = _DEPENDENT * (np.abs(self.G) @ np.abs(move))
+        rising = (rise > parallel) & ~self.working
         row_limits = np.where(rising, np.maximum(self.slack, 0) / rise, np.inf)
         length = max(min(limits.min(), row_limits.min(initial=1.0)), 0.0)
         self.delta += length * move
-        self.slack -= length * rise
-        if (stopped := limits <= length).any():
-            self.delta[stopped], self.held[stopped] = wall[stopped], True
-        elif length < 1:
-            self.working[row_limits.argmin()] = True
+        self.slack -= length * rise * (np.abs(rise) > parallel)
+        if len(rise):
+            self.negligible = max(self.negligible, 8 * EPS * np.abs(self.delta[:-1]).max())
+        touching = (np.abs(wall - self.delta) <= self.negligible) & (move != 0)
+        stopped = (limits <= length) | touching
+        self.delta[stopped], self.held[stopped] = wall[stopped], True
+        if length < 1 and row_limits.min(initial=np.inf) <= length:
+            self.working[row_limits.argmin()], self.slack[row_limits.argmin()] = True, 0.0
         return length
 
-    def _release(self, pull: Array, noise: Array, mu: Array, cautious: bool) -> bool:
-        """Let go of what holds the point back, if anything does. One thing only, if `cautious`."""
-        # The sign that each weight has just above its value, and just below.
-        beyond = np.nan_to_num(np.sign(self.delta - self.kink))
-        at_kink = self.delta == self.kink
-        up = np.where(self.delta < self.high, -pull - self.l1 * (beyond + at_kink), 0.0)
-        down = np.where(self.delta > self.low, pull + self.l1 * (beyond - at_kink), 0.0)
+    def _urges(self, pull: Array) -> tuple[Array, Array]:
+        """How fast the model falls as each weight rises, and as it sinks. -∞ if it may not."""
+        sign, at_kink = np.nan_to_num(np.sign(self.delta - self.kink)), self.delta == self.kink
+        up = np.where(self.delta < self.high, -pull - self.l1 * (sign + at_kink), -np.inf)
+        down = np.where(self.delta > self.low, pull + self.l1 * (sign - at_kink), -np.inf)
+        return up, down
+
+    def _free(self, weights: Indices, direction: Array) -> None:
+        offset = (self.delta - self.kink)[weights]
+        self.side[weights] = np.nan_to_num(np.sign(np.where(offset == 0, direction[weights], offset)))
+        self.held[weights] = False
+
+    def _release(self, pull: Array, noise: Array, mu: Array) -> bool:
+        """Let go of the row or the weights that hold the point back most, if any do."""
+        up, down = self._urges(pull)
         gain = np.where(self.held, np.maximum(up, down) - noise, 0.0)
         if -mu.min(initial=0) > max(gain.max(), noise.max()):
             self.working[mu.argmin()] = False
             return True
-        count = 1 if cautious else max(_FIRST_FREED, np.count_nonzero(~self.held))
-        freed = np.argsort(-gain / np.sqrt(self.H.diagonal()))[: min(count, np.sum(gain > 0))]
-        self.held[freed] = False
-        self.side[freed] = np.where(at_kink, np.where(up > down, 1.0, -1.0), beyond)[freed]
-        return len(freed) > 0
+        count = min(max(_FIRST_FREED, np.count_nonzero(~self.held)), np.count_nonzero(gain > 0))
+        self._free(np.argsort(-gain / np.sqrt(self.H.diagonal()))[:count], np.where(up > down, 1, -1))
+        return bool(count)
+
+    def _leave_corner(self, pull: Array, noise: Array) -> tuple[Array, bool]:
+        """Where more constraints meet than are needed, letting go of them in turn can cycle.
+
+        So take the steepest descent that they all allow, which is a projection onto a cone: a
+        non-negative least-squares problem. Returns its multipliers, and whether it descends.
+        """
+        from scipy.optimize import nnls
+
+        tight, unit = np.flatnonzero(self.slack <= 0), self.H.diagonal() ** -0.5
+        urges = np.concatenate(self._urges(pull))
+        urges[len(pull) :][~self.held] = -np.inf  # a free weight is one variable, of either sign
+        allowed = np.flatnonzero(urges > -np.inf)
+        weight, sign = allowed % len(pull), np.where(allowed < len(pull), 1.0, -1.0)
+        rows = self.G[tight][:, weight] * (sign * unit[weight])
+        normals = np.hstack([rows.T, -np.eye(len(weight))[:, self.held[weight]]])
+        aim, mu = urges[allowed] * unit[weight], np.zeros(len(self.G))
+        if not normals.size or not np.isfinite(aim).all():
+            return mu, False
+        try:
+            found = nnls(normals, aim, maxiter=10 * sum(normals.shape))[0]
+        except RuntimeError:  # out of iterations
+            return mu, False
+        mu[tight], steps = found[: len(tight)], aim - normals @ found
+        steps[np.abs(steps) <= (noise * unit).max() + _DEPENDENT * np.abs(steps).max()] = 0
+        move = np.bincount(weight, sign * steps, len(pull)) * unit
+        if not move.any():
+            return mu, False
+        self._free(np.flatnonzero(self.held & (move != 0)), move)
+        self.working[tight] = mu[tight] > 0
+        self._advance(move * (steps @ steps) / (move @ self.H @ move))
+        return mu, True
 
 
 def _by_splitting(program: Program, H: Array, u: Array, gradient: Array) -> Step:
