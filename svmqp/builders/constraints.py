@@ -27,6 +27,9 @@ from svmqp.program.penalties import Penalty
 
 # A multiplier of the feasibility program under this is its solver's rounding.
 _NEGLIGIBLE = 1e-9
+# Redundant equalities whose limits were computed may disagree by this share, and still be meant.
+_LEEWAY = 1e-13
+# A message lists this many of the constraints in conflict.
 _MOST_NAMED = 8
 
 
@@ -72,14 +75,16 @@ def as_constraints(
         )
         if len(h):
             stated = StatedConstraints(Constraints(box, G, h), stated.lengths, origin, sign)
-            stated = replace(stated, on_w=replace(stated.on_w, anchor=_feasible(stated, data)))
+            stated = replace(stated, on_w=_anchored(stated, data))
     if box is None or penalty.norms is not None:
         return stated
     # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
     G, h, _, _ = _one_sided(sp.eye_array(d, format="csr"), *box)
-    if (own := stated.on_w).count:
+    own, leeway = stated.on_w, np.zeros(len(h))
+    if own.count:
+        leeway = np.append(np.broadcast_to(own.leeway, own.count), leeway)
         G, h = sp.vstack([own.G, G], "csr"), np.append(own.h, h)
-    return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d))))
+    return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d)), leeway))
 
 
 def _one_sided(A: Matrix, low: Array, high: Array) -> tuple[Matrix, Array, Indices, Array]:
@@ -151,12 +156,12 @@ def _empty(low: Array, high: Array) -> Array:
     return (low > high) | (low == np.inf) | (high == -np.inf)
 
 
-def _feasible(stated: StatedConstraints, data: Gaussians) -> Array:
-    """A w that meets the constraints. If there is none, the error names those in conflict."""
+def _anchored(stated: StatedConstraints, data: Gaussians) -> Constraints:
+    """The constraints with a w that meets them. If there is none, the error names those in conflict."""
     constraints, d = stated.on_w, data.shape[1]
     with np.errstate(all="ignore"):
         if (w := constraints.projected(np.zeros(d))) is not None:
-            return w
+            return replace(constraints, anchor=w)
         from scipy.optimize import linprog
 
         # min t subject to G w - t ≤ h, in units in which the rows and the limits are about 1.
@@ -171,8 +176,10 @@ def _feasible(stated: StatedConstraints, data: Gaussians) -> Array:
         )
         if found.x is None:
             _refuse(stated, np.ones(scaled.count), np.zeros(d), data)
-        if (w := constraints.projected(size * found.x[:-1])) is not None:
-            return w
+        for leeway in (0.0, _LEEWAY * size * constraints.row_sizes):
+            constraints = replace(constraints, leeway=leeway)
+            if (w := constraints.projected(size * found.x[:-1])) is not None:
+                return replace(constraints, anchor=w)
     rows = np.abs(found.ineqlin.marginals)
     if found.fun <= 0:  # the conflict is finer than the program resolves
         rows = 1.0 * (np.abs(scaled.excess(found.x[:-1])) < _NEGLIGIBLE**0.5)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Indices, Matrix
+from svmqp.data.arrays import EPS, TINY, Array, Indices, Matrix
 from svmqp.runtime.resources import require_room
 
 # G w - h is trusted to this share of the size of its terms.
@@ -25,12 +25,14 @@ class Constraints:
     """low ≤ w ≤ high for `box` = (low, high), and G w ≤ h for a CSR matrix G of shape (k, d).
 
     An equality is two rows. `anchor` is a w that meets them all, if clipping 0 does not give one.
+    `leeway` is how far the rounding of the user's own h has made the rows contradict each other.
     """
 
     box: tuple[Array, Array] | None = None
     G: Matrix = None
     h: Any = None
     anchor: Array | None = None
+    leeway: Any = 0.0
 
     def __bool__(self) -> bool:
         return self.box is not None or self.count > 0
@@ -50,7 +52,7 @@ class Constraints:
 
     def rounding(self, w: Array) -> Array:
         """How much of each row's excess rounding may account for."""
-        return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h))
+        return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h)) + self.leeway
 
     def violation(self, w: Array) -> float:
         """The largest distance of w outside the box, or excess of a row over its Σ|Gⱼ|."""
@@ -69,11 +71,14 @@ class Constraints:
         if not self.count:
             return w
         # Where the constraints meet at 0, no projection is accurate relative to its own result.
-        noise = _ROUNDING * self.row_sizes * np.abs(w).max()
+        noise = _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
+        best, least = None, np.inf
         for _ in range(_MAX_PROJECTIONS):
             excess, rounding = self.excess(w), self.rounding(w)
             if (excess <= rounding).all():
                 return w
+            if (worst := ((excess - rounding) / noise).max()) <= min(least, 1):
+                best, least = w, worst
             room, pinned = rounding / 2 - excess, w == 0
             for side in self.box or ():
                 pinned |= w == side
@@ -84,7 +89,7 @@ class Constraints:
                 break
             cancelled = np.abs(w + move) <= 2 * _ROUNDING * np.abs(w)
             w = self.clip(np.where(cancelled, 0.0, w + move))
-        return w if (self.excess(w) <= self.rounding(w) + noise).all() else None
+        return best
 
     def rescaled(self, factor: float) -> Constraints:
         """The constraints on factor·w, with each row of G divided by its `row_sizes`."""
@@ -93,7 +98,8 @@ class Constraints:
             return Constraints(box)
         G = sp.csr_array(self.G / self.row_sizes[:, None])
         anchor = None if self.anchor is None else self.anchor * factor
-        return Constraints(box, G, self.h * factor / self.row_sizes, anchor)
+        per_row = factor / self.row_sizes
+        return Constraints(box, G, self.h * per_row, anchor, self.leeway * per_row)
 
     @cached_property
     def sizes(self) -> Matrix:
@@ -104,6 +110,15 @@ class Constraints:
     def row_sizes(self) -> Array:
         """A power of two near each row's Σ|Gⱼ|, so that dividing by it is exact."""
         return np.ldexp(1.0, np.frexp(self.sizes.sum(axis=1))[1])
+
+    @cached_property
+    def equalities(self) -> Indices:
+        """The rows that make an equality with the row after them."""
+        if self.count < 2:
+            return np.zeros(0, np.intp)
+        opposite = abs(self.G[:-1] + self.G[1:]).sum(axis=1) == 0
+        first = np.flatnonzero(opposite & (self.h[:-1] == -self.h[1:]))
+        return first[np.diff(first, prepend=-2) > 1]
 
     @cached_property
     def _used(self) -> Indices:

@@ -13,6 +13,8 @@ from svmqp.program.penalties import L2, Penalty
 
 # The default tolerance. A gap's floor is such that a loss at the level of rounding just meets it.
 _USUAL_TOL = 1e-6
+# What doubled precision leaves of a score's rounding, in units of the last digit, with room to spare.
+_IN_DOUBLED_PRECISION = 1e3 * EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,7 @@ class Program:
         if (margin := self.samples.margin) > 0:
             return 0.0
         summary = self.samples.summary
-        residual = EPS * (summary.targets.size + abs(b)) * (EPS if margin else 2)
+        residual = EPS * (summary.targets.size + abs(b)) * (_IN_DOUBLED_PRECISION if margin else 2)
         loss = np.diff(self.loss.value(np.array([0.0, residual]))).item()
         return self.C * summary.weights.sum() * loss / _USUAL_TOL
 

@@ -22,6 +22,8 @@ from svmqp.proof.totals import Totals
 
 # The best multiple of a hard margin's α is sought over this many octaves, to float64's last digit.
 _OCTAVES, _GOLDEN_STEPS = 64, 80
+# Far enough past the best multiple that rounding cannot hide the excess.
+_BEYOND = 1.001
 
 
 class Lower(NamedTuple):
@@ -125,13 +127,16 @@ def _best_multiple(
         _, value, allowance, u, image = conjugate_at(1.0)
         assert u is not None and image is not None
         k = mass / (2 * (value + allowance)) if mass > 0 else 0.0
-        found = Conjugate(k * v, k * k * value, k * k * allowance, k * u, k * image)
+        allowance *= k * k
+        found = Conjugate(k * v, k * k * value, allowance, k * u, k * image)
     else:
         k = 0.0
         if mass > 0 and upper < np.inf:  # k·Σα is w·∇R at the optimum: a small multiple of R
             k = _maximum(lambda k: k * mass - sum(conjugate_at(k)[1:3]), 8 * upper / mass)
         found = conjugate_at(k)
-    share = found.allowance / (k * mass / 2) if k else float(mass > 0)
+        # A norm's best k stops just where its allowance would begin, so that is read further on.
+        allowance = conjugate_at(_BEYOND * k).allowance
+    share = allowance / (k * mass / 2) if k else float(mass > 0)
     return Lower(k * mass - found.value - found.allowance, share, k * class_scale, found)
 
 

@@ -66,6 +66,7 @@ def follow_path(
         run.count(gap, at=u)
         free, change = predictor_corrector(system.direction(positive, residuals), positive, share)
         u, positive = u + free, positive + change
+        system.net_equalities(positive)
     return best
 
 

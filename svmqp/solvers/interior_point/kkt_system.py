@@ -77,6 +77,18 @@ class KKTSystem:
 
         return towards
 
+    def net_equalities(self, positive: Array) -> None:
+        """Cancel what the multipliers of an equality's two terms have in common, in place.
+
+        Nothing else would ever shrink it, and it makes the system needlessly stiff.
+        """
+        if len(first := self.terms.program.constraints.equalities):
+            pairs = self.terms.n + np.array([first, first + 1])
+            alpha, product = positive[0, pairs], positive[0, pairs] * positive[2, pairs]
+            net = alpha - alpha.min(axis=0)
+            common = np.minimum(alpha.min(axis=0), net.max(axis=0) + np.sqrt(product.max(axis=0)))
+            positive[0, pairs], positive[2, pairs] = net + common, product / (net + common)
+
     def _solver(self, weights: Array) -> Solve:
         count, X, ones = self.count, self.terms.X, self.terms.ones
         if len(weights) == self.terms.n:

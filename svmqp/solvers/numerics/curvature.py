@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.data.arrays import TINY, Array
+from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.data.rows import SLAB_CELLS
 from svmqp.data.samples import Block
 from svmqp.program import Program
@@ -71,6 +71,8 @@ def bounded(program: Program, H: Array, u: Array, gradient: Array) -> Array:
     """H with at least that curvature, and with b pinned if there is no intercept."""
     least = least_curvature(program, u, gradient)
     least[-1] = max(least[-1] - H[-1, -1], 0)
+    if not program.ridge_only:  # an active set needs every part of H definite, despite its rounding
+        least += 4 * len(u) * EPS * H.diagonal()
     H = H + np.diag(least)
     if not program.intercept:
         pin_intercept(H)

@@ -62,7 +62,7 @@ class Descent:
     @property
     def minimiser(self) -> Array:
         """The best guess at it."""
-        return self.u + self.step if self.decrement < _SURE_STEP * self.here.bias else self.u
+        return self.u + self.step if 0 < self.decrement < _SURE_STEP * self.here.bias else self.u
 
     def candidate(self) -> Candidate:
         """The point, with the multipliers that the Newton step predicts for the minimum.
