@@ -157,7 +157,7 @@ def _empty(low: Array, high: Array) -> Array:
 
 
 def _anchored(stated: StatedConstraints, data: Gaussians) -> Constraints:
-    """The constraints with a w that meets them. If there is none, the error names those in conflict."""
+    """The constraints with a w that meets them. Failing that, an error names the conflict."""
     constraints, d = stated.on_w, data.shape[1]
     with np.errstate(all="ignore"):
         if (w := constraints.projected(np.zeros(d))) is not None:

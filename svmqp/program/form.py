@@ -13,7 +13,7 @@ from svmqp.program.penalties import L2, Penalty
 
 # The default tolerance. A gap's floor is such that a loss at the level of rounding just meets it.
 _USUAL_TOL = 1e-6
-# What doubled precision leaves of a score's rounding, in units of the last digit, with room to spare.
+# What doubled precision leaves of a score's rounding, in last digits, with room to spare.
 _IN_DOUBLED_PRECISION = 1e3 * EPS
 
 

@@ -1,7 +1,6 @@
 """Proximal Newton's method on the smoothed objective, while the smoothing shrinks to nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -52,8 +51,6 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         yield from _follow_path(descent, stages=1 if descent.smoothing == 0 else _FEW_STAGES)
         yield from interior_point.solve(program, run)
     yield from _follow_path(descent)
-    if not program.penalty.ridge and not run.exhausted:
-        yield from _inside_dual_ball(descent)
 
 
 def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
@@ -125,19 +122,3 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             yield descent.candidate()
         descent.resmooth(smoothing)
     yield descent.candidate()
-
-
-def _inside_dual_ball(descent: Descent) -> Iterator[Candidate]:
-    """Solve again with a slightly weaker penalty, where the loss dwarfs it.
-
-    A norm's multipliers lie on the edge of its dual ball, and rounding that pushes them outside
-    costs its share of the whole objective. Moving them inside costs only a share of the penalty.
-    """
-    program, run = descent.program, descent.run
-    penalty = program.penalty.value(descent.u[:-1])
-    relief = min(0.5, np.divide(run.tol / 4 * descent.here.value, penalty))
-    if not relief > run.tol:
-        return
-    weaker = replace(program, C=program.C / (1 - relief))
-    for found in _follow_path(approach(weaker, run)):
-        yield replace(found, mu=None if found.mu is None else (1 - relief) * found.mu)

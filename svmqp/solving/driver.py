@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from svmqp.builders.problems import Problem
+from svmqp.data.arrays import EPS
 from svmqp.program import Program
 from svmqp.program.penalties import L2
 from svmqp.proof.candidate import Candidate, Listed
@@ -20,6 +21,7 @@ from svmqp.solvers.reductions.conditioning import choose_frame
 from svmqp.solvers.reductions.kernel_factor import kernel_frame
 from svmqp.solvers.run import Run
 from svmqp.solving.reporting import build_solution
+from svmqp.solving.retries import nudged
 from svmqp.solving.solution import Solution
 
 
@@ -53,12 +55,36 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
     if judge.decided:
         return judge
 
+    report = run.on_iterate
+    _propose(program, backend, run, judge)
+    if judge.best is not None and run.polish and not backend.takes_options:
+        for near in nudged(program, judge.best, run.tol):
+            if judge.decided or run.exhausted or run.stopped:
+                break
+            run.start, run.on_iterate = None, report
+            _propose(near, backend, run, judge)
+    if not judge.decided:
+        examine(start or _origin(program))
+    if not judge.decided:
+        judge.combine()
+    return judge
+
+
+def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None:
+    """Put the backend's candidates for `program` before the judge, and then its best, polished."""
     frame = choose_frame(program) if program.explicit else kernel_frame(program, backend.kernels)
     reduced = frame.program(program)
     enter(frame, run)
+
+    def examine(candidate: Candidate) -> bool:
+        found = frame.leave(candidate)
+        if found.mu is not None:  # the slopes a stand for α at the judged program's C
+            found = replace(found, mu=found.mu * (judge.program.C / program.C))
+        return _examine(judge, run, found)
+
     leader = None
     for candidate in backend.candidates(reduced, run):
-        if examine(frame.leave(candidate)) or leader is None:
+        if examine(candidate) or leader is None:
             leader = candidate
         if judge.decided or run.exhausted:
             break
@@ -68,22 +94,17 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
         fell_short = not judge.optimal
         if run.polish and can_polish(reduced):
             if (exact := polish(reduced, leader, run, RESCUE if fell_short else TIDY)) is not None:
-                examine(frame.leave(exact))
+                examine(exact)
         elif judge.optimal:
-            any(examine(frame.leave(point)) for point in snapped(reduced, leader))
+            any(map(examine, snapped(reduced, leader)))
         run.rescued = fell_short and judge.optimal
-    if not judge.decided:
-        examine(start or _origin(program))
-    if not judge.decided:
-        judge.combine()
-    return judge
 
 
 def _constant_may_fit(program: Program) -> bool:
     """If one tube holds every target the optimum is 0, which no iteration reaches exactly."""
     targets = program.samples.summary.targets
     middle = targets.middle * program.intercept
-    return targets.farthest_from(middle) <= -program.samples.margin * (1 + 1e-9)
+    return targets.farthest_from(middle) <= -program.samples.margin * (1 + 4 * EPS)
 
 
 def _origin(program: Program) -> Candidate:

@@ -153,7 +153,8 @@ def _why_inaccurate(
     elif run.out_of_time:
         cause, remedy = f"reached time_limit={run.time_limit:g} s", "Raise time_limit"
     elif run.stopped:
-        cause, remedy = run.stopped, "Set max_iter or time_limit"
+        cause = run.stopped
+        remedy = "Set max_iter or time_limit" if "limit" in cause else "Standardise the features"
     else:
         cause, remedy = "stopped making progress", "Standardise the features, raise tol"
     if best.upper < np.inf:

@@ -1,4 +1,4 @@
-"""Awkward problems from the whole family: the data of `awkward`, with any loss, penalty and limits."""
+"""Awkward problems from the whole family: `awkward` data, with any loss, penalty and limits."""
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from tests.oracles.verdicts import witness_holds
 def generate_member(seed, size="small"):
     """(member, a feasible w)."""
     rng = np.random.default_rng([seed, 99])
-    loss = str(rng.choice([*CLASS_LOSSES, *TARGET_LOSSES, "hard"], p=[0.2, 0.18, 0.07, 0.2, 0.15, 0.15, 0.05]))
+    loss = str(
+        rng.choice(
+            [*CLASS_LOSSES, *TARGET_LOSSES, "hard"], p=[0.2, 0.18, 0.07, 0.2, 0.15, 0.15, 0.05]
+        )
+    )
     kind = {"hard": "hard", "chance": "chance"}.get(loss, rng.choice(["soft", "soft", "expected"]))
     case = generate(kind, seed, size)
     member = Member(
@@ -58,7 +62,9 @@ def _add_limits(member, w, rng):
         low = np.where(rng.random(d) < 0.5, np.minimum(w, 0), -np.inf)
         high = np.where(rng.random(d) < 0.3, w + size * (rng.random(d) < 0.7), np.inf)
         member.bounds, member.name = (low, high), member.name + "; bounds"
-    style = rng.choice(["none", "rows", "equalities", "redundant", "ordered"], p=[0.5, *[0.125] * 4])
+    style = rng.choice(
+        ["none", "rows", "equalities", "redundant", "ordered"], p=[0.5, *[0.125] * 4]
+    )
     A = rng.standard_normal((rng.integers(1, 5), d)) / size
     if style == "rows":
         member.limits = [(A, -np.inf, A @ w + rng.random(len(A)))]

@@ -1,4 +1,4 @@
-"""Any member of the family, written out with none of svmqp's code: its objective, and its optimum."""
+"""Any member of the family, with its objective and optimum written in none of svmqp's code."""
 
 from dataclasses import dataclass, field
 
@@ -76,7 +76,9 @@ class Member:
         """The worst breach of a bound or a limit, as a share of the size of its terms."""
         return max(
             (
-                np.max(np.maximum(low - A @ w, A @ w - high) / (abs(A).sum(1) * abs(w).max() + 1e-300))
+                np.max(
+                    np.maximum(low - A @ w, A @ w - high) / (abs(A).sum(1) * abs(w).max() + 1e-300)
+                )
                 for A, low, high in self._all_limits
             ),
             default=0.0,
@@ -97,7 +99,8 @@ class Member:
             "huber": lambda: cp.huber(r, setting) / 2,
         }.get(self.loss, lambda: cp.pos(m))()
         sides = [
-            [A @ w >= np.maximum(low, -1e4), A @ w <= np.minimum(high, 1e4)] for A, low, high in self._all_limits
+            [A @ w >= np.maximum(low, -1e4), A @ w <= np.minimum(high, 1e4)]
+            for A, low, high in self._all_limits
         ]
         if np.inf == self.C:
             stated = cp.Problem(cp.Minimize(penalty), [m <= 0])

@@ -14,7 +14,8 @@ from svmqp.solvers.numerics.coordinate_step import CoordinateStep
 from svmqp.solvers.numerics.curvature import bounded, hessian
 from svmqp.solvers.numerics.line_search import line_search
 from svmqp.solvers.numerics.matrix_free import hessian_fits, matrix_free_step
-from svmqp.solvers.numerics.model_step import Step, model_step
+from svmqp.solvers.numerics.model_minimum import Step
+from svmqp.solvers.numerics.model_step import model_step
 from svmqp.solvers.run import Run
 
 # The share of the largest curvature under which a term is left out: of an exact Hessian, where
@@ -51,6 +52,7 @@ class Descent:
         self.u, self.smoothing = self._feasible(u), smoothing
         self.here = self._evaluate(self.u)
         self.estimate: Array | None = None
+        self.mu: Array | None = None
         self._last_minimiser: tuple[Array, float] | None = None
         self._find_step()
 
@@ -140,7 +142,7 @@ class Descent:
                 sampled = replace(program, samples=self.subsample)
                 self.estimate = hessian(sampled, u, self.smoothing, _SAMPLED_AWAY)
             H = self.estimate
-        return model_step(program, bounded(program, H, u, gradient), u, gradient)
+        return model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu)
 
     @cached_property
     def _by_coordinates(self) -> CoordinateStep:

@@ -18,7 +18,7 @@ def snapped(program: Program, point: Candidate) -> Iterator[Candidate]:
     if program.ridge_only or not program.explicit:
         return
     extent, w = program.samples.summary.extent, point.w
-    kinks = [*(program.box or ()), *[np.zeros_like(w)] * (program.penalty.ridge < 1)]
+    kinks = [*(program.box or ()), *[np.zeros_like(w)] * bool(program.penalty.ridge < 1)]
     if not kinks:
         return
     nearest = np.choose(np.abs(np.subtract(kinks, w)).argmin(axis=0), kinks)
