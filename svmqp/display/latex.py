@@ -7,7 +7,7 @@ _SYMBOLS = {
     "…": r"\cdots", "⋮": r"\vdots", "⋱": r"\ddots", "≥": r"\ge", "≤": r"\le", "√": r"\sqrt",
     "∑": r"\sum_i", "α": r"\alpha", "ξ": r"\xi", "λ": r"\lambda", "κ": r"\kappa", "Σ": r"\Sigma",
     "Φ": r"\Phi", "φ": r"\varphi", "∞": r"\infty", "₁": "_1", "δ": r"\delta", "ε": r"\varepsilon",
-    "η": r"\eta", "ℓ": r"\ell", "×": r"\times",
+    "η": r"\eta", "ℓ": r"\ell", "×": r"\times", "~": r"\sim",
 }  # fmt: skip
 _TO_LATEX = str.maketrans({symbol: f"{command} " for symbol, command in _SYMBOLS.items()})
 _REWRITES = (
@@ -17,7 +17,6 @@ _REWRITES = (
     (r"\b([wutαξη])(\d+)", r"\1_{\2}"),
     (r"_eq\b", r"_{eq}"),
     (r"minimise|subject to", r"\\text{\g<0>}"),
-    (r"~", r"\\sim "),
     (r"  ", r"\\quad "),
     (
         r"\b(sample|constraint|equality|bound|max|huber|below|above|pull|rows|row) ?",

@@ -104,6 +104,8 @@ def _outcome(solution: Solution) -> str:
 
 def of_model(model: Model, X: Any, y: Any) -> Scene:
     """Without `y`, each row is shown with what the model predicts for it."""
+    if isinstance(X, Problem):
+        raise InputError("To draw a Model among a problem's rows, pass boundary(problem, model).")
     if X is None or is_lazy(X):
         raise InputError("A Model is drawn among rows in memory: pass boundary(model, X, y).")
     data = model.read(X)
