@@ -135,6 +135,8 @@ class ClassPicture:
                 # Joggling lets Qhull outline points that all lie on one line.
                 corners = corners[ConvexHull(level, qhull_options="QJ").vertices]
             self.ax.add_patch(Polygon(corners, fc=(colour, _HULL_OPACITY), ec=colour, lw=1.5))
+        if not len(scene.ringed):
+            return
         weights = scene.strength * scene.y[scene.ringed]
         meeting = self.view.project((weights @ scene.data.mean[scene.ringed])[None, :])
         style: dict[str, Any] = {"s": 220, "c": "gold", "marker": "*", "edgecolors": INK}

@@ -66,29 +66,36 @@ def of_problem(problem: Problem, also: Any = ()) -> Scene:
 
 
 def of_solution(solution: Solution) -> Scene:
-    """The support is ringed, unless it is a crowd that the margin's band shows better."""
-    problem, support = solution.problem, np.asarray(solution.support)
-    program = problem.program
-    infeasible = solution.status is Status.INFEASIBLE
-    # Without a tube every row of a regression is support. A shuffled frame's rows have no numbers.
-    if not infeasible and (
-        len(support) > CROWD or not program.samples.margin or support.dtype == bool
-    ):
-        support = np.zeros(0, np.intp)
+    problem, program = solution.problem, solution.problem.program
+    infeasible, support = solution.status is Status.INFEASIBLE, _worth_ringing(solution)
     scene = of_problem(problem, support)
     ringed, name = np.flatnonzero(np.isin(scene.index, support)), type(problem).__name__
     scene = replace(scene, ringed=ringed, strength=np.ones(len(ringed)))
     if infeasible:
-        weights = np.asarray(solution.certificate.witness[support])
+        weights = _at(solution.certificate.witness, support)
         title = f"{name}: no plane separates the classes"
         return replace(
             scene, title=title, strength=weights, ring_name="rows in conflict", conflict=problem
         )
     if program.loss.kappa is None and not program.samples.exact:
         # Every Gaussian's tail reaches the margin, so being in the support says little.
-        strength = np.sqrt(np.abs(np.asarray(solution.alpha[support])))
+        strength = np.sqrt(np.abs(_at(solution.alpha, support)))
         scene = replace(scene, strength=strength, ring_name="support, shaded by α")
     return replace(scene, title=f"{name}: {_outcome(solution)}", model=solution.model)
+
+
+def _worth_ringing(solution: Solution) -> Indices:
+    """The rows in conflict; or the support, unless it is a crowd that the band shows better."""
+    none, infeasible = np.zeros(0, np.intp), solution.status is Status.INFEASIBLE
+    if hasattr(solution.certificate.witness if infeasible else solution.alpha, "index"):
+        return none  # a Series: the rows of a shuffled frame have no numbers
+    support = np.asarray(solution.support)
+    has_band = solution.problem.program.samples.margin != 0
+    return support if infeasible or (has_band and len(support) <= CROWD) else none
+
+
+def _at(per_row: Any, rows: Indices) -> Array:
+    return np.asarray(per_row[rows]) if len(rows) else np.zeros(0)
 
 
 def _outcome(solution: Solution) -> str:

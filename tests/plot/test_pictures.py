@@ -1,4 +1,5 @@
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -201,3 +202,10 @@ def test_a_regression_of_more_features_is_drawn_against_its_predictions(noisy):
         assert drawn(ax, "rows") == pytest.approx(np.column_stack([predicted, target]))
     assert boundary(solution, features=1).get_xlabel() == "feature 2"
     assert not boundary(solution.problem).lines
+
+
+def test_the_conflict_in_a_shuffled_frame_shows_as_hulls():
+    table = pd.DataFrame(XOR[0], columns=["a", "b"]).assign(y=XOR[1], key=[3, 0, 2, 1])
+    shuffled = dd.from_pandas(table, 2).set_index("key")
+    ax = boundary(svmqp.solve(svmqp.HardMargin(shuffled[["a", "b"]], shuffled["y"])))
+    assert len(ax.findobj(Polygon)) == 2
