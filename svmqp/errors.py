@@ -10,7 +10,7 @@ class InputError(SvmqpError, ValueError):
 
 
 class TooLargeError(InputError):
-    """The request would not fit in memory, and was refused before anything was allocated."""
+    """The request would take too much memory or time, and was refused before it began."""
 
 
 class NotSeparableError(SvmqpError, ValueError):

@@ -21,7 +21,7 @@ from svmqp.builders.arguments import (
 )
 from svmqp.data.arrays import Array, Indices, as_non_negative
 from svmqp.data.gaussians import Gaussians, require_complete
-from svmqp.data.labels import as_labels, distinct, two_classes
+from svmqp.data.labels import CLASSES_SHOWN, as_labels, distinct, two_classes
 from svmqp.data.lazy.passes import Fingerprint, canonical_order
 from svmqp.data.lazy.samples import Partitioned
 from svmqp.data.rows import Extent, as_rows
@@ -32,7 +32,7 @@ if TYPE_CHECKING:  # importing it imports Dask
     from svmqp.data.lazy.parts import Parts
 
 # One more than an error message shows, so that it can tell that there are others.
-_LABELS_TRACKED = 6
+_LABELS_TRACKED = CLASSES_SHOWN + 1
 
 
 class _Partition(NamedTuple):

@@ -17,6 +17,8 @@ Indices: TypeAlias = NDArray[np.intp]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 
 EPS = float(np.finfo(np.float64).eps)
+# Enough of a bad cell to find it by.
+_SHOWN_CHARACTERS = 40
 # Added to a divisor that may be zero. Its reciprocal is still a float.
 TINY = 1e-300
 
@@ -170,7 +172,7 @@ def _first_non_number(raw: NDArray[Any], source: Any) -> str:
         except (TypeError, ValueError):
             if hasattr(source, "columns"):
                 position = (position[0], repr(source.columns[position[1]]))
-            return f", but has {str(cell)[:40]!r}{_place(position)}"
+            return f", but has {str(cell)[:_SHOWN_CHARACTERS]!r}{_place(position)}"
     return ""
 
 

@@ -1,4 +1,4 @@
-"""Any two labels, as -1 and +1."""
+"""Labels of any type: checked, and turned into signs or into the numbers of their classes."""
 
 from typing import Any
 
@@ -9,8 +9,11 @@ from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.masks import unmasked
 from svmqp.errors import InputError
 
+# An error message shows this many classes, which is enough to recognise the column.
+CLASSES_SHOWN = 5
 
-def as_labels(y: Any, rows: int, first_row: int = 0) -> NDArray[Any]:
+
+def as_labels(y: Any, rows: int) -> NDArray[Any]:
     """`y` as an array of shape (rows,) with no label missing."""
     labels, missing = unmasked(y)
     if labels.dtype.kind == "U" and isinstance(y, list | tuple) and missing is None:
@@ -27,7 +30,7 @@ def as_labels(y: Any, rows: int, first_row: int = 0) -> NDArray[Any]:
     if missing is not None and missing.any():
         row = int(missing.argmax())
         raise InputError(
-            f"y has no label in row {first_row + row} (it is NaN, None, masked or infinite). "
+            f"y has no label in row {row} (it is NaN, None, masked or infinite). "
             "Label that row or leave it out."
         )
     return labels
@@ -35,6 +38,10 @@ def as_labels(y: Any, rows: int, first_row: int = 0) -> NDArray[Any]:
 
 def distinct(labels: NDArray[Any]) -> NDArray[Any]:
     """The labels that occur, sorted."""
+    if labels.dtype.kind in "biuf" and labels.size:  # two classes need no sorting
+        ends = np.unique([labels.min(), labels.max()])
+        if ((labels == ends[0]) | (labels == ends[-1])).all():
+            return ends
     if labels.dtype.kind != "O":
         return np.unique(labels)
     try:
@@ -48,7 +55,8 @@ def two_classes(labels: NDArray[Any]) -> NDArray[Any]:
     classes = distinct(labels)
     if len(classes) == 2:
         return read_only(classes)
-    shown = ", ".join(map(repr, classes[:5].tolist())) + (", ..." if len(classes) > 5 else "")
+    shown = ", ".join(map(repr, classes[:CLASSES_SHOWN].tolist()))
+    shown += ", ..." * (len(classes) > CLASSES_SHOWN)
     if len(classes) > 2:
         raise InputError(
             f"y has {len(classes)} classes ({shown}), and a problem takes two. "
@@ -60,20 +68,24 @@ def two_classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 def signs(labels: NDArray[Any], classes: NDArray[Any]) -> Array:
     """+1 where the label is classes[1], and -1 where it is classes[0]."""
-    return read_only(2.0 * members(labels, classes) - 1.0)
+    positive = labels == classes[1]
+    _require_known(positive | (labels == classes[0]), labels, classes)
+    return read_only((2 * positive.view(np.int8) - 1).astype(float))
 
 
 def members(labels: NDArray[Any], classes: NDArray[Any]) -> Indices:
     """Each label's place among `classes`."""
-    known, place = labels == classes[0], np.zeros(len(labels), np.intp)
-    for k in range(1, len(classes)):
-        found = labels == classes[k]
-        known |= found
-        place += k * found
+    place = np.full(len(labels), -1)
+    for k in range(len(classes)):
+        place[labels == classes[k]] = k
+    _require_known(place >= 0, labels, classes)
+    return place
+
+
+def _require_known(known: NDArray[np.bool_], labels: NDArray[Any], classes: NDArray[Any]) -> None:
     if not known.all():
         row = int(known.argmin())
         raise InputError(
             f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}; "
             f"the classes are {classes.tolist()}."
         )
-    return place

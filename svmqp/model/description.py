@@ -27,7 +27,9 @@ def description(model: Any) -> Table:
         against = "the rest" if model.multi_class == "ovr" else "one"
         rows.append(("classes", _first(model.classes.tolist())))
         rows.append(("planes", f"{len(model.b):,}, one against {against}"))
-    rows += [(f"step {k}", str(step)) for k, step in enumerate(model.steps, 1)]
+    for k, step in enumerate(model.steps, 1):
+        first, *others = str(step).split("\n")
+        rows += [(f"step {k}", first), *(("", line) for line in others)]
     by_feature = all(step.keeps_columns for step in model.steps)
     if model.w.ndim == 1 and names and by_feature:
         largest = np.sort(np.argsort(-np.abs(model.w), kind="stable")[:_SHOWN])

@@ -30,6 +30,8 @@ VERSION = 2
 _ADDED_IN_VERSION_2 = {"multi_class": "ovo", "calibration": None, "schema": None}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
+# So could a type that states its width, such as U99999999. We write text with none.
+_WIDEST_NUMBER_BYTES = 16
 # What NumPy, SciPy and our own checks raise when a field holds the wrong kind of thing.
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 _FLAGS = ("gaps_only", "reads_errors")
@@ -180,8 +182,7 @@ def _written_classes(classes: NDArray[Any]) -> dict[str, Any]:
 
 
 def _read_classes(dtype: str, values: list[Any]) -> NDArray[Any]:
-    # A stated width could ask for any amount of memory.
-    if np.dtype(dtype).kind not in "biufUSMO" or np.dtype(dtype).itemsize > 16:
+    if np.dtype(dtype).kind not in "biufUSMO" or np.dtype(dtype).itemsize > _WIDEST_NUMBER_BYTES:
         raise ValueError(f"its labels have the unknown type {dtype!r}")
     if not all(isinstance(value, str | int | float) for value in values):
         raise ValueError("its labels are not text or numbers")

@@ -18,6 +18,7 @@ from svmqp.errors import TooLargeError
 T = TypeVar("T")
 R = TypeVar("R")
 
+# No one array that we make is larger. A solve holds a few, and should fit on a laptop.
 MAX_ARRAY_BYTES = 2 * 2**30
 
 

@@ -18,6 +18,8 @@ from svmqp.runtime.resources import serial_blas, threaded_map
 
 # A block of this many numbers stays in the shared cache, and outweighs the cost of NumPy's calls.
 _BLOCK_CELLS = 2**19
+# The most that a block may grow to for the sake of speed: 64 MiB.
+_MOST_CELLS = 2**23
 # With fewer rows than this abreast, the loops over them are too short to be vectorised.
 _LEAST_ROWS = 16
 
@@ -136,8 +138,8 @@ class SharedComparison:
         inverse = self._shared.inverse
         corners = np.zeros_like(inverse)
         for rows, columns, corner in self._groups:
-            cells = columns[:, :, None], columns[:, None, :]
-            np.add.at(corners, cells, weights[0, rows, None] * corner)
+            cells, weighted = _cells(columns, len(inverse)), weights[0, rows, None] * corner
+            np.add.at(corners.reshape(-1), cells.ravel(), weighted.ravel())
         return (weights.sum() * inverse - inverse @ corners @ inverse)[None]
 
     def gap_covariances(self) -> Iterator[tuple[Indices, Indices, Array]]:
@@ -147,9 +149,11 @@ class SharedComparison:
             yield rows, columns, _among(self._shared.posterior, columns) + gain @ corner @ gain.mT
 
 
-def over_blocks(function: Callable[[Indices], Any], rows: Indices, row_cells: int) -> Any:
+def over_blocks(
+    function: Callable[[Indices], Any], rows: Indices, row_cells: int, least_rows: int = 0
+) -> Any:
     """Call `function` on blocks of `rows` of bounded memory, and add up the arrays it returns."""
-    count = len(rows) // max(_LEAST_ROWS, _BLOCK_CELLS // row_cells)
+    count = len(rows) // max(_LEAST_ROWS, least_rows, _BLOCK_CELLS // row_cells)
     blocks = np.array_split(rows, count + 1) if len(rows) else []
     with serial_blas():
         return sum(part for part in threaded_map(function, blocks) if part is not None)
@@ -167,16 +171,24 @@ def compared_in_blocks(
     if k == 1 and data.noise.shared:
         shared = SharedErrors(means[0], covariances[0], data.noise.matrices()[0])
         cells = d + int(np.isnan(data.mean).sum(axis=1).max(initial=0)) ** 2
-        return over_blocks(
-            lambda block: function(block, SharedComparison(data.mean[block], shared)), rows, cells
-        )
+
+        def compare(block: Indices) -> Any:
+            return function(block, SharedComparison(data.mean[block], shared))
+
+        # A block's sums cost d³, so it should have d rows if there is room.
+        return over_blocks(compare, rows, cells, least_rows=min(d, _MOST_CELLS // cells))
     return over_blocks(
         lambda block: function(block, Comparison(data[block], means, covariances)), rows, k * d * d
     )
 
 
 def _among(matrix: Array, columns: Indices) -> Array:
-    return matrix[columns[:, :, None], columns[:, None, :]]
+    """matrix[g, g] for each row g of `columns`."""
+    return matrix.take(_cells(columns, len(matrix)))
+
+
+def _cells(columns: Indices, d: int) -> Indices:
+    return d * columns[:, :, None] + columns[:, None, :]
 
 
 def _inverse(matrices: Array) -> Array:

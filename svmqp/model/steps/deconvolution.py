@@ -18,7 +18,6 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.factoring import factorised
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.data.step import Step
-from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.model.steps.comparison import (
     Comparison,
@@ -69,7 +68,8 @@ class Population(Step):
 
     def __str__(self) -> str:
         action = "fill the gaps" if self.gaps_only else "deconvolve"
-        return f"{action}, with a population of {counted(len(self.shares), 'Gaussian')}"
+        k = len(self.shares)
+        return action if k == 1 else f"{action} by a mixture of {k} Gaussians"
 
     def values(self, data: Gaussians) -> Matrix:
         if self._changes_nothing(data):

@@ -29,6 +29,8 @@ MAX_STEPS = 150
 MAX_FEATURES_WITH_ERRORS = 100
 # The most that one step may cost, as a sum of the cubes of its matrices' sizes: under a second.
 _MAX_WORK = 5e9
+# Steps of that cost stop after this many, and cheaper ones later in proportion.
+_STEPS_AT_MAX_WORK = 9
 # A covariance from fewer rows than this for each feature is mostly noise.
 _ROWS_PER_FEATURE = 3
 # A long table starts from the fit to this many of its rows, so that few steps read all of them.
@@ -74,7 +76,8 @@ def fit_population(
     data = data if reads_errors else exact_rows(data.mean)
     weights = np.ones(n) if weights is None else weights
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:max_rows]
-    drawn = _affordable(data, drawn, n_components)
+    drawn, work = _affordable(data, drawn, n_components)
+    max_iter = min(max_iter, int(_STEPS_AT_MAX_WORK * _MAX_WORK / max(work, 1)))
     units = Scaling.fit(data, weights)
     point, steps = np.vstack([np.zeros(d), np.eye(d)]), 0
     for rows in [drawn[:_FIRST_ROWS]] * (len(drawn) > 2 * _FIRST_ROWS) + [drawn]:
@@ -90,8 +93,8 @@ def fit_population(
     return Mixture(shares, means, covariances * scales, gaps_only), steps + taken
 
 
-def _affordable(data: Gaussians, drawn: Indices, components: int) -> Indices:
-    """As many of the drawn rows as one step has time for. Too few of them are refused."""
+def _affordable(data: Gaussians, drawn: Indices, components: int) -> tuple[Indices, int]:
+    """As many of the drawn rows as one step has time for, and their cost. Too few are refused."""
     d = data.shape[1]
     if data.noise.shared and components == 1:
         work, cause = np.isnan(data.mean[drawn]).sum(axis=1) ** 3, "so many gaps"
@@ -104,7 +107,7 @@ def _affordable(data: Gaussians, drawn: Indices, components: int) -> Indices:
             f"With {cause}, fitting the population of {d:,} features would take many minutes. "
             "Select fewer features, or only fill the gaps of columns that have few."
         )
-    return drawn[:count]
+    return drawn[:count], int(work[:count].sum())
 
 
 class _Fit:

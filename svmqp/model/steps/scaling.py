@@ -13,7 +13,12 @@ from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
 
+# A block's offsets from the mean stay in a core's cache while their powers are summed.
 _BLOCK_CELLS = 2**17
+# The square of anything smaller is not far from underflowing to 0.
+_SMALLEST = 1e-150
+# A column whose deviation is under this share of its mean varies only in its last digits.
+_ROUNDING = 4 * EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +37,13 @@ class Scaling(Step):
     @classmethod
     def of(cls, means: Array, deviations: Array, centred: bool = True) -> Scaling:
         """From the columns' statistics. One that varies only by rounding keeps its units."""
-        underflowed = (deviations == 0) & (means != 0) & (np.abs(means) < 1e-150)
+        underflowed = (deviations == 0) & (means != 0) & (np.abs(means) < _SMALLEST)
         if (unfit := underflowed | ~np.isfinite(deviations)).any():
             raise InputError(
                 f"The values of feature {unfit.argmax()} (counting from 0) are too large or too "
                 "small to square. Change their units."
             )
-        scale = np.where(deviations > 4 * EPS * np.abs(means), deviations, 1.0)
+        scale = np.where(deviations > _ROUNDING * np.abs(means), deviations, 1.0)
         return cls(means if centred else np.zeros_like(scale), scale)
 
     @classmethod

@@ -25,7 +25,8 @@ class SideBySide(Step):
             raise InputError("Steps side by side need a step in each branch.")
 
     def __str__(self) -> str:
-        return "side by side: " + "; ".join(", ".join(map(str, steps)) for steps in self.branches)
+        lines = ["  " + ", ".join(map(str, steps)) for steps in self.branches]
+        return "\n".join(["side by side:", *lines])
 
     @property
     def n_features(self) -> int:
