@@ -69,7 +69,9 @@ class Scaling(Step):
 
     def values(self, data: Gaussians) -> Matrix:
         if sp.issparse(X := data.mean) and not self.centre.any():
-            return sp.csr_array((X.data / self.scale[X.indices], X.indices, X.indptr), X.shape)
+            X = X.copy()
+            X.data /= self.scale[X.indices]
+            return X
         # Subtracting first keeps the digits of a column that lies far from zero.
         mean = densified(data).mean - self.centre
         mean /= self.scale
