@@ -98,18 +98,22 @@ def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
     return matrix
 
 
-def tiled_gram(kernel: Kernel, tile: Tile) -> Array:
-    """`tiled_matrix` of the rows with themselves, of which only half is computed."""
+def fill_gram(kernel: Kernel, tile: Tile, matrix: Array, known: int = 0) -> None:
+    """Put the rows' values with each other in `matrix`, whose first `known` are there already.
+
+    Only the lower half is computed.
+    """
     n = tile.rows.shape[0]
-    matrix, columns = np.empty((n, n)), runs(n, _TILE_COLUMNS)
+    columns = runs(n, _TILE_COLUMNS)
 
     def store(rows: slice, number: int, values: Array) -> None:
-        matrix[rows, columns[number]] = values
-        if columns[number].start >= rows.stop:
-            matrix[columns[number], rows] = values.T
+        rows, at = slice(known + rows.start, known + rows.stop), columns[number]
+        matrix[rows, at] = values
+        above = slice(at.start, min(at.stop, rows.start))
+        matrix[above, rows] = values[:, : max(above.stop - above.start, 0)].T
 
-    _each_pair(kernel, tile, _facing_tiles(kernel, tile), store, upper=True)
-    return matrix
+    left = tile.take(slice(known, n))
+    _each_pair(kernel, left, _facing_tiles(kernel, tile), store, diagonal=known)
 
 
 def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Doubled:
@@ -153,11 +157,11 @@ def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
 
 def _each_pair(
     kernel: Kernel, left: Tile, facing: list[Tile], use: Callable[[slice, int, Array], None],
-    upper: bool = False,
+    diagonal: int | None = None,
 ) -> None:  # fmt: skip
-    """Call use(rows, tile number, values), or with `upper` for no tile below the diagonal.
+    """Call use(rows, tile number, values). Each strip of rows has one thread, and one order.
 
-    Each strip of rows has one thread, and one order.
+    If the first row meets itself in column `diagonal`, tiles above the diagonal are left out.
     """
     n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
@@ -168,10 +172,11 @@ def _each_pair(
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
-        for number in range(upper * rows.start // _TILE_COLUMNS, len(facing)):
-            use(rows, number, kernel.paired(part, facing[number]))
+        needed = m if diagonal is None else diagonal + rows.stop
+        for number, tile in enumerate(facing[: -(-needed // _TILE_COLUMNS)]):
+            use(rows, number, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
     threaded = n * m >= _THREADED_FROM_VALUES and kernel.function is None
     with serial_blas():
-        list((threaded_map if threaded else map)(strip, runs(n, height)))
+        list((threaded_map if threaded else map)(strip, runs(n, height)[::-1]))

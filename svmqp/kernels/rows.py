@@ -22,7 +22,7 @@ from svmqp.kernels.precision import lifted
 from svmqp.kernels.products import (
     doubled_times,
     summing_rounding,
-    tiled_gram,
+    fill_gram,
     tiled_matrix,
     tiled_times,
 )
@@ -66,9 +66,14 @@ class FeatureSpace:
 
     def gram(self, rows: Indices, columns: Indices | None = None) -> Array:
         """K[rows, columns], or K[rows, rows]."""
-        if columns is None:
-            return tiled_gram(self.kernel, self._tile.take(rows))
-        return tiled_matrix(self.kernel, self._tile.take(rows), self._tile.take(columns))
+        if columns is not None:
+            return tiled_matrix(self.kernel, self._tile.take(rows), self._tile.take(columns))
+        self.fill_gram(rows, matrix := np.empty((len(rows), len(rows))))
+        return matrix
+
+    def fill_gram(self, rows: Indices, matrix: Array, known: int = 0) -> None:
+        """Complete K[rows, rows] in a matrix that has it for the first `known` rows."""
+        fill_gram(self.kernel, self._tile.take(rows), matrix, known)
 
     def times(self, rows: Indices | slice, columns: Indices, coefficients: Array) -> Array:
         """K[rows, columns] @ coefficients."""
@@ -166,12 +171,8 @@ class KernelRows(Rows):
     def points(self) -> Matrix:
         return self.space.points[self.matrix]
 
-    def inner(self, rows: Indices, columns: Indices | None = None) -> Array:
-        """K[rows, columns] or K[rows, rows], numbered as these rows are."""
-        return self.space.gram(self.matrix[rows], None if columns is None else self.matrix[columns])
-
     def inner_times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
-        """`inner(rows, columns) @ coefficients`. Terms that name one point share its values."""
+        """K[rows, columns] @ coefficients, numbered as these rows are. Each point counts once."""
         points, place = np.unique(self.matrix[rows], return_inverse=True)
         w = self.take(columns).combine(coefficients)
         used = np.flatnonzero(w)

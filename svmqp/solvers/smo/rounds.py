@@ -191,7 +191,7 @@ class Dual:
         patience = _PATIENCE + (0 if self.crawling else _PATIENCE_PER_ENTRY * size**2)
         while patience >= 1 and not run.exhausted:
             steps = int(min(_VALUES_PER_CALL // size, patience, run.max_iter - run.iterations))
-            taken, left = steps_of(self.working.gram, *part[:4], target, steps)
+            taken, left = steps_of(self.working.room, *part[:4], target, steps)
             run.count(iterations=taken)
             if left <= target:
                 return True
