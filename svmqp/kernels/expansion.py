@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,7 +43,6 @@ class Expansion(Step):
     points: Matrix
     weights: Matrix
     lengths: Any = 1.0
-    reads_errors: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         shapes = self.points.shape, self.weights.shape

@@ -26,6 +26,8 @@ from svmqp.kernels.products import kernel_matrix, runs
 FAR = 4.0
 # The same in doubled precision, which has 16 more digits to lose.
 _DOUBLED_FAR = 100.0
+# Exponents are raised to the least only if they may be under this. Squares overflow at the reach.
+_NEARLY_SUBNORMAL, _OVERFLOWING_REACH = -600.0, 1e150
 # Differences of rows are taken in pieces that stay in a core's cache.
 _CELLS_AT_ONCE = 2**17
 # Any point among the rows will do for a centre, so it is the median of only this many.
@@ -96,8 +98,10 @@ class Radial(Formula):
         if min(reaches) > FAR:
             i, j = self._cancelling(exponent, left, right, sum(reaches) ** 2)
             exponent[i, j] = -self.gamma * _squared_distances(left.rows, i, right.rows, j)
-        if sum(reaches) ** 2 > -LEAST_EXPONENT:
-            np.fmax(exponent, LEAST_EXPONENT, out=exponent)
+        if sum(reaches) ** 2 > -_NEARLY_SUBNORMAL:
+            # fmax is the slower, but also mends the NaN of terms that overflowed.
+            floor = np.maximum if sum(reaches) < _OVERFLOWING_REACH else np.fmax
+            floor(exponent, LEAST_EXPONENT, out=exponent)
         return np.exp(exponent, out=exponent)
 
     @staticmethod

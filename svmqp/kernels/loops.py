@@ -9,6 +9,8 @@ from svmqp.runtime.compiling import helper
 
 # How a value follows from the product of a row of `left` and a row of `right`.
 LINEAR, EXPONENTIAL, POWER, LOOKED_UP = range(4)
+# A tile of values stays in a core's cache.
+TILE_ROWS, TILE_COLUMNS = 256, 256
 # Smaller exponents give values that no sum notices, and subnormal numbers are slow.
 LEAST_EXPONENT = -200.0
 # exp(r) for |r| ≤ ½ ln 2 is its Taylor series to this degree, to the last digit.
@@ -71,8 +73,41 @@ def fill_values(source: Source, rows: Indices, columns: Indices, right: Array, o
         if source.kind == EXPONENTIAL:
             _exponentiate(row)
         elif source.kind == POWER:
-            for j in range(len(row)):
-                row[j] = row[j] ** source.degree
+            _raise(row, source.degree)
+
+
+def add_product(
+    source: Source, rows: Indices, columns: Indices, coefficients: Array, total: Array
+) -> None:
+    """total += K[rows, columns] @ coefficients, a tile at a time."""
+    room = np.empty(len(rows) * TILE_COLUMNS)
+    for start in range(0, len(columns), TILE_COLUMNS):
+        some, c = columns[start : start + TILE_COLUMNS], coefficients[start:]
+        values = room[: len(rows) * len(some)].reshape((len(rows), len(some)))
+        fill_values(source, rows, some, taken(source.right, some), values)
+        for i in range(len(rows)):
+            part = 0.0
+            for j in range(len(some)):
+                part += values[i, j] * c[j]
+            total[i] += part
+
+
+def fill_strip(source: Source, points: Indices, first: int, matrix: Array) -> None:
+    """Put the values of points[first:] with all the points in `matrix`, as rows and as columns."""
+    rows = points[first:]
+    room = np.empty(len(rows) * TILE_COLUMNS)
+    for start in range(0, len(points), TILE_COLUMNS):
+        some = points[start : start + TILE_COLUMNS]
+        values = room[: len(rows) * len(some)].reshape((len(rows), len(some)))
+        fill_values(source, rows, some, taken(source.right, some), values)
+        for i in range(len(rows)):
+            row = matrix[first + i, start:]
+            for j in range(len(some)):
+                row[j] = values[i, j]
+        for j in range(min(len(some), first - start)):
+            column = matrix[start + j, first:]
+            for i in range(len(rows)):
+                column[i] = values[i, j]
 
 
 @helper
@@ -124,6 +159,17 @@ def _admit(source: Source, cache: RowCache, members: Indices) -> None:
         fill_values(
             source, points[:count], cache.points, cache.right, cache.rows[first : first + count]
         )
+
+
+@helper
+def _raise(values: Array, degree: int) -> None:
+    """values ** degree in place, by multiplications, which are vectorised."""
+    base = np.empty(len(values))
+    for j in range(len(values)):
+        base[j] = values[j]
+    for _ in range(degree - 1):
+        for j in range(len(values)):
+            values[j] *= base[j]
 
 
 @helper

@@ -10,11 +10,10 @@ import scipy.sparse as sp
 from svmqp.data.arrays import EPS, Array, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.kernels.kernel import Kernel, Tile
+from svmqp.kernels.loops import TILE_COLUMNS, TILE_ROWS
 from svmqp.kernels.precision import inner_products, lifted, product_rounding
 from svmqp.runtime.resources import serial_blas, threaded_map
 
-# A tile of values stays in a core's cache.
-_TILE_ROWS, _TILE_COLUMNS = 256, 256
 # A sparse product costs much to set up whatever its size, and so does a tile of few columns.
 # Such tiles are up to this many times as tall.
 _TALLER = 8
@@ -37,7 +36,7 @@ class KernelProduct:
 
     def __call__(self, A: Matrix) -> Array:
         left = self.kernel.tile_like(A, self.points.rows, self.centre)
-        if A.shape[0] * self.weights.shape[0] <= _TILE_ROWS * _TILE_COLUMNS and A.shape[0]:
+        if A.shape[0] * self.weights.shape[0] <= TILE_ROWS * TILE_COLUMNS and A.shape[0]:
             whole, transposed = self._whole
             return (transposed @ self.kernel.paired(left, whole).T).T
         total = np.zeros((self.weights.shape[1], A.shape[0]))
@@ -58,7 +57,7 @@ class KernelProduct:
     @cached_property
     def _tiled(self) -> tuple[list[Tile], list[tuple[Any, Matrix]]]:
         blocks = []
-        for at in runs(self.weights.shape[0], _TILE_COLUMNS):
+        for at in runs(self.weights.shape[0], TILE_COLUMNS):
             block = self.weights[at]
             outputs = np.unique(block.indices) if sp.issparse(block) else slice(None)
             block = compact(block[:, outputs].T)
@@ -78,7 +77,7 @@ def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
 
 def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) -> Array:
     total = np.zeros((left.rows.shape[0], *coefficients.shape[1:]))
-    columns = runs(right.rows.shape[0], _TILE_COLUMNS)
+    columns = runs(right.rows.shape[0], TILE_COLUMNS)
 
     def add(rows: slice, tile: int, values: Array) -> None:
         total[rows] += np.dot(values, coefficients[columns[tile]])
@@ -89,7 +88,7 @@ def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) ->
 
 def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
     matrix = np.empty((left.rows.shape[0], right.rows.shape[0]))
-    columns = runs(right.rows.shape[0], _TILE_COLUMNS)
+    columns = runs(right.rows.shape[0], TILE_COLUMNS)
 
     def store(rows: slice, tile: int, values: Array) -> None:
         matrix[rows, columns[tile]] = values
@@ -101,13 +100,14 @@ def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
 def fill_gram(kernel: Kernel, tile: Tile, matrix: Array, known: int = 0) -> None:
     """Put the rows' values with each other in `matrix`, whose first `known` are there already.
 
-    Only the lower half is computed.
+    Only the lower half is computed. The matrix may be larger than is needed.
     """
     n = tile.rows.shape[0]
-    columns = runs(n, _TILE_COLUMNS)
+    columns = runs(n, TILE_COLUMNS)
 
     def store(rows: slice, number: int, values: Array) -> None:
-        rows, at = slice(known + rows.start, known + rows.stop), columns[number]
+        rows = slice(known + rows.start, known + rows.start + values.shape[0])
+        at = slice(columns[number].start, columns[number].start + values.shape[1])
         matrix[rows, at] = values
         above = slice(at.start, min(at.stop, rows.start))
         matrix[above, rows] = values[:, : max(above.stop - above.start, 0)].T
@@ -123,19 +123,19 @@ def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> 
 
     def strip(rows: slice) -> Array:
         total = lifted(np.zeros((A[rows].shape[0], 1)))
-        for at in runs(B.shape[0], _TILE_COLUMNS):
+        for at in runs(B.shape[0], TILE_COLUMNS):
             values, scale = kernel.doubled(A[rows], B[at]), np.ldexp(1.0, exponents[at])
             terms = Doubled(values.high * scale, values.low * scale)
             total += inner_products(terms, lifted(fractions[None, at]))
         return np.hstack([total.high, total.low])
 
     each = threaded_map if kernel.function is None else map
-    return Doubled(*np.vstack(list(each(strip, runs(A.shape[0], _TILE_ROWS)))).T)
+    return Doubled(*np.vstack(list(each(strip, runs(A.shape[0], TILE_ROWS)))).T)
 
 
 def summing_rounding(terms: int, doubled: bool) -> float:
     """A bound on the error of adding up `terms` terms in the products above, over their sizes."""
-    in_tile, tiles = min(terms, _TILE_COLUMNS), terms // _TILE_COLUMNS + 1
+    in_tile, tiles = min(terms, TILE_COLUMNS), terms // TILE_COLUMNS + 1
     if doubled:
         return 2 * (product_rounding(in_tile) + tiles * EPS**2)
     return (in_tile + tiles) * EPS / 2
@@ -152,7 +152,7 @@ def runs(length: int, step: int) -> list[slice]:
 
 
 def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
-    return [kernel.facing(right.take(at)) for at in runs(right.rows.shape[0], _TILE_COLUMNS)]
+    return [kernel.facing(right.take(at)) for at in runs(right.rows.shape[0], TILE_COLUMNS)]
 
 
 def _each_pair(
@@ -166,17 +166,21 @@ def _each_pair(
     n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
         return
-    height = _TILE_ROWS * max(1, min(_TALLER, _TILE_COLUMNS // m))
+    height = TILE_ROWS * max(1, min(_TALLER, TILE_COLUMNS // m))
     if sp.issparse(left.rows):
         height *= _TALLER
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
         needed = m if diagonal is None else diagonal + rows.stop
-        for number, tile in enumerate(facing[: -(-needed // _TILE_COLUMNS)]):
+        for number, tile in enumerate(facing[: -(-needed // TILE_COLUMNS)]):
             use(rows, number, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
-    threaded = n * m >= _THREADED_FROM_VALUES and kernel.function is None
+    each_strip(strip, runs(n, height), n * m if kernel.function is None else 0)
+
+
+def each_strip(work: Callable[[slice], None], strips: list[slice], values: int) -> None:
+    """On threads if there are many `values`. The last strips, which may be the widest, go first."""
     with serial_blas():
-        list((threaded_map if threaded else map)(strip, runs(n, height)[::-1]))
+        list((threaded_map if values >= _THREADED_FROM_VALUES else map)(work, strips[::-1]))

@@ -13,25 +13,35 @@ from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import Extent, Image, Rows
+from svmqp.kernels import loops
+from svmqp.kernels.formulas import Formula
 from svmqp.kernels.kernel import Kernel, Tile
 from svmqp.kernels.precision import lifted
 from svmqp.kernels.products import (
     doubled_times,
-    summing_rounding,
+    each_strip,
     fill_gram,
+    runs,
+    summing_rounding,
     tiled_matrix,
     tiled_times,
 )
+from svmqp.runtime.compiling import compiled
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for
 # multiples of one w. This is the calling thread's latest (space, w, K w), plain and doubled.
 _latest: dict[bool, ContextVar[Any]] = {
     doubled: ContextVar("latest product", default=None) for doubled in (False, True)
 }
+# Fewer rows are solved without compiled loops in less time than it takes to import Numba.
+COMPILED_FROM_ROWS = 400
+# The loops take no care of close points far from the centre. They may lose this factor by that.
+_MOST_EXTRA_ROUNDING = 100
 # One w is a multiple of another if no more than this share of its size is left over.
 _MULTIPLE_TO_WITHIN = 16 * EPS
 
@@ -64,6 +74,26 @@ class FeatureSpace:
     def _tile(self) -> Tile:
         return self.kernel.tile(self.points, self.kernel.centre(self.points))
 
+    @cached_property
+    def _compiled(self) -> tuple[loops.Source, float] | None:
+        """The values for compiled loops, whose threads never wait for Python; their rounding."""
+        kernel, points = self.kernel, self.points
+        if (
+            not isinstance(kernel, Formula)
+            or sp.issparse(points)
+            or len(points) < COMPILED_FROM_ROWS
+        ):
+            return None
+        source, rounding = kernel.source(points)
+        good = rounding <= _MOST_EXTRA_ROUNDING * kernel.rounding(self.terms, doubled=False)
+        return (source, rounding) if good else None
+
+    def value_rounding(self, doubled: bool) -> float:
+        """A bound on the error of a value from this space, over ‖φ(x)‖ ‖φ(z)‖."""
+        if doubled or self._compiled is None:
+            return self.kernel.rounding(self.terms, doubled)
+        return self._compiled[1]
+
     def gram(self, rows: Indices, columns: Indices | None = None) -> Array:
         """K[rows, columns], or K[rows, rows]."""
         if columns is not None:
@@ -73,12 +103,28 @@ class FeatureSpace:
 
     def fill_gram(self, rows: Indices, matrix: Array, known: int = 0) -> None:
         """Complete K[rows, rows] in a matrix that has it for the first `known` rows."""
-        fill_gram(self.kernel, self._tile.take(rows), matrix, known)
+        if self._compiled is None:
+            return fill_gram(self.kernel, self._tile.take(rows), matrix, known)
+        source, loop = self._compiled[0], compiled(loops.fill_strip)
 
-    def times(self, rows: Indices | slice, columns: Indices, coefficients: Array) -> Array:
+        def strip(at: slice) -> None:
+            loop(source, rows[: known + at.stop], known + at.start, matrix)
+
+        new = len(rows) - known
+        each_strip(strip, runs(new, loops.TILE_ROWS), new * len(rows))
+
+    def times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
         """K[rows, columns] @ coefficients."""
-        left, right = self._tile.take(rows), self._tile.take(columns)
-        return tiled_times(self.kernel, left, right, coefficients)
+        if self._compiled is None:
+            left, right = self._tile.take(rows), self._tile.take(columns)
+            return tiled_times(self.kernel, left, right, coefficients)
+        source, loop, total = self._compiled[0], compiled(loops.add_product), np.zeros(len(rows))
+
+        def strip(at: slice) -> None:
+            loop(source, rows[at], columns, coefficients, total[at])
+
+        each_strip(strip, runs(len(rows), loops.TILE_ROWS), len(rows) * len(columns))
+        return total
 
     def scores(self, w: Array) -> Array:
         """K w, shape (n,)."""
@@ -100,14 +146,14 @@ class FeatureSpace:
 
     def rounding(self, w: Array, doubled: bool) -> float:
         """A bound on the error of (K w)ᵢ, over ‖φ(xᵢ)‖ size(w)."""
-        fresh = self.kernel.rounding(self.terms, doubled)
+        fresh = self.value_rounding(doubled)
         fresh += summing_rounding(int(np.count_nonzero(w)), doubled)
         # The rest of a multiple is dropped, or in doubled precision is multiplied in float64.
         return fresh + (_MULTIPLE_TO_WITHIN + 2 * EPS) * (self.rounding(w, False) if doubled else 1)
 
     def _times(self, w: Array) -> Array:
         used = np.flatnonzero(w)
-        return self.times(slice(None), used, w[used])
+        return self.times(np.arange(len(w)), used, w[used])
 
     def _remember(self, w: Array, scores: Any, doubled: bool) -> Any:
         if w.any():

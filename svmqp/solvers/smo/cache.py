@@ -39,7 +39,7 @@ class WorkingSet:
         kept = self._keep(wanted[self.members], size)
         wanted[self.members] = False
         self.members = np.append(self.members[kept], np.flatnonzero(wanted))
-        self._rows.space.fill_gram(self._rows.matrix[self.members], self.gram, len(kept))
+        self._rows.space.fill_gram(self._rows.matrix[self.members], self.room, len(kept))
         new = np.arange(len(kept), size)
         self.room[new, new] += self._softness[self.members[new]]
         return self.members

@@ -33,6 +33,8 @@ from svmqp.solvers.smo.pairs import pair_steps, single_steps
 _FIRST_BATCH = 512
 # A batch should bring about this many support terms. It has more violators, and all must fit.
 _SUPPORT_PER_BATCH = 768
+# A batch's round ends at this violation, since the next batch will move the boundary further.
+_BATCH_ENDS_AT = 0.05
 # Half of the cache, so that the free terms keep the other half.
 _MAX_NEWCOMERS = MAX_MEMBERS // 2
 # A working set has spare places for terms that nearly violate: so many, and this share of the free.
@@ -128,7 +130,7 @@ class Dual:
         order = np.argsort(turn)  # a regression row's two terms join together
         self.active = order[:seen]
         while seen < len(order) and not self.run.exhausted:
-            self._round(*self._violations(), ROUND_ENDS_AT)
+            self._round(*self._violations(), _BATCH_ENDS_AT)
             self.run.count(1 - seen / len(order), iterations=0)
             used = np.flatnonzero(beta)
             size = min(seen // 2, _SUPPORT_PER_BATCH * seen // (len(used) + 1))

@@ -121,7 +121,7 @@ def _rows(family: Family, tasks: Tasks) -> Rows | None:
     if count > _MAX_SHARED_ROWS:
         return None
     order = np.argsort(first_use)
-    gram, rounding = space.gram(order[:count]), space.kernel.rounding(space.terms, False)
+    gram, rounding = space.gram(order[:count]), space.value_rounding(doubled=False)
     source = Source.of(LOOKED_UP, gram, gram)
     return Rows(source, np.argsort(order), space.lengths[order], rounding, space.ridge)
 
