@@ -32,9 +32,9 @@ from svmqp.solvers.smo.pairs import pair_steps, single_steps
 # Enough terms to place the boundary roughly, at the cost of a few milliseconds.
 _FIRST_BATCH = 512
 # A batch should bring about this many support terms. It has more violators, and all must fit.
-_SUPPORT_PER_BATCH = 768
+_SUPPORT_PER_BATCH = 1536
 # A batch's round ends at this violation, since the next batch will move the boundary further.
-_BATCH_ENDS_AT = 0.05
+_BATCH_ENDS_AT = 0.3
 # Half of the cache, so that the free terms keep the other half.
 _MAX_NEWCOMERS = MAX_MEMBERS // 2
 # A working set has spare places for terms that nearly violate: so many, and this share of the free.
