@@ -26,7 +26,7 @@ _EXPECTED_CS = (0.1, 10.0)
 # Each factor of gamma, with its values of C. At a factor of 1 a typical pair of rows has
 # k = exp(-2). Narrower kernels are tried only on weighted features, of which fewer count.
 _CURVED = {1.0: (1.0, 8.0)}
-_WEIGHTED = {1.0: (1.0, 4.0, 16.0), 3.0: (4.0, 16.0)}
+_WEIGHTED = {0.4: (4.0, 16.0), 1.0: (1.0, 4.0, 16.0, 64.0), 3.0: (4.0, 16.0), 10.0: (4.0,)}
 # A kernel that the user names gets a wider look.
 _GAMMA_FACTORS = (0.1, 1.0, 10.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
@@ -35,6 +35,8 @@ _COMPONENTS = 4
 _HEAVY_NOISE = 0.3
 # A posterior costs features³ a row and component. Past these widths it is found only on request.
 _DECONVOLVED_FEATURES, _MIXTURE_FEATURES = 100, 64
+# The most rows x components x features³ for the final fit, which is about ten seconds' work.
+_POSTERIOR_WORK = 4e10
 # Posteriors with their covariances hold rows x features² numbers: this is 512 MB.
 _POSTERIOR_CELLS = 2**26
 # Enough rows to measure a spread to a few percent.
@@ -136,17 +138,22 @@ class _Menu:
             scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
             for noise_scale, shape in product(scales, shapes):
                 yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _CURVED[1.0]
-        if deconvolve and self.shape[1] <= _MIXTURE_FEATURES and _heavy_noise(self.sample.data):
-            mixture = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
-            for per_class in (False, True)[: 2 - self.recipe.regression]:
-                yield mixture | {"n_components": _COMPONENTS, "per_class": per_class}, _CURVED[1.0]
+        if not (deconvolve and self._affords(_COMPONENTS) and _heavy_noise(self.sample.data)):
+            return
+        mixture = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
+        mixture["n_components"] = _COMPONENTS
+        yield mixture, _CURVED[1.0]
+        if not self.recipe.regression and self._affords(
+            _COMPONENTS * len(np.unique(self.sample.y))
+        ):
+            yield mixture | {"per_class": True}, _CURVED[1.0]
 
     def on_normal_scores(self) -> _Kinds:
         """These features have a summed variance of 1, so a factor of gamma is gamma itself."""
-        free = self.recipe.scale and self.grid.gammas is None and self.grid.deconvolve is not True
+        free = self.recipe.scale and self.grid.gammas is None
         if not (free and self.kernel == "rbf" and self.dense and self.shape[1] <= MAX_FEATURES):
             return
-        choices = self._choices("rbf", False, 0.0) | {"normal_scores": True}
+        choices = self._choices("rbf", self._deconvolving[-1], 0.0) | {"normal_scores": True}
         if self.grid.error_features == "auto" and (self.has_errors or self.has_gaps):
             yield choices | {"gamma": 1.0}, _CURVED[1.0]
             choices = choices | {"error_features": True}
@@ -158,8 +165,12 @@ class _Menu:
     def _deconvolving(self) -> list[bool]:
         if self.grid.deconvolve != "auto":
             return [bool(self.grid.deconvolve)]
-        able = self.dense and self.has_errors and self.shape[1] <= _DECONVOLVED_FEATURES
+        able = self.dense and self.has_errors and self._affords(1)
         return [False, True] if able else [False]
+
+    def _affords(self, components: int) -> bool:
+        (n, d), widest = self.shape, _DECONVOLVED_FEATURES if components == 1 else _MIXTURE_FEATURES
+        return d <= widest and n * components * d**3 <= _POSTERIOR_WORK
 
     def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float) -> dict[str, Any]:
         choices = {"kernel": kernel, "deconvolve": deconvolve, "noise_scale": noise_scale}
@@ -204,7 +215,7 @@ def _name(choices: dict[str, Any], recipe: Recipe) -> str:
     words += [loss] if chosen("noise_scale") else [] if words else ["plain SVM"]
     if chosen("n_components"):
         words.append("mixture for each class" if chosen("per_class") else "mixture")
-    elif chosen("deconvolve"):
+    elif chosen("deconvolve") and not chosen("normal_scores"):
         words.append("deconvolved")
     extras = {
         "normal_scores": "normal scores",

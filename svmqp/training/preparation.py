@@ -45,9 +45,9 @@ class Preparation:
     - `fill`: fill gaps from the other columns.
     - `deconvolve`: replace each row by its posterior, in a population of `n_components` Gaussians,
       or with `per_class` of that many for each class.
-    - `normal_scores`: in place of all those, the normal scores of the columns and of their whitened
-      components, with a summed variance of 1.
-    - `error_features`: add the normal scores of the errors, and flags for gaps.
+    - `normal_scores`: the normal scores of the raw columns, and of the whitened components of the
+      rows after the steps above, with a summed variance of 1.
+    - `error_features`: add the normal scores of the errors and of signal to noise, and gap flags.
     - `relevance`: weigh the normal scores by how much a first fit depends on each.
     """
 
@@ -73,6 +73,10 @@ class Preparation:
         return self._kept[key]
 
     def _values(self, steps: Steps) -> Matrix:
+        """The means after these steps, carried on from a start that is known, if any is."""
+        for done in range(len(steps), 0, -1):
+            if steps[:done] in self._kept and not any(s.reads_errors for s in steps[done:]):
+                return _values_in_blocks(steps[done:], exact_rows(self._kept[steps[:done]]))
         return self._once(steps, lambda: _values_in_blocks(steps, self.data))
 
     @cached_property
@@ -128,7 +132,9 @@ class Preparation:
         return (fit_population(measured, self.weights, gaps_only=True)[0],)
 
     def _features(self, recipe: Recipe) -> tuple[Steps, Matrix]:
-        branches = list(self._normal_scores if recipe.normal_scores else [self._cleaning(recipe)])
+        branches = [self._cleaning(recipe)]
+        if recipe.normal_scores:
+            branches = [self._normal_scores, *self._components(branches[0])]
         if recipe.error_features:
             branches[0] = branches[0] or (Scaling(np.zeros(d := self.data.shape[1]), np.ones(d)),)
             branches.append(self._error_features)
@@ -142,7 +148,7 @@ class Preparation:
             targets = self.targets
             assert targets is not None
             factors = factors * self._once(
-                ("relevance", recipe.error_features),
+                ("relevance", *branches),
                 lambda: relevance(values, factors, targets, recipe),
             )
             factors = _to_unit_variance(factors, variances)
@@ -150,16 +156,20 @@ class Preparation:
         return (*steps, Scaling(np.zeros(len(factors)), 1 / factors)), values
 
     @cached_property
-    def _normal_scores(self) -> list[Steps]:
-        """The components are of the values themselves, so that they hold colours and the like."""
-        columns = self._filling((NormalScores.fit(self.data.mean, self.weights),))
-        if not 1 < self.data.shape[1] <= _MAX_WHITENED_FEATURES:
-            return [columns]
-        filling = self._filling((self._scaling,))
-        filled = self._values(filling)
-        whitening = Projection.whitening(filled, self.weights)
-        ranks = NormalScores.fit(whitening.values(exact_rows(filled)), self.weights)
-        return [columns, (*filling, whitening, ranks)]
+    def _normal_scores(self) -> Steps:
+        return self._filling((NormalScores.fit(self.data.mean, self.weights),))
+
+    def _components(self, cleaning: Steps) -> list[Steps]:
+        """They are of the values themselves, so that they hold colours and the like."""
+
+        def fit() -> Steps:
+            values = self._values(cleaning)
+            whitening = Projection.whitening(values, self.weights)
+            ranks = NormalScores.fit(whitening.values(exact_rows(values)), self.weights)
+            return (*cleaning, whitening, ranks)
+
+        narrow = 1 < self.data.shape[1] <= _MAX_WHITENED_FEATURES
+        return [self._once(("components", cleaning), fit)] if narrow else []
 
     @cached_property
     def _error_features(self) -> Steps:

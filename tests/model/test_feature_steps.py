@@ -44,11 +44,11 @@ def test_ties_empty_columns_and_weights():
 
 
 def test_error_features_are_the_errors_that_vary_and_the_gaps():
-    values = np.array([[0, 0, 0], [0, 0, np.nan], [np.nan, 0, 0], [0, 0, 0.0]])
+    values = np.array([[2, 0, 0], [5, 0, np.nan], [np.nan, 0, 0], [9, 0, 0.0]])
     data = Gaussians(values, std=[[1, 2, 0], [5, 2, 0], [9, 2, 0], [3, 2, 0]])
     found = ErrorFeatures.fit(data).values(data)
-    assert_allclose(found[:, 0], [-1.1, 1.1, 0, 0], atol=0.03)
-    assert_array_equal(found[:, 1:], [[0, 0], [0, 1], [1, 0], [0, 0]])
+    assert_allclose(found[:, :2].T, [[-1.1, 1.1, 0, 0], [0, -1.1, 0, 1.1]], atol=0.03)
+    assert_array_equal(found[:, 2:], [[0, 0], [0, 1], [1, 0], [0, 0]])
 
 
 def test_whitening_drops_a_column_that_repeats_others():
@@ -58,7 +58,7 @@ def test_whitening_drops_a_column_that_repeats_others():
 
 
 def test_errors_stay_correlated_across_branches():
-    step, w = joined(), np.array([1, -1, 0.5, 2, -1, 1, 0, 0])
+    step, w = joined(), np.array([1, -1, 0.5, 2, -1, 1, 0, 0, 0, 0])
     draws = DATA.mean[5] + DATA.std[5] * np.random.default_rng(1).normal(size=(20_000, 3))
     sampled = step.values(Gaussians(draws)) @ w
     assert step(DATA[5]).spread(w) == pytest.approx(sampled.std(), rel=0.05)
@@ -66,7 +66,7 @@ def test_errors_stay_correlated_across_branches():
 
 
 def test_nested_steps_are_saved_and_checked(tmp_path):
-    model, path = Model(np.arange(8.0), 0.5, steps=(joined(),)), tmp_path / "m.json"
+    model, path = Model(np.arange(10.0), 0.5, steps=(joined(),)), tmp_path / "m.json"
     model.save(path)
     assert_array_equal(Model.load(path).predict(DATA), model.predict(DATA))
     assert Model.load(path).needs_errors

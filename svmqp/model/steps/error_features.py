@@ -16,28 +16,32 @@ from svmqp.model.steps.normal_scores import NormalScores
 
 @dataclass(frozen=True, eq=False)
 class ErrorFeatures(Step):
-    """The normal scores of the errors of the `sized` columns, then 1 for a gap in a `flagged` one.
+    """For the `sized` columns the normal scores of σ, and of x/σ; then 1 for each `flagged` gap.
 
-    `sized` and `flagged` are masks of shape (d,). A gap gets the typical error, a score of 0.
+    `sized` and `flagged` are masks of shape (d,). A gap gets the typical score, 0.
     """
 
     sizes: NormalScores
+    signal_to_noise: NormalScores
     sized: Array
     flagged: Array
     fills_gaps = True
 
     def __post_init__(self) -> None:
-        d = self.sizes.n_features if isinstance(self.sizes, NormalScores) else None
-        if not self.sized.shape == self.flagged.shape == (d,):
+        maps = self.sizes, self.signal_to_noise
+        shapes = {(each.n_features,) if isinstance(each, NormalScores) else None for each in maps}
+        if len(shapes | {self.sized.shape, self.flagged.shape}) > 1:
             raise InputError("Error features need normal scores and two marks for each column.")
 
     @classmethod
     def fit(cls, data: Gaussians, weights: Array | None = None) -> ErrorFeatures:
         """For the columns whose errors vary, and those that have gaps."""
-        errors = _errors(data)
+        errors, ratios = _errors(data)
         sizes, gaps = NormalScores.fit(errors, weights), np.isnan(errors)
         flagged = np.asarray((gaps if weights is None else gaps[weights > 0]).any(axis=0))
-        return cls(sizes, np.ptp(sizes.knots, axis=1) > 0, flagged)
+        return cls(
+            sizes, NormalScores.fit(ratios, weights), np.ptp(sizes.knots, axis=1) > 0, flagged
+        )
 
     def __str__(self) -> str:
         counts = np.count_nonzero(self.sized), np.count_nonzero(self.flagged)
@@ -53,22 +57,26 @@ class ErrorFeatures(Step):
 
     @property
     def n_outputs(self) -> int:
-        return int(np.count_nonzero(self.sized) + np.count_nonzero(self.flagged))
+        return int(2 * np.count_nonzero(self.sized) + np.count_nonzero(self.flagged))
 
     @property
     def row_cells(self) -> int:
-        return 2 * self.n_features
+        return 4 * self.n_features
 
     def __call__(self, data: Gaussians) -> Gaussians:
         return exact_rows(self.values(data))
 
     def values(self, data: Gaussians) -> Array:
-        errors = _errors(data)
-        sizes = np.nan_to_num(self.sizes.of(errors)[:, self.sized != 0])
-        return np.hstack([sizes, np.isnan(errors[:, self.flagged != 0])])
+        errors, ratios = _errors(data)
+        scores = self.sizes.of(errors), self.signal_to_noise.of(ratios)
+        kept = [np.nan_to_num(each[:, self.sized != 0]) for each in scores]
+        return np.hstack([*kept, np.isnan(errors[:, self.flagged != 0])])
 
 
-def _errors(data: Gaussians) -> Array:
-    """Each value's standard deviation, and NaN at the gaps."""
+def _errors(data: Gaussians) -> tuple[Array, Array]:
+    """Each value's σ, and x/σ. Both are NaN at a gap, and the ratio where it is not finite."""
     data = densified(data)
-    return np.where(np.isnan(data.mean), np.nan, data.std)
+    errors = np.where(np.isnan(data.mean), np.nan, data.std)
+    with np.errstate(all="ignore"):
+        ratios = data.mean / errors
+    return errors, np.where(np.isinf(ratios), np.nan, ratios)
