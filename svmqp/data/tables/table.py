@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -27,6 +28,7 @@ _RUNS, _RUN_ROWS = 20, 50
 _TOP_ROWS = 200
 # So many different words among the numbers are names, such as 2011fe beside 1166, and no typos.
 _MANY_WORDS = 20
+_NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
 # Threads pay for themselves only on columns longer than this.
 _THREADED_FROM_ROWS = 10_000
 _SHOWN_CHARACTERS = 40
@@ -143,7 +145,7 @@ class Table:
         cells = cells if len(cells) else column
         values, unread = numerals.parse(cells, self.decimal or ".")
         words = cells.filter(unread).to_pylist()
-        names = {word for word in words if not word.lstrip().startswith(("<", ">"))}
+        names = {word for word in words if _NAME.fullmatch(word.strip())}
         return pc.count(values).as_py() >= len(words) and len(names) < _MANY_WORDS
 
     def has_words(self, name: str) -> bool:
