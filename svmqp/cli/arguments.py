@@ -15,22 +15,33 @@ from typing import Any
 
 from svmqp import __version__
 
+_ONE_FILE = "a table (text, Parquet, xlsx, FITS, ...) or a LIBSVM file"
+_ONE_TABLE = f"{_ONE_FILE}; or a table's parts, in several files, a folder or a glob"
+_LOSSES = ["hinge", "squared_hinge", "epsilon_insensitive", "quantile", "huber"]
 _OVERVIEW = """\
 examples:
-  svmqp train tumours.csv --label diagnosis --cv 5 -o model.json
+  svmqp train tumours.csv --label diagnosis -o model.json
   svmqp predict model.json new.csv -o predictions.csv
   svmqp train --help
 
 exit codes:
   0 done, 2 bad input, 3 not separable, 4 not converged"""
 _TRAIN = """\
+With no option about the problem, a table gets the best model of a search by cross-validation.
+With one, it gets exactly the problem that is stated.
+
 examples:
-  svmqp train tumours.csv --label diagnosis --cv 5 -o model.json
-  svmqp train koi.csv --label koi_disposition --classes "CONFIRMED,FALSE POSITIVE" --tune
-  svmqp train stars.xlsx --label type --features "*mag,parallax" --deconvolve
-  svmqp train heart_scale --kernel rbf -C 10 --json
+  svmqp train tumours.csv --label diagnosis -o model.json
+  svmqp train koi.csv --label koi_disposition --classes "CONFIRMED,FALSE POSITIVE"
+  svmqp train stars.fits --label type --features "*mag,parallax" --penalty l1 -C 0.1
+  svmqp train houses.xlsx --target price --loss quantile --quantile 0.9 --tune
+  svmqp train heart_scale --kernel rbf -C 10 --cv 5 --json
   svmqp train means.txt --labels labels.txt --covariances covariances.txt
   svmqp train survey/ --label type -o model.json"""
+_COMPARE = """\
+examples:
+  svmqp compare tumours.csv --problem soft --time-limit 10
+  svmqp compare heart_scale a9a tumours.csv --repeats 3 -o runs.csv --plot profile.png"""
 _PREDICT = """\
 examples:
   svmqp predict model.json new.csv
@@ -50,7 +61,7 @@ def parse(words: Sequence[str]) -> Namespace:
 def _parser() -> ArgumentParser:
     root = ArgumentParser(
         prog="svmqp",
-        description="Certified maximum-margin classifiers, for tables with or without error bars.",
+        description="Certified maximum-margin models, for tables with or without error bars.",
         epilog=_OVERVIEW,
         formatter_class=RawDescriptionHelpFormatter,
     )
@@ -70,38 +81,48 @@ def _parser() -> ArgumentParser:
         made.set_defaults(run=f"{module}:{name}")
         return made
 
-    train = command("train", "train", "fit a classifier, and prove it optimal", _TRAIN)
-    _add_file(train, many=True)
+    train = command(
+        "train", "train", "fit a classifier or a regression, and prove it optimal", _TRAIN
+    )
+    _add_file(train, _ONE_TABLE, many=True)
     _add_results(train, "MODEL", "save the model here, as JSON")
     solving = _add_problem(train)
     solving.add_argument("--max-iter", type=int, metavar="N", help="stop after N iterations")
-    _add_validation(train)
+    _add_search(train)
 
     predict = command("predict", "predict", "label new rows with a saved model", _PREDICT)
     predict.add_argument("model", metavar="MODEL", type=Path, help="written by `svmqp train -o`")
-    _add_file(predict, many=True)
+    _add_file(predict, _ONE_TABLE, many=True)
     _add_results(predict, "OUT", "a .csv, .tsv or .parquet file (default: CSV on stdout)")
     predict.add_argument("--label", metavar="COLUMN", help="true labels (default: as in training)")
+    predict.add_argument("--target", metavar="COLUMN", help="the same, for a regression")
     _add_names(predict, "--ignore", "columns to pass over")
 
-    summary = "solve one problem with every backend"
-    compare = command("compare", "teaching", summary, "tumours.csv --time-limit 10")
-    qp = command("qp", "teaching", "print the quadratic program", "points.csv --problem hard")
-    plot = command("plot", "teaching", "draw the boundary", "points.csv -o boundary.png")
-    _add_results(compare)
-    qp.add_argument("--dual", action="store_true", help="print the dual, as a kernel always does")
-    plot.add_argument(
-        "-o", "--output", metavar="PICTURE", type=Path, required=True, help=".png, .svg or .pdf"
+    compare = command(
+        "compare", "teaching", "solve each file's problem with every backend", _COMPARE
     )
+    _add_file(compare, "one or more tables or LIBSVM files, each a problem", many=True)
+    _add_results(compare, "TABLE", "write every run to this .csv, .tsv or .parquet file")
+    add = compare.add_argument
+    add("--plot", metavar="PICTURE", type=Path, help="draw convergence, or several files' profiles")
+    add("--repeats", type=int, metavar="N", help="keep the median time of N runs (default: 1)")
+
+    qp = command("qp", "teaching", "print the quadratic program", "points.csv --problem hard")
+    _add_file(qp, _ONE_FILE)
+    qp.add_argument("--dual", action="store_true", help="print the dual, as a kernel always does")
+
+    plot = command("plot", "teaching", "draw the boundary, or the curve", "points.csv -o out.png")
+    _add_file(plot, _ONE_FILE)
+    add = plot.add_argument
+    add("-o", "--output", metavar="PICTURE", type=Path, required=True, help=".png, .svg or .pdf")
+    _add_names(plot, "--axes", "the two features to draw, or a regression's one")
+    add("--tune", action="store_true", help="draw the model that the search chooses")
     for teaching in (compare, qp, plot):
-        _add_file(teaching, many=False)
         _add_problem(teaching)
     return root
 
 
-def _add_file(command: ArgumentParser, many: bool) -> None:
-    kinds = "a table (text, Parquet, xlsx, FITS, ...) or a LIBSVM file"
-    kinds += "; or a folder or glob of tables, read in parts" * many
+def _add_file(command: ArgumentParser, kinds: str, many: bool = False) -> None:
     command.add_argument("files", metavar="FILE", nargs="+" if many else 1, help=kinds)
     group = command.add_argument_group("reading")
     add = group.add_argument
@@ -128,7 +149,7 @@ def _add_file(command: ArgumentParser, many: bool) -> None:
     add("--labels", metavar="FILE", help="SVM-GSU labels; FILE then holds the means")
     add("--covariances", metavar="FILE", help="SVM-GSU covariances")
     add("--isotropic", action=BooleanOptionalAction, help="their entry 1,1 holds for every feature")
-    if many:
+    if kinds == _ONE_TABLE:
         add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
 
 
@@ -143,13 +164,12 @@ def _add_problem(command: ArgumentParser) -> Any:
     group = command.add_argument_group("rows and columns")
     add = group.add_argument
     add("--label", metavar="COLUMN", help="default: one named label, class or target, or the last")
+    add("--target", metavar="COLUMN", help="predict this number, in place of a label")
     _add_names(group, "--classes", "use the rows with these labels only")
-    _add_names(group, "--features", "use these columns; * and ? are wildcards")
+    _add_names(group, "--features", "use these; * and ? are wildcards; named text is one-hot coded")
     _add_names(group, "--ignore", "leave these columns out; * and ? are wildcards")
     add("--weights", metavar="COLUMN", help="each row's weight")
     add("--balanced", action="store_true", help="give every class the same total weight")
-    add("--no-scale", action="store_true", help="keep the features in their own units")
-    add("--deconvolve", action="store_true", help="first take each row's noise into account")
 
     group = command.add_argument_group("problem")
     add = group.add_argument
@@ -161,26 +181,36 @@ def _add_problem(command: ArgumentParser) -> Any:
     strength = group.add_mutually_exclusive_group()
     strength.add_argument("-C", type=_positive, help="weight of the summed loss (default: 1)")
     strength.add_argument("--lam", type=_positive, help="weight of the penalty on the mean loss")
+    add("--loss", type=_loss, choices=_LOSSES, metavar="NAME", help=", ".join(_LOSSES))
+    add("--epsilon", type=float, metavar="E", help="for epsilon_insensitive (default: 0.1)")
+    add("--quantile", type=float, metavar="Q", help="for quantile (default: 0.5)")
+    add("--delta", type=_positive, metavar="D", help="for huber (default: 1)")
+    add("--penalty", type=str.lower, choices=["l2", "l1", "elasticnet"], help="default: l2")
+    add("--l1-ratio", type=float, metavar="R", help="for elasticnet: l1's share (default: 0.5)")
     add("--confidence", type=_positive, metavar="P", help="for chance (default: 0.9)")
     add("--bound", choices=["gaussian", "chebyshev"], help="for chance (default: gaussian)")
     add("--kernel", choices=["linear", "rbf", "poly"], help="default: linear, a flat boundary")
     add("--gamma", type=_gamma, help="for rbf and poly: a number, scale (the default) or auto")
     add("--degree", type=int, metavar="N", help="for poly (default: 3)")
     add("--coef0", type=float, metavar="R", help="for poly: (gamma x.z + R) ** N (default: 0)")
+    add("--no-scale", action="store_true", help="keep the features in their own units")
+    add("--deconvolve", action="store_const", const=True, help="first allow for each row's noise")
 
     solving = command.add_argument_group("solving")
     add = solving.add_argument
-    add("--backend", default="auto", metavar="NAME", help="cvxopt, newton, ... (default: auto)")
-    add("--tol", type=_positive, default=1e-6, help="relative gap to prove (default: 1e-6)")
+    add("--backend", metavar="NAME", help="cvxopt, newton, ... (default: auto)")
+    add("--tol", type=_positive, help="relative gap to prove (default: 1e-6)")
     add("--time-limit", type=_positive, metavar="SECONDS", help="stop each solve after this long")
     return solving
 
 
-def _add_validation(command: ArgumentParser) -> None:
-    add = command.add_argument_group("validation").add_argument
-    add("--cv", type=_folds, metavar="K", help="report accuracy and AUC on K held-out folds")
+def _add_search(command: ArgumentParser) -> None:
+    add = command.add_argument_group("search and validation").add_argument
+    add("--tune", action="store_true", help="search for C and the like within what is stated")
+    add("--no-error-features", action="store_true", help="never use error sizes as features")
+    add("--multi-class", choices=["ovo", "ovr"], help="default: ovo, and ovr for a sparse file")
+    add("--cv", type=_folds, metavar="K", help="score all of the training on K held-out folds")
     add("--groups", metavar="COLUMN", help="rows that share its value stay in one fold")
-    add("--tune", action="store_true", help="choose C, gamma and the use of errors")
 
 
 def _add_names(group: Any, option: str, meaning: str) -> None:
@@ -208,6 +238,11 @@ def _stand_ins(text: str) -> list[float]:
         raise ArgumentTypeError(
             f"needs numbers with commas between them, or none, not {text!r}"
         ) from None
+
+
+def _loss(text: str) -> str:
+    name = text.lower().replace("-", "_")
+    return "epsilon_insensitive" if name == "epsilon" else name
 
 
 def _positive(text: str) -> float:

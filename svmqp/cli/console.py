@@ -17,6 +17,9 @@ from svmqp.display.text import printable
 _NARROWEST, _WIDEST = 60, 100
 _NAME_WIDTH = 12
 
+# A name, and a text to wrap or else the lines of a table.
+Field = tuple[str, str | list[str]]
+
 
 class Exit(IntEnum):
     """The last two are what a shell reports for SIGINT and SIGPIPE."""
@@ -53,7 +56,7 @@ def print_lines(text: str) -> None:
     print(*map(printable, text.split("\n")), sep="\n")
 
 
-def print_fields(fields: Iterable[tuple[str, str]], stream: TextIO | None = None) -> None:
+def print_fields(fields: Iterable[Field], stream: TextIO | None = None) -> None:
     """Names on the left, and their values wrapped on the right."""
     columns = shutil.get_terminal_size((_WIDEST, 0)).columns
     wrapper = textwrap.TextWrapper(
@@ -63,7 +66,11 @@ def print_fields(fields: Iterable[tuple[str, str]], stream: TextIO | None = None
         break_on_hyphens=False,
     )
     for name, value in fields:
-        print(wrapper.fill(f"{name:<{_NAME_WIDTH}}{printable(value)}"), file=stream)
+        if isinstance(value, str):
+            text = wrapper.fill(f"{name:<{_NAME_WIDTH}}{printable(value)}")
+        else:
+            text = f"{name:<{_NAME_WIDTH}}" + f"\n{wrapper.subsequent_indent}".join(value)
+        print(text, file=stream)
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -13,6 +13,8 @@ from svmqp.errors import InputError
 from svmqp.io.files import Hints
 from svmqp.io.folders import Files, find_files
 from svmqp.io.roles import Choices
+from svmqp.program.losses import EpsilonInsensitive, Huber, Quantile
+from svmqp.program.penalties import ElasticNet
 
 # Each of these would do nothing without one of the choices that it belongs to.
 _BELONGS_TO = {
@@ -21,16 +23,29 @@ _BELONGS_TO = {
     "gamma": ("kernel", ["rbf", "poly"]),
     "degree": ("kernel", ["poly"]),
     "coef0": ("kernel", ["poly"]),
+    "l1_ratio": ("penalty", ["elasticnet"]),
+    "epsilon": ("loss", ["epsilon_insensitive"]),
+    "quantile": ("loss", ["quantile"]),
+    "delta": ("loss", ["huber"]),
 }
-_ABOUT_THE_MODEL = ("problem", "C", "lam", "kernel", "deconvolve", *_BELONGS_TO)
-_ABOUT_SOLVING = ("backend", "tol", "max_iter", "time_limit")
+# The options that are fields of a `Recipe` as they stand.
+_FIELDS = (
+    "problem", "C", "lam", "confidence", "bound", "kernel", "gamma", "degree", "coef0", "loss",
+    "penalty", "deconvolve", "multi_class", "backend", "tol", "max_iter", "time_limit",
+)  # fmt: skip
+# Each loss for a target, with the option that gives its one number, and that number's default.
+REGRESSION_LOSSES = {
+    "epsilon_insensitive": (EpsilonInsensitive, "epsilon", EpsilonInsensitive().epsilon),
+    "quantile": (Quantile, "quantile", 1 / 2),
+    "huber": (Huber, "delta", 1.0),
+}
 
 
 def files(options: Namespace) -> Files:
     """The input files. No output may be one of them."""
     found = find_files(options.files)
     others = options.labels, options.covariances, getattr(options, "model", None)
-    for output in filter(None, [options.output]):
+    for output in filter(None, [options.output, getattr(options, "plot", None)]):
         # A model saved in the table's folder may be saved there again.
         stray = output.suffix == ".json"
         inputs = [path for path in found.paths if not (stray and path in found.doubtful)]
@@ -39,28 +54,44 @@ def files(options: Namespace) -> Files:
 
 
 def hints(options: Namespace) -> Hints:
-    return Hints(**_given(options, (field.name for field in fields(Hints))))
+    return Hints(**stated(options, (field.name for field in fields(Hints))))
 
 
 def choices(options: Namespace) -> Choices:
-    given = _given(options, (field.name for field in fields(Choices)))
+    given = stated(options, (field.name for field in fields(Choices)))
     errors: dict[str, tuple[str, ...]] = {}
     for value, column in options.errors or ():
         errors[value] = errors.get(value, ()) + (column,) * bool(column)
-    given["errors"] = errors
+    given |= {"errors": errors, "regression": _is_regression(options)}
     return Choices(**given)
 
 
 def settings(options: Namespace) -> dict[str, Any]:
     """The fields of a `Recipe` that the options state."""
-    given = _given(options, (*_ABOUT_THE_MODEL, *_ABOUT_SOLVING))
-    for name in given.keys() & _BELONGS_TO:
+    given = stated(options, _FIELDS)
+    if options.epsilon is not None:
+        given.setdefault("loss", "epsilon_insensitive")
+    for name in stated(options, _BELONGS_TO):
         owner, values = _BELONGS_TO[name]
         if given.get(owner) not in values:
-            raise InputError(f"--{name} needs --{owner} {' or '.join(values)}.")
+            raise InputError(f"--{name.replace('_', '-')} needs --{owner} {' or '.join(values)}.")
     weighted = options.C or options.lam or options.weights or options.balanced
-    if options.problem == "hard" and weighted:
-        raise InputError("The hard margin has no loss, so no -C, --lam, --weights or --balanced.")
+    if options.problem == "hard" and (weighted or options.loss):
+        raise InputError(
+            "The hard margin has no loss, so no -C, --lam, --loss, --weights or --balanced."
+        )
+    for_classes = options.balanced or options.problem in ("hard", "chance")
+    if _is_regression(options) and (for_classes or options.loss not in (None, *REGRESSION_LOSSES)):
+        raise InputError(
+            "A regression takes --problem soft or expected, no --balanced, and --loss "
+            f"{' or '.join(REGRESSION_LOSSES)}."
+        )
+
+    if given.get("loss") in REGRESSION_LOSSES:
+        loss, option, default = REGRESSION_LOSSES[given["loss"]]
+        given["loss"] = loss(stated(options, [option]).get(option, default))
+    if options.penalty == "elasticnet":
+        given["penalty"] = ElasticNet(**stated(options, ["l1_ratio"]))
     if options.no_scale:
         given["scale"] = False
     if options.balanced:
@@ -68,8 +99,13 @@ def settings(options: Namespace) -> dict[str, Any]:
     return given | {"progress": sys.stderr.isatty()}
 
 
-def _given(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
+def stated(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+
+
+def _is_regression(options: Namespace) -> bool:
+    given = stated(options, ("target", "epsilon", "loss"))
+    return given.pop("loss", None) in REGRESSION_LOSSES or bool(given)
 
 
 def _require_safe(output: Path, inputs: list[Path]) -> None:

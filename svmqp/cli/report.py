@@ -1,69 +1,51 @@
-"""What `train` says: the facts, which --json prints, and the same in words."""
+"""What `train` says in words: what it read, what it chose, what it proved, and how good that is."""
 
 import sys
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from svmqp.cli import console
+from svmqp.cli.console import Field
+from svmqp.cli.facts import KERNEL_SETTINGS
+from svmqp.display.tables import aligned
 from svmqp.display.words import counted, joined, tallied
 from svmqp.io.selection import Inventory
 from svmqp.training import Recipe
-from svmqp.training.tables import Outcome
+from svmqp.training.outcome import Outcome
 
-_PROBLEMS = {
+Facts = Mapping[str, Any]
+
+_CLASSIFIERS = {
     "hard": "hard margin",
     "soft": "soft margin",
     "expected": "expected hinge",
     "chance": "chance constraint",
 }
+_REGRESSIONS = {"soft": "regression", "expected": "expected regression"}
+_NUMBERS = ("epsilon", "quantile", "delta", "l1_ratio", *KERNEL_SETTINGS, "C", "lam")
 _UNITS = {True: "standardised", False: "not rescaled"}
-_KERNEL_SETTINGS = ("gamma", "degree", "coef0")
+# A wider matrix would not fit a terminal, and a longer list of features would not be read.
+_MATRIX_CLASSES, _LEADING_FEATURES = 8, 8
 
 
-def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
-    inventory, recipe, training = outcome.inventory, outcome.recipe, outcome.training
-    validation: dict[str, Any] = {"tuned": outcome.search.params} if outcome.search else {}
-    if held_out := outcome.held_out:
-        validation["cv_folds"] = folds
-        validation |= {
-            f"cv_{n}": getattr(held_out, n) for n in ("accuracy", "accuracy_error", "auc")
-        }
-    problem = training.problem
-    return {
-        "status": str(training.status),
-        "objective": training.objective,
-        "gap": training.gap,
-        "margin": training.margin,
-        "accuracy": outcome.accuracy,
-        **validation,
-        **_about_input(inventory),
-        "problem": problem,
-        "C": None if problem == "hard" or recipe.lam else recipe.C or 1.0,
-        "lam": recipe.lam,
-        **_about_kernel(training.kernel, recipe),
-        "scaled": recipe.scale,
-        "deconvolved": recipe.deconvolve,
-        "backend": training.backend,
-        "iterations": training.iterations,
-    }
-
-
-def fields(facts: Mapping[str, Any], inventory: Inventory) -> Iterator[tuple[str, str]]:
-    yield from _inventory(inventory)
+def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
+    yield from _inventory(outcome.inventory)
+    if outcome.search:
+        yield "search", _candidates(facts, len(outcome.search.folds))
     yield "problem", ", ".join(_problem(facts))
-    yield (
-        "status",
-        f"{facts['status']} ({facts['backend']}, {counted(facts['iterations'], 'step')})",
-    )
-    planes = len(facts["classes"]) * (len(facts["classes"]) - 1) // 2
-    for name, form, over in (("objective", ".9g", "sum"), ("gap", ".1e", "largest")):
-        yield name, f"{facts[name]:{form}}" + f" ({over} of {planes} pairs)" * (planes > 1)
-    yield "margin", f"{facts['margin']:.6g}" + " (smallest)" * (planes > 1)
-    yield "accuracy", f"{facts['accuracy']:.4f} on the training rows"
-    if "cv_folds" in facts:
-        accuracy = f"accuracy {facts['cv_accuracy']:.4f} ± {facts['cv_accuracy_error']:.4f}"
-        auc = "" if facts["cv_auc"] is None else f", AUC {facts['cv_auc']:.4f}"
-        yield "held out", f"{accuracy}{auc}, over {facts['cv_folds']} folds"
+    yield from _certificate(facts)
+    yield from _errors(facts, outcome) if "target" in facts else _accuracy(facts)
+    leading = islice(outcome.importances.items(), _LEADING_FEATURES)
+    if shares := [f"{name} ({share:.0%})" for name, share in leading if round(share, 2)]:
+        yield "matter most", joined(shares)
+    if facts["penalty"] != "l2":
+        w = outcome.model.w
+        yield "weights", f"{len(np.unique(w.nonzero()[-1])):,} of {w.shape[-1]:,} are not zero"
+    for caution in outcome.cautions:
+        yield "caution", caution
     yield "time", f"{facts['seconds']:.2f} s"
     yield "model", facts["model"] or "not saved (-o FILE saves it)"
 
@@ -75,41 +57,7 @@ def tell_inventory(inventory: Inventory, recipe: Recipe) -> None:
     console.tell_notes(inventory.notes)
 
 
-def _about_input(inventory: Inventory) -> dict[str, Any]:
-    classes, tally = inventory.classes, inventory.tally
-    response: dict[str, Any] = {"target": inventory.response}
-    if classes:
-        response = {
-            "label": inventory.response,
-            "classes": classes.labels,
-            "class_rows": classes.counts,
-        }
-    return {
-        "rows": inventory.rows,
-        **response,
-        "features": inventory.features,
-        "uncertain": inventory.uncertain,
-        "left_out": inventory.left_out,
-        "rows_left_out": inventory.rows_left_out,
-        "missing_values": tally.missing_values,
-        "missing_errors": tally.missing_errors,
-        "missing_errors_set_to": {n: inventory.largest_errors[n] for n in tally.missing_errors},
-        "stand_ins": [
-            {"column": name, "value": f"{mark:.10g}", "cells": cells}
-            for (name, mark), cells in tally.stand_ins.items()
-        ],
-        "notes": inventory.notes,
-    }
-
-
-def _about_kernel(kernel: Any, recipe: Recipe) -> dict[str, Any]:
-    if kernel is None:
-        return {"kernel": "linear"}
-    settings = {name: getattr(kernel, name) for name in _KERNEL_SETTINGS if hasattr(kernel, name)}
-    return {"kernel": recipe.kernel, **settings}
-
-
-def _inventory(inventory: Inventory) -> Iterator[tuple[str, str]]:
+def _inventory(inventory: Inventory) -> Iterator[Field]:
     name = inventory.response
     yield "rows", f"{inventory.rows:,}"
     if classes := inventory.classes:
@@ -118,18 +66,80 @@ def _inventory(inventory: Inventory) -> Iterator[tuple[str, str]]:
     elif name:
         yield "target", name
     for field, names in (("features", inventory.features), ("with errors", inventory.uncertain)):
-        yield field, f"{len(names):,}" + f": {joined(names)}" * bool(name and names)
+        yield field, f"{len(names):,}" + (f": {joined(names)}" if name and names else "")
     yield from inventory.omissions
 
 
-def _problem(facts: Mapping[str, Any]) -> Iterator[str]:
-    yield _PROBLEMS[facts["problem"]]
+def _candidates(facts: Facts, folds: int) -> list[str]:
+    rows = [("candidate", f"held-out {facts['search_metric']}", "")]
+    for each in facts["candidates"]:
+        dropped = f"dropped after {counted(each['folds'], 'fold')}" * (each["folds"] < folds)
+        rows.append((each["name"], f"{each['score']:.4f}", "chosen" if each["chosen"] else dropped))
+    return aligned(rows, "<><")
+
+
+def _problem(facts: Facts) -> Iterator[str]:
+    yield (_REGRESSIONS if "target" in facts else _CLASSIFIERS)[facts["problem"]]
+    if facts["loss"] != "hinge":
+        yield f"{facts['loss'].replace('_', ' ')} loss"
+    if facts["penalty"] != "l2":
+        yield f"{facts['penalty']} penalty"
     if facts["kernel"] != "linear":
-        yield f"{facts['kernel']} kernel"
-    settings = (name for name in (*_KERNEL_SETTINGS, "C", "lam") if facts.get(name) is not None)
-    yield from (f"{name} = {facts[name]:g}" for name in settings)
-    yield _UNITS[facts["scaled"]]
+        yield f"{facts['kernel']} kernel" + " on landmarks" * facts["landmarks"]
+    yield from (f"{name} = {facts[name]:g}" for name in _NUMBERS if facts.get(name) is not None)
+    yield "normal scores" if facts["normal_scores"] else _UNITS[facts["scaled"]]
     if facts["deconvolved"]:
         yield "deconvolved"
-    if "tuned" in facts:
-        yield "tuned by cross-validation"
+    if facts["error_features"]:
+        yield "with error sizes"
+    if facts["planes"] > 1:
+        yield "one against " + ("the rest" if facts["multi_class"] == "ovr" else "one")
+
+
+def _certificate(facts: Facts) -> Iterator[Field]:
+    steps = counted(facts["iterations"], "step")
+    yield "status", f"{facts['status']} ({facts['backend']}, {steps})"
+    lines = (("objective", ".9g", "sum"), ("gap", ".1e", "largest"), ("margin", ".6g", "smallest"))
+    for name, form, which in lines:
+        if name in facts:
+            over = f" ({which} of {facts['planes']:,} planes)" * (facts["planes"] > 1)
+            yield name, f"{facts[name]:{form}}{over}"
+
+
+def _accuracy(facts: Facts) -> Iterator[Field]:
+    yield "accuracy", f"{facts['accuracy']:.4f} {_on_training_rows(facts)}"
+    if "cv_folds" in facts:
+        accuracy = f"accuracy {facts['cv_accuracy']:.4f} ± {facts['cv_accuracy_error']:.4f}"
+        auc = "" if facts["cv_auc"] is None else f", AUC {facts['cv_auc']:.4f}"
+        yield "held out", f"{accuracy}{auc}, over {facts['cv_folds']} folds"
+    names, counts = list(map(str, facts["classes"].tolist())), facts["confusion"]
+    largest = names[np.argmax(facts["class_rows"])]
+    yield "baseline", f"{facts['baseline']:.4f} by always predicting the majority, {largest}"
+
+    whole = len(names) <= _MATRIX_CLASSES
+    middle = names if whole else ["rows", "most often taken for"]
+    rows = [["", *middle, "precision", "recall"]]
+    for k, (name, row) in enumerate(zip(names, counts, strict=True)):
+        wrong = np.where(np.arange(len(row)) == k, 0, row)
+        rival = f"{names[wrong.argmax()]} ({wrong.max():,})" if wrong.any() else "-"
+        cells = [f"{count:,}" for count in row] if whole else [f"{row.sum():,}", rival]
+        shares = (facts[kind][k] for kind in ("precision", "recall"))
+        rows.append([name, *cells, *("-" if np.isnan(s) else f"{s:.3f}" for s in shares)])
+    title = f"of the {facts['confusion_of']}: each true class, and what it was predicted to be"
+    yield "confusion", [title, *aligned(rows, "<".ljust(len(rows[0]), ">"))]
+
+
+def _errors(facts: Facts, outcome: Outcome) -> Iterator[Field]:
+    def described(scores: Any) -> str:
+        return f"RMSE {scores.rmse:.4g}, MAE {scores.mae:.4g}, R2 {scores.r2:.4f}"
+
+    yield "error", f"{described(outcome.fitted)} {_on_training_rows(facts)}"
+    if unseen := outcome.unseen:
+        folds = f"{facts['cv_folds']} folds" if outcome.held_out else "the search's folds"
+        yield "held out", f"{described(unseen)}, over {folds}"
+    yield "baseline", f"RMSE {facts['baseline']:.4g} by always predicting the mean"
+
+
+def _on_training_rows(facts: Facts) -> str:
+    some = f"{facts['scored_rows']:,} of " * (facts["scored_rows"] < facts["rows"])
+    return f"on {some}the training rows"

@@ -1,55 +1,75 @@
-"""svmqp compare, qp and plot: three views of one problem of two classes."""
+"""svmqp compare, qp and plot: three views of a problem, and of how it is solved."""
 
 from argparse import Namespace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from svmqp.builders.problems import HardMargin, Problem, SoftMargin
 from svmqp.cli import console, options, report
 from svmqp.cli.console import Exit
 from svmqp.errors import InputError, NotSeparableError
+from svmqp.io import output
 from svmqp.io.dataset import Dataset, load
-from svmqp.model import Step
+from svmqp.io.folders import Files, find_files
+from svmqp.io.formats.content import naming
 from svmqp.runtime.atomic import replacing
 from svmqp.solving import contest
+from svmqp.solving.comparison import Comparison
 from svmqp.solving.solution import Solution, Status
 from svmqp.training import Recipe
-from svmqp.training.tables import not_separable, recipe_for, state_problem
+from svmqp.training.tables import not_separable, recipe_for, state_problem, train_dataset
 
 # Inches, and dots an inch: it fills a slide, and its text is readable in a report.
 _FIGURE_SIZE, _DOTS = (8, 6), 150
 
 
-class _Stated(NamedTuple):
-    problem: Problem
-    steps: tuple[Step, ...]
-    dataset: Dataset
-    recipe: Recipe
-
-
 def compare(given: Namespace) -> Exit:
-    problem, _, dataset, _ = _stated(given)
-    backends = None if given.backend == "auto" else given.backend.split(",")
-    limit = {"time_limit": given.time_limit} if given.time_limit else {}
+    """Each file is a problem of its own."""
+    paths = options.files(given).paths
+    if given.output:
+        output.require_writable_format(given.output)
+    ax, save = _picture(given.plot) if given.plot else (None, None)
+    datasets, problems = {}, {}
+    for path in paths:
+        if len(paths) > 1:
+            console.tell(f"{path}:")
+        datasets[str(path)], recipe = _read(find_files(path), given)
+        with naming(path):
+            problems[str(path)] = state_problem(datasets[str(path)], recipe)[0]
+    backends = None if given.backend is None else given.backend.split(",")
+    limits = options.stated(given, ("tol", "time_limit", "repeats"))
     with console.status_line() as show:
         show("running the backends")
-        result = contest.compare(problem, backends, tol=given.tol, **limit)
+        stated = problems if len(paths) > 1 else problems[str(paths[0])]
+        result = contest.compare(stated, None if backends == ["auto"] else backends, **limits)
+
     if given.json:
-        console.print_json({"backends": result.to_frame().to_dict("index")})
+        console.print_json(_compared(result))
     else:
         console.print_lines(str(result))
+    if given.output:
+        output.write_file([pa.table(result.to_frame().reset_index())], given.output)
+    if save:
+        from svmqp.plot import convergence, profile
+
+        (profile if len(paths) > 1 else convergence)(result, ax=ax)
+        save()
+    if len(paths) > 1:
+        decided = np.isfinite(result.seconds_to_solve()).any(axis=1).all()
+        return Exit.OK if decided else Exit.NOT_CONVERGED
     best = min(result.solutions.values(), key=lambda each: Exit.of(each.status), default=None)
     if best and best.status is Status.INFEASIBLE:
-        console.tell(f"error: {_conflict(best, dataset)}")
+        console.tell(f"error: {_conflict(best, *datasets.values())}")
     return Exit.of(best.status) if best else Exit.NOT_CONVERGED
 
 
 def qp(given: Namespace) -> Exit:
-    given.problem = given.problem or "soft"
-    problem = _stated(given).problem
-    if not isinstance(problem, HardMargin | SoftMargin):
-        raise InputError("Only --problem hard and --problem soft are quadratic programs.")
+    dataset, recipe = _read(options.files(given), given)
+    problem, _ = state_problem(dataset, replace(recipe, problem=given.problem or "soft"))
     dual = given.dual or problem.kernel is not None
     console.print_lines(str(problem.dual_qp() if dual else problem.qp()))
     return Exit.OK
@@ -57,35 +77,62 @@ def qp(given: Namespace) -> Exit:
 
 def plot(given: Namespace) -> Exit:
     """An infeasible problem is drawn too, with the rows in conflict."""
-    from matplotlib.figure import Figure
-
+    ax, save = _picture(given.output)
     from svmqp.plot import boundary
 
-    figure = Figure(figsize=_FIGURE_SIZE, layout="constrained")
-    if given.output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise InputError(f"Cannot draw {given.output}: end its name with .png, .svg or .pdf.")
-    problem, _, dataset, recipe = _stated(given)
-    solution = recipe.solve(problem)
-    ax = boundary(solution, ax=figure.subplots())
-    if recipe.scale:
-        ax.set(xlabel=f"{ax.get_xlabel()}, standardised", ylabel=f"{ax.get_ylabel()}, standardised")
-    with replacing(given.output) as temporary:
-        figure.savefig(temporary, dpi=_DOTS)
-    console.print_fields([("status", solution.status), ("written to", str(given.output))])
-    if solution.status is Status.INFEASIBLE:
+    dataset, recipe = _read(options.files(given), given)
+    classes, solution = dataset.inventory.classes, None
+    if not dataset.parts and (given.tune or (classes and len(classes.names) > 2)):
+        settings = options.settings(given) | ({} if given.tune else {"problem": recipe.problem})
+        with console.status_line() as show:
+            outcome = train_dataset(dataset, tune=given.tune, on_progress=show, **settings)
+        status = outcome.training.status
+        boundary(outcome.model, dataset.data, dataset.y, features=given.axes, ax=ax)
+    else:
+        problem, steps = state_problem(dataset, recipe)
+        solution = recipe.solve(problem)
+        status = solution.status
+        boundary(solution, table=dataset.data, steps=steps, features=given.axes, ax=ax)
+    if classes is None and dataset.inventory.response:
+        ax.set_ylabel(dataset.inventory.response, parse_math=False)
+    save()
+    console.print_fields([("status", status), ("written to", str(given.output))])
+    if solution and status is Status.INFEASIBLE:
         raise _conflict(solution, dataset)
-    return Exit.of(solution.status)
+    return Exit.of(status)
+
+
+def _read(files: Files, given: Namespace) -> tuple[Dataset, Recipe]:
+    """What goes into the problem is told on stderr."""
+    settings = options.settings(given)
+    with console.status_line() as show:
+        dataset = load(files, options.choices(given), options.hints(given), show)
+    recipe = recipe_for(dataset, **settings)
+    report.tell_inventory(dataset.inventory, recipe)
+    return dataset, recipe
+
+
+def _picture(path: Path) -> tuple[Any, Callable[[], None]]:
+    """Axes to draw on, and the function that saves them. A wrong name fails before any work."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=_FIGURE_SIZE, layout="constrained")
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"Cannot draw {path}: end its name with .png, .svg or .pdf.")
+
+    def save() -> None:
+        with replacing(path) as temporary:
+            figure.savefig(temporary, dpi=_DOTS)
+
+    return figure.subplots(), save
+
+
+def _compared(result: Comparison) -> dict[str, Any]:
+    runs = {name: result[name].to_frame().to_dict("index") for name in result.problems}
+    if None in runs:
+        return {"backends": runs[None]}
+    return {"summary": result.summary().to_dict("index"), "problems": runs}
 
 
 def _conflict(solution: Solution, dataset: Dataset) -> NotSeparableError:
     return not_separable(dataset, (0, 1), np.flatnonzero(solution.certificate.witness))
-
-
-def _stated(given: Namespace) -> _Stated:
-    """The problem that `train` would solve. What went into it is told on stderr."""
-    with console.status_line() as show:
-        dataset = load(options.files(given), options.choices(given), options.hints(given), show)
-    recipe = recipe_for(dataset, **options.settings(given))
-    problem, steps = state_problem(dataset, recipe)
-    report.tell_inventory(dataset.inventory, recipe)
-    return _Stated(problem, steps, dataset, recipe)

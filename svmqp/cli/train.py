@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from svmqp.cli import console, options, report
 from svmqp.cli.console import Exit
+from svmqp.cli.facts import facts
 from svmqp.io.dataset import load
 from svmqp.io.source import cluster
 from svmqp.training.tables import train_dataset
@@ -18,15 +19,22 @@ def train(given: Namespace) -> Exit:
         dataset = load(*reading, show, workers)
         show("")
         console.tell_notes(dataset.inventory.notes)
-        outcome = train_dataset(dataset, tune=given.tune, cv=given.cv, on_progress=show, **settings)
+        outcome = train_dataset(
+            dataset,
+            tune=given.tune,
+            cv=given.cv,
+            error_sizes=not given.no_error_features,
+            on_progress=show,
+            **settings,
+        )
     if given.output:
         outcome.model.save(given.output)
-    facts = report.facts(outcome, given.cv) | {
+    found = facts(outcome, given.cv) | {
         "seconds": time.perf_counter() - began,
         "model": given.output and str(given.output),
     }
     if given.json:
-        console.print_json(facts)
+        console.print_json(found)
     else:
-        console.print_fields(report.fields(facts, outcome.inventory))
+        console.print_fields(report.fields(found, outcome))
     return Exit.of(outcome.training.status)

@@ -19,7 +19,7 @@ from svmqp.runtime.atomic import replacing
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]\s*\S"
-_UNWRITTEN = (".xlsx", ".xls", ".ods", ".json")
+_UNWRITTEN = (".xlsx", ".xls", ".ods", ".json", ".png", ".svg", ".pdf")
 
 
 def require_writable_format(path: Path) -> None:
@@ -81,7 +81,7 @@ def _inert_column(column: Any) -> Any:
 
 
 def _matches(column: Any, pattern: str) -> bool:
-    is_text = pa.types.is_string(column.type)
+    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
     return bool(is_text and pc.any(pc.match_substring_regex(column, pattern)).as_py())
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.as_trained import reader_as_trained
@@ -27,7 +28,12 @@ from svmqp.io.formats.sparse import Lines, as_label_array
 from svmqp.io.roles import Choices, matching
 from svmqp.io.screening import reason_to_leave_out
 from svmqp.io.source import Progress, Source, open_source, quiet
+from svmqp.kernels.expansion import Expansion
 from svmqp.model import Model
+from svmqp.model.steps import rows_after
+
+# Rows are judged in blocks of this many scores (32 MiB), since 100 classes have 4,950 a row.
+_BLOCK_SCORES = 2**22
 
 
 class Predictions(NamedTuple):
@@ -172,29 +178,53 @@ def _truth_from(model: Model, labels: Any) -> Any:
 
 def _predictions(model: Model, data: Gaussians, carried: dict[str, Any], truth: Any) -> Predictions:
     """`truth` has the rows' labels as text, or their targets."""
-    found, misses = model.assess(data), np.zeros(0)
-    if model.classes is None:
-        own = {"predicted_target": found.score}
-        if truth is not None:
-            misses = (found.score - truth)[~np.isnan(truth)]
-    else:
-        names = [str(name) for name in model.classes.tolist()]
-        own = {"predicted_label": label_texts(found.label)}
-        if model.calibration:
-            probabilities = model.predict_proba(data).T
-            own |= {f"probability_{n}": p for n, p in zip(names, probabilities, strict=True)}
-        if len(names) > 2:
-            own["rival"] = label_texts(found.rival)
-        own["score"] = found.score
-        if truth is not None:
-            codes = Classes.matching(names, tally_of(truth)).codes(truth)
-            misses = (model.classes[codes] != found.label)[codes >= 0]
-    if not data.noise.exact:
-        own["spread"] = found.spread
-        if model.classes is not None:
-            own["side_probability"] = found.side_probability
+    spreads, misses = not data.noise.exact and _has_spread(model), np.zeros(0)
+    size = max(1, _BLOCK_SCORES // np.size(model.b))
+    blocks = [_verdicts(model, data[k : k + size], spreads) for k in range(0, len(data) or 1, size)]
+    own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    if truth is not None and model.classes is None:
+        misses = (own["predicted_target"] - truth)[~np.isnan(truth)]
+    elif truth is not None:
+        codes = Classes.matching(_class_names(model), tally_of(truth)).codes(truth)
+        misses = (codes != own["predicted_label"])[codes >= 0]
+    for name in own.keys() & {"predicted_label", "rival"}:
+        own[name] = pa.array(_class_names(model)).take(own[name])
     columns = {_apart(name, own, carried): cells for name, cells in carried.items()} | own
     return Predictions(pa.table(columns), misses)
+
+
+def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
+    """Our own columns, with classes counted from 0."""
+    names = [] if model.classes is None else _class_names(model)
+    judge = replace(model, classes=np.arange(len(names)) if names else None)
+    if not spreads:  # then all follows from the planes' scores, which are worked out once
+        data, planes = Gaussians(model.scores(data), copy=False), np.size(model.b)
+        w = sp.eye_array(planes, format="csr") if planes > 1 else np.ones(1)
+        voting = {"multi_class": model.multi_class, "calibration": model.calibration}
+        judge = Model(w, 0 * model.b, judge.classes, **voting)
+    found = judge.assess(data)
+    own = {"predicted_label" if names else "predicted_target": found.label}
+    if model.calibration:
+        probabilities = judge.predict_proba(data).T
+        own |= {f"probability_{name}": p for name, p in zip(names, probabilities, strict=True)}
+    further = {"rival": len(names) > 2, "score": names, "spread": spreads}
+    further["side_probability"] = spreads and names
+    return own | {name: getattr(found, name) for name, wanted in further.items() if wanted}
+
+
+def _has_spread(model: Model) -> bool:
+    """Whether the errors are carried to the scores. Normal scores, for one, are exact.
+
+    Through a kernel that costs dozens of predictions a row, and probabilities say more.
+    """
+    if model.calibration and any(isinstance(step, Expansion) for step in model.steps):
+        return False
+    probe = Gaussians(np.zeros((1, model.n_features)), std=1.0)
+    return not rows_after(model.steps, probe).noise.exact
+
+
+def _class_names(model: Model) -> list[str]:
+    return [str(name) for name in model.classes.tolist()]
 
 
 def _apart(name: str, ours: Any, carried: Any) -> str:

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.data.covariance import Factor
+from svmqp.data.gaussians import exact_rows
 from svmqp.data.tables.table import Table
 from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import end_to_end, on_dask
 from svmqp.io.selection import Rows, Selected, Selection
 from svmqp.io.source import threads_of_dask
-from svmqp.model import Model, Step
-from svmqp.model.steps import rows_after
+from svmqp.model import Step
+from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.solving.solution import Solution, Status
@@ -57,22 +58,16 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
     scaling = (Scaling.of(*measures.moments[1:]),) * recipe.scale
     scaled = rows_after(scaling, drawn.data)
     steps, example = prepare(scaled, replace(recipe, scale=False), drawn.weights)
-    present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
-    factors = np.ones(len(totals)) if costs is None else costs / np.where(totals > 0, totals, 1)
-    prepared = _Prepared(table.selection, (*scaling, *steps), factors)
-    correlated = isinstance(example.noise, Factor) or recipe.deconvolve
+    present, factors = None, np.ones(len(totals))
+    if not recipe.regression:
+        present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
+        factors = factors if costs is None else costs / np.where(totals > 0, totals, 1)
+    prepared = _Prepared(table.selection, (*scaling, *steps), factors, bool(recipe.noise_scale))
+    correlated = prepared.keeps_errors and (isinstance(example.noise, Factor) or recipe.deconvolve)
+    pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
     with threads_of_dask():
-        solutions = [
-            _solve_pair(table, prepared, pair, recipe, correlated)
-            for pair in combinations(present.tolist(), 2)
-        ]
+        solutions = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
     return Training.of(solutions, present, prepared.steps)
-
-
-def predictions_in_parts(table: Selected, model: Model) -> Array:
-    """How many rows of each class are predicted as each class."""
-    each = partial(_confusion, table.selection, model, table.sizes.shape[1])
-    return np.sum(table.source.gather(each, "scoring", table.selection.roles.read), axis=0)
 
 
 @dataclass(frozen=True)
@@ -82,11 +77,21 @@ class _Prepared:
     selection: Selection
     steps: tuple[Step, ...]
     class_factors: Array
+    keeps_errors: bool
 
-    def __call__(self, pair: tuple[int, int], table: Table) -> Rows:
-        rows = self.selection(table[np.isin(self.selection.response.values(table), pair)])
-        weights = self.class_factors[rows.response] * (1 if rows.weights is None else rows.weights)
-        return Rows(rows_after(self.steps, rows.data), rows.response, weights)
+    def __call__(self, classes: tuple[int, ...], table: Table) -> Rows:
+        response = self.selection.response
+        rows = self.selection(table[np.isin(_codes(response.values(table)), classes)])
+        weights = self.class_factors[_codes(rows.response)]
+        weights = weights if rows.weights is None else weights * rows.weights
+        if self.keeps_errors:
+            return Rows(rows_after(self.steps, rows.data), rows.response, weights)
+        return Rows(exact_rows(values_after(self.steps, rows.data)), rows.response, weights)
+
+
+def _codes(response: Array) -> Indices:
+    """A regression's rows all count as class 0."""
+    return response if response.dtype.kind == "i" else np.zeros(len(response), np.intp)
 
 
 def _measure(selection: Selection, share: float, classes: int, table: Table) -> Measures:
@@ -95,11 +100,13 @@ def _measure(selection: Selection, share: float, classes: int, table: Table) -> 
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
     drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
     some = Rows._make(None if part is None else part[drawn] for part in rows)
-    return Measures(moments, np.bincount(rows.response, weights, classes).astype(float), some)
+    return Measures(
+        moments, np.bincount(_codes(rows.response), weights, classes).astype(float), some
+    )
 
 
-def _solve_pair(
-    table: Selected, prepared: _Prepared, pair: tuple[int, int], recipe: Recipe, correlated: bool
+def _solve(
+    table: Selected, prepared: _Prepared, pair: tuple[int, ...], recipe: Recipe, correlated: bool
 ) -> Solution:
     import dask
 
@@ -116,9 +123,3 @@ def _solve_pair(
     if solution.status is Status.INFEASIBLE:
         raise ConflictError(pair, np.zeros(0, np.intp))
     return solution
-
-
-def _confusion(selection: Selection, model: Model, classes: int, table: Table) -> Array:
-    rows = selection(table)
-    cells = classes * rows.response + model.predict(rows.data)
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)

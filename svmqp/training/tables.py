@@ -1,11 +1,11 @@
 """From what a file holds to a model of its own columns: the pipeline behind `svmqp train`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Indices
@@ -16,42 +16,23 @@ from svmqp.io.dataset import Dataset
 from svmqp.io.formats.sparse import as_label_array
 from svmqp.io.selection import Inventory, Rows
 from svmqp.io.source import Progress, quiet
-from svmqp.model import Model, Step
+from svmqp.model import Model, Step, voting
 from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
 from svmqp.training.examples import Examples
 from svmqp.training.fitting import train
+from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
 from svmqp.training.search import Search, search
-from svmqp.training.validation import HeldOut, cross_validate
+from svmqp.training.validation import cross_validate
 
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """`model` has the file's own labels and names. `accuracy` is on the training rows."""
-
-    model: Model
-    inventory: Inventory
-    recipe: Recipe
-    training: Training
-    accuracy: float
-    search: Search | None = None
-    held_out: HeldOut | None = None
-
-
-def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
-    """A `Recipe` with the defaults that suit a file.
-
-    A table is standardised, unless a hard margin is to be measured in its units, and its gaps are
-    filled. A sparse file is taken as it is.
-    """
-    is_table = dataset.inventory.response is not None
-    if settings.get("deconvolve") and not is_table:
-        raise InputError("Leave out --deconvolve: this file is sparse, not a table.")
-    flat_and_hard = settings.get("problem") == "hard" and settings.get("kernel") in (None, "linear")
-    return Recipe(**{"scale": is_table and not flat_and_hard, "fill": is_table, **settings})
+# These say what counts and how closely to solve, and leave the choice of a model to the search.
+_OPEN_SETTINGS = {"class_weight", "multi_class", "tol", "time_limit", "progress"}
+# Solving many problems together first takes seconds of compiling, on a fresh install. So few
+# problems, of so few rows, are done sooner one by one. A search solves about 100 for each plane.
+_FEW_PROBLEMS, _FEW_ROWS, _PROBLEMS_A_SEARCH = 300, 1000, 100
 
 
 def train_dataset(
@@ -59,68 +40,102 @@ def train_dataset(
     *,
     tune: bool = False,
     cv: int | None = None,
+    error_sizes: bool = True,
     on_progress: Progress = quiet,
     **settings: Any,
 ) -> Outcome:
     """Fit the model that `settings`, the fields of a `Recipe`, state.
 
-    `tune` chooses C and the like by cross-validation. `cv` folds estimate the accuracy of all this.
+    If they state none, a table gets the best of a search among whole recipes. `tune` searches
+    within what is stated, and `error_sizes` lets it try those as features. `cv` folds estimate how
+    well all this does on new rows.
     """
-    stated = recipe_for(dataset, **settings)
-    if dataset.parts and (cv or tune or stated.stated_kernel):
+    inventory, stated = dataset.inventory, recipe_for(dataset, **settings)
+    if dataset.parts and (cv or stated.stated_kernel or stated.multi_class == "ovr"):
         raise InputError(
-            "--cv, --tune and --kernel need the rows in memory; give them fewer files."
+            "--cv, --kernel and --multi-class ovr need the rows in memory; give fewer files."
         )
-    examples, found = _examples(dataset.rows), None
+    if inventory.response and settings.keys() <= _OPEN_SETTINGS:
+        tune, stated = True, replace(stated, kernel="linear" if dataset.parts else "auto")
+    planes = voting.plane_count(len(inventory.classes.names), "ovo") if inventory.classes else 1
+    problems = planes * (_PROBLEMS_A_SEARCH if tune else 1) * (1 + (cv or 0))
+    few = problems == 1 or (problems <= _FEW_PROBLEMS and inventory.rows <= _FEW_ROWS)
+    stated = replace(stated, together=settings.get("together", not few))
+
+    measures = in_parts.measure(dataset.parts) if dataset.parts else None
+    examples = _examples(measures.drawn if measures else dataset.rows)
     try:
-        if dataset.parts:
-            measures = in_parts.measure(dataset.parts)
-            training = in_parts.train_in_parts(dataset.parts, measures, stated)
-            confusion = in_parts.predictions_in_parts(dataset.parts, training.model)
-            accuracy = np.trace(confusion) / confusion.sum()
+        found = _search(examples, stated, error_sizes, on_progress) if tune else None
+        recipe = found.recipe if found else stated
+        on_progress(f"fitting {inventory.rows:,} rows")
+        if dataset.parts and measures:
+            training = in_parts.train_in_parts(dataset.parts, measures, recipe)
         else:
-            training, found = _fit(examples, stated, tune, on_progress)
-            accuracy = np.mean(training.model.predict(examples.data) == examples.y)
+            training = train(examples.data, examples.y, recipe, examples.weights)
     except ConflictError as conflict:
         raise not_separable(dataset, conflict.classes, conflict.rows) from None
-    held_out, numbers = None, count(1)
+    training = found.calibrate(training) if found else training
 
     def fit_a_fold(seen: Examples) -> Training:
         on_progress(f"fold {next(numbers)} of {cv}")
-        return _fit(seen, replace(stated, progress=False), tune, quiet)[0]
+        silent = replace(stated, progress=False)
+        chosen = _search(seen, silent, error_sizes, quiet).recipe if tune else silent
+        return train(seen.data, seen.y, chosen, seen.weights)
 
-    if cv:
-        held_out = cross_validate(examples, cv, fit_a_fold)
-    model, recipe = _named(training, dataset.inventory), found.recipe if found else stated
-    return Outcome(model, dataset.inventory, recipe, training, float(accuracy), found, held_out)
+    numbers = count(1)
+    held_out = cross_validate(examples, cv, fit_a_fold, stated.regression) if cv else None
+    on_progress("scoring")
+    model = _named(training, inventory)
+    return Outcome.of(model, inventory, recipe, training, examples, found, held_out)
+
+
+def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
+    """A `Recipe` with the defaults that suit a file.
+
+    A table is standardised, unless a hard margin is to be measured in its units, and its gaps are
+    filled. A sparse file is taken as it is, with each class against the rest.
+    """
+    is_table, hard = dataset.inventory.response is not None, settings.get("problem") == "hard"
+    if settings.get("deconvolve") and not is_table:
+        raise InputError("Leave out --deconvolve: this file is sparse, not a table.")
+    sparse = not is_table and sp.issparse(dataset.data.mean)
+    defaults = {
+        "scale": is_table and not (hard and settings.get("kernel") in (None, "linear")),
+        "fill": is_table,
+        "regression": dataset.inventory.classes is None,
+        "multi_class": "ovr" if sparse and not hard else "ovo",
+    }
+    return Recipe(**defaults | settings)
 
 
 def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step, ...]]:
-    """The one problem that `train_dataset` would solve, and the steps before it."""
+    """The one problem that the recipe states, and the steps before it."""
     classes, rows = dataset.inventory.classes, dataset.rows
     if dataset.parts:
         raise InputError("This command takes a table that fits in memory.")
-    assert classes
-    if len(classes.names) > 2:
+    if classes and len(classes.names) > 2:
         raise InputError(f"The classes are {listed(classes.names)}; pick two with --classes A,B.")
     recipe = replace(recipe, fill=bool(dataset.inventory.tally.missing_values))
     steps, data = prepare(rows.data, recipe, rows.weights)
+    if classes is None:
+        return recipe.state(data, rows.response, rows.weights), steps
     costs = weighed_classes(rows.response, rows.weights, recipe.class_weight)[2]
     labels = as_label_array(pa.array(classes.names))[rows.response]
     return recipe.state(data, labels, costs), steps
 
 
-def not_separable(dataset: Dataset, pair: Any, rows: Indices) -> NotSeparableError:
-    """The error for two classes, by their codes, with their `rows` as the file numbers them."""
+def not_separable(dataset: Dataset, codes: Any, rows: Indices) -> NotSeparableError:
+    """The error for one or two classes, with their `rows` as the file numbers them."""
     assert dataset.inventory.classes
     sides = []
-    for code in pair:
+    for code in codes:
         sides.append(repr(dataset.inventory.classes.names[code]))
         if len(rows) and dataset.rows.names is not None:
             own = dataset.rows.names[rows[dataset.rows.response[rows] == code]].tolist()
             sides[-1] += f" (row{'s' * (len(own) > 1)} {listed(own)})"
+    first, second, *_ = *sides, "the other classes"
     return NotSeparableError(
-        f"The classes are not separable: no plane parts {' from '.join(sides)}. "
+        f"The classes are not separable: no plane parts {first} from {second}. "
         "Use --problem soft, which allows rows on the wrong side."
     )
 
@@ -129,20 +144,15 @@ def _examples(rows: Rows) -> Examples:
     return Examples(rows.data, rows.response, rows.weights, rows.groups)
 
 
-def _fit(
-    examples: Examples, recipe: Recipe, tune: bool, on_progress: Progress
-) -> tuple[Training, Search | None]:
-    if not tune:
-        return train(examples.data, examples.y, recipe, examples.weights), None
+def _search(examples: Examples, recipe: Recipe, error_sizes: bool, on_progress: Progress) -> Search:
     if recipe.C or recipe.lam or recipe.problem == "hard":
         raise InputError("--tune chooses C, so it goes without -C, --lam and --problem hard.")
     grid = Grid(
         deconvolve=recipe.deconvolve or ("auto" if recipe.fill else False),
+        error_features="auto" if error_sizes else False,
         gammas=None if isinstance(recipe.gamma, str) else [recipe.gamma],
     )
-    on_progress("tuning")
-    found = search(examples, recipe, grid)
-    return found.train(), found
+    return search(examples, recipe, grid, on_progress=on_progress)
 
 
 def _named(training: Training, inventory: Inventory) -> Model:

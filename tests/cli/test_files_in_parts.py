@@ -36,7 +36,7 @@ def survey(small, monkeypatch):
 @pytest.mark.parametrize("options", ["", "--deconvolve", "--problem soft --weights w --balanced"])
 def test_a_folder_gives_the_optimum_of_the_whole_table(run, survey, size, options):
     whole, cut = (
-        run(f"train {name} --json {options}", "--label", "diagnosis").json
+        run(f"train {name} --kernel linear --json {options}", "--label", "diagnosis").json
         for name in ("whole.csv", "survey")
     )
     assert cut["objective"] == approx(whole["objective"], rel=2e-6)
@@ -48,13 +48,16 @@ def test_several_classes_in_folders_named_for_them(run, small, size):
     small["diagnosis"] = np.where(small.texture > 22, "rough", small.diagnosis)
     small.to_csv("whole.csv", index=False)
     small.to_parquet("survey", partition_cols=["diagnosis"], index=False)
-    whole, cut = (run(f"train {n} --label diagnosis --json").json for n in ("whole.csv", "survey"))
+    whole, cut = (
+        run(f"train {n} --kernel linear --label diagnosis --json").json
+        for n in ("whole.csv", "survey")
+    )
     assert cut["objective"] == approx(whole["objective"], rel=2e-6)
     assert cut["accuracy"] == whole["accuracy"]
 
 
 def test_predictions_keep_the_order_of_the_files(run, survey, size):
-    run("train whole.csv --ignore w -o model.json")
+    run("train whole.csv --kernel linear --ignore w -o model.json")
     whole, cut = (run(f"predict model.json {name}").table for name in ("whole.csv", "survey/?.*"))
     assert cut.id.tolist() == survey.id.tolist()
     assert cut.spread.astype(float).tolist() == approx(whole.spread.astype(float).tolist())
@@ -63,7 +66,7 @@ def test_predictions_keep_the_order_of_the_files(run, survey, size):
 
 
 def test_numbered_files_are_read_in_counting_order_and_once(run, small):
-    run("train small.csv -o model.json")
+    run("train small.csv --kernel linear -o model.json")
     small[:5].assign(id="first").to_csv("part2.csv", index=False)
     small[5:8].drop(columns="diagnosis").to_csv("part10.csv", index=False)
     table = run("predict model.json part*.csv", str(Path("part2.csv").absolute())).table
@@ -94,7 +97,9 @@ def test_a_cluster_does_the_work(run, survey, monkeypatch):
     }
     with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
         there = f"--json --scheduler {cluster.scheduler_address}"
-        report = run(f"train survey -o model.json {there}").json
+        report = run(f"train survey --kernel linear -o model.json {there}").json
         assert cluster.scheduler.n_tasks > 0
         assert run(f"predict model.json survey {there}").json["accuracy"] == report["accuracy"]
-    assert report["objective"] == approx(run("train whole.csv --json").json["objective"], rel=2e-6)
+    assert report["objective"] == approx(
+        run("train whole.csv --kernel linear --json").json["objective"], rel=2e-6
+    )

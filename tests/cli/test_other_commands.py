@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import svmqp
@@ -28,10 +29,11 @@ def test_version_and_usage(run):
 
 
 def test_qp_prints_the_matrices(run):
-    problem = svmqp.HardMargin(POINTS, LABELS)
+    problem = svmqp.HardMargin(pd.DataFrame(POINTS, columns=["x1", "x2"]), LABELS)
     assert run("qp course.csv --problem hard").out == f"{problem.qp()}\n"
     assert run("qp course.csv --problem hard --dual").out == f"{problem.dual_qp()}\n"
-    assert "quadratic" in run("qp course.csv --problem chance", code=2).err
+    Path("bars.csv").write_text("x,x_err,y\n0,1,-1\n2,1,+1\n")
+    assert "to_cvxpy" in run("qp bars.csv --problem expected", code=2).err
 
 
 def test_compare_gives_each_backend_a_row(run):
@@ -69,3 +71,31 @@ def test_a_missing_extra_is_named(package, command, tmp_path):
     )
     assert f"pip install {package}" in failed.stderr.replace("'", "")
     assert "Traceback" not in failed.stderr
+
+
+def test_compare_takes_several_files_and_writes_its_table_and_picture(run):
+    Path("=sparse").write_text("-1\n-1 1:2 2:2\n+1 1:2\n+1 1:4\n")
+    line = "compare course.csv =sparse --problem hard --backend cvxopt,interior_point --repeats 2"
+    report = run(f"{line} --json -o runs.csv --plot profile.svg").json
+    assert [row["solved"] for row in report["summary"].values()] == [2, 2]
+    runs = pd.read_csv("runs.csv")
+    assert runs.problem.tolist() == 2 * ["course.csv"] + 2 * ["'=sparse"]
+    assert runs.objective.tolist() == pytest.approx([1] * 4)
+    assert "<svg" in Path("profile.svg").read_text()
+    assert "overwritten" in run(f"{line} -o course.csv", code=2).err
+
+
+def test_a_regression_is_printed_compared_and_drawn(run):
+    stated = "course.csv --target x2 --ignore y --no-scale --loss quantile --quantile 0.25"
+    frame = pd.DataFrame(POINTS, columns=["x1", "x2"])
+    problem = svmqp.Regression(frame[["x1"]], frame.x2, loss=svmqp.Quantile(0.25))
+    assert run(f"qp {stated}").out == f"{problem.qp()}\n"
+    rows = run(f"compare {stated} --backend cvxopt --json").json["backends"]
+    assert rows["cvxopt"]["objective"] == pytest.approx(svmqp.solve(problem).objective, rel=1e-5)
+    run(f"plot {stated} -o curve.png")
+    assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_plot_draws_three_classes(run):
+    Path("three.csv").write_text("a,b,y\n0,0,n\n0,1,n\n3,0,p\n3,1,p\n6,0,q\n6,1,q\n")
+    assert "optimal" in run("plot three.csv --axes b,a -o three.png").out

@@ -18,7 +18,9 @@ def predicted(run, table, *options):
 
 @pytest.mark.parametrize("options", ["", "--deconvolve", "--no-scale"])
 def test_predictions_are_those_of_the_model_in_python(run, small, options):
-    accuracy = run(f"train small.csv -o model.json --json {options}").json["accuracy"]
+    accuracy = run(f"train small.csv --kernel linear -o model.json --json {options}").json[
+        "accuracy"
+    ]
     model = svmqp.Model.load("model.json")
     table = predicted(run, small.iloc[::-1, ::-1].rename(columns=str.upper))[::-1]
     score, spread, side = table[["score", "spread", "side_probability"]].astype(float).T.to_numpy()
@@ -29,7 +31,7 @@ def test_predictions_are_those_of_the_model_in_python(run, small, options):
 
 
 def test_a_row_with_gaps_is_predicted_the_same_alone(run, small):
-    run("train small.csv -o model.json")
+    run("train small.csv --kernel linear -o model.json")
     small.loc[0, ["area_worst", "radius_err"]] = np.nan
     alone, together = predicted(run, small[:1]), predicted(run, small[:9])
     assert len(together) == 9
@@ -40,7 +42,7 @@ def test_ids_and_labels_keep_their_text(run, small):
     ids = {"source": [str(2**62 + 2 * k) for k in small.index], "tag": "007", "score": "1.50"}
     table = small.assign(diagnosis=small.diagnosis.map({"benign": "-1", "malignant": "+1"}), **ids)
     table.to_csv("table.csv", index=False)
-    run("train table.csv --label diagnosis --ignore score -o model.json")
+    run("train table.csv --kernel linear --label diagnosis --ignore score -o model.json")
     result = predicted(run, table)
     assert result.source.tolist() == ids["source"]
     assert (set(result.tag), set(result.input_score)) == ({"007"}, {"1.50"})
@@ -52,14 +54,17 @@ def test_text_becomes_no_formula_and_no_terminal_command(run, small):
         **{"@id": (["-5", '+SUM("a,b")', "-2+3"] * 99)[: len(small)]}
     )
     table.to_csv("table.csv", index=False)
-    assert r"\x1b[31m[red]" in run("train table.csv --label diagnosis -o model.json").out
+    assert (
+        r"\x1b[31m[red]"
+        in run("train table.csv --kernel linear --label diagnosis -o model.json").out
+    )
     result = predicted(run, table)
     assert set(result.predicted_label) == {"'=1+1", r"\x1b[31m[red]"}
     assert result["'@id"][:3].tolist() == ["-5", '\'+SUM("a,b")', "'-2+3"]
 
 
 def test_unlabelled_rows_are_kept_and_not_scored(run, small):
-    run("train small.csv -o model.json")
+    run("train small.csv --kernel linear -o model.json")
     small.loc[10:, "diagnosis"] = "candidate"
     small.to_csv("new.csv", index=False)
     report = run("predict model.json new.csv --json").json
@@ -67,10 +72,10 @@ def test_unlabelled_rows_are_kept_and_not_scored(run, small):
 
 
 def test_without_errors_there_is_no_spread_and_no_deconvolving(run, small):
-    run("train small.csv -o model.json")
+    run("train small.csv --kernel linear -o model.json")
     bare = small[["radius", "texture", "area_worst"]]
     assert list(predicted(run, bare)) == ["predicted_label", "score"]
-    run("train small.csv --deconvolve -o model.json")
+    run("train small.csv --kernel linear --deconvolve -o model.json")
     assert "needs the errors of 'radius'" in run("predict model.json new.csv", code=2).err
     with pytest.raises(svmqp.InputError, match="needs the errors of 'radius'"):
         svmqp.Model.load("model.json").predict(bare)
@@ -78,14 +83,14 @@ def test_without_errors_there_is_no_spread_and_no_deconvolving(run, small):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.tsv.gz", "out.parquet"])
 def test_output_formats(run, small, name):
-    run("train small.csv -o model.json")
+    run("train small.csv --kernel linear -o model.json")
     assert "accuracy" in run(f"predict model.json small.csv -o {name}").out
     expected = svmqp.Model.load("model.json").decision_function(small)
     assert_allclose(svmqp.io.read_table(name).score, expected)
 
 
 def test_a_failure_leaves_the_output_and_the_inputs_as_they_were(run, small):
-    run("train small.csv -o model.json")
+    run("train small.csv --kernel linear -o model.json")
     Path("out.csv").write_text("earlier")
     small.drop(columns="texture").to_csv("new.csv", index=False)
     assert "needs 'texture'" in run("predict model.json new.csv -o out.csv", code=2).err

@@ -15,16 +15,17 @@ import svmqp
 
 
 def trained(run, table, options="", *more):
+    """Naming the default kernel states a model, so that there is no search."""
     table.to_csv("table.csv", index=False)
-    return run(f"train table.csv --json {options}", *more).json
+    return run(f"train table.csv --kernel linear --json {options}", *more).json
 
 
 def test_known_objectives(run, wdbc):
-    report = run("train wdbc.csv --label diagnosis --ignore *_worst --json").json
+    report = run("train wdbc.csv --kernel linear --label diagnosis --ignore *_worst --json").json
     assert (report["status"], report["rows"], report["problem"]) == ("optimal", 569, "expected")
     assert report["objective"] == approx(93.6091863)
     assert report["features"] == report["uncertain"] == list(wdbc.columns[:-1:3])
-    raw = run("train wdbc.csv --ignore *_worst --no-scale --json").json
+    raw = run("train wdbc.csv --kernel linear --ignore *_worst --no-scale --json").json
     assert raw["objective"] == approx(128.5426283)
     every = ",".join(wdbc.columns[:-1])
     soft = run(f"train wdbc.csv --problem soft --features {every} --json").json
@@ -32,7 +33,7 @@ def test_known_objectives(run, wdbc):
 
 
 def test_the_report_in_words(run, small):
-    lines = run("train small.csv --label DIAGNOSIS").out.splitlines()
+    lines = run("train small.csv --kernel linear --label DIAGNOSIS").out.splitlines()
     assert "features    3: radius, texture, area_worst" in lines
     assert "with errors 2: radius, texture" in lines
     assert {"status", "objective", "gap", "margin", "accuracy", "time"} < {
@@ -74,7 +75,7 @@ def test_the_default_label_is_no_index_weight_or_ignored_column(run, small):
     clean = trained(run, small)
     table = small.assign(w=1, site=small.index % 2).set_index(small.index.rename("star") * 97)
     table.sample(frac=1, random_state=0).to_parquet("table.parquet")
-    report = run("train table.parquet --weights W --ignore site --json").json
+    report = run("train table.parquet --kernel linear --weights W --ignore site --json").json
     assert (report["label"], report["features"]) == ("diagnosis", clean["features"])
     assert report["objective"] == approx(clean["objective"])
 
@@ -190,7 +191,7 @@ def test_exit_codes(run, small):
     assert result.json["status"] == "infeasible"
     assert "'n' (rows 3 and 4)" in result.err
     assert not Path("model.json").exists()
-    result = run("train small.csv --max-iter 1 --json", code=4)
+    result = run("train small.csv --kernel linear --max-iter 1 --json", code=4)
     assert (result.json["status"], result.err[:8]) == ("inaccurate", "warning:")
 
 

@@ -1,0 +1,115 @@
+"""A model trained on a file, with how well it does and what its user should beware of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svmqp.builders.parts import as_regression_loss
+from svmqp.display.words import listed
+from svmqp.io.selection import Inventory
+from svmqp.model import Model
+from svmqp.training.examples import Examples
+from svmqp.training.findings import Confusion, importances
+from svmqp.training.folds import drawn
+from svmqp.training.planes import Training
+from svmqp.training.recipe import Recipe
+from svmqp.training.search import Search
+from svmqp.training.validation import HeldOut
+
+# A kernel model is scored on no more of its training rows. That gives its accuracy to 0.2%.
+_SCORED_KERNEL_ROWS = 50_000
+# A sparse file may have a million features, of which nobody reads past the first few.
+_MOST_RANKED = 1000
+# C = 1 suits a target of deviation 1. So many times off, the penalty drowns the loss.
+_FAR_FROM_UNIT = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`model` has the file's own labels and names. Elsewhere classes are counted from 0.
+
+    `fitted` has the predictions for the training rows, or for a draw of very many. `held_out` has
+    those of `cv`. `importances` gives each feature's share in the scores, largest first.
+    """
+
+    model: Model
+    inventory: Inventory
+    recipe: Recipe
+    training: Training
+    fitted: HeldOut
+    importances: dict[str, float]
+    search: Search | None = None
+    held_out: HeldOut | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        inventory: Inventory,
+        recipe: Recipe,
+        training: Training,
+        examples: Examples,
+        search: Search | None,
+        held_out: HeldOut | None,
+    ) -> Outcome:
+        if training.kernel and len(examples) > _SCORED_KERNEL_ROWS:
+            examples = examples[drawn(np.arange(len(examples)), _SCORED_KERNEL_ROWS)]
+        fitted = HeldOut(examples.y, training.model.predict(examples.data))
+        outcome = cls(model, inventory, recipe, training, fitted, {}, search, held_out)
+        if outcome.constant or (shares := importances(training.model, examples.data)) is None:
+            return outcome
+        order = np.argsort(-shares, kind="stable")[: min(np.count_nonzero(shares), _MOST_RANKED)]
+        return replace(
+            outcome, importances={inventory.features[j]: shares[j].item() for j in order}
+        )
+
+    @property
+    def unseen(self) -> HeldOut | None:
+        """Predictions for rows that were not trained on, if there are any."""
+        return self.held_out or (self.search.held_out if self.search else None)
+
+    @property
+    def constant(self) -> bool:
+        predicted = self.fitted.predicted
+        if self.recipe.regression:  # to within what the solve was asked for
+            return bool(np.std(predicted) <= np.sqrt(self.recipe.tol) * np.std(self.fitted.y))
+        return bool((predicted == predicted[0]).all())
+
+    @property
+    def never_predicted(self) -> list[str]:
+        if (classes := self.inventory.classes) is None:
+            return []
+        codes = Confusion.of(self.fitted.y, self.fitted.predicted).never_predicted
+        return [classes.names[code] for code in codes]
+
+    @property
+    def cautions(self) -> Iterator[str]:
+        recipe = self.recipe
+        remedies = ["--balanced"] * (not recipe.regression and not recipe.class_weight)
+        remedies += ["other --features" if self.search else "a larger -C, or --tune"]
+        if self.constant:
+            yield (
+                "The model is constant: it predicts the same for every row, whatever its features. "
+                f"Try {', '.join(remedies)}."
+            )
+        elif absent := self.never_predicted:
+            offer = "" if recipe.class_weight else " --balanced gives every class the same weight."
+            yield f"{listed(absent)} {'are' if absent[1:] else 'is'} never predicted.{offer}"
+        if recipe.error_features:
+            yield (
+                "Error sizes and gaps were used as features. They can mirror how the labelled rows "
+                "were chosen or observed, so check that new rows are measured alike. "
+                "--no-error-features leaves them out."
+            )
+        if recipe.regression and not self.search:
+            yield from self._about_the_targets_unit()
+
+    def _about_the_targets_unit(self) -> Iterator[str]:
+        recipe, deviation = self.recipe, np.std(self.fitted.y)
+        if not (recipe.C or recipe.lam) and (C := recipe.unit_of_C(self.fitted.y)) > _FAR_FROM_UNIT:
+            yield f"C = 1 is small for a target of deviation {deviation:.3g}. Try -C {C:.0f}."
+        if 0 < deviation < (tube := as_regression_loss(recipe.loss).tube):
+            yield f"--epsilon {tube:g} is more than the target's deviation, {deviation:.3g}."
