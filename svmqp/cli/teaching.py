@@ -83,7 +83,9 @@ def plot(given: Namespace) -> Exit:
     dataset, recipe = _read(options.files(given), given)
     classes, solution = dataset.inventory.classes, None
     if not dataset.parts and (given.tune or (classes and len(classes.names) > 2)):
-        settings = options.settings(given) | ({} if given.tune else {"problem": recipe.problem})
+        settings = options.settings(given)
+        if not given.tune:
+            settings.setdefault("problem", "auto")  # which states a model, and so no search
         with console.status_line() as show:
             outcome = train_dataset(dataset, tune=given.tune, on_progress=show, **settings)
         status = outcome.training.status

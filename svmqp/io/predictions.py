@@ -200,7 +200,10 @@ def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
     if not spreads:  # then all follows from the planes' scores, which are worked out once
         data, planes = Gaussians(model.scores(data), copy=False), np.size(model.b)
         w = sp.eye_array(planes, format="csr") if planes > 1 else np.ones(1)
-        voting = {"multi_class": model.multi_class, "calibration": model.calibration}
+        voting: dict[str, Any] = {
+            "multi_class": model.multi_class,
+            "calibration": model.calibration,
+        }
         judge = Model(w, 0 * model.b, judge.classes, **voting)
     found = judge.assess(data)
     own = {"predicted_label" if names else "predicted_target": found.label}

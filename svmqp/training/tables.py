@@ -99,7 +99,7 @@ def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
     if settings.get("deconvolve") and not is_table:
         raise InputError("Leave out --deconvolve: this file is sparse, not a table.")
     sparse = not is_table and sp.issparse(dataset.data.mean)
-    defaults = {
+    defaults: dict[str, Any] = {
         "scale": is_table and not (hard and settings.get("kernel") in (None, "linear")),
         "fill": is_table,
         "regression": dataset.inventory.classes is None,

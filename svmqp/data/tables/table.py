@@ -220,6 +220,8 @@ class Table:
 
 
 def _from_pandas(column: pd.Series) -> Any:
+    if column.dtype == np.float64:  # lent as it is, with NaN for a gap
+        return pa.array(column.to_numpy())
     try:
         return _ordinary(pa.table({"cells": pa.array(column)})[0])
     except (pa.ArrowException, OverflowError):  # text and numbers mixed, or objects
