@@ -137,6 +137,6 @@ def test_options_reach_the_solver_and_its_own_limit_is_named(noisy, backend, lim
 
 def test_a_comparison_tells_of_a_limit_that_svmqp_set(noisy, monkeypatch):
     monkeypatch.setitem(_DIALECTS, "OSQP", replace(_DIALECTS["OSQP"], most_steps=10))
-    comparison = svmqp.compare(svmqp.SoftMargin(*noisy), "cvxpy:OSQP")
+    comparison = svmqp.compare(svmqp.SoftMargin(*noisy), "cvxpy:OSQP", time_limit=None)
     assert "OSQP reached its own limit of 10 steps" in str(comparison)
     assert comparison.summary().false_claims.item() == 0

@@ -61,6 +61,10 @@ class Dialect:
     resumes: bool = False
     fixed: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def takes_many_steps(self) -> bool:
+        return self.most_steps > _INTERIOR_STEPS
+
 
 _TOLERANCES = ("abstol", "reltol", "feastol")
 _EPS = ("eps_abs", "eps_rel")
@@ -145,6 +149,8 @@ class Caller:
             return False
         allowed = run.max_iter - run.iterations
         steps = dialect.most_steps if allowed == np.inf else min(allowed, _MOST_STEPS)
+        if dialect.takes_many_steps and run.time_limit < np.inf:  # then its clock ends the call
+            steps = min(allowed, _MOST_STEPS)
         limit = "its own limit"
         large = sum(getattr(part, "nnz", 0) for part in data.values()) >= _TIMED_FROM_CELLS
         if dialect.steps in self.options:
@@ -183,6 +189,6 @@ class Caller:
         limits: dict[str, Any] = {dialect.steps: steps} if dialect.steps else {}
         if dialect.seconds and run.time_limit < np.inf:
             limits[dialect.seconds] = max(run.time_limit - run.seconds, _LEAST_SECONDS)
-        elif dialect.seconds and run.max_iter == np.inf and dialect.most_steps > _INTERIOR_STEPS:
+        elif dialect.seconds and run.max_iter == np.inf and dialect.takes_many_steps:
             limits[dialect.seconds] = _DEFAULT_SECONDS
         return limits

@@ -15,6 +15,8 @@ _MOST_DENSE_CELLS = 2**22
 # The non-zeros that one term adds: for a slack, for the planes of the expected hinge, and for the
 # cones of any other loss that is averaged.
 _SLACK_CELLS, _PLANE_CELLS, _QUADRATURE_CELLS = 4, 100, 1000
+# A slack, the bound on its square, and one more for Huber's loss.
+_CONE_VARIABLES = 3
 
 
 def _averaged(program: Program) -> bool:
@@ -32,6 +34,12 @@ def _cvxpy_cells(program: Program) -> int:
     if _averaged(program):
         per_term = _PLANE_CELLS if program.loss.quadratic == HINGE else _QUADRATURE_CELLS
     return block.X.copies * block.X.cells + block.noise.cells + per_term * n + d
+
+
+def _dense_cells(program: Program) -> int:
+    """The work of one dense step. Any loss but the hinge brings a cone, and more variables."""
+    variables_a_term = 1 if program.loss.quadratic == HINGE else _CONE_VARIABLES
+    return _cvxpy_cells(program) * program.samples.shape[0] * variables_a_term**2
 
 
 def _cvxopt_cells(program: Program) -> int:
@@ -58,7 +66,7 @@ _FITS_CVXPY = Need(
     lambda p: _cvxpy_cells(p) <= _MOST_CVXPY_CELLS, "its matrices would take over 2 GiB"
 )
 _FITS_DENSE = Need(
-    lambda p: _cvxpy_cells(p) * p.samples.shape[0] <= _MOST_DENSE_CELLS,
+    lambda p: _dense_cells(p) <= _MOST_DENSE_CELLS,
     "cvxpy gives it dense matrices, which would be too large",
 )
 
