@@ -17,13 +17,16 @@ from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers.numerics.hinge_dual import starting_multipliers
 from svmqp.solvers.reductions.kernel_factor import distinct_points
 from svmqp.solvers.run import Run
-from svmqp.solvers.smo.factored import through_doubled_factor, through_factor
+from svmqp.solvers.smo.factored import hard_multipliers, through_doubled_factor, through_factor
 from svmqp.solvers.smo.rounds import Dual
 
 # In a feature space of so few dimensions pair steps crawl, and the factor is narrow.
 _FEW_DIMENSIONS = 100
-# The hard margin is a soft one whose C, in units of 1 / k(x, x), is raised until it binds no row.
-_HARD_CS = (1e4, 1e8, 1e12)
+# The hard margin is a soft one whose C binds no row. These are in units of 1 / k(x, x). The first
+# shows quickly where classes overlap, and a margin that the second binds is too thin to prove.
+_FIRST_HARD_C, _LAST_HARD_C = 1e4, 1e12
+# Where classes overlap, so many rows are enough to show that, and are solved within a second.
+_CONTESTED_ROWS = 768
 # A warm start's multiplier is on its bound if it is this close, in shares of the bound.
 _ON_BOUND = 1 - 1e-5
 
@@ -41,19 +44,25 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _by_pair_steps(program: Program, run: Run) -> Iterator[Candidate]:
-    block = program.block
-    dual = Dual(program, run, block.y * _starting_alpha(program, run))
-    if not program.hard:
-        yield from dual.optimise(program)
+    dual = Dual(program, run, program.block.y * _starting_alpha(program, run))
+    yield from _hard_margin(dual) if program.hard else dual.optimise(program)
+    if dual.low_rank:
+        yield from through_factor(program, run)
+
+
+def _hard_margin(dual: Dual) -> Iterator[Candidate]:
+    """The margin of some rows bounds that of all, so the most contested are tried on their own."""
+    program, block, beta = dual.program, dual.program.block, dual.point.beta
+    unit, least = np.median(block.X.squared_norms()) or 1.0, 2 * np.abs(beta).max()
+    yield from dual.optimise(replace(program, C=max(_FIRST_HARD_C / unit, least)))
+    if not dual.capped or dual.run.exhausted:
         return
-    unit, least = np.median(block.X.squared_norms()) or 1.0, 2 * np.abs(dual.point.beta).max()
-    for C in _HARD_CS:
-        for candidate in dual.optimise(replace(program, C=max(C / unit, least))):
-            yield candidate
-            if dual.capped:
-                break
-        if not dual.capped or dual.too_thin:
-            return
+    contested = block.take(np.sort(np.argsort(-np.abs(beta))[:_CONTESTED_ROWS]))
+    yield (found := hard_multipliers(replace(program, samples=contested), dual.run))
+    if dual.too_thin(found.w):
+        dual.low_rank = False  # no other method would do better
+    elif not dual.low_rank:
+        yield from dual.optimise(replace(program, C=max(_LAST_HARD_C / unit, least)))
 
 
 def _starting_alpha(program: Program, run: Run) -> Array:

@@ -46,8 +46,22 @@ def through_doubled_factor(program: Program, run: Run) -> Iterator[Candidate]:
     space, points = distinct_points(program)
     if isinstance(space.kernel, Formula) and not run.exhausted:
         max_rank = min(len(points), int(np.sqrt(_MAX_DOUBLED_WORK / len(points))))
+        if (
+            max_rank < len(points)
+            and len(cholesky.of_points(space, points, max_rank).pivots) == max_rank
+        ):
+            return  # float64 already sees too high a rank
         if (factor := cholesky.doubled_of_points(space, points, max_rank)) is not None:
             yield from _solve(program, run, factor)
+
+
+def hard_multipliers(program: Program, run: Run) -> Candidate:
+    """The multipliers of a hard margin on a few rows, and their Σ αᵢyᵢφ(xᵢ), however thin it is."""
+    space, points = distinct_points(program)
+    reduction = Factored(program, cholesky.of_points(space, points, len(points)))
+    with _entered(None, run):
+        found = interior_solution(reduction.program(program), run, None).candidate
+    return reduction.written(found)[0].candidate
 
 
 def _solve(program: Program, run: Run, factor: cholesky.Cholesky) -> Iterator[Candidate]:
@@ -74,17 +88,16 @@ def _entered(reduction: Factored | None, run: Run) -> Iterator[None]:
         run.start, run.on_iterate = start, report
 
 
-def second_order_steps(K: Array, part: Point, soft: Program, b: float, run: Run) -> None:
+def second_order_steps(K: Array, L: Array, part: Point, soft: Program, b: float, run: Run) -> None:
     """Solve a working set's problem by the interior-point method, where pair steps would crawl.
 
-    K has the softness on its diagonal. `soft` is the program on the set's terms, with a finite C.
-    If nothing is gained, `part` is left as it was.
+    K is LLᵀ with the softness on its diagonal. `soft` is the program on the set's terms, with a
+    finite C. If nothing is gained, `part` is left as it was.
     """
-    beta, g, low, high, _, softness = part
+    beta, g, low, high = part[:4]
     block, total = soft.block, beta.sum() * soft.intercept
     # The terms outside the set add fixed scores, which move the targets.
     target, y, weight = g + K @ beta - b, block.y, block.weight
-    L = cholesky.of_matrix(K - np.diag(softness) if softness.any() else K).high
     assert soft.quadratic is not None
     if abs(total) > _BALANCED * np.abs(beta).sum() and soft.quadratic.cap < np.inf:
         # Their Σβ is that of one more term, which has no row and is always at its cap.

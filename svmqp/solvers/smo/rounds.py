@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array, Indices
+from svmqp.kernels import cholesky
 from svmqp.kernels.rows import KernelRows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
@@ -51,12 +52,21 @@ _PATIENCE, _PATIENCE_PER_ENTRY = 20_000, 0.1
 _CUTS_GAP_TO, _GAINS, _LEAST_GAIN, _MAX_IDLE_ROUNDS = 0.9, 1e-3, 1e-13, 12
 # If a candidate is not accepted, the next has this share of its gap.
 _NEXT_AIM = 0.25
+# A hard margin whose stand-in for C holds rows back is solved no further than this.
+_ROUGH_GAP = 0.1
+# K's rank is about a working set's if that is under this share of the set's size. Its factor is
+# then the faster way if a step, which costs the terms times that rank squared, is this cheap.
+_TELLING_RANK, _CHEAP_FACTOR = 0.6, 2e9
 # Under this share of the rows' length, a margin needs coefficients of more digits than float64's.
 _THINNEST_MARGIN = 1e-6
 
 
 class Dual:
-    """`active` lists the terms whose g is up to date. If that may not be all, g is `stale`."""
+    """`active` lists the terms whose g is up to date. If that may not be all, g is `stale`.
+
+    If pair steps were `crawling` where K has so `low_rank` that its factor is the faster way, the
+    optimisation is given up.
+    """
 
     def __init__(self, program: Program, run: Run, beta: Array) -> None:
         block = program.block
@@ -72,13 +82,13 @@ class Dual:
         """Whether the stand-in for the hard margin's infinite C holds some row back."""
         return self.program.hard and bool((np.abs(self.point.beta) == self.soft.caps).any())
 
+    def too_thin(self, w: Array) -> bool:
+        """Whether the multipliers αy = w show a hard margin to be thinner than can be proved."""
+        return self.program.length(w) < _THINNEST_MARGIN * self.rows.space.size(w)
+
     @property
-    def too_thin(self) -> bool:
-        """Whether the multipliers show a hard margin to be thinner than can be proved."""
-        if not self.program.hard:
-            return False
-        square, mass = compiled(dual_objective)(self.point)[1], np.abs(self.point.beta).sum()
-        return bool(square < (_THINNEST_MARGIN * self.rows.bounds.radius * mass) ** 2)
+    def _should_stop(self) -> bool:
+        return self.run.exhausted or self.low_rank or (self.crawling and self.capped)
 
     def optimise(self, soft: Program) -> Iterator[Candidate]:
         """Ever better points of `soft`, which is the program itself, or it with a finite C."""
@@ -86,15 +96,17 @@ class Dual:
         point.low[:], point.high[:] = (
             side(self.y * soft.caps, 0) for side in (np.minimum, np.maximum)
         )
-        self.crawling = False
+        self.crawling = self.low_rank = False
         self._refresh()
         if not point.beta.any():
             self._take_in_batches()
         aim, idle, least = AIM * run.tol, 0, np.inf
-        while not run.exhausted and idle < _MAX_IDLE_ROUNDS and not self.too_thin:
+        while not self._should_stop and idle < _MAX_IDLE_ROUNDS:
             b, wrong = self._violations()
             gap, worst, rounding = self._gap(b)[0], wrong.max(), self._rounding()
             run.count(gap, iterations=0, at=partial(self._plane, b))
+            if self.capped and gap <= _ROUGH_GAP:
+                break
             if gap <= aim or worst <= rounding:
                 if self.stale:
                     self._refresh()
@@ -129,7 +141,7 @@ class Dual:
         turn = self.rng.permutation(len(self.rows.space.lengths))[self.rows.matrix]
         order = np.argsort(turn)  # a regression row's two terms join together
         self.active = order[:seen]
-        while seen < len(order) and not self.run.exhausted:
+        while seen < len(order) and not self._should_stop:
             self._round(*self._violations(), _BATCH_ENDS_AT)
             self.run.count(1 - seen / len(order), iterations=0)
             used = np.flatnonzero(beta)
@@ -154,10 +166,9 @@ class Dual:
         at, members, (beta, g, *_) = self.active, self._choose(b, wrong), self.point
         part = self.point.take(members)
         if not self._pair_steps(part, target) and not self.run.exhausted:
-            self.crawling, terms = True, self.soft.block.take(members)
-            second_order_steps(
-                self.working.gram, part, replace(self.soft, samples=terms), b, self.run
-            )
+            self.crawling = True
+            if not self.capped:
+                self._second_order_steps(members, part, b)
 
         change = part.beta - beta[members]
         gain = change @ (g[members] + part.g) / 2
@@ -199,6 +210,15 @@ class Dual:
                 return True
             patience -= taken
         return False
+
+    def _second_order_steps(self, members: Indices, part: Point, b: float) -> None:
+        K = self.working.gram
+        L = cholesky.of_matrix(K - np.diag(part.softness) if part.softness.any() else K).high
+        rank = L.shape[1]
+        self.low_rank = rank < _TELLING_RANK * len(K) and len(self.y) * rank**2 < _CHEAP_FACTOR
+        if not self.low_rank:
+            soft = replace(self.soft, samples=self.soft.block.take(members))
+            second_order_steps(K, L, part, soft, b, self.run)
 
     def _gap(self, b: float) -> tuple[float, float]:
         """The relative gap, and the factor by which the plane is best stretched.
