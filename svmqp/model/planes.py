@@ -1,25 +1,45 @@
 """Products of rows with the normals of several planes: W is (planes, d), dense or CSR."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.data.arrays import Array, Indices, Matrix, dense
 from svmqp.data.covariance import Covariance, Diagonal
 from svmqp.data.tables.matching import columns_at
 
 # Rows are predicted in blocks of about this many numbers (32 MiB), whatever the size of the table.
 BLOCK_CELLS = 2**22
+# Looking an entry up costs about as much as reading this many in order.
+_FEW = 16
+# Reading this many weights takes as long as the calls of NumPy that would search them.
+_LONG_PLANE = 1000
 
 
 def products(X: Matrix, W: Matrix) -> Array:
     """X Wᵀ, shape (n, planes)."""
-    if sp.issparse(X) and W.shape[0] > 1 and X.nnz + (W.nnz if sp.issparse(W) else 0) < X.shape[1]:
+    if sp.issparse(X) and W.shape[0] > 1 and _FEW * X.nnz < X.shape[1]:
         # SciPy would take time and memory for every column, though these rows use few.
-        used = np.union1d(X.indices, [0])
-        X, W = columns_at(X, used), columns_at(W, used) if sp.issparse(W) else W[:, used]
+        used = np.union1d(X.indices, [0]).astype(X.indices.dtype)
+        X, W = columns_at(X, used), _weights_at(W, used)
     if sp.issparse(X) and not sp.issparse(W):
         return X @ W.T
     return dense(W @ X.T).T  # each plane's scores lie together, as the vote wants them
+
+
+def _weights_at(W: Matrix, columns: Indices) -> Matrix:
+    """W[:, columns] for rising columns. Long sparse planes are searched, and not read through."""
+    if not sp.issparse(W):
+        return W[:, columns]
+    if W.nnz < W.shape[0] * max(_LONG_PLANE, _FEW * len(columns)) or not W.has_canonical_format:
+        return columns_at(W, columns)
+    weights = np.zeros((W.shape[0], len(columns)))
+    for plane, (start, stop) in enumerate(pairwise(W.indptr)):
+        if stop > start:
+            at = start + np.searchsorted(W.indices[start : stop - 1], columns)
+            weights[plane] = np.where(W.indices[at] == columns, W.data[at], 0)
+    return weights
 
 
 def lengths(W: Matrix) -> Array:

@@ -146,7 +146,11 @@ def test_many_classes_against_a_loop_over_rows(multi_class, w_storage, form, mon
     assert_allclose(model.distance(data), (X @ W.T + b) / np.linalg.norm(W, axis=1))
 
 
-def test_sparse_planes_take_no_memory_for_columns_that_are_not_used():
+@pytest.mark.parametrize("searched", [False, True])
+def test_sparse_planes_take_no_memory_for_columns_that_are_not_used(searched, monkeypatch):
+    if searched:
+        monkeypatch.setattr("svmqp.model.planes._LONG_PLANE", 0)
+        monkeypatch.setattr("svmqp.model.planes._FEW", 0)
     W = sp.csr_array(([1.0, 2, 3], [5, 2**40 - 1, 5], [0, 1, 2, 3]), (3, 2**40))
     model = Model(W, np.zeros(3), np.arange(3), multi_class="ovr")
     X = sp.csr_array(([1.0, 7, 10], [5, 6, 2**40 - 1], [0, 3]), (1, 2**40))
