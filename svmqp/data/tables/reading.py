@@ -21,12 +21,12 @@ from svmqp.data.tables.spellings import Spelling, split_unit, underscored
 from svmqp.data.tables.table import Table
 from svmqp.data.tables.units import PERCENT, conversion
 from svmqp.errors import InputError
-from svmqp.runtime.resources import require_room
+from svmqp.runtime.resources import require_room, threaded_map
 
 # Sums of squares overflow not far past this.
 _LARGEST = 1e150
 # Columns are laid side by side in blocks of this many cells, which stay in the processor's cache.
-_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**15, 256
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**17, 256
 _IF_A_GAP = "Correct the cell, or if it stands for a gap, state that with --missing."
 
 
@@ -194,6 +194,9 @@ def _side_by_side(columns: Sequence[Array]) -> Array:
     """np.column_stack, a few rows at a time, which is several times faster."""
     table = np.empty((len(columns[0]), len(columns)))
     step = max(_BLOCK_CELLS // len(columns), _LEAST_BLOCK_ROWS)
-    for start in range(0, len(table), step):
+
+    def write(start: int) -> None:
         table[start : start + step].T[:] = [column[start : start + step] for column in columns]
+
+    list(threaded_map(write, range(0, len(table), step)))
     return read_only(table)

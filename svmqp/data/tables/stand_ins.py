@@ -30,6 +30,7 @@ _CUSTOMARY = re.compile(
 )
 # Enough values to bound a column's ends closely, so that few have to be sorted.
 _SAMPLE_SIZE = 4000
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 # An error above this many upper quartiles is an outlier. It is Tukey's far fence, Q3 + 3 (Q3 - Q1),
 # at its widest.
 _OUTLYING_QUARTILES = 4
@@ -52,7 +53,9 @@ def ends(values: Array) -> Counter[float]:
     if len(sample) > 2 * _KEPT_AT_AN_END:
         values = values[(values <= sample[_KEPT_AT_AN_END]) | (values >= sample[-_KEPT_AT_AN_END])]
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    return Counter({_as_typed(distinct[k]): int(counts[k]) for k in _both_ends(range(len(counts)))})
+    kept = _both_ends(range(len(counts)))
+    pairs = zip(distinct[kept].tolist(), counts[kept].tolist(), strict=True)
+    return Counter({_as_typed(value): count for value, count in pairs})
 
 
 def judge(columns: Mapping[str, Counter[float]]) -> dict[str, Verdict]:
@@ -73,8 +76,7 @@ def beyond(values: Array, low: float, high: float) -> list[float]:
 
 def cells_of(values: Array, stand_in: float) -> Array:
     """Where the stand-in is. A column of float32 holds 99.99 as 99.98999786."""
-    with np.errstate(over="ignore"):
-        single = float(np.float32(stand_in))
+    single = float(np.float32(stand_in)) if abs(stand_in) <= _LARGEST_FLOAT32 else stand_in
     rounded = _as_typed(single) == stand_in != single
     return (values == stand_in) | (values == single) if rounded else values == stand_in
 
@@ -146,14 +148,15 @@ def _is_detached(value: float, rest: Sequence[float]) -> bool:
 
 
 def _is_customary(value: float) -> bool:
-    return bool(_CUSTOMARY.fullmatch(f"{value:.10g}".replace(".", "")))
+    return abs(value) > 1 and bool(_CUSTOMARY.fullmatch(f"{value:.10g}".replace(".", "")))
 
 
 def _as_typed(value: float) -> float:
     """A customary number that float32 has rounded, as it was meant."""
+    if abs(value) > _LARGEST_FLOAT32 or float(np.float32(value)) != value:
+        return float(value)
     short = float(f"{value:.7g}")
-    rounded = short != value and _is_customary(short)
-    return short if rounded and float(np.float32(short)) == value else float(value)
+    return short if _is_customary(short) and float(np.float32(short)) == value else float(value)
 
 
 def _both_ends(rising: Sequence[Any]) -> list[Any]:

@@ -1,12 +1,14 @@
 """Learn how a table is to be read: its stand-ins, its categories and its missing errors.
 
-That takes two passes. Each gives a small result for each part, so the table may be of any size.
+That takes one pass, or two if it has any of the first two. A pass gives a small result for each
+part, so the table may be of any size.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -50,6 +52,7 @@ class _Ends(NamedTuple):
     numbers: dict[str, Counter[float]]
     texts: dict[str, list[str]]
     units: Mapping[str, str]
+    summary: _Summary | None  # of the cells as they stand, which holds if none is a stand-in
 
 
 class _Summary(NamedTuple):
@@ -72,7 +75,9 @@ def survey(
     `missing` states the stand-ins of every column, in place of looking for them.
     """
     numeric = [name for name in pairing.columns if name not in text]
-    ends = gather(partial(_ends, numeric if missing is None else [], text))
+    rows = _SAMPLE_ROWS // parts + 1
+    plainly = None if text or missing else partial(_summary, Reader(pairing, schema), rows)
+    ends = gather(partial(_ends, numeric if missing is None else [], text, plainly))
     counts: dict[str, Counter[float]] = defaultdict(Counter)
     for part in ends:
         for name, found in part.numbers.items():
@@ -88,7 +93,9 @@ def survey(
         units={name: units[name] for name in pairing.features if name in units},
     )
 
-    summaries = gather(partial(_summary, Reader(pairing, schema), _SAMPLE_ROWS // parts + 1))
+    summaries: Sequence[Any] = [part.summary for part in ends]
+    if marks or not all(summaries) or any(part.units != ends[0].units for part in ends):
+        summaries = gather(partial(_summary, Reader(pairing, schema), rows))
     tally = sum((part.tally for part in summaries), Tally())
     largest = {name: max(part.largest[name] for part in summaries) for name in pairing.errors}
     sample = {name: np.hstack([part.sample[name] for part in summaries]) for name in largest}
@@ -156,11 +163,13 @@ def _about_large_errors(sample: Mapping[str, Array], largest: Mapping[str, float
         yield f"The largest error dwarfs the spread of the values in {joined(single)}."
 
 
-def _ends(numeric: Sequence[str], text: Collection[str], table: Table) -> _Ends:
+def _ends(numeric: Sequence[str], text: Collection[str], plainly: Any, table: Table) -> _Ends:
     numbers = {name: stand_ins.ends(values) for name, values in table.numbers(numeric).items()}
     # One value too many is enough to refuse the column, and one more may be the empty one.
     texts = {n: table.text(n).drop_null().unique()[: MAX_CATEGORIES + 2].to_pylist() for n in text}
-    return _Ends(numbers, texts, table.units)
+    with suppress(InputError):  # a negative error, say, may yet prove to be a stand-in
+        return _Ends(numbers, texts, table.units, plainly and plainly(table))
+    return _Ends(numbers, texts, table.units, None)
 
 
 def _categories(name: str, ends: Sequence[_Ends]) -> tuple[str, ...]:
