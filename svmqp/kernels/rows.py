@@ -75,18 +75,18 @@ class FeatureSpace:
         return self.kernel.tile(self.points, self.kernel.centre(self.points))
 
     @cached_property
-    def _compiled(self) -> tuple[loops.Source, float] | None:
-        """The values for compiled loops, whose threads never wait for Python; their rounding."""
-        kernel, points = self.kernel, self.points
-        if (
-            not isinstance(kernel, Formula)
-            or sp.issparse(points)
-            or len(points) < COMPILED_FROM_ROWS
-        ):
+    def source(self) -> tuple[loops.Source, float] | None:
+        """How a compiled loop can get the values, if it can, and their rounding there."""
+        if not isinstance(self.kernel, Formula) or sp.issparse(self.points):
             return None
-        source, rounding = kernel.source(points)
-        good = rounding <= _MOST_EXTRA_ROUNDING * kernel.rounding(self.terms, doubled=False)
+        source, rounding = self.kernel.source(self.points)
+        good = rounding <= _MOST_EXTRA_ROUNDING * self.kernel.rounding(self.terms, doubled=False)
         return (source, rounding) if good else None
+
+    @property
+    def _compiled(self) -> tuple[loops.Source, float] | None:
+        """A long table's products are compiled, so that their threads never wait for Python."""
+        return self.source if len(self.lengths) >= COMPILED_FROM_ROWS else None
 
     def value_rounding(self, doubled: bool) -> float:
         """A bound on the error of a value from this space, over ‖φ(x)‖ ‖φ(z)‖."""

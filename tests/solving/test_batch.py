@@ -128,6 +128,22 @@ def test_a_warm_start_saves_steps_and_a_limit_is_reported(kernel):
     assert "inaccurate" in cut.status and "max_iter" in cut.message(cut.status.index("inaccurate"))
 
 
+@pytest.mark.parametrize("keywords", [{}, {"penalty": "l1"}], ids=str)
+def test_sparse_rows_of_a_million_columns(keywords):
+    spread = sp.csr_array((np.ones(3), ([0, 1, 2], [5, 70, 999_999])), (3, 10**6))
+    tasks, narrow = Tasks.one_against_one(MEMBER), X * (MEMBER[:, None] > [-1, -1, 1])
+    wide = solve_batch(SoftMargin, Gaussians(sp.csr_array(narrow) @ spread), tasks, [1], keywords)
+    plain = solve_batch(SoftMargin, Gaussians(narrow), tasks, [1], keywords)
+    assert bool(wide.reports) == bool(keywords) and wide.w.nnz <= 17
+    np.testing.assert_allclose((wide.w @ spread.T).toarray(), plain.w, atol=2e-3)
+
+
+def test_a_textbook_example_gets_its_exact_answer():
+    rows = Gaussians([[-2, -1], [-1, -1], [-1, -2], [1, 1], [1, 2], [2, 1]])
+    batch = solve_batch(SoftMargin, rows, Tasks.one_against_one(np.arange(6) // 3), [1])
+    assert batch.coefficients.toarray().tolist() == [[0, -0.25, 0, 0.25, 0, 0]]
+
+
 def test_an_infeasible_pair_gives_its_rows():
     rows, member = np.array([[9.0], [0], [2], [1]]), np.array([0, 1, 1, 2])
     batch = solve_batch(HardMargin, Gaussians(rows), Tasks.one_against_one(member))

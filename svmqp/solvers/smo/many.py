@@ -35,7 +35,7 @@ _HALVINGS = 12
 # Each round gains about a digit, so a problem that takes this many has stalled.
 _MAX_ROUNDS = 100
 # Rounding is typically this share of its bound, and smaller violations cannot be mended.
-_TYPICAL_ROUNDING = 1e-3
+_TYPICAL_ROUNDING = 1e-2
 # A β within this share of its bound is on it.
 _ON_BOUND = 1 - 64 * EPS
 
@@ -189,6 +189,7 @@ def _optimise(
         if allowed <= 0 or size**2 > len(gram_room):
             break
         target = worst * max(settings.aim / gap / 2, ROUND_ENDS_AT * (size < len(wrong)))
+        target = max(target, _TYPICAL_ROUNDING * rounding / 2)
         K = gram_room[: size * size].reshape((size, size))
         used = _round(
             source, cache, point, members[:size], K, settings.intercept, target, allowed, w
@@ -246,9 +247,16 @@ def _round(
         steps = pair_steps(K, beta, g, low, high, target, allowed)[0]
     else:
         steps = single_steps(K, beta, g, low, high, target, allowed)[0]
-    change, moved = np.empty(size), 0
+    change, moved, largest = np.empty(size), 0, 0.0
     for i in range(size):
-        k = members[i]
+        largest = max(largest, abs(beta[i]))
+    for i in range(size):
+        k, cap = members[i], high[i] - low[i]
+        # A β that rounding has left beside its bound would count as free, and so fix b.
+        if abs(beta[i]) > _ON_BOUND * cap:
+            beta[i] = high[i] + low[i]
+        elif abs(beta[i]) < (1 - _ON_BOUND) * min(cap, largest):
+            beta[i] = 0.0
         change[moved], members[moved], point.beta[k] = beta[i] - point.beta[k], k, beta[i]
         point.g[k] -= point.softness[k] * change[moved]
         moved += change[moved] != 0

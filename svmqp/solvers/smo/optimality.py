@@ -18,6 +18,8 @@ AIM = 0.5
 ROUND_ENDS_AT = 0.05
 # A plane is never stretched to clear a term that is deeper inside its margin than this.
 _DEEPEST_CLEARED = 0.5
+# Nor is it stretched if its gap is under this share of ‖w‖²: an exact answer stays as it is.
+_NEGLIGIBLE_GAP = 1e-11
 
 
 class Point(NamedTuple):
@@ -96,6 +98,6 @@ def duality_gap(
             near = pull + clearance * linear[k] * (stretches - attempt)
             ideal = min(max(near / (softness[k] + TINY), low[k]), high[k])
             gap += (ideal - beta[k]) * (near - softness[k] * (ideal + beta[k]) / 2)
-        if gap < least:
+        if gap < least and least > _NEGLIGIBLE_GAP * square:
             least, best = gap, stretch
     return least, best

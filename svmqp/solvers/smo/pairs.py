@@ -11,9 +11,9 @@ MAX_ROWS = 2**13
 _INDEX, _VALUE = MAX_ROWS - 1, -MAX_ROWS
 # K's diagonal is raised by this factor, so that no pair's curvature is zero.
 _RAISED = 1 + 1e-14
-# Each step overshoots its own optimum by a factor, as in successive over-relaxation. The larger
-# one is for working sets of over so many terms, where it saved up to two thirds of the steps.
-_RELAXATION, _LARGE_RELAXATION, _LARGE = 1.3, 1.7, 512
+# Each step overshoots its own optimum by a factor, as in successive over-relaxation. These were the
+# best for small, middling and large working sets, where they saved up to two thirds of the steps.
+_RELAXATIONS, _SMALL, _LARGE = (1.0, 1.3, 1.7), 8, 512
 # Heights are measured from this many violations below the last top, which no next top falls under.
 _FLOOR_DEPTH = 4
 
@@ -30,7 +30,7 @@ def pair_steps(
     """
     n = len(beta)
     own, no_rise, no_fall = np.empty(n), np.empty(n), np.empty(n)
-    i, highest, relaxation = 0, -np.inf, _LARGE_RELAXATION if n > _LARGE else _RELAXATION
+    i, highest, relaxation = 0, -np.inf, _RELAXATIONS[(n > _SMALL) + (n > _LARGE)]
     for k in range(n):
         own[k] = K[k, k] * _RAISED + TINY
         no_rise[k] = 0.0 if beta[k] < high[k] else np.inf

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array, Indices
+from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
@@ -40,13 +42,36 @@ class Family:
         """The places of the values in order of increasing C, which suits warm starts."""
         return np.argsort(-self.values if self.name == "lam" else self.values, kind="stable")
 
-    def problem(self, task: int) -> Problem:
-        """The task's problem, at its default C."""
+    @property
+    def plain_weights(self) -> bool:
+        """Whether w is unconstrained, with a penalty that treats each weight alike and apart."""
+        confined = any(self.keywords.get(key) is not None for key in ("bounds", "constraints"))
+        penalty = self.keywords.get("penalty", "l2")
+        return not confined and (
+            isinstance(penalty, str) or getattr(penalty, "norms", None) is not None
+        )
+
+    def columns(self, task: int) -> Indices | None:
+        """Those that the task's sparse rows use, if the others' weights are sure to be zero."""
+        X, apart = self.data.mean, isinstance(self.data.noise, Diagonal) and self.plain_weights
+        if (
+            self.kernel is not None
+            or not sp.issparse(X)
+            or not apart
+            or X.nnz >= X.shape[1] * len(self.tasks)
+        ):
+            return None
+        used = np.unique(X[self.tasks.rows_of(task)].indices)
+        return used if len(used) else None
+
+    def problem(self, task: int, columns: Indices | None) -> Problem:
+        """The task's problem, at its default C, on these columns or on all."""
         (rows, y, weight), data = self.tasks.one(task), self.data
         if len(rows) < len(data):
             square = isinstance(self.kernel, Precomputed)
             data = exact_rows(data.mean[rows][:, rows]) if square else data[rows]
         weights = {} if self.name is None else {"sample_weight": weight}
+        data = data if columns is None else data[:, columns]
         return self.build(data, y, kernel=self.kernel, **weights, **self.keywords)
 
     def at(self, problem: Any, place: int) -> Problem:

@@ -15,16 +15,23 @@ from svmqp.solving.solution import Status
 
 
 class Entries(NamedTuple):
-    """The non-zeros of a sparse matrix, which has a row for each problem."""
+    """The non-zeros of a sparse matrix."""
 
-    problems: Indices
+    rows: Indices
     columns: Indices
     values: Array
+
+    def matrix(self, shape: tuple[int, int]) -> sp.csr_array:
+        """The entries are distinct, so this skips the slower way through SciPy's COO format."""
+        order = np.argsort(self.rows * shape[1] + self.columns)
+        starts = np.searchsorted(self.rows[order], np.arange(shape[0] + 1))
+        return sp.csr_array((self.values[order], self.columns[order], starts), shape)
 
 
 class Part(NamedTuple):
     """The answers to these `problems`, which are numbered as in the family.
 
+    `coefficients` has a row for each problem of the family, and a column for each row of the table.
     `planes` is a row of w for each, or with a kernel the models' coefficients of the table's rows.
     Where rows with errors were lifted, it is the one problem's own `Expansion`.
     """
@@ -42,7 +49,7 @@ def assemble(family: Family, parts: Sequence[Part]) -> Batch:
     for part in parts:
         figures[part.problems] = part.figures
     reports = {int(part.problems[0]): part.report for part in parts if part.report}
-    coefficients = _matrix(_joined([part.coefficients for part in parts]), (count, n))
+    coefficients = _joined([part.coefficients for part in parts]).matrix((count, n))
     if any(report.status is Status.INFEASIBLE for report in reports.values()):
         return Batch(figures, coefficients, None, None, reports)
     planes: list = [part.planes for part in parts]
@@ -60,7 +67,7 @@ def assemble(family: Family, parts: Sequence[Part]) -> Batch:
     held = np.zeros(n, bool)
     held[rows if len(rows) else 0] = True
     used, places = np.flatnonzero(held), np.cumsum(held) - 1
-    weights = _matrix(Entries(places[rows], problems, values), (len(used), count))
+    weights = Entries(places[rows], problems, values).matrix((len(used), count))
     lengths = np.where(figures["lengths"] > 0, figures["lengths"], 1.0)
     step = Expansion(*model_points(family.kernel, family.data.mean, used), weights, lengths)
     return Batch(figures, coefficients, None, step, reports)
@@ -68,10 +75,3 @@ def assemble(family: Family, parts: Sequence[Part]) -> Batch:
 
 def _joined(parts: Sequence[Entries]) -> Entries:
     return Entries(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _matrix(entries: Entries, shape: tuple[int, int]) -> sp.csr_array:
-    """The entries are distinct, so this skips the slower way through SciPy's COO format."""
-    order = np.argsort(entries.problems * shape[1] + entries.columns)
-    starts = np.searchsorted(entries.problems[order], np.arange(shape[0] + 1))
-    return sp.csr_array((entries.values[order], entries.columns[order], starts), shape)

@@ -1,14 +1,13 @@
 """Solve a family's problems one at a time, as `solve` does, with a task on each core."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.problems import Problem
-from svmqp.data.arrays import Indices, dense, stored
+from svmqp.data.arrays import Indices, stored
+from svmqp.kernels.precomputed import Precomputed
 from svmqp.model import Model
 from svmqp.runtime.resources import side_by_side, thread_count
 from svmqp.solving.batch.answers import FIGURES, Batch, figures_of, report_of
@@ -72,26 +71,30 @@ def _solve_task(
     family: Family, task: int, places: Sequence[int], options: dict[str, Any], earlier: Batch | None
 ) -> list[Part]:
     """The rows are checked, and lifted, once. Each value starts from those before it."""
-    stated, solved, parts = family.problem(task), list[Solution](), []
-    part = partial(_part, family.tasks.rows_of(task), sp.issparse(family.data.mean))
+    columns, rows = family.columns(task), family.tasks.rows_of(task)
+    stated, solved, parts = family.problem(task, columns), list[Solution](), []
     for place in places:
         problem, k = family.at(stated, place), task * len(family.values) + place
-        start = predicted(problem, solved) if solved else _earlier_plane(earlier, k, problem)
+        start = predicted(problem, solved) if solved else _earlier(family, earlier, k, columns)
         solved.append(attempt(problem, warm_start=start, **options))
-        parts.append(part(k, solved[-1]))
+        parts.append(_part(family, rows, columns, k, solved[-1]))
     return parts
 
 
-def _earlier_plane(earlier: Batch | None, k: int, problem: Problem) -> Model | None:
+def _earlier(family: Family, earlier: Batch | None, k: int, columns: Indices | None) -> Any:
     """The earlier batch's plane for this problem, if it lies in a space of the same kind."""
-    if earlier is None or (earlier.w if problem.kernel is None else earlier.expansion) is None:
+    if earlier is None or (earlier.w if family.kernel is None else earlier.expansion) is None:
         return None
     w, b, steps = earlier.planes([k])
-    model = Model(dense(w), b, problem.classes, steps=steps)
-    return model if model.n_features == problem.data.shape[1] else None
+    model = Model(w, b, steps=steps)
+    if model.n_features != family.data.shape[1] or isinstance(family.kernel, Precomputed):
+        return None
+    return model if columns is None else (w[columns], b)
 
 
-def _part(rows: Indices, sparse: bool, k: int, solution: Solution) -> Part:
+def _part(
+    family: Family, rows: Indices, columns: Indices | None, k: int, solution: Solution
+) -> Part:
     def entries(places: Indices, values: Any) -> Entries:
         return Entries(np.full(len(places), k), rows[places], values[places])
 
@@ -102,7 +105,11 @@ def _part(rows: Indices, sparse: bool, k: int, solution: Solution) -> Part:
         assert solution.point is not None
         w, coefficients = solution.point[0], entries(solution.support, _signed(solution))
         if problem.kernel is None:
-            planes = sp.csr_array(w[None]) if sparse else w[None]
+            planes = w[None]
+            if sp.issparse(family.data.mean):
+                used = np.flatnonzero(w)
+                layout = w[used], used if columns is None else columns[used], [0, len(used)]
+                planes = sp.csr_array(layout, (1, family.data.shape[1]))
         elif problem.program.explicit:
             planes = solution.model.steps[-1]
         else:

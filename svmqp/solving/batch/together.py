@@ -7,17 +7,12 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from svmqp.builders.kernels import feature_space
-from svmqp.data.arrays import EPS, Array, Indices, dense
+from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.data.gaussians import Gaussians
-from svmqp.kernels.formulas import Formula
-from svmqp.kernels.loops import LINEAR, LOOKED_UP, Source
-from svmqp.kernels.precomputed import Precomputed
+from svmqp.kernels.loops import LINEAR
 from svmqp.program import Program
 from svmqp.proof.many import ManyBounds, Scored, Segments, bracket_many
 from svmqp.proof.rounding import relative_gap, summing_error
@@ -29,37 +24,22 @@ from svmqp.solvers.smo.optimality import AIM
 from svmqp.solving.batch.answers import FIGURES, Batch
 from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.parts import Entries, Part
+from svmqp.solving.batch.sources import Shared, shared_rows
 from svmqp.solving.batch.tasks import Tasks
 
 # A problem of more terms is solved faster on its own, with every core and with shrinking.
 _MAX_TERMS = 6144
 # Each thread's cache of kernel rows, and its working set's matrix, hold this many values (128 MiB).
 _ROOM = 2**24
-# The largest table whose whole kernel matrix is computed (288 MiB), or that is made dense.
-_MAX_SHARED_ROWS, _MAX_DENSIFIED_CELLS = 6144, 2**22
-# A problem uses about this many rows of its kernel matrix, if it has so many.
-_TYPICAL_ROWS_USED = 1000
-# Storing a kernel value and looking it up cost as much as this many columns do in computing it.
-_LOOK_UP_COLUMNS = 60
+# With so few rows in all its tasks, a family is solved to this gap, whatever the tolerance. That
+# takes no time to speak of, and gives a textbook's example its exact answer.
+_FEW_ROWS, _EXACT = 256, 1e-13
 # A problem is given up, and solved on its own, once its steps have cost about as much as that
 # will: this many values read, and this many more for each of its terms.
 _PATIENCE, _PATIENCE_PER_TERM = 2 * 10**7, 5 * 10**4
 # Tasks go to the threads in chunks of about this many terms, each a fraction of a second's work, so
 # that Ctrl-C is heard. Fewer terms than the second number are not worth a thread.
 _CHUNK_TERMS, _LEAST_CHUNK_TERMS = 2**15, 2**9
-
-
-class Rows(NamedTuple):
-    """The table as the compiled loop reads it. Row i of the table is the source's point[i].
-
-    `lengths` are the points', and `rounding` and `ridge` are as in `Scored`.
-    """
-
-    source: Source
-    point: Indices
-    lengths: Array
-    rounding: float
-    ridge: float = 0.0
 
 
 def solve_together(family: Family, run: Run, earlier: Batch | None) -> list[Part]:
@@ -71,7 +51,7 @@ def solve_together(family: Family, run: Run, earlier: Batch | None) -> list[Part
     if not len(small):
         return []
     with np.errstate(all="ignore"), serial_blas():
-        if (rows := _rows(family, family.tasks.take(small))) is None:
+        if (rows := shared_rows(family, family.tasks.take(small))) is None:
             return []
         lane = _Lane(family, example, rows, run, earlier)
         return list(threaded_map(lane.solve, _chunks(small, sizes[small] * len(family.values))))
@@ -79,51 +59,16 @@ def solve_together(family: Family, run: Run, earlier: Batch | None) -> list[Part
 
 def _example(family: Family) -> Program | None:
     """The family's program on two made-up rows, if it is of the kind that is solved here."""
-    keywords, noise = family.keywords, family.data.noise
-    if family.name is None or any(
-        keywords.get(key) is not None for key in ("bounds", "constraints")
-    ):
+    if family.name is None or not family.plain_weights:
         return None
     X = np.array([[-1.0], [1.0]])
-    data = Gaussians(X, copy=False) if noise.exact else Gaussians(X, std=1.0)
-    program = family.build(data, X[:, 0], **keywords).program
+    data = Gaussians(X, copy=False) if family.data.noise.exact else Gaussians(X, std=1.0)
+    program = family.build(data, X[:, 0], **family.keywords).program
     return program if program.quadratic is not None and program.ridge_only else None
 
 
 def _terms_a_row(example: Program) -> int:
     return len(example.block.y) // 2
-
-
-def _rows(family: Family, tasks: Tasks) -> Rows | None:
-    X, (n, d) = family.data.mean, family.data.shape
-    if family.kernel is None:
-        if sp.issparse(X) and n * d > _MAX_DENSIFIED_CELLS:
-            return None
-        X = dense(X)
-        lengths = np.sqrt(np.einsum("nd,nd->n", X, X))
-        return Rows(Source.of(LINEAR, X, X), np.arange(n), lengths, summing_error(d))
-    # Rows that are first used together are stored together: those of a class, for instance.
-    first_use = np.full(n, len(tasks.rows))
-    first_use[tasks.rows[::-1]] = np.arange(len(tasks.rows))[::-1]
-    used = first_use < len(tasks.rows)
-    count, is_formula = np.count_nonzero(used), isinstance(family.kernel, Formula)
-    is_given = isinstance(family.kernel, Precomputed) and not sp.issparse(X)
-    if count > _MAX_SHARED_ROWS and not (is_formula or is_given):
-        return None
-    space = feature_space(family.kernel, X, used)
-    if is_given:
-        return Rows(Source.of(LOOKED_UP, X, X), np.arange(n), space.lengths, EPS, space.ridge)
-    if isinstance(space.kernel, Formula) and not sp.issparse(space.points):
-        computed = tasks.sizes @ np.minimum(tasks.sizes, _TYPICAL_ROWS_USED * len(family.values))
-        if count > _MAX_SHARED_ROWS or computed * d <= count**2 * (d / 2 + _LOOK_UP_COLUMNS):
-            source, rounding = space.kernel.source(space.points)
-            return Rows(source, np.arange(n), space.lengths, rounding, space.ridge)
-    if count > _MAX_SHARED_ROWS:
-        return None
-    order = np.argsort(first_use)
-    gram, rounding = space.gram(order[:count]), space.value_rounding(doubled=False)
-    source = Source.of(LOOKED_UP, gram, gram)
-    return Rows(source, np.argsort(order), space.lengths[order], rounding, space.ridge)
 
 
 def _chunks(tasks: Indices, terms: Indices) -> list[Indices]:
@@ -138,7 +83,7 @@ def _chunks(tasks: Indices, terms: Indices) -> list[Indices]:
 class _Lane:
     family: Family
     example: Program
-    rows: Rows
+    rows: Shared
     run: Run
     earlier: Batch | None
 
@@ -176,7 +121,12 @@ class _Lane:
         value, entry = np.nonzero((by_row != 0) & each.spread(proved))
         owner = problems[value, np.searchsorted(tasks.starts, entry, "right") - 1]
         coefficients = Entries(owner, tasks.rows[entry], by_row[value, entry])
-        planes = (found.stretch[..., None] * found.w)[proved] if width else coefficients
+        planes: Matrix | Entries = coefficients
+        if width:
+            planes = (found.stretch[..., None] * found.w)[proved]
+        elif family.kernel is None:
+            planes = coefficients.matrix((len(family), len(family.data)))[problems[proved]]
+            planes = planes @ family.data.mean
         return Part(problems[proved], figures[proved], coefficients, planes)
 
     def _terms(self, tasks: Tasks) -> Terms:
@@ -206,7 +156,7 @@ class _Lane:
             float(shape.cap), float(shape.softness), self.example.intercept,
             stretches=bool(self.example.block.margin > 0 and not shape.softness),
             rounding=float(relative * np.mean(rows.lengths**2) + rows.ridge),
-            aim=AIM * self.run.tol,
+            aim=AIM * min(self.run.tol, _EXACT if len(self.family.tasks.rows) <= _FEW_ROWS else 1),
             max_steps=int(min(self.run.max_iter, patience)),
             max_values=patience,
         )  # fmt: skip

@@ -1,0 +1,75 @@
+"""Where the compiled loop gets a family's kernel values: it computes them, or looks them up."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.kernels import feature_space
+from svmqp.data.arrays import EPS, Array, Indices, Matrix
+from svmqp.kernels.formulas import Formula
+from svmqp.kernels.loops import LINEAR, LOOKED_UP, Source
+from svmqp.kernels.precomputed import Precomputed
+from svmqp.kernels.products import compact
+from svmqp.proof.rounding import summing_error
+from svmqp.solving.batch.family import Family
+from svmqp.solving.batch.tasks import Tasks
+
+# The most rows whose whole kernel matrix is computed (288 MiB).
+_MAX_SHARED_ROWS = 6144
+# A problem uses about this many rows of its kernel matrix, if it has so many.
+_TYPICAL_ROWS_USED = 1000
+# Storing a kernel value and looking it up cost as much as this many columns do in computing it.
+_LOOK_UP_COLUMNS = 60
+# This many products of sparse rows take about as long as solving one small problem singly.
+_SPARSE_PRODUCTS_A_SOLVE = 2 * 10**5
+
+
+class Shared(NamedTuple):
+    """The table as the compiled loop reads it. Row i of the table is the source's point[i].
+
+    `lengths` are the points', and `rounding` and `ridge` are as in `Scored`.
+    """
+
+    source: Source
+    point: Indices
+    lengths: Array
+    rounding: float
+    ridge: float = 0.0
+
+
+def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
+    """None if the loop has no good way to the values that these tasks need."""
+    X, (n, d), kernel = family.data.mean, family.data.shape, family.kernel
+    if kernel is None and not sp.issparse(X := compact(X)):
+        lengths = np.sqrt(np.einsum("nd,nd->n", X, X))
+        return Shared(Source.of(LINEAR, X, X), np.arange(n), lengths, summing_error(d))
+    # Rows that are first used together are stored together: those of a class, for instance.
+    first_use = np.full(n, len(tasks.rows))
+    first_use[tasks.rows[::-1]] = np.arange(len(tasks.rows))[::-1]
+    used = first_use < len(tasks.rows)
+    order, count = np.argsort(first_use), np.count_nonzero(used)
+    fits = count <= _MAX_SHARED_ROWS
+    if kernel is None:
+        pays = fits and count**2 <= _SPARSE_PRODUCTS_A_SOLVE * len(tasks) * len(family.values)
+        return _sparse_products(X[order[:count]], np.argsort(order)) if pays else None
+    is_given = isinstance(kernel, Precomputed) and not sp.issparse(X)
+    if not (fits or is_given or isinstance(kernel, Formula)):
+        return None
+    space = feature_space(kernel, X, used)
+    if is_given:
+        return Shared(Source.of(LOOKED_UP, X, X), np.arange(n), space.lengths, EPS, space.ridge)
+    needed = tasks.sizes @ np.minimum(tasks.sizes, _TYPICAL_ROWS_USED * len(family.values))
+    if space.source and (not fits or needed * d <= count**2 * (d / 2 + _LOOK_UP_COLUMNS)):
+        return Shared(space.source[0], np.arange(n), space.lengths, space.source[1], space.ridge)
+    if not fits:
+        return None
+    gram, rounding = space.gram(order[:count]), space.value_rounding(doubled=False)
+    source = Source.of(LOOKED_UP, gram, gram)
+    return Shared(source, np.argsort(order), space.lengths[order], rounding, space.ridge)
+
+
+def _sparse_products(X: Matrix, point: Indices) -> Shared:
+    gram, terms = (X @ X.T).toarray(), np.diff(X.indptr).max()
+    lengths = np.sqrt(gram.diagonal())
+    return Shared(Source.of(LOOKED_UP, gram, gram), point, lengths, summing_error(terms))
