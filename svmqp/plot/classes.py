@@ -9,6 +9,7 @@ from matplotlib.patches import Polygon
 from scipy.spatial import ConvexHull
 
 from svmqp.data.arrays import Array
+from svmqp.display.text import printable
 from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.plot import marks
@@ -81,7 +82,12 @@ class ClassPicture:
         return self.view.project(np.zeros((count, self.view.d)))
 
     def _boundary(self, model: Model) -> None:
+        predicted = np.unique(model.predict(self.scene.data)).tolist()
+        if len(predicted) == 1:
+            self.notes.append(f"all are predicted {printable(str(predicted[0]))}")
         leads = self._leads(model)
+        if len(leads) == 1 and not leads[0].min() < 0 < leads[0].max():
+            return  # a constant model's scores are ±1 and rounding, which would draw a false margin
         width = 1.8 if len(leads) == 1 else 0.6  # votes jump, so their curves show the grid's steps
         self._trace(leads, self._qualified("boundary", model), color=INK, lw=width, zorder=4)
         if len(leads) == 1:

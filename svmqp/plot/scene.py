@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from svmqp.solving.solution import Solution, Status
 
 # More marks than this only hide each other.
 _MOST_ROWS = 2000
+# This many letters fit above the axes of a figure of the usual size.
+_NOTE_WIDTH = 55
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,7 @@ class Scene:
     def heading(self, drawn: int, notes: Sequence[str] = ()) -> str:
         """The title, and beneath it what the picture leaves out."""
         notes = [f"{drawn:,} of {self.total:,} rows drawn"] * (drawn < self.total) + list(notes)
-        return "\n".join([self.title] + ["; ".join(notes)] * bool(notes))
+        return "\n".join([self.title] + wrap("; ".join(notes), _NOTE_WIDTH))
 
 
 def of_problem(problem: Problem, also: Any = ()) -> Scene:

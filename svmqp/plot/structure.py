@@ -23,6 +23,8 @@ _ROOM_ACROSS = 36
 _FIGURE_SIZE = (6.4, 5.6)
 # A gap between blocks, and a vector, is one cell or these shares of the width and the height.
 _GAP_SHARES = (1 / 14, 1 / 22)
+# In such gaps: the room above a block for its name, and outside the blocks for their outlines.
+_HEADROOM, _EDGE = 1.3, 0.05
 # The colour map's range that the entries use, from the faintest that shows to one that text
 # can still be read on.
 _FAINTEST, _DEEPEST = 0.2, 0.6
@@ -52,16 +54,15 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
         )
         ticks |= _ticks(panel, runs, top, small, of_rows=True)
         _dividers(ax, runs, columns, top)
-        top += len(values) + 1.3 * cell[1]
+        top += len(values) + _HEADROOM * cell[1]
     across = _ticks(panels[0], columns, 0, small, of_rows=False)
     tilt: Any = (
         {"rotation": 40, "ha": "right"} if sum(map(len, across.values())) > _ROOM_ACROSS else {}
     )
     ax.set_xticks(list(across), across.values(), fontsize="small", parse_math=False, **tilt)
     ax.set_yticks(list(ticks), ticks.values(), fontsize="small", parse_math=False)
-    ax.set(
-        xlim=(-0.05 * cell[0], width + 2.05 * cell[0]), ylim=(top - 1.2 * cell[1], -1.3 * cell[1])
-    )
+    ax.set_xlim(-_EDGE * cell[0], width + (2 + _EDGE) * cell[0])
+    ax.set_ylim(top - (_HEADROOM - _EDGE) * cell[1], -_HEADROOM * cell[1])
     ax.tick_params(length=0)
     ax.set_frame_on(False)
     ax.set_title(qp.statement, fontsize="medium")

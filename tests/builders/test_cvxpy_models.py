@@ -263,3 +263,11 @@ def test_constraints_that_no_w_meets_are_named(second):
     v = variables()
     with pytest.raises(svmqp.InputError, match=r"0\.0 <= w.*<= -1"):
         svmqp.solve(cp.Problem(cp.Minimize(v.plain), [v.w >= 0, second(v.w)]))
+
+
+def test_a_lone_label_1_is_not_taken_for_the_positive_class_beside_2():
+    v = variables()
+    ones = svmqp.expected_hinge(v.w, v.b, X[:2], [1, 1])
+    twos = svmqp.expected_hinge(v.w, v.b, X[2:4], [2, 2], classes=(1, 2))
+    with pytest.raises(svmqp.InputError, match="same classes="):
+        svmqp.from_cvxpy(cp.Problem(cp.Minimize(cp.sum(ones + twos) + cp.norm1(v.w))))

@@ -209,3 +209,9 @@ def test_the_conflict_in_a_shuffled_frame_shows_as_hulls():
     shuffled = dd.from_pandas(table, 2).set_index("key")
     ax = boundary(svmqp.solve(svmqp.HardMargin(shuffled[["a", "b"]], shuffled["y"])))
     assert len(ax.findobj(Polygon)) == 2
+
+
+def test_a_constant_model_says_so_and_has_no_margin():
+    data = svmqp.Gaussians(np.arange(16.0).reshape(8, 2), std=50)
+    ax = boundary(svmqp.solve(svmqp.ExpectedHinge(data, ["a"] * 6 + ["b"] * 2)))
+    assert "all are predicted a" in ax.get_title() and not ax.lines

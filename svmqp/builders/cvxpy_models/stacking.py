@@ -10,6 +10,7 @@ from svmqp.builders.cvxpy_models.objective import Term
 from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians
+from svmqp.errors import InputError
 
 
 class WeightedRows(NamedTuple):
@@ -25,6 +26,12 @@ def stacked(terms: list[Term]) -> WeightedRows:
         weights[term.atom.rows] = weights.get(term.atom.rows, 0) + term.weights
     first, *others = parts = list(weights)
     same = all(part.classes.tolist() == first.classes.tolist() for part in others)
+    lone_ones = any(part.classes.tolist() == [-1, 1] and (part.y > 0).all() for part in parts)
+    if lone_ones and any(part.classes[0] == 1 for part in parts):
+        raise InputError(
+            "One expected_hinge has only the label 1, and takes it for +1. In another, 1 is the "
+            "smaller of two labels, and so the negative class. Pass the same classes= to both."
+        )
     classes = first.classes if same else np.array([-1, 1])
     labels = classes[np.concatenate([part.y > 0 for part in parts]).astype(np.intp)]
     data = _joined([part.data for part in parts]) if others else first.data

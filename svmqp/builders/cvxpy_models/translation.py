@@ -41,7 +41,8 @@ class Translation:
         self._bounds = [limit for limit in limits if limit.is_bounds]
         self._rows = [limit for limit in limits if not limit.is_bounds]
         try:
-            self.problem = self._stated(self._rows, tightest(self._bounds, unknowns.d))
+            box = tightest(self._bounds, unknowns.d) if self._bounds else None
+            self.problem = self._stated(self._rows, box)
         except InputError:
             self._name_the_conflict(limits)
             raise
