@@ -48,7 +48,7 @@ class Scene:
     def heading(self, drawn: int, notes: Sequence[str] = ()) -> str:
         """The title, and beneath it what the picture leaves out."""
         notes = [f"{drawn:,} of {self.total:,} rows drawn"] * (drawn < self.total) + list(notes)
-        return "\n".join([self.title] + wrap("; ".join(notes), _NOTE_WIDTH))
+        return "\n".join([self.title, *wrap("; ".join(notes), _NOTE_WIDTH)])
 
 
 def of_problem(problem: Problem, also: Any = ()) -> Scene:

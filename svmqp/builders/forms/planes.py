@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.program.losses import Hinge, density
 
-# The fewest that put the relative error under 1%.
+# These put the relative error just under 1%.
 DEFAULT_PLANES = 64
 # The relative error, times the square of the count of planes.
 _RELATIVE_ERROR = 36.0
