@@ -27,6 +27,9 @@ _EXPECTED_CS = (0.1, 10.0)
 # k = exp(-2). Narrower kernels are tried only on weighted features, of which fewer count.
 _CURVED = {1.0: (1.0, 8.0)}
 _WEIGHTED = {0.4: (4.0, 16.0), 1.0: (1.0, 4.0, 16.0, 64.0), 3.0: (4.0, 16.0), 10.0: (4.0,)}
+# Heavy noise blurs whatever detail a narrow kernel or a large C could follow, and those are slow.
+_WEIGHTED_IN_NOISE = {0.4: (4.0, 16.0), 1.0: (1.0, 4.0, 16.0)}
+_MIXTURE_CS = (0.3, 1.0)
 # A kernel that the user names gets a wider look.
 _GAMMA_FACTORS = (0.1, 1.0, 10.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
@@ -114,6 +117,7 @@ class _Menu:
         data = self.sample.data
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
         self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
+        self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
         bendable = self.dense and recipe.penalty == "l2" and recipe.constraints is None
         bendable &= recipe.backend == "auto"  # a backend that was named may take no kernel
         self.kernel = (
@@ -138,15 +142,12 @@ class _Menu:
             scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
             for noise_scale, shape in product(scales, shapes):
                 yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _CURVED[1.0]
-        if not (deconvolve and self._affords(_COMPONENTS) and _heavy_noise(self.sample.data)):
-            return
-        mixture = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
-        mixture["n_components"] = _COMPONENTS
-        yield mixture, _CURVED[1.0]
-        if not self.recipe.regression and self._affords(
-            _COMPONENTS * len(np.unique(self.sample.y))
-        ):
-            yield mixture | {"per_class": True}, _CURVED[1.0]
+        per_class = not self.recipe.regression
+        components = _COMPONENTS * (len(np.unique(self.sample.y)) if per_class else 1)
+        if deconvolve and self.heavy_noise and self._affords(components):
+            mixture = {"n_components": _COMPONENTS, "per_class": per_class}
+            choices = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
+            yield choices | mixture, _MIXTURE_CS
 
     def on_normal_scores(self) -> _Kinds:
         """These features have a summed variance of 1, so a factor of gamma is gamma itself."""
@@ -158,7 +159,7 @@ class _Menu:
             yield choices | {"gamma": 1.0}, _CURVED[1.0]
             choices = choices | {"error_features": True}
         yield choices | {"gamma": 1.0}, _CURVED[1.0]
-        for gamma, Cs in _WEIGHTED.items():
+        for gamma, Cs in (_WEIGHTED_IN_NOISE if self.heavy_noise else _WEIGHTED).items():
             yield choices | {"relevance": True, "gamma": gamma}, Cs
 
     @property

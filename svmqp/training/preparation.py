@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,17 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Matrix
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.model.steps import Step, rows_after, values_after
-from svmqp.model.steps.deconvolution import Deconvolution, Mixture
+from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.inputs import refuse_infinite
+from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS, fit_population
 from svmqp.model.steps.projection import Projection
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.resources import serial_blas, threaded_map
+from svmqp.training.class_mixtures import MIXTURE_LIMITS, mixture_for_each_class
 from svmqp.training.planes import Targets
 from svmqp.training.recipe import Recipe
 from svmqp.training.relevance import relevance
@@ -28,8 +30,6 @@ from svmqp.training.relevance import relevance
 MAX_STANDBY_FEATURES = 200
 # A wider table gets no whitened components: most would be noise, and would drown its columns.
 _MAX_WHITENED_FEATURES = 64
-# A mixture is only a prior, and held-out accuracy stops rising long before EM settles.
-_MIXTURE_STEPS = 12
 # Rows pass through steps in blocks of about this many numbers, which stay in a core's cache.
 _BLOCK_CELLS = 2**20
 
@@ -44,7 +44,7 @@ class Preparation:
     - `scale`: standardise the values and their errors.
     - `fill`: fill gaps from the other columns.
     - `deconvolve`: replace each row by its posterior, in a population of `n_components` Gaussians,
-      or with `per_class` of that many for each class.
+      or with `per_class` of up to that many for each class, whose posteriors are added too.
     - `normal_scores`: the normal scores of the raw columns, and of the whitened components of the
       rows after the steps above, with a summed variance of 1.
     - `error_features`: add the normal scores of the errors and of signal to noise, and gap flags.
@@ -59,7 +59,7 @@ class Preparation:
 
     def finish(self, recipe: Recipe) -> tuple[Steps, Gaussians]:
         """The fitted steps, and the rows after them. Errors that no loss will read are dropped."""
-        if recipe.normal_scores or recipe.error_features:
+        if recipe.normal_scores or recipe.error_features or recipe.per_class:
             steps, values = self._features(recipe)
             return steps, exact_rows(values)
         steps = self._cleaning(recipe)
@@ -90,7 +90,11 @@ class Preparation:
             return self._filling(first) if recipe.fill else first
         if recipe.n_components == 1 and not recipe.per_class:
             return (*first, self._population(first))
-        return (*first, self._mixture(rows_after(first, self.data), recipe))
+        if not recipe.per_class:
+            rows, count = rows_after(first, self.data), recipe.n_components
+            fit = partial(fit_population, rows, self.weights, n_components=count, **MIXTURE_LIMITS)
+            return (*first, self._once(("mixture", first, count), fit)[0])
+        return (*first, self._memberships(first, recipe.n_components).mixture)
 
     def _population(self, first: Steps) -> Deconvolution:
         """Filling and deconvolving share it."""
@@ -99,19 +103,14 @@ class Preparation:
             lambda: fit_population(rows_after(first, self.data), self.weights)[0],
         )
 
-    def _mixture(self, data: Gaussians, recipe: Recipe) -> Step:
-        options: Any = {"n_components": recipe.n_components, "max_iter": _MIXTURE_STEPS}
-        if not recipe.per_class:
-            return fit_population(data, self.weights, **options)[0]
-        assert self.targets is not None
-        weights = np.ones(len(data)) if self.weights is None else self.weights
-        parts = []
-        for k in range(len(self.targets.classes)):
-            rows = np.flatnonzero(self.targets.y == k)
-            own = fit_population(data[rows], weights[rows], **options)[0]
-            parts.append((own.shares * weights[rows].sum(), own.means, own.covariances))
-        shares, means, covariances = map(np.concatenate, zip(*parts, strict=True))
-        return Mixture(shares / shares.sum(), means, covariances)
+    def _memberships(self, first: Steps, most: int) -> Memberships:
+        def fit() -> Memberships:
+            assert self.targets is not None
+            return mixture_for_each_class(
+                rows_after(first, self.data), self.weights, self.targets, most
+            )
+
+        return self._once(("memberships", first, most), fit)
 
     def _filling(self, first: Steps) -> Steps:
         """The `first` steps, and one that fills gaps, in these rows or in new ones."""
@@ -135,6 +134,9 @@ class Preparation:
         branches = [self._cleaning(recipe)]
         if recipe.normal_scores:
             branches = [self._normal_scores, *self._components(branches[0])]
+        if recipe.per_class:
+            first = (self._scaling,) if recipe.scale else ()
+            branches.append((*first, self._memberships(first, recipe.n_components)))
         if recipe.error_features:
             branches[0] = branches[0] or (Scaling(np.zeros(d := self.data.shape[1]), np.ones(d)),)
             branches.append(self._error_features)

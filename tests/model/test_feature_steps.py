@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm, rankdata
 
 from svmqp import Gaussians, InputError, Model
+from svmqp.model.steps.deconvolution import Mixture
 from svmqp.model.steps.error_features import ErrorFeatures
+from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.projection import Projection
 from svmqp.model.steps.side_by_side import SideBySide
@@ -75,3 +77,12 @@ def test_nested_steps_are_saved_and_checked(tmp_path):
     path.write_text(json.dumps(document))
     with pytest.raises(InputError, match="damaged"):
         Model.load(path)
+
+
+def test_memberships_are_bayes_rule(tmp_path):
+    mixture = Mixture(np.array([0.2, 0.3, 0.5]), np.array([[-1.0], [0], [2]]), np.ones((3, 1, 1)))
+    step = Memberships(mixture, np.array([[1.0, 1, 0], [0, 0, 1]]))
+    Model(np.array([0.0, 1]), 0.0, steps=(step,)).save(tmp_path / "m.json")
+    odds = mixture.shares * norm.pdf(0.5, [-1, 0, 2], np.sqrt(1 + 2**2))
+    found = Model.load(tmp_path / "m.json").predict(Gaussians([[0.5], [np.nan]], std=2))
+    assert_allclose(found, [odds[2] / odds.sum(), 0.5])
