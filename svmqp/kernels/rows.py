@@ -38,8 +38,8 @@ from svmqp.runtime.compiling import compiled
 _latest: dict[bool, ContextVar[Any]] = {
     doubled: ContextVar("latest product", default=None) for doubled in (False, True)
 }
-# Fewer rows are solved without compiled loops in less time than it takes to import Numba.
-COMPILED_FROM_ROWS = 400
+# With fewer rows, products would gain milliseconds from loops that take seconds to compile.
+_COMPILED_FROM_ROWS = 2000
 # The loops take no care of close points far from the centre. They may lose this factor by that.
 _MOST_EXTRA_ROUNDING = 100
 # One w is a multiple of another if no more than this share of its size is left over.
@@ -86,7 +86,7 @@ class FeatureSpace:
     @property
     def _compiled(self) -> tuple[loops.Source, float] | None:
         """A long table's products are compiled, so that their threads never wait for Python."""
-        return self.source if len(self.lengths) >= COMPILED_FROM_ROWS else None
+        return self.source if len(self.lengths) >= _COMPILED_FROM_ROWS else None
 
     def value_rounding(self, doubled: bool) -> float:
         """A bound on the error of a value from this space, over ‖φ(x)‖ ‖φ(z)‖."""

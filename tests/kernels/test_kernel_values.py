@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import chi2_kernel, polynomial_kernel, rbf_kernel
 
 from svmqp import Kernel, SoftMargin, SvmqpError, solve
+from svmqp.builders.kernels import feature_space
 from svmqp.kernels import definiteness
 from svmqp.kernels.products import (
     KernelProduct,
@@ -77,6 +78,21 @@ def test_sparse_weights_give_the_dense_product(rng, n):
     weights = sp.block_diag([rng.standard_normal((100, 2)) for _ in range(7)], format="csr")
     found = KernelProduct(Kernel.rbf(0.5), B, sp.csr_array(weights))(A)
     np.testing.assert_allclose(found, rbf_kernel(A, B, 0.5) @ weights, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", [Kernel.rbf(3.0), Kernel.polynomial(5, 0.3, 1)], ids=repr)
+def test_a_long_tables_compiled_values_stay_within_the_stated_rounding(rng, kernel):
+    X, w = rng.standard_normal((2100, 3)) + 1, rng.standard_normal(2100) * (rng.random(2100) < 0.2)
+    space, rows = feature_space(kernel, X, np.ones(2100, bool)), rng.permutation(2100)[:600]
+    gram, lengths = np.zeros((610, 610)), space.lengths
+    space.fill_gram(rows[:70], gram)
+    space.fill_gram(rows, gram, known=70)
+    error = np.abs(gram[:600, :600] - kernel.doubled(X[rows], X[rows]).high)
+    assert (error <= space.value_rounding(False) * np.outer(lengths[rows], lengths[rows])).all()
+    error = np.abs(space.scores(w)[:300] - doubled_times(kernel, X[:300], X, w).high)
+    assert (
+        space.source and (error <= space.rounding(w, False) * lengths[:300] * space.size(w)).all()
+    )
 
 
 def test_a_users_function_may_write_to_its_arguments(moons):

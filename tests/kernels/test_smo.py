@@ -1,4 +1,4 @@
-"""Exact rows with a kernel. Fewer than 400 rows take Newton steps, and more take pair steps."""
+"""Exact rows with a kernel. Under 400 rows go through the factor of K, and more take pair steps."""
 
 import numpy as np
 import pytest

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.data.arrays import Array
-from svmqp.kernels.rows import COMPILED_FROM_ROWS
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.witness import conflicting_copies
@@ -20,6 +19,8 @@ from svmqp.solvers.run import Run
 from svmqp.solvers.smo.factored import hard_multipliers, through_doubled_factor, through_factor
 from svmqp.solvers.smo.rounds import Dual
 
+# So few rows are solved through the factor in less time than it takes to import Numba.
+_COMPILED_FROM_ROWS = 400
 # In a feature space of so few dimensions pair steps crawl, and the factor is narrow.
 _FEW_DIMENSIONS = 100
 # The hard margin is a soft one whose C binds no row. These are in units of 1 / k(x, x). The first
@@ -36,7 +37,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     if program.hard and (pair := conflicting_copies(space.points[points], block.y)) is not None:
         yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
     narrow = space.kernel.dimensions(space.points.shape[1]) <= _FEW_DIMENSIONS
-    if program.quadratic is None or len(points) < COMPILED_FROM_ROWS or narrow:
+    if program.quadratic is None or len(points) < _COMPILED_FROM_ROWS or narrow:
         yield from through_factor(program, run)
     else:
         yield from _by_pair_steps(program, run)
