@@ -9,6 +9,7 @@ from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
 from svmqp.errors import InputError
 from svmqp.runtime.compiling import compiled
+from svmqp.runtime.resources import serial_blas
 from svmqp.solving import solve as solving
 from svmqp.solving.comparison import Comparison, Failure
 from svmqp.solving.solution import Solution
@@ -101,7 +102,8 @@ def _timed(problem: Problem, backend: Any, tol: float, time_limit: float | None)
     """A run during which something was imported or compiled is only a rehearsal."""
     chosen = solving.choose(problem, backend)
     for _ in range(_MOST_REHEARSALS + 1):
-        loaded = _loaded()
+        with serial_blas():  # its first use searches for BLAS libraries, on no backend's time
+            loaded = _loaded()
         run = solving.new_run(tol, None, time_limit)
         run.polish = False
         solution = solving.run_chosen(problem, chosen, run)
