@@ -55,6 +55,10 @@ class Covariance(ABC):
             return self
         return replace(self, values=_stack([part.values for part in parts], lengths))
 
+    def prepared(self) -> Covariance:
+        """The same covariances, in the form that is fastest for several products in a row."""
+        return self
+
     def spread(self, w: Array, smoothing: float = 0.0) -> Array:
         """sqrt(wᵀΣᵢw + smoothing²), shape (n,)."""
         return np.sqrt(self.between(w, w) + smoothing**2)
@@ -116,6 +120,9 @@ class Diagonal(Covariance):
     @property
     def deviations(self) -> Matrix:
         return self.values**0.5 if self.squared else self.values
+
+    def prepared(self) -> Covariance:
+        return replace(self, values=self.variances, squared=True)
 
     def between(self, w: Array, u: Array) -> Array:
         products = w * u

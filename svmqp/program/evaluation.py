@@ -23,13 +23,15 @@ _COMPILED_FROM_CELLS = 2_000_000
 class Evaluation(NamedTuple):
     """The objective; and its `smooth` part, the loss and the ridge, with the gradient of that.
 
-    `bias` bounds how much of the duality gap is due to the smoothing.
+    `bias` bounds how much of the duality gap is due to the smoothing. A robust loss in memory
+    also gives its `slopes`, chunk by chunk.
     """
 
     value: float
     smooth: float
     gradient: Array
     bias: float
+    slopes: list[Array]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Sweep(Sums):
     bias: float
     imbalance: float
     pull: Array
+    slopes: list[Array]
 
 
 def evaluate(
@@ -50,12 +53,12 @@ def evaluate(
 ) -> Evaluation:
     w, C = u[:-1], program.C
     compiled = is_large(program.samples) if compiled is None else compiled
-    total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled))
+    keep = program.in_memory and program.loss.kappa is not None
+    total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
     gradient = gradient_from(program, u, total.pull, total.imbalance)
     penalty, loss = program.penalty, C * total.loss
-    return Evaluation(
-        penalty.value(w) + loss, penalty.ridge / 2 * np.dot(w, w) + loss, gradient, C * total.bias
-    )
+    smooth = penalty.ridge / 2 * np.dot(w, w) + loss
+    return Evaluation(penalty.value(w) + loss, smooth, gradient, C * total.bias, total.slopes)
 
 
 def gradient_from(program: Program, u: Array, pull: Array, imbalance: float) -> Array:
@@ -89,14 +92,16 @@ def reciprocal(s: Array) -> Array:
     return 1 / np.where(s > 0, s, np.inf)
 
 
-def _sweep(loss: Loss, u: Array, smoothing: float, compiled: bool, block: Block) -> Sweep:
+def _sweep(
+    loss: Loss, u: Array, smoothing: float, compiled: bool, keep: bool, block: Block
+) -> Sweep:
     if compiled and can_fuse(loss, block):
-        total, bias, mass, pull, *_ = fused_sweep(loss, block, u, smoothing)
-        return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0))
+        total, bias, mass, pull, _, a, _ = fused_sweep(loss, block, u, smoothing)
+        return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0), [a] * keep)
     rows, inverse_s = term_derivatives(loss, u, smoothing, block)
     signed, r = block.weight * rows.by_m * block.y, block.weight * rows.by_s * inverse_s
     bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
     pull = block.X.combine(signed)
     if not block.exact:
         pull = pull - block.noise.sum_times(r, u[:-1])
-    return Sweep(np.dot(block.weight, rows.value), bias, signed.sum(), pull)
+    return Sweep(np.dot(block.weight, rows.value), bias, signed.sum(), pull, [rows.by_m] * keep)

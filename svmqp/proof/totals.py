@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from svmqp.proof.rounding import score_error
 _HUGE = 1e300
 # A term within this many typical shortfalls of its kink is on the margin.
 _ON_MARGIN = 1e-9
+# Many narrow rows are summed in runs of this many, so that each goes through few roundings.
+_RUN = 1024
 
 
 def score_rounding(program: Program, point: Candidate) -> float:
@@ -152,9 +155,11 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
         plane = check.plane(block, swept.a, m, s) if block.exact else Plane(swept.a, None, swept.k)
         mass, pull = Doubled(swept.mass), Doubled(swept.pull)
     else:
+        block = block if block.exact else replace(block, noise=block.noise.prepared())
         m, s, plane = check(block)
-        mass, pull = _mass_and_pull(check, block, plane)
-        depth = 0 if check.doubled else int(np.count_nonzero(plane.a > 0)) + 1
+        run = _RUN if compiled and block.shape[1] <= _RUN else max(n, 1)
+        mass, pull = _mass_and_pull(check, block, plane, run)
+        depth = 0 if check.doubled else min(int(np.count_nonzero(plane.a > 0)), run + n // run) + 1
     if fusing and not block.exact:
         total, tight = swept.loss, np.zeros(n, bool)
         at_worst = total * (1 + n * EPS) + error * _steepest(loss, block, swept.mass.sum(), error)
@@ -193,14 +198,21 @@ def _moment(check: TermCheck, block: Block, weighted: Array) -> tuple[Doubled, f
     return Doubled(_by_sign(block, weighted * target) * [-1, 1]), size
 
 
-def _mass_and_pull(check: TermCheck, block: Block, plane: Plane) -> tuple[Doubled, Doubled]:
+def _mass_and_pull(
+    check: TermCheck, block: Block, plane: Plane, run: int
+) -> tuple[Doubled, Doubled]:
     point, weighted = check.candidate, block.classes * (block.weight * plane.a)
     if check.doubled:
         pulls = [block.X.doubled_combine(row * block.y) for row in weighted]
         pull = Doubled(np.array([p.high for p in pulls]), np.array([p.low for p in pulls]))
         mass = doubled_product(weighted, np.ones(len(block.y)))
     else:
-        pull, mass = Doubled(block.X.combine(weighted * block.y)), Doubled(weighted.sum(axis=1))
+        signed, n = weighted * block.y, len(block.y)
+        runs = [slice(start, start + run) for start in range(0, n, run)] if run < n else []
+        pulls = [block.X.take(at).combine(signed[:, at]) for at in runs] or [
+            block.X.combine(signed)
+        ]
+        pull, mass = Doubled(sum(pulls[1:], pulls[0])), Doubled(weighted.sum(axis=1))
     if block.exact:
         return mass, pull
     parts = np.atleast_2d(point.w if point.direction is None else point.direction)
@@ -213,8 +225,9 @@ def _spread_pull(block: Block, r: Array, parts: Array, smoothing: float) -> Arra
 
     They are never added up, since at a kink a correction below the last digit of w still counts.
     """
-    products = np.array([[block.noise.between(p, q) for q in parts] for p in parts])
-    variance = products.sum(axis=(0, 1)) + 8 * EPS * np.trace(products) * (len(parts) > 1)
+    squares = sum(block.noise.between(t, t) for t in parts)
+    cross = sum(block.noise.between(p, q) for p, q in combinations(parts, 2))
+    variance = squares * (1 + 8 * EPS * (len(parts) > 1)) + 2 * cross
     share = block.weight * r * reciprocal(np.sqrt(variance + smoothing**2))
     return np.array(
         [sum(block.noise.sum_times(c, t) for t in parts) for c in block.classes * share]

@@ -38,7 +38,7 @@ class Backend:
 
     A backend that `finds_overlap` points to the rows in conflict when there is no hard margin.
     For the others that question is settled first. One that takes no `kernels` is given a factor of
-    the kernel matrix as its rows.
+    the kernel matrix as its rows. An `outside` one is another library's, and takes `options`.
     """
 
     name: str
@@ -47,7 +47,7 @@ class Backend:
     finds_overlap: bool = False
     arguments: tuple[str, ...] = ()
     kernels: bool = False
-    takes_options: bool = False
+    outside: bool = False
 
     def obstacle(self, program: Program) -> str | None:
         return next((need.otherwise for need in self.needs if not need.met_by(program)), None)

@@ -57,7 +57,7 @@ def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
 
     report = run.on_iterate
     _propose(program, backend, run, judge)
-    if judge.best is not None and run.polish and not backend.takes_options:
+    if judge.best is not None and run.polish and not backend.outside:
         for near in nudged(program, judge.best, run.tol):
             if judge.decided or run.exhausted or run.stopped:
                 break
@@ -95,7 +95,7 @@ def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None
         if run.polish and can_polish(reduced):
             if (exact := polish(reduced, leader, run, RESCUE if fell_short else TIDY)) is not None:
                 examine(exact)
-        elif judge.optimal:
+        elif judge.optimal and backend.outside:
             any(map(examine, snapped(reduced, leader)))
         run.rescued = fell_short and judge.optimal
 

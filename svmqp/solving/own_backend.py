@@ -38,7 +38,7 @@ class Backend:
 
     name: str
     function: Callable[[Problem], Any]
-    takes_options: ClassVar[bool] = False
+    outside: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name or not callable(self.function):

@@ -106,7 +106,7 @@ def run_chosen(problem: Problem, backend: Backend | OwnBackend, run: Run) -> Sol
 def _options(options: Any, backend: Backend | OwnBackend) -> Mapping[str, Any]:
     if options is not None and not isinstance(options, Mapping):
         raise InputError(f"options must be a dict of the solver's settings, not {options!r}.")
-    if options and not backend.takes_options:
+    if options and not backend.outside:
         raise InputError(
             f"options are for an outside solver, and {backend.name} takes none. "
             "Use tol, max_iter and time_limit."

@@ -30,7 +30,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         if near or not few:
             yield from aggregate(program, run, near or near_by_newton(program, run))
         elif start is not None:
-            near = Near(start.w, start.b, max(start.doubt, _LEAST_DOUBT))
+            near = Near(start.w, start.b, max(start.doubt, _LEAST_DOUBT), start.mu)
             yield from solve_whole(program, run, near)
     # The shortcuts above can fail, and a cold start on all the terms is the sturdiest way.
     if program.in_memory and not program.hard:

@@ -41,7 +41,7 @@ def near_warm_start(program: Program, start: Candidate) -> Near | None:
     least = min(3 * d, _MOST_FOR_FEATURES) + _LEAST_KEPT
     band = max(_DOUBTS * start.doubt, _band_holding(distances, least / n))
     few = np.mean(distances <= band) <= min(1 / 2, 3 * _working_size(program) / n)
-    return Near(start.w, start.b, band) if few else None
+    return Near(start.w, start.b, band, start.mu) if few else None
 
 
 def near_by_newton(program: Program, run: Run) -> Near:
@@ -50,7 +50,8 @@ def near_by_newton(program: Program, run: Run) -> Near:
     descent = approach(replace(program, loss=StudentHinge()), run)
     descend_to_noise(descent, n)
     w, b = descent.minimiser[:-1], descent.minimiser[-1]
-    return Near(w, b, _band_holding(_pilot_distances(program, w, b), _working_size(program) / n))
+    band = _band_holding(_pilot_distances(program, w, b), _working_size(program) / n)
+    return Near(w, b, band, descent.mu)
 
 
 def aggregate(program: Program, run: Run, near: Near) -> Iterator[Candidate]:
@@ -66,7 +67,7 @@ def aggregate(program: Program, run: Run, near: Near) -> Iterator[Candidate]:
         if parts is None:
             return
         small = replace(program, samples=parts.with_means)
-        interior = interior_solution(small, run, Near(plane.w, plane.b, min(band, 1.0)))
+        interior = interior_solution(small, run, near._replace(doubt=min(band, 1.0)))
         w, b = interior.candidate.w, interior.candidate.b
         reach = samples.summary.extent.reach(w - plane.w) + abs(b - plane.b)
         crossing = Crossing(parts.reference, Shortfall(w, b), reach)

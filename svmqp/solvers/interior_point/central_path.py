@@ -27,6 +27,7 @@ class Near(NamedTuple):
     w: Array
     b: float
     doubt: float
+    mu: Array | None = None
 
 
 class Iterate(NamedTuple):
@@ -119,11 +120,18 @@ def _warm(system: KKTSystem, share: Array, near: Near) -> tuple[Array, Array]:
     """The point of the central path at which a term within `doubt` of its kink is undecided."""
     u, caps, n = np.append(near.w, near.b), system.caps, system.terms.n
     m = system.shortfall(u)
-    m = np.where(caps < UNCAPPED, m, np.minimum(m, -near.doubt))
+    touching = (caps == UNCAPPED) & (m > -near.doubt)
+    m = np.where(touching, -near.doubt, m)
     product = share * np.median(caps[:n]) * near.doubt / 4
     lean = m * caps / (2 * product)  # then product/β - product/α = m
     smaller = caps / (1 + np.abs(lean) + np.hypot(1, lean))
     alpha, beta = np.where(lean > 0, [caps - smaller, smaller], [smaller, caps - smaller])
+    # α falls much faster than it grows, so what holds w back starts with all the force it needs.
+    if near.mu is not None:
+        alpha[n : system.count] += near.mu
+    if len(bounds := np.flatnonzero(touching[system.count :])):
+        terms, pull = system.of_weights, system.residuals(u, _positive(alpha, beta, product)).of_w
+        alpha[system.count + bounds] += np.maximum(-terms.y * pull[terms.column], 0)[bounds]
     return u, _positive(alpha, beta, product)
 
 

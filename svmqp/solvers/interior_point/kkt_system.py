@@ -85,8 +85,8 @@ class KKTSystem:
         if len(first := self.terms.program.constraints.equalities):
             pairs = self.terms.n + np.array([first, first + 1])
             alpha, product = positive[0, pairs], positive[0, pairs] * positive[2, pairs]
-            net = alpha - alpha.min(axis=0)
-            common = np.minimum(alpha.min(axis=0), net.max(axis=0) + np.sqrt(product.max(axis=0)))
+            net, typical = alpha - alpha.min(axis=0), positive[0, : self.terms.n].mean()
+            common = np.minimum(alpha.min(axis=0), net.max(axis=0) + typical)
             positive[0, pairs], positive[2, pairs] = net + common, product / (net + common)
 
     def _solver(self, weights: Array) -> Solve:

@@ -12,6 +12,7 @@ from svmqp.solvers.interior_point.central_path import Near, follow_path, vertex
 from svmqp.solvers.interior_point.kkt_system import KKTSystem
 from svmqp.solvers.numerics.active_set import RESCUE, TIDY, can_polish, polish
 from svmqp.solvers.numerics.linear_systems import newton_system, orthogonal_system
+from svmqp.solvers.numerics.snapping import snapped
 from svmqp.solvers.run import Run
 
 # An inexact plane that separates its rows, and is within this gap, shows which rows to add next.
@@ -79,7 +80,10 @@ def polished(
     """The interior point, and the exact solution that it leads to."""
     found = interior.candidate
     if not can_polish(program):
-        yield from filter(None, [interior.vertex, found])
+        if interior.vertex is not None:
+            yield interior.vertex
+            yield from snapped(program, found)
+        yield found
         return
     doubtful = program.hard and not separates(program.block, found)
     if doubtful or run.exhausted or not run.polish:

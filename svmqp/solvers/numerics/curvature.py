@@ -5,6 +5,7 @@ With h, q, c and r a term's curvature, tilt, across and ∂loss/∂s, and p = Σ
     ridge·I + C Σ weight · [ h g gᵀ + c p pᵀ + (r/s)(Σ - p pᵀ) ]        where g = (x - y q p, 1)
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,10 @@ _MOST_GROWTH = 100
 # Without a ridge the same goes for w. The penalty's slope stands for the gradient, which near the
 # optimum overstates it, so this allows more.
 _MOST_WEIGHT_GROWTH = 1e4
+# A slope this near 0 or 1 is six widths from its kink.
+_OFF_KINK = 1e-9
+# A Hessian from this many terms a feature is good to a tenth.
+_SAMPLED_A_FEATURE = 100
 
 
 def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> Array:
@@ -30,6 +35,21 @@ def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> 
     H = program.C * program.samples.reduce(of_block)
     H[:-1, :-1] += program.penalty.ridge * np.eye(len(u) - 1)
     return H
+
+
+def near_kinks(program: Program, a: Array) -> Program:
+    """The program on as few terms as give a robust hinge's Hessian, where its slopes are `a`.
+
+    It is stiff at its kink, and past it has only the gentle curvature of s. So every term near the
+    kink counts, and a sample stands for those past it. Without a ridge the proof needs them all.
+    """
+    block, count = program.block, np.where((a > _OFF_KINK) & (a < 1 - _OFF_KINK), 1.0, 0.0)
+    if len(past := np.flatnonzero(a >= 1 - _OFF_KINK)):
+        wanted = _SAMPLED_A_FEATURE * block.shape[1] if program.penalty.ridge else len(past)
+        sample = past[:: max(len(past) // wanted, 1)]
+        count[sample] = len(past) / len(sample)
+    kept = block.take(np.flatnonzero(count))
+    return replace(program, samples=replace(kept, weight=kept.weight * count[count > 0]))
 
 
 def _term_hessians(

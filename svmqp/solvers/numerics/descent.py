@@ -8,10 +8,10 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import Evaluation, evaluate
+from svmqp.program.evaluation import Evaluation, evaluate, is_large
 from svmqp.proof.candidate import Candidate, Predicted
 from svmqp.solvers.numerics.coordinate_step import CoordinateStep
-from svmqp.solvers.numerics.curvature import bounded, hessian
+from svmqp.solvers.numerics.curvature import bounded, hessian, near_kinks
 from svmqp.solvers.numerics.line_search import line_search
 from svmqp.solvers.numerics.matrix_free import hessian_fits, matrix_free_step
 from svmqp.solvers.numerics.model_minimum import Step
@@ -131,7 +131,10 @@ class Descent:
             accuracy = size * np.clip(size / np.sqrt(self.here.value), *_FORCING)
             return Step(matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run))
         if self.subsample is None:
-            H = hessian(program, u, self.smoothing, _ROUNDED_AWAY)
+            curved = program
+            if self.here.slopes and is_large(program.samples):
+                curved = near_kinks(program, np.concatenate(self.here.slopes))
+            H = hessian(curved, u, self.smoothing, _ROUNDED_AWAY)
             if H.diagonal()[:-1].max() >= _STIFFEST and program.ridge_only and program.in_memory:
                 accuracy = _REFINED * np.sqrt(self.here.value)
                 return Step(

@@ -14,6 +14,8 @@ from svmqp.solvers.run import Run
 
 # The bracket shrinks to 0.7 at least every third trial, and usually a thousandfold.
 _MAX_TRIALS = 40
+# A sum over many terms is uncertain by this share.
+_ROUNDING = 64 * EPS
 # A length will do once the slope is down to this share of the first.
 _FLAT = 0.4
 # A step that is too short is lengthened by this factor, at most so many times.
@@ -39,7 +41,7 @@ def line_search(
     for trial in range(_MAX_TRIALS if first_slope < 0 else 0):
         there = evaluate(length)
         slope = np.dot(there.gradient, step) + chord
-        lower = there.value <= here.value * (1 + 8 * EPS)
+        lower = there.value <= here.value * (1 + _ROUNDING)
         if abs(slope) <= _FLAT * -first_slope and (lower or slope <= 0):
             return length, there
         if slope < 0:

@@ -91,7 +91,8 @@ def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
 
 def is_smooth(program: Program, terms: Block, u: Array, smoothing: float) -> bool:
     """Whether the loss, or every term's own spread, rounds the kinks as well as `smoothing`."""
-    return program.loss.kink_width(terms.noise.spread(u[:-1])) > smoothing / 2
+    rounded = (program.loss.kink_width(part.noise.spread(u[:-1])) for part in terms.chunks)
+    return all(width > smoothing / 2 for width in rounded)
 
 
 def descend_to_noise(descent: Descent, terms: int) -> None:

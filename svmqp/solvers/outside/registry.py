@@ -60,7 +60,7 @@ CVXOPT = Backend(
             lambda p: _cvxopt_cells(p) <= _MOST_CVXOPT_CELLS, "its matrices would take over 2 GiB"
         ),
     ),
-    takes_options=True,
+    outside=True,
 )
 _FITS_CVXPY = Need(
     lambda p: _cvxpy_cells(p) <= _MOST_CVXPY_CELLS, "its matrices would take over 2 GiB"
@@ -87,5 +87,5 @@ def through_cvxpy() -> dict[str, Backend]:
         ]
         needs += [_FITS_DENSE] * (solver == "CVXOPT")
         for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
-            found[name] = Backend(name, module, tuple(needs), False, (solver,), takes_options=True)
+            found[name] = Backend(name, module, tuple(needs), False, (solver,), outside=True)
     return found

@@ -8,14 +8,14 @@ The objective is divided by the penalty's new weight. Scaling columns one by one
 problem.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.rows import CHUNK_CELLS
-from svmqp.data.samples import Block, power_of_two
+from svmqp.data.samples import Block, Interval, power_of_two
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed, PerTerm
 
@@ -67,7 +67,10 @@ class Frame:
     def program(self, program: Program) -> Program:
         samples, (n, d) = program.samples, program.samples.shape
         if self.moves_rows or self.moves_targets or samples.summary.counts.sum() < n:
-            samples = samples.transformed(self.block)
+            before, samples = samples.summary, samples.transformed(self.block)
+            if not self.moves_rows and before.counts.sum() == n:  # spares a pass
+                ends = ((end - self.origin) / self.unit for end in astuple(before.targets))
+                vars(samples)["summary"] = replace(before, targets=Interval(*ends))
         penalty, weight = program.penalty.rescaled(self.factor, d)
         return Program(
             samples, program.loss.rescaled(self.unit), program.C * self.unit / weight,
