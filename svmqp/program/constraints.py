@@ -18,6 +18,9 @@ _ROUNDING = 8 * EPS
 _MAX_PROJECTIONS = 8
 # A row with this many times the worst violation to spare cannot bind a projection.
 _FAR = 1e6
+# A row gives way only to a move 1 / _GIVE times as long as the violation. A projection that leaves
+# more than the second share of the violation has found no feasible point.
+_GIVE, _ENOUGH_LEFT = 1e-5, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,7 @@ class Constraints:
     def projected(self, w: Array) -> Array | None:
         """`restored`, or None. Weights at 0 or on the box stay there, if the others can do it."""
         w = self.clip(w)
-        if not self.count:
+        if not self.count or not np.isfinite(w).all():
             return w
         # Where the constraints meet at 0, no projection is accurate relative to its own result.
         noise = _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
@@ -112,47 +115,48 @@ class Constraints:
         return np.ldexp(1.0, np.frexp(self.sizes.sum(axis=1))[1])
 
     @cached_property
-    def equalities(self) -> Indices:
-        """The rows that make an equality with the row after them."""
-        if self.count < 2:
-            return np.zeros(0, np.intp)
-        opposite = abs(self.G[:-1] + self.G[1:]).sum(axis=1) == 0
-        first = np.flatnonzero(opposite & (self.h[:-1] == -self.h[1:]))
-        return first[np.diff(first, prepend=-2) > 1]
-
-    @cached_property
     def _used(self) -> Indices:
         return np.unique(self.G.indices)
 
-    def _shortest_move(self, w: Array, room: Array, columns: Indices, boxed: bool) -> Array | None:
-        """The shortest Δ on these columns with G Δ ≤ room, and if `boxed`, within the box."""
-        A, room = self.G[:, columns] / self.row_sizes[:, None], room / self.row_sizes
-        worst = -room.min()
-        if boxed and self.box is not None:
+    def _shortest_move(self, w: Array, room: Array, columns: Indices, freely: bool) -> Array | None:
+        """The shortest Δ on these columns with G Δ ≤ room.
+
+        Each weight moves in proportion to its own size; or `freely`, but within the box.
+        """
+        unit = np.ones(len(columns)) if freely else np.abs(w[columns])
+        A = self.G[:, columns] * unit
+        if freely and self.box is not None:
             identity, (low, high) = sp.eye_array(len(columns)), self.box
             A = sp.vstack([A, -identity, identity])
             room = np.concatenate([room, (w - low)[columns], (high - w)[columns]])
+        lengths = np.sqrt((A * A).sum(axis=1))
+        room = np.where(lengths > 0, room / (lengths + TINY), np.copysign(np.inf, room))
+        if not 0 < (worst := -room.min()) < np.inf:
+            return None
         near = np.flatnonzero(room < _FAR * worst)
         require_room((len(near), len(columns)), "The constraints in use", "State fewer of them.")
-        found = least_distance(sp.csr_array(A)[near].toarray(), room[near] / worst)
-        if found is None:
+        rows = sp.csr_array(A)[near].toarray() / lengths[near, None]
+        if (found := _least_distance(rows, room[near] / worst)) is None:
             return None
         move = np.zeros_like(w)
-        move[columns] = worst * found
+        move[columns] = worst * unit * found
         return move
 
 
-def least_distance(A: Array, room: Array) -> Array | None:
-    """The shortest x with A x ≤ room, or None if there is none.
+def _least_distance(A: Array, room: Array) -> Array | None:
+    """The shortest x with A x ≤ room, for rows of unit length and a least room of -1; or None.
 
-    Its dual is a non-negative least-squares problem, whose residual points along (x, -1).
+    Each row may give a little, since redundant ones contradict each other by their rounding. The
+    dual is a non-negative least-squares problem, whose residual points along (x, -1).
     """
     from scipy.optimize import nnls
 
-    equations, target = -np.vstack([A.T, room]), np.append(np.zeros(A.shape[1]), 1.0)
+    equations = -np.vstack([A.T, _GIVE * np.eye(len(A)), room])
+    target = np.append(np.zeros(len(equations) - 1), 1.0)
     try:
         weights = nnls(equations, target, maxiter=10 * sum(equations.shape))[0]
     except RuntimeError:  # out of iterations
         return None
     residual = equations @ weights - target
-    return residual[:-1] / -residual[-1] if -residual[-1] > _FAR**-2 else None
+    x = residual[: A.shape[1]] / max(-residual[-1], TINY)
+    return x if (A @ x - room).max() < _ENOUGH_LEFT else None

@@ -27,6 +27,8 @@ _MAX_SAMPLED_STEPS = 20
 _MAX_OFFERS, _MAX_UNSETTLED_STAGES = 40, 4
 # A stage ends with its decrement at this share of its bias: a passing one, and the last.
 _PASSING, _LAST = 3e-3, 1e-9
+# A decrement of this share of the objective is rounding, and no further step will help.
+_CONVERGED = 1e-27
 # A point is offered once its decrement is this share of the tolerance, since its gap is larger.
 _OFFERED = 1e-3
 # A repair looks at one term in this many, and needs so many spare terms a feature.
@@ -105,12 +107,14 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             if sharp and left <= _OFFERED * run.tol * value:
                 yield descent.candidate()
                 offers += 1
-            settled = left <= (_LAST if sharp else _PASSING) * bias
+            settled = left <= max((_LAST if sharp else _PASSING) * bias, _CONVERGED * value)
             if settled or not descent.advance():
                 break
         else:
             unsettled += 1
         if unsettled == _MAX_UNSETTLED_STAGES:
+            break
+        if descent.smoothing == 0 and left <= _CONVERGED * value:
             break
         if descent.smoothing == 0:
             smoothing, may_unsmooth = _RESMOOTHING, False

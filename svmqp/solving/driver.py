@@ -77,7 +77,8 @@ def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None
     enter(frame, run)
 
     def examine(candidate: Candidate) -> bool:
-        found = frame.leave(candidate)
+        # Made feasible among centred rows, w moves no score by more than its own rounding.
+        found = frame.leave(replace(candidate, w=reduced.constraints.restored(candidate.w)))
         if found.mu is not None:  # the slopes a stand for α at the judged program's C
             found = replace(found, mu=found.mu * (judge.program.C / program.C))
         return _examine(judge, run, found)

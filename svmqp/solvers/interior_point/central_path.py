@@ -19,6 +19,8 @@ _LATE, _MAX_STALLS, _GAIN = 1e-6, 3, 0.9
 _REACHES_KINK = 0.6
 # A weight that nothing pulls on is at 0 all along the path, to within this share of its slacks.
 _BY_SYMMETRY = 1e-3
+# For that step the constraints keep this share of their softness.
+_STIFFENING = 1e-3
 
 
 class Near(NamedTuple):
@@ -52,6 +54,7 @@ def follow_path(
     )
     best, stalls = Iterate(u, positive, np.inf), 0
     for _ in range(_MAX_STEPS):
+        system.soften_constraints(positive)
         residuals = system.residuals(u, positive)
         duality, gap = _estimated_gap(system, u, positive, residuals)
         if not np.isfinite(gap):
@@ -67,13 +70,13 @@ def follow_path(
         run.count(gap, at=u)
         free, change = predictor_corrector(system.direction(positive, residuals), positive, share)
         u, positive = u + free, positive + change
-        system.net_equalities(positive)
     return best
 
 
 def vertex(system: KKTSystem, iterate: Iterate) -> Array:
     """The (w, b) at the end of the path, with weights that reach 0 or a bound exactly there."""
     u, positive, _ = iterate
+    system.softness[system.terms.n :] *= _STIFFENING
     direction = system.direction(positive, system.residuals(u, positive))
     ahead, terms = u + direction(-positive[:2] * positive[2:])[0], system.of_weights
     slack = positive[2:, system.count :].min(axis=0)
@@ -102,15 +105,16 @@ def _estimated_gap(
 
 
 def _cold(system: KKTSystem, share: Array, first_alpha: float) -> tuple[Array, Array]:
-    """u = 0, with equal products for equal shares, and slacks of twice a typical shortfall."""
-    u, n = np.zeros(system.d + 1), system.terms.n
+    """The feasible w nearest 0, with equal products for equal shares, and generous slacks."""
+    program, n = system.terms.program, system.terms.n
+    u = np.append(program.constraints.restored(np.zeros(system.d)), 0.0)
     m = system.shortfall(u)
     size = max(np.abs(m[:n]).mean(), 1.0)
     alpha = np.minimum(
         np.minimum(system.caps / 2, share * first_alpha), size / (system.softness + TINY**0.5)
     )
     product = 2 * size * alpha
-    product[n:] = share[n:] * product[:n].sum() / share[:n].sum()
+    product[n:] = share[n:] * product[:n].sum() / share[:n].sum() + program.penalty.value(u[:-1])
     alpha[n:] = product[n:] / np.maximum(2 * size, np.abs(m[n:]))
     alpha[n:] = np.where(system.caps[n:] < UNCAPPED, system.caps[n:] / 2, alpha[n:])
     return u, _positive(alpha, system.caps - alpha, product)

@@ -19,6 +19,9 @@ from svmqp.solvers.numerics.terms import Terms, WeightTerms
 
 # Stands for no cap. No multiplier comes near it, and its square is still a float.
 UNCAPPED = 1e100
+# A constraint gives this share of what a term would that bore the whole force. More would leave w
+# outside it by enough for a large C to notice.
+_GIVE = 1e-5
 
 
 class Residuals(NamedTuple):
@@ -44,7 +47,7 @@ class KKTSystem:
         self.caps = np.minimum(np.append(self.terms.caps, self.of_weights.caps), UNCAPPED)
         if program.hard:
             self.caps[: self.terms.n] = hard_cap * program.block.weight
-        self._ridge = np.full(self.d, self.l2)
+        self._ridge, self._give = np.full(self.d, self.l2), np.inf
         self._factorise = system(self.terms.X, self.terms.ones)
 
     def shortfall(self, u: Array) -> Array:
@@ -77,17 +80,18 @@ class KKTSystem:
 
         return towards
 
-    def net_equalities(self, positive: Array) -> None:
-        """Cancel what the multipliers of an equality's two terms have in common, in place.
+    def soften_constraints(self, positive: Array) -> None:
+        """Let the constraints give a little, and ever less as the products fall.
 
-        Nothing else would ever shrink it, and it makes the system needlessly stiff.
+        Where rows are redundant, as an equality's two are, nothing else would keep their
+        multipliers from growing against each other until the system is too stiff to solve.
         """
-        if len(first := self.terms.program.constraints.equalities):
-            pairs = self.terms.n + np.array([first, first + 1])
-            alpha, product = positive[0, pairs], positive[0, pairs] * positive[2, pairs]
-            net, typical = alpha - alpha.min(axis=0), positive[0, : self.terms.n].mean()
-            common = np.minimum(alpha.min(axis=0), net.max(axis=0) + typical)
-            positive[0, pairs], positive[2, pairs] = net + common, product / (net + common)
+        if self.terms.k:
+            n, alpha = self.terms.n, positive[0]
+            net = np.abs(alpha[n : self.count] @ self.terms.program.constraints.G).max()
+            product = np.vdot(positive[:2], positive[2:]) / (2 * len(alpha))
+            self._give = min(self._give, _GIVE * product / max(alpha[:n].sum(), net) ** 2)
+            self.softness[n : self.count] = self._give
 
     def _solver(self, weights: Array) -> Solve:
         count, X, ones = self.count, self.terms.X, self.terms.ones

@@ -14,9 +14,6 @@ from svmqp.data.arrays import TINY, Array
 
 # A step stops this share of the way to the nearest zero.
 _TO_BOUNDARY = 0.995
-# Far from the central path the correction can jam. A step shorter than this gives way to a plain
-# one that aims at this share of the present μ.
-_JAMMED, _RECENTRING = 0.1, 0.5
 
 # The wanted change in the products ↦ Newton's step in the free variables, and in the positive ones.
 Direction: TypeAlias = Callable[[Array], tuple[Array, Array]]
@@ -37,10 +34,6 @@ def predictor_corrector(direction: Direction, positive: Array, share: Any) -> tu
 
     # Correct: aim at that μ, allowing for the curvature that the prediction showed.
     free, change = direction(mu * share - products - change[:2] * change[2:])
-    if _room(positive, change) < _JAMMED:
-        centred = direction(_RECENTRING * duality / (2 * np.sum(share)) * share - products)
-        if _room(positive, centred[1]) > _room(positive, change):
-            free, change = centred
     length = min(1.0, _TO_BOUNDARY * _room(positive, change))
     return length * free, length * change
 
