@@ -10,9 +10,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+import svmqp
 from problems.benchmarks.measuring import best_of, heading, row
 from problems.benchmarks.workloads import error_bars, tall
 
@@ -40,15 +42,19 @@ def main(rows=1_000_000):
         jobs = {
             "pandas.read_csv": ("-c", f"import pandas; pandas.read_csv({table!r})"),
             "svmqp.io.read_table": ("-c", f"import svmqp; svmqp.io.read_table({table!r})"),
+            "svmqp train -C 1": ("-m", "svmqp", "train", table, "-C", "1"),
             "svmqp train": ("-m", "svmqp", "train", table, "-o", model),
             "svmqp predict": ("-m", "svmqp", "predict", model, table, "-o", out),
             "svmqp --help": ("-m", "svmqp", "--help"),
         }
         times = {name: seconds(*arguments) for name, arguments in jobs.items()}
+        readers = {"pandas.read_csv": pd.read_csv, "svmqp.io.read_table": svmqp.io.read_table}
+        imported = {name: best_of(5, partial(read, table))[0] for name, read in readers.items()}
     print(f"{rows:,} rows, {FEATURES} features with errors")
-    heading("Job", "Seconds", "Against pandas")
-    for name, taken in times.items():
-        row(f"`{name}`", f"{taken:.2f}", f"{taken / times['pandas.read_csv']:.2f}")
+    for title, seconds_of in (("In a fresh process", times), ("Once imported", imported)):
+        heading(title, "Seconds", "Against pandas")
+        for name, taken in seconds_of.items():
+            row(f"`{name}`", f"{taken:.2f}", f"{taken / seconds_of['pandas.read_csv']:.2f}")
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ def _add_file(command: ArgumentParser, kinds: str, many: bool = False) -> None:
         "--missing",
         type=_stand_ins,
         metavar="V,V",
-        help="numbers that stand for a gap, such as -999, or none (default: detected)",
+        help="what stands for a gap, such as -999,ND; or none (default: detected)",
     )
     add(
         "--errors",
@@ -231,13 +231,8 @@ def _error_columns(text: str) -> list[tuple[str, str]]:
     raise ArgumentTypeError(f"needs pairs such as flux=dflux, not {text!r}")
 
 
-def _stand_ins(text: str) -> list[float]:
-    try:
-        return [] if text.strip().lower() in ("", "none") else list(map(float, text.split(",")))
-    except ValueError:
-        raise ArgumentTypeError(
-            f"needs numbers with commas between them, or none, not {text!r}"
-        ) from None
+def _stand_ins(text: str) -> list[str]:
+    return [] if text.strip().lower() in ("", "none") else _names(text)
 
 
 def _loss(text: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from svmqp.data.tables.from_frame import stated_gaps
 from svmqp.errors import InputError
 from svmqp.io.files import Hints
 from svmqp.io.folders import Files, find_files
@@ -62,6 +63,7 @@ def choices(options: Namespace) -> Choices:
     errors: dict[str, tuple[str, ...]] = {}
     for value, column in options.errors or ():
         errors[value] = errors.get(value, ()) + (column,) * bool(column)
+    given["missing"], given["gap_words"] = stated_gaps(options.missing)
     given |= {"errors": errors, "regression": _is_regression(options)}
     return Choices(**given)
 

@@ -50,7 +50,7 @@ def compare(given: Namespace) -> Exit:
     if given.json:
         console.print_json(_compared(result))
     else:
-        console.print_lines(str(result))
+        console.print_lines(str(result).replace("to_frame() has", "-o TABLE writes"))
     if given.output:
         output.write_file([pa.table(result.to_frame().reset_index())], given.output)
     if save:

@@ -26,6 +26,7 @@ from svmqp.errors import InputError
 MAX_CLASSES, _CLASSES_OF_ANY_TABLE = 100, 10
 # Labels of so many letters, such as the genotypes AA and Aa, may differ in their case alone.
 _SYMBOL_LETTERS = 2
+_STAND_IN = re.compile(r"-99+(\.0*)?")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]{1,3})?")
 
 
@@ -125,6 +126,8 @@ class Classes:
             yield f"Labels were read alike: {joined(pairs)}. --classes can name them apart."
         if marks := self.marks_for_none:
             yield f"{listed(marks)} stood for no label. --classes can name one as a class."
+        if marks := [name for name in self.names if _STAND_IN.fullmatch(name)]:
+            yield f"{listed(marks)} is a class. If it stands for none, leave it out of --classes."
         lone = [name for name, count in zip(self.names, self.counts, strict=True) if count == 1]
         if lone and sum(self.counts) > _CLASSES_OF_ANY_TABLE * len(self.names):
             yield f"Only one row has the label {listed(lone, 'or')}. --classes can leave it out."

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.tables.from_frame import stated_errors, stated_stand_ins
+from svmqp.data.tables.from_frame import stated_errors, stated_gaps
 from svmqp.data.tables.matching import columns_at
 from svmqp.data.tables.pairing import several
 from svmqp.data.tables.schema import Schema
@@ -96,6 +96,7 @@ def read_dataset(
     The keywords are the command's options, with lists for commas. `missing=[]` turns stand-ins off.
     `hints` are those of `read_table`, and for SVM-GSU `labels`, `covariances` and `isotropic`.
     """
+    stand_ins, gap_words = stated_gaps(missing)
     choices = Choices(
         label=label,
         target=target,
@@ -103,7 +104,8 @@ def read_dataset(
         features=several(features),
         ignore=several(ignore),
         errors=stated_errors(errors),
-        missing=stated_stand_ins(missing),
+        missing=stand_ins,
+        gap_words=gap_words,
         weights=weights,
         groups=groups,
     )

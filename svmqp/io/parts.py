@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,7 +19,8 @@ from svmqp.io.files import WORKBOOKS, Hints, open_file, with_encoding
 from svmqp.io.folders import Files
 from svmqp.io.formats import astronomy
 from svmqp.io.formats.content import UNPACKERS, as_utf8, naming
-from svmqp.io.formats.delimited import Dialect
+from svmqp.io.formats.delimited import read_rows
+from svmqp.io.formats.dialect import Dialect
 from svmqp.io.formats.parquet import PARQUET, read_parquet, row_group_cells
 from svmqp.io.formats.sparse import looks_sparse
 
@@ -98,7 +99,7 @@ class Part:
             start, above = dialect.start(text.content), dialect.lines_above
         else:  # what was said of the heading is said once
             dialect = replace(dialect, heading=dialect.heading._replace(notes=()))
-        table = dialect.read(text.content, start, above + 1, hints.decimal, hints.verbatim)
+        table = read_rows(dialect, text.content, start, above + 1, hints.decimal, hints.verbatim)
         return with_encoding(table, text, hints)
 
 
@@ -107,26 +108,43 @@ def split(files: Files, hints: Hints) -> tuple[list[Part], list[str]]:
 
     A file with a doubtful name is read if it has most of the table's columns.
     """
-    sure = [path for path in files.paths if path not in files.doubtful]
-    by_size = sorted(files.doubtful, key=lambda path: (-path.stat().st_size, path))
+    filled = [path for path in files.paths if path.stat().st_size or files.alone]
+    sure = [path for path in filled if path not in files.doubtful]
+    by_size = sorted(set(filled) - set(sure), key=lambda path: (-path.stat().st_size, path))
     parts = {path: _parts_of(path, files.root, hints) for path in sure}
     wanted = parts[sure[0]][0].apply(_names) if sure and by_size else None
     for path in by_size:
-        with suppress(InputError):
+        try:
             cut = _parts_of(path, files.root, hints)
             names = cut[0].apply(_names)
-            if wanted is None or 2 * len(names & wanted) > len(wanted):
-                parts[path], wanted = cut, wanted or names
+        except InputError:
+            if wanted and _most_of(wanted, _first_words(path)):
+                raise  # it is a part of the table, with a fault to mend
+            continue
+        if wanted is None or _most_of(wanted, names):
+            parts[path], wanted = cut, wanted or names
     if not parts:
-        _parts_of(by_size[0], files.root, hints)[0].apply(len)  # raises, with the reason
+        _parts_of((by_size or files.paths)[0], files.root, hints)[0].apply(
+            len
+        )  # raises, and says why
     unread = [str(path) for path in (*files.paths, *files.hidden) if path not in parts]
-    note = f"Not read, as hidden or no part of the table: {counted(len(unread), 'file')}"
+    note = f"Not read, as hidden, empty or no part of the table: {counted(len(unread), 'file')}"
     notes = [f"{note}, {listed(unread)}."] if unread else []
     return [part for path in files.paths for part in parts.get(path, ())], notes
 
 
 def _names(table: Table) -> set[str]:
     return set(map(folded, table.header.names))
+
+
+def _first_words(path: Path) -> set[str]:
+    with path.open("rb") as file:
+        line = file.readline(PART_BYTES).decode(errors="replace")
+    return {folded(word) for word in re.split('[,;|\t"]', line) + line.split()}
+
+
+def _most_of(wanted: set[str], names: set[str]) -> bool:
+    return 2 * len(names & wanted) > len(wanted)
 
 
 def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:

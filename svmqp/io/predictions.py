@@ -121,7 +121,11 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
         errors = {
             usable.find(name): tuple(map(usable.find, own)) for name, own in choices.errors.items()
         }
-        schema = replace(schema, errors={**schema.errors, **errors})
+        schema = replace(
+            schema,
+            errors={**schema.errors, **errors},
+            gap_words=schema.gap_words + choices.gap_words,
+        )
         if choices.missing is not None:
             marks = dict.fromkeys(header.names, tuple(choices.missing))
             schema = replace(schema, stand_ins=marks, ranges={})

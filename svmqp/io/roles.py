@@ -34,6 +34,7 @@ class Choices:
     ignore: Sequence[str] = ()
     errors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     missing: Sequence[float] | None = None
+    gap_words: tuple[str, ...] = ()
     weights: str | None = None
     groups: str | None = None
     regression: bool = False  # a sparse file's first field is a target; `target` implies it
@@ -46,7 +47,9 @@ class Choices:
 
     def require_no_columns(self) -> None:
         names = [f.name for f in fields(self) if f.name not in ("classes", "regression")]
-        if given := [f"--{name}" for name in names if getattr(self, name)]:
+        if given := [
+            f"--{name.replace('gap_words', 'missing')}" for name in names if getattr(self, name)
+        ]:
             hint = " With a regression's --loss, its first field is the target." * bool(self.target)
             raise InputError(
                 f"Leave out {' and '.join(given)}: this file is sparse, not a table.{hint}"

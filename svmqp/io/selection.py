@@ -143,6 +143,7 @@ class _Census(NamedTuple):
 
 def select(source: Source, choices: Choices) -> Selected:
     """Choose the rows and the columns, and learn how they are read, in a few passes."""
+    source = source.changed(partial(Table.without, words=choices.gap_words))
     sample, first = source.sample, source.parts[0].path
     with naming(first):
         name = response_column(sample, choices)
@@ -167,7 +168,9 @@ def select(source: Source, choices: Choices) -> Selected:
 
     source = source.changed(response.where_known)
     stated = {sample.header.find(feature): own for feature, own in choices.errors.items()}
-    known = Schema(errors=stated, decimal=decimal, encoding=sample.encoding)
+    known = Schema(
+        errors=stated, gap_words=choices.gap_words, decimal=decimal, encoding=sample.encoding
+    )
     gather = partial(source.gather, doing="measuring", columns=roles.read)
     found = survey(gather, len(source.parts), roles.pairing, known, roles.text, choices.missing)
     rows, tally, reader = sum(found.lengths), found.tally, found.reader

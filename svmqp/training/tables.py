@@ -25,7 +25,7 @@ from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
-from svmqp.training.search import Search, search
+from svmqp.training.search import FOLDS, Search, search
 from svmqp.training.validation import cross_validate
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
@@ -46,7 +46,8 @@ def train_dataset(
 ) -> Outcome:
     """Fit the model that `settings`, the fields of a `Recipe`, state.
 
-    If they state none, a table gets the best of a search among whole recipes. `tune` searches
+    If they state none, a table gets the best of a search among whole recipes, unless it has
+    too few rows to fill the folds. `tune` searches
     within what is stated, and `error_sizes` lets it try those as features. `cv` folds estimate how
     well all this does on new rows.
     """
@@ -55,7 +56,11 @@ def train_dataset(
         raise InputError(
             "--cv, --kernel and --multi-class ovr need the rows in memory; give fewer files."
         )
-    if inventory.response and settings.keys() <= _OPEN_SETTINGS:
+    sizes = sorted(inventory.classes.counts)[-2:] if inventory.classes else [inventory.rows // 2]
+    searchable = min(sizes) >= (2 if tune else FOLDS)
+    if tune and not searchable:
+        raise InputError("--tune needs rows to hold out; add some, or state -C.")
+    if inventory.response and settings.keys() <= _OPEN_SETTINGS and searchable:
         tune, stated = True, replace(stated, kernel="linear" if dataset.parts else "auto")
     planes = voting.plane_count(len(inventory.classes.names), "ovo") if inventory.classes else 1
     problems = planes * (_PROBLEMS_A_SEARCH if tune else 1) * (1 + (cv or 0))

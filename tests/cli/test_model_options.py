@@ -45,6 +45,11 @@ def test_error_sizes_as_features_are_told_and_can_be_barred(run):
     assert not trained(run, table, "--no-error-features")["error_features"]
 
 
+def test_a_table_too_short_for_folds_gets_the_plain_model(run):
+    assert "tuned" not in trained(run, pd.DataFrame({"x": [0, 1], "label": ["a", "b"]}))
+    assert "rows to hold out" in run("train table.csv --tune", code=2).err
+
+
 def test_the_report_agrees_with_scikit_learn(run):
     labels = np.digitize(TARGET + RNG.normal(size=80), [-1, 1])
     report = trained(run, X.assign(label=labels), "-C 1")

@@ -51,6 +51,13 @@ def with_ids(ids, **how):
     return CLEAN.assign(name=ids)[["name", *CLEAN]].to_csv(index=False, **how)
 
 
+def with_subtotal(rows):
+    total = rows.iloc[:, :3].sum().round(2).to_frame().T.assign(name="North Total")
+    return pd.concat([rows.assign(name="s"), total])[["name", *CLEAN]].to_csv(
+        index=False, header=False
+    )
+
+
 HASHED = [f"# {k}" if k % 3 == 0 else f"n{k}" for k in range(40)]
 SUMS = ",".join(f"{total:.2f}" for total in CLEAN.iloc[:, :3].sum())
 SAME_TABLE = {
@@ -64,6 +71,20 @@ SAME_TABLE = {
     "total": (with_ids("s") + f"Total,{SUMS},60\n", "row 42"),
     "total and mean": (with_ids("s") + f"Total,{SUMS},\nMean:,1,1,1,\n", "rows 42 and 43"),
     "total in another language": (CSV + f"{SUMS},Summe\n", "row 42"),
+    "a hash below the units": (with_ids(HASHED).replace("\n", "\n,m,m,s,\n", 1), "14 rows"),
+    "total first": (with_ids("s").replace("\n", f"\nTotal,{SUMS},\n", 1), "row 2"),
+    "subtotals": (
+        "name," + HEADER + "".join(map(with_subtotal, (CLEAN[:15], CLEAN[15:]))),
+        "17 and 43",
+    ),
+    "units after a slash": (
+        IN_MILLIS.to_csv(index=False, header=["a / Jy", "a_err / mJy", "b", "label"]),
+        None,
+    ),
+    "hashes under names in a comment": (
+        "# " + with_ids([f"#{k}" for k in range(5)] + ["s"] * 35),
+        "5 rows",
+    ),
     "a word that recurs": (with_ids(["Partial", "Total"] * 20), None),
     "units row": (IN_MILLIS.to_csv(index=False).replace("\n", "\n[Jy],[mJy],---,\n", 1), "units"),
     "ids among numbers": (with_ids([*range(100, 900, 25), *"stuvwxyz"]), "ids or row numbers"),
@@ -103,6 +124,13 @@ def test_errors_can_be_stated_and_strays_are_told():
     text = CLEAN.rename(columns={"a_err": "err_of_a"}).to_csv(index=False)
     assert "not as errors: 'err_of_a'" in read(text).notes[0]
     assert_clean(read(text, errors={"A": "err_of_a"}))
+
+
+def test_a_word_can_be_stated_to_stand_for_a_gap():
+    text = CSV.replace(LINES[0], "ND" + LINES[0][LINES[0].index(",") :])
+    with pytest.raises(InputError, match=r"Row 2, column 'a': 'ND' .* --missing"):
+        read(text)
+    assert_array_equal(read(text, missing="ND").data.mean[:, 0], [np.nan, *CLEAN.a[1:]])
 
 
 def test_a_named_text_column_is_one_hot_coded():
@@ -177,6 +205,9 @@ def test_a_folder_reads_every_part_and_names_the_other_files(folder):
     (folder / "README.txt").write_text("Stars, mostly.\n")
     (folder / "_old.csv").write_text(CSV)
     assert_clean(read_dataset(folder), "2 files, 'parts/README.txt' and 'parts/_old.csv'")
+    (folder / "2.txt").write_text(CSV + "1,2\n")
+    with pytest.raises(InputError, match=r"2\.txt: Row 42 has 2 cells"):
+        read_dataset(folder)
 
 
 def test_a_folder_is_read_with_one_decimal_mark(folder):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import as_floats
+from svmqp.data.tables.numerals import is_number
 from svmqp.data.tables.pairing import pair_columns, several
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.survey import Survey, about_stand_ins, about_unpaired, survey
@@ -32,6 +32,8 @@ def survey_frame(
 
     With `gather(function, columns)`, which lists `function` of each part, `table` is only a sample.
     """
+    missing, words = stated_gaps(missing)
+    table = table.without(words)
     names, stated = table.header.names, stated_errors(errors)
     chosen = None if features is None else list(map(str, several(features)))
     pairing = pair_columns(names, chosen, stated)
@@ -44,9 +46,11 @@ def survey_frame(
         partial(gather, columns=pairing.columns) if gather else lambda function: [function(table)],
         parts,
         pairing,
-        Schema(errors={table.header.find(name): own for name, own in stated.items()}),
+        Schema(
+            errors={table.header.find(name): own for name, own in stated.items()}, gap_words=words
+        ),
         text=() if features is None else text,
-        missing=stated_stand_ins(missing),
+        missing=missing,
     )
     sizes, counts = found.reader.missing_errors, found.tally.missing_errors
     filled = joined(f"{n:,} in {name!r} to {sizes[name]:.3g}" for name, n in counts.items())
@@ -62,8 +66,12 @@ def stated_errors(errors: Mapping[Any, Any] | None) -> dict[str, tuple[str, ...]
     return {str(name): tuple(map(str, several(own))) for name, own in (errors or {}).items()}
 
 
-def stated_stand_ins(missing: Any) -> list[float] | None:
-    return None if missing is None else np.ravel(as_floats(missing, "missing")).tolist()
+def stated_gaps(missing: Any) -> tuple[list[float] | None, tuple[str, ...]]:
+    """The numbers and the words that stand for a gap. With words alone, numbers are looked for."""
+    marks = [] if missing is None else [str(mark).strip() for mark in np.ravel(missing).tolist()]
+    words = tuple(mark for mark in marks if not is_number(mark))
+    numbers = [float(mark) for mark in marks if mark not in words]
+    return None if missing is None or (words and not numbers) else numbers, words
 
 
 def warn(notes: Sequence[str]) -> None:

@@ -82,18 +82,20 @@ class Reader:
         exact = np.zeros(len(table))
         std = _side_by_side([deviations.get(name, exact) for name in values])
         if self.pairing.correlations:
-            return Reading(mean, structure("cov", self._covariances(table, std), mean), tally)
+            return Reading(
+                mean, structure("cov", self._covariances(self._prepared(table), std), mean), tally
+            )
         return Reading(mean, Diagonal(std, len(values), squared=False), tally)
 
     def columns(self, table: Table) -> Columns:
-        table, categories = table.assuming(self.schema.decimal), self.schema.categories
+        table, categories = self._prepared(table), self.schema.categories
         table.numbers([name for name in self.pairing.columns if name not in categories])
         values, deviations, tally = found = Columns({}, {}, Tally())
         for feature in self.pairing.features:
             if feature in categories:
                 values |= self._one_hot(table, feature, tally)
                 continue
-            cells = self.cleaned(table, feature, tally)
+            cells = self._cleaned(table, feature, tally)
             if feature in self.pairing.errors:
                 std = self._deviations(table, feature, cells, tally)
                 if (unmeasured := np.isinf(std)).any():  # an inverse variance of 0
@@ -102,18 +104,18 @@ class Reader:
                 tally.missing_errors[feature] = int(np.sum(np.isnan(std) & ~np.isnan(cells)))
             values[feature] = cells
             tally.missing_values[feature] = int(np.isnan(cells).sum())
-            if (factor := self.in_trained_unit(table, feature)) != 1:
+            if (factor := self._in_trained_unit(table, feature)) != 1:
                 for part in (values, deviations) if feature in deviations else (values,):
                     part[feature] = factor * part[feature]
         return found
 
-    def cleaned(self, table: Table, name: str, tally: Tally) -> Array:
+    def _cleaned(self, table: Table, name: str, tally: Tally) -> Array:
         """A column as finite floats, with NaN for each gap and stand-in."""
         values = table.numbers([name])[name]
         marks = list(self.schema.stand_ins.get(name, ()))
         low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
         if (known := self.schema.ranges.get(name)) and (low < known[0] or high > known[-1]):
-            factor = self.in_trained_unit(table, name)
+            factor = self._in_trained_unit(table, name)
             marks += stand_ins.beyond(values, known[0] / factor, known[-1] / factor)
         for mark in marks:
             if (cells := stand_ins.cells_of(values, mark)).any():
@@ -124,17 +126,20 @@ class Reader:
             table.refuse(name, np.abs(values) > _LARGEST, "is too large to compute with", _IF_A_GAP)
         return values
 
-    def in_trained_unit(self, table: Table, name: str) -> float:
+    def _in_trained_unit(self, table: Table, name: str) -> float:
         """The factor from a column's unit to the one that it had in training."""
         try:
             return conversion(table.unit(name), self.schema.units.get(name))
         except InputError as error:
             raise InputError(f"Column {name!r} was in another unit before. {error}") from None
 
+    def _prepared(self, table: Table) -> Table:
+        return table.assuming(self.schema.decimal).without(self.schema.gap_words)
+
     def _deviations(self, table: Table, feature: str, values: Array, tally: Tally) -> Array:
         columns, gaps, sides = self.pairing.errors[feature], np.isnan(values), []
         for name, spelling in columns.items():
-            cells = self.cleaned(table, name, tally)
+            cells = self._cleaned(table, name, tally)
             cells = np.where(gaps, np.nan, cells) if gaps.any() else cells
             if len(columns) > 1 or spelling.side:
                 cells = np.abs(cells)
@@ -154,7 +159,7 @@ class Reader:
         cov[:, range(d), range(d)] = std**2
         for column, pair in self.pairing.correlations.items():
             i, j = map(self.names.index, pair)
-            correlation = np.nan_to_num(self.cleaned(table, column, Tally()))
+            correlation = np.nan_to_num(self._cleaned(table, column, Tally()))
             table.refuse(column, np.abs(correlation) > 1, "is not between -1 and 1")
             cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
         return cov

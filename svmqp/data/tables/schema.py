@@ -15,6 +15,7 @@ class Schema:
     errors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Numbers that stand for a gap, such as -999.
     stand_ins: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    gap_words: tuple[str, ...] = ()  # stated for every column, such as ND
     # The lowest and the highest real value, by which a stand-in that is new can be told.
     ranges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     # The values of a text column. Each became a feature of 0 and 1, named column=value.
@@ -76,6 +77,7 @@ _READERS = {
     "stand_ins": lambda columns: {
         n: tuple(map(float, _several(str, v))) for n, v in columns.items()
     },
+    "gap_words": lambda words: _several(str, words),
     "ranges": _by_column(int | float),
     "categories": _by_column(str),
     "units": lambda units: {name: _one(str, unit) for name, unit in units.items()},

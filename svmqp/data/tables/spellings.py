@@ -36,7 +36,7 @@ _NOT_FIRST, _NOT_LAST = ("std", "var"), ("sig",)
 # Names that are never paired, and still look like errors: eTeff, COV_x1_c.
 _HINT = re.compile(r"^e[A-Z][a-z]|^(?i:cov)_")
 _COLOUR_INDEX = re.compile(r"\w+-\w+|B_?V|BP_RP")
-_BRACKET = re.compile(r"(?<=.)_?(?:\(([^()]*)\)|\[([^\[\]]*)\])$")
+_BRACKET = re.compile(r"(?<=.)_?(?:\(([^()]*)\)|\[([^\[\]]*)\]|(?<=_)/_(.+))$")
 # Each name of even a very wide table is looked at several times.
 _REMEMBERED_NAMES = 2**16
 
@@ -73,11 +73,11 @@ def is_reddening(column: Any) -> bool:
 
 
 def split_unit(column: Any) -> tuple[str, str | None]:
-    """'radius (mm)' is ('radius', 'mm'). The brackets of 'Ca (2σ)' hold no unit."""
+    """'x (mm)' and 'x / mm' are ('x', 'mm'). The brackets of 'Ca (2σ)' hold no unit."""
     name = underscored(column)
     if not (bracket := _BRACKET.search(name)):
         return name, None
-    stem, inside = name[: bracket.start()], bracket[1] or bracket[2] or ""
+    stem, inside = name[: bracket.start()], bracket[bracket.lastindex or 0]
     if re.fullmatch(_PHRASE, inside):
         return f"{stem}_{inside}", None
     return stem, inside.replace("_", " ") or None

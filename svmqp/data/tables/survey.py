@@ -77,7 +77,9 @@ def survey(
     numeric = [name for name in pairing.columns if name not in text]
     rows = _SAMPLE_ROWS // parts + 1
     plainly = None if text or missing else partial(_summary, Reader(pairing, schema), rows)
-    ends = gather(partial(_ends, numeric if missing is None else [], text, plainly))
+    ends = gather(
+        partial(_ends, schema.gap_words, numeric if missing is None else [], text, plainly)
+    )
     counts: dict[str, Counter[float]] = defaultdict(Counter)
     for part in ends:
         for name, found in part.numbers.items():
@@ -163,7 +165,10 @@ def _about_large_errors(sample: Mapping[str, Array], largest: Mapping[str, float
         yield f"The largest error dwarfs the spread of the values in {joined(single)}."
 
 
-def _ends(numeric: Sequence[str], text: Collection[str], plainly: Any, table: Table) -> _Ends:
+def _ends(
+    words: Sequence[str], numeric: Sequence[str], text: Collection[str], plainly: Any, table: Table
+) -> _Ends:
+    table = table.without(words)
     numbers = {name: stand_ins.ends(values) for name, values in table.numbers(numeric).items()}
     # One value too many is enough to refuse the column, and one more may be the empty one.
     texts = {n: table.text(n).drop_null().unique()[: MAX_CATEGORIES + 2].to_pylist() for n in text}

@@ -110,6 +110,17 @@ class Table:
         """The table with this decimal mark, unless its own cells have told one."""
         return self if self.decimal or not decimal else replace(self, decimal=decimal)
 
+    def without(self, words: Sequence[str]) -> Table:
+        """The table with a gap for each cell that is one of these words, such as ND."""
+        if not words:
+            return self
+        marks = pa.array(words, pa.string())
+        columns = [
+            pc.if_else(pc.is_in(pc.utf8_trim_whitespace(c), marks), None, c) if _is_text(c) else c
+            for c in self.cells.columns
+        ]
+        return replace(self, cells=pa.table(columns, self.cells.column_names))
+
     def without_empty_rows(self) -> Table:
         columns = self.cells.columns
         if not all(column.null_count for column in columns):
@@ -215,7 +226,8 @@ class Table:
             if numerals.is_number(cells[bad.argmax()].as_py()):
                 fault = "could have a decimal or a thousands comma"
                 self.refuse(name, bad, fault, "State the decimal mark with --decimal.")
-            self.refuse(name, bad, "is not a number")
+            remedy = "Correct the cell, or if it stands for a gap, state that with --missing."
+            self.refuse(name, bad, "is not a number", remedy)
         return values.to_numpy()
 
 

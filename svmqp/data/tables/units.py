@@ -12,6 +12,7 @@ _NO_UNIT = re.compile(r"[-\s]*|none|n/?a|unitless", re.IGNORECASE)
 
 def unit_in(cell: str) -> str | None:
     """The unit in a cell of a row of units, without any brackets around it."""
+    cell = cell.lstrip("# ")
     inside = re.fullmatch(r"\(([^()]*)\)|\[([^\[\]]*)\]", cell.strip())
     unit = (inside[1] or inside[2] or "" if inside else cell).strip()
     return None if _NO_UNIT.fullmatch(unit) else unit

@@ -4,13 +4,19 @@ import re
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, listed
 
+Mask = NDArray[np.bool_]
+
 _SUMMARY = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|sum|mean|average|median):?")
+_TOTAL = r"(?i)\b((sub)?totals?|sum)\b"
 # A total, a mean and a median may stand under each other, with a count or two between.
 _LAST_ROWS = 5
+# Subtotals are put in by hand, so a longer table is not searched for them.
+_BY_HAND_ROWS = 100_000
 # In fewer rows, the last one may equal the sum of the others by chance.
 _ROWS_FOR_A_SUM = 6
 # The sum of rounded numbers may differ from the rounded sum by about this much of it.
@@ -25,48 +31,65 @@ def without_asides(table: Table) -> Table:
     if (headers := _repeats_header(table)).any():
         note = f"Skipped {counted(int(headers.sum()), 'row')} where the header stands again."
         table = table[~headers].noted(note)
-    if len(table) > 2 and (first := _first_summary(table)) < len(table):
-        rows = table.rows[first:].tolist()
+    if len(table) > 2 and (totals := _at_the_foot(table) | _subtotals(table)).any():
+        rows = table.rows[totals].tolist()
         note = f"Skipped as a total or summary of the others: row{'s' * (len(rows) > 1)}"
-        table = table[:first].noted(f"{note} {listed(rows)}.")
+        table = table[~totals].noted(f"{note} {listed(rows)}.")
     return table
 
 
-def _repeats_header(table: Table) -> np.ndarray:
+def _repeats_header(table: Table) -> Mask:
     """As where files were put end to end."""
-    same = np.ones(len(table), bool)
-    for name in table.header.names:
-        if not name.startswith("Unnamed: "):
-            column = table.column(name)
-            same &= column.type == "string" and np.asarray(pc.equal(column, name).fill_null(False))
+    names = [name for name in table.header.names if not name.startswith("Unnamed: ")]
+    same = np.full(len(table), bool(names))
+    for name in names:
+        column = table.column(name)
+        same &= column.type == "string" and np.asarray(pc.equal(column, name).fill_null(False))
         if not same.any():
             break
-    return same & any(not name.startswith("Unnamed: ") for name in table.header.names)
+    return same
 
 
-def _first_summary(table: Table) -> int:
-    """Where the summaries at the foot begin. A word such as Total that recurs above is a value."""
-    first, foot = len(table), table[-_LAST_ROWS:].cells.to_pylist()
-    for row in foot[::-1]:
+def _at_the_foot(table: Table) -> Mask:
+    """The last rows, if a word such as Total or Mean is theirs alone, or the last one is a sum."""
+    found = np.zeros(len(table), bool)
+    for back, row in enumerate(table[-_LAST_ROWS:].cells.to_pylist()[::-1], 1):
         words = {n: c.strip() for n, c in row.items() if _SUMMARY.fullmatch(str(c).strip())}
         if not any(pc.sum(pc.equal(table.text(n), c)).as_py() == 1 for n, c in words.items()):
             break
-        first -= 1
-    return first - 1 if first == len(table) and _last_row_is_a_sum(table) else first
+        found[-back] = True
+    found[-1] = found[-1] or (len(table) >= _ROWS_FOR_A_SUM and _last_row_is_a_sum(table))
+    return found
 
 
 def _last_row_is_a_sum(table: Table) -> bool:
-    """Whether it holds two or more sums and no other number, whatever it is called."""
-    last, sums = table[-1:], 0
-    for name in table.header.names if len(table) >= _ROWS_FOR_A_SUM else ():
-        if not last.is_numeric(name) or np.isnan(total := last.readable(name)[0]):
+    """Whether it holds sums and no other number, whatever it is called."""
+    last, others, sums, exceeds = table[-1:], table[:-1], 0, False
+    for name in table.header.names:
+        if not table.is_numeric(name) or np.isnan(total := last.readable(name)[0]):
             continue
-        # A long column is parsed only if its first rows leave room for this being its sum.
-        top = table[:-1].top.readable(name)
-        if (top >= 0).all() and top.sum() > total * (1 + _ROUNDING):
+        above = others.readable(name)
+        above = above[np.isfinite(above)]
+        if not np.isclose(above.sum(), total, rtol=_ROUNDING, atol=0):
             return False
-        above = table[:-1].readable(name)
-        if not np.isclose(np.nansum(above[np.isfinite(above)]), total, rtol=_ROUNDING, atol=0):
-            return False
-        sums += int(np.count_nonzero(np.nan_to_num(above)) > 1)
-    return sums > 1
+        sums += int(np.count_nonzero(above) > 1)
+        exceeds |= bool(abs(total) > np.abs(above).max(initial=0))
+    return sums > 1 or (sums == 1 and exceeds)
+
+
+def _subtotals(table: Table) -> Mask:
+    """Rows anywhere that say "total" and hold one: of all the rest, or of those since the last."""
+    said = np.zeros(len(table), bool)
+    for column in table.cells.columns if len(table) <= _BY_HAND_ROWS else ():
+        if column.type == "string":
+            said |= np.asarray(pc.match_substring_regex(column, _TOTAL).fill_null(False))
+    at, holds_one = np.flatnonzero(said), np.False_
+    for name in filter(table.is_numeric, table.header.names if len(at) else ()):
+        values = np.nan_to_num(table.readable(name), posinf=0, neginf=0)
+        running = np.cumsum(values * ~said)
+        sums = np.diff(running[at], prepend=0), running[-1]
+        agrees = np.logical_or(*(np.isclose(values[at], s, _ROUNDING, 0) for s in sums))
+        # An ordinary value may equal a short sum by chance.
+        holds_one = holds_one | agrees & (np.abs(values[at]) > np.abs(values * ~said).max())
+    said[at] = holds_one
+    return said

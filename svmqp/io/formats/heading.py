@@ -1,5 +1,6 @@
 """Find the column names among a table's first rows, below any title and above any units."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -17,6 +18,7 @@ SAMPLE_ROWS = 200
 LABEL_NAMES = ("label", "class", "target")
 # Fewer rows than this do not show what a column's numbers are like.
 _ENOUGH_ROWS = 8
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 class Heading(NamedTuple):
@@ -47,7 +49,7 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
         between = [filled[at] for at in above if at > header] if first < len(rows) else []
         if between and all(_is_units(row, columns, numeric) for row in between):
             stated = zip(names, map(unit_in, between[0]), strict=False)
-            units, body = {name: unit for name, unit in stated if unit}, first
+            units, body = {name: unit for name, unit in stated if unit}, above[-1] + 1
             notes.append(f"{counted(len(between), 'row')} below the header held units, not data.")
     else:
         top = body = first if first < len(rows) else min(filled)
@@ -87,7 +89,8 @@ def _is_units(row: Row, columns: Sequence[Row], numeric: Sequence[int]) -> bool:
     words = [row[j] for j in numeric if j < len(row) and row[j].lower() not in NO_VALUE]
     # One word beside a label is more likely a mistyped first row.
     enough = len(words) > 1 or len(words) == sum(map(bool, row))
-    return enough and not any(map(is_number, row)) and not _recurs(row, columns)
+    others = [cell if cell != "1" else "" for cell in row]  # 1 is the unit of a pure number
+    return enough and not any(map(is_number, others)) and not _recurs(others, columns)
 
 
 def _is_numbered_header(row: Row, columns: Sequence[Row]) -> bool:
@@ -106,7 +109,8 @@ def _is_numbered_header(row: Row, columns: Sequence[Row]) -> bool:
     lone_word = any(c not in numbers and c and len(set(col)) < len(col) for c, col in pairs)
     plain = [float(cell) for cell in numbers if cell.replace(".", "", 1).isdecimal()]
     rising = len(plain) == len(numbers) > 2 and all(a < b for a, b in pairwise(plain))
-    if (rising and any(words)) or (lone_word and 2 * sum(misfits) > len(misfits)):
+    years = len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers))
+    if (rising and any(words)) or (lone_word and (years or 2 * sum(misfits) > len(misfits))):
         return True
     return len(misfits) > 1 and all(misfits) and len(plain) == len(numbers)
 
