@@ -6,25 +6,30 @@ import numpy as np
 from scipy.linalg import eigvalsh
 from scipy.linalg.lapack import dpotrf
 
-from svmqp.data.arrays import EPS, Array, Matrix
+from svmqp.data.arrays import EPS, TINY, Array, Matrix
 from svmqp.errors import InputError
 from svmqp.kernels.kernel import Kernel
-from svmqp.kernels.products import kernel_matrix
+from svmqp.kernels.products import kernel_matrix, runs
 from svmqp.runtime.resources import serial_blas
 
 # More rows than this are factored in random groups of at most this many.
 MAX_CHECKED_TOGETHER = 4000
 # The shares of the largest k(x, x) by which rounding may leave a kernel matrix indefinite.
 _RIDGES = (16 * EPS, 1e-13, 1e-11, 1e-9)
+# Pairs are checked in strips of this many rows, so that the whole matrix is never held.
 _STRIP_ROWS = 256
+# The eigenvalue in a message is of the rows up to the one that failed, and this many more. All of
+# K would take seconds.
+_ROWS_PAST_FAILURE = 100
 
 
 def definite_to_within(kernel: Kernel, X: Matrix) -> float:
     """The ridge that makes the kernel matrix positive semidefinite, if rounding explains it."""
     n = X.shape[0]
     groups = np.array_split(np.random.default_rng(0).permutation(n), -(-n // MAX_CHECKED_TOGETHER))
+    parts = (X[np.sort(rows)] for rows in groups)
     with serial_blas():
-        return max(_ridge(kernel, kernel_matrix(kernel, X[rows], X[rows])) for rows in groups)
+        return max(_ridge(kernel, kernel_matrix(kernel, part, part)) for part in parts)
 
 
 def require_bounded_pairs(kernel: Kernel, X: Matrix, own: Array) -> None:
@@ -42,8 +47,11 @@ def require_bounded_pairs(kernel: Kernel, X: Matrix, own: Array) -> None:
 
 
 def _ridge(kernel: Kernel, K: Array) -> float:
-    size = max(K.max(), -K.min()) or 1e-300
-    if np.abs(K - K.T).max() > _RIDGES[-1] * size:
+    size = max(K.max(), -K.min()) or TINY
+    strips = runs(len(K), _STRIP_ROWS)
+    if any(
+        np.abs(K[at, : at.stop] - K[: at.stop, at].T).max() > _RIDGES[-1] * size for at in strips
+    ):
         raise InputError(f"{kernel} is not symmetric on these rows: k(x, z) must equal k(z, x).")
     for share in _RIDGES:
         raised = K.copy()
@@ -51,7 +59,7 @@ def _ridge(kernel: Kernel, K: Array) -> float:
         failed_at = dpotrf(raised.T, clean=False, overwrite_a=True)[1]
         if not failed_at:
             return share * size
-    _refuse(kernel, K[: failed_at + 100, : failed_at + 100])  # all of K would take seconds
+    _refuse(kernel, K[: failed_at + _ROWS_PAST_FAILURE, : failed_at + _ROWS_PAST_FAILURE])
 
 
 def _refuse(kernel: Kernel, K: Array) -> NoReturn:

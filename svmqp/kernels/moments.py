@@ -36,17 +36,17 @@ def matched_moments(f: RowMap, X: Array, noise: Covariance, u: Array) -> tuple[A
     `u` has shape (1 or n, pairs, rank).
     """
     values = _at_pairs(f, X, noise, u)
-    mean = values.mean(axis=1)
-    values -= mean[:, None]
-    values /= np.sqrt(values.shape[1])
-    return mean, values.swapaxes(1, 2)
+    mean = values.mean(axis=2)
+    values -= mean[:, :, None]
+    values /= np.sqrt(values.shape[2])
+    return mean, values
 
 
 def differenced_jacobians(f: RowMap, X: Array, noise: Covariance) -> Array:
     """J F for f's Jacobian J at each row, (n, outputs, rank), by central differences."""
     steps = _DIFFERENCE_STEP * np.eye(rank_of(noise))[None]
-    ahead, behind = np.split(_at_pairs(f, X, noise, steps), 2, axis=1)
-    return (ahead - behind).swapaxes(1, 2) / (2 * _DIFFERENCE_STEP)
+    ahead, behind = np.split(_at_pairs(f, X, noise, steps), 2, axis=2)
+    return (ahead - behind) / (2 * _DIFFERENCE_STEP)
 
 
 @cache
@@ -65,10 +65,10 @@ def shared_directions(pairs: int, rank: int) -> Array:
 
 
 def _at_pairs(f: RowMap, X: Array, noise: Covariance, u: Array) -> Array:
-    """f at each row's mean + F u, then at its mean - F u: shape (n, 2·pairs, outputs)."""
+    """f at each row's mean + F u, then at its mean - F u: shape (n, outputs, 2·pairs)."""
     if isinstance(noise, Diagonal):
         offsets = u * dense(noise.deviations)[:, None, :]
     else:
         offsets = u @ noise.values.swapaxes(1, 2)
     points = X[:, None, :] + np.concatenate([offsets, -offsets], axis=1)
-    return f(points.reshape(-1, X.shape[1])).reshape(*points.shape[:2], -1)
+    return f(points.reshape(-1, X.shape[1])).T.reshape(-1, *points.shape[:2]).swapaxes(0, 1)

@@ -15,10 +15,15 @@ from svmqp.data.doubled import Doubled
 from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import Block
 from svmqp.kernels.formulas import Polynomial, Radial
+from svmqp.kernels.precision import lifted
 from svmqp.kernels.rows import KernelRows
 from svmqp.proof.witness import find_witness, refined, witness_of_copies
 
-_MAX_CELLS = 2**22
+# The search for a witness takes about a second on a kernel matrix of this many values, and writing
+# out a polynomial's features on this many products.
+_MAX_VALUES, _MAX_PRODUCTS = 2**22, 2**25
+# A smaller product would lose its low part to underflow.
+_LEAST_PRODUCT = 1e-250
 
 
 def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
@@ -48,22 +53,21 @@ def _coordinates(rows: KernelRows) -> Doubled | None:
     kernel, n = rows.space.kernel, len(rows.matrix)
     if isinstance(kernel, Polynomial) and kernel.always_definite:
         return _monomials(rows.points, kernel.degree, kernel.coef0 > 0)
-    if isinstance(kernel, Radial | Polynomial) or n * n > _MAX_CELLS:
+    if isinstance(kernel, Radial | Polynomial) or n * n > _MAX_VALUES:
         return None
-    K = rows.space.gram(rows.matrix, rows.matrix)
-    return Doubled(K, np.zeros_like(K))
+    return lifted(rows.space.gram(rows.matrix, rows.matrix))
 
 
 def _monomials(X: Matrix, degree: int, with_lower: bool) -> Doubled | None:
     """Every product of `degree` columns, or of at most that many."""
     columns = as_rows(X).used_columns()
     count = len(columns) + with_lower
-    if X.shape[0] * math.comb(count + degree - 1, degree) * degree > 8 * _MAX_CELLS:
+    if X.shape[0] * math.comb(count + degree - 1, degree) * degree > _MAX_PRODUCTS:
         return None
     X = np.hstack([dense(X[:, columns]), np.ones((X.shape[0], int(with_lower)))])
     X = np.ldexp(X, -np.frexp(np.abs(X).max(axis=0))[1])  # exact, and it prevents overflow
-    if np.abs(X[X != 0]).min(initial=1) ** degree < 1e-250:
-        return None  # underflow would lose a product
+    if np.abs(X[X != 0]).min(initial=1) ** degree < _LEAST_PRODUCT:
+        return None
     factors = np.array(list(combinations_with_replacement(range(count), degree)), np.intp)
     product = Doubled(1.0)
     for which in factors.reshape(-1, degree).T:

@@ -36,6 +36,9 @@ _HALVINGS = 12
 _MAX_ROUNDS = 100
 # Rounding is typically this share of its bound, and smaller violations cannot be mended.
 _TYPICAL_ROUNDING = 1e-2
+# Beside its values, a step costs as much as reading this many. Reading one costs as much as this
+# many of the products that kernel values are made of.
+_STEP_OVERHEAD, _PRODUCTS_A_VALUE = 64, 12
 # A β within this share of its bound is on it.
 _ON_BOUND = 1 - 64 * EPS
 
@@ -56,7 +59,8 @@ class Terms(NamedTuple):
 class Settings(NamedTuple):
     """`cap` and `softness` are the loss's. A score's error is at most `rounding` times Σ|β|.
 
-    A problem is given up after `max_steps`, or once its steps have read `max_values` values.
+    A problem is given up after `max_steps`, or once it has done `patience` work, and
+    `patience_a_term` more for each term. Work is counted in the values that pair steps read.
     """
 
     cap: float
@@ -66,7 +70,8 @@ class Settings(NamedTuple):
     rounding: float
     aim: float
     max_steps: int
-    max_values: int
+    patience: int
+    patience_a_term: int
 
 
 class Answers(NamedTuple):
@@ -112,6 +117,7 @@ def solve_many(
         filled[0] = 0
         for k in range(n):
             slots[k], linear[k] = -1, terms.y[first + k] * terms.offset[first + k]
+        patience = settings.patience + settings.patience_a_term * n
         for value in range(len(Cs)):
             beta, scores = found.beta[value, first:last], found.scores[value, first:last]
             for k in range(n):
@@ -127,7 +133,10 @@ def solve_many(
             point, w = Point(beta, g, low, high, linear, softness), found.w[value, task]
             _rescale(point)
             _refresh(source, cache, point, scores, w)
-            b, stretch, steps = _optimise(source, cache, point, settings, gram_room, w)
+            b, stretch, steps, left = _optimise(
+                source, cache, point, settings, patience, gram_room, w
+            )
+            patience *= left > 0  # a larger C is harder still
             _refresh(source, cache, point, scores, w)
             found.b[value, task], found.stretch[value, task], found.steps[value, task] = (
                 b,
@@ -168,11 +177,20 @@ def _refresh(source: Source, cache: RowCache, point: Point, scores: Array, w: Ar
 
 @helper
 def _optimise(
-    source: Source, cache: RowCache, point: Point, settings: Settings, gram_room: Array, w: Array
-) -> tuple[float, float, int]:
-    """Take rounds until the gap is within the aim, or the work is spent: (b, stretch, steps)."""
+    source: Source,
+    cache: RowCache,
+    point: Point,
+    settings: Settings,
+    work: int,
+    gram_room: Array,
+    w: Array,
+) -> tuple[float, float, int, int]:
+    """Take rounds until the gap is within the aim, or the `work` is spent.
+
+    Returns b, the stretch, the steps taken and the work left.
+    """
     wrong, members = np.empty(len(point.g)), np.empty(len(point.g), np.intp)
-    b, stretch, steps, values = 0.0, 1.0, 0, settings.max_values
+    b, stretch, steps, columns = 0.0, 1.0, 0, cache.right.shape[1] * (source.kind != LOOKED_UP)
     for _ in range(_MAX_ROUNDS):
         b, worst = violations(point, settings.intercept, wrong)
         value, square = dual_objective(point)
@@ -183,7 +201,7 @@ def _optimise(
         excess, stretch = duality_gap(point, b, square, settings.stretches, rounding)
         gap = excess / (value + excess)
         size = _choose(point, b, wrong, worst, members)
-        allowed = min(values // size, settings.max_steps - steps)
+        allowed = min(work // (size + _STEP_OVERHEAD) + (work > 0), settings.max_steps - steps)
         if not (gap > settings.aim and worst > _TYPICAL_ROUNDING * rounding):
             break
         if allowed <= 0 or size**2 > len(gram_room):
@@ -194,8 +212,9 @@ def _optimise(
         used = _round(
             source, cache, point, members[:size], K, settings.intercept, target, allowed, w
         )
-        steps, values = steps + used, values - used * size
-    return b, stretch, steps
+        steps += used
+        work -= used * (size + _STEP_OVERHEAD) + size * size * columns // _PRODUCTS_A_VALUE
+    return b, stretch, steps, work
 
 
 @helper

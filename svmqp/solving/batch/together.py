@@ -5,6 +5,7 @@ This is for exact rows, the penalty ½‖w‖², and a loss that makes a quadrat
 
 from __future__ import annotations
 
+import sys
 import time
 from dataclasses import dataclass
 
@@ -29,14 +30,17 @@ from svmqp.solving.batch.tasks import Tasks
 
 # A problem of more terms is solved faster on its own, with every core and with shrinking.
 _MAX_TERMS = 6144
+# The same for a batch of one linear problem, which an interior-point method solves so quickly.
+_MAX_LONE_LINEAR_TERMS = 1500
 # Each thread's cache of kernel rows, and its working set's matrix, hold this many values (128 MiB).
 _ROOM = 2**24
 # With so few rows in all its tasks, a family is solved to this gap, whatever the tolerance. That
 # takes no time to speak of, and gives a textbook's example its exact answer.
 _FEW_ROWS, _EXACT = 256, 1e-13
-# A problem is given up, and solved on its own, once its steps have cost about as much as that
-# will: this many values read, and this many more for each of its terms.
-_PATIENCE, _PATIENCE_PER_TERM = 2 * 10**7, 5 * 10**4
+# A problem is given up, and solved singly, once it has cost about as much as that will. This much
+# work is 3 ms. A term adds the second number with a kernel. Without one it adds the third, and d²
+# for its share of a Newton step, if that is less.
+_PATIENCE, _KERNEL_PATIENCE, _LINEAR_PATIENCE = 7 * 10**6, 10**5, 2000
 # Tasks go to the threads in chunks of about this many terms, each a fraction of a second's work, so
 # that Ctrl-C is heard. Fewer terms than the second number are not worth a thread.
 _CHUNK_TERMS, _LEAST_CHUNK_TERMS = 2**15, 2**9
@@ -47,7 +51,8 @@ def solve_together(family: Family, run: Run, earlier: Batch | None) -> list[Part
     if (example := _example(family)) is None:
         return []
     sizes = family.tasks.sizes * _terms_a_row(example)
-    small = np.flatnonzero((sizes > 1) & (sizes <= _MAX_TERMS))
+    most = _MAX_LONE_LINEAR_TERMS if family.kernel is None and len(family) == 1 else _MAX_TERMS
+    small = np.flatnonzero((sizes > 1) & (sizes <= most))
     if not len(small):
         return []
     with np.errstate(all="ignore"), serial_blas():
@@ -151,14 +156,17 @@ class _Lane:
         rows, shape = self.rows, self.example.quadratic
         assert shape is not None
         relative = rows.rounding + summing_error(longest)
-        patience = _PATIENCE + _PATIENCE_PER_TERM * longest
+        a_term = _KERNEL_PATIENCE
+        if self.family.kernel is None:
+            a_term = min(a_term, _LINEAR_PATIENCE + self.family.data.shape[1] ** 2)
         return Settings(
             float(shape.cap), float(shape.softness), self.example.intercept,
             stretches=bool(self.example.block.margin > 0 and not shape.softness),
             rounding=float(relative * np.mean(rows.lengths**2) + rows.ridge),
             aim=AIM * min(self.run.tol, _EXACT if len(self.family.tasks.rows) <= _FEW_ROWS else 1),
-            max_steps=int(min(self.run.max_iter, patience)),
-            max_values=patience,
+            max_steps=int(min(self.run.max_iter, sys.maxsize)),
+            patience=_PATIENCE,
+            patience_a_term=a_term,
         )  # fmt: skip
 
 
