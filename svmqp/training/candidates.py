@@ -23,13 +23,16 @@ from svmqp.training.recipe import Recipe
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 # A loss that reads the errors costs several plain solves, and is smoother in C.
 _EXPECTED_CS = (0.1, 10.0)
-# Each factor of gamma, with its values of C. At a factor of 1 a typical pair of rows has
-# k = exp(-2). Narrower kernels are tried only on weighted features, of which fewer count.
-_CURVED = {1.0: (1.0, 8.0)}
-_WEIGHTED = {0.4: (4.0, 16.0), 1.0: (1.0, 4.0, 16.0, 64.0), 3.0: (4.0, 16.0), 10.0: (4.0,)}
-# Heavy noise blurs whatever detail a narrow kernel or a large C could follow, and those are slow.
-_WEIGHTED_IN_NOISE = {0.4: (4.0, 16.0), 1.0: (1.0, 4.0, 16.0)}
+# Values of C for a kernel whose gamma is one over the summed variance, at which a typical pair of
+# rows has k = exp(-2).
+_CURVED_CS = (1.0, 8.0)
+# A mixture's features are nearly the answer already, and so need less.
 _MIXTURE_CS = (0.3, 1.0)
+# For weighted features: the rounds of weighting, gamma, and its values of C. A second round helped
+# on most real tables, and a third on none.
+_WEIGHTED = ((1, 1.0, (1.0, 4.0, 16.0)), (2, 0.4, (16.0,)), (2, 1.0, (4.0, 16.0)))
+# These follow finer detail, and are slower. Heavy noise leaves them nothing to follow.
+_DETAILED = ((1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (64.0,)))
 # A kernel that the user names gets a wider look.
 _GAMMA_FACTORS = (0.1, 1.0, 10.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
@@ -137,11 +140,11 @@ class _Menu:
             return
         named = self.recipe.kernel != "auto"
         for deconvolve in self._deconvolving if named else self._deconvolving[-1:]:
-            shapes = self._shapes(deconvolve, _GAMMA_FACTORS if named else _CURVED)
+            shapes = self._shapes(deconvolve, _GAMMA_FACTORS if named else (1.0,))
             wanted = named and self.recipe.problem != "auto"
             scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
             for noise_scale, shape in product(scales, shapes):
-                yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _CURVED[1.0]
+                yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _CURVED_CS
         per_class = not self.recipe.regression
         components = _COMPONENTS * (len(np.unique(self.sample.y)) if per_class else 1)
         if deconvolve and self.heavy_noise and self._affords(components):
@@ -156,11 +159,11 @@ class _Menu:
             return
         choices = self._choices("rbf", self._deconvolving[-1], 0.0) | {"normal_scores": True}
         if self.grid.error_features == "auto" and (self.has_errors or self.has_gaps):
-            yield choices | {"gamma": 1.0}, _CURVED[1.0]
+            yield choices | {"gamma": 1.0}, _CURVED_CS
             choices = choices | {"error_features": True}
-        yield choices | {"gamma": 1.0}, _CURVED[1.0]
-        for gamma, Cs in (_WEIGHTED_IN_NOISE if self.heavy_noise else _WEIGHTED).items():
-            yield choices | {"relevance": True, "gamma": gamma}, Cs
+        yield choices | {"gamma": 1.0}, _CURVED_CS
+        for rounds, gamma, Cs in sorted(_WEIGHTED + _DETAILED * (not self.heavy_noise)):
+            yield choices | {"relevance": rounds, "gamma": gamma}, Cs
 
     @property
     def _deconvolving(self) -> list[bool]:

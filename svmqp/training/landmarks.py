@@ -16,6 +16,7 @@ from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.nystrom import nystrom
 from svmqp.kernels.products import runs
 from svmqp.model import voting
+from svmqp.runtime.resources import serial_blas, threaded_map
 from svmqp.training.folds import drawn
 from svmqp.training.planes import Targets, Training, fit_planes
 from svmqp.training.recipe import Recipe
@@ -50,8 +51,13 @@ def fit_on_landmarks(X: Matrix, targets: Targets, recipe: Recipe) -> Training:
     basis = _orthonormal(both)
 
     lifted = np.empty((n, basis.shape[1]))
-    for block in runs(n, _BLOCK_ROWS):  # apart, since few of the points have the many weights
+
+    def lift(block: slice) -> None:  # apart, since few of the points have the many weights
         lifted[block] = np.hstack([planes.at(X[block]), components.at(X[block])]) @ basis
+
+    with serial_blas():
+        # A user's function need not be safe to call from two threads.
+        list((map if kernel.function else threaded_map)(lift, runs(n, _BLOCK_ROWS)))
     (linear,) = fit_planes(exact_rows(lifted), targets, replace(recipe, kernel=None), [recipe.C])
 
     # A weighted sum of the directions is one expansion, with an output for each plane.
@@ -86,7 +92,8 @@ def _orthonormal(directions: Expansion) -> Array:
 def _components(planes: Expansion, count: int) -> Expansion:
     """The `count` directions along which the Nyström features of the support vary most."""
     kernel, support = planes.kernel, planes.points
-    lift = nystrom(replace(kernel, landmarks=_LANDMARKS_EACH * count), support)
+    with serial_blas():  # its products are too small to share
+        lift = nystrom(replace(kernel, landmarks=_LANDMARKS_EACH * count), support)
     features: Array = lift.at(support)
     directions = np.linalg.eigh(features.T @ features)[1][:, -count:]
     return Expansion(kernel, lift.points, lift.weights @ directions)

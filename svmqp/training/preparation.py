@@ -48,7 +48,7 @@ class Preparation:
     - `normal_scores`: the normal scores of the raw columns, and of the whitened components of the
       rows after the steps above, with a summed variance of 1.
     - `error_features`: add the normal scores of the errors and of signal to noise, and gap flags.
-    - `relevance`: weigh the normal scores by how much a first fit depends on each.
+    - `relevance`: this many times over, weigh the normal scores by how much a fit depends on each.
     """
 
     def __init__(
@@ -146,14 +146,11 @@ class Preparation:
             return steps, values
         variances = column_moments(values, self.weights)[1] ** 2
         factors = _to_unit_variance(np.ones(len(variances)), variances)
-        if recipe.relevance:
-            targets = self.targets
-            assert targets is not None
-            factors = factors * self._once(
-                ("relevance", *branches),
-                lambda: relevance(values, factors, targets, recipe),
-            )
-            factors = _to_unit_variance(factors, variances)
+        for number in range(recipe.relevance):
+            assert self.targets is not None
+            weigh = partial(relevance, values, factors, self.targets, recipe)
+            slopes = self._once(("relevance", number, *branches), weigh)
+            factors = _to_unit_variance(factors * slopes, variances)
         values *= factors
         return (*steps, Scaling(np.zeros(len(factors)), 1 / factors)), values
 

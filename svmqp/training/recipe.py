@@ -62,7 +62,7 @@ class Recipe:
     per_class: bool = False
     normal_scores: bool = False
     error_features: bool = False
-    relevance: bool = False
+    relevance: int = 0
     landmarks: bool = False
 
     regression: bool = False

@@ -2,7 +2,8 @@
 
 An RBF kernel treats all its features alike, so each idle one blurs the rest; trees simply ignore
 it. The weight here is the root mean square of the fit's slope along the feature. That is the
-diagonal of the average gradient outer product, taken once and not iterated.
+diagonal of the average gradient outer product. Only the diagonal is used, since the whole matrix
+did no better on tables of a few thousand rows.
 """
 
 from dataclasses import replace
