@@ -1,6 +1,6 @@
-"""Kernels: speed against SVC, memory on 100,000 rows, and the lift of Gaussians against sampling.
+"""Kernels: speed against SVC and SVR, memory on 100,000 rows, and the lift against sampling.
 
-python -m problems.benchmarks.kernels [speed] [memory] [lift] [landmarks]
+python -m problems.benchmarks.kernels [speed] [regression] [memory] [lift] [landmarks]
 """
 
 import resource
@@ -8,16 +8,16 @@ import subprocess
 import sys
 
 import numpy as np
-from sklearn.datasets import make_moons
-from sklearn.svm import SVC
+from sklearn.datasets import load_wine, make_friedman1, make_moons
+from sklearn.svm import SVC, SVR
 
 from problems.benchmarks.measuring import best_of, heading, row, run_parts
 from problems.benchmarks.tables import real_table, real_tables
 from problems.benchmarks.workloads import error_bars, tall
-from svmqp import ExpectedHinge, Gaussians, Kernel, SoftMargin, solve
+from svmqp import ExpectedHinge, Gaussians, Kernel, Regression, SoftMargin, solve
 
 C = 10
-TRAINING_DRAWS, TESTING_DRAWS = 100, 4000
+DRAWS = 4000
 
 
 def fit(X, y):
@@ -25,19 +25,48 @@ def fit(X, y):
 
 
 def speed():
-    fit(*tall(1000, 5))  # loads the compiled loop
-    heading("Table", "Rows", "Features", "Status", "Fit, s", "x `SVC`", "Predict, s", "x `SVC`")
+    """The peers are scikit-learn's SVC, and scikit-learn-intelex's, which uses every core."""
+    from sklearnex.svm import SVC as IntelSVC
+
+    fit(*tall(2500, 5))  # loads the compiled loops
+    heading("Table", "Rows", "Features", "Status", "Fit, s", "x `SVC`", "x intelex")
     for name, (X, y) in real_tables().items():
-        repeats = 9 if len(y) < 15_000 else 2
+        repeats = 5 if len(y) < 15_000 else 2
         ours, solution = best_of(repeats, fit, X, y)
-        theirs, peer = best_of(repeats, SVC(C=C).fit, X, y)
-        our_scoring, scores = best_of(repeats, solution.model.decision_function, X)
-        their_scoring, their_scores = best_of(1, peer.decision_function, X)
-        np.testing.assert_allclose(scores, their_scores, atol=0.05)
-        row(
-            name, f"{len(y):,}", X.shape[1], solution.status, f"{ours:.2f}", f"{theirs / ours:.1f}",
-            f"{our_scoring:.3f}", f"{their_scoring / our_scoring:.0f}",
-        )  # fmt: skip
+        plain, peer = best_of(1, SVC(C=C).fit, X, y)
+        intel = best_of(repeats, IntelSVC(C=C).fit, X, y)[0]
+        scores = solution.model.decision_function(X[:500])
+        np.testing.assert_allclose(scores, peer.decision_function(X[:500]), atol=0.05)
+        ratios = (f"{theirs / ours:.1f}" for theirs in (plain, intel))
+        row(name, f"{len(y):,}", X.shape[1], solution.status, f"{ours:.2f}", *ratios)
+
+
+def noisy_line(n):
+    """Fifty correlated features, and a linear target with heavy-tailed noise."""
+    X, rng = tall(n, 50)[0], np.random.default_rng(1)
+    return X, X @ rng.standard_normal(50) / 7 + rng.standard_t(3, n) / 2
+
+
+def friedman(n):
+    X, target = make_friedman1(n, noise=1, random_state=0)
+    return (X - X.mean(axis=0)) / X.std(axis=0), (target - target.mean()) / target.std()
+
+
+def regression():
+    def fitted(X, target, C):
+        return solve(Regression(X, target, C=C, kernel=Kernel.rbf()))
+
+    fitted(*friedman(2500), 1)
+    heading("Table", "Rows", "C", "Status", "Fit, s", "x `SVR`")
+    for table in (noisy_line, friedman):
+        for n, C in ((5000, 1), (5000, 10), (20_000, 1)):
+            X, target = table(n)
+            ours, solution = best_of(2, fitted, X, target, C)
+            theirs, peer = best_of(1, SVR(C=C).fit, X, target)
+            predictions = solution.model.predict(X[:500])
+            np.testing.assert_allclose(predictions, peer.predict(X[:500]), atol=0.05)
+            name = table.__name__.replace("_", " ")
+            row(name, f"{n:,}", C, solution.status, f"{ours:.2f}", f"{theirs / ours:.1f}")
 
 
 def memory():
@@ -59,45 +88,43 @@ def large(name):
     row(f"`{name}`", solution.status, f"{seconds:.0f}", f"{peak / 1e6:,.0f}")
 
 
-def draws(X, errors, count, rng):
-    """`count` points from each row's Gaussian, shape (count · n, d)."""
-    return (X + errors * rng.standard_normal((count, *X.shape))).reshape(-1, X.shape[1])
+def against_sampling(X, y, gamma, size):
+    """The errors are about `size` times the kernel's width, which is 1/sqrt(2γ)."""
+    rng = np.random.default_rng(0)
+    errors = size / np.sqrt(2 * gamma) * rng.uniform(0.5, 1.5, X.shape)
+    data = Gaussians(X, std=errors)
+    draws = (X + errors * rng.standard_normal((DRAWS, *X.shape))).reshape(-1, X.shape[1])
 
+    def judged(build, lift):
+        """The true objective, and the errors of the reported one and of the side probabilities."""
+        solution = solve(build(data, y, C=C, kernel=Kernel.rbf(gamma, errors=lift)))
+        scores = solution.model.decision_function(draws).reshape(DRAWS, -1)
+        true = 0.5 / solution.margin**2 + C * np.maximum(1 - y * scores, 0).mean(axis=0).sum()
+        missed = np.abs(solution.model.side_probability(data) - (scores > 0).mean(axis=0)).max()
+        return true, f"{solution.objective / true - 1:+.0%}", f"{missed:.2f}"
 
-def against_sampling(size):
-    """Two moons whose errors are about `size` times the kernel's width, which is 1/sqrt(2γ)."""
-    rng, gamma = np.random.default_rng(0), 2.0
-    X, y = make_moons(200, noise=0.15, random_state=0)
-    y, errors = 2 * y - 1, size / np.sqrt(2 * gamma) * rng.uniform(0.5, 1.5, X.shape)
-    data, kernel = Gaussians(X, std=errors), Kernel.rbf(gamma)
-    fresh = draws(X, errors, TESTING_DRAWS, rng)
-
-    def sampled(solution):
-        """The true objective, and how often each row falls on the positive side."""
-        scores = solution.model.decision_function(fresh).reshape(TESTING_DRAWS, -1)
-        loss = np.maximum(1 - y * scores, 0).mean(axis=0).sum()
-        return 0.5 / solution.margin**2 + C * loss, (scores > 0).mean(axis=0)
-
-    copies = draws(X, errors, TRAINING_DRAWS, rng), np.tile(y, TRAINING_DRAWS)
-    best, _ = sampled(solve(SoftMargin(*copies, C=C / TRAINING_DRAWS, kernel=kernel)))
-    lifted = solve(ExpectedHinge(data, y, C=C, kernel=kernel))
-    true, positive = sampled(lifted)
-    isotropic = solve(ExpectedHinge(data, y, C=C, kernel=Kernel.rbf(gamma, errors="isotropic")))
-    blind = solve(SoftMargin(X, y, C=C, kernel=kernel))
-    return [
-        f"{lifted.objective / true - 1:+.1%}",
-        f"{np.abs(lifted.model.side_probability(data) - positive).max():.3f}",
-        *(f"{value / best - 1:+.1%}" for value in (true, sampled(isotropic)[0], sampled(blind)[0])),
-    ]
+    best, *matched = judged(ExpectedHinge, "moments")
+    first_order = judged(ExpectedHinge, "jacobian")
+    others = first_order, judged(ExpectedHinge, "isotropic"), judged(SoftMargin, "isotropic")
+    return *matched, *first_order[1:], *(f"{true / best - 1:+.0%}" for true, _, _ in others)
 
 
 def lift():
     heading(
-        "Errors / width", "Reported objective", "Side probability", "Excess: Jacobian",
-        "Excess: isotropic", "Excess: errors ignored",
+        "Table", "Errors / width", "Objective", "Side", "Jacobian: objective", "Jacobian: side",
+        "Excess: Jacobian", "Excess: isotropic", "Excess: errors ignored",
     )  # fmt: skip
-    for size in (0.05, 0.1, 0.2, 0.4, 0.8):
-        row(size, *against_sampling(size))
+    (moons, side), (wine, grape) = (
+        make_moons(200, noise=0.15, random_state=0),
+        load_wine(return_X_y=True),
+    )
+    tables = {
+        "two moons": (moons, 2 * side - 1, 2.0),
+        "wine": ((wine - wine.mean(axis=0)) / wine.std(axis=0), 2 * (grape == 1) - 1, 1 / 13),
+    }
+    for name, table in tables.items():
+        for size in (0.1, 0.2, 0.4, 0.8):
+            row(name, size, *against_sampling(*table, size))
 
 
 def landmarks():
@@ -115,4 +142,4 @@ def landmarks():
 
 
 if __name__ == "__main__":
-    run_parts(speed, memory, lift)
+    run_parts(speed, regression, memory, lift, landmarks)

@@ -22,7 +22,8 @@ from svmqp.kernels.formulas import Formula
 from svmqp.kernels.nystrom import affordable_pairs, nystrom
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.kernels.products import compact, kernel_times
-from svmqp.kernels.rows import FeatureSpace, KernelRows
+from svmqp.kernels.rows import KernelRows
+from svmqp.kernels.space import FeatureSpace
 from svmqp.model import Model
 
 # Sums of kernel values times multipliers must stay well inside float64's range.

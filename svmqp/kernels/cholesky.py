@@ -10,7 +10,7 @@ from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.data.doubled import Doubled
 from svmqp.kernels.precision import inner_products, lifted
 from svmqp.kernels.products import runs
-from svmqp.kernels.rows import FeatureSpace
+from svmqp.kernels.space import FeatureSpace
 
 # What is left of a k(x, x) is rounding once it is this many times the error of one value.
 _ROUNDING_UNITS = 16

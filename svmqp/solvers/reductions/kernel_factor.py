@@ -10,7 +10,8 @@ from svmqp.data.covariance import no_errors
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import DenseRows
 from svmqp.kernels import cholesky
-from svmqp.kernels.rows import FeatureSpace, KernelRows, forget_products
+from svmqp.kernels.rows import KernelRows
+from svmqp.kernels.space import FeatureSpace, forget_products
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.reductions.conditioning import Frame, choose_frame

@@ -98,7 +98,8 @@ def _part(
     def entries(places: Indices, values: Any) -> Entries:
         return Entries(np.full(len(places), k), rows[places], values[places])
 
-    problem, planes = solution.problem, None
+    problem = solution.problem
+    planes: Any = None
     if solution.status is Status.INFEASIBLE:
         coefficients = entries(solution.support, solution.certificate.witness)
     else:

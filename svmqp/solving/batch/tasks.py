@@ -86,9 +86,6 @@ class Tasks:
     def rows_of(self, task: int) -> Indices:
         return self.one(task)[0]
 
-    def y_of(self, task: int) -> Array:
-        return self.one(task)[1]
-
 
 def spans(firsts: Indices, stops: Indices) -> tuple[Indices, Indices]:
     """range(first, stop) for each pair, end to end, and where each begins and the last ends."""

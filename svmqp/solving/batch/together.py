@@ -20,7 +20,8 @@ from svmqp.proof.rounding import relative_gap, summing_error
 from svmqp.runtime.compiling import compiled
 from svmqp.runtime.resources import serial_blas, thread_count, threaded_map
 from svmqp.solvers.run import Run
-from svmqp.solvers.smo.many import Answers, Settings, Terms, solve_many
+from svmqp.solvers.smo.compiled_rounds import Settings
+from svmqp.solvers.smo.many import Answers, Terms, solve_many
 from svmqp.solvers.smo.optimality import AIM
 from svmqp.solving.batch.answers import FIGURES, Batch
 from svmqp.solving.batch.family import Family
