@@ -154,7 +154,7 @@ def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions
     _require_sparse_model(model, choices)
     positions = model.schema.positions if model.schema else ()
     first_name = model.feature_names[0] if model.feature_names else ""
-    first_index = int(first_name == "" or first_name != str(min(positions, default=0)))
+    first_index = 0 if first_name == str(min(positions, default=0)) else 1
     X = lines.matrix(positions[-1] + 1 if positions else model.n_features, first_index)
     data = Gaussians(columns_at(X, positions) if positions else X, copy=False)
     labels = as_label_array(lines.heads)
