@@ -37,8 +37,8 @@ _DETAILED = ((1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (64.0,)))
 _GAMMA_FACTORS = (0.1, 1.0, 10.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
 _COMPONENTS = 4
-# A mixture is tried where the errors make up this much of a typical column's spread.
-_HEAVY_NOISE = 0.3
+# A mixture is tried where the errors make up this much of a column's median deviation.
+_HEAVY_NOISE = 0.5
 # A posterior costs features³ a row and component. Past these widths it is found only on request.
 _DECONVOLVED_FEATURES, _MIXTURE_FEATURES = 100, 64
 # The most rows x components x features³ for the final fit, which is about ten seconds' work.
@@ -119,6 +119,8 @@ class _Menu:
         self.sample = examples[np.sort(drawn(rows, _SURVEYED_ROWS))]
         data = self.sample.data
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
+        if grid.error_features is True and not self.dense:
+            raise InputError("error_features would make the sparse rows dense; leave it out.")
         self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
         self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
         bendable = self.dense and recipe.penalty == "l2" and recipe.constraints is None

@@ -28,6 +28,9 @@ def make_folds(
     examples: Examples, count: int, stratified: bool, shuffle: bool = True
 ) -> list[Fold]:
     """`count` folds. By default they are shuffled, since tables come sorted by date or position."""
+    largest = np.unique(examples.y, return_counts=True)[1].max() if stratified else len(examples)
+    if largest < count or (examples.groups is not None and len(np.unique(examples.groups)) < count):
+        raise _too_few()
     # Importing scikit-learn takes a second, which training without folds should not wait for.
     from sklearn import model_selection
 
@@ -52,10 +55,7 @@ def usable_folds(
         if len(seen) and len(held) and not (stratified and (labels == labels[0]).all()):
             folds.append(Fold(seen, held))
     if not folds:
-        raise InputError(
-            "No fold has rows to hold out and two classes to train on. Add rows, or state one "
-            "model in place of the search, as SVMClassifier does."
-        )
+        raise _too_few()
     return folds
 
 
@@ -75,3 +75,10 @@ def drawn(rows: Indices, most: int, labels: Any = None) -> Indices:
     place[np.argsort(member, kind="stable")] = np.arange(len(rows))
     place_in_class = place - (np.cumsum(counts) - counts)[member]
     return rows[place_in_class < np.ceil(counts * most / len(rows))[member]]
+
+
+def _too_few() -> InputError:
+    return InputError(
+        "There are too few rows or groups to train on some and hold out others: one sample of a "
+        "class cannot be both. Add rows, or state one model in place of the search."
+    )

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from svmqp.builders.parts import as_regression_loss
 from svmqp.data.arrays import Array
-from svmqp.data.weights import weighed_classes
 from svmqp.program.losses import RegressionLoss
 from svmqp.training.examples import Examples
 from svmqp.training.recipe import Recipe
@@ -27,26 +26,17 @@ class Metric(Protocol):
 
 def metric_for(recipe: Recipe) -> Metric:
     if not recipe.regression:
-        return Accuracy(recipe.class_weight)
+        return Accuracy("accuracy" if recipe.class_weight is None else "weighted accuracy")
     loss = as_regression_loss(recipe.loss)
     return RSquared() if loss.costs[0] == loss.costs[1] else OwnLoss(loss)
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Class weights count here too, or the search would pick whatever undoes them."""
-
-    class_weight: Any
-
-    @property
-    def name(self) -> str:
-        return "accuracy" if self.class_weight is None else "weighted accuracy"
+    name: str
 
     def losses(self, held: Examples, predicted: NDArray[Any]) -> Array:
-        weights = held.weights
-        if self.class_weight is not None and (held.y != held.y[0]).any():
-            weights = weighed_classes(held.y, weights, self.class_weight)[2]
-        return _weighted(1.0 * (predicted != held.y), weights)
+        return _weighted(1.0 * (predicted != held.y), held.weights)
 
     def score(self, held: Examples, losses: Array) -> float:
         return 1 - float(losses.mean())

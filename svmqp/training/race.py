@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -104,19 +104,30 @@ class Race:
             raise InputError("The score is undefined on every fold; use another cv or scoring.")
         return entries
 
+    @cached_property
+    def _costs(self) -> Array | None:
+        """Class weights count in the metric too, or the race would favour whatever undoes them."""
+        return checked_targets(self.examples.y, self.examples.weights, self.recipe).costs
+
     def _run_fold(self, entries: list[Entry], fold: Fold) -> None:
         seen, held = self.examples[fold.seen], self.examples[fold.held]
         if self.recipe.kernel == "precomputed":
             seen, held = (replace(part, data=part.data[:, fold.seen]) for part in (seen, held))
-        targets = checked_targets(seen.y, seen.weights, self.recipe)
-        job = partial(self._trials, Preparation(seen.data, seen.weights, targets), held)
+        seen_costs, held_costs = (
+            None if self._costs is None else self._costs[rows] for rows in fold
+        )
+        targets = checked_targets(seen.y, seen_costs, replace(self.recipe, class_weight=None))
+        preparation = Preparation(seen.data, seen.weights, targets)
+        job = partial(self._trials, preparation, held, replace(held, weights=held_costs))
         # Neighbours that differ only in C are solved together.
         paths = [list(path) for _, path in groupby(entries, lambda entry: entry.candidate.choices)]
         for path, trials in zip(paths, self.run_all(job, paths), strict=True):
             for entry, trial in zip(path, trials, strict=True):
                 entry.trials.append(trial)
 
-    def _trials(self, preparation: Preparation, held: Examples, path: list[Entry]) -> list[Trial]:
+    def _trials(
+        self, preparation: Preparation, held: Examples, costed: Examples, path: list[Entry]
+    ) -> list[Trial]:
         recipe = replace(self.recipe, **path[0].candidate.choices, progress=False)
         steps, rows = preparation.finish(recipe)
         assert preparation.targets is not None
@@ -132,8 +143,8 @@ class Race:
         for training in fits:
             scores = training.model.scores(prepared)
             predicted = _predicted(training.model, scores)
-            losses = self.metric.losses(held, predicted)
-            score = self.metric.score(held, losses)
+            losses = self.metric.losses(costed, predicted)
+            score = self.metric.score(costed, losses)
             if self.scorer is not None:
                 whole = finished(training, steps, preparation.data)
                 score = self.scorer(_with_probabilities(whole, scores, held, recipe), held)

@@ -45,8 +45,8 @@ SUM_TO_ONE = LinearConstraint(np.ones(4), 1, 1)
 @parametrize_with_checks(
     [
         SVMClassifier(),
-        SVMRegressor(tol=1e-11),  # the checks compare predictions to seven digits
-        SVMClassifierCV(Cs=[1], kernel="linear", cv=2, tol=1e-11),
+        SVMRegressor(),
+        SVMClassifierCV(Cs=[1], kernel="linear", cv=2),
         SVMRegressorCV(Cs=[1], kernel="linear", cv=2),
         GaussianScaler(),
         Deconvolver(),

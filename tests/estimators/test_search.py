@@ -199,3 +199,18 @@ def test_two_searches_agree():
         SVMClassifierCV(Cs=[1], cv=2, n_jobs=jobs).fit(noisy(X), y) for jobs in (None, 2)
     )
     assert_array_equal(first.cv_results_["mean_test_score"], second.cv_results_["mean_test_score"])
+
+
+def test_class_weights_count_in_the_choice_and_may_leave_a_class_out():
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2], [270, 30, 30])
+    X = rng.normal(size=(330, 1)) + y[:, None]
+    search = SVMClassifierCV(kernel="linear", class_weight={1: 9, 2: 0}).fit(X, y)
+    assert_array_equal(search.classes_, [0, 1])
+    assert search.best_score_ == pytest.approx(0.69, abs=0.08)  # Φ(1/2), where accuracy gives 0.9
+    assert search.predict_proba(X[:300])[:, 1].mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_table_too_small_for_folds_says_so():
+    with pytest.raises(InputError, match="too few rows"):
+        SVMClassifierCV().fit([[0], [1]], [0, 1])
