@@ -153,8 +153,11 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     bound, stretch = np.inf, 1.0
     if closest > error:
         bound = penalty(1 / (closest - error)) + square_error / 2 / (closest - error) ** 2
-        if abs(totals.worst_m) > check.score_error / (extent.terms + 2):
+        drift = check.score_error / (extent.terms + 2)  # what rounding w could do to a score
+        if abs(totals.worst_m) > drift:
             stretch = 1 / closest
+        if not program.explicit:  # its coefficients may cancel, so answer for the point returned
+            bound *= 1 + 2 * min(abs(totals.worst_m), drift)
     scaled = replace(point, w=point.w / closest, b=point.b / closest) if stretch != 1 else point
     allowance = 2 * error / max(abs(closest), error)
     return _Upper(bound, penalty(stretch), scaled, stretch * image, allowance)
