@@ -18,6 +18,8 @@ _ROUNDING = 8 * EPS
 _MAX_PROJECTIONS = 8
 # A row with this many times the worst violation to spare cannot bind a projection.
 _FAR = 1e6
+# A weight that a projection leaves this share of was meant to be 0.
+_CANCELLED = 1e-7
 # A row gives way only to a move 1 / _GIVE times as long as the violation. A projection that leaves
 # more than the second share of the violation has found no feasible point.
 _GIVE, _ENOUGH_LEFT = 1e-5, 0.5
@@ -90,7 +92,7 @@ class Constraints:
                 move = self._shortest_move(w, room, self._used, True)
             if move is None:
                 break
-            cancelled = np.abs(w + move) <= 2 * _ROUNDING * np.abs(w)
+            cancelled = np.abs(w + move) <= _CANCELLED * np.abs(w)
             w = self.clip(np.where(cancelled, 0.0, w + move))
         return best
 

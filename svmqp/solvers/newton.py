@@ -114,7 +114,7 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             unsettled += 1
         if unsettled == _MAX_UNSETTLED_STAGES:
             break
-        if descent.smoothing == 0 and left <= _CONVERGED * value:
+        if descent.smoothing == 0 and abs(left) <= _CONVERGED * value:
             break
         if descent.smoothing == 0:
             smoothing, may_unsmooth = _RESMOOTHING, False

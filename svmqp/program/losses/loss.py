@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.errors import InputError
-from svmqp.program.losses.quadrature import averaged
+from svmqp.program.losses.quadrature import averaged, averaging_error
 from svmqp.program.losses.records import Derivatives, Plane, Quadratic
 from svmqp.program.losses.tangents import plane_of_slope, tangent
 
@@ -62,8 +62,11 @@ class Loss(ABC):
         """The loss of terms with errors, E value(m + sZ), or a tight upper bound on it."""
         if not s.any():
             return self.value(m)
-        found = self.derivatives(m, s, 0.0)
-        return found.value + found.error
+        return self.derivatives(m, s, 0.0).value + self.error(m, s)
+
+    def error(self, m: Array, s: Array) -> Any:
+        """How far the value in `derivatives` may be from the truth, beyond its last few digits."""
+        return averaging_error(self.value, self.kinks, m, s)
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         """The loss with its kinks rounded over a width `smoothing`.
@@ -77,11 +80,7 @@ class Loss(ABC):
 
         Its slope in m is as near to `a` as can be. Without `a` it is the tangent at (m, s).
         """
-        return (
-            tangent(self.derivatives, m, s)
-            if a is None
-            else plane_of_slope(self.derivatives, a, m, s)
-        )
+        return tangent(self, m, s) if a is None else plane_of_slope(self, a, m, s)
 
     def kink_width(self, s: Array) -> float:
         """The range of m over which the sharpest bend is spread, among terms of spreads s."""
@@ -116,8 +115,10 @@ class _Rescaled(Loss):
             value=at.value / unit,
             curvature=at.curvature * unit,
             across=at.across * unit,
-            error=at.error / unit,
         )
+
+    def error(self, m: Array, s: Array) -> Any:
+        return self.inner.error(self.unit * m, self.unit * s) / self.unit
 
     def kink_width(self, s: Array) -> float:
         return self.inner.kink_width(self.unit * s) / self.unit

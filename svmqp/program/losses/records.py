@@ -8,9 +8,7 @@ from svmqp.data.arrays import Array
 class Derivatives(NamedTuple):
     """A loss, its gradient (by_m, by_s), and its Hessian in (m, s), which is
 
-        curvature · [1, tilt]ᵀ[1, tilt] + across · [0, 1]ᵀ[0, 1]
-
-    `error` bounds how far `value` may be from the truth, beyond the last few digits.
+    curvature · [1, tilt]ᵀ[1, tilt] + across · [0, 1]ᵀ[0, 1]
     """
 
     value: Array
@@ -19,7 +17,6 @@ class Derivatives(NamedTuple):
     curvature: Array
     tilt: Array
     across: Any = 0.0
-    error: Any = 0.0
 
 
 class Plane(NamedTuple):

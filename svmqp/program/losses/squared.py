@@ -12,6 +12,9 @@ from svmqp.program.losses.gaussian import tail
 from svmqp.program.losses.loss import Loss
 from svmqp.program.losses.records import Derivatives, Quadratic
 
+# Beyond this many standard deviations a tail is too small to cancel anything.
+_TAIL_WIDTH = 8
+
 
 @dataclass(frozen=True)
 class HuberHinge(Loss):
@@ -72,9 +75,11 @@ class HuberHinge(Loss):
             scale * inside,
             tilt,
             scale * np.maximum(inside - skew - cross * tilt, 0),
-            # The two ends' tails cancel where s is far wider than the parabola.
-            8 * EPS * scale * s * s * beyond.mass,
         )
+
+    def error(self, m: Array, s: Array) -> Any:
+        """The two ends' tails cancel where s is far wider than the parabola."""
+        return 4 * EPS / self.softness * s * s * (np.abs(m - self.knee) < _TAIL_WIDTH * s)
 
     def kink_width(self, s: Array) -> float:
         return max(float(s.min()), self.knee)

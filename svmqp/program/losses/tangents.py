@@ -1,14 +1,11 @@
 """Planes under any convex loss, from its derivatives alone."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array
 from svmqp.program.losses.records import Derivatives, Plane
-
-Differentiate: TypeAlias = Callable[[Array, Array, float], Derivatives]
 
 # The search for a slope starts this near, in units of |m| + s, and widens by this factor.
 _NEAREST, _WIDENING = 1e-12, 16.0
@@ -16,20 +13,26 @@ _NEAREST, _WIDENING = 1e-12, 16.0
 _MAX_WIDENINGS = 16
 
 
-def tangent(derivatives: Differentiate, m: Array, s: Array) -> Plane:
+class Differentiable(Protocol):
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives: ...
+
+    def error(self, m: Array, s: Array) -> Any: ...
+
+
+def tangent(loss: Differentiable, m: Array, s: Array) -> Plane:
     """The plane that touches the loss at (m, s)."""
-    return _touching(derivatives(m, s, 0.0), m, s)
+    return _touching(loss.derivatives(m, s, 0.0), loss.error(m, s), m, s)
 
 
-def plane_of_slope(derivatives: Differentiate, a: Array, m: Array, s: Array) -> Plane:
+def plane_of_slope(loss: Differentiable, a: Array, m: Array, s: Array) -> Plane:
     """A plane whose slope in m is `a`, or where the loss has no such slope, the tangent.
 
     A second point is moved away from m until its slope has passed `a`. A weighted mean of the two
     tangents is then under the loss, has that slope, and goes through any kink between them.
     """
     m, s = np.broadcast_arrays(m, s)
-    here = derivatives(m, s, 0.0)
-    planes = np.array(_touching(here, m, s))
+    here = loss.derivatives(m, s, 0.0)
+    planes = np.array(_touching(here, loss.error(m, s), m, s))
     change = np.nan_to_num(a - here.by_m)
     by_newton = np.abs(change) / np.where(here.curvature > 0, here.curvature, np.inf)
     size = np.abs(m) + s + (np.abs(m).mean() if len(m) else 0.0)
@@ -38,7 +41,7 @@ def plane_of_slope(derivatives: Differentiate, a: Array, m: Array, s: Array) -> 
     for _ in range(_MAX_WIDENINGS):
         if not len(waiting):
             break
-        other = np.array(tangent(derivatives, m[waiting] + move[waiting], s[waiting]))
+        other = np.array(tangent(loss, m[waiting] + move[waiting], s[waiting]))
         with np.errstate(divide="ignore", invalid="ignore"):
             share = change[waiting] / (other[0] - planes[0, waiting])
         passed = (share > 0) & (share <= 1) & np.isfinite(other).all(axis=0)
@@ -48,8 +51,8 @@ def plane_of_slope(derivatives: Differentiate, a: Array, m: Array, s: Array) -> 
     return Plane(*planes)
 
 
-def _touching(at: Derivatives, m: Array, s: Array) -> Plane:
+def _touching(at: Derivatives, error: Any, m: Array, s: Array) -> Plane:
     """k is a difference, so it is raised by a bound on its rounding."""
     rise = at.by_m * m, at.by_s * s
-    allowance = at.error + 8 * EPS * (np.abs(rise[0]) + rise[1] + at.value)
+    allowance = error + 8 * EPS * (np.abs(rise[0]) + rise[1] + at.value)
     return Plane(at.by_m, at.by_s, rise[0] + rise[1] - at.value + allowance)
