@@ -114,7 +114,9 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             unsettled += 1
         if unsettled == _MAX_UNSETTLED_STAGES:
             break
-        if descent.smoothing == 0 and abs(left) <= _CONVERGED * value:
+        # At w = 0 every spread is 0, so a kink that the errors had rounded is back.
+        kinked = program.loss.kink_width(np.zeros(1)) == 0
+        if descent.smoothing == 0 and abs(left) <= _CONVERGED * value and not kinked:
             break
         if descent.smoothing == 0:
             smoothing, may_unsmooth = _RESMOOTHING, False

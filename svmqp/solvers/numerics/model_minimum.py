@@ -74,18 +74,17 @@ class Model:
             before, self.mu = self.mu, np.maximum(self._forces(), 0)
             # How far each row is from being met, or from equality if it has a multiplier.
             rounding = 8 * EPS * (np.abs(self.G) @ np.abs(self.delta) + np.abs(self.slack))
-            off = np.abs(self.mu - before) / self.stiffness - self.leeway - EPS**1.5 * self.size
+            size = max(self.size, np.abs(self.delta[:-1]).max())
+            off = np.abs(self.mu - before) / self.stiffness - self.leeway - EPS**1.5 * size
             last, worst = worst, (off - rounding).max()
             if not worst > 0:
                 break
             if worst > last / _LEAST_GAIN:
-                if worst <= EPS * self.size:
+                if worst <= EPS * size:
                     break
                 self.stiffness = self.stiffness * _LEAST_GAIN
         # Rows tie weights together, so one can end a rounding error of the others from its kink.
-        near = np.abs(self.delta - self.kink) <= 8 * EPS * max(
-            self.size, np.abs(self.delta[:-1]).max()
-        )
+        near = np.abs(self.delta - self.kink) <= 8 * EPS * size
         return Step(np.where(near, self.kink, self.delta), self.mu)
 
     def _forces(self) -> Array:
