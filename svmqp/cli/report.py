@@ -38,9 +38,8 @@ def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
     yield "problem", ", ".join(_problem(facts))
     yield from _certificate(facts)
     yield from _errors(facts, outcome) if "target" in facts else _accuracy(facts)
-    leading = islice(outcome.importances.items(), _LEADING_FEATURES)
-    if shares := [f"{name} ({share:.0%})" for name, share in leading if round(share, 2)]:
-        yield "matter most", joined(shares)
+    if leading := list(islice(outcome.importances.items(), _LEADING_FEATURES)):
+        yield "matter most", joined(f"{name} ({share:.1%})" for name, share in leading)
     if facts["penalty"] != "l2":
         w = outcome.model.w
         yield "weights", f"{len(np.unique(w.nonzero()[-1])):,} of {w.shape[-1]:,} are not zero"

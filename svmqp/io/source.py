@@ -75,6 +75,7 @@ class Source:
             np.arange(len(cells)),
             commonest([excerpt.decimal for excerpt in excerpts]),
             index=excerpts[0].index,
+            typed=all(excerpt.typed for excerpt in excerpts),
             encoding=commonest([excerpt.encoding for excerpt in excerpts]),
         )
 

@@ -72,6 +72,7 @@ SAME_TABLE = {
     "total and mean": (with_ids("s") + f"Total,{SUMS},\nMean:,1,1,1,\n", "rows 42 and 43"),
     "total in another language": (CSV + f"{SUMS},Summe\n", "row 42"),
     "a hash below the units": (with_ids(HASHED).replace("\n", "\n,m,m,s,\n", 1), "14 rows"),
+    "codes among words": (with_ids(["000", "000", "0c0", "100"] * 10), "not numbers: name"),
     "total first": (with_ids("s").replace("\n", f"\nTotal,{SUMS},\n", 1), "row 2"),
     "subtotals": (
         "name," + HEADER + "".join(map(with_subtotal, (CLEAN[:15], CLEAN[15:]))),
@@ -164,6 +165,13 @@ def test_astronomers_formats_with_their_units(kind, monkeypatch):
     monkeypatch.setitem(sys.modules, "astropy", None)
     with pytest.raises(InputError, match=r"svmqp\[astro\]"):
         read_dataset("table")
+
+
+def test_a_column_that_a_format_declares_as_text_may_hold_digits():
+    table = catalogue()
+    table["quality"] = ["1", "2", "2", "U"] * 10
+    table.write("table", format="fits")
+    assert_clean(read_dataset("table"), "not numbers: quality")
 
 
 def test_the_largest_table_of_a_fits_file_is_read():

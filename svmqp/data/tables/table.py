@@ -45,6 +45,7 @@ class Table:
     units: Mapping[str, str] = field(default_factory=dict)
     index: tuple[str, ...] = ()  # the columns that the file itself marks as its index
     encoding: str | None = None  # of a text file that is not Unicode
+    typed: bool = False  # the format states each column's type, so a word in text is no typo
     named: bool = True  # or else a frame had only numbers for labels
 
     @classmethod
@@ -152,10 +153,14 @@ class Table:
         column = self.column(name)
         if not _is_text(column):
             return _holds_numbers(column)
+        if self.typed:
+            return not (self.sample.has_words(name) or self.has_words(name))
         cells = self.sample.column(name).drop_null()
         cells = cells if len(cells) else column
         values, unread = numerals.parse(cells, self.decimal or ".")
         words = cells.filter(unread).to_pylist()
+        if words and pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py():
+            return False  # codes, such as 000 beside c0c
         names = {word for word in words if _NAME.fullmatch(word.strip())}
         return pc.count(values).as_py() >= len(words) and len(names) < _MANY_WORDS
 

@@ -48,7 +48,7 @@ def read_catalogue(content: bytes, kind: str, sheet: str | None) -> Table:
         raise InputError(f"This is {what} that holds no table{others}.")
     name = max(names, key=lambda name: len(tables[name]) * len(tables[name].columns))
     read = Table.of_frame(tables[name])
-    table = Table.of(read.cells, pd.RangeIndex(1, len(read) + 1), units=read.units)
+    table = Table.of(read.cells, pd.RangeIndex(1, len(read) + 1), units=read.units, typed=True)
     note = f"Table {name!r} is the largest, and was read; --sheet picks another."
     return table.noted(note) if len(names) > 1 else table
 
