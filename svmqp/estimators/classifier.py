@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -114,12 +113,6 @@ class SVMClassifier(Classifier, Stated):
         self.cache_size = cache_size
         self.dual = dual
         self.intercept_scaling = intercept_scaling
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's label. A tied vote goes to the earliest class, unless `break_ties`."""
-        if not self.break_ties or self._sign == 1:
-            return super().predict(X)
-        return self.classes_[super().decision_function(X).argmax(axis=1)]
 
     def decision_function(self, X: Any) -> Array:
         """w·x + b, shape (n,). For more classes (n, classes), or with shape "ovo" (n, planes)."""

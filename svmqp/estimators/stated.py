@@ -11,10 +11,16 @@ from svmqp.estimators.base import Predictor
 from svmqp.model import voting
 from svmqp.training import Examples, Training
 
+# Rounding each value of an n x n matrix moves its eigenvalues by about √n times as much. This many
+# units in the last place cover values that were summed in single precision too.
+_ROUNDING_ULPS = 8
+
 
 class Stated(Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the stated problem: with more than two classes, one for each plane."""
+        if self.kernel == "precomputed" and isinstance(X, np.ndarray) and X.dtype == np.float32:
+            X = _without_rounding(X)
         examples = self._examples(X, y, sample_weight)
         training = self._train(
             examples, getattr(self, "training_", None) if self.warm_start else None
@@ -105,7 +111,6 @@ class Stated(Predictor):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
     @property
@@ -125,3 +130,14 @@ class Stated(Predictor):
 
     def _like_X(self, values: Matrix) -> Matrix:
         return sp.csr_array(values) if self._sparse else dense(values)
+
+
+def _without_rounding(K: Array) -> Array:
+    """A kernel matrix in single precision, mended of the asymmetry and indefiniteness of that."""
+    if K.ndim != 2 or K.shape[0] != K.shape[1] or not K.size:
+        return K
+    rounding, K = _ROUNDING_ULPS * np.finfo(K.dtype).eps * np.abs(K).max(), K.astype(float)
+    if np.abs(K - K.T).max() <= rounding:
+        K = (K + K.T) / 2
+    K.flat[:: len(K) + 1] += rounding * np.sqrt(len(K))
+    return K

@@ -36,12 +36,14 @@ class Calibration:
         if not (fits and np.isfinite([self.slope, self.offset]).all()):
             raise InputError("A calibration needs a finite slope and offset for each plane.")
 
-    def probabilities(self, scores: Array, count: int, multi_class: str) -> Array:
+    def probabilities(
+        self, scores: Array, count: int, multi_class: str, break_ties: bool = False
+    ) -> Array:
         """From scores of shape (n, planes) to the chances of `count` classes, (n, count)."""
         z = np.clip(self.slope * scores + self.offset, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
         logs = log_expit(z) if multi_class == "ovr" and count > 2 else _coupled(z, count)
         if self.follows_vote:
-            chosen = np.arange(len(logs)), voting.winners(scores, count, multi_class)
+            chosen = np.arange(len(logs)), voting.winners(scores, count, multi_class, break_ties)
             own = logs[chosen]
             logs[chosen] = -np.inf
             logs[chosen] = np.maximum(own, logs.max(axis=1) + _LEAST_LEAD)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Matrix
+from svmqp.data.arrays import Array, Matrix, as_flag
 from svmqp.data.tables.schema import Schema
 from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
@@ -28,7 +28,12 @@ from svmqp.runtime.atomic import replacing
 FORMAT = "svmqp-model"
 VERSION = 2
 # What a file of version 1 means by the keys that it lacks.
-_ADDED_IN_VERSION_2 = {"multi_class": "ovo", "calibration": None, "schema": None}
+_ADDED_IN_VERSION_2 = {
+    "multi_class": "ovo",
+    "break_ties": False,
+    "calibration": None,
+    "schema": None,
+}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
 # So could a type that states its width, such as U99999999. We write text with none.
@@ -56,6 +61,7 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "classes": None if model.classes is None else _written_classes(model.classes),
         "multi_class": model.multi_class,
+        "break_ties": model.break_ties,
         "label_name": model.label_name,
         "feature_names": model.feature_names,
         "uncertain": model.uncertain,
@@ -85,6 +91,7 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
             b=_numbers(document["b"])[()],
             classes=None if classes is None else _read_classes(**classes),
             multi_class=document["multi_class"],
+            break_ties=as_flag(document["break_ties"], "break_ties"),
             calibration=None if calibration is None else _built(Calibration, calibration),
             schema=None if document["schema"] is None else Schema.from_json(document["schema"]),
             feature_names=None if names is None else _texts(names),

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Matrix, stored
+from svmqp.data.arrays import Array, Indices, Matrix, stored
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, members
 from svmqp.data.step import Step
@@ -66,6 +66,7 @@ class Model(Tabulated):
     multi_class: str = "ovo"
     calibration: Calibration | None = None
     schema: Schema | None = None  # how the training table was read
+    break_ties: bool = False  # a tied vote goes by the summed scores, and not to the earliest class
 
     @property
     def n_features(self) -> int:
@@ -102,7 +103,7 @@ class Model(Tabulated):
         """Each row's label, or a regression's value."""
         if self.classes is None:
             return self.decision_function(X)
-        return self.classes.take(self._from_scores(X, lambda s: voting.winners(s, *self._vote)))
+        return self.classes.take(self._from_scores(X, self.winners))
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
@@ -120,7 +121,9 @@ class Model(Tabulated):
                 "This model has no probabilities: they are calibrated on held-out rows. Train it "
                 "with SVMClassifierCV, or with `svmqp train` and no option about the model."
             )
-        return self._from_scores(X, lambda scores: calibration.probabilities(scores, *self._vote))
+        return self._from_scores(
+            X, lambda s: calibration.probabilities(s, *self._vote, self.break_ties)
+        )
 
     @lazy_on_dask
     def scores(self, X: Any) -> Array:
@@ -163,6 +166,10 @@ class Model(Tabulated):
         found = [self._assessed(*each) for each in self._blocks(self.read(X), errors=True)]
         columns = zip(*found, strict=True)
         return Assessment._make(None if c[0] is None else np.concatenate(c) for c in columns)
+
+    def winners(self, scores: Array) -> Indices:
+        """Each row's place among `classes`, from its `scores`."""
+        return voting.winners(scores, *self._vote, self.break_ties)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file already at `path` is left as it was."""
@@ -260,7 +267,7 @@ class Model(Tabulated):
             scores = self._scores(self.steps[-1].values(before), first_row)  # those of `predict`
         if self.classes is None:
             return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
-        winner = voting.winners(scores, *self._vote)
+        winner = self.winners(scores)
         if len(self.classes) == 2:
             rival, score, spread = 1 - winner, scores[:, 0], block.spread(self.w)
             probability = side_probability(means[:, 0], spread)

@@ -41,11 +41,15 @@ def votes(scores: Array, classes: int) -> Any:
     return (pair_sides(classes) @ (scores.T > 0)).T + np.arange(classes, dtype=np.int32)[::-1]
 
 
-def winners(scores: Array, classes: int, multi_class: str = "ovo") -> Indices:
-    """Each row's class. As in LIBSVM, a tie goes to the earliest."""
+def winners(
+    scores: Array, classes: int, multi_class: str = "ovo", break_ties: bool = False
+) -> Indices:
+    """Each row's class. A tied vote goes to the earliest, as in LIBSVM, or by `class_scores`."""
     if classes == 2:
         return (scores[:, 0] > 0).astype(np.intp)
-    return (scores if multi_class == "ovr" else votes(scores, classes)).argmax(axis=1)
+    if break_ties or multi_class == "ovr":
+        return class_scores(scores, classes, multi_class).argmax(axis=1)
+    return votes(scores, classes).argmax(axis=1)
 
 
 def class_scores(scores: Array, classes: int, multi_class: str = "ovo") -> Array:

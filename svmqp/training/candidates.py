@@ -21,8 +21,10 @@ from svmqp.training.recipe import Recipe
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
-# A loss that reads the errors costs several plain solves, and is smoother in C.
-_EXPECTED_CS = (0.1, 10.0)
+# A solve that reads the errors, or is of standardised sparse rows, costs several plain ones.
+_DEAR_CS = (0.1, 10.0)
+# Sparse rows as they come, which are mostly of unit length or of zeros and ones.
+_SPARSE_CS = (0.1, 1.0, 10.0)
 # Values of C for a kernel whose gamma is one over the summed variance, at which a typical pair of
 # rows has k = exp(-2).
 _CURVED_CS = (1.0, 8.0)
@@ -89,6 +91,7 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
     if recipe.regression and recipe.loss is None:
         deviation = column_moments(examples.y[:, None], examples.weights)[1].item()
         return replace(recipe, loss=EpsilonInsensitive(_TUBE * deviation))
+    recipe = replace(recipe, break_ties=True)
     # A pair of classes has too few documents to learn from, where each word is rare.
     return replace(recipe, multi_class="ovr") if sp.issparse(examples.data.mean) else recipe
 
@@ -131,10 +134,12 @@ class _Menu:
 
     def planes(self) -> _Kinds:
         if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
+            if not self.dense and self.recipe.scale:  # standardising gives rare words great weight
+                yield self._choices("linear", False, 0.0) | {"scale": False}, _SPARSE_CS
             for deconvolve in self._deconvolving:
                 for noise_scale in self._noise_scales(deconvolve, default=(1.0,)):
                     choices = self._choices("linear", deconvolve, noise_scale)
-                    yield choices, _EXPECTED_CS if noise_scale else _LINEAR_CS
+                    yield choices, _LINEAR_CS if self.dense and not noise_scale else _DEAR_CS
 
     def curves(self) -> _Kinds:
         """The kernel on the standardised values, or on their posterior means."""
@@ -223,6 +228,7 @@ def _name(choices: dict[str, Any], recipe: Recipe) -> str:
         words.append("mixture for each class" if chosen("per_class") else "mixture")
     elif chosen("deconvolve") and not chosen("normal_scores"):
         words.append("deconvolved")
+    words += ["not rescaled"] * (chosen("scale") is False)
     extras = {
         "normal_scores": "normal scores",
         "error_features": "error sizes",

@@ -210,7 +210,8 @@ def fit_planes(
     for place in range(len(Cs)):
         own = batch if len(Cs) == 1 else batch.take(slice(place, None, len(Cs)))
         w, b, steps = own.planes()
-        model = Model(w, b, targets.classes, steps=steps, multi_class=recipe.multi_class)
+        vote: Any = {"multi_class": recipe.multi_class, "break_ties": bool(recipe.break_ties)}
+        model = Model(w, b, targets.classes, steps=steps, **vote)
         fits.append(Training(model, own, name, member))
     return fits
 

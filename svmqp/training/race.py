@@ -17,7 +17,6 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
-from svmqp.model import Model, voting
 from svmqp.model.steps import rows_after, values_after
 from svmqp.training.calibration import with_calibration
 from svmqp.training.candidates import Candidate
@@ -141,8 +140,9 @@ class Race:
         )
         trials = []
         for training in fits:
-            scores = training.model.scores(prepared)
-            predicted = _predicted(training.model, scores)
+            model = training.model
+            scores = model.scores(prepared)
+            predicted = scores[:, 0] if recipe.regression else model.classes[model.winners(scores)]
             losses = self.metric.losses(costed, predicted)
             score = self.metric.score(costed, losses)
             if self.scorer is not None:
@@ -183,12 +183,6 @@ def _with_probabilities(
     return (
         with_calibration(training, scores[known], held[known], recipe) if len(known) else training
     )
-
-
-def _predicted(model: Model, scores: Array) -> Any:
-    if model.classes is None:
-        return scores[:, 0]
-    return model.classes[voting.winners(scores, len(model.classes), model.multi_class)]
 
 
 def _mean(scores: Array) -> float:

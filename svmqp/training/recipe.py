@@ -82,6 +82,7 @@ class Recipe:
     fit_intercept: bool = True
     class_weight: Any = None
     multi_class: str = "ovo"
+    break_ties: bool = False
 
     backend: Any = "auto"
     tol: float = 1e-6

@@ -61,7 +61,7 @@ def test_regression_matches_svr(kernel, form):
 def test_one_against_the_rest_matches_linear_svc(penalty):
     options = {"loss": "squared_hinge", "penalty": penalty, "fit_intercept": False, "dual": False}
     ours = SVMClassifier(multi_class="ovr", tol=1e-10, **options).fit(X, LABELS)
-    theirs = LinearSVC(tol=1e-10, max_iter=10**5, **options).fit(X, LABELS)
+    theirs = LinearSVC(tol=1e-7, random_state=0, max_iter=10**4, **options).fit(X, LABELS)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     assert_array_equal(ours.predict(X), theirs.predict(X))
 
@@ -90,12 +90,22 @@ def test_a_precomputed_kernel_is_cut_into_folds():
     assert_array_equal(ours, cross_val_score(SVMClassifier(), X, LABELS, cv=2))
 
 
-def test_ties_are_broken_on_request():
+def test_a_precomputed_kernel_may_be_in_single_precision():
+    rows = X.astype(np.float32) / 10
+    ours, theirs = (
+        build(kernel="precomputed").fit(rows @ rows.T, LABELS) for build in (SVMClassifier, SVC)
+    )
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=5e-3)
+
+
+def test_ties_are_broken_on_request(tmp_path):
     grid = np.random.default_rng(0).uniform(-15, 15, (5000, 3))
     ours = SVMClassifier(break_ties=True, random_state=0, max_iter=-1).fit(X, LABELS)
     theirs = SVC(kernel="linear", break_ties=True, tol=1e-9).fit(X, LABELS)
+    ours.model_.save(tmp_path / "m.json")
+    assert_array_equal(svmqp.Model.load(tmp_path / "m.json").predict(grid), ours.predict(grid))
     assert np.mean(ours.predict(grid) == theirs.predict(grid)) > 0.999
-    assert (ours.predict(grid) != ours.set_params(break_ties=False).predict(grid)).any()
+    assert (ours.predict(grid) != SVMClassifier().fit(X, LABELS).predict(grid)).any()
 
 
 def test_probabilities_exist_only_on_request():
