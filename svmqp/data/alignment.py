@@ -41,10 +41,11 @@ def in_feature_order(
 
 def feature_places(columns: Any, names: Sequence[str] | None, d: int) -> Indices:
     """The positions of `columns`: a name or a position, a list of them, a slice or a mask."""
-    wanted = np.asarray(columns, object).ravel()
+    numbered = isinstance(columns, np.ndarray) and columns.dtype.kind in "biu"
+    wanted = np.asarray(columns, None if numbered else object).ravel()
     if columns is ... or isinstance(columns, slice):
         places = np.arange(d)[columns]
-    elif any(isinstance(each, str) for each in wanted):
+    elif not numbered and any(isinstance(each, str) for each in wanted):
         if names is None:
             raise InputError("These features have no names; choose them by position.")
         header, place = Header(names), {name: j for j, name in enumerate(names)}

@@ -23,7 +23,7 @@ from svmqp.errors import InputError
 def selected(mean: Matrix, noise: Covariance, columns: Indices) -> tuple[Matrix, Covariance]:
     """These columns. One that is chosen twice is correlated with itself."""
     values = noise.values
-    if isinstance(noise, Diagonal | Factor) and len(set(columns.tolist())) == len(columns):
+    if isinstance(noise, Diagonal | Factor) and np.diff(np.sort(columns)).all():
         values = values if values.shape[1] == 1 else _columns(values, columns)
         return _columns(mean, columns), replace(noise, values=values, d=len(columns))
     return _columns(mean, columns), noise.mapped(1.0 * (columns[:, None] == np.arange(noise.d)))

@@ -61,8 +61,8 @@ class Family:
             or X.nnz >= X.shape[1] * len(self.tasks)
         ):
             return None
-        used = np.unique(X[self.tasks.rows_of(task)].indices)
-        return used if len(used) else None
+        entries = np.sort(X[self.tasks.rows_of(task)].indices)  # np.unique hashes, far more slowly
+        return entries[np.diff(entries, prepend=-1) > 0] if len(entries) else None
 
     def problem(self, task: int, columns: Indices | None) -> Problem:
         """The task's problem, at its default C, on these columns or on all."""
