@@ -16,14 +16,14 @@ from problems.benchmarks.measuring import best_of
 
 
 def linear_svc(X, y, C, **options):
-    return _fitted(LinearSVC(loss="hinge", C=C, random_state=0, **options), X, y)
+    return fitted(LinearSVC(loss="hinge", C=C, random_state=0, **options), X, y)
 
 
 def rehline(X, y, C, **options):
-    return _fitted(plq_Ridge_Classifier(loss={"name": "svm"}, C=C, **options), X, y)
+    return fitted(plq_Ridge_Classifier(loss={"name": "svm"}, C=C, **options), X, y)
 
 
-def _fitted(estimator, X, y):
+def fitted(estimator, X, y):
     with warnings.catch_warnings(action="ignore"):
         estimator.fit(X, y)
     return np.ravel(estimator.coef_), float(np.ravel(estimator.intercept_)[0])

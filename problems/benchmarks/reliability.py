@@ -1,6 +1,7 @@
 """How often each solver is right, undecided, or claims what is not so.
 
 python -m problems.benchmarks.reliability [known] [against_peers] [small] [large] [paths]
+    [family] [large_family] [every_backend] [kernels] [shuffled_frames]
 """
 
 import os
@@ -17,8 +18,10 @@ from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from sklearn.svm import SVC
 
 import svmqp
+from problems.benchmarks import kernel_cases, shuffled
 from problems.benchmarks.measuring import heading, row, run_parts
 from tests.oracles.awkward import Case, generate
+from tests.oracles.awkward_family import generate_member, member_verdict
 from tests.oracles.known_answers import hard_margins
 from tests.oracles.verdicts import objective, verdict
 
@@ -104,14 +107,22 @@ def tally(title, cases, peers):
         for name, peer in peers.items():
             counts[name][peer_verdict(case, claim_of(peer, case), ours)] += 1
     for name, count in counts.items():
-        row(title, name, *(f"{count[outcome]:,}" for outcome in OUTCOMES))
+        report(title, count, name)
+
+
+def report(title, verdicts, solver="svmqp"):
+    count = Counter(verdicts)
+    row(title, solver, *(f"{count[outcome]:,}" for outcome in OUTCOMES))
+
+
+def known_cases():
+    for name, (X, y, margin) in hard_margins().items():
+        signs = np.where(y == y.max(), 1.0, -1.0)
+        yield Case(name, "hard", X.astype(float), signs, separable=margin is not None)
 
 
 def known():
-    cases = []
-    for name, (X, y, margin) in hard_margins().items():
-        signs = np.where(y == y.max(), 1.0, -1.0)
-        cases.append(Case(name, "hard", X.astype(float), signs, separable=margin is not None))
+    cases = list(known_cases())
     tally(f"{len(cases)} known hard margins", cases, PEERS)
 
 
@@ -142,10 +153,48 @@ def paths():
             values = case.C / 2.0 ** np.arange(5)
             found = svmqp.path(case.problem(), C=values, time_limit=20)
             count.update(verdict(replace(case, C=s.problem.C), s) for s in found)
-    row("120 paths of five, soft and expected", "svmqp", *(count[outcome] for outcome in OUTCOMES))
+    report("120 paths of five, soft and expected", count)
+
+
+def members(size, count):
+    cases = (generate_member(seed, size) for seed in range(5000, 5000 + count))
+    found = (
+        member_verdict(member, plane, svmqp.solve(member.problem(), time_limit=20))
+        for member, plane in cases
+    )
+    report(f"{count:,} {size}, the whole family", found)
+
+
+def family():
+    members("small", 2000)
+
+
+def large_family():
+    members("tall", 100)
+    members("wide", 30)
+
+
+def every_backend():
+    cases = [*known_cases(), *(generate("hard", seed) for seed in range(36))]
+    for name in svmqp.backends(cases[0].problem()):
+        found = (verdict(case, svmqp.solve(case.problem(), name, time_limit=1)) for case in cases)
+        report(f"{len(cases)} hard margins, known and small", found, f"svmqp with `{name}`")
+
+
+def kernels():
+    found = list(kernel_cases.verdicts())
+    report(f"{len(found)} with kernels, every backend", found)
+
+
+def shuffled_frames():
+    found = list(shuffled.verdicts())
+    report(f"{len(found)} on shuffled Dask frames", found)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     heading("Cases", "Solver", "Right", "Undecided", "False claims")
-    run_parts(known, against_peers, small, large, paths)
+    run_parts(
+        known, against_peers, small, large, paths, family, large_family, every_backend, kernels,
+        shuffled_frames,
+    )  # fmt: skip

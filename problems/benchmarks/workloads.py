@@ -57,3 +57,9 @@ def remeasured(X, seed=0):
     scale[scale == 0] = 1
     errors = rng.lognormal(mean=0, sigma=1.2, size=X.shape)
     return (X - X.mean(axis=0)) / scale + errors * rng.standard_normal(X.shape), errors
+
+
+def target_of(X, seed=2):
+    """X·w/7 for a standard normal w, plus half a Student's t with 3 degrees of freedom."""
+    rng = np.random.default_rng(seed)
+    return X @ rng.standard_normal(X.shape[1]) / 7 + rng.standard_t(3, len(X)) / 2

@@ -90,15 +90,18 @@ def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None
         if judge.decided or run.exhausted:
             break
 
+    if leader is None:
+        return
     wanted = judge.optimal or not (judge.decided or run.exhausted)
-    if wanted and leader is not None and not leader.polished:
-        fell_short = not judge.optimal
-        if run.polish and can_polish(reduced):
-            if (exact := polish(reduced, leader, run, RESCUE if fell_short else TIDY)) is not None:
-                examine(exact)
-        elif judge.optimal and backend.outside:
-            any(map(examine, snapped(reduced, leader)))
+    fell_short, polishable = not judge.optimal, run.polish and can_polish(reduced)
+    if wanted and polishable and not leader.polished:
+        exact = polish(reduced, leader, run, RESCUE if fell_short else TIDY)
+        if exact is not None and examine(exact):
+            leader = exact
         run.rescued = fell_short and judge.optimal
+    if judge.best is not None and judge.optimal:
+        rough = backend.outside and not polishable
+        any(map(examine, snapped(reduced, leader, None if rough else judge.best.gap)))
 
 
 def _constant_may_fit(program: Program) -> bool:

@@ -79,7 +79,7 @@ class Member:
                 np.max(
                     np.maximum(low - A @ w, A @ w - high) / (abs(A).sum(1) * abs(w).max() + 1e-300)
                 )
-                for A, low, high in self._all_limits
+                for A, low, high in self.all_limits
             ),
             default=0.0,
         )
@@ -100,7 +100,7 @@ class Member:
         }.get(self.loss, lambda: cp.pos(m))()
         sides = [
             [A @ w >= np.maximum(low, -1e4), A @ w <= np.minimum(high, 1e4)]
-            for A, low, high in self._all_limits
+            for A, low, high in self.all_limits
         ]
         if np.inf == self.C:
             stated = cp.Problem(cp.Minimize(penalty), [m <= 0])
@@ -111,7 +111,7 @@ class Member:
         return stated.value, w.value, [high.dual_value - low.dual_value for low, high in sides]
 
     @property
-    def _all_limits(self):
+    def all_limits(self):
         return self.limits + ([(np.eye(self.X.shape[1]), *self.bounds)] if self.bounds else [])
 
     @property

@@ -7,11 +7,11 @@ from sklearn.svm import SVC
 
 import svmqp
 from problems.benchmarks.workloads import error_bars, tall
+from svmqp.solvers.registry import BY_NAME
 from tests.oracles.known_answers import COURSE, hard_margins, objectives
 
 HARD, OBJECTIVES = hard_margins(), objectives()
 SEPARABLE = [name for name, case in HARD.items() if case[2]]
-OWN = ["interior_point", "newton", "coordinate_descent", "projected_gradient", "cvxopt"]
 
 
 @pytest.mark.parametrize("backend", svmqp.backends(svmqp.HardMargin(*COURSE)))
@@ -57,8 +57,12 @@ def test_objectives(name):
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [("soft standardised", backend) for backend in OWN]
-    + [("expected standardised", backend) for backend in ("newton", "projected_gradient")],
+    [
+        (name, backend)
+        for name in ("soft standardised", "expected standardised")
+        for backend in svmqp.backends(OBJECTIVES[name][0])
+        if backend in BY_NAME
+    ],
 )
 def test_every_backend_agrees_on_standardised_data(name, backend):
     problem, optimum = OBJECTIVES[name]

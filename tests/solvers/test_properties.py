@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import svmqp
+from svmqp.solvers.registry import BY_NAME
 from tests.oracles.awkward import generate
 from tests.oracles.verdicts import verdict
 
 KINDS = [svmqp.SoftMargin, svmqp.ExpectedHinge, svmqp.ChanceConstrained]
-OWN = ["interior_point", "newton", "coordinate_descent", "projected_gradient", "cvxopt"]
 quickly = settings(max_examples=30, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 2**31)
 
@@ -31,7 +31,7 @@ def sample(seed):
 def test_every_lower_bound_is_under_every_upper_bound(seed, kind, max_iter):
     case = generate(kind, seed)
     problem = case.problem()
-    names = [name for name in OWN if name in svmqp.backends(problem)]
+    names = [name for name in BY_NAME if name in svmqp.backends(problem)]
     names = names[:-1] if case.X.size > 2000 else names  # cvxopt is slow on many cones
     with warnings.catch_warnings(action="ignore", category=svmqp.ConvergenceWarning):
         solutions = [svmqp.solve(problem, name, max_iter=max_iter) for name in names]

@@ -11,10 +11,15 @@ from svmqp.proof.candidate import Candidate
 # A weight is moved if that changes no score by more than this share of a typical shortfall. The
 # bolder tries come first, and the certificate turns down any that cost too much.
 _REACHES = (1e-3, 1e-5, 1e-7)
+# A native backend misses a kink only where it is degenerate, and then by about its gap.
+_GAPS = 100
 
 
-def snapped(program: Program, point: Candidate) -> Iterator[Candidate]:
-    """The point with such weights moved, and the same multipliers. Nothing, if none is near."""
+def snapped(program: Program, point: Candidate, gap: float | None = None) -> Iterator[Candidate]:
+    """The point with such weights moved, and the same multipliers. Nothing, if none is near.
+
+    `gap` is given for the point of a native backend.
+    """
     if program.ridge_only or not program.explicit:
         return
     extent, w = program.samples.summary.extent, point.w
@@ -23,7 +28,7 @@ def snapped(program: Program, point: Candidate) -> Iterator[Candidate]:
         return
     nearest = np.choose(np.abs(np.subtract(kinks, w)).argmin(axis=0), kinks)
     change, count = np.abs(nearest - w) * np.maximum(-extent.low, extent.high), 0
-    for reach in _REACHES:
+    for reach in _REACHES if gap is None else [_GAPS * gap]:
         before, count = count, int(np.sum(moved := (change <= reach) & (nearest != w)))
         if count and count != before:
             found = point.moved_to(np.where(moved, nearest, w), point.b, program.loss)

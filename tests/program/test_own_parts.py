@@ -1,0 +1,117 @@
+"""A user's own loss and penalty: solved and proved if they are sound, and refused if not."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import LinearConstraint
+from sklearn.linear_model import LogisticRegression
+
+import svmqp
+from problems.benchmarks.workloads import error_bars, tall
+from tests.oracles.own_parts import Logistic, PairLasso, TwoKinks
+
+X, y = tall(80, 6)
+DATA = svmqp.Gaussians(X, std=error_bars(X))
+LIMITS = [
+    {},
+    {"bounds": (-0.3, [0, 0, 0, None, None, None])},
+    {"constraints": [LinearConstraint(np.ones(6), 1, 1)]},
+]
+
+
+def test_the_logistic_loss_is_scikit_learns():
+    theirs = LogisticRegression(C=0.5, tol=1e-10).fit(X, y)
+    for backend in ("auto", "projected_gradient"):
+        ours = svmqp.solve(svmqp.SoftMargin(X, y, C=0.5, loss=Logistic()), backend, tol=1e-10)
+        assert_allclose([*ours.w, ours.b], [*theirs.coef_[0], *theirs.intercept_], atol=1e-4)
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", Logistic(), TwoKinks()])
+def test_the_optimum_is_cvxpys(loss, limits):
+    problem = svmqp.SoftMargin(X, y, C=0.2, loss=loss, penalty=PairLasso(), **limits)
+    optimum = problem.to_cvxpy()[0].solve("CLARABEL")
+    assert svmqp.solve(problem).objective == pytest.approx(optimum, rel=2e-6)
+    assert svmqp.solve(problem, "projected_gradient", tol=1e-3).certificate.lower <= optimum
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("loss", ["squared_hinge", Logistic(), TwoKinks()])
+def test_with_errors_no_nearby_point_is_below_the_bound(loss, limits):
+    problem = svmqp.ExpectedHinge(DATA, y, C=0.2, loss=loss, penalty=PairLasso(), **limits)
+    solution, other = svmqp.solve(problem), svmqp.solve(problem, "projected_gradient", tol=1e-3)
+    assert solution.certificate.lower <= other.objective
+    assert other.certificate.lower <= solution.objective
+    assert problem.objective(solution.w, solution.b) == pytest.approx(solution.objective)
+
+
+def test_a_group_that_the_penalty_removes_is_exactly_zero():
+    labels = X[:, 0] + X[:, 1] > 0
+    solution = svmqp.solve(svmqp.SoftMargin(X, labels, C=0.1, loss=Logistic(), penalty=PairLasso()))
+    assert solution.w[:2].all() and not solution.w[2:].any()
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        svmqp.HardMargin(X, X[:, 0] > 0.2, penalty=PairLasso()),
+        svmqp.Regression(X, 100 * X[:, 0] + y, loss=svmqp.Quantile(0.9), penalty=PairLasso()),
+        svmqp.Regression(X, 3 * X[:, 0] + y, loss=Logistic()),
+        svmqp.ChanceConstrained(DATA, y, penalty=PairLasso()),
+    ],
+)
+def test_other_problems_take_them_too(problem):
+    optimum = problem.to_cvxpy()[0].solve("CLARABEL")
+    assert svmqp.solve(problem).objective == pytest.approx(optimum, rel=2e-6)
+
+
+def changed(kind, **methods):
+    return type("Faulty", (kind,), methods)()
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"value": lambda _, m: np.logaddexp(0, m - 1) - 1}, "is negative"),
+        ({"slope": lambda _, m: -np.ones_like(m)}, "negative slope"),
+        ({"slope": lambda _, m: np.exp(-m * m)}, "not convex"),
+        ({"value": lambda _, m: 2 * np.logaddexp(0, m - 1)}, "not the derivative"),
+        ({"value": lambda _, m: 1.0}, "float array"),
+        ({"value": lambda _, m: np.maximum(m, 0, out=m)}, "must not change m"),
+        ({"value": lambda _, m: np.exp(m**3)}, "no finite value"),
+    ],
+)
+def test_an_unsound_loss_is_refused(methods, message):
+    with pytest.raises(svmqp.InputError, match=f"Faulty.*{message}"):
+        svmqp.SoftMargin(X, y, loss=changed(Logistic, **methods))
+
+
+def test_a_kink_that_is_not_listed_is_located():
+    with pytest.raises(svmqp.InputError, match="jumps at m = 1; list that"):
+        svmqp.SoftMargin(X, y, loss=changed(TwoKinks, kinks=(0.0,)))
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"value": lambda _, w: 1 + w @ w}, "not 0 at w = 0"),
+        ({"prox": lambda _, v, step: v / (1 + step)}, "prox does not minimise"),
+        ({"prox": lambda _, v, step: v[1:]}, r"shape \(6,\)"),
+        ({"conjugate": lambda _, v, ceiling: 0.0}, "conjugate that is below"),
+        ({"conjugate": lambda _, v, ceiling: None}, "one number"),
+    ],
+)
+def test_an_unsound_penalty_is_refused(methods, message):
+    with pytest.raises(svmqp.InputError, match=f"Faulty.*{message}"):
+        svmqp.SoftMargin(X, y, penalty=changed(PairLasso, **methods))
+
+
+def test_bounds_that_cross_raise():
+    """A loss whose planes lie above it passes the checks, which never see the planes."""
+
+    def plane(self, a, m, s):
+        found = Logistic.plane(self, a, m, s)
+        return found._replace(k=found.k - 0.1)
+
+    with pytest.raises(svmqp.SvmqpError, match="lower bound"):
+        svmqp.solve(svmqp.SoftMargin(X, y, loss=changed(Logistic, plane=plane)))
