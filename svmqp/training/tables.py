@@ -26,7 +26,7 @@ from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
 from svmqp.training.search import FOLDS, Search, search
-from svmqp.training.validation import cross_validate
+from svmqp.training.validation import cross_validate, exact_folds
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
 _OPEN_SETTINGS = {"class_weight", "multi_class", "tol", "time_limit", "progress"}
@@ -46,29 +46,15 @@ def train_dataset(
 ) -> Outcome:
     """Fit the model that `settings`, the fields of a `Recipe`, state.
 
-    If they state none, a table gets the best of a search among whole recipes, unless it has
-    too few rows to fill the folds. `tune` searches
-    within what is stated, and `error_sizes` lets it try those as features. `cv` folds estimate how
-    well all this does on new rows.
+    If they state none, a table with enough rows gets the best of a search among whole recipes.
+    `tune` searches within what is stated, and `error_sizes` lets a search try those as features.
+    `cv` folds estimate how well all this does on new rows.
     """
-    inventory, stated = dataset.inventory, recipe_for(dataset, **settings)
-    if dataset.parts and (cv or stated.stated_kernel or stated.multi_class == "ovr"):
-        raise InputError(
-            "--cv, --kernel and --multi-class ovr need the rows in memory; give fewer files."
-        )
-    sizes = sorted(inventory.classes.counts)[-2:] if inventory.classes else [inventory.rows // 2]
-    searchable = min(sizes) >= (2 if tune else FOLDS)
-    if tune and not searchable:
-        raise InputError("--tune needs rows to hold out; add some, or state -C.")
-    if inventory.response and settings.keys() <= _OPEN_SETTINGS and searchable:
-        tune, stated = True, replace(stated, kernel="linear" if dataset.parts else "auto")
-    planes = voting.plane_count(len(inventory.classes.names), "ovo") if inventory.classes else 1
-    problems = planes * (_PROBLEMS_A_SEARCH if tune else 1) * (1 + (cv or 0))
-    few = problems == 1 or (problems <= _FEW_PROBLEMS and inventory.rows <= _FEW_ROWS)
-    stated = replace(stated, together=settings.get("together", not few))
-
+    inventory, (stated, tune) = dataset.inventory, _plan(dataset, settings, tune, cv)
     measures = in_parts.measure(dataset.parts) if dataset.parts else None
     examples = _examples(measures.drawn if measures else dataset.rows)
+    if cv:  # fail now, and not after the fit
+        exact_folds(cv, examples, stratified=not stated.regression)
     try:
         found = _search(examples, stated, error_sizes, on_progress) if tune else None
         recipe = found.recipe if found else stated
@@ -143,6 +129,32 @@ def not_separable(dataset: Dataset, codes: Any, rows: Indices) -> NotSeparableEr
         f"The classes are not separable: no plane parts {first} from {second}. "
         "Use --problem soft, which allows rows on the wrong side."
     )
+
+
+def _plan(
+    dataset: Dataset, settings: dict[str, Any], tune: bool, cv: int | None
+) -> tuple[Recipe, bool]:
+    """The recipe, and whether a search starts from it."""
+    recipe, classes, rows = (
+        recipe_for(dataset, **settings),
+        dataset.inventory.classes,
+        dataset.inventory.rows,
+    )
+    if dataset.parts and (cv or recipe.stated_kernel or recipe.multi_class == "ovr"):
+        raise InputError(
+            "--cv, --kernel and --multi-class ovr need the rows in memory; give fewer files."
+        )
+    # Each fold needs a row of two classes, or two targets.
+    most_folds = sorted(classes.counts)[-2] if classes else rows // 2
+    if tune and most_folds < 2:
+        raise InputError("--tune needs rows to hold out; add some, or state -C.")
+    is_open = dataset.inventory.response and settings.keys() <= _OPEN_SETTINGS
+    if is_open and (tune or most_folds >= FOLDS):
+        tune, recipe = True, replace(recipe, kernel="linear" if dataset.parts else "auto")
+    planes = voting.plane_count(len(classes.names), recipe.multi_class) if classes else 1
+    problems = planes * (_PROBLEMS_A_SEARCH if tune else 1) * (1 + (cv or 0))
+    few = problems == 1 or (problems <= _FEW_PROBLEMS and rows <= _FEW_ROWS)
+    return replace(recipe, together=settings.get("together", not few)), tune
 
 
 def _examples(rows: Rows) -> Examples:

@@ -53,7 +53,7 @@ def cross_validate(
 ) -> HeldOut:
     """Call `fit` on each of `count` folds, so that every step and choice is made inside it."""
     predicted, areas = np.empty_like(examples.y), []
-    for fold in _exactly(count, examples, stratified=not regression):
+    for fold in exact_folds(count, examples, stratified=not regression):
         seen, held = examples[fold.seen], examples[fold.held]
         model = fit(seen).model
         predicted[fold.held] = model.predict(held.data)
@@ -62,7 +62,7 @@ def cross_validate(
     return HeldOut(examples.y, predicted, float(np.mean(areas)) if areas else None)
 
 
-def _exactly(count: int, examples: Examples, stratified: bool) -> list[Fold]:
+def exact_folds(count: int, examples: Examples, stratified: bool) -> list[Fold]:
     if count > (most := most_folds(examples, stratified)):
         needs = " of each class" * stratified
         needs += ", and that many groups" * (examples.groups is not None)
