@@ -55,10 +55,19 @@ def by_liblinear(X, y):
     rows = problem(y, X)
 
     def job():
-        w, b = train(rows, "-s 2 -B 1 -m 2 -q").get_decfun()
-        return np.array(w) * y[0], b * y[0]
+        model = train(rows, "-s 2 -B 1 -m 2 -q")
+        return tuple(np.multiply(part, model.get_labels()[0]) for part in model.get_decfun())
 
     return job
+
+
+def nonnegative_by_rehline(X, y):
+    """Its own "nonnegative" would bind the intercept too."""
+    d = X.shape[1]
+    on_w = [{"name": "custom", "A": np.eye(d, d + 1), "b": np.zeros(d)}]
+    estimator = plq_Ridge_Classifier({"name": "svm"}, on_w, fit_intercept=False)
+    u, _ = fitted(estimator, np.column_stack([X, np.ones(len(X))]), y)
+    return np.maximum(u[:-1], 0), u[-1]
 
 
 def classifiers():
@@ -68,24 +77,14 @@ def classifiers():
     net = plq_ElasticNet_Classifier(hinge, l1_ratio=0.5)
     build = partial(soft, penalty=svmqp.ElasticNet(0.5))
     compared("Hinge, elastic net", build, "ReHLine", partial(fitted, net, X, y))
-    # ReHLine's "nonnegative" would bind its intercept too.
-    on_w = [{"name": "custom", "A": np.eye(50, 51), "b": np.zeros(50)}]
-    job = partial(fitted, plq_Ridge_Classifier(hinge, on_w, fit_intercept=False), with_ones(X), y)
-    compared("Hinge, w ≥ 0", partial(soft, bounds=(0, None)), "ReHLine", lambda: split(job()[0]))
+    job = partial(nonnegative_by_rehline, X, y)
+    compared("Hinge, w ≥ 0", partial(soft, bounds=(0, None)), "ReHLine", job)
     build = partial(svmqp.SoftMargin, X[:20_000], y[:20_000], penalty="l1")
     compared("Hinge, L1, 20,000 rows", build, "Clarabel", lambda: by_clarabel(build()))
     squared = partial(soft, loss="squared_hinge")
     compared("Squared hinge", squared, "LIBLINEAR, two cores", by_liblinear(X, y))
     job = partial(fitted, LinearSVC(penalty="l1", random_state=0), X, y)
     compared("Squared hinge, L1", partial(squared, penalty="l1"), "`LinearSVC`", job)
-
-
-def with_ones(X):
-    return np.column_stack([X, np.ones(len(X))])
-
-
-def split(u):
-    return u[:-1], u[-1]
 
 
 def regressions():

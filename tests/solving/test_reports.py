@@ -27,7 +27,7 @@ def test_projected_gradients_own_limit_gives_way_to_max_iter(monkeypatch):
     with pytest.warns(svmqp.ConvergenceWarning, match="max_iter=300"):
         assert svmqp.solve(RAW, "projected_gradient", max_iter=300).stats.iterations == 300
     with pytest.warns(svmqp.ConvergenceWarning, match="limit of 50 steps.*Set max_iter"):
-        svmqp.solve(RAW, "projected_gradient")
+        svmqp.solve(objectives()["expected raw"][0], "projected_gradient", tol=1e-12)
 
 
 def test_a_solution_says_when_the_polish_reached_the_tolerance(monkeypatch):
