@@ -21,6 +21,9 @@ from svmqp.training.recipe import Recipe
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
+# Where C times the rows is less, every multiplier is at its cap. The intercept then swings with the
+# classes' counts, and the folds say little of the final fit.
+_LEAST_C_ROWS = 5
 # A solve that reads the errors, or is of standardised sparse rows, costs several plain ones.
 _DEAR_CS = (0.1, 10.0)
 # Sparse rows as they come, which are mostly of unit length or of zeros and ones.
@@ -36,7 +39,7 @@ _WEIGHTED = ((1, 1.0, (1.0, 4.0, 16.0)), (2, 0.4, (16.0,)), (2, 1.0, (4.0, 16.0)
 # These follow finer detail, and are slower. Heavy noise leaves them nothing to follow.
 _DETAILED = ((1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (64.0,)))
 # A kernel that the user names gets a wider look.
-_GAMMA_FACTORS = (0.1, 1.0, 10.0)
+_GAMMA_FACTORS, _NAMED_CS = (0.1, 1.0, 10.0), (1.0, 8.0, 64.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
 _COMPONENTS = 4
 # A mixture is tried where the errors make up this much of a column's median deviation.
@@ -101,10 +104,11 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Candidate
     menu = _Menu(examples, recipe, grid)
     kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
     stated, unit = _listed(grid.Cs, "Cs"), recipe.unit_of_C(examples.y)
+    least = _LEAST_C_ROWS / (len(examples) if examples.weights is None else examples.weights.sum())
     return [
         Candidate(_name(choices, recipe), choices, C)
         for choices, Cs in kinds
-        for C in stated or [unit * C for C in Cs]
+        for C in stated or [unit * C for C in Cs if C >= min(least, 1)]
     ]
 
 
@@ -151,7 +155,8 @@ class _Menu:
             wanted = named and self.recipe.problem != "auto"
             scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
             for noise_scale, shape in product(scales, shapes):
-                yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _CURVED_CS
+                choices = self._choices(self.kernel, deconvolve, noise_scale) | shape
+                yield choices, _NAMED_CS if named else _CURVED_CS
         per_class = not self.recipe.regression
         components = _COMPONENTS * (len(np.unique(self.sample.y)) if per_class else 1)
         if deconvolve and self.heavy_noise and self._affords(components):
