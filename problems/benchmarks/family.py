@@ -119,7 +119,7 @@ def cvxpy_model():
         '`solve(model, "projected_gradient")`': lambda: (
             svmqp.solve(stated(), "projected_gradient").objective
         ),
-        "`.solve()`, with `planes=64`": lambda: stated(planes=64).solve(),
+        "`.solve()`, with only `planes=32`": lambda: stated(planes=32).solve(),
     }.items():
         seconds, objective = best_of(5, job)
         row(name, duration(seconds), f"{objective:.7f}")
