@@ -7,6 +7,8 @@ import pytest
 
 from problems.benchmarks.kernel_cases import problem_of, verdicts
 from svmqp import ConvergenceWarning, HardMargin, Kernel, solve
+from svmqp.solvers import smo
+from svmqp.solvers.smo import rounds
 from tests.oracles.kernel_verdicts import KernelCase, verdict
 
 SEVEN = np.array([[1.0, 0], [0, 1], [0, -1], [-1, 0], [0, 2], [0, -2], [-2, 0]])
@@ -55,3 +57,14 @@ def test_a_margin_too_thin_to_prove_is_bounded_and_given_up(rng):
     with pytest.warns(ConvergenceWarning, match="at most.*SoftMargin"):
         solution = solve(problem, max_iter=200_000)
     assert solution.stats.iterations < 200_000 and (2 * solution.certificate.lower) ** -0.5 < 1e-5
+
+
+def test_a_dear_hard_margin_goes_on_only_if_it_is_given_a_limit(rng, monkeypatch):
+    for constant in ("_PATIENCE", "_PATIENCE_PER_ENTRY", "_CHEAP_FACTOR", "_HARD_WORK"):
+        monkeypatch.setattr(rounds, constant, 0)
+    monkeypatch.setattr(smo, "through_doubled_factor", lambda *_: [])
+    X = rng.standard_normal((400, 6))
+    problem = HardMargin(X, X[:, 0] > rng.standard_normal(400), kernel=Kernel.rbf())
+    with pytest.warns(ConvergenceWarning, match="default limit.*Set max_iter or time_limit"):
+        solve(problem)
+    assert solve(problem, time_limit=60).status == "optimal"

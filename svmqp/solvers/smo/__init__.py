@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.witness import conflicting_copies
@@ -58,12 +58,23 @@ def _hard_margin(dual: Dual) -> Iterator[Candidate]:
     yield from dual.optimise(replace(program, C=max(_FIRST_HARD_C / unit, least)))
     if not dual.capped or dual.run.exhausted:
         return
-    contested = block.take(np.sort(np.argsort(-np.abs(beta))[:_CONTESTED_ROWS]))
-    yield (found := hard_multipliers(replace(program, samples=contested), dual.run))
-    if dual.too_thin(found.w):
-        dual.low_rank = False  # no other method would do better
-    elif not dual.low_rank:
+    for rows in _contested(dual):
+        contested = replace(program, samples=block.take(np.sort(rows[:_CONTESTED_ROWS])))
+        yield (found := hard_multipliers(contested, dual.run))
+        if dual.too_thin(found.w):
+            dual.low_rank = False  # no other method would do better
+            return
+    if not dual.low_rank:
         yield from dual.optimise(replace(program, C=max(_LAST_HARD_C / unit, least)))
+
+
+def _contested(dual: Dual) -> Iterator[Indices]:
+    """The rows by falling α, and then by their likeness to the one with the most α around it."""
+    rows, alpha = dual.rows, np.abs(dual.point.beta)
+    yield np.argsort(-alpha)
+    every = np.arange(len(alpha))
+    centre = rows.inner_times(every, every, alpha).argmax(keepdims=True)
+    yield np.argsort(-rows.inner_times(every, centre, np.ones(1)))
 
 
 def _starting_alpha(program: Program, run: Run) -> Array:

@@ -42,14 +42,16 @@ def violations(point: Point, intercept: bool, wrong: Array) -> tuple[float, floa
     beta, g, low, high = point.beta, point.g, point.low, point.high
     b = 0.0
     if intercept:
-        top, bottom, total, free = -np.inf, np.inf, 0.0, 0
+        top, bottom, total, free = -np.inf, np.inf, 0.0, 0.0
         for k in range(len(g)):
             rises, falls = beta[k] < high[k], beta[k] > low[k]
             top, bottom = (
                 max(top, g[k] if rises else -np.inf),
                 min(bottom, g[k] if falls else np.inf),
             )
-            total, free = total + g[k] * (rises & falls), free + (rises & falls)
+            # The further a β is from its bounds, the surer its g is to be b.
+            room = min(beta[k] - low[k], high[k] - beta[k])
+            total, free = total + g[k] * room, free + room
         top, bottom = top if top > -np.inf else bottom, bottom if bottom < np.inf else top
         b = total / free if free else (top + bottom) / 2
     worst = -np.inf

@@ -6,7 +6,6 @@ goes stale until the end. See `optimality` for the dual, β and g.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +18,6 @@ from svmqp.proof.candidate import Candidate, Listed
 from svmqp.runtime.compiling import compiled
 from svmqp.solvers.run import Run
 from svmqp.solvers.smo.cache import MAX_MEMBERS, WorkingSet
-from svmqp.solvers.smo.factored import second_order_steps
 from svmqp.solvers.smo.optimality import (
     AIM,
     ROUND_ENDS_AT,
@@ -29,6 +27,7 @@ from svmqp.solvers.smo.optimality import (
     violations,
 )
 from svmqp.solvers.smo.pairs import pair_steps, single_steps
+from svmqp.solvers.smo.second_order import second_order_steps
 
 # Enough terms to place the boundary roughly, at the cost of a few milliseconds.
 _FIRST_BATCH = 512
@@ -57,6 +56,9 @@ _ROUGH_GAP = 0.1
 # K's rank is about a working set's if that is under this share of the set's size. Its factor is
 # then the faster way if a step, which costs the terms times that rank squared, is this cheap.
 _TELLING_RANK, _CHEAP_FACTOR = 0.6, 2e9
+# A hard margin on overlapping classes is usually a mistake, and can take minutes. Unless the user
+# sets a limit, its second-order steps end when their sets' sizes, cubed, add up to this: seconds.
+_HARD_WORK = 1.5e10
 # Under this share of the rows' length, a margin needs coefficients of more digits than float64's.
 _THINNEST_MARGIN = 1e-6
 
@@ -75,6 +77,8 @@ class Dual:
         g, low, high = np.empty((3, len(beta)))
         self.point = Point(beta, g, low, high, block.y * block.offset, program.softness)
         self.working = WorkingSet(self.rows, self.point.softness)
+        unlimited = program.hard and run.max_iter == run.time_limit == np.inf
+        self._work_left = _HARD_WORK if unlimited else np.inf
         self.rng = np.random.default_rng(0)
 
     @property
@@ -88,7 +92,8 @@ class Dual:
 
     @property
     def _should_stop(self) -> bool:
-        return self.run.exhausted or self.low_rank or (self.crawling and self.capped)
+        spent = self.run.exhausted or self._work_left < 0
+        return spent or self.low_rank or (self.crawling and self.capped)
 
     def optimise(self, soft: Program) -> Iterator[Candidate]:
         """Ever better points of `soft`, which is the program itself, or it with a finite C."""
@@ -166,9 +171,13 @@ class Dual:
         at, members, (beta, g, *_) = self.active, self._choose(b, wrong), self.point
         part = self.point.take(members)
         if not self._pair_steps(part, target) and not self.run.exhausted:
+            self.low_rank = not self.crawling and self._has_low_rank(part)
             self.crawling = True
-            if not self.capped:
-                self._second_order_steps(members, part, b)
+            self._work_left -= len(members) ** 3 * (not self._should_stop)
+            if self._work_left < 0:
+                self.run.stopped = "reached its default limit of work"
+            if not self._should_stop:
+                second_order_steps(self.working.gram, part, self.program.intercept, self.run)
 
         change = part.beta - beta[members]
         gain = change @ (g[members] + part.g) / 2
@@ -211,14 +220,10 @@ class Dual:
             patience -= taken
         return False
 
-    def _second_order_steps(self, members: Indices, part: Point, b: float) -> None:
+    def _has_low_rank(self, part: Point) -> bool:
         K = self.working.gram
-        L = cholesky.of_matrix(K - np.diag(part.softness) if part.softness.any() else K).high
-        rank = L.shape[1]
-        self.low_rank = rank < _TELLING_RANK * len(K) and len(self.y) * rank**2 < _CHEAP_FACTOR
-        if not self.low_rank:
-            soft = replace(self.soft, samples=self.soft.block.take(members))
-            second_order_steps(K, L, part, soft, b, self.run)
+        rank = len(cholesky.of_matrix(K - np.diag(part.softness)).pivots)
+        return rank < _TELLING_RANK * len(K) and len(self.y) * rank**2 < _CHEAP_FACTOR
 
     def _gap(self, b: float) -> tuple[float, float]:
         """The relative gap, and the factor by which the plane is best stretched.
