@@ -6,7 +6,7 @@ python -m problems.benchmarks.reliability [known] [against_peers] [small] [large
 
 import os
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -141,14 +141,14 @@ def large():
     for size, count in (("tall", 50), ("wide", 25)):
         cases = (generate(kind, seed, size) for kind in KINDS for seed in range(count))
         tally(f"{4 * count} {size}, all four", cases, {})
-    for kind, size in (("expected", "towering"), ("soft", "broad"), ("hard", "broad")):
+    for kind, size in (("expected", "very tall"), ("soft", "fairly wide"), ("hard", "fairly wide")):
         tally(f"50 {size}, {kind}", (generate(kind, seed, size) for seed in range(50)), {})
 
 
 def paths():
     """Warm starts: five values that end at each case's own C."""
     count = Counter()
-    for kind, size in product(KINDS[1:3], ("small", "tall", "wide", "broad")):
+    for kind, size in product(KINDS[1:3], ("small", "tall", "wide", "fairly wide")):
         for case in (generate(kind, seed, size) for seed in range(100, 115)):
             values = case.C / 2.0 ** np.arange(5)
             found = svmqp.path(case.problem(), C=values, time_limit=20)
@@ -176,9 +176,12 @@ def large_family():
 
 def every_backend():
     cases = [*known_cases(), *(generate("hard", seed) for seed in range(36))]
-    for name in svmqp.backends(cases[0].problem()):
-        found = (verdict(case, svmqp.solve(case.problem(), name, time_limit=1)) for case in cases)
-        report(f"{len(cases)} hard margins, known and small", found, f"svmqp with `{name}`")
+    counts = defaultdict(Counter)
+    for case in cases:
+        for name in svmqp.backends(problem := case.problem()):
+            counts[name][verdict(case, svmqp.solve(problem, name, time_limit=0.5))] += 1
+    for name, count in counts.items():
+        report(f"{count.total()} hard margins, known and small", count, f"svmqp with `{name}`")
 
 
 def kernels():

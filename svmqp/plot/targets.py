@@ -13,6 +13,7 @@ from svmqp.plot.scene import Scene
 from svmqp.plot.style import INK, describe, looks
 from svmqp.plot.view import View, most_correlated, of_columns, positions
 
+# A curve through this many points shows no corners.
 _CURVE_POINTS = 400
 _TUBE_OPACITY = 0.1
 # More error bars than this would hide the rows.

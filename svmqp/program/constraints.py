@@ -23,6 +23,8 @@ _CANCELLED = 1e-7
 # A row gives way only to a move 1 / _GIVE times as long as the violation. A projection that leaves
 # more than the second share of the violation has found no feasible point.
 _GIVE, _ENOUGH_LEFT = 1e-5, 0.5
+# An active set that has changed this often for each row and column is cycling.
+_CHANGES_EACH = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,14 +153,20 @@ def _least_distance(A: Array, room: Array) -> Array | None:
     Each row may give a little, since redundant ones contradict each other by their rounding. The
     dual is a non-negative least-squares problem, whose residual points along (x, -1).
     """
-    from scipy.optimize import nnls
-
     equations = -np.vstack([A.T, _GIVE * np.eye(len(A)), room])
     target = np.append(np.zeros(len(equations) - 1), 1.0)
-    try:
-        weights = nnls(equations, target, maxiter=10 * sum(equations.shape))[0]
-    except RuntimeError:  # out of iterations
+    if (weights := nonnegative_fit(equations, target)) is None:
         return None
     residual = equations @ weights - target
     x = residual[: A.shape[1]] / max(-residual[-1], TINY)
     return x if (A @ x - room).max() < _ENOUGH_LEFT else None
+
+
+def nonnegative_fit(A: Array, target: Array) -> Array | None:
+    """The x ≥ 0 that minimises ‖A x - target‖, or None if the search for it cycles."""
+    from scipy.optimize import nnls
+
+    try:
+        return nnls(A, target, maxiter=_CHANGES_EACH * sum(A.shape))[0]
+    except RuntimeError:
+        return None

@@ -12,12 +12,20 @@ from scipy.linalg import lstsq, qr
 from svmqp.data.arrays import Array, Indices, Matrix, dense, first_copies
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
+from svmqp.program.constraints import nonnegative_fit
 
+# Doubled precision has 32 digits, and a sum over many rows may lose some.
 _AGREEMENT = 1e-24
+# A weight that should be 0 converges to about 1e-32, so one under this is dropped.
+_VANISHED = _AGREEMENT**1.2
+# Hulls that are further apart than this in float64, in whitened units, are not worth refining.
+_TOUCHING = 1e-6
+# A refinement gains at least four digits. A search is repeated for each depth of weak columns.
+_REFINEMENTS, _SEARCHES = 8, 3
 # A column that the others explain to this share of its size is left out of the search at first.
 _WEAK = 1e-9
-_MAX_FLOPS = 5e10
-_MAX_DOUBLED_TERMS = 2e8
+# A search, and the doubled products that magnify weak columns, may each take a few seconds.
+_MAX_FLOPS, _MAX_DOUBLED_TERMS = 5e10, 2e8
 
 
 def find_witness(block: Block, intercept: bool) -> Array | None:
@@ -34,16 +42,16 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
     X = dense(block.X.matrix[:, columns])
     groups = block.classes if intercept else np.ones((1, n))
     sizes = np.abs(X).max(axis=0, initial=0)
-    for _ in range(3):
+    for _ in range(_SEARCHES):
         basis, strong, weak = _whiten(X, intercept)
-        rough = _nearest_overlap(basis, block.y, groups)
-        if rough is None:
+        found = _nearest_overlap(basis, block.y, groups)
+        if found is None:
             return None
-        used = np.flatnonzero(rough)
-        exact = refined(X[used], block.y[used], groups[:, used], rough[used], intercept)
+        used = np.flatnonzero(found)
+        exact = refined(X[used], block.y[used], groups[:, used], found[used], intercept)
         if exact is not None:
-            rough[used] = exact
-            return rough
+            found[used] = exact
+            return found
         if not len(weak) or n * len(strong) * len(weak) > _MAX_DOUBLED_TERMS:
             return None
         # A column such as x₁ + x₂ differs from the sum by rounding. Exact arithmetic sees a
@@ -85,15 +93,12 @@ def _whiten(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
 
 
 def _nearest_overlap(basis: Array, y: Array, groups: Array) -> Array | None:
-    from scipy.optimize import nnls
-
     equations = np.vstack([np.sqrt(len(y)) * basis.T * y, groups])
     target = np.repeat([0.0, 1.0], [basis.shape[1], len(groups)])
-    try:
-        weights, distance = nnls(equations, target, maxiter=10 * sum(equations.shape))
-    except RuntimeError:  # out of iterations
+    weights = nonnegative_fit(equations, target)
+    if weights is None or np.linalg.norm(equations @ weights - target) >= _TOUCHING:
         return None
-    return weights if distance < 1e-6 else None
+    return weights
 
 
 def refined(
@@ -107,10 +112,10 @@ def refined(
     equations = np.vstack([X.T * y, groups])
     target = Doubled(np.repeat([0.0, 1.0], [d, len(groups)]))
     level, centre, scale = _levelled(X, intercept)
-    inverse = np.linalg.pinv(np.vstack([level.T * y, groups]), rcond=1e-15)
+    inverse = np.linalg.pinv(np.vstack([level.T * y, groups]))
     exact = Doubled(weights, np.zeros_like(weights))
-    for _ in range(8):
-        kept = exact.high > _AGREEMENT**1.2  # a weight that should be 0 converges to ±1e-32
+    for _ in range(_REFINEMENTS):
+        kept = exact.high > _VANISHED
         exact = Doubled(exact.high * kept, exact.low * kept)
         reached = doubled_product(equations, exact.high) + Doubled(equations @ exact.low)
         error = (target - reached).high

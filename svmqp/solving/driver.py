@@ -24,6 +24,9 @@ from svmqp.solving.reporting import build_solution
 from svmqp.solving.retries import nudged
 from svmqp.solving.solution import Solution
 
+# A warm start whose doubt is this share of the tolerance is judged before any step is taken.
+_WELL_WITHIN = 0.1
+
 
 def run_backend(problem: Problem, backend: Backend, run: Run) -> Solution:
     program = problem.program
@@ -48,7 +51,7 @@ def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
 def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
     judge, start = Judge(program, run.tol), run.start
     examine = partial(_examine, judge, run)
-    if start is not None and (start.polished or start.doubt < run.tol / 10):
+    if start is not None and (start.polished or start.doubt < _WELL_WITHIN * run.tol):
         examine(start)  # it may need no step at all
     if _constant_may_fit(program):
         examine(_origin(program))
@@ -100,8 +103,8 @@ def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None
             leader = exact
         run.rescued = fell_short and judge.optimal
     if judge.best is not None and judge.optimal:
-        rough = backend.outside and not polishable
-        any(map(examine, snapped(reduced, leader, None if rough else judge.best.gap)))
+        interior = backend.outside and not polishable
+        any(map(examine, snapped(reduced, leader, None if interior else judge.best.gap)))
 
 
 def _constant_may_fit(program: Program) -> bool:

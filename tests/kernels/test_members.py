@@ -3,7 +3,6 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from scipy.special import expit
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
@@ -11,17 +10,7 @@ import svmqp
 from svmqp import Gaussians, Kernel, Regression, SoftMargin, solve
 from svmqp.kernels import cholesky
 from svmqp.solvers.smo import rounds
-
-
-class Logistic(svmqp.Loss):
-    kinks = ()
-
-    def value(self, m):
-        return np.logaddexp(0, m - 1)
-
-    def slope(self, m):
-        return expit(m - 1)
-
+from tests.oracles.own_parts import Logistic
 
 MEMBERS = {
     "squared hinge": (SoftMargin, "squared_hinge", lambda f, y: cp.pos(1 - cp.multiply(y, f)) ** 2),

@@ -7,6 +7,9 @@ import scipy.sparse as sp
 
 import svmqp
 
+# Part of each shape's seed. Tests name the seeds that need a safeguard, so these must not change.
+STREAMS = {"small": 5, "tall": 4, "wide": 4, "very tall": 8, "fairly wide": 5}
+
 
 @dataclass
 class Case:
@@ -39,14 +42,14 @@ class Case:
 
 
 def generate(kind, seed, size="small"):
-    """One case. `size` is small, tall, towering, broad or wide, and decides which shortcuts run."""
-    rng = np.random.default_rng([seed, len(kind), len(size)])
+    """One case. `size` names its shape, which decides the shortcuts that run."""
+    rng = np.random.default_rng([seed, len(kind), STREAMS[size]])
     n, d = {
         "small": (rng.choice([6, 20, 60, 200]), rng.choice([1, 2, 3, 5, 12, 30, 100])),
         "tall": (rng.choice([3000, 12_000, 50_000]), rng.choice([2, 10, 45])),
         "wide": (rng.choice([100, 400, 900]), rng.choice([350, 1200])),
-        "towering": (200_000, 10),
-        "broad": (1800, 320),
+        "very tall": (200_000, 10),
+        "fairly wide": (1800, 320),
     }[size]
     case = Case(f"{kind} {size} {seed}: {n} x {d}", kind, rng.standard_normal((n, d)), np.ones(n))
     case.intercept = bool(rng.random() > 0.15)

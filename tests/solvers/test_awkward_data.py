@@ -116,7 +116,12 @@ def test_coordinate_descent_hands_over_when_it_crawls(shape):
 @pytest.mark.parametrize(
     ("kind", "seed", "size"),
     [("soft", seed, "tall") for seed in (1, 38, 53)]
-    + [("soft", 22, "broad"), ("soft", 66, "broad"), ("hard", 19, "small"), ("hard", 47, "small")],
+    + [
+        ("soft", 22, "fairly wide"),
+        ("soft", 66, "fairly wide"),
+        ("hard", 19, "small"),
+        ("hard", 47, "small"),
+    ],
 )
 def test_generated_cases_that_need_each_safeguard(kind, seed, size):
     case = generate(kind, seed, size)

@@ -16,6 +16,8 @@ _ROUNDING = 1e-9
 _HALVINGS = 30
 # A slope that changes by this share of its cell's whole change over such a width has a jump.
 _JUMP_SHARE = 1e-3
+# A jump this near a listed kink is that kink.
+_SAME_PLACE = 1e-8
 
 
 def require_valid_loss(loss: Loss) -> None:
@@ -55,7 +57,7 @@ def _require_kinks_listed(loss: Loss, slope: Array) -> None:
         upper = loss.slope(high) + loss.slope(low) > 2 * loss.slope(middle)
         low, high = np.where(upper, middle, low), np.where(upper, high, middle)
     jump = loss.slope(high) - loss.slope(low)
-    listed = np.isclose(low[:, None], np.array(loss.kinks, float), 0, 1e-8).any(axis=1)
+    listed = np.isclose(low[:, None], np.array(loss.kinks, float), 0, _SAME_PLACE).any(axis=1)
     kinked = jump > _JUMP_SHARE * np.diff(slope) + _ROUNDING * (1 + slope[1:])
     if (unlisted := low[kinked & ~listed]).size:
         places = ", ".join(f"{place:.8g}" for place in np.unique(unlisted.round(8) + 0.0))

@@ -8,6 +8,7 @@ from svmqp.data.arrays import Array
 from svmqp.errors import InputError
 from svmqp.program.penalties.penalty import Penalty
 
+# Points and steps of these sizes put a prox on both sides of its thresholds.
 _SIZES = (0.03, 1.0, 30.0)
 # What the user's own rounding may account for, as a share of the numbers compared.
 _ROUNDING = 1e-8
