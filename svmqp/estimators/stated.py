@@ -11,6 +11,9 @@ from svmqp.estimators.base import Predictor
 from svmqp.model import voting
 from svmqp.training import Examples, Training
 
+# A plane does not need its support's rows, and past this many, which SVC takes minutes to reach,
+# keeping them would amount to copying X.
+_MOST_COPIED_ROWS = 20_000
 # Rounding each value of an n x n matrix moves its eigenvalues by about √n times as much. This many
 # units in the last place cover values that were summed in single precision too.
 _ROUNDING_ULPS = 8
@@ -30,6 +33,7 @@ class Stated(Predictor):
         self._sparse, self.shape_fit_ = sp.issparse(values), values.shape
         # With errors in the loss, nearly every row is in the support.
         wanted = training.problem in ("hard", "soft") and self.kernel != "precomputed"
+        wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
         self._support_rows = rows_of(values, training.support) if wanted else None
         self._warn_if_unproved()
         return self
@@ -69,8 +73,9 @@ class Stated(Predictor):
             return self._like_X(self._support_rows)
         if training.kernel is None or training.problem not in ("hard", "soft"):
             raise AttributeError(
-                "support_vectors_ is kept neither for a loss that uses errors, nor in the pickle "
-                "of a linear model, whose plane does not need them. Use X[support_]."
+                "support_vectors_ is not kept where the model does not need them: in a linear "
+                f"model that is pickled or has over {_MOST_COPIED_ROWS:,}, and with a loss that "
+                "uses errors. Use X[support_]."
             )
         return self._like_X(self._kernel_points())
 
