@@ -140,7 +140,7 @@ class Radial(Formula):
 
     def rounding(self, terms: int, doubled: bool) -> float:
         # At a distance t the exponent's terms add up to (2·FAR + t)², and exp(-t²) damps them.
-        if doubled:
+        if doubled:  # a row less the centre may have twice the non-zeros
             return 8 * _DOUBLED_FAR**2 * product_rounding(2 * terms) + precision.EXP_ROUNDING
         return self._rounding_within(FAR, terms)
 

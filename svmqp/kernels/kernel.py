@@ -41,7 +41,7 @@ class Kernel:
 
     Two options apply to samples with errors, which are lifted to Nyström features:
 
-    - `landmarks`: the most features to use. The default is 256, and fewer past 131,072 rows.
+    - `landmarks`: the most features to use. The default is 256, and fewer on a long table.
     - `errors`: "moments" matches the mean and covariance of each row's features.
       "jacobian" carries each covariance through the feature map to first order, which is quicker.
       "isotropic" takes each row's mean variance to hold in every direction of feature space.

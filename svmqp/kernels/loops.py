@@ -14,8 +14,10 @@ TILE_ROWS, TILE_COLUMNS = 256, 256
 # Smaller exponents give values that no sum notices, and subnormal numbers are slow.
 LEAST_EXPONENT = -200.0
 # exp(r) for |r| ≤ ½ ln 2 is its Taylor series to this degree, to the last digit.
-_TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, 14)])[::-1])
+_DEGREE = 13
+_TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, _DEGREE + 1)])[::-1])
 _LN2 = float(np.log(2))
+# How a float64 is laid out, from which 2ᵏ is put together.
 _EXPONENT_BIAS, _SIGNIFICAND_BITS = 1023, 52
 
 

@@ -14,7 +14,7 @@ from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Covariance, Diagonal
 
 # One pair for each direction of the errors gives the linear part. The others let the pairs' radii
-# differ, as a Gaussian's do; with more than six, no measured objective came closer to sampling.
+# differ, as a Gaussian's do; six come about as close to sampling as more do.
 SPARE_PAIRS = 6
 # Each round sets the radii and then restores the covariance. They settle within this many.
 _FRAME_ROUNDS = 30

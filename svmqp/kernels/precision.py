@@ -12,6 +12,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled, doubled_product
 
+# Those of a float64.
 _SIGNIFICAND_BITS = 53
 # Three slices of about 22 bits leave a remainder whose rounding is below doubled precision's own.
 _SLICES = 3

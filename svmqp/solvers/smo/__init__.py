@@ -73,7 +73,7 @@ def _contested(dual: Dual) -> Iterator[Indices]:
     rows, alpha = dual.rows, np.abs(dual.point.beta)
     yield np.argsort(-alpha)
     every = np.arange(len(alpha))
-    centre = rows.inner_times(every, every, alpha).argmax(keepdims=True)
+    centre = every[[rows.inner_times(every, every, alpha).argmax()]]
     yield np.argsort(-rows.inner_times(every, centre, np.ones(1)))
 
 

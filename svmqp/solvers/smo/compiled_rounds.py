@@ -30,6 +30,11 @@ from svmqp.solvers.smo.pairs import pair_steps, single_steps
 
 # Each side of b sends at least this many violators to a working set. Fewer would mean more rounds.
 _LEAST_NEWCOMERS = 32
+# A round costs in proportion to the free terms, and the rounds grow in number with the support. So
+# each side also sends one for every so many of those.
+_FREE_A_NEWCOMER, _SUPPORT_A_NEWCOMER = 2, 8
+# So few terms are all in the working set, and need one round.
+_FEW_TERMS = 128
 # Halvings in the search for the violation that lets in the right number of newcomers.
 _HALVINGS = 12
 # Each round gains about a digit, so a problem that takes this many has stalled.
@@ -109,10 +114,10 @@ def _choose(point: Point, b: float, wrong: Array, worst: float, members: Indices
     n, size, support = len(wrong), 0, 0
     for k in range(n):
         support += point.beta[k] != 0
-        if point.low[k] < point.beta[k] < point.high[k] or n <= 4 * _LEAST_NEWCOMERS:
+        if point.low[k] < point.beta[k] < point.high[k] or n <= _FEW_TERMS:
             members[size], wrong[k] = k, -np.inf
             size += 1
-    share = max(_LEAST_NEWCOMERS, size // 2, support // 8)
+    share = max(_LEAST_NEWCOMERS, size // _FREE_A_NEWCOMER, support // _SUPPORT_A_NEWCOMER)
     # What one term gains another must give up, so those that can rise and those that can fall each
     # get a share. If too few of them violate, the rest of it goes to those that nearly do.
     for rising in (True, False):

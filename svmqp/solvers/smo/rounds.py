@@ -39,6 +39,10 @@ _BATCH_ENDS_AT = 0.3
 _MAX_NEWCOMERS = MAX_MEMBERS // 2
 # A working set has spare places for terms that nearly violate: so many, and this share of the free.
 _SPARE_PLACES, _SPARE_SHARE = 128, 0.25
+# Each side of b is sure of this share of the newcomers' places. The rest go to the worst violators.
+_SURE_SHARE = 0.25
+# A g typically carries this many roundings of its largest terms.
+_ROUNDINGS = 4
 # A term is shrunk once it is on the right side by this share of the worst violation, or of this
 # much of a typical shortfall if that is more.
 _SHRUNK_PAST, _LEAST_SHRINKING_SCALE = 0.9, 0.02
@@ -164,7 +168,7 @@ class Dual:
     def _rounding(self) -> float:
         """The violation that the rounding of g alone would typically leave."""
         terms = self.rows.bounds.radius * np.sqrt(self.point.beta**2 @ self.rows.squared_norms())
-        return float(4 * EPS * (1 + terms))
+        return float(_ROUNDINGS * EPS * (1 + terms))
 
     def _round(self, b: float, wrong: Array, target: float) -> float:
         """Optimise one working set: the gain in the dual objective."""
@@ -195,7 +199,7 @@ class Dual:
         kept = (low < beta) & (beta < high)
         newcomers = min(int(np.sum((wrong > 0) & ~kept)), _MAX_NEWCOMERS)
         count = min(int((1 + _SPARE_SHARE) * kept.sum()) + newcomers + _SPARE_PLACES, MAX_MEMBERS)
-        share = 1 + newcomers // 4
+        share = 1 + int(_SURE_SHARE * newcomers)
         if kept.sum() + newcomers > MAX_MEMBERS:
             # They do not all fit. Successive sets overlap, or each would undo the last one's work.
             kept &= np.isin(at, self.working.members) & self.rng.choice([False, True], len(at))

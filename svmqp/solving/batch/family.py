@@ -52,7 +52,10 @@ class Family:
         )
 
     def columns(self, task: int) -> Indices | None:
-        """Those that the task's sparse rows use, if the others' weights are sure to be zero."""
+        """Those that the task's sparse rows use, if the others' weights are sure to be zero.
+
+        It is None, for all of them, also where a typical task has as many non-zeros as columns.
+        """
         X, apart = self.data.mean, isinstance(self.data.noise, Diagonal) and self.plain_weights
         if (
             self.kernel is not None

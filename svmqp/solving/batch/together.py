@@ -45,6 +45,8 @@ _PATIENCE, _KERNEL_PATIENCE, _LINEAR_PATIENCE = 7 * 10**6, 10**5, 2000
 # Tasks go to the threads in chunks of about this many terms, each a fraction of a second's work, so
 # that Ctrl-C is heard. Fewer terms than the second number are not worth a thread.
 _CHUNK_TERMS, _LEAST_CHUNK_TERMS = 2**15, 2**9
+# Chunks differ in cost, and with several each the threads end at about the same time.
+_CHUNKS_A_THREAD = 4
 
 
 def solve_together(family: Family, run: Run, earlier: Batch | None) -> list[Part]:
@@ -80,7 +82,9 @@ def _terms_a_row(example: Program) -> int:
 def _chunks(tasks: Indices, terms: Indices) -> list[Indices]:
     """Runs of tasks with about equally many terms, and a few runs for each thread."""
     ends = np.cumsum(terms)
-    size = min(max(ends[-1] // (4 * thread_count()), _LEAST_CHUNK_TERMS), _CHUNK_TERMS)
+    size = min(
+        max(ends[-1] // (_CHUNKS_A_THREAD * thread_count()), _LEAST_CHUNK_TERMS), _CHUNK_TERMS
+    )
     chunk = (ends - terms) // size
     return np.split(tasks, np.flatnonzero(chunk[1:] != chunk[:-1]) + 1) if chunk[-1] else [tasks]
 
