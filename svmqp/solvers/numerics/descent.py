@@ -145,7 +145,7 @@ class Descent:
                 sampled = replace(program, samples=self.subsample)
                 self.estimate = hessian(sampled, u, self.smoothing, _SAMPLED_AWAY)
             H = self.estimate
-        return model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu)
+        return model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu, self.run)
 
     @cached_property
     def _by_coordinates(self) -> CoordinateStep:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, TINY, Array, dense
+from svmqp.data.arrays import EPS, TINY, Array, Indices, dense
 from svmqp.program.constraints import Constraints
 from svmqp.solvers.numerics.linear_systems import cholesky_solver
+from svmqp.solvers.run import Run
 
 # A solve changes each weight's and each row's state once or twice. Far more is rounding at play.
 _CHANGES_EACH = 5
@@ -24,6 +25,8 @@ _FIRST_FREED = 16
 _STIFFNESS = 1e5
 # If an update gains less than this, held weights or other rows resist: all get that much stiffer.
 _LEAST_GAIN, _MAX_UPDATES = 30, 12
+# With fewer free weights than this, factoring again is as quick as updating.
+_WORTH_UPDATING = 100
 
 
 class Step(NamedTuple):
@@ -41,7 +44,7 @@ class Model:
     """
 
     def __init__(
-        self, H: Array, u: Array, l1: float, constraints: Constraints, mu: Array | None
+        self, H: Array, u: Array, l1: float, constraints: Constraints, mu: Array | None, run: Run
     ) -> None:
         w, b_range = u[:-1], 0.0 if H[-1, -1] == np.inf else np.inf
         self.H, self.l1, self.delta = np.nan_to_num(H, posinf=1.0), l1, np.zeros(len(u))
@@ -62,7 +65,7 @@ class Model:
             compliance = np.vecdot(self.G, cholesky_solver(H)(self.G.T).T)
             self.stiffness = _STIFFNESS / np.where(compliance > 0, compliance, 1)
             self.mu = self.mu if mu is None else mu
-        self.leeway = constraints.leeway
+        self.leeway, self.run = constraints.leeway, run
 
     def minimum(self, gradient: Array) -> Step:
         if not len(self.G):
@@ -93,25 +96,33 @@ class Model:
 
     def _descend(self, gradient: Array) -> None:
         """Minimise for the current μ."""
-        working, moved = self._forces() >= 0, True
+        working, moved, inverse = self._forces() >= 0, True, None
         for _ in range(_CHANGES_EACH * (len(self.delta) + len(self.G))):
-            free, rows = np.flatnonzero(~self.held), self.G[working]
-            move = np.zeros(len(self.delta))
-            if len(free):
-                H = self.H[free][:, free]
-                if len(rows):
-                    H += (rows[:, free].T * self.stiffness[working]) @ rows[:, free]
-                slope = self._pull(gradient, working) + self.l1 * self.side
-                move[free] = -cholesky_solver(H)(slope[free])
-            if not np.isfinite(move).all():
+            inverse = inverse or self._inverse(working)
+            move = -inverse(self._pull(gradient, working) + self.l1 * self.side)
+            if not np.isfinite(move).all() or self.run.out_of_time:
                 return
+            rows_before = np.count_nonzero(working)
             length = self._advance(move, working)
             moved = moved or (length * np.abs(move) > 8 * EPS * np.abs(self.delta)).any()
-            if length < 1:
+            same_rows = rows_before == np.count_nonzero(working)
+            if length < 1 and same_rows and len(inverse.free) >= _WORTH_UPDATING:
+                inverse.hold(self.held)
+                continue
+            # Updates lose digits, so only a fresh factor may end the search.
+            again, inverse = length < 1 or inverse.updated > 0, None
+            if again:
                 continue
             if not (moved and self._release(gradient, working)):
                 return
             moved = False
+
+    def _inverse(self, working: Array) -> "_Inverse":
+        free = np.flatnonzero(~self.held)
+        H, rows = self.H[free][:, free], self.G[working][:, free]
+        if len(rows):
+            H += (rows.T * self.stiffness[working]) @ rows
+        return _Inverse(H, free)
 
     def _pull(self, gradient: Array, working: Array) -> Array:
         """The gradient of all but the L1 penalty."""
@@ -150,3 +161,32 @@ class Model:
         self.held[freed] = False
         self.side[freed] = np.where(at_kink, np.where(up > down, 1.0, -1.0), sign)[freed]
         return bool(count)
+
+
+class _Inverse:
+    """The inverse of H, which covers the `free` entries of a vector; it gives 0 for the others.
+
+    Holding one more entry subtracts a matrix of rank one, which costs d² and not a factor's d³.
+    """
+
+    def __init__(self, H: Array, free: Indices) -> None:
+        self.free, self.still_free = free, np.ones(len(free), bool)
+        self.solve = cholesky_solver(H) if len(free) else np.copy
+        self.removed, self.updated = np.empty_like(H), 0
+
+    def __call__(self, r: Array) -> Array:
+        x = np.zeros(len(r))
+        x[self.free] = self._times(r[self.free])
+        return x
+
+    def hold(self, held: Array) -> None:
+        for j in np.flatnonzero(held[self.free] & self.still_free):
+            column = self._times(1.0 * (np.arange(len(self.free)) == j))
+            self.removed[self.updated] = column / np.sqrt(column[j] if column[j] > 0 else np.inf)
+            self.still_free[j], self.updated = False, self.updated + 1
+
+    def _times(self, r: Array) -> Array:
+        if not self.updated:
+            return self.solve(r)
+        r, removed = r * self.still_free, self.removed[: self.updated]
+        return (self.solve(r) - (removed @ r) @ removed) * self.still_free
