@@ -247,9 +247,10 @@ def test_weights_and_grids_may_be_pandas_vectors(wrap):
 def test_a_fit_does_not_change_with_the_callers_arrays(kernel):
     X, y, weights = CLEAN.copy(), Y.copy(), np.ones(120)
     fitted = SVMClassifier(kernel=kernel).fit(X, y, weights)
-    before = pickle.dumps(fitted)
+    before, support = pickle.dumps(fitted), X[fitted.support_]
     X[:], y[:], weights[:] = 0, 0, 0
     assert pickle.dumps(fitted) == before
+    assert_array_equal(fitted.support_vectors_, support)
 
 
 @pytest.mark.parametrize("build", [svmqp.Regression, svmqp.ExpectedRegression])
