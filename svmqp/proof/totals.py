@@ -208,11 +208,12 @@ def _mass_and_pull(
         mass = doubled_product(weighted, np.ones(len(block.y)))
     else:
         signed, n = weighted * block.y, len(block.y)
-        runs = [slice(start, start + run) for start in range(0, n, run)] if run < n else []
-        pulls = [block.X.take(at).combine(signed[:, at]) for at in runs] or [
-            block.X.combine(signed)
-        ]
-        pull, mass = Doubled(sum(pulls[1:], pulls[0])), Doubled(weighted.sum(axis=1))
+        if run < n:
+            runs = (slice(start, start + run) for start in range(0, n, run))
+            summed = np.sum([block.X.take(at).combine(signed[:, at]) for at in runs], axis=0)
+        else:
+            summed = block.X.combine(signed)
+        pull, mass = Doubled(summed), Doubled(weighted.sum(axis=1))
     if block.exact:
         return mass, pull
     parts = np.atleast_2d(point.w if point.direction is None else point.direction)

@@ -125,7 +125,7 @@ def test_a_hard_margin_with_l1_is_a_linear_program():
     assert minimised(problem.qp())[0] == best and -minimised(problem.dual_qp())[0] == best
 
 
-@pytest.mark.parametrize("loss", [*LOSSES, ConicLogistic()], ids=str)
+@pytest.mark.parametrize("loss", [*LOSSES, ConicLogistic()], ids=[*LOSSES, "own"])
 def test_the_cvxpy_form_of_rows_with_errors(loss):
     problem = member(loss, "constrained", errors=True)
     stated, w, b = problem.to_cvxpy(planes=16)
@@ -144,7 +144,7 @@ def test_outside_solvers_reach_the_optimum_by_themselves(loss, options):
 @pytest.mark.parametrize(
     ("loss", "options"),
     [*zip(LOSSES, itertools.cycle(OPTIONS)), (ConicLogistic(), {"penalty": Length()})],
-    ids=str,
+    ids=lambda part: part if isinstance(part, str) else "own",
 )
 def test_cvxpy_reaches_the_optimum_of_rows_with_errors(loss, options):
     problem = member(loss, options, errors=True)

@@ -104,7 +104,7 @@ class Model:
                 return
             rows_before = np.count_nonzero(working)
             length = self._advance(move, working)
-            moved = moved or (length * np.abs(move) > 8 * EPS * np.abs(self.delta)).any()
+            moved |= bool((length * np.abs(move) > 8 * EPS * np.abs(self.delta)).any())
             same_rows = rows_before == np.count_nonzero(working)
             if length < 1 and same_rows and len(inverse.free) >= _WORTH_UPDATING:
                 inverse.hold(self.held)
