@@ -179,7 +179,12 @@ def _add_problem(command: ArgumentParser) -> Any:
         help="default: expected if there are errors, else soft",
     )
     strength = group.add_mutually_exclusive_group()
-    strength.add_argument("-C", type=_positive, help="weight of the summed loss (default: 1)")
+    strength.add_argument(
+        "-C",
+        type=_positive,
+        help="weight of the summed loss (default: 1; without -C, --lam and --no-scale, the "
+        "defaults of C, E and D are for a standardised target)",
+    )
     strength.add_argument("--lam", type=_positive, help="weight of the penalty on the mean loss")
     add("--loss", type=_loss, choices=_LOSSES, metavar="NAME", help=", ".join(_LOSSES))
     add("--epsilon", type=float, metavar="E", help="for epsilon_insensitive (default: 0.1)")

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from svmqp.builders.parts import as_regression_loss
-from svmqp.cli.options import REGRESSION_LOSSES
 from svmqp.io.selection import Inventory
 from svmqp.training.findings import Confusion
 from svmqp.training.outcome import Outcome
+from svmqp.training.target_units import REGRESSION_LOSSES
 from svmqp.training.validation import HeldOut
 
 KERNEL_SETTINGS = ("gamma", "degree", "coef0")

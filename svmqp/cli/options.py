@@ -14,8 +14,8 @@ from svmqp.errors import InputError
 from svmqp.io.files import Hints
 from svmqp.io.folders import Files, find_files
 from svmqp.io.roles import Choices
-from svmqp.program.losses import EpsilonInsensitive, Huber, Quantile
 from svmqp.program.penalties import ElasticNet
+from svmqp.training.target_units import REGRESSION_LOSSES
 
 # Each of these would do nothing without one of the choices that it belongs to.
 _BELONGS_TO = {
@@ -34,12 +34,6 @@ _FIELDS = (
     "problem", "C", "lam", "confidence", "bound", "kernel", "gamma", "degree", "coef0", "loss",
     "penalty", "deconvolve", "multi_class", "backend", "tol", "max_iter", "time_limit",
 )  # fmt: skip
-# Each loss for a target, with the option that gives its one number, and that number's default.
-REGRESSION_LOSSES = {
-    "epsilon_insensitive": (EpsilonInsensitive, "epsilon", EpsilonInsensitive().epsilon),
-    "quantile": (Quantile, "quantile", 1 / 2),
-    "huber": (Huber, "delta", 1.0),
-}
 
 
 def files(options: Namespace) -> Files:
@@ -90,8 +84,9 @@ def settings(options: Namespace) -> dict[str, Any]:
         )
 
     if given.get("loss") in REGRESSION_LOSSES:
-        loss, option, default = REGRESSION_LOSSES[given["loss"]]
-        given["loss"] = loss(stated(options, [option]).get(option, default))
+        loss, option, _ = REGRESSION_LOSSES[given["loss"]]
+        if (number := getattr(options, option)) is not None:  # the default waits for the target
+            given["loss"] = loss(number)
     if options.penalty == "elasticnet":
         given["penalty"] = ElasticNet(**stated(options, ["l1_ratio"]))
     if options.no_scale:

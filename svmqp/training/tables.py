@@ -26,6 +26,7 @@ from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe
 from svmqp.training.search import FOLDS, Search, search
+from svmqp.training.target_units import suited_to_target
 from svmqp.training.validation import cross_validate, exact_folds
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
@@ -53,6 +54,7 @@ def train_dataset(
     inventory, (stated, tune) = dataset.inventory, _plan(dataset, settings, tune, cv)
     measures = in_parts.measure(dataset.parts) if dataset.parts else None
     examples = _examples(measures.drawn if measures else dataset.rows)
+    stated = suited_to_target(stated, examples.y, examples.weights, tune)
     if cv:  # fail now, and not after the fit
         exact_folds(cv, examples, stratified=not stated.regression)
     try:
@@ -109,6 +111,7 @@ def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step
     recipe = replace(recipe, fill=bool(dataset.inventory.tally.missing_values))
     steps, data = prepare(rows.data, recipe, rows.weights)
     if classes is None:
+        recipe = suited_to_target(recipe, rows.response, rows.weights)
         return recipe.state(data, rows.response, rows.weights), steps
     costs = weighed_classes(rows.response, rows.weights, recipe.class_weight)[2]
     labels = as_label_array(pa.array(classes.names))[rows.response]

@@ -108,7 +108,33 @@ def test_a_regression_from_training_to_prediction(run, options, loss):
 def test_a_searched_regression_does_not_mind_the_targets_unit(run):
     X.assign(price=1e6 * TARGET).to_csv("table.csv", index=False)
     assert run("train table.csv --target price --json").json["r2"] > 0.95
-    assert "C = 1 is small" in run("train table.csv --target price --loss huber").out
+    assert "C = 1 is small" in run("train table.csv --target price --loss huber --no-scale").out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--loss huber",
+        "--loss quantile --quantile 0.9",
+        "--loss epsilon_insensitive --tune",
+        "--penalty l1",
+        "--penalty l1 --tune",
+        "--kernel rbf",
+    ],
+)
+def test_nor_do_the_defaults_of_a_stated_regression(run, options):
+    fits = [
+        trained(run, X.assign(price=unit * TARGET), f"--target price {options}")["r2"]
+        for unit in (2.0**-20, 1, 2.0**20)
+    ]
+    assert min(fits) > 0.8
+    assert fits == approx([fits[1]] * 3, abs=1e-3)
+
+
+def test_compare_states_the_regression_that_train_does(run):
+    report = trained(run, X.assign(price=1e6 * TARGET), "--target price --loss huber")
+    compared = run("compare table.csv --target price --loss huber --backend newton --json").json
+    assert compared["backends"]["newton"]["objective"] == approx(report["objective"], rel=2e-6)
 
 
 @pytest.mark.parametrize("response", ["--label side --ignore y", "--target y --ignore side"])
