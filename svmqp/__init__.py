@@ -1,6 +1,7 @@
-"""Maximum-margin classifiers as readable convex programs, solved fast and certified."""
+"""Maximum-margin models as readable convex programs, solved fast and certified."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -78,4 +79,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_SUBMODULES, "__version__"]
+    # help() fetches every name that is listed, and `plot` raises without its extra.
+    usable = [name for name in _SUBMODULES if name != "plot" or find_spec("matplotlib")]
+    return [*__all__, *usable, "__version__"]

@@ -60,7 +60,8 @@ def two_classes(labels: NDArray[Any]) -> NDArray[Any]:
     if len(classes) > 2:
         raise InputError(
             f"y has {len(classes)} classes ({shown}), and a problem takes two. "
-            "Keep two of them, or use svmqp.estimators.SVMClassifier."
+            "Keep two of them, or use svmqp.estimators.SVMClassifier; to predict a number, "
+            "use svmqp.Regression."
         )
     found = f"only one class ({shown})" if len(classes) else "no rows"
     raise InputError(f"y has {found}; add rows so that there are two classes.")

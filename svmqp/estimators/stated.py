@@ -108,7 +108,7 @@ class Stated(Predictor):
             return state
         if self.training_.kernel is not None:
             # They differ where a row lies on the margin with α = 0.
-            same_count = self._points.shape == rows.shape
+            same_count = self._points().shape == rows.shape
             if not same_count or (self._like_X(self._kernel_points()) != self._like_X(rows)).sum():
                 return state
         return state | {"_support_rows": None}
@@ -124,14 +124,13 @@ class Stated(Predictor):
         model = self._fitted.model
         return -1 if model.w.ndim == 2 and model.multi_class == "ovo" else 1
 
-    @property
     def _points(self) -> Matrix:
         assert self.training_.batch.expansion is not None
         return self.training_.batch.expansion.points
 
     def _kernel_points(self) -> Matrix:
         """The model holds them in the order of X's rows, and `support_` class by class."""
-        return self._points[np.argsort(np.argsort(self.support_))]
+        return self._points()[np.argsort(np.argsort(self.support_))]
 
     def _like_X(self, values: Matrix) -> Matrix:
         return sp.csr_array(values) if self._sparse else dense(values)

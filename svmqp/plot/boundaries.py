@@ -35,7 +35,6 @@ def _boundary(
     steps: Sequence[Any] = (),
     **options: Any,
 ) -> Axes:
-    require(subject, Solution | Problem, "subject", "a Solution, a problem or a Model")
     scene = _scene(subject)
     return _draw(scene if table is None else before_steps(scene, table, steps), contrast, **options)
 
@@ -57,6 +56,10 @@ def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) ->
     and one for a regression. The other features are then held at their medians. If a solution's
     rows were made from `table` by the fitted `steps`, those two draw it in the table's units.
     """
+    wanted = "a Solution, a problem or a Model, such as a fitted estimator's model_"
+    require(subject, Solution | Problem | Model, "subject", wanted)
+    if len(rest) > 1 and not isinstance(subject, Model):
+        raise InputError("A problem has its own rows. For others: boundary(solution.model, X, y).")
     return _boundary(subject, *rest, **options)
 
 

@@ -190,6 +190,13 @@ def test_a_solve_that_is_cut_short_says_so_in_cvxpys_words():
     assert model.status == "optimal_inaccurate"
 
 
+def test_cvxpys_own_keywords_are_taken_or_explained():
+    model = cp.Problem(cp.Minimize(variables().plain))
+    assert model.solve(method="svmqp", warm_start=True) == model.solve(method="svmqp")
+    with pytest.raises(svmqp.InputError, match="takes backend="):
+        model.solve(method="svmqp", solver="SCS")
+
+
 def test_compare_and_certify_take_a_model_and_leave_it_alone():
     v = variables()
     model = cp.Problem(cp.Minimize(3 * v.plain))

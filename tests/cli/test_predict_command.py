@@ -177,6 +177,7 @@ def test_text_features_in_a_saved_model(run, small):
 
 
 def test_unused_error_columns_and_any_type_are_carried(run, small):
+    pytest.importorskip("pyarrow", "21", reason="it cannot write a string view to Parquet")
     run("train small.csv --features radius -C 1 -o model.json")
     cells = pa.table(small.assign(seen=pd.Timestamp("2024-05-01")))
     views = pa.array(["star"] * len(small), pa.string_view())

@@ -270,3 +270,13 @@ def test_a_mixture_keeps_rows_in_their_own_clusters():
     assert_allclose(np.sort(two.means_[:, 0]), [-3, 3], atol=0.25)
     misses = [np.mean(abs(each.transform(data).mean - truth)) for each in (one, two)]
     assert misses[1] < misses[0] / 2
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+@pytest.mark.parametrize("std", [0, 0.1])
+@pytest.mark.parametrize("estimator", [SVMClassifier, SVMRegressor])
+def test_a_fitted_estimator_lists_its_attributes(estimator, std, kernel):
+    """scikit-learn's dir() reads every property, and tab completion calls dir()."""
+    data = svmqp.Gaussians([[0, 0], [2, 2], [2, 0], [3, 0]], std=std)
+    listed = dir(estimator(kernel=kernel).fit(data, [0, 0, 1, 1]))
+    assert ("coef_" in listed, "support_" in listed) == (kernel == "linear", True)

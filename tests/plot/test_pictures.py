@@ -1,3 +1,5 @@
+import sys
+
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -102,6 +104,19 @@ def test_matrices_show_the_signs():
 def test_a_problem_is_not_a_thing_to_draw(draw):
     with pytest.raises(svmqp.InputError, match="not a HardMargin"):
         draw(FOUR_POINTS.problem)
+
+
+def test_rows_go_with_a_model_alone():
+    with pytest.raises(svmqp.InputError, match="estimator's model_"):
+        boundary(SVMClassifier().fit(*COURSE), *COURSE)
+    with pytest.raises(svmqp.InputError, match=r"boundary\(solution.model, X, y\)"):
+        boundary(FOUR_POINTS, *COURSE)
+
+
+def test_the_packages_help_needs_no_matplotlib(monkeypatch):
+    assert "plot" in dir(svmqp)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "plot" not in dir(svmqp)
 
 
 def test_a_problems_bare_rows():

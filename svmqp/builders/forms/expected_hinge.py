@@ -169,6 +169,10 @@ def _solve_method(
     model: cp.Problem, backend: Any = "auto", verbose: bool = False, **options: Any
 ) -> Any:
     """model.solve(method="svmqp"). cvxpy calls it as a user would, so it starts from the top."""
+    if "solver" in options:
+        raise InputError("method='svmqp' takes backend=, such as 'cvxpy:SCS', and not solver=.")
+    if isinstance(options.get("warm_start"), bool):  # cvxpy's hint, which a solver may pass over
+        del options["warm_start"]
     import_module("svmqp").solve(model, backend, **{"progress": verbose, **options})
     return model.value
 

@@ -29,7 +29,7 @@ def conversion(unit: str | None, target: str | None, power: int = 1) -> float:
         from astropy import units
     except ImportError:
         raise InputError(
-            f"Converting {unit!r} to {target!r} needs astropy: pip install 'svmqp[astro]'."
+            f"Converting {unit!r} to {target!r} needs astropy: pip install astropy."
         ) from None
     # A word that astropy lacks, as in 1/nanomaggies^2, can still cancel against itself.
     words = set(re.findall("[A-Za-z]+", f"{unit} {target}"))
