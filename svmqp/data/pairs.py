@@ -37,12 +37,6 @@ def two_sided(costs: tuple[float, float], tube: float, rows: Block) -> Block:
     return Block(X, y, weight, noise, index, _twice(rows.target), -tube)
 
 
-def one_sided(terms: Block) -> Block:
-    """The rows that all the terms of `two_sided` came from, with the weights of their +1 terms."""
-    rows = terms.take(np.arange(1, len(terms.y), 2))
-    return replace(rows, index=rows.index // 2)
-
-
 def _twice(values: Array) -> Array:
     return np.repeat(values, 2, axis=0)
 
