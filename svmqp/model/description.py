@@ -30,6 +30,7 @@ def description(model: Any) -> Table:
     for k, step in enumerate(model.steps, 1):
         first, *others = str(step).split("\n")
         rows += [(f"step {k}", first), *(("", line) for line in others)]
+    rows += [("x", "the row after these steps")] if model.steps else []
     by_feature = all(step.keeps_columns for step in model.steps)
     if model.w.ndim == 1 and names and by_feature:
         largest = np.sort(np.argsort(-np.abs(model.w), kind="stable")[:_SHOWN])

@@ -38,11 +38,6 @@ class Confusion:
         return float(self.counts.trace() / self.counts.sum())
 
     @property
-    def baseline(self) -> float:
-        """The accuracy of always predicting the largest class."""
-        return float(self.counts.sum(axis=1).max() / self.counts.sum())
-
-    @property
     def precision(self) -> Array:
         """Of the rows predicted to be of each class, the share that are. NaN if there are none."""
         return self._share_right(self.counts.sum(axis=0))

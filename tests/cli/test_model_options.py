@@ -131,10 +131,13 @@ def test_nor_do_the_defaults_of_a_stated_regression(run, options):
     assert fits == approx([fits[1]] * 3, abs=1e-3)
 
 
-def test_compare_states_the_regression_that_train_does(run):
+def test_compare_and_a_table_on_dask_get_the_same_defaults(run, monkeypatch):
     report = trained(run, X.assign(price=1e6 * TARGET), "--target price --loss huber")
     compared = run("compare table.csv --target price --loss huber --backend newton --json").json
     assert compared["backends"]["newton"]["objective"] == approx(report["objective"], rel=2e-6)
+    monkeypatch.setattr(source, "HELD_CELLS", 0)
+    cut = run("train t*.csv --target price --loss huber --json").json
+    assert cut["objective"] == approx(report["objective"], rel=2e-6)
 
 
 @pytest.mark.parametrize("response", ["--label side --ignore y", "--target y --ignore side"])

@@ -169,6 +169,7 @@ def test_a_model_prints_its_weights_by_name():
         "Model: 2 classes, 2 features",
         "  classes  yes where w·x + b > 0, else no",
         "  step 1   standardise each column",
+        "  x        the row after these steps",
         "  w[a]     3",
         "  w[b]     4",
         "  b        -5",

@@ -56,7 +56,7 @@ def test_confusion_agrees_with_scikit_learn():
     assert_array_equal(found.counts, confusion_matrix(y, said))
     assert_allclose(found.precision, precision_score(y, said, average=None, zero_division=np.nan))
     assert_allclose(found.recall, recall_score(y, said, average=None))
-    assert (found.baseline, list(found.never_predicted), found.constant) == (4 / 9, ["c"], False)
+    assert (list(found.never_predicted), found.constant) == (["c"], False)
     assert Confusion.of(y, np.full(9, "a")).constant
 
 
