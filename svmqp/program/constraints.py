@@ -61,6 +61,12 @@ class Constraints:
         """How much of each row's excess rounding may account for."""
         return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h)) + self.leeway
 
+    def binding(self, w: Array, mu: Array, objective: float) -> Array:
+        """μ, with 0 for each row whose slack is a larger share of its size than its worth is of
+        the objective. At the exact optimum one of the two is 0."""
+        size = self.sizes @ np.abs(w) + np.abs(self.h)
+        return np.where(mu * size**2 < -self.excess(w) * objective, 0.0, mu)
+
     def violation(self, w: Array) -> float:
         """The largest distance of w outside the box, or excess of a row over its Σ|Gⱼ|."""
         outside = float(np.abs(w - self.clip(w)).max())

@@ -39,6 +39,7 @@ class Backend:
     A backend that `finds_overlap` points to the rows in conflict when there is no hard margin.
     For the others that question is settled first. One that takes no `kernels` is given a factor of
     the kernel matrix as its rows. An `outside` one is another library's, and takes `options`.
+    If none of its candidates is accepted, its `successor` goes on.
     """
 
     name: str
@@ -48,9 +49,12 @@ class Backend:
     arguments: tuple[str, ...] = ()
     kernels: bool = False
     outside: bool = False
+    successor: "Backend | None" = None
 
     def obstacle(self, program: Program) -> str | None:
         return next((need.otherwise for need in self.needs if not need.met_by(program)), None)
 
     def candidates(self, program: Program, run: Run) -> Iterator[Candidate]:
-        return import_module(self.module).solve(program, run, *self.arguments)
+        yield from import_module(self.module).solve(program, run, *self.arguments)
+        if self.successor is not None:
+            yield from self.successor.candidates(program, run)

@@ -1,5 +1,7 @@
 """The backends by name, what each can solve, and the rule by which `auto` chooses."""
 
+from dataclasses import replace
+
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.solvers.backend import (
@@ -88,7 +90,9 @@ def _automatic(program: Program) -> Backend:
     if "newton" in names and not program.piecewise_linear:
         # A proximal step is dear beside a pass over a few terms, unless factoring is dearer still.
         small = "interior_point" in names and has_few_terms(program) and hessian_fits(program)
-        return BY_NAME["interior_point" if small and not program.ridge_only else "newton"]
+        if small and not program.ridge_only:
+            return replace(BY_NAME["interior_point"], successor=BY_NAME["newton"])
+        return BY_NAME["newton"]
     return BY_NAME[names[0]]
 
 

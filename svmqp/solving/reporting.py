@@ -35,13 +35,15 @@ def build_solution(
     point = read_only(best.candidate.w + 0.0), float(best.candidate.b) + 0.0
     status = Status.OPTIMAL if judge.optimal else Status.INACCURATE
     if judge.optimal:
-        message = " ".join(_remarks(problem, *point, run, backend))
+        message = " ".join(_remarks(problem, best, run, backend))
     else:
         message = _why_inaccurate(problem.program, best, run, backend, others)
     objective = problem.scale * best.objective if best.upper < np.inf else np.inf
+    if (mu := best.candidate.mu) is not None and len(mu) and judge.optimal:
+        mu = problem.program.constraints.binding(point[0], mu, best.objective)
     return Solution(
         problem, status, objective, alpha, support,
-        certificate(problem, best), _stats(run, backend), message, point, best.candidate.mu,
+        certificate(problem, best), _stats(run, backend), message, point, mu,
     )  # fmt: skip
 
 
@@ -82,14 +84,17 @@ def _row_result(which: int, by_row: Any, best: Bounds, check: TermCheck, block: 
     return by_row(_term_results(best, block, block.weight * a, check.tight(block, m))[which])
 
 
-def _remarks(problem: Problem, w: Array, b: float, run: Run, backend: str) -> Iterator[str]:
+def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator[str]:
     """What the reader of an optimal solution should know about it."""
+    w, b = best.candidate.w, best.candidate.b
     if run.rescued:
         cause = run.stopped or "stopped making progress"
         yield f"{backend} {cause} short of tol={run.tol:g}; the active-set polish reached it."
     if problem.classes is None:
         if not w.any():
-            yield "The model is constant: w = 0. Raise C to fit more."
+            fits = best.objective <= best.floor
+            advice = "That fits every target with no loss." if fits else "Raise C to fit more."
+            yield f"The model is constant: w = 0. {advice}"
     elif side := _only_side(problem.program, w, b):
         label = problem.classes.tolist()[side > 0]
         yield (

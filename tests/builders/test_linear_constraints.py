@@ -27,7 +27,7 @@ def test_a_multiplier_is_the_objectives_fall_as_the_limit_rises(options):
 
     inactive, active = at(3.0).multipliers
     fall = (at(2.999).objective - at(3.001).objective) / 0.002
-    assert_allclose(inactive, 0, atol=1e-7)
+    assert not inactive.any()
     assert_allclose(active, [fall], rtol=1e-4)
 
 

@@ -157,3 +157,11 @@ def test_a_path_is_its_cold_solves_and_certify_agrees(loss):
         assert_reaches(member, solution, optimum)
         shifted = svmqp.certify(member.problem(), solution.w, solution.b + 0.2)
         assert shifted.gap == pytest.approx(1 - optimum / shifted.upper, abs=1e-6)
+
+
+def test_auto_goes_on_with_newton_where_the_interior_point_falls_short(monkeypatch):
+    member = member_of("huber", 1, "rows")
+    monkeypatch.setattr("svmqp.solvers.interior_point.solve", lambda *_: iter(()))
+    solution = svmqp.solve(member.problem())
+    assert solution.stats.backend == "interior_point"
+    assert_reaches(member, solution, member.by_cvxpy()[0])

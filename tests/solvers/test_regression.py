@@ -67,6 +67,7 @@ def test_an_optimum_of_zero_is_optimal(loss):
     solution = svmqp.solve(svmqp.Regression(X, np.full(200, 0.1), loss=loss))
     assert (solution.status, solution.b) == ("optimal", pytest.approx(0.1))
     assert solution.objective <= 1e-6 * solution.certificate.floor
+    assert solution.message.endswith("fits every target with no loss.")
 
 
 @pytest.mark.parametrize("loss", LOSSES)
