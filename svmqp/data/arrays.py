@@ -188,3 +188,18 @@ def _as_csr(values: Any, name: str, copy: bool) -> Matrix:
     if not canonical:
         matrix.sum_duplicates()
     return matrix
+
+
+def with_cells(pattern: Matrix, cells: Array) -> Matrix:
+    """A CSR array that shares the indices of `pattern`, and holds these numbers."""
+    return sp.csr_array((cells, pattern.indices, pattern.indptr), shape=pattern.shape)
+
+
+def product(values: Matrix, scale: Matrix) -> Matrix:
+    """The broadcast elementwise product, in CSR if it is sparse."""
+    if sp.issparse(values) and not sp.issparse(scale) and scale.shape == (1, values.shape[1]):
+        cells = scale[0].take(values.indices).astype(float, copy=False)  # SciPy would go by COO
+        cells *= values.data
+        return with_cells(values, cells)
+    found = values * scale
+    return sp.csr_array(found) if sp.issparse(found) else found

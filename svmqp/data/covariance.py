@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Matrix, dense, rows_of, stored
+from svmqp.data.arrays import Array, Matrix, dense, product, rows_of, stored, with_cells
 from svmqp.runtime.resources import require_room
 
 # A factor of fewer numbers is multiplied in less time than a call to BLAS takes.
@@ -115,7 +116,12 @@ class Diagonal(Covariance):
 
     @property
     def variances(self) -> Matrix:
-        return self.values if self.squared else self.values**2
+        return self.values if self.squared else self._squares if sp.issparse(self.values) else self.values**2
+
+    @cached_property
+    def _squares(self) -> Matrix:
+        """Sparse errors are kept squared too: no compiled pass squares them as it reads."""
+        return with_cells(self.values, self.values.data**2)
 
     @property
     def deviations(self) -> Matrix:
@@ -130,7 +136,7 @@ class Diagonal(Covariance):
         return self.variances @ (products.sum(keepdims=True) if isotropic else products)
 
     def times(self, w: Array) -> Matrix:
-        return _product(self.variances, w[None, :])
+        return product(self.variances, w[None, :])
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self.sum_diagonal(weights) * w
@@ -140,14 +146,14 @@ class Diagonal(Covariance):
 
     def roots(self) -> sp.csr_array:
         shape = (self.values.shape[0], self.d)
-        cells = sp.coo_array(_product(self.deviations, np.ones((1, self.d))), shape=shape)
+        cells = sp.coo_array(product(self.deviations, np.ones((1, self.d))), shape=shape)
         rows = cells.row.astype(np.int64) * self.d + cells.col
         return sp.csr_array((cells.data, (rows, cells.col)), shape=(shape[0] * self.d, self.d))
 
     def scaled(self, scale: Matrix) -> Covariance:
         if self.exact:
             return self
-        return replace(self, values=_product(self.values, scale**2 if self.squared else abs(scale)))
+        return replace(self, values=product(self.values, scale**2 if self.squared else abs(scale)))
 
     def mapped(self, A: Array) -> Covariance:
         if self.exact:
@@ -203,12 +209,6 @@ class Factor(Covariance):
 
 def no_errors(d: int) -> Covariance:
     return Diagonal(np.zeros((1, 1)), d)
-
-
-def _product(values: Matrix, scale: Matrix) -> Matrix:
-    """The broadcast elementwise product, in CSR if it is sparse."""
-    product = values * scale
-    return sp.csr_array(product) if sp.issparse(product) else product
 
 
 def _stack(parts: list[Matrix], lengths: list[int]) -> Matrix:

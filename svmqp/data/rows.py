@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense, rows_of, stored
+from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, stored, with_cells
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.runtime.resources import threaded_map
 
@@ -99,6 +99,10 @@ class Rows(ABC):
     def combine(self, coefficients: Array) -> Array:
         """Σ coefficientsᵢ xᵢ, shape (d,); or (k, d) for coefficients of shape (k, n)."""
         return coefficients @ self.matrix
+
+    def scaled(self, scale: Array) -> Rows:
+        """X diag(scale)."""
+        return as_rows(product(self.matrix, scale[None, :]))
 
     def doubled_scores(self, w: Array) -> Doubled:
         return doubled_product(self.matrix, w)
@@ -209,7 +213,7 @@ class SparseRows(Rows):
         return SparseRows(self.matrix.T).outer(weights)
 
     def squared_norms(self) -> Array:
-        return (self.matrix**2).sum(axis=1)
+        return with_cells(self.matrix, self.matrix.data**2) @ np.ones(self.shape[1])
 
     def extent(self) -> Extent:
         X = self.matrix
@@ -230,8 +234,7 @@ class SparseRows(Rows):
 
     def moved(self, centre: Array, scale: float) -> Rows:
         X = self.matrix
-        data = (X.data - centre[X.indices]) / scale
-        return SparseRows(sp.csr_array((data, X.indices, X.indptr), shape=X.shape))
+        return SparseRows(with_cells(X, (X.data - centre[X.indices]) / scale))
 
     def stacked(self, *others: Matrix) -> Rows:
         return SparseRows(sp.vstack([self.matrix, *map(sp.csr_array, others)], format="csr"))

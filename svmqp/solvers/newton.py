@@ -104,7 +104,7 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
                 yield descent.candidate()
                 return
             sharp = bias <= run.tol / 2 * value
-            if sharp and left <= _OFFERED * run.tol * value:
+            if sharp and left <= _OFFERED * run.tol * value and descent.provable:
                 yield descent.candidate()
                 offers += 1
             settled = left <= max((_LAST if sharp else _PASSING) * bias, _CONVERGED * value)

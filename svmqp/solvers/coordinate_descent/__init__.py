@@ -13,7 +13,8 @@ from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers import interior_point, newton
-from svmqp.solvers.coordinate_descent.state import CELLS_A_TERM, INTERPRETED_CELLS, State
+from svmqp.solvers.coordinate_descent.state import INTERPRETED_CELLS, State
+from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM
 from svmqp.solvers.run import Run
 
 # The gap is estimated without the proof's allowances, so it aims a little under the tolerance.

@@ -10,17 +10,13 @@ from svmqp.data.rows import CHUNK_CELLS, DenseRows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers.coordinate_descent.epoch import Layout, epoch, flat, triangular
+from svmqp.solvers.numerics.dual_epoch import (BALANCE_STIFFNESS, CELLS_A_CALL, CELLS_A_TERM, Layout, epoch, flat, triangular)
 from svmqp.solvers.numerics.hinge_dual import best_intercept, starting_multipliers
 from svmqp.solvers.numerics.terms import Terms
 from svmqp.solvers.run import Run
 
 # A textbook example of so few numbers is solved before Numba could be imported.
 INTERPRETED_CELLS = 100
-# Work is counted in cells read. A visit to a term costs this many more, and a call of NumPy's this.
-CELLS_A_TERM, _CELLS_A_CALL = 20, 5000
-# The penalty on Σαy, as a share of a term's own curvature. More would slow every step.
-_BALANCE_STIFFNESS = 0.01
 # A warm start's terms are visited if they are within this many of its doubts from their kinks.
 _DOUBTS = 3
 # Σα/2 stands for the objective, and is summed again only while the gap is above this share of it.
@@ -40,16 +36,18 @@ class State:
         terms, (l1, l2), d = self.terms, program.penalty.norms or (0, 1), program.samples.shape[1]
         self.X = terms.X.take(np.arange(len(terms.y))) if terms.X.copies > 1 else terms.X
         norms = program.block.per_row(lambda rows: rows.X.squared_norms()) / l2
-        self.rho = _BALANCE_STIFFNESS * (norms.mean() or 1.0) * program.intercept
+        self.rho = BALANCE_STIFFNESS * (norms.mean() or 1.0) * program.intercept
         if terms.k:
             norms = np.append(norms, (program.constraints.G**2).sum(axis=1) / l2)
         curvature = norms + self.rho * terms.ones + terms.softness + TINY**0.5
-        columns = terms.y, terms.caps, curvature, terms.offset, terms.softness, terms.ones
+        floor = np.zeros(len(terms.y))
+        columns = terms.y, floor, terms.caps, curvature, terms.offset, terms.softness, terms.ones
         self.layout, self.table = flat(self.X.matrix), read_only(np.column_stack(columns))
         # With an L1 penalty or a box, w is not v itself.
         self.shaped = bool(l1) or program.box is not None
-        low, high = program.box or (np.full(d * self.shaped, side) for side in (-np.inf, np.inf))
-        self.shape = float(l1), float(l2), read_only(np.column_stack([low, high]))
+        shape = np.zeros((d * self.shaped, 4))
+        shape[:, 1], shape[:, 2], shape[:, 3] = l1 / l2, *(program.box or (-np.inf, np.inf))
+        self.shape = 1 / l2, read_only(shape)
 
         self.alpha = np.append(starting_multipliers(program, run), np.zeros(terms.k))
         self.v, self.b, self.active = np.zeros(d), 0.0, np.arange(len(terms.y))
@@ -101,7 +99,7 @@ class State:
                 self.alpha, v, w, self.b, excess, self.rho, self.active, self.leeway,
             )  # fmt: skip
             self.active, self.b = self.active[:kept], self.b + self.rho * excess
-            self.cells_read += cells + CELLS_A_TERM * kept + _CELLS_A_CALL
+            self.cells_read += cells + CELLS_A_TERM * kept + CELLS_A_CALL
             objective = objective if gap < _SETTLED * objective else self._objective()
             if gap + abs(excess) <= target * objective:
                 break
@@ -156,11 +154,11 @@ class State:
             if 4 * len(unsure) < len(m):  # picking rows out costs a few times as much as reading
                 rows, m = block.take(unsure), m.copy()
                 m[unsure] = rows.shortfall(self.w, self.b)
-                self.cells_read += 2 * rows.X.cells + CELLS_A_TERM * len(m) + _CELLS_A_CALL
+                self.cells_read += 2 * rows.X.cells + CELLS_A_TERM * len(m) + CELLS_A_CALL
                 return m
         m = block.per_row(lambda rows: rows.shortfall(self.w, self.b))
         self.last_seen = self.w.copy(), self.b, m
-        self.cells_read += block.X.cells + _CELLS_A_CALL
+        self.cells_read += block.X.cells + CELLS_A_CALL
         return np.append(m, constraints.excess(self.w)) if constraints.count else m
 
     def _violations(self, m: Array) -> Array:

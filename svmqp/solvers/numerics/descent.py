@@ -1,7 +1,6 @@
 """Proximal Newton's method on the smoothed objective, one step at a time."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +9,12 @@ from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation, evaluate, is_large
 from svmqp.proof.candidate import Candidate, Predicted
-from svmqp.solvers.numerics.coordinate_step import CoordinateStep
 from svmqp.solvers.numerics.curvature import bounded, hessian, near_kinks
 from svmqp.solvers.numerics.line_search import line_search
 from svmqp.solvers.numerics.matrix_free import hessian_fits, matrix_free_step
 from svmqp.solvers.numerics.model_minimum import Step
 from svmqp.solvers.numerics.model_step import model_step
+from svmqp.solvers.numerics.wide import WideSteps
 from svmqp.solvers.run import Run
 
 # The share of the largest curvature under which a term is left out: of an exact Hessian, where
@@ -23,9 +22,7 @@ from svmqp.solvers.run import Run
 _ROUNDED_AWAY, _SAMPLED_AWAY = 1e-15, 7e-3
 # Past this diagonal, rounding in H rivals its ridge, and only products with the rows are accurate.
 _STIFFEST = 1e11
-# Conjugate gradients leave this range of shares of the gradient, less as the minimum nears.
-_FORCING = 1e-4, 0.03
-# With H to precondition them they reach this residual, in units of sqrt(objective), in a few steps.
+# With H to precondition them, conjugate gradients soon reach this many times sqrt(objective).
 _REFINED = 1e-6
 # A step that promises under this share of the smoothing's bias is taken without a look.
 _SURE_STEP = 0.1
@@ -54,12 +51,18 @@ class Descent:
         self.estimate: Array | None = None
         self.mu: Array | None = None
         self._last_minimiser: tuple[Array, float] | None = None
+        self._wide = None if hessian_fits(program) else WideSteps(program, run)
         self._find_step()
 
     @property
     def decrement(self) -> float:
         """About how far the quadratic model says that the objective can still fall."""
         return float(-0.5 * (self.here.gradient @ self.step + self._nonsmooth_change))
+
+    @property
+    def provable(self) -> bool:
+        """Whether the step is exact enough for its multipliers to prove the tolerance."""
+        return self._wide is None or self._wide.unsolved <= self.run.tol
 
     @property
     def minimiser(self) -> Array:
@@ -124,12 +127,8 @@ class Descent:
 
     def _newton_step(self) -> Step:
         program, u, gradient = self.program, self.u, self.here.gradient
-        if not hessian_fits(program):
-            if not program.ridge_only:
-                return Step(self._by_coordinates(u, self.smoothing, gradient))
-            size = np.linalg.norm(gradient)
-            accuracy = size * np.clip(size / np.sqrt(self.here.value), *_FORCING)
-            return Step(matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run))
+        if self._wide is not None:
+            return self._wide(u, self.smoothing, gradient, self.here.value, self.mu)
         if self.subsample is None:
             curved = program
             if self.here.slopes and is_large(program.samples):
@@ -146,7 +145,3 @@ class Descent:
                 self.estimate = hessian(sampled, u, self.smoothing, _SAMPLED_AWAY)
             H = self.estimate
         return model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu, self.run)
-
-    @cached_property
-    def _by_coordinates(self) -> CoordinateStep:
-        return CoordinateStep(self.program, self.run)

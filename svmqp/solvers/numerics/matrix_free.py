@@ -12,12 +12,11 @@ import scipy.sparse as sp
 from svmqp.data.arrays import TINY, Array, dense
 from svmqp.data.covariance import Factor
 from svmqp.data.rows import DenseRows, as_rows
-from svmqp.data.samples import Block
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
 from svmqp.solvers.numerics.curvature import bounded, least_curvature
 from svmqp.solvers.numerics.linear_systems import (
-    MAX_SIDE,
     cholesky_solver,
     conjugate_gradients,
     newton_system,
@@ -41,8 +40,17 @@ _NARROW, _FAIRLY_NARROW = 300, 1500
 
 
 def may_go_matrix_free(program: Program) -> bool:
-    """Whether some step can do without the Hessian: this file's, or `coordinate_step`."""
-    return program.in_memory and program.penalty.norms is not None and not program.constraints.count
+    """Whether some step can do without the Hessian: this file's, or one of those in `wide`."""
+    few_constraints = program.constraints.count * program.samples.shape[1] <= MAX_SUBSAMPLE_CELLS
+    return program.in_memory and program.penalty.norms is not None and few_constraints
+
+
+def needs_many_products(program: Program) -> bool:
+    """Whether the rows are too many to precondition with, and sparse, as are their errors."""
+    block = program.block
+    sparse = sp.issparse(block.X.stored.matrix)
+    sparse = sparse and (block.exact or sp.issparse(block.noise.stored.values))
+    return sparse and len(block.y) > _MAX_STIFF_ROWS
 
 
 def hessian_fits(program: Program) -> bool:
@@ -50,9 +58,6 @@ def hessian_fits(program: Program) -> bool:
     n, d = program.samples.shape
     if d <= _NARROW or not may_go_matrix_free(program):
         return True
-    if not program.ridge_only:  # coordinate descent crawls along a sharp kink
-        sharp = program.piecewise_linear or program.loss.kappa is not None
-        return d <= (MAX_SIDE if sharp else _FAIRLY_NARROW)
     # With correlated errors it is also the more accurate way.
     correlated = isinstance(program.block.noise.stored, Factor)
     return d <= _FAIRLY_NARROW and (n > _MAX_STIFF_ROWS or correlated)

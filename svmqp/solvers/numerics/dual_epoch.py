@@ -1,4 +1,4 @@
-"""One visit to each active term, and the flat layouts in which the compiled loop reads them."""
+"""An epoch of dual coordinate descent, and the flat layouts in which its loop reads the rows."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 from svmqp.data.arrays import Array, Indices, Matrix, read_only
 from svmqp.runtime.compiling import prefetch
 
+# Work is counted in cells read. A visit to a term costs this many more, and a call of NumPy's this.
+CELLS_A_TERM, CELLS_A_CALL = 20, 5000
+# The penalty on Σαy, as a share of a term's own curvature. More would slow every step.
+BALANCE_STIFFNESS = 0.01
 # How many rows ahead memory is asked for, and how many of their cells, for short and long rows.
 _FETCH_SHORT, _FETCH_LONG, _LONG_ROW = (3, 160), (1, 1000), 200
 # A cache line holds this many numbers.
@@ -54,14 +58,15 @@ def _dense(values: Array, lengths: Indices) -> Layout:
 
 
 def epoch(
-    values: Array, columns: Indices, starts: Indices, table: Array, l1: float, l2: float,
-    box: Array, alpha: Array, v: Array, w: Array, b: float, excess: float, rho: float,
+    values: Array, columns: Indices, starts: Indices, table: Array, gain: float,
+    shape: Array, alpha: Array, v: Array, w: Array, b: float, excess: float, rho: float,
     active: Indices, leeway: float,
 ) -> tuple[int, float, float, float, float]:  # fmt: skip
     """Minimise over each active α in turn.
 
-    `table` has each term's numbers side by side, so that one fetch brings them all. With a `box`,
-    of shape (d, 2), w is v shrunk by l1, divided by l2 and clipped; with an empty one it is v.
+    `table` has each term's numbers side by side, so that one fetch brings them all. `shape` has each
+    weight's kink, l1 and bounds: w is gain·v, moved up to l1 towards the kink, and clipped. If it is
+    empty, w is v.
     A term at a bound, and clear of its kink by a third of `leeway`, is dropped from `active`.
     Returns the terms kept, Σαy, the gap and the largest violation seen, and the cells read.
     """
@@ -79,8 +84,8 @@ def epoch(
                 prefetch(values, cell)
                 if len(columns):
                     prefetch(columns, cell)
-        y, cap, curvature = table[i, 0], table[i, 1], table[i, 2]
-        offset, softness, one = table[i, 3], table[i, 4], table[i, 5]
+        y, floor, cap, curvature = table[i, 0], table[i, 1], table[i, 2], table[i, 3]
+        offset, softness, one = table[i, 4], table[i, 5], table[i, 6]
         row, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
         score = one * (b + rho * excess)
         if len(columns):
@@ -91,7 +96,7 @@ def epoch(
                 score += row[k] * w[k]
         cells += len(row)
         m = offset - y * score - softness * alpha[i]
-        room = cap - alpha[i] if m > 0 else alpha[i]
+        room = cap - alpha[i] if m > 0 else alpha[i] - floor
         if room <= 0 and abs(m) > leeway / 3:
             continue
         active[kept], kept = i, kept + 1
@@ -99,14 +104,15 @@ def epoch(
             continue
         room = min(room, abs(m) / (2 * softness)) if softness else room
         gap, worst = gap + abs(m) * (room if room < np.inf else alpha[i]), max(worst, abs(m))
-        new = min(max(alpha[i] + m / curvature, 0.0), cap)
+        new = min(max(alpha[i] + m / curvature, floor), cap)
         push = (new - alpha[i]) * y
         alpha[i], excess = new, excess + push * one
-        if len(box):
+        if len(shape):
             for k in range(len(row)):
                 j = at[k] if len(columns) else np.uint64(k)
                 v[j] += push * row[k]
-                w[j] = min(max((v[j] - min(max(v[j], -l1), l1)) / l2, box[j, 0]), box[j, 1])
+                kink, l1, low, high = shape[j, 0], shape[j, 1], shape[j, 2], shape[j, 3]
+                w[j] = min(max(min(max(kink, gain * v[j] - l1), gain * v[j] + l1), low), high)
         elif len(columns):
             for k in range(len(row)):
                 w[at[k]] += push * row[k]
