@@ -84,7 +84,9 @@ def text_against_liblinear():
         model = train(theirs, f"{options} -m 2 -q")
         return np.ctypeslib.as_array(model.w, (X.shape[1],)) * model.get_labels()[0]
 
-    heading("`text(200_000, 500_000)`", "Ours", "LIBLINEAR", "Its time", "Its excess", "Times faster")
+    heading(
+        "`text(200_000, 500_000)`", "Ours", "LIBLINEAR", "Its time", "Its excess", "Times faster"
+    )
     for name, keywords, ladder in [
         ("Hinge", {}, ["-s 3"]),
         (

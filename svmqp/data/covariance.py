@@ -116,7 +116,9 @@ class Diagonal(Covariance):
 
     @property
     def variances(self) -> Matrix:
-        return self.values if self.squared else self._squares if sp.issparse(self.values) else self.values**2
+        if self.squared:
+            return self.values
+        return self._squares if sp.issparse(self.values) else self.values**2
 
     @cached_property
     def _squares(self) -> Matrix:

@@ -131,7 +131,7 @@ class Rows(ABC):
     def outer(self, column_weights: Array) -> Array:
         """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""
         scaled = self.matrix * np.sqrt(column_weights)
-        return dense(scaled @ scaled.T)
+        return np.dot(scaled, scaled.T)
 
     @abstractmethod
     def squared_norms(self) -> Array:
@@ -210,7 +210,17 @@ class SparseRows(Rows):
         n, d = self.matrix.shape
         if self.cells >= _BLAS_DENSITY * n * d:
             return super().gram(weights)
-        return SparseRows(self.matrix.T).outer(weights)
+        return SparseRows(self.matrix.T.tocsr()).outer(weights)
+
+    def outer(self, column_weights: Array) -> Array:
+        """In text, a few full columns would be nearly all the work of a sparse product."""
+        X = self.matrix
+        full = np.bincount(X.indices, minlength=X.shape[1]) >= _BLAS_DENSITY * X.shape[0]
+        scaled = product(X, np.sqrt(column_weights)[None, :])
+        rest, slab = scaled[:, ~full], scaled[:, full].toarray()
+        products = np.dot(slab, slab.T)
+        products += (rest @ rest.T).toarray()
+        return products
 
     def squared_norms(self) -> Array:
         return with_cells(self.matrix, self.matrix.data**2) @ np.ones(self.shape[1])

@@ -31,7 +31,7 @@ _A_LOSS = Need(
 )
 _NARROW_IF_DENSE_STEPS = Need(
     lambda p: p.samples.shape[1] <= MAX_SIDE or may_go_matrix_free(p),
-    f"on Dask, with constraints, or with your own penalty, it needs at most {MAX_SIDE:,} features",
+    f"on Dask, with many constraints or your own penalty, it needs at most {MAX_SIDE:,} features",
 )
 
 

@@ -12,8 +12,8 @@ from problems.benchmarks.workloads import error_bars, separable, tall
 from svmqp.data.rows import DenseRows
 from svmqp.proof.bounds import bracket
 from svmqp.proof.candidate import Candidate
-from svmqp.solvers.numerics.dual_epoch import triangular
 from svmqp.solvers.interior_point.violators import add_violators
+from svmqp.solvers.numerics.dual_epoch import triangular
 from svmqp.solvers.numerics.linear_systems import newton_system, orthogonal_system
 from svmqp.solvers.run import Run
 from tests.oracles.awkward import generate

@@ -10,7 +10,15 @@ from svmqp.data.rows import CHUNK_CELLS, DenseRows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers.numerics.dual_epoch import (BALANCE_STIFFNESS, CELLS_A_CALL, CELLS_A_TERM, Layout, epoch, flat, triangular)
+from svmqp.solvers.numerics.dual_epoch import (
+    BALANCE_STIFFNESS,
+    CELLS_A_CALL,
+    CELLS_A_TERM,
+    Layout,
+    epoch,
+    flat,
+    triangular,
+)
 from svmqp.solvers.numerics.hinge_dual import best_intercept, starting_multipliers
 from svmqp.solvers.numerics.terms import Terms
 from svmqp.solvers.run import Run

@@ -6,6 +6,7 @@ from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.interior_point.aggregation import aggregate, near_by_newton, near_warm_start
 from svmqp.solvers.interior_point.central_path import Near
+from svmqp.solvers.interior_point.screening import screen, worth_screening
 from svmqp.solvers.interior_point.violators import add_violators
 from svmqp.solvers.interior_point.whole import solve_carefully, solve_whole
 from svmqp.solvers.run import Run
@@ -25,6 +26,8 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     start, few = run.start, has_few_terms(program)
     if program.hard:
         yield from solve_whole(program, run, None) if few else add_violators(program, run)
+    elif worth_screening(program):
+        yield from screen(program, run)
     elif program.piecewise_linear:
         near = None if start is None else near_warm_start(program, start)
         if near or not few:

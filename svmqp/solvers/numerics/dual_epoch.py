@@ -6,13 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
-from svmqp.data.arrays import Array, Indices, Matrix, read_only
-from svmqp.runtime.compiling import prefetch
+from svmqp.data.arrays import TINY, Array, Indices, Matrix, read_only
+from svmqp.runtime.compiling import helper, prefetch
 
 # Work is counted in cells read. A visit to a term costs this many more, and a call of NumPy's this.
 CELLS_A_TERM, CELLS_A_CALL = 20, 5000
 # The penalty on Σαy, as a share of a term's own curvature. More would slow every step.
 BALANCE_STIFFNESS = 0.01
+# However few of its weights are free, a term keeps this share of its curvature.
+_LEAST_BEND = 1e-3
 # How many rows ahead memory is asked for, and how many of their cells, for short and long rows.
 _FETCH_SHORT, _FETCH_LONG, _LONG_ROW = (3, 160), (1, 1000), 200
 # A cache line holds this many numbers.
@@ -57,6 +59,12 @@ def _dense(values: Array, lengths: Indices) -> Layout:
     return Layout(*map(read_only, (values, np.zeros(0, np.uint32), starts)))
 
 
+@helper
+def _shrunk(x: float, kink: float, l1: float) -> tuple[float, float]:
+    """x moved up to l1 towards the kink, and how much further than l1 it was from there."""
+    return min(max(kink, x - l1), x + l1), abs(x - kink) - l1
+
+
 def epoch(
     values: Array, columns: Indices, starts: Indices, table: Array, gain: float,
     shape: Array, alpha: Array, v: Array, w: Array, b: float, excess: float, rho: float,
@@ -64,9 +72,9 @@ def epoch(
 ) -> tuple[int, float, float, float, float]:  # fmt: skip
     """Minimise over each active α in turn.
 
-    `table` has each term's numbers side by side, so that one fetch brings them all. `shape` has each
-    weight's kink, l1 and bounds: w is gain·v, moved up to l1 towards the kink, and clipped. If it is
-    empty, w is v.
+    `table` has each term's numbers side by side, so that one fetch brings them all. `shape` has
+    each weight's kink, l1 and bounds: w is gain·v, moved up to l1 towards the kink, and clipped.
+    If it is empty, w is v.
     A term at a bound, and clear of its kink by a third of `leeway`, is dropped from `active`.
     Returns the terms kept, Σαy, the gap and the largest violation seen, and the cells read.
     """
@@ -104,15 +112,27 @@ def epoch(
             continue
         room = min(room, abs(m) / (2 * softness)) if softness else room
         gap, worst = gap + abs(m) * (room if room < np.inf else alpha[i]), max(worst, abs(m))
-        new = min(max(alpha[i] + m / curvature, floor), cap)
+        step = abs(m) / curvature
+        if len(shape):
+            # Weights that are held add no curvature, until the first of them is pulled free.
+            squares, nearness = 0.0, 0.0
+            for k in range(len(row)):
+                j = at[k] if len(columns) else np.uint64(k)
+                shrunk, past_kink = _shrunk(gain * v[j], shape[j, 0], shape[j, 1])
+                held = abs(shrunk - min(max(shrunk, shape[j, 2]), shape[j, 3])) - min(past_kink, 0)
+                squares += row[k] * row[k] * (held == 0)
+                nearness = max(nearness, abs(row[k]) * (held > 0) / (held + TINY))
+            bend = gain * squares + softness + rho * one + _LEAST_BEND * curvature
+            step = max(step, abs(m) / max(bend, abs(m) * gain * nearness))
+        new = min(max(alpha[i] + (step if m > 0 else -step), floor), cap)
         push = (new - alpha[i]) * y
         alpha[i], excess = new, excess + push * one
         if len(shape):
             for k in range(len(row)):
                 j = at[k] if len(columns) else np.uint64(k)
                 v[j] += push * row[k]
-                kink, l1, low, high = shape[j, 0], shape[j, 1], shape[j, 2], shape[j, 3]
-                w[j] = min(max(min(max(kink, gain * v[j] - l1), gain * v[j] + l1), low), high)
+                shrunk = _shrunk(gain * v[j], shape[j, 0], shape[j, 1])[0]
+                w[j] = min(max(shrunk, shape[j, 2]), shape[j, 3])
         elif len(columns):
             for k in range(len(row)):
                 w[at[k]] += push * row[k]

@@ -26,12 +26,12 @@ _FORCING = 1e-3, 0.1
 _AIM = 0.2
 # A step by factoring takes about as long as reading this many cells for each flop of one factor.
 _CELLS_A_FLOP = 0.3
-# Coordinate descent is not begun with time for fewer passes than the first, nor run past the second.
+# Coordinate descent is begun only with time for so many passes, and ends by so many.
 _LEAST_PASSES, _MOST_PASSES = 20, 1000
 
 
 class WideSteps:
-    """The steps of one descent. `unsolved` is the least gap that the last one's inexactness leaves."""
+    """The steps of one descent. `unsolved` is the gap that the last one's inexactness leaves."""
 
     def __init__(self, program: Program, run: Run) -> None:
         self.program, self.run = program, run

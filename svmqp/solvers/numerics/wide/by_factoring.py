@@ -58,9 +58,10 @@ class DualNewton:
                 easiest = damping * _EASING ** np.sign(steps - 2 * _FEW_STEPS)
             if gain > 0:
                 delta, value = found, value - gain
-            if self.run.out_of_time or (count and value and gain <= _LAST_GAIN * -value):
+            solved = steps < _MAX_STEPS  # if not, the next round goes on from its multipliers
+            if self.run.out_of_time or (solved and count and value and gain <= _LAST_GAIN * -value):
                 break
-            if steps < _MAX_STEPS:
+            if solved:
                 damping = max(damping / _EASING ** (1 + (steps <= _FEW_STEPS)), _LEAST_DAMPING)
         mu = self.lam[self.n :] if len(self.compliance) else None
         return Step(delta, mu), float(np.clip(easiest, _LEAST_DAMPING * _EASING, FIRST_DAMPING))
@@ -91,8 +92,11 @@ class DualNewton:
             first, bend = residual @ move, move @ (give * move)
             length = self._length(pull, turn, diagonal, delta, first, bend)
             self.lam, pull = np.maximum(self.lam + length * move, self.floor), pull + length * turn
-            was_free, (delta, free) = free, model.separable_minimum(pull, diagonal)
-            exact = length == 1 and np.array_equal(free, was_free) and not len(self.compliance)
+            before = np.where(free, np.copysign(np.inf, model.u + delta), delta)
+            delta, free = model.separable_minimum(pull, diagonal)
+            # If no weight has changed its piece, the dual was quadratic and the step has solved it.
+            same = np.where(free, np.copysign(np.inf, model.u + delta), delta) == before
+            exact = length == 1 and same.all() and not len(self.compliance)
             if exact or not length:
                 return delta, steps + 1
         return delta, _MAX_STEPS
@@ -114,7 +118,7 @@ class DualNewton:
     def _length(
         self, pull: Array, turn: Array, diagonal: Array, delta: Array, first: float, bend: float
     ) -> float:
-        """How far the dual rises along a move, by bisection on its slope, which costs no product."""
+        """How far the dual rises along a move. Bisection on its slope needs no product."""
         low, high, length = 0.0, 1.0, 1.0
         for _ in range(_MAX_TRIALS if first > 0 else 0):
             there = self.model.separable_minimum(pull + length * turn, diagonal)[0]

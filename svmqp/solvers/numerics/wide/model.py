@@ -3,7 +3,7 @@
     minimise  slope·Δ + ½ Σ diagonalⱼ Δⱼ² + ½ Σ hᵢ (gᵢ·Δw + Δb)² + l1‖w + Δw‖₁
 
 within the constraints. For exact rows g = x, and this is Newton's own model. Errors add to g and
-to the diagonal, as in `curvature`. Its terms in p pᵀ, which mostly lower the curvature, are left out.
+to the diagonal, as in `curvature`. Its terms in p pᵀ, mostly negative, are left out.
 """
 
 from dataclasses import dataclass
