@@ -56,15 +56,16 @@ def lower_bound(program: Program, totals: Totals, mu: Array | None, upper: float
     if program.hard:
         return _best_multiple(program, totals, class_scale, v, mass, error, upper)
     margin, v_error = program.samples.margin, None
-    parts = [margin * mass, moment, -class_scale @ totals.intercepts]
+    parts = [margin * mass, moment, float(-class_scale @ totals.intercepts)]
     allowance = error * (abs(margin) + totals.target_size)
     if mu is not None:
         v, v_error = v - constraints.G.T @ mu, summing_error(len(mu)) * (constraints.sizes.T @ mu)
-        parts.append(-mu @ constraints.h)
+        parts.append(float(-mu @ constraints.h))
         allowance += summing_error(len(mu)) * (mu @ np.abs(constraints.h))
     conjugate = _conjugate(program, v, error, v_error, upper, doubled=not totals.depth)
     allowance += conjugate.allowance
-    bound = sum(parts) - conjugate.value - allowance - RELATIVE_ALLOWANCE * sum(map(abs, parts))
+    rounding = RELATIVE_ALLOWANCE * sum(map(abs, parts))
+    bound = sum(parts) - conjugate.value - allowance - rounding
     return Lower(bound, allowance, class_scale, conjugate)
 
 

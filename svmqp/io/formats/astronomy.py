@@ -37,7 +37,8 @@ def read_catalogue(content: bytes, kind: str, sheet: str | None) -> Table:
         with warnings.catch_warnings(action="ignore"):  # of units and keywords that bend the rules
             tables = _tables(content, kind)
     except ImportError:
-        raise InputError(f"This is {what}, which needs astropy: pip install astropy.") from None
+        remedy = "pip install astropy (it is the extra svmqp[astro])"
+        raise InputError(f"This is {what}, which needs astropy: {remedy}.") from None
     except Exception as error:  # astropy's readers raise a dozen kinds
         raise InputError(f"This is {what}, but it is damaged or cut short ({error}).") from error
     names = [name for name in tables if not sheet or folded(name) == folded(sheet)]

@@ -54,7 +54,8 @@ class State:
         # With an L1 penalty or a box, w is not v itself.
         self.shaped = bool(l1) or program.box is not None
         shape = np.zeros((d * self.shaped, 4))
-        shape[:, 1], shape[:, 2], shape[:, 3] = l1 / l2, *(program.box or (-np.inf, np.inf))
+        shape[:, 1] = l1 / l2
+        shape[:, 2], shape[:, 3] = program.box or (-np.inf, np.inf)
         self.shape = 1 / l2, read_only(shape)
 
         self.alpha = np.append(starting_multipliers(program, run), np.zeros(terms.k))

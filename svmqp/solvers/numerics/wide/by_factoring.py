@@ -89,7 +89,7 @@ class DualNewton:
                 return delta, steps
             move = self._direction(working, np.flatnonzero(free), diagonal, give, residual)
             turn = B.combine(move)
-            first, bend = residual @ move, move @ (give * move)
+            first, bend = float(residual @ move), float(move @ (give * move))
             length = self._length(pull, turn, diagonal, delta, first, bend)
             self.lam, pull = np.maximum(self.lam + length * move, self.floor), pull + length * turn
             before = np.where(free, np.copysign(np.inf, model.u + delta), delta)
