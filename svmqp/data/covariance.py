@@ -15,6 +15,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix, dense, product, rows_of, stored, with_cells
+from svmqp.data.rows import as_rows
 from svmqp.runtime.resources import require_room
 
 # A factor of fewer numbers is multiplied in less time than a call to BLAS takes.
@@ -138,13 +139,14 @@ class Diagonal(Covariance):
         return self.variances @ (products.sum(keepdims=True) if isotropic else products)
 
     def times(self, w: Array) -> Matrix:
-        return product(self.variances, w[None, :])
+        return as_rows(self.variances).scaled(w).matrix
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self.sum_diagonal(weights) * w
 
     def sum_diagonal(self, weights: Array) -> Array:
-        return np.broadcast_to(self.variances.T.dot(self._per_stored_row(weights)), self.d)
+        summed = as_rows(self.variances).combine(self._per_stored_row(weights))
+        return np.broadcast_to(summed, self.d)
 
     def roots(self) -> sp.csr_array:
         shape = (self.values.shape[0], self.d)

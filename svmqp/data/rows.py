@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.data import sparse_loops
 from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, stored, with_cells
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.runtime.resources import threaded_map
@@ -21,6 +22,8 @@ SLAB_CELLS = CHUNK_CELLS // 8
 _BLAS_DENSITY = 0.03
 # NumPy reduces long rows many times faster than short ones, so this many are laid side by side.
 _ABREAST, _SHORT_ROW = 32, 256
+# A word that is in nine documents of ten is all but sure to be missing from one of this many.
+_FIRST_ROWS = 100
 # Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
 
@@ -203,8 +206,20 @@ class SparseRows(Rows):
         view.indptr = pointers - pointers[0]
         return SparseRows(view)
 
+    @property
+    def _large(self) -> bool:
+        """Whether compiled loops repay the import of Numba. A chunk's cells include its errors."""
+        return self.cells >= CHUNK_CELLS // 2
+
     def combine(self, coefficients: Array) -> Array:
+        if self._large:
+            return sparse_loops.combine(self.matrix, coefficients)
         return (self.matrix.T @ coefficients.T).T
+
+    def scaled(self, scale: Array) -> Rows:
+        if self._large:
+            return SparseRows(sparse_loops.scaled(self.matrix, scale))
+        return super().scaled(scale)
 
     def gram(self, weights: Array) -> Array:
         n, d = self.matrix.shape
@@ -223,16 +238,30 @@ class SparseRows(Rows):
         return products
 
     def squared_norms(self) -> Array:
+        if self._large:
+            return sparse_loops.squared_norms(self.matrix)
         return with_cells(self.matrix, self.matrix.data**2) @ np.ones(self.shape[1])
 
     def extent(self) -> Extent:
         X = self.matrix
-        full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-        low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
-        np.minimum.at(low, X.indices, X.data)
-        np.maximum.at(high, X.indices, X.data)
+        low, high, full = np.zeros(X.shape[1]), np.zeros(X.shape[1]), self._full_columns()
+        low[full], high[full] = np.inf, -np.inf
+        if self._large:
+            sparse_loops.widen(X, low, high)
+        else:
+            np.minimum.at(low, X.indices, X.data)
+            np.maximum.at(high, X.indices, X.data)
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
         return Extent(low, high, radius, int(np.diff(X.indptr).max(initial=0)))
+
+    def _full_columns(self) -> Indices:
+        """The columns stored in every row. In text, the first few rows show that there are none."""
+        X = self.matrix
+        for rows in (min(_FIRST_ROWS, X.shape[0]), X.shape[0]):
+            counts = np.bincount(X.indices[: X.indptr[rows]], minlength=X.shape[1])
+            if counts.max() < rows:
+                break
+        return np.flatnonzero(counts == rows)
 
     def used_columns(self) -> Indices:
         return np.unique(self.matrix.indices)

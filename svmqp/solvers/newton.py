@@ -103,7 +103,7 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             if run.exhausted or not np.isfinite(left) or offers == _MAX_OFFERS:
                 yield descent.candidate()
                 return
-            sharp = bias <= run.tol / 2 * value
+            sharp = descent.sharp
             if sharp and left <= _OFFERED * run.tol * value and descent.provable:
                 yield descent.candidate()
                 offers += 1

@@ -37,15 +37,15 @@ def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> 
     return H
 
 
-def near_kinks(program: Program, a: Array) -> Program:
+def near_kinks(program: Program, a: Array, exact: bool) -> Program:
     """The program on as few terms as give a robust hinge's Hessian, where its slopes are `a`.
 
     It is stiff at its kink, and past it has only the gentle curvature of s. So every term near the
-    kink counts, and a sample stands for those past it. Without a ridge the proof needs them all.
+    kink counts, and a sample stands for those past it. With `exact`, they all count.
     """
     block, count = program.block, np.where((a > _OFF_KINK) & (a < 1 - _OFF_KINK), 1.0, 0.0)
     if len(past := np.flatnonzero(a >= 1 - _OFF_KINK)):
-        wanted = _SAMPLED_A_FEATURE * block.shape[1] if program.penalty.ridge else len(past)
+        wanted = len(past) if exact else _SAMPLED_A_FEATURE * block.shape[1]
         sample = past[:: max(len(past) // wanted, 1)]
         count[sample] = len(past) / len(sample)
     kept = block.take(np.flatnonzero(count))

@@ -60,6 +60,11 @@ class Descent:
         return float(-0.5 * (self.here.gradient @ self.step + self._nonsmooth_change))
 
     @property
+    def sharp(self) -> bool:
+        """Whether the smoothing's bias is within the tolerance."""
+        return self.here.bias <= self.run.tol / 2 * self.here.value
+
+    @property
     def provable(self) -> bool:
         """Whether the step is exact enough for its multipliers to prove the tolerance."""
         return self._wide is None or self._wide.unsolved <= self.run.tol
@@ -132,7 +137,9 @@ class Descent:
         if self.subsample is None:
             curved = program
             if self.here.slopes and is_large(program.samples):
-                curved = near_kinks(program, np.concatenate(self.here.slopes))
+                # Without a ridge, the proof of a point needs the exact step from it.
+                exact = self.sharp and not program.penalty.ridge
+                curved = near_kinks(program, np.concatenate(self.here.slopes), exact)
             H = hessian(curved, u, self.smoothing, _ROUNDED_AWAY)
             if H.diagonal()[:-1].max() >= _STIFFEST and program.ridge_only and program.in_memory:
                 accuracy = _REFINED * np.sqrt(self.here.value)

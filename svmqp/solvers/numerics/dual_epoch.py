@@ -7,12 +7,15 @@ import scipy.sparse as sp
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from svmqp.data.arrays import TINY, Array, Indices, Matrix, read_only
+from svmqp.data.sparse_loops import csr_arrays
 from svmqp.runtime.compiling import helper, prefetch
 
 # Work is counted in cells read. A visit to a term costs this many more, and a call of NumPy's this.
 CELLS_A_TERM, CELLS_A_CALL = 20, 5000
 # The penalty on Σαy, as a share of a term's own curvature. More would slow every step.
 BALANCE_STIFFNESS = 0.01
+# Going this far past a coordinate's minimum saves about a sixth of the epochs. Under 2 it descends.
+_OVER_RELAXATION = 1.25
 # However few of its weights are free, a term keeps this share of its curvature.
 _LEAST_BEND = 1e-3
 # How many rows ahead memory is asked for, and how many of their cells, for short and long rows.
@@ -33,8 +36,7 @@ class Layout(NamedTuple):
 
 def flat(X: Matrix) -> Layout:
     if sp.issparse(X):
-        columns = X.indices.view(f"u{X.indices.itemsize}")
-        return Layout(*map(read_only, (X.data, columns, X.indptr.astype(np.uint64))))
+        return Layout(*csr_arrays(X))
     return _dense(X.reshape(-1), np.full(len(X), X.shape[1]))
 
 
@@ -70,7 +72,7 @@ def epoch(
     shape: Array, alpha: Array, v: Array, w: Array, b: float, excess: float, rho: float,
     active: Indices, leeway: float,
 ) -> tuple[int, float, float, float, float]:  # fmt: skip
-    """Minimise over each active α in turn.
+    """Step past the minimum over each active α in turn: successive over-relaxation.
 
     `table` has each term's numbers side by side, so that one fetch brings them all. `shape` has
     each weight's kink, l1 and bounds: w is gain·v, moved up to l1 towards the kink, and clipped.
@@ -112,7 +114,7 @@ def epoch(
             continue
         room = min(room, abs(m) / (2 * softness)) if softness else room
         gap, worst = gap + abs(m) * (room if room < np.inf else alpha[i]), max(worst, abs(m))
-        step = abs(m) / curvature
+        step = _OVER_RELAXATION * abs(m) / curvature
         if len(shape):
             # Weights that are held add no curvature, until the first of them is pulled free.
             squares, nearness = 0.0, 0.0

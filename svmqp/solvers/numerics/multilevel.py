@@ -73,8 +73,9 @@ def approach(program: Program, run: Run) -> Descent:
         descent = Descent(replace(program, samples=level), u, smoothing, run, smaller, compiled)
         descend_to_noise(_widened_if_lost(descent, value), len(level.y))
         smaller, u, value = level, descent.minimiser, descent.here.value
-        smooth = is_smooth(program, level, u, descent.smoothing)
-        smoothing = 0.0 if smooth else descent.smoothing / 2
+        # From the last level's minimum, the whole problem is as good as warm.
+        needed = min(descent.smoothing, _WARM_SMOOTH) if level is largest else descent.smoothing
+        smoothing = 0.0 if is_smooth(program, level, u, needed) else descent.smoothing / 2
     return _widened_if_lost(Descent(program, u, smoothing, run, largest), value)
 
 

@@ -1,0 +1,69 @@
+"""Passes over a large CSR matrix as compiled loops.
+
+NumPy's scattered minima hold the GIL, and SciPy's products read rows whose coefficient is zero.
+"""
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Indices, Matrix, read_only, with_cells
+from svmqp.runtime.compiling import compiled
+
+
+def csr_arrays(X: Matrix) -> tuple[Array, Indices, Indices]:
+    """(values, columns, starts). Unsigned indices spare a loop the test for a negative one."""
+    columns = X.indices.view(f"u{X.indices.itemsize}")
+    return read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.uint64))
+
+
+def squared_norms(X: Matrix) -> Array:
+    (values, _, starts), norms = csr_arrays(X), np.zeros(X.shape[0])
+    compiled(_add_squares)(values, starts, norms)
+    return norms
+
+
+def scaled(X: Matrix, scale: Array) -> Matrix:
+    """X diag(scale), which shares the indices of X."""
+    cells = np.empty(X.nnz)
+    compiled(_scale)(*csr_arrays(X)[:2], np.array(scale, dtype=float), cells)
+    return with_cells(X, cells)
+
+
+def widen(X: Matrix, low: Array, high: Array) -> None:
+    """Make each column's interval hold its stored numbers. A NaN among them shows in `low`."""
+    compiled(_widen)(*csr_arrays(X)[:2], low, high)
+
+
+def combine(X: Matrix, coefficients: Array) -> Array:
+    """coefficients @ X, for coefficients of shape (n,) or (k, n)."""
+    sums, arrays = np.zeros((*coefficients.shape[:-1], X.shape[1])), csr_arrays(X)
+    for each, into in zip(np.atleast_2d(coefficients), np.atleast_2d(sums), strict=True):
+        compiled(_add_rows)(*arrays, np.array(each, dtype=float), into)
+    return sums
+
+
+def _add_squares(values: Array, starts: Indices, norms: Array) -> None:
+    for i in range(len(norms)):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += values[k] * values[k]
+        norms[i] = total
+
+
+def _scale(values: Array, columns: Indices, scale: Array, cells: Array) -> None:
+    for k in range(len(cells)):
+        cells[k] = values[k] * scale[columns[k]]
+
+
+def _widen(values: Array, columns: Indices, low: Array, high: Array) -> None:
+    for k in range(len(values)):
+        j = columns[k]
+        low[j], high[j] = np.minimum(low[j], values[k]), np.maximum(high[j], values[k])
+
+
+def _add_rows(
+    values: Array, columns: Indices, starts: Indices, coefficients: Array, into: Array
+) -> None:
+    for i, coefficient in enumerate(coefficients):
+        if coefficient:
+            for k in range(starts[i], starts[i + 1]):
+                into[columns[k]] += coefficient * values[k]
