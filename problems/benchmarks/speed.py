@@ -1,4 +1,4 @@
-"""Every table of docs/performance.md.
+"""The plain problems through `solve`: against peers, along paths, and as they grow.
 
 python -m problems.benchmarks.speed [side_by_side] [paths] [growth] [start_up] [auto_rule]
 
