@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from dask.callbacks import Callback
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
@@ -118,3 +119,15 @@ def test_inexact_planes_do_not_go_round_in_circles():
     solution = svmqp.solve(generate("hard", 1049, "tall").problem())
     assert solution.status == "optimal"
     assert solution.stats.iterations < 200  # sixty inexact rounds take over 350
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overlap_among_partitions_is_proved_from_the_first_candidate(seed):
+    rng, passes = np.random.default_rng(seed), []
+    X = rng.standard_normal((200_000, 5))
+    y = X[:, 0] + 1 + rng.standard_normal(len(X)) > 0
+    problem = svmqp.HardMargin(da.from_array(X, (50_000, 5)), da.from_array(y, 50_000))
+    with Callback(start=passes.append):
+        solution = svmqp.solve(problem)
+    assert solution.status == "infeasible"
+    assert len(passes) == 3  # the subsample, the bounds, and the rows of the witness

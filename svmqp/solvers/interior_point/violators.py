@@ -8,6 +8,7 @@ import numpy as np
 from svmqp.data.samples import Block, join
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.judge import Judge
 from svmqp.proof.totals import score_rounding
 from svmqp.solvers.interior_point.splitting import Shortfall, max_gathered_rows
 from svmqp.solvers.interior_point.whole import (
@@ -44,6 +45,8 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
         interior, candidates = found.candidate, polished(small, run, found)
         # The polish can wait for the last round, unless it is needed to separate these rows.
         separated = separates(rows, interior) and not run.exhausted
+        if not (separated or program.in_memory or run.exhausted):
+            yield from _conflict_among_few(small, run)
         for candidate in [interior] if separated else candidates:
             if separates(rows, candidate) and not run.exhausted:
                 break
@@ -63,6 +66,22 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
         inexact = inexact and _BADLY_SERVED < worst < _IMPROVEMENT * before
         rows = _union(rows.take(np.sort(np.argsort(-m)[:keep])), added)
     yield candidate
+
+
+def _conflict_among_few(gathered: Program, run: Run) -> Iterator[Candidate]:
+    """A candidate that is known to lead to a witness, if the rows in memory give one.
+
+    A witness is sought among the rows with the largest multipliers. Of thousands in conflict those
+    are the most misclassified, which the opposite plane separates, so the search would fail and
+    waste its passes over the partitions. A working set in memory is small enough to search whole.
+    """
+    judge = Judge(gathered, run.tol)
+    for candidate in add_violators(gathered, run):
+        judge.examine(candidate)
+        if judge.overlap is not None:
+            yield candidate
+        if judge.decided or run.exhausted:
+            return
 
 
 def _union(first: Block, second: Block) -> Block:
