@@ -20,9 +20,10 @@ _MAX_PROJECTIONS = 8
 _FAR = 1e6
 # A weight that a projection leaves this share of was meant to be 0.
 _CANCELLED = 1e-7
-# A row gives way only to a move 1 / _GIVE times as long as the violation. A projection that leaves
-# more than the second share of the violation has found no feasible point.
-_GIVE, _ENOUGH_LEFT = 1e-5, 0.5
+# In a projection, breaking a row by this much costs the same as a move of unit length.
+_GIVE = 1e-5
+# A projection that leaves more than this share of the violation has found no feasible point.
+_ENOUGH_LEFT = 0.5
 # An active set that has changed this often for each row and column is cycling.
 _CHANGES_EACH = 10
 
@@ -62,8 +63,11 @@ class Constraints:
         return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h)) + self.leeway
 
     def binding(self, w: Array, mu: Array, objective: float) -> Array:
-        """μ, with 0 for each row whose slack is a larger share of its size than its worth is of
-        the objective. At the exact optimum one of the two is 0."""
+        """μ, with 0 for each row that is slack.
+
+        At the exact optimum either a row's μ or its slack is 0. Short of that, the row counts as
+        slack if slack / size > μ·size / objective, where size is |G|·|w| + |h|.
+        """
         size = self.sizes @ np.abs(w) + np.abs(self.h)
         return np.where(mu * size**2 < -self.excess(w) * objective, 0.0, mu)
 
@@ -79,7 +83,10 @@ class Constraints:
         return self.clip(np.zeros_like(w)) if self.anchor is None else self.anchor
 
     def projected(self, w: Array) -> Array | None:
-        """`restored`, or None. Weights at 0 or on the box stay there, if the others can do it."""
+        """A w nearby that meets the constraints, or None.
+
+        Weights at 0 or on the box stay there, if moving the others is enough.
+        """
         w = self.clip(w)
         if not self.count or not np.isfinite(w).all():
             return w

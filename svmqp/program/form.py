@@ -11,9 +11,9 @@ from svmqp.program.constraints import Constraints
 from svmqp.program.losses import HINGE, Loss, Quadratic
 from svmqp.program.penalties import L2, Penalty
 
-# The default tolerance. A gap's floor is such that a loss at the level of rounding just meets it.
+# The default tolerance, which a loss at the level of rounding should just meet.
 _USUAL_TOL = 1e-6
-# What doubled precision leaves of a score's rounding, in last digits, with room to spare.
+# A generous bound on a score's error in doubled precision, as a share of float64's last digit.
 _IN_DOUBLED_PRECISION = 1e3 * EPS
 
 
@@ -82,6 +82,11 @@ class Program:
         """
         return 1.0 if self.hard else self.C
 
+    @property
+    def typical_cost(self) -> float:
+        """α / a for the median term. An outside solver is given the objective divided by this."""
+        return float(self.alpha_scale * np.median(self.block.weight))
+
     def to_alpha(self, a: Array) -> Array:
         return self.alpha_scale * self.block.weight * a
 
@@ -104,8 +109,9 @@ class Program:
     def gap_floor(self, b: float) -> float:
         """The least that a gap is measured against, since a regression's optimum can be 0.
 
-        It stands for the loss of residuals as small as the last digit of the largest target, or b.
-        Inside a tube such residuals cost nothing, so there it is smaller still.
+        It is the loss of residuals as small as the last digit of the largest target or of b,
+        divided by the default tolerance. Inside a tube rounding costs nothing, so there the
+        residuals are those that doubled precision leaves. A classifier has no floor.
         """
         if (margin := self.samples.margin) > 0:
             return 0.0

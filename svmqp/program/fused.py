@@ -27,9 +27,9 @@ _RUN = 256
 
 
 class FusedSums(NamedTuple):
-    """`mass`, shape (2,), and `pull`, shape (2, d), are per sign. The rest are per term.
+    """The sums of `Sweep`, with `mass` = Σ a, shape (2,), and `pull`, shape (2, d), by sign.
 
-    a and k are those of its tangent plane.
+    m is each term's shortfall, and a and k are those of its tangent plane a·m + r·s - k.
     """
 
     loss: float

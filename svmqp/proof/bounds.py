@@ -52,7 +52,7 @@ class Bounds:
 
 
 class _Upper(NamedTuple):
-    """The objective, and its bound, at a feasible point. `image` is that of its w."""
+    """The objective, and its bound, at a feasible point. `image` is w, or with a kernel, K w."""
 
     bound: float
     objective: float
@@ -132,9 +132,8 @@ def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     objective = penalty + program.C * totals.loss
     bound = penalty + square_error / 2 + program.C * totals.loss_at_worst
     if point.mu is not None:  # what rounding leaves of a constraint is charged at its multiplier
-        bound += point.mu @ np.maximum(
-            constraints.excess(point.w) + constraints.rounding(point.w), 0
-        )
+        excess = constraints.excess(point.w) + constraints.rounding(point.w)
+        bound += point.mu @ np.maximum(excess, 0)
     return _Upper(bound, objective, point, image, bound - objective)
 
 
@@ -177,7 +176,7 @@ def _residuals(program: Program, totals: Totals, below: Lower, above: _Upper) ->
         mismatch = max(program.penalty.ridge / 2 * (w - u) @ (above.image - image), 0.0)
         stationarity = share(mismatch, above.objective) ** 0.5
     if program.hard:
-        infeasibility = share(totals.worst_m, float(not above.bound < np.inf))
+        infeasibility = 0.0 if above.bound < np.inf else float(max(totals.worst_m, 0.0))
     else:
         infeasibility = share(program.constraints.violation(w), np.abs(w).max() or 1.0)
     negative, positive = totals.mass.high

@@ -27,7 +27,7 @@ _BEYOND = 1.001
 
 
 class Lower(NamedTuple):
-    """The bound, and the share of it that was given up for rounding, or its size if C is finite.
+    """The bound, and what was given up for rounding: for the hard margin, as a share of the bound.
 
     A term's balanced multiplier is α = class_scale[sign] · weight · a.
     """
@@ -39,7 +39,10 @@ class Lower(NamedTuple):
 
 
 class Conjugate(NamedTuple):
-    """R*(v), and what rounding may add to it. If one u attains it, that u and its image."""
+    """R*(v), and what rounding may add to it.
+
+    If only one u attains it, that is given with its `image`: u itself, or with a kernel, K u.
+    """
 
     v: Array
     value: float

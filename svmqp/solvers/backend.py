@@ -21,10 +21,12 @@ class Need:
 
 
 IN_MEMORY = Need(lambda p: p.in_memory, "it needs the rows in memory")
-EXACT = Need(lambda p: p.samples.exact, "it takes only samples without errors")
-QUADRATIC_LOSS = Need(lambda p: p.loss.quadratic is not None, "it takes only the built-in losses")
 USUAL_NORMS = Need(lambda p: p.penalty.norms is not None, "it takes only the built-in penalties")
-QUADRATIC = (EXACT, QUADRATIC_LOSS, USUAL_NORMS)
+QUADRATIC = (
+    Need(lambda p: p.samples.exact, "it takes only samples without errors"),
+    Need(lambda p: p.loss.quadratic is not None, "it takes only the built-in losses"),
+    USUAL_NORMS,
+)
 EXPLICIT = Need(lambda p: p.explicit, "it takes no kernel on exact rows")
 GRAM_FITS = Need(
     lambda p: p.explicit or p.samples.shape[1] <= _MAX_FACTORED_KERNEL,

@@ -20,18 +20,20 @@ _MAX_STAGES = 24
 _FEW_STAGES = 6
 # Steps at one ε. Without smoothing, a long run of them means that there is a kink after all.
 _MAX_STEPS, _MAX_STEPS_UNSMOOTHED = 100, 40
+# ε then starts again from here.
 _RESMOOTHING = 0.1
 # Steps with a subsample's Hessian gain a digit each, and the proof of an L1 penalty needs ten.
 _MAX_SAMPLED_STEPS = 20
 # After this many refused points, or stages that never converge, rounding has taken over.
 _MAX_OFFERS, _MAX_UNSETTLED_STAGES = 40, 4
-# A stage ends with its decrement at this share of its bias: a passing one, and the last.
+# A stage ends once Newton's decrement is this share of the smoothing's bias. The second is for when
+# that bias is within the tolerance.
 _PASSING, _LAST = 3e-3, 1e-9
 # A decrement of this share of the objective is rounding, and no further step will help.
 _CONVERGED = 1e-27
 # A point is offered once its decrement is this share of the tolerance, since its gap is larger.
 _OFFERED = 1e-3
-# A repair looks at one term in this many, and needs so many spare terms a feature.
+# `proof.repair` looks at no more than one term in this many, and needs so many spared per feature.
 _LEAST_STRIDE, _SPARE_A_FEATURE = 37, 10
 # A repair costs a little, so it is skipped if the plain gap is predicted to be this far within.
 _SAFELY_WITHIN = 20
@@ -84,7 +86,10 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
 
 
 def _repair_stride(program: Program) -> int:
-    """The terms of a repair must cost a fraction of a pass, yet span the features. Else 0."""
+    """The stride at which a repair's terms cost a fraction of a pass, yet span the features.
+
+    It is 0 if there is none.
+    """
     n, d = program.samples.shape
     cells = n * max(program.samples.row_cells, d)
     stride = max(_LEAST_STRIDE, cells // MAX_SUBSAMPLE_CELLS) | 1  # odd, since signs may alternate

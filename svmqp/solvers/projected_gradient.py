@@ -34,8 +34,8 @@ _DEFAULT_STEPS, _DEFAULT_CELLS = (500, 100_000), 5e10
 # The envelope rounds a hinge over this range of m. A narrower one needs fewer updates of a, and
 # more steps between them.
 _ENVELOPE_WIDTH = 0.3
-# An update that gains over this share of the last one's is crawling along an edge of the dual, at
-# a speed that the width sets. So the width is narrowed by this factor, down to a floor.
+# If an update of a gains over this share of what the last one did, convergence is slow, at a rate
+# that the width sets. So the width is narrowed by this factor, down to a floor.
 _STALLED, _NARROWING, _NARROWEST = 0.3, 0.5, 1e-2
 # The multipliers move once what is left of the descent is about this share of their gain. A larger
 # share suits an L2 penalty slightly better, and leaves a linear program short of 1e-3.
@@ -96,11 +96,8 @@ class _Multipliers:
                 self.u = descent.advance(_STEPS_BETWEEN_CHECKS)
                 before, (value, bias), checks = value, self._value(self.u), checks + 1
                 a, mu, gain = self._updated()
-                slopes = (
-                    Listed(self.program.block.index, a)
-                    if self.enveloped or self.smoothing
-                    else None
-                )
+                rounded = self.enveloped or self.smoothing  # if not, the loss's own slopes will do
+                slopes = Listed(self.program.block.index, a) if rounded else None
                 yield Candidate(self.u[:-1], self.u[-1], slopes, None, self.smoothing, mu)
                 left = abs(before - value) * checks
                 if left < _NEAR_MINIMUM * max(gain, bias):

@@ -111,11 +111,8 @@ class _Rescaled(Loss):
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         unit = self.unit
         at = self.inner.derivatives(unit * m, unit * s, unit * smoothing)
-        return at._replace(
-            value=at.value / unit,
-            curvature=at.curvature * unit,
-            across=at.across * unit,
-        )
+        curvature, across = at.curvature * unit, at.across * unit
+        return at._replace(value=at.value / unit, curvature=curvature, across=across)
 
     def error(self, m: Array, s: Array) -> Any:
         return self.inner.error(self.unit * m, self.unit * s) / self.unit

@@ -57,10 +57,10 @@ def averaged(
     central, sums = slope(m), np.zeros((5, len(m)))
     for owner, z, weights in _nodes(_FINE, kinks, m, s):
         points = m[owner, None] + s[owner, None] * z
-        # Without the constant, a tiny s keeps its digits.
+        # The slope at m is taken out first. It would swamp the change over a tiny s.
         change = weights * (slope(points) - central[owner, None])
-        for total, term in zip(sums, (weights * value(points), change), strict=False):
-            np.add.at(total, owner, term.sum(axis=1))
+        np.add.at(sums[0], owner, (weights * value(points)).sum(axis=1))
+        np.add.at(sums[1], owner, change.sum(axis=1))
         for total in sums[2:]:
             change *= z
             np.add.at(total, owner, change.sum(axis=1))
@@ -71,10 +71,8 @@ def averaged(
     if len(exact := np.flatnonzero(s == 0)):
         at = m[exact]
         step = _DIFFERENCE_STEP * (1 + np.abs(at))
-        mean[exact], curvature[exact] = (
-            value(at),
-            (slope(at + step) - slope(at - step)) / (2 * step),
-        )
+        mean[exact] = value(at)
+        curvature[exact] = (slope(at + step) - slope(at - step)) / (2 * step)
     return Derivatives(mean, central + zeroth, by_s, curvature, tilt, across)
 
 

@@ -39,9 +39,8 @@ def require_valid_penalty(penalty: Penalty, d: int) -> None:
                 )
         for pull in (g, 2 * g):
             reached = pull @ u - at_u
-            if _number(penalty, "conjugate", pull, at_u) < reached - _ROUNDING * (
-                abs(reached) + at_u
-            ):
+            least = reached - _ROUNDING * (abs(reached) + at_u)
+            if _number(penalty, "conjugate", pull, at_u) < least:
                 _refuse(penalty, "has a conjugate that is below v.u - R(u) for some u")
 
 

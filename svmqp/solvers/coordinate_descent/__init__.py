@@ -21,11 +21,13 @@ from svmqp.solvers.run import Run
 _AIM = 0.8
 # All terms are reviewed after this many passes' worth of epochs, or this gain in the gap.
 _PASSES_A_SPELL, _GAIN_A_SPELL = 30, 100
-# A second-order method gains from a start within this gap.
+# The second-order method that takes over is warm-started only from within this gap.
 _USEFUL_GAP = 0.1
-# Half the cost of the interior-point method, as measured: passes that it always makes, and more if
-# every term is in doubt; and cells for each flop of a factorisation, on up to 8 terms a column.
-_FIXED_PASSES, _DOUBTFUL_PASSES, _CELLS_A_FLOP, _TERMS_A_COLUMN = 8, 32, 0.12, 8
+# Half the interior-point method's measured cost: the passes that it always makes, and those that it
+# adds if every term is in doubt.
+_FIXED_PASSES, _DOUBTFUL_PASSES = 8, 32
+# And for its factorisations: the cells read in the time of a flop, and the most terms per column.
+_CELLS_A_FLOP, _TERMS_A_COLUMN = 0.12, 8
 # Patience lasts at least a few milliseconds, interpreted or compiled, and at most this many passes.
 _LEAST_INTERPRETED, _LEAST_COMPILED, _MAX_PASSES = 1e5, 3e6, 1000
 

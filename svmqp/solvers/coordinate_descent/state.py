@@ -29,15 +29,21 @@ INTERPRETED_CELLS = 100
 _DOUBTS = 3
 # Σα/2 stands for the objective, and is summed again only while the gap is above this share of it.
 _SETTLED = 1e-3
-# k dense rows are shortened if they are longer than this, and no more than this many. Their k²
-# products then cost what reading a twentieth of the rows does, and the factor a little more.
-_LONG_ROW, _MOST_SHORTENED, _BLAS_SPEED, _CELLS_AN_ENTRY, _CELLS_TO_SHORTEN = 100, 2000, 20, 10, 3e5
+# The active rows are shortened, by `triangular`, if they are dense, this long and at most so many.
+_LONG_ROW, _MOST_SHORTENED = 100, 2000
+# What that costs, in cells read: BLAS does this many products in the time of one cell, each entry
+# of the factor takes so many cells, and the call itself so many.
+_BLAS_SPEED, _CELLS_AN_ENTRY, _CELLS_TO_SHORTEN = 20, 10, 3e5
 # Scaling α to balance it costs about this share of the imbalance.
 _COST_OF_IMBALANCE = 0.1
 
 
 class State:
-    """α, the v = Σαyx and the w that go with it, b, and the terms that are still being visited."""
+    """α, the v = Σαyx and the w that go with it, b, and the `active` terms that are visited.
+
+    `leeway` is the largest violation of a KKT condition last seen, in units of m. Work is counted
+    in `cells_read`. `table` and `shape` are as `epoch` takes them.
+    """
 
     def __init__(self, program: Program, run: Run) -> None:
         self.program, self.run, self.terms = program, run, Terms(program)
@@ -145,11 +151,10 @@ class State:
         penalty = program.penalty.value(self.w)
         lower = penalty + float(alpha @ (m - self.terms.softness * alpha / 2))
         if program.hard:
-            return (
-                1 - np.divide(lower, program.penalty.value(self.w / (1 - m.max())))
-                if m.max() < 1
-                else np.inf
-            )
+            closest = 1 - m.max()  # dividing w by this puts the closest row on the margin
+            if not closest > 0:
+                return np.inf
+            return 1 - np.divide(lower, program.penalty.value(self.w / closest))
         loss = program.C * program.block.weight @ program.loss.value(m[:n])
         return float(1 - lower / (penalty + loss + 2 * alpha[n:] @ np.abs(m[n:])))
 

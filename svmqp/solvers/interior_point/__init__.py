@@ -11,21 +11,22 @@ from svmqp.solvers.interior_point.violators import add_violators
 from svmqp.solvers.interior_point.whole import solve_carefully, solve_whole
 from svmqp.solvers.run import Run
 
-# A working set pays from this many terms, plus so many a feature for a hard and a soft margin.
-_FEW_TERMS, _FEW_A_FEATURE = 1000, {True: 4, False: 10}
-# From a start that is trusted further than this, the path is too short to follow.
+# A working set pays from this many terms, plus so many per feature for a hard and a soft margin.
+_FEW_TERMS, _PER_FEATURE_HARD, _PER_FEATURE_SOFT = 1000, 4, 10
+# A warm start's doubt is raised to this. Any less would put it too near the central path's end.
 _LEAST_DOUBT = 1e-3
 
 
 def has_few_terms(program: Program) -> bool:
     n, d = program.samples.shape
-    return program.in_memory and n <= _FEW_A_FEATURE[program.hard] * d + _FEW_TERMS
+    per_feature = _PER_FEATURE_HARD if program.hard else _PER_FEATURE_SOFT
+    return program.in_memory and n <= per_feature * d + _FEW_TERMS
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     start, few = run.start, has_few_terms(program)
     if program.hard:
-        yield from solve_whole(program, run, None) if few else add_violators(program, run)
+        yield from solve_whole(program, run) if few else add_violators(program, run)
     elif worth_screening(program):
         yield from screen(program, run)
     elif program.piecewise_linear:
@@ -37,6 +38,6 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
             yield from solve_whole(program, run, near)
     # The shortcuts above can fail, and a cold start on all the terms is the sturdiest way.
     if program.in_memory and not program.hard:
-        yield from solve_whole(program, run, None)
+        yield from solve_whole(program, run)
     if program.in_memory:
         yield from solve_carefully(program, run)

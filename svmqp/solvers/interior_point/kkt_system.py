@@ -19,8 +19,8 @@ from svmqp.solvers.numerics.terms import Terms, WeightTerms
 
 # Stands for no cap. No multiplier comes near it, and its square is still a float.
 UNCAPPED = 1e100
-# A constraint gives this share of what a term would that bore the whole force. More would leave w
-# outside it by enough for a large C to notice.
+# A constraint's softness is this share of z/α for a term whose α is the sum of all the others.
+# More would leave w outside the constraint by enough for a large C to notice.
 _GIVE = 1e-5
 
 
@@ -106,11 +106,8 @@ class KKTSystem:
             # Without a ridge the bound is linear in the error of Σλx, so refine that once.
             more = of_rows(r_w + X.combine(lam) - diagonal * dw, r_b + lam @ ones, np.zeros(count))
             dw, db, lam = dw + more[0], db + more[1], lam + more[2]
-            return (
-                dw,
-                db,
-                np.append(lam, weights[count:] * (g[count:] - dw[self.of_weights.column])),
-            )
+            of_weights = weights[count:] * (g[count:] - dw[self.of_weights.column])
+            return dw, db, np.append(lam, of_weights)
 
         return solve
 

@@ -17,8 +17,10 @@ from svmqp.proof.candidate import Candidate, Listed, PerTerm
 
 # Where w = 0 is best, a whole class lies on the margin, and only rounding gives its rows a side.
 _ON_MARGIN = 1e-8
-# More rows than this take the driver seconds to solve, and fewer a feature cannot hold the support.
-_MOST_GATHERED, _LEAST_A_FEATURE = 200_000, 16
+# More rows than this take the driver seconds to solve.
+_MOST_GATHERED = 200_000
+# Fewer rows per feature than this may not hold the support vectors.
+_LEAST_A_FEATURE = 16
 
 
 def max_gathered_rows(d: int) -> int:
@@ -52,9 +54,8 @@ class Crossing:
     def __call__(self, block: Block) -> Array:
         before, crossed = self.reference(block), np.zeros(len(block.y), bool)
         near = np.flatnonzero(np.abs(before) <= self.reach)
-        after = (
-            self.plane(block.take(near)) if 4 * len(near) < len(before) else self.plane(block)[near]
-        )
+        few = 4 * len(near) < len(before)  # picking rows out costs a few times as much as reading
+        after = self.plane(block.take(near)) if few else self.plane(block)[near]
         crossed[near] = np.where(before[near] > 0, -after, after) > _ON_MARGIN
         return crossed
 
@@ -86,7 +87,7 @@ class Split:
         return Block(X, y, weight, rows.noise, np.arange(len(y)), target, rows.margin)
 
     def multipliers(self, found: Candidate) -> Listed:
-        """Those of the small problem. A aggregated row gets that of its class's mean."""
+        """Those of the small problem. An aggregated row gets that of its class's mean."""
         assert isinstance(found.multipliers, Listed)
         kept, of_means = np.split(found.multipliers.a, [len(self.rows.y)])
         by_class = np.zeros(2)

@@ -21,10 +21,10 @@ _INEXACT_GAP = 0.3
 _CLEAR_GAP = 1e-9
 # Rounding stops the method about here.
 _LEAST_GAP = 1e-13
-# The next four are in units of one over the rows' mean square.
-# The hard margin is a soft one with this C. A careful solve has the digits for a larger one.
+# The hard margin is a soft one with this C, over the rows' mean squared length. A careful solve
+# has the digits for a larger one.
 _HARD_C, _CAREFUL_HARD_C = 1e14, 1e26
-# α falls much faster than it grows, so a soft margin's starts high.
+# The first α, in the same unit. It falls much faster than it grows, so a soft margin's is high.
 _FIRST_HARD_ALPHA, _FIRST_SOFT_ALPHA = 1e3, 1e9
 # A QR factor may cost this many flops a step. A narrow one runs no faster than one of this width.
 _CAREFUL_FLOPS, _EFFICIENT_WIDTH = 2e9, 250
@@ -40,7 +40,7 @@ class Interior(NamedTuple):
     vertex: Candidate | None
 
 
-def solve_whole(program: Program, run: Run, near: Near | None) -> Iterator[Candidate]:
+def solve_whole(program: Program, run: Run, near: Near | None = None) -> Iterator[Candidate]:
     """Candidates for terms in memory, the most promising first."""
     yield from polished(program, run, interior_solution(program, run, near))
 
@@ -91,4 +91,5 @@ def polished(
     if run.polish and not run.exhausted:
         flops = spare_flops + (TIDY if interior.converged and not doubtful else RESCUE)
         exact = polish(program, found, run, flops)
-        yield from filter(None, [exact, found] if exact and exact.polished else [found, exact])
+        best_first = [exact, found] if exact and exact.polished else [found, exact]
+        yield from filter(None, best_first)

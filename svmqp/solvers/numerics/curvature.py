@@ -20,8 +20,8 @@ from svmqp.solvers.numerics.linear_systems import bordered_gram, pin_intercept
 
 # Where nothing curves it, a step takes b no further than this many times its own size.
 _MOST_GROWTH = 100
-# Without a ridge the same goes for w. The penalty's slope stands for the gradient, which near the
-# optimum overstates it, so this allows more.
+# Without a ridge the same goes for w. Its gradient is taken to be the penalty's slope, which is
+# too large near the optimum, so this factor is larger.
 _MOST_WEIGHT_GROWTH = 1e4
 # A slope this near 0 or 1 is six widths from its kink.
 _OFF_KINK = 1e-9
@@ -79,18 +79,22 @@ def _term_hessians(
     return H
 
 
-def least_curvature(program: Program, u: Array, gradient: Array) -> Array:
-    """With no term near its kink only the ridge curves the model. This much bounds a step."""
+def missing_curvature(program: Program, u: Array, gradient: Array, along_b: float) -> Array:
+    """What to add to the Hessian's diagonal so that a step is bounded, shape (d + 1,).
+
+    With no term near its kink only the ridge curves the model. `along_b` is the curvature that the
+    terms give b.
+    """
     least = (1 - program.penalty.ridge) / (_MOST_WEIGHT_GROWTH * (1 + np.abs(u)))
     least[:-1] = np.maximum(least[:-1] - program.penalty.ridge, 0)
     least[-1] = abs(gradient[-1]) / (_MOST_GROWTH * (1 + abs(u[-1]))) + TINY**0.5
+    least[-1] = max(least[-1] - along_b, 0)
     return least
 
 
 def bounded(program: Program, H: Array, u: Array, gradient: Array) -> Array:
-    """H with at least that curvature, and with b pinned if there is no intercept."""
-    least = least_curvature(program, u, gradient)
-    least[-1] = max(least[-1] - H[-1, -1], 0)
+    """H with its `missing_curvature`, and with b pinned if there is no intercept."""
+    least = missing_curvature(program, u, gradient, H[-1, -1])
     if not program.ridge_only:  # an active set needs every part of H definite, despite its rounding
         least += 4 * len(u) * EPS * H.diagonal()
     H = H + np.diag(least)

@@ -22,9 +22,9 @@ from svmqp.solvers.run import Run
 _ROUNDED_AWAY, _SAMPLED_AWAY = 1e-15, 7e-3
 # Past this diagonal, rounding in H rivals its ridge, and only products with the rows are accurate.
 _STIFFEST = 1e11
-# With H to precondition them, conjugate gradients soon reach this many times sqrt(objective).
+# With H to precondition them, conjugate gradients soon cut the residual to this · sqrt(objective).
 _REFINED = 1e-6
-# A step that promises under this share of the smoothing's bias is taken without a look.
+# A step whose decrement is under this share of the smoothing's bias needs no line search.
 _SURE_STEP = 0.1
 
 
@@ -71,7 +71,7 @@ class Descent:
 
     @property
     def minimiser(self) -> Array:
-        """The best guess at it."""
+        """The best guess at the smoothed objective's minimiser."""
         return self.u + self.step if 0 < self.decrement < _SURE_STEP * self.here.bias else self.u
 
     def candidate(self) -> Candidate:
@@ -143,9 +143,8 @@ class Descent:
             H = hessian(curved, u, self.smoothing, _ROUNDED_AWAY)
             if H.diagonal()[:-1].max() >= _STIFFEST and program.ridge_only and program.in_memory:
                 accuracy = _REFINED * np.sqrt(self.here.value)
-                return Step(
-                    matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run, H)
-                )
+                step = matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run, H)
+                return Step(step)
         else:
             if self.estimate is None:
                 sampled = replace(program, samples=self.subsample)

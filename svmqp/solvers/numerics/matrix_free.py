@@ -15,7 +15,7 @@ from svmqp.data.rows import DenseRows, as_rows
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
-from svmqp.solvers.numerics.curvature import bounded, least_curvature
+from svmqp.solvers.numerics.curvature import bounded, missing_curvature
 from svmqp.solvers.numerics.linear_systems import (
     cholesky_solver,
     conjugate_gradients,
@@ -33,7 +33,7 @@ _MAX_STIFF_ROWS = 2000
 _STIFF = 1e-3
 # An exact term with less than this share of the largest curvature changes no product.
 _FLAT = 2e-12
-# b's stand-in penalty, as a share of what a typical row gives it.
+# A preconditioner penalises b by this share of the curvature that a typical row gives it.
 _SLIGHT = 1e-3
 # Up to the first width the dense Hessian is always the cheaper; up to the second it can be.
 _NARROW, _FAIRLY_NARROW = 300, 1500
@@ -84,11 +84,8 @@ def matrix_free_step(
     if block.exact:
         curved = np.flatnonzero(rows.curvature > _FLAT * rows.curvature.max())
         block, h = block.take(curved), h[curved]
-    X, noise, floor = (
-        block.X,
-        block.noise,
-        max(least_curvature(program, u, gradient)[-1] - h.sum(), 0),
-    )
+    X, noise = block.X, block.noise
+    floor = missing_curvature(program, u, gradient, h.sum())[-1]
 
     def times_hessian(v: Array) -> Array:
         along, product = X.scores(v[:-1]) + v[-1], v[:-1]
@@ -129,9 +126,8 @@ def _by_diagonal(
         X = as_rows(X.matrix + noise.times(w) * lean[:, None])
     stiff = np.flatnonzero(h * X.squared_norms() > _STIFF)
     if 0 < len(stiff) <= _MAX_STIFF_ROWS and not floor:
-        solve = newton_system(X.take(stiff), np.full(len(stiff), float(intercept)))(
-            h[stiff], diagonal
-        )
+        factorise = newton_system(X.take(stiff), np.full(len(stiff), float(intercept)))
+        solve = factorise(h[stiff], diagonal)
         return lambda r: np.append(*solve(r[:-1], r[-1], np.zeros(len(stiff)))[:2])
     jacobi = np.append(diagonal + X.column_squares(h), h.sum() + floor)
     return lambda r: r / jacobi

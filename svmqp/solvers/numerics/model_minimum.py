@@ -23,7 +23,7 @@ _FIRST_FREED = 16
 # A row of G is this many times as stiff as the model along it, so each update of μ gains as much.
 # More would cost the factorisation its digits.
 _STIFFNESS = 1e5
-# If an update gains less than this, held weights or other rows resist: all get that much stiffer.
+# If an update of μ cuts the violation by less than this factor, the rows are stiffened by it.
 _LEAST_GAIN, _MAX_UPDATES = 30, 12
 # With fewer free weights than this, factoring again is as quick as updating.
 _WORTH_UPDATING = 100
@@ -36,7 +36,7 @@ class Step(NamedTuple):
     mu: Array | None = None
 
 
-class Model:
+class QuadraticModel:
     """H is positive definite, of side d + 1. Without an intercept, H[-1, -1] is infinite.
 
     Weights are *held* at a kink or a bound. Rows of G are *working* while they are charged for.
@@ -57,10 +57,8 @@ class Model:
         self.G, self.slack = np.zeros((0, len(u))), np.zeros(0)
         self.mu = self.stiffness = np.zeros(constraints.count)
         if constraints.count:
-            self.G, self.slack = (
-                np.pad(dense(constraints.G), ((0, 0), (0, 1))),
-                -constraints.excess(w),
-            )
+            self.G = np.pad(dense(constraints.G), ((0, 0), (0, 1)))
+            self.slack = -constraints.excess(w)
             self.slack[np.abs(self.slack) <= constraints.rounding(w)] = 0
             compliance = np.vecdot(self.G, cholesky_solver(H)(self.G.T).T)
             self.stiffness = _STIFFNESS / np.where(compliance > 0, compliance, 1)

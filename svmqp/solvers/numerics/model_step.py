@@ -6,7 +6,7 @@ from svmqp.data.arrays import EPS, Array
 from svmqp.program import Program
 from svmqp.solvers.numerics.anderson import fixed_point
 from svmqp.solvers.numerics.linear_systems import cholesky_solver
-from svmqp.solvers.numerics.model_minimum import Model, Step
+from svmqp.solvers.numerics.model_minimum import QuadraticModel, Step
 from svmqp.solvers.run import Run
 
 # Splitting ends once its two halves differ by this share of the step, or after so many rounds.
@@ -16,12 +16,12 @@ _SPLIT_ACCURACY, _MAX_SPLITS = 1e-6, 1500
 def model_step(
     program: Program, H: Array, u: Array, gradient: Array, mu: Array | None, run: Run
 ) -> Step:
-    """H is as `Model` takes it, and `mu` is a guess at the constraints' multipliers."""
+    """H is as `QuadraticModel` takes it, and `mu` is a guess at the constraints' multipliers."""
     if program.ridge_only:
         return Step(-cholesky_solver(H)(gradient))
     if (norms := program.penalty.norms) is None:
         return _by_splitting(program, H, u, gradient, mu, run)
-    return Model(H, u, norms.l1, program.constraints, mu, run).minimum(gradient)
+    return QuadraticModel(H, u, norms.l1, program.constraints, mu, run).minimum(gradient)
 
 
 def _by_splitting(
@@ -34,7 +34,7 @@ def _by_splitting(
     spectrum = np.maximum(np.linalg.eigvalsh(np.nan_to_num(H[:-1, :-1])), 0) + own
     stiffness = np.sqrt(spectrum[0] * spectrum[len(w) // 4])
     H = H + np.diag(np.append(np.full(len(w), stiffness), 0))
-    inverse, model = cholesky_solver(H), Model(H, u, 0.0, constraints, mu, run)
+    inverse, model = cholesky_solver(H), QuadraticModel(H, u, 0.0, constraints, mu, run)
 
     def halves(z: Array) -> tuple[Step, Array]:
         pulled = gradient - stiffness * np.append(z, 0)

@@ -27,9 +27,11 @@ _THINNEST_FIRST, _THINNEST = (300, 10), (750, 15)
 _ENOUGH_A_FEATURE = 1100
 # A level that has taken this many steps is not served by the smaller one's Hessian.
 _SAMPLED_STEPS, _MAX_LEVEL_STEPS = 6, 60
-# A warm start needs no smoothing if its kinks are rounded over this width. Otherwise it gets its
-# own doubt, within this range. A descent that has lost its way goes back to the last width.
-_WARM_SMOOTH, _WARM_SMOOTHING, _LOST_SMOOTHING = 0.02, (0.04, 0.1), 0.5
+# A warm start needs no smoothing if its kinks are rounded over this width. Otherwise its ε is its
+# doubt, within this range.
+_WARM_SMOOTH, _WARM_SMOOTHING = 0.02, (0.04, 0.1)
+# If the objective grows by this factor from one level to the next, ε goes back up to this.
+_LEAP, _LOST_SMOOTHING = 3, 0.5
 # Enough terms to tell whether the kinks are rounded, where there are no levels.
 _PROBED_TERMS = 1000
 # A level's sampling error is never taken as more than this share of its objective.
@@ -84,7 +86,7 @@ def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
 
     The objective then leaps, and a sharp kink would let each step see only one of them.
     """
-    if descent.here.value > 3 * value_before:
+    if descent.here.value > _LEAP * value_before:
         descent.use_exact_hessian()
         descent.resmooth(_LOST_SMOOTHING)
     return descent

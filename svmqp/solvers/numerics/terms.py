@@ -36,9 +36,9 @@ class Terms:
         return self.offset - self.y * (self.X.scores(w) + b * self.ones)
 
     def candidate(self, w: Array, b: float, alpha: Array) -> Candidate:
-        program, (of_rows, mu) = self.program, (alpha[: self.n], alpha[self.n :][: self.k].copy())
-        a = Listed(program.block.index, program.to_slopes(of_rows))
-        return Candidate(w, b, a, mu=mu if self.k else None)
+        program, n = self.program, self.n
+        a = Listed(program.block.index, program.to_slopes(alpha[:n]))
+        return Candidate(w, b, a, mu=alpha[n : n + self.k].copy() if self.k else None)
 
     def _with(self, of_rows: Array, of_constraints: float | Array) -> Array:
         return np.append(of_rows, np.broadcast_to(of_constraints, self.k)) if self.k else of_rows

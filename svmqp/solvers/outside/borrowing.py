@@ -17,7 +17,7 @@ from svmqp.proof.judge import Judge
 from svmqp.solvers import registry
 from svmqp.solvers.run import Run
 
-# The lender's own gap is this share of the tolerance, which leaves nearly all of it to the point.
+# The native backend's gap is this share of the tolerance, which leaves the rest to the point.
 _SHARE_OF_TOL = 0.01
 
 
@@ -54,8 +54,6 @@ class Lender:
                 break
         if not run.polish:  # a comparison times the backend's own work
             run.began += time.perf_counter() - began
-        return (
-            Candidate(np.zeros(program.block.shape[1]), 0.0)
-            if judge.best is None
-            else judge.best.candidate
-        )
+        if judge.best is None:
+            return Candidate(np.zeros(program.block.shape[1]), 0.0)
+        return judge.best.candidate

@@ -36,7 +36,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         raise InputError(f"cvxopt has no option {unknown.pop()!r}; it has {', '.join(_OPTIONS)}.")
     block, lender = program.block, Lender(program, run)
     (n, d), offset = block.shape, int(program.intercept)
-    scale = 1 / (program.alpha_scale * np.median(block.weight))
+    scale = 1 / program.typical_cost
     qp = primal_qp(program, scale)
     G, h, dims, heads = without_cones(qp, n) if block.exact else with_cones(program, qp)
     A, c = (np.zeros((0, len(qp.p))), np.zeros(0)) if qp.A_eq is None else (qp.A_eq, qp.c_eq)

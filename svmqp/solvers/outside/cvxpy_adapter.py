@@ -29,12 +29,8 @@ _SMALL_OBJECTIVE = 0.1
 
 def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
     n, d = program.block.shape
-    if (
-        program.quadratic
-        and program.ridge_only
-        and d > n
-        and isinstance(program.block.X, DenseRows)
-    ):
+    wide_and_dense = d > n and isinstance(program.block.X, DenseRows)
+    if program.quadratic and program.ridge_only and wide_and_dense:
         yield from _solve_in_span(program, run, solver)
         return
     lender = Lender(program, run)
@@ -60,7 +56,7 @@ def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterato
     """A QP or a cone program, at first to about the accuracy wanted, and then to more digits."""
     slack, losses = _slack_and_losses(pieces.program)
     margins = pieces.exact_argument() <= slack
-    scale = _first_scale(pieces.program)
+    scale = 1 / pieces.program.typical_cost
     problem: Any = pieces.problem(scale, losses, [margins])
     for accuracy in caller.accuracies():
         if caller.call(problem, accuracy):
@@ -94,7 +90,7 @@ def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator
     """A loss averaged over errors has no conic form. Its stand-in is refitted round each answer."""
     run, program = caller.run, pieces.program
     stand_in = (Fans if program.loss.quadratic == HINGE else CorrectedQuadrature)(pieces)
-    scale, strikes = _first_scale(program), 0
+    scale, strikes = 1 / program.typical_cost, 0
     if run.start is not None:
         stand_in.move_to(run.start.w, run.start.b)
     for _ in range(_MAX_ROUNDS):
@@ -110,11 +106,6 @@ def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator
         scale /= problem.value if 0 < problem.value < 1 else 1
         stand_in.move_to(*_point(pieces))
     run.stopped = f"reached its limit of {_MAX_ROUNDS} rounds of refining the loss"
-
-
-def _first_scale(program: Program) -> float:
-    """The multiple of the objective at which a typical term's multiplier is its loss's slope."""
-    return float(1 / (program.alpha_scale * np.median(program.block.weight)))
 
 
 def _point(pieces: Pieces) -> tuple[Array, float]:

@@ -79,13 +79,10 @@ def through_cvxpy() -> dict[str, Backend]:
     expressed = Need(is_expressed, "your own loss or penalty needs a method expression() for cvxpy")
     for solver, takes_cones in installed().items():
         cones = Need(partial(has_cones_for, solver), "it lacks the cones of this loss or penalty")
-        needs = [
-            IN_MEMORY,
-            GRAM_FITS,
-            _FITS_CVXPY,
-            *([expressed, cones] if takes_cones else QUADRATIC),
-        ]
-        needs += [_FITS_DENSE] * (solver == "CVXOPT")
+        needs = [IN_MEMORY, GRAM_FITS, _FITS_CVXPY]
+        needs += (expressed, cones) if takes_cones else QUADRATIC
+        if solver == "CVXOPT":
+            needs.append(_FITS_DENSE)
         for name in ["cvxpy"] * (solver == "CLARABEL") + [f"cvxpy:{solver}"]:
-            found[name] = Backend(name, module, tuple(needs), False, (solver,), outside=True)
+            found[name] = Backend(name, module, tuple(needs), arguments=(solver,), outside=True)
     return found

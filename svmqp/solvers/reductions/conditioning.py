@@ -60,9 +60,9 @@ class Frame:
             block = replace(block, target=target, margin=block.margin / self.unit)
         if self.scale != 1:
             block = replace(block, noise=block.noise.scaled(np.full((1, 1), 1 / self.scale)))
-        return (
-            replace(block, X=block.X.moved(self.centre, self.scale)) if self.moves_rows else block
-        )
+        if self.moves_rows:
+            block = replace(block, X=block.X.moved(self.centre, self.scale))
+        return block
 
     def program(self, program: Program) -> Program:
         samples, (n, d) = program.samples, program.samples.shape
@@ -85,13 +85,13 @@ class Frame:
     def leave(self, point: Candidate) -> Candidate:
         w, multipliers = point.w / self.factor, point.multipliers
         by_number = isinstance(multipliers, Listed) and multipliers.rest is None
+        if multipliers is not None and not by_number:
+            multipliers = _Seen(self, multipliers)
         return replace(
             point,
             w=w,
             b=self._sum(-w, point.b * self.unit, self.origin),
-            multipliers=multipliers
-            if multipliers is None or by_number
-            else _Seen(self, multipliers),
+            multipliers=multipliers,
             direction=None if point.direction is None else point.direction / self.factor,
             smoothing=point.smoothing * self.unit,
             mu=None if point.mu is None else point.mu * self.mu_scale,

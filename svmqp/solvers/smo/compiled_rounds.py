@@ -10,14 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array, Indices
-from svmqp.kernels.loops import (
-    LOOKED_UP,
-    RowCache,
-    Source,
-    fill_values,
-    subtract_product,
-    taken,
-)
+from svmqp.kernels.loops import LOOKED_UP, RowCache, Source, fill_values, subtract_product, taken
 from svmqp.runtime.compiling import helper
 from svmqp.solvers.smo.optimality import (
     ROUND_ENDS_AT,
@@ -30,8 +23,8 @@ from svmqp.solvers.smo.pairs import pair_steps, single_steps
 
 # Each side of b sends at least this many violators to a working set. Fewer would mean more rounds.
 _LEAST_NEWCOMERS = 32
-# A round costs in proportion to the free terms, and the rounds grow in number with the support. So
-# each side also sends one for every so many of those.
+# Or one for every so many free terms, since a round costs in proportion to those; or for every so
+# many support terms, since the rounds grow in number with those.
 _FREE_A_NEWCOMER, _SUPPORT_A_NEWCOMER = 2, 8
 # So few terms are all in the working set, and need one round.
 _FEW_TERMS = 128
@@ -41,8 +34,8 @@ _HALVINGS = 12
 _MAX_ROUNDS = 100
 # Rounding is typically this share of its bound, and smaller violations cannot be mended.
 _TYPICAL_ROUNDING = 1e-2
-# Beside its values, a step costs as much as reading this many. Reading one costs as much as this
-# many of the products that kernel values are made of.
+# Work is counted in kernel values read. A pair step costs this many beyond those that it reads, and
+# this many multiplications, in computing a kernel value, cost as much as one.
 _STEP_OVERHEAD, _PRODUCTS_A_VALUE = 64, 12
 # A β within this share of its bound is on it.
 ON_BOUND = 1 - 64 * EPS

@@ -35,10 +35,8 @@ def through_doubled_factor(program: Program, run: Run) -> Iterator[Candidate]:
     space, points = distinct_points(program)
     if isinstance(space.kernel, Formula) and not run.exhausted:
         max_rank = min(len(points), int(np.sqrt(_MAX_DOUBLED_WORK / len(points))))
-        if (
-            max_rank < len(points)
-            and len(cholesky.of_points(space, points, max_rank).pivots) == max_rank
-        ):
+        cut_short = max_rank < len(points)
+        if cut_short and len(cholesky.of_points(space, points, max_rank).pivots) == max_rank:
             return  # float64 already sees too high a rank
         if (factor := cholesky.doubled_of_points(space, points, max_rank)) is not None:
             yield from _solve(program, run, factor)
@@ -48,9 +46,8 @@ def hard_multipliers(program: Program, run: Run) -> Candidate:
     """The multipliers of a hard margin on a few rows, and their Σ αᵢyᵢφ(xᵢ), however thin it is."""
     space, points = distinct_points(program)
     reduction = Factored(program, cholesky.of_points(space, points, len(points)))
-    found = interior_solution(
-        reduction.program(program), replace(run, on_iterate=None), None
-    ).candidate
+    unwatched = replace(run, on_iterate=None)
+    found = interior_solution(reduction.program(program), unwatched, None).candidate
     return reduction.written(found)[0].candidate
 
 

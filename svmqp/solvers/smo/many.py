@@ -9,18 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.kernels.loops import (
-    LOOKED_UP,
-    RowCache,
-    Source,
-    subtract_product,
-    taken,
-)
+from svmqp.kernels.loops import LOOKED_UP, RowCache, Source, subtract_product, taken
 from svmqp.runtime.compiling import helper
 from svmqp.solvers.smo.compiled_rounds import ON_BOUND, Settings, optimise
-from svmqp.solvers.smo.optimality import (
-    Point,
-)
+from svmqp.solvers.smo.optimality import Point
 
 
 class Terms(NamedTuple):

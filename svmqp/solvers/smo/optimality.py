@@ -45,10 +45,8 @@ def violations(point: Point, intercept: bool, wrong: Array) -> tuple[float, floa
         top, bottom, total, free = -np.inf, np.inf, 0.0, 0.0
         for k in range(len(g)):
             rises, falls = beta[k] < high[k], beta[k] > low[k]
-            top, bottom = (
-                max(top, g[k] if rises else -np.inf),
-                min(bottom, g[k] if falls else np.inf),
-            )
+            top = max(top, g[k] if rises else -np.inf)
+            bottom = min(bottom, g[k] if falls else np.inf)
             # The further a β is from its bounds, the surer its g is to be b.
             room = min(beta[k] - low[k], high[k] - beta[k])
             total, free = total + g[k] * room, free + room

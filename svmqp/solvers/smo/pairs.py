@@ -14,7 +14,8 @@ _RAISED = 1 + 1e-14
 # Each step overshoots its own optimum by a factor, as in successive over-relaxation. These were the
 # best for small, middling and large working sets, where they saved up to two thirds of the steps.
 _RELAXATIONS, _SMALL, _LARGE = (1.0, 1.3, 1.7), 8, 512
-# Heights are measured from this many violations below the last top, which no next top falls under.
+# The integer maximum needs non-negative numbers, so g is measured from this many violations below
+# its last maximum. The next maximum is never that low.
 _FLOOR_DEPTH = 4
 
 

@@ -57,11 +57,12 @@ _CUTS_GAP_TO, _GAINS, _LEAST_GAIN, _MAX_IDLE_ROUNDS = 0.9, 1e-3, 1e-13, 12
 _NEXT_AIM = 0.25
 # A hard margin whose stand-in for C holds rows back is solved no further than this.
 _ROUGH_GAP = 0.1
-# K's rank is about a working set's if that is under this share of the set's size. Its factor is
-# then the faster way if a step, which costs the terms times that rank squared, is this cheap.
+# If a working set's rank is under this share of its size, it is about the rank of all of K. K's
+# factor is then the faster way, provided that a step on it, of n·rank² flops, is this cheap.
 _TELLING_RANK, _CHEAP_FACTOR = 0.6, 2e9
 # A hard margin on overlapping classes is usually a mistake, and can take minutes. Unless the user
-# sets a limit, its second-order steps end when their sets' sizes, cubed, add up to this: seconds.
+# sets a limit, it ends once second-order steps have taken this much work, which is some seconds.
+# One call on a working set of k terms counts as k³.
 _HARD_WORK = 1.5e10
 # Under this share of the rows' length, a margin needs coefficients of more digits than float64's.
 _THINNEST_MARGIN = 1e-6
@@ -102,9 +103,8 @@ class Dual:
     def optimise(self, soft: Program) -> Iterator[Candidate]:
         """Ever better points of `soft`, which is the program itself, or it with a finite C."""
         run, point, self.soft = self.run, self.point, soft
-        point.low[:], point.high[:] = (
-            side(self.y * soft.caps, 0) for side in (np.minimum, np.maximum)
-        )
+        bound = self.y * soft.caps
+        point.low[:], point.high[:] = np.minimum(bound, 0), np.maximum(bound, 0)
         self.crawling = self.low_rank = False
         self._refresh()
         if not point.beta.any():

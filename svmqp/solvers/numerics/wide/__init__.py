@@ -20,7 +20,7 @@ from svmqp.solvers.run import Run
 
 # Conjugate gradients leave this range of shares of the gradient, less as the minimum nears.
 _CG_FORCING = 1e-4, 0.03
-# And coordinate descent this range.
+# Coordinate descent leaves this range of shares of the worst violation.
 _FORCING = 1e-3, 0.1
 # Without a ridge the gap is about the worst violation, and this share of the tolerance is aimed at.
 _AIM = 0.2
@@ -55,6 +55,7 @@ class WideSteps:
         return Step(matrix_free_step(program, u, smoothing, gradient, accuracy, run))
 
     def _by_coordinates(self, model: RowModel) -> Step | None:
+        """A step within the time that factoring would take, or None."""
         program, one_pass = self.program, model.g.cells
         side, longer = sorted([len(model.curved), max(model.is_free.sum(), len(model.h) // 2)])
         flops = side**2 * (side + min(longer, one_pass / len(model.h)))
@@ -71,6 +72,7 @@ class WideSteps:
         return step
 
     def _by_columns(self, model: RowModel, cells: float, must: bool) -> Step | None:
+        """None if it does not converge, unless it `must` do because nothing can be factored."""
         if self.columns is None or not self.program.block.exact:
             self.columns = Columns(model.g.matrix)
         l1, worst = model.l1[0], model.violations.max()

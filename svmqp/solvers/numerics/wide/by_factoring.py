@@ -23,8 +23,10 @@ FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-11
 _EASING, _MAX_ROUNDS, _MAX_STEPS = 10.0, 14, 25
 # A round of this few steps was easy, and the next is eased twice over.
 _FEW_STEPS = 2
-# A round is solved to this share of its decrease, and is the last if it added under the second.
-_SOLVED, _LAST_GAIN = 1e-3, 1e-2
+# A round is solved until its duality gap is this share of the model's decrease.
+_SOLVED = 1e-3
+# A round that adds under this share to that decrease is the last.
+_LAST_GAIN = 1e-2
 # A line search ends at this share of the first slope, or after so many trials.
 _FLAT, _MAX_TRIALS = 0.05, 40
 

@@ -3,7 +3,7 @@
     minimise  slope·Δ + ½ Σ diagonalⱼ Δⱼ² + ½ Σ hᵢ (gᵢ·Δw + Δb)² + l1‖w + Δw‖₁
 
 within the constraints. For exact rows g = x, and this is Newton's own model. Errors add to g and
-to the diagonal, as in `curvature`. Its terms in p pᵀ, mostly negative, are left out.
+to the diagonal, as in `curvature`. The terms in p pᵀ there, mostly negative, are left out.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from svmqp.data.rows import Rows, as_rows
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
-from svmqp.solvers.numerics.curvature import least_curvature
+from svmqp.solvers.numerics.curvature import missing_curvature
 
 # A term with less than this share of the largest curvature changes no step.
 _FLAT = 1e-12
@@ -48,8 +48,7 @@ class RowModel:
         cost = program.C * block.weight
         h = (cost * terms.curvature).reshape(-1, block.X.copies).sum(axis=1)
         h[h < _FLAT * h.max()] = 0
-        least = least_curvature(program, u, gradient)
-        least[-1] = max(least[-1] - h.sum(), 0)
+        least = missing_curvature(program, u, gradient, h.sum())
         diagonal, g = np.full(len(u) - 1, program.penalty.ridge), block.X.stored
         if not block.exact:
             diagonal = diagonal + block.noise.sum_diagonal(cost * terms.by_s * inverse_s)
