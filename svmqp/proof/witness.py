@@ -24,6 +24,10 @@ _TOUCHING = 1e-6
 _REFINEMENTS, _SEARCHES = 8, 3
 # A column that the others explain to this share of its size is left out of the search at first.
 _WEAK = 1e-9
+# One fit for every so many columns is a small part of a search's cost.
+_COLUMNS_A_FIT = 20
+# A fit aims at margins of 1, and one above this is no accident of rounding.
+_CLEAR_MARGIN = 0.01
 # A search, and the doubled products that magnify weak columns, may each take a few seconds.
 _MAX_FLOPS, _MAX_DOUBLED_TERMS = 5e10, 2e8
 
@@ -44,6 +48,8 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
     sizes = np.abs(X).max(axis=0, initial=0)
     for _ in range(_SEARCHES):
         basis, strong, weak = _whiten(X, intercept)
+        if _plainly_separable(basis, block.y, intercept):
+            return None
         found = _nearest_overlap(basis, block.y, groups)
         if found is None:
             return None
@@ -90,6 +96,21 @@ def _whiten(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
     Q, R, order = qr(level - intercept * level.mean(axis=0), mode="economic", pivoting=True)
     rank = np.count_nonzero(np.abs(np.diag(R)) > _WEAK)
     return Q[:, :rank], order[:rank], order[rank:]
+
+
+def _plainly_separable(basis: Array, y: Array, intercept: bool) -> bool:
+    """Whether a few least-squares fits find a separating plane, by Ho and Kashyap's method.
+
+    Each fits the labels, times the last margins where those exceed 1. A fit costs two products,
+    and a search for a witness that does not exist costs the cube of the columns.
+    """
+    margins = np.ones(len(y))
+    for _ in range(basis.shape[1] // _COLUMNS_A_FIT):
+        wanted = y * np.maximum(margins, 1)
+        margins = y * (basis @ (wanted @ basis) + intercept * wanted.mean())
+        if margins.min() > _CLEAR_MARGIN:
+            return True
+    return False
 
 
 def _nearest_overlap(basis: Array, y: Array, groups: Array) -> Array | None:

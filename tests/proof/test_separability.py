@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 import svmqp
 from problems.benchmarks.workloads import tall, text
+from svmqp.proof import witness
 from tests.oracles.known_answers import XOR, hard_margins, thin
 from tests.oracles.verdicts import witness_holds
 
@@ -73,3 +74,12 @@ def test_integers_that_would_be_rounded_together_are_refused():
     with pytest.raises(svmqp.InputError, match=r"row 1, column 0.*subtract"):
         svmqp.HardMargin([[2**60], [2**60 + 100]], [0, 1])
     assert svmqp.solve(svmqp.HardMargin([[0], [2**60]], [0, 1])).margin == pytest.approx(2**59)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n", [150, 260])
+def test_no_witness_is_sought_among_wide_rows_that_plainly_separate(n, intercept, monkeypatch):
+    X = np.random.default_rng(0).standard_normal((n, 200))
+    problem = svmqp.HardMargin(X, X[:, 0] > 0, fit_intercept=intercept)
+    monkeypatch.setattr(witness, "nonnegative_fit", None)
+    assert witness.find_witness(problem.program.block, intercept) is None
