@@ -99,12 +99,26 @@ def test_screening_solves_the_linear_program(low, nearly_freed, monkeypatch):
     expected = linprog(costs, -rows, -np.ones(n), bounds=bounds)
 
     monkeypatch.setattr(screening, "_LEAST_SIDE", 0)
+    monkeypatch.setattr(screening, "_FACTORED_SHARE", 1.0)
     monkeypatch.setattr(screening, "_NEARLY_FREED", nearly_freed)
     monkeypatch.setattr("svmqp.solvers.interior_point.solve_whole", None)  # the last resort
     found = svmqp.solve(svmqp.SoftMargin(X, y, C=C, penalty="l1", bounds=(low, None)))
     assert found.status == "optimal"
     assert found.objective == pytest.approx(expected.fun, rel=1e-6)
     assert np.count_nonzero(found.w) <= np.count_nonzero(expected.x[: 2 * d]) + 2
+
+
+def test_screening_gives_way_before_it_factors_many_free_weights(monkeypatch):
+    X, y = text(300, 800, words=20)
+    limit = LinearConstraint(np.cos(np.arange(800)), -1, 1)  # so every Newton step factors
+    problem = svmqp.SoftMargin(X, y, C=30, penalty="l1", constraints=limit)
+    whole = svmqp.solve(problem)
+
+    monkeypatch.setattr(screening, "_LEAST_SIDE", 0)
+    screened = svmqp.solve(problem)
+    assert screened.status == "optimal"
+    assert screened.objective == pytest.approx(whole.objective, rel=2e-6)
+    assert screened.stats.iterations <= whole.stats.iterations + 3
 
 
 def test_sparse_products_treat_full_and_rare_columns_alike():

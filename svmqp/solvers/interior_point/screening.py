@@ -17,12 +17,17 @@ from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.interior_point.aggregation import aggregate
 from svmqp.solvers.interior_point.central_path import Near
 from svmqp.solvers.numerics.descent import Descent
+from svmqp.solvers.numerics.linear_systems import MAX_SIDE
 from svmqp.solvers.numerics.matrix_free import hessian_fits
 from svmqp.solvers.numerics.multilevel import descend_to_noise
+from svmqp.solvers.numerics.wide import TooMuchToFactorError
 from svmqp.solvers.run import Run
 
 # Up to this many rows or columns, factoring all of them is as fast.
 _LEAST_SIDE = 1000
+# Newton's method may factor hundreds of times, and the interior-point method about twenty. So past
+# this share of the whole problem's side, it is faster to solve that.
+_FACTORED_SHARE = 0.25
 # The smoothed problem is solved as far as the sampling error of this many terms a weight.
 _TERMS_A_WEIGHT = 100_000
 # A weight takes part if it is pulled by this share of the penalty's slope.
@@ -41,11 +46,13 @@ def worth_screening(program: Program) -> bool:
 
 
 def screen(program: Program, run: Run) -> Iterator[Candidate]:
+    """There are no candidates if too many weights turn out to be free."""
     assert program.penalty.norms is not None
-    l1, block, start = program.penalty.norms.l1, program.block, run.start
-    u = np.zeros(block.shape[1] + 1) if start is None else np.append(start.w, start.b)
-    descent = Descent(program, u, 1.0 if start is None else start.doubt, run)
-    descend_to_noise(descent, _TERMS_A_WEIGHT * len(u))
+    l1, block = program.penalty.norms.l1, program.block
+    try:
+        descent = _smoothed_minimum(program, run)
+    except TooMuchToFactorError:
+        return
     w, b, mu = descent.u[:-1], descent.u[-1], descent.mu
     used = (w != 0) | (_pull(program, -descent.here.gradient[:-1], mu) > _NEARLY_FREED * l1)
     used[0] = True  # a program has at least one weight
@@ -68,6 +75,15 @@ def screen(program: Program, run: Run) -> Iterator[Candidate]:
                 break
         if not missed:
             return
+
+
+def _smoothed_minimum(program: Program, run: Run) -> Descent:
+    (n, d), start = program.samples.shape, run.start
+    u = np.zeros(d + 1) if start is None else np.append(start.w, start.b)
+    most = _FACTORED_SHARE * min(n, d) if min(n, d) <= MAX_SIDE else np.inf
+    descent = Descent(program, u, 1.0 if start is None else start.doubt, run, max_factored=most)
+    descend_to_noise(descent, _TERMS_A_WEIGHT * len(u))
+    return descent
 
 
 def _pull(program: Program, v: Array, mu: Array | None) -> Array:

@@ -33,7 +33,7 @@ class Descent:
 
     With a `subsample`, the Hessian is the subsample's and BFGS corrects it, so that a step costs
     one pass over the rows and no matrix product. `compiled` is given when the program's own rows
-    are a subsample, and says whether the whole data is large.
+    are a subsample, and says whether the whole data is large. `max_factored` is for `WideSteps`.
     """
 
     def __init__(
@@ -44,6 +44,7 @@ class Descent:
         run: Run,
         subsample: Block | None = None,
         compiled: bool | None = None,
+        max_factored: float = np.inf,
     ) -> None:
         self.program, self.run, self.subsample, self.compiled = program, run, subsample, compiled
         self.u, self.smoothing = self._feasible(u), smoothing
@@ -51,7 +52,7 @@ class Descent:
         self.estimate: Array | None = None
         self.mu: Array | None = None
         self._last_minimiser: tuple[Array, float] | None = None
-        self._wide = None if hessian_fits(program) else WideSteps(program, run)
+        self._wide = None if hessian_fits(program) else WideSteps(program, run, max_factored)
         self._find_step()
 
     @property

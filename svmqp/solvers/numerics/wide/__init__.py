@@ -30,11 +30,18 @@ _CELLS_A_FLOP = 0.3
 _LEAST_PASSES, _MOST_PASSES = 20, 1000
 
 
-class WideSteps:
-    """The steps of one descent. `unsolved` is the gap that the last one's inexactness leaves."""
+class TooMuchToFactorError(Exception):
+    """A step would factor a matrix larger than its caller allowed."""
 
-    def __init__(self, program: Program, run: Run) -> None:
-        self.program, self.run = program, run
+
+class WideSteps:
+    """The steps of one descent. `unsolved` is the gap that the last one's inexactness leaves.
+
+    `max_factored` limits the side of the matrix that `DualNewton` starts from.
+    """
+
+    def __init__(self, program: Program, run: Run, max_factored: float) -> None:
+        self.program, self.run, self.max_factored = program, run, max_factored
         self.by_coordinates = not program.ridge_only or needs_many_products(program)
         self.damping, self.unsolved = FIRST_DAMPING, 0.0
         self.columns: Columns | None = None
@@ -47,6 +54,8 @@ class WideSteps:
             model = RowModel.at(program, u, smoothing, gradient, mu)
             step = self._by_coordinates(model) if self.by_coordinates else None
             if step is None and not program.ridge_only:
+                if min(len(model.curved), model.is_free.sum()) > self.max_factored:
+                    raise TooMuchToFactorError
                 step, self.damping = DualNewton(model, run).minimum(self.damping)
             if step is not None:
                 return _feasible(program, u, step)
