@@ -35,6 +35,10 @@ _SAMPLE_ROWS = 20_000
 # Measured values scatter by at least their errors. So a typical error of a few times their spread
 # is in the wrong unit, and a single one of ten times is likely a mistake or a stand-in.
 _TYPICAL_ERROR_SPREADS, _LARGEST_ERROR_SPREADS = 3, 10
+# The largest error grows with the number of rows, by chance alone. So one from outside the sample
+# must also be this many times the sample's largest. Log-normal errors of scatter 1 reach about 5
+# times in 25 million rows.
+_PAST_THE_SAMPLE = 10
 _STATE_THEM = "--missing (in Python, missing=)"
 
 
@@ -107,10 +111,7 @@ def survey(
         if size
     }
     tally = replace(tally, missing_errors=Counter({n: tally.missing_errors[n] for n in sizes}))
-    notes = [
-        *_about_doubtful(verdicts),
-        *_about_large_errors(sample, largest),
-    ]
+    notes = [*_about_doubtful(verdicts), *_about_large_errors(sample, largest)]
     reader = Reader(pairing.narrowed(pairing.features, sizes), schema, sizes)
     return Survey(reader, [part.rows for part in summaries], tally + Tally(), notes)
 
@@ -152,9 +153,10 @@ def _about_large_errors(sample: Mapping[str, Array], largest: Mapping[str, float
         values, errors = values[~np.isnan(values)], errors[errors > 0]
         if not len(errors) or not (spread := float(np.std(values))):
             continue
+        limit, sampled = _LARGEST_ERROR_SPREADS * spread, errors.max()
         if (median := np.median(errors)) > _TYPICAL_ERROR_SPREADS * spread:
             typical.append(f"{name!r} ({median:.3g} against {spread:.3g})")
-        elif largest[name] > _LARGEST_ERROR_SPREADS * spread:
+        elif sampled > limit or largest[name] > max(limit, _PAST_THE_SAMPLE * sampled):
             single.append(f"{name!r} ({largest[name]:.3g} against {spread:.3g})")
     if typical:
         yield (

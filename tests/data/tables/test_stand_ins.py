@@ -1,3 +1,5 @@
+import warnings
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -98,3 +100,22 @@ def test_a_missing_error_is_the_largest_ordinary_one(first):
 def test_errors_that_dwarf_the_spread_are_told():
     with pytest.warns(UserWarning, match="typical error dwarfs .* 'x'"):
         Gaussians.from_frame(pd.DataFrame({"x": NORMAL, "x_err": 300.0}))
+
+
+@pytest.mark.parametrize(
+    ("rows", "wrong", "size", "told"),
+    [
+        (400_000, [1], 11.3, False),  # the tail of a long table
+        (400_000, [1], 99, True),  # a stand-in that does not repeat
+        (400_000, [1], 220, True),  # one cell in the wrong unit
+        (400_000, range(1000), np.linspace(11, 30, 1000), True),  # a run of them
+        (2_000, [1], 11.3, True),
+    ],
+)
+def test_the_largest_error_is_judged_by_the_number_of_rows(rows, wrong, size, told):
+    rng = np.random.default_rng(0)
+    errors = rng.lognormal(np.log(0.22), 0.73, rows)
+    errors[wrong] = size
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        Gaussians.from_frame(pd.DataFrame({"x": rng.normal(size=rows), "x_err": errors}))
+    assert any("largest error dwarfs" in str(each.message) for each in caught) == told
