@@ -62,7 +62,7 @@ def predict(given: Namespace) -> Exit:
         if given.output:
             output.write_file(tables, given.output)
         elif given.json:
-            listing["predictions"] = pa.concat_tables(tables).to_pylist()
+            listing["predictions"] = [row for table in tables for row in table.to_pylist()]
         else:
             sys.stdout.writelines(text.decode() for text in output.as_text(tables))
     notes = [*totals.notes, *about_new_rows(totals.tally, model.schema or Schema())]

@@ -19,11 +19,14 @@ from svmqp.runtime.atomic import replacing
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]\s*\S"
-_UNWRITTEN = (".xlsx", ".xls", ".ods", ".json", ".png", ".svg", ".pdf")
+# Any other name gets CSV. Under one of these, no program would open it.
+_OTHER_FORMAT = re.compile(
+    r"\.(xlsx?|ods|json|png|svg|pdf|fits?|vot|ecsv|pq|parq|feather|h5|zip|bz2|xz|zst|parquet\.gz)$"
+)
 
 
 def require_writable_format(path: Path) -> None:
-    if path.suffix.lower() in _UNWRITTEN:
+    if _OTHER_FORMAT.search(path.name.lower()):
         raise InputError(f"Cannot write {path}: end its name with .csv, .tsv or .parquet.")
 
 

@@ -152,9 +152,7 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
 def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions:
     """The first field is the true label, unless it is no number and no class: then it is an id."""
     _require_sparse_model(model, choices)
-    positions = model.schema.positions if model.schema else ()
-    first_name = model.feature_names[0] if model.feature_names else ""
-    first_index = 0 if first_name == str(min(positions, default=0)) else 1
+    first_index, positions = _numbering(model)
     X = lines.matrix(positions[-1] + 1 if positions else model.n_features, first_index)
     data = Gaussians(columns_at(X, positions) if positions else X, copy=False)
     labels = as_label_array(lines.heads)
@@ -168,15 +166,32 @@ def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions
 
 def _predict_gsu(model: Model, means: PathLike, choices: Choices, hints: Hints) -> Predictions:
     _require_sparse_model(model, choices)
+    if _numbering(model) != (1, ()):
+        raise InputError(
+            "The model was trained on a LIBSVM file that has index 0 or skips most indices, "
+            "so give it a LIBSVM file, without --labels and --covariances."
+        )
     others = hints.labels, hints.covariances, hints.isotropic
     (data, y, ids), notes = join_gsu(means, *others, model.n_features)
     found = _predictions(model, data, {"id": pa.array(ids)}, _truth_from(model, y))
     return found._replace(notes=notes)
 
 
+def _numbering(model: Model) -> tuple[int, tuple[int, ...]]:
+    """The training file's first index, and the columns that became features if not all did.
+
+    Such a model's features are named by their indices in that file.
+    """
+    positions = model.schema.positions if model.schema else ()
+    first_name = model.feature_names[0] if model.feature_names else ""
+    return 0 if first_name == str(min(positions, default=0)) else 1, positions
+
+
 def _truth_from(model: Model, labels: Any) -> Any:
-    if labels is None or model.classes is not None:
-        return None if labels is None else label_texts(labels)
+    if labels is None:
+        return None
+    if model.classes is not None:
+        return label_texts(labels)
     return None if labels.dtype.kind == "U" else labels.astype(float)
 
 
@@ -201,14 +216,12 @@ def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
     """Our own columns, with classes counted from 0."""
     names = [] if model.classes is None else _class_names(model)
     judge = replace(model, classes=np.arange(len(names)) if names else None)
-    if not spreads:  # then all follows from the planes' scores, which are worked out once
+    if not spreads:
+        # All follows from the scores. They are worked out once, and given as rows to a model whose
+        # planes pass them through.
         data, planes = Gaussians(model.scores(data), copy=False), np.size(model.b)
         w = sp.eye_array(planes, format="csr") if planes > 1 else np.ones(1)
-        voting: dict[str, Any] = {
-            "multi_class": model.multi_class,
-            "calibration": model.calibration,
-        }
-        judge = Model(w, 0 * model.b, judge.classes, **voting)
+        judge = replace(judge, w=w, b=0 * model.b, steps=(), feature_names=None, schema=None)
     found = judge.assess(data)
     own = {"predicted_label" if names else "predicted_target": found.label}
     if model.calibration:

@@ -193,3 +193,33 @@ def test_a_far_index_costs_nothing(run):
     from_python = svmqp.Model.load("model.json").decision_function(svmqp.io.read_libsvm("far")[0])
     assert_allclose(run("predict model.json far").table.score.astype(float), from_python)
     assert np.sign(from_python).tolist() == [1, -1, 1, -1]
+
+
+@pytest.mark.parametrize("break_ties", [False, True])
+def test_a_tied_vote_is_settled_as_the_model_says(run, break_ties):
+    # b beats a, a beats c, and c beats b by much the most.
+    w, classes = np.array([[1.0], [-1.0], [5.0]]), np.array(["a", "b", "c"])
+    svmqp.Model(w, np.zeros(3), classes, ("x",), break_ties=break_ties).save("model.json")
+    labels = predicted(run, pd.DataFrame({"x": [1.0]})).predicted_label.tolist()
+    assert labels == ["c" if break_ties else "a"]
+
+
+def test_gsu_files_are_refused_by_a_model_whose_indices_start_at_0(run):
+    Path("train").write_text("-1 0:1 1:2\n+1 0:2 1:1\n")
+    Path("means").write_text("a 1:5\n")
+    Path("labels").write_text("a -1\n")
+    run("train train -o model.json")
+    assert "index 0" in run("predict model.json means --labels labels", code=2).err
+
+
+def test_json_lists_parts_whose_carried_columns_differ_in_type(run):
+    svmqp.Model(np.ones(1), 0.0, feature_names=("x",)).save("model.json")
+    pd.DataFrame({"x": [1.0], "k": [1]}).to_parquet("1.parquet")
+    pd.DataFrame({"x": [2.0], "k": [1.5]}).to_parquet("2.parquet")
+    rows = run("predict model.json 1.parquet 2.parquet --json").json["predictions"]
+    assert rows == [{"k": 1, "predicted_target": 1}, {"k": 1.5, "predicted_target": 2}]
+
+
+@pytest.mark.parametrize("name", ["out.fits", "out.pq", "out.csv.zip", "out.parquet.gz"])
+def test_csv_is_not_written_under_the_name_of_another_format(run, small, name):
+    assert "Cannot write" in run(f"predict model.json small.csv -o {name}", code=2).err
