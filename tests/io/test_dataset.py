@@ -14,7 +14,7 @@ from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from svmqp import InputError
-from svmqp.io import read_dataset, source
+from svmqp.io import parts, read_dataset, source
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -246,3 +246,11 @@ def test_a_table_too_large_for_memory_stays_on_dask(monkeypatch):
     dataset = read_dataset("?.csv")
     assert_allclose(dataset.data.mean.compute(), CLEAN[["a", "b"]])
     assert_array_equal(dataset.y.compute(), CLEAN.label)
+
+
+@pytest.mark.parametrize("part_bytes", [200, 210, 220, 230])
+def test_a_large_file_is_not_cut_inside_a_cell_of_several_lines(monkeypatch, part_bytes):
+    monkeypatch.setattr(parts, "PART_BYTES", part_bytes)
+    Path("folder").mkdir()
+    CLEAN.assign(remark='seen "twice"\nat dusk\nand at dawn').to_csv("folder/a.csv", index=False)
+    assert_clean(read_dataset("folder"))

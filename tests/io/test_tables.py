@@ -149,6 +149,8 @@ def test_a_spreadsheet_number_among_decimal_commas_keeps_its_value(read):
         ("x,y,z\n1,2,3\n4,5,6\n7,8,9\n1,2", "Row 5 has 2 cells where the table has 3"),
         ('x,y\n1,a\n2,"b\n3,a\n4,b\n', "quote"),
         ('x,y,z,w\n1,1,1,"a\n2,2,2,a\n3,3,3,b"\n4,4,4,b\n', "Row 2 opens a quote"),
+        ("x,y\n1,2\n10³,4\n5,6\n", "Row 3, column 'x': '10³' is not a number"),
+        ("x,y\n1,2\n2.5¹,4\n5,6\n", "Row 3, column 'x': '2.5¹' is not a number"),
         ("x,x\n1,2\n", "More than one column is named 'x'"),
         (workbook(data=[["title"], ["x", "y"], [1, 2], [3, "high"], [4, 5]]), "Row 4, column 'y'"),
         ("", "empty"),

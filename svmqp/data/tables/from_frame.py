@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.tables.numerals import is_number
+from svmqp.data.tables.numerals import as_number
 from svmqp.data.tables.pairing import pair_columns, several
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.survey import Survey, about_stand_ins, about_unpaired, survey
@@ -69,8 +69,8 @@ def stated_errors(errors: Mapping[Any, Any] | None) -> dict[str, tuple[str, ...]
 def stated_gaps(missing: Any) -> tuple[list[float] | None, tuple[str, ...]]:
     """The numbers and the words that stand for a gap. With words alone, numbers are looked for."""
     marks = [] if missing is None else [str(mark).strip() for mark in np.ravel(missing).tolist()]
-    words = tuple(mark for mark in marks if not is_number(mark))
-    numbers = [float(mark) for mark in marks if mark not in words]
+    words = tuple(mark for mark in marks if as_number(mark) is None)
+    numbers = [number for number in map(as_number, marks) if number is not None]
     return None if missing is None or (words and not numbers) else numbers, words
 
 

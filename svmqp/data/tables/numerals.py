@@ -29,6 +29,11 @@ def is_number(cell: str) -> bool:
     return bool(_ANY_NUMERAL.match(cell.strip().replace("−", "-").replace("\xa0", " ")))
 
 
+def as_number(cell: str) -> float | None:
+    """None for a word, and for a numeral that could be read in two ways."""
+    return parse(pa.array([cell]), None)[0][0].as_py() if is_number(cell) else None
+
+
 def decimal_mark(cells: Cells) -> str | None:
     """The mark of most of the cells that can be read in one way only. None if there are none."""
     point, comma = _readable(_tidied(cells))
@@ -75,6 +80,8 @@ def _readable(cells: Cells) -> tuple[Any, Any]:
 
 def _tidied(cells: Cells) -> Cells:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
+        # NFKC would make plain digits of raised ones, and so 103 of 10³.
+        cells = pc.replace_substring_regex(cells, r"\p{No}", "^")
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "−", "-")
     cells = pc.ascii_lower(pc.ascii_trim_whitespace(cells))
     for word, digit in (("true", "1"), ("false", "0")):

@@ -119,3 +119,9 @@ def test_the_largest_error_is_judged_by_the_number_of_rows(rows, wrong, size, to
     with warnings.catch_warnings(record=True, action="always") as caught:
         Gaussians.from_frame(pd.DataFrame({"x": rng.normal(size=rows), "x_err": errors}))
     assert any("largest error dwarfs" in str(each.message) for each in caught) == told
+
+
+@pytest.mark.parametrize("written", ["-99.9", "−99.9", "-99,9"])
+def test_a_stand_in_may_be_stated_as_a_table_would_write_it(written):
+    data = Gaussians.from_frame(pd.DataFrame({"x": [1, -99.9]}), missing=written)
+    assert_array_equal(data.mean, [[1], [np.nan]])
