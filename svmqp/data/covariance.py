@@ -34,7 +34,8 @@ class Covariance(ABC):
 
     @property
     def shared(self) -> bool:
-        return bool(self.values.shape[0] == 1)
+        """Sparse errors are always their rows' own, even where there is one row."""
+        return bool(self.values.shape[0] == 1) and not sp.issparse(self.values)
 
     @property
     def exact(self) -> bool:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import svmqp
 from svmqp.data.rows import CHUNK_CELLS, DenseRows, SparseRows
+from svmqp.data.tables.matching import largest_errors
 
 
 def table(n):
@@ -40,3 +41,16 @@ def test_a_cell_that_is_no_number_is_found_among_many(bad):
     X[1000, 30] = bad
     with pytest.raises(svmqp.InputError, match="row 1000"):
         svmqp.SoftMargin(sp.csr_array(X), np.arange(len(X)) % 2)
+
+
+def test_the_sparse_errors_of_one_row_can_be_repeated_and_stacked():
+    std = np.array([[1.0, 0, 2], [0, 3, 0], [4, 0, 0]])
+    data = svmqp.Gaussians(sp.csr_array(std), std=sp.csr_array(std))
+    assert_array_equal(data[[1]][[0, 0]].std.toarray(), std[[1, 1]])
+    assert_array_equal(data[:1].noise.stacked([data[1:].noise], [1, 2]).values.toarray(), std)
+
+
+def test_named_sparse_features_have_their_largest_errors():
+    std = sp.csr_array([[1.0, 0, 2], [0, 0, 3]])
+    data = svmqp.Gaussians(std, std=std).affine(1, names=["a", "b", "c"])
+    assert largest_errors(data) == {"a": 1, "c": 3}

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.linalg import norm
 
-from svmqp.data.covariance import Diagonal
+from svmqp.data.export import deviations
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.tables.frames import as_pandas
 from svmqp.data.tables.pairing import Header
@@ -77,8 +76,11 @@ def largest_errors(data: Gaussians) -> dict[str, float]:
     noise = data.noise
     if not data.feature_names or noise.exact:
         return {}
-    deviations = noise.deviations if isinstance(noise, Diagonal) else norm(noise.values, axis=2)
-    largest = np.broadcast_to([largest_ordinary(each) for each in deviations.T], noise.d).tolist()
+    columns = deviations(noise).T
+    if sp.issparse(columns):
+        columns = columns.tocsr()
+        columns = np.split(columns.data, columns.indptr[1:-1])
+    largest = np.broadcast_to([largest_ordinary(each) for each in columns], noise.d).tolist()
     return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
 
 
