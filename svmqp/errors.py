@@ -1,5 +1,13 @@
 """Everything that svmqp raises or warns of."""
 
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
 
 class SvmqpError(Exception):
     """Base of all svmqp errors."""
@@ -23,3 +31,13 @@ class NoWeightsError(SvmqpError, AttributeError):
 
 class ConvergenceWarning(UserWarning):
     """A solve ended before its certificate met the tolerance."""
+
+
+def warn(notes: Iterable[str]) -> None:
+    """Give each note as a warning that points at the first line outside svmqp."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    for note in notes:
+        warnings.warn(note, stacklevel=level)

@@ -66,7 +66,7 @@ def _parser() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     root.add_argument("--version", action="version", version=f"svmqp {__version__}")
-    root.set_defaults(json=False, output=None, scheduler=None, groups=None, max_iter=None)
+    root.set_defaults(json=False, output=None)
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, summary: str, examples: str) -> ArgumentParser:
@@ -153,9 +153,8 @@ def _add_file(command: ArgumentParser, kinds: str, many: bool = False) -> None:
         add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
 
 
-def _add_results(command: ArgumentParser, output: str = "", meaning: str = "") -> None:
-    if output:
-        command.add_argument("-o", "--output", metavar=output, type=Path, help=meaning)
+def _add_results(command: ArgumentParser, output: str, meaning: str) -> None:
+    command.add_argument("-o", "--output", metavar=output, type=Path, help=meaning)
     command.add_argument("--json", action="store_true", help="print the report as one JSON object")
 
 

@@ -52,10 +52,7 @@ def _scores(predictions: HeldOut, regression: bool) -> dict[str, Any]:
 
 
 def _findings(outcome: Outcome) -> dict[str, Any]:
-    found: dict[str, Any] = {
-        "constant": outcome.constant,
-        "importances": outcome.importances,
-    }
+    found: dict[str, Any] = {"constant": outcome.constant, "importances": outcome.importances}
     if (classes := outcome.inventory.classes) is None:
         return found | {"baseline": np.std(outcome.fitted.y)}
     judged, count = outcome.unseen or outcome.fitted, len(classes.names)
@@ -99,10 +96,10 @@ def _about_problem(outcome: Outcome) -> dict[str, Any]:
     loss: dict[str, Any] = {"loss": recipe.loss or "hinge"}
     if recipe.regression:
         own = as_regression_loss(recipe.loss)
-        name = {kind: name for name, (kind, *_) in REGRESSION_LOSSES.items()}[type(own)]
-        loss = dict(
-            zip(("loss", REGRESSION_LOSSES[name][1]), (name, *own.settings.values()), strict=True)
-        )
+        for name, (kind, setting, _) in REGRESSION_LOSSES.items():
+            if type(own) is kind:
+                (value,) = own.settings.values()
+                loss = {"loss": name, setting: value}
     penalty = {"penalty": recipe.penalty}
     if not isinstance(recipe.penalty, str):
         penalty = {"penalty": "elasticnet", "l1_ratio": recipe.penalty.l1_ratio}

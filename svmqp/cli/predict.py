@@ -93,14 +93,10 @@ def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield "filled", counted(missing, f"missing {kind}")
     rows = counted(facts["labelled"], "row")
     if facts["labelled"] and "accuracy" in facts:
-        yield (
-            "accuracy",
-            f"{facts['accuracy']:.4f} on the {rows} labelled with one of the model's classes",
-        )
+        scored = f"on the {rows} labelled with one of the model's classes"
+        yield "accuracy", f"{facts['accuracy']:.4f} {scored}"
     elif facts["labelled"]:
-        yield (
-            "error",
-            f"RMSE {facts['rmse']:.4g}, MAE {facts['mae']:.4g}, on the {rows} with a target",
-        )
+        errors = f"RMSE {facts['rmse']:.4g}, MAE {facts['mae']:.4g}"
+        yield "error", f"{errors}, on the {rows} with a target"
     if facts["output"]:
         yield "written to", facts["output"]

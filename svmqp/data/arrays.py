@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.copying import contiguous, taken
 from svmqp.data.masks import unmasked
+from svmqp.display.words import excerpt
 from svmqp.errors import InputError
 
 # Always float64. Saying so would make every mask times a float need a cast.
@@ -17,8 +18,6 @@ Indices: TypeAlias = NDArray[np.intp]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 
 EPS = float(np.finfo(np.float64).eps)
-# Enough of a bad cell to find it by.
-_SHOWN_CHARACTERS = 40
 # Added to a divisor that may be zero. Its reciprocal is still a float.
 TINY = 1e-300
 
@@ -115,6 +114,15 @@ def rows_of(values: Matrix, rows: Any) -> Matrix:
     return taken(values, rows)
 
 
+def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
+    """X[:, positions] for rising positions, in memory that does not depend on X's width."""
+    wanted, entries = np.asarray(positions), X.tocoo()
+    place = np.searchsorted(wanted, entries.col).clip(max=len(wanted) - 1)
+    kept = wanted[place] == entries.col
+    where = entries.row[kept].astype(np.int32), place[kept].astype(np.int32)
+    return sp.csr_array((entries.data[kept], where), (X.shape[0], len(wanted)))
+
+
 def first_copies(X: Matrix) -> Indices:
     """For each row, the first row that equals it."""
     if not sp.issparse(X):
@@ -172,7 +180,7 @@ def _first_non_number(raw: NDArray[Any], source: Any) -> str:
         except (TypeError, ValueError):
             if hasattr(source, "columns"):
                 position = (position[0], repr(source.columns[position[1]]))
-            return f", but has {str(cell)[:_SHOWN_CHARACTERS]!r}{_place(position)}"
+            return f", but has {excerpt(cell)}{_place(position)}"
     return ""
 
 

@@ -15,6 +15,7 @@ from svmqp.data.arrays import (
     refuse_entries,
     require_finite,
     stored,
+    with_cells,
 )
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.errors import InputError
@@ -90,6 +91,4 @@ def _times(X: Matrix, A: Array) -> Matrix:
 
 
 def _with_entries(like: Matrix, entries: Array) -> Matrix:
-    if sp.issparse(like):
-        return sp.csr_array((entries, like.indices, like.indptr), like.shape)
-    return entries
+    return with_cells(like, entries) if sp.issparse(like) else entries

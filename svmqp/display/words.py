@@ -3,10 +3,18 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+# Enough of a bad cell to find it by.
+_EXCERPT_CHARACTERS = 40
+
 
 def counted(count: int, noun: str) -> str:
     """1 row, 2,000 rows."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def excerpt(cell: Any) -> str:
+    """The start of a cell's text, in quotes."""
+    return repr(str(cell)[:_EXCERPT_CHARACTERS])
 
 
 def listed(names: Iterable[Any], conjunction: str = "and", most: int = 12) -> str:

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -59,11 +59,6 @@ class Classes:
         loose = {_key(name): code for name, code in exact.items()}
         codes = {text: exact.get(text, loose.get(_key(text), -1)) for text in tally}
         return cls(tuple(names), codes, tally)
-
-    def only(self, kept: Sequence[int]) -> Classes:
-        """The same codes, with the rows of all other classes left out."""
-        codes = {text: code if code in kept else -1 for text, code in self.code_of.items()}
-        return replace(self, code_of=codes)
 
     def require_trainable(
         self, what: str, or_else: str = "to predict a number, use --target"

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from svmqp.data.arrays import columns_at
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.from_frame import stated_errors, stated_gaps
-from svmqp.data.tables.matching import columns_at
 from svmqp.data.tables.pairing import several
 from svmqp.data.tables.schema import Schema
 from svmqp.errors import InputError
@@ -202,9 +202,7 @@ def _from_arrays(
     """`rows.response` is as the file has it. `indices` are the features' numbers there."""
     choices.require_no_columns()
     data, y = rows.data, rows.response
-    uncertain: Any = (
-        [] if data.noise.exact else indices[data.noise.sum_diagonal(np.ones(len(y))) > 0]
-    )
+    uncertain = indices[data.noise.sum_diagonal(np.ones(len(y))) > 0]
     inventory = Inventory(
         rows=len(y),
         classes=None,

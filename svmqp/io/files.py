@@ -9,9 +9,8 @@ import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.tables.from_frame import warn
 from svmqp.data.tables.table import Table
-from svmqp.errors import InputError
+from svmqp.errors import InputError, warn
 from svmqp.io.formats import astronomy
 from svmqp.io.formats.content import (
     ZIP,

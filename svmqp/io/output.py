@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv as arrow_csv
 
 from svmqp.data.tables.numerals import is_number
+from svmqp.data.tables.table import is_text
 from svmqp.errors import InputError
 from svmqp.runtime.atomic import replacing
 
@@ -84,8 +85,7 @@ def _inert_column(column: Any) -> Any:
 
 
 def _matches(column: Any, pattern: str) -> bool:
-    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-    return bool(is_text and pc.any(pc.match_substring_regex(column, pattern)).as_py())
+    return bool(is_text(column) and pc.any(pc.match_substring_regex(column, pattern)).as_py())
 
 
 def _inert(text: str) -> str:

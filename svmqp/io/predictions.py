@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from svmqp.data.arrays import columns_at
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.as_trained import reader_as_trained
-from svmqp.data.tables.matching import columns_at
 from svmqp.data.tables.pairing import Header, Pairing
 from svmqp.data.tables.reading import Reader, Tally
 from svmqp.data.tables.schema import Schema
@@ -24,7 +24,7 @@ from svmqp.io.files import Hints
 from svmqp.io.folders import Files
 from svmqp.io.formats.content import PathLike, naming
 from svmqp.io.formats.gsu import join_gsu
-from svmqp.io.formats.sparse import Lines, as_label_array
+from svmqp.io.formats.sparse import Lines
 from svmqp.io.roles import Choices, matching
 from svmqp.io.screening import reason_to_leave_out
 from svmqp.io.source import Progress, Source, open_source, quiet
@@ -84,9 +84,11 @@ class _Predictor:
 
     def __call__(self, table: Table) -> Predictions:
         mean, noise, tally = self.reader(table)
-        for name in () if self.model.fills_gaps else +tally.missing_values:
-            gaps = np.isnan(mean[:, self.reader.names.index(name)])
-            table.refuse(name, gaps, "is missing", "This model cannot fill gaps; give it a value.")
+        for name, count in tally.missing_values.items():
+            if count and not self.model.fills_gaps:
+                gaps = np.isnan(mean[:, self.reader.names.index(name)])
+                remedy = "This model cannot fill gaps; give it a value."
+                table.refuse(name, gaps, "is missing", remedy)
         cells = table.written if self.keeps_types else table.text
         absent = pa.nulls(len(table), pa.string())
         carried = {name: cells(name) if table.has(name) else absent for name in self.carried}
@@ -99,11 +101,10 @@ class _Predictor:
             return None
         if self.model.classes is not None:
             return table.text(self.truth)
-        name = table.header.find(self.truth)
-        schema = (self.model.schema or Schema()).renamed(
-            lambda old: [name] * (old == self.model.label_name)
-        )
-        return Reader(Pairing((name,), {}, {}), schema).columns(table).values[name]
+        # The targets have the stand-ins and the unit of training's, whatever their name is now.
+        name, schema = table.header.find(self.truth), self.model.schema or Schema()
+        schema = schema.renamed(lambda old: [name] if old == self.model.label_name else [])
+        return Reader(Pairing((name,)), schema).columns(table).values[name]
 
 
 def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[Predictions]:
@@ -138,10 +139,9 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
     source = source.written_alike(
         sample.decimal or schema.decimal, sample.encoding or schema.encoding
     )
-    notes = [
-        *source.notes,
-        *[f"There is no error column for {listed(bare)}; taken as exact."] * bool(bare),
-    ]
+    notes = list(source.notes)
+    if bare:
+        notes.append(f"There is no error column for {listed(bare)}; taken as exact.")
     results = source.stream(_Predictor(model, reader, truth, carried, keeps_types), "predicting")
     for part, found in zip(source.parts, results, strict=True):
         where = f"{part.path.name}: " * (len(source.parts) > 1)
@@ -155,7 +155,7 @@ def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions
     first_index, positions = _numbering(model)
     X = lines.matrix(positions[-1] + 1 if positions else model.n_features, first_index)
     data = Gaussians(columns_at(X, positions) if positions else X, copy=False)
-    labels = as_label_array(lines.heads)
+    labels = lines.labels()
     classes = [] if model.classes is None else model.classes.astype(str)
     if labels.dtype.kind == "U" and not np.isin(labels, classes).any():
         found = _predictions(model, data, {"id": lines.heads.cast(pa.string())}, None)
@@ -213,7 +213,7 @@ def _predictions(model: Model, data: Gaussians, carried: dict[str, Any], truth: 
 
 
 def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
-    """Our own columns, with classes counted from 0."""
+    """The columns that `predict` adds, with classes counted from 0."""
     names = [] if model.classes is None else _class_names(model)
     judge = replace(model, classes=np.arange(len(names)) if names else None)
     if not spreads:
@@ -227,15 +227,20 @@ def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
     if model.calibration:
         probabilities = judge.predict_proba(data).T
         own |= {f"probability_{name}": p for name, p in zip(names, probabilities, strict=True)}
-    further = {"rival": len(names) > 2, "score": names, "spread": spreads}
-    further["side_probability"] = spreads and names
+    further = {
+        "rival": len(names) > 2,
+        "score": bool(names),
+        "spread": spreads,
+        "side_probability": spreads and bool(names),
+    }
     return own | {name: getattr(found, name) for name, wanted in further.items() if wanted}
 
 
 def _has_spread(model: Model) -> bool:
     """Whether the errors are carried to the scores. Normal scores, for one, are exact.
 
-    Through a kernel that costs dozens of predictions a row, and probabilities say more.
+    Carrying them through a kernel costs dozens of predictions a row, so a kernel model that has
+    probabilities, which say more, goes without.
     """
     if model.calibration and any(isinstance(step, Expansion) for step in model.steps):
         return False
@@ -248,7 +253,7 @@ def _class_names(model: Model) -> list[str]:
 
 
 def _apart(name: str, ours: Any, carried: Any) -> str:
-    """A carried column gives way to one of ours that has its name."""
+    """The output name of an input column: it gets a prefix if an added column has its name."""
     if name in ours:
         while name in carried:
             name = f"input_{name}"

@@ -175,14 +175,13 @@ def select(source: Source, choices: Choices) -> Selected:
     found = survey(gather, len(source.parts), roles.pairing, known, roles.text, choices.missing)
     rows, tally, reader = sum(found.lengths), found.tally, found.reader
 
-    empty = [
-        feature for feature in reader.pairing.features if tally.missing_values[feature] == rows
-    ]
-    if len(empty) == len(reader.pairing.features):
+    features = reader.pairing.features
+    empty = [feature for feature in features if tally.missing_values[feature] == rows]
+    if len(empty) == len(features):
         raise InputError(f"{first}: There is no value in {listed(empty, 'or')}.")
     for feature in empty:
         del tally.missing_values[feature]
-    filled = [feature for feature in reader.pairing.features if feature not in empty]
+    filled = [feature for feature in features if feature not in empty]
     reader = replace(reader, pairing=reader.pairing.narrowed(filled, reader.missing_errors))
     inventory = Inventory(
         rows=rows,
@@ -212,9 +211,7 @@ def _targets(
 ) -> tuple[Response, dict[str, int], list[str]]:
     """The response, how many rows lack it, and notes. Its stand-ins are gaps too."""
     gather = partial(source.gather, doing="measuring the target in", columns=[name])
-    found = survey(
-        gather, len(source.parts), Pairing((name,), {}, {}), Schema(), (), choices.missing
-    )
+    found = survey(gather, len(source.parts), Pairing((name,)), Schema(), (), choices.missing)
     if (gaps := found.tally.missing_values[name]) == sum(found.lengths):
         raise InputError(f"Column {name!r} holds no number to predict.")
     return (

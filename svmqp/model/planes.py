@@ -5,9 +5,8 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.data.arrays import Array, Indices, Matrix, columns_at, dense
 from svmqp.data.covariance import Covariance, Diagonal
-from svmqp.data.tables.matching import columns_at
 
 # Rows are predicted in blocks of about this many numbers (32 MiB), whatever the size of the table.
 BLOCK_CELLS = 2**22

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.lazy.parts import Parts
+from svmqp.data.lazy.tasks import example_row
 from svmqp.data.tables.from_frame import survey_frame
 from svmqp.data.tables.pairing import Header, several
 from svmqp.data.tables.reading import Reader
@@ -30,10 +30,8 @@ def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Pa
     )
     reader, names = found.reader, found.reader.names if table.named else None
     parts = _parts(frame, reader.pairing.columns).with_lengths(found.lengths)
-    row = np.ones((1, d := len(reader.names)))
-    noise: Covariance = Diagonal(row, d, squared=False) if reader.pairing.errors else no_errors(d)
-    noise = Factor(np.eye(d)[None], d) if reader.pairing.correlations else noise
-    return parts.map(partial(_read, reader, names)), Gaussians.assemble(row, noise, names)
+    form = "cov" if reader.pairing.correlations else "std" if reader.pairing.errors else None
+    return parts.map(partial(_read, reader, names)), example_row(len(reader.names), form, names)
 
 
 def _sample(frame: Any, features: Any) -> pd.DataFrame:

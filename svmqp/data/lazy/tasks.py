@@ -1,4 +1,4 @@
-"""Lazy Gaussians, from a Dask frame or from any tasks that each give some rows."""
+"""Lazy Gaussians and vectors, from delayed tasks that each give some rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -30,10 +30,13 @@ def lazy_gaussians(
 ) -> Gaussians:
     """The rows of the `Gaussians` that the tasks return, end to end."""
     form = "cov" if correlated else "std" if uncertain else None
-    in_one_form = partial(_in_form, form, names)
-    example = in_one_form(Gaussians(np.ones((1, d)), std=1.0))
-    parts = Parts.of_tasks(tasks).with_lengths(lengths).map(in_one_form)
-    return LazyGaussians.of_parts(parts, example)
+    parts = Parts.of_tasks(tasks).with_lengths(lengths).map(partial(_in_form, form, names))
+    return LazyGaussians.of_parts(parts, example_row(d, form, names))
+
+
+def example_row(d: int, form: str | None, names: Any) -> Gaussians:
+    """A made-up row that stores its errors as `form` says: "cov", "std", or None if it has none."""
+    return _in_form(form, names, Gaussians(np.ones((1, d)), std=1.0))
 
 
 def _in_form(form: str | None, names: Any, data: Gaussians) -> Gaussians:

@@ -1,10 +1,7 @@
 """Decide how a caller's data frame is read. The frame may be in memory, or in parts on Dask."""
 
-import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +12,7 @@ from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.survey import Survey, about_stand_ins, about_unpaired, survey
 from svmqp.data.tables.table import Table
 from svmqp.display.words import joined
-from svmqp.errors import InputError
-
-_PACKAGE = str(Path(__file__).parents[2])
+from svmqp.errors import InputError, warn
 
 
 def survey_frame(
@@ -53,12 +48,13 @@ def survey_frame(
         missing=missing,
     )
     sizes, counts = found.reader.missing_errors, found.tally.missing_errors
-    filled = joined(f"{n:,} in {name!r} to {sizes[name]:.3g}" for name, n in counts.items())
-    unpaired = about_unpaired(pairing.features if features is None else (), pairing.features)
-    guessed = about_stand_ins(found.tally.stand_ins if missing is None else {})
-    warn(
-        [*guessed, *found.notes, *unpaired, *[f"Missing errors were set: {filled}."] * bool(filled)]
-    )
+    if missing is None:
+        warn(about_stand_ins(found.tally.stand_ins))
+    warn(found.notes)
+    if features is None:
+        warn(about_unpaired(pairing.features, pairing.features))
+    if filled := joined(f"{n:,} in {name!r} to {sizes[name]:.3g}" for name, n in counts.items()):
+        warn([f"Missing errors were set: {filled}."])
     return found
 
 
@@ -72,12 +68,3 @@ def stated_gaps(missing: Any) -> tuple[list[float] | None, tuple[str, ...]]:
     words = tuple(mark for mark in marks if as_number(mark) is None)
     numbers = [number for number in map(as_number, marks) if number is not None]
     return None if missing is None or (words and not numbers) else numbers, words
-
-
-def warn(notes: Sequence[str]) -> None:
-    """Python's way to tell what the commands put in a note. It points at the caller's own line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    for note in notes:
-        warnings.warn(note, stacklevel=level)

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.data.arrays import columns_at
 from svmqp.data.export import deviations
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.tables.frames import as_pandas
 from svmqp.data.tables.pairing import Header
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.stand_ins import largest_ordinary
-from svmqp.errors import InputError
+from svmqp.errors import InputError, warn
 
 
 class Measured(NamedTuple):
@@ -84,15 +85,6 @@ def largest_errors(data: Gaussians) -> dict[str, float]:
     return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
 
 
-def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
-    """X[:, positions] for rising positions, in memory that does not depend on X's width."""
-    wanted, entries = np.asarray(positions), X.tocoo()
-    place = np.searchsorted(wanted, entries.col).clip(max=len(wanted) - 1)
-    kept = wanted[place] == entries.col
-    where = entries.row[kept].astype(np.int32), place[kept].astype(np.int32)
-    return sp.csr_array((entries.data[kept], where), (X.shape[0], len(wanted)))
-
-
 def _from_frame(
     frame: Any,
     names: tuple[str, ...],
@@ -101,11 +93,10 @@ def _from_frame(
     needs_errors: bool,
 ) -> Gaussians:
     from svmqp.data.tables.as_trained import about_new_rows, reader_as_trained
-    from svmqp.data.tables.from_frame import warn
     from svmqp.data.tables.table import Table
 
     table = Table.of_frame(frame)
     reader, _ = reader_as_trained(table.header, names, missing_errors, schema, needs_errors)
     mean, noise, tally = reader(table)
-    warn(list(about_new_rows(tally, schema)))
+    warn(about_new_rows(tally, schema))
     return Gaussians.assemble(mean, noise, names)

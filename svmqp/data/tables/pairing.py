@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from svmqp.data.tables.spellings import (
@@ -30,8 +30,8 @@ class Pairing:
     """The feature columns, the one or two error columns of each, and their correlations."""
 
     features: tuple[Name, ...]
-    errors: Mapping[Name, Mapping[Name, Spelling]]
-    correlations: Mapping[Name, tuple[Name, Name]]
+    errors: Mapping[Name, Mapping[Name, Spelling]] = field(default_factory=dict)
+    correlations: Mapping[Name, tuple[Name, Name]] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[Name]:

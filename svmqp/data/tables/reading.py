@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from svmqp.data.arrays import Array, read_only
 from svmqp.data.covariance import Covariance, Diagonal, no_errors
 from svmqp.data.error_forms import structure
+from svmqp.data.samples import Sums
 from svmqp.data.tables import stand_ins
 from svmqp.data.tables.pairing import Pairing
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.spellings import Spelling, split_unit, underscored
-from svmqp.data.tables.table import Table
+from svmqp.data.tables.table import IF_A_GAP, Table
 from svmqp.data.tables.units import PERCENT, conversion
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room, threaded_map
@@ -27,20 +28,16 @@ from svmqp.runtime.resources import require_room, threaded_map
 _LARGEST = 1e150
 # Columns are laid side by side in blocks of this many cells, which stay in the processor's cache.
 _BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**17, 256
-_IF_A_GAP = "Correct the cell, or if it stands for a gap, state that with --missing."
 
 
 @dataclass(frozen=True)
-class Tally:
+class Tally(Sums):
     """What reading met, by column. The tallies of a table's parts add up."""
 
     missing_values: Counter[str] = field(default_factory=Counter)
     missing_errors: Counter[str] = field(default_factory=Counter)  # of values that are present
     stand_ins: Counter[tuple[str, float]] = field(default_factory=Counter)
     unseen: Counter[str] = field(default_factory=Counter)  # text that is none of the categories
-
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(**{name: counts + getattr(other, name) for name, counts in vars(self).items()})
 
 
 class Columns(NamedTuple):
@@ -82,13 +79,13 @@ class Reader:
         exact = np.zeros(len(table))
         std = _side_by_side([deviations.get(name, exact) for name in values])
         if self.pairing.correlations:
-            return Reading(
-                mean, structure("cov", self._covariances(self._prepared(table), std), mean), tally
-            )
+            covariances = self._covariances(self._prepared(table), std)
+            return Reading(mean, structure("cov", covariances, mean), tally)
         return Reading(mean, Diagonal(std, len(values), squared=False), tally)
 
     def columns(self, table: Table) -> Columns:
         table, categories = self._prepared(table), self.schema.categories
+        # The table parses these side by side, and keeps them for the calls below.
         table.numbers([name for name in self.pairing.columns if name not in categories])
         values, deviations, tally = found = Columns({}, {}, Tally())
         for feature in self.pairing.features:
@@ -105,8 +102,9 @@ class Reader:
             values[feature] = cells
             tally.missing_values[feature] = int(np.isnan(cells).sum())
             if (factor := self._in_trained_unit(table, feature)) != 1:
-                for part in (values, deviations) if feature in deviations else (values,):
-                    part[feature] = factor * part[feature]
+                values[feature] = factor * cells
+                if feature in deviations:
+                    deviations[feature] = factor * deviations[feature]
         return found
 
     def _cleaned(self, table: Table, name: str, tally: Tally) -> Array:
@@ -122,8 +120,8 @@ class Reader:
                 tally.stand_ins[name, mark] += int(cells.sum())
                 values = np.where(cells, np.nan, values)
         if max(high, -low) > _LARGEST:
-            table.refuse(name, np.isinf(values), "is not finite", _IF_A_GAP)
-            table.refuse(name, np.abs(values) > _LARGEST, "is too large to compute with", _IF_A_GAP)
+            table.refuse(name, np.isinf(values), "is not finite", IF_A_GAP)
+            table.refuse(name, np.abs(values) > _LARGEST, "is too large to compute with", IF_A_GAP)
         return values
 
     def _in_trained_unit(self, table: Table, name: str) -> float:
@@ -143,7 +141,7 @@ class Reader:
             cells = np.where(gaps, np.nan, cells) if gaps.any() else cells
             if len(columns) > 1 or spelling.side:
                 cells = np.abs(cells)
-            table.refuse(name, cells < 0, "is negative, which an error cannot be", _IF_A_GAP)
+            table.refuse(name, cells < 0, "is negative, which an error cannot be", IF_A_GAP)
             with np.errstate(divide="ignore"):
                 cells = cells if spelling.power == 1 else cells ** (1 / spelling.power)
             factor = _to_values_unit(table, name, spelling, feature, values) / spelling.times

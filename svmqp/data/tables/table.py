@@ -17,7 +17,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.tables import numerals
 from svmqp.data.tables.frames import as_pandas, is_frame
 from svmqp.data.tables.pairing import Header
-from svmqp.display.words import listed
+from svmqp.display.words import excerpt, listed
 from svmqp.errors import InputError
 from svmqp.runtime.resources import threaded_map
 
@@ -31,7 +31,7 @@ _MANY_WORDS = 20
 _NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
 # Threads pay for themselves only on columns longer than this.
 _THREADED_FROM_ROWS = 10_000
-_SHOWN_CHARACTERS = 40
+IF_A_GAP = "Correct the cell, or if it stands for a gap, state that with --missing."
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Table:
             [_ordinary(cells[j]) for j in used], [names[j] or f"Unnamed: {j}" for j in used]
         )
         table = cls(cells, pd.Index(rows), decimal, **known)
-        text = [column for column in table.sample.cells.columns if _is_text(column)]
+        text = [column for column in table.sample.cells.columns if is_text(column)]
         pooled = pa.chunked_array([c for t in text for c in t.cast("string").chunks], pa.string())
         return replace(table, decimal=decimal or numerals.decimal_mark(pooled.combine_chunks()))
 
@@ -117,7 +117,7 @@ class Table:
             return self
         marks = pa.array(words, pa.string())
         columns = [
-            pc.if_else(pc.is_in(pc.utf8_trim_whitespace(c), marks), None, c) if _is_text(c) else c
+            pc.if_else(pc.is_in(pc.utf8_trim_whitespace(c), marks), None, c) if is_text(c) else c
             for c in self.cells.columns
         ]
         return replace(self, cells=pa.table(columns, self.cells.column_names))
@@ -151,7 +151,7 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         """Whether the column is meant to hold numbers: at least half of its cells do."""
         column = self.column(name)
-        if not _is_text(column):
+        if not is_text(column):
             return _holds_numbers(column)
         if self.typed:
             return not (self.sample.has_words(name) or self.has_words(name))
@@ -187,7 +187,7 @@ class Table:
     def readable(self, name: str) -> Array:
         """A numeric column as floats, with NaN for any cell that is not a number."""
         column = self.column(name)
-        if not _is_text(column):
+        if not is_text(column):
             return self._floats(name)
         return numerals.parse(column, self.decimal)[0].to_numpy()
 
@@ -198,9 +198,9 @@ class Table:
         if np.any(bad):
             at = int(np.argmax(bad))
             cell = self.column(name)[at].as_py()
-            shown = "" if cell is None else str(cell)[:_SHOWN_CHARACTERS]
+            shown = excerpt("" if cell is None else cell)
             raise InputError(
-                f"{self.rows.name or 'Row'} {self.rows[at]}, column {name!r}: {shown!r} {fault}. "
+                f"{self.rows.name or 'Row'} {self.rows[at]}, column {name!r}: {shown} {fault}. "
                 f"{remedy}"
             )
 
@@ -224,15 +224,14 @@ class Table:
         column = self.column(name)
         if _holds_numbers(column):
             return column.cast(pa.float64(), safe=False).to_numpy()
-        cells = column if _is_text(column) else self.text(name)
+        cells = column if is_text(column) else self.text(name)
         values, unread = numerals.parse(cells, self.decimal)
         if pc.any(unread).as_py():
             bad = np.asarray(unread)
             if numerals.is_number(cells[bad.argmax()].as_py()):
                 fault = "could have a decimal or a thousands comma"
                 self.refuse(name, bad, fault, "State the decimal mark with --decimal.")
-            remedy = "Correct the cell, or if it stands for a gap, state that with --missing."
-            self.refuse(name, bad, "is not a number", remedy)
+            self.refuse(name, bad, "is not a number", IF_A_GAP)
         return values.to_numpy()
 
 
@@ -248,13 +247,10 @@ def _from_pandas(column: pd.Series) -> Any:
 def _ordinary(column: Any) -> Any:
     """A column of a type that every Arrow function takes: numbers, times or plain text."""
     if pa.types.is_dictionary(column.type):
-        return _ordinary(pa.chunked_array(_decoded(column), column.type.value_type))
-    plain = _holds_numbers(column) or _is_text(column) or pa.types.is_temporal(column.type)
+        decoded = [chunk.dictionary_decode() for chunk in column.chunks]
+        return _ordinary(pa.chunked_array(decoded, column.type.value_type))
+    plain = _holds_numbers(column) or is_text(column) or pa.types.is_temporal(column.type)
     return column if plain else _as_text(column)
-
-
-def _decoded(column: Any) -> list[Any]:
-    return [chunk.dictionary_decode() for chunk in column.chunks]
 
 
 def _as_text(column: Any) -> Any:
@@ -265,7 +261,7 @@ def _as_text(column: Any) -> Any:
         return pa.chunked_array([cells], pa.string())
 
 
-def _is_text(column: Any) -> bool:
+def is_text(column: Any) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.tables.from_frame import warn
 from svmqp.display.words import counted, listed
-from svmqp.errors import InputError
+from svmqp.errors import InputError, warn
 from svmqp.io.formats.content import PathLike, naming, read_text
 from svmqp.io.formats.sparse import Lines, as_label_array, split_fields
 from svmqp.runtime.resources import require_room

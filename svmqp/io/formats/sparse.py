@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.tables.numerals import EXACT_INTEGERS
+from svmqp.display.words import excerpt
 from svmqp.errors import InputError
 from svmqp.io.formats.content import Content
 
@@ -24,7 +25,6 @@ _FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}(
 _HEAD_BYTES = 2**17
 # An index of more digits would not survive being parsed as a float.
 _INDEX = r"\d{1,15}"
-_SHOWN_CHARACTERS = 40
 
 
 def looks_sparse(text: Content) -> bool:
@@ -60,7 +60,7 @@ class Lines:
         at = pc.index(pc.match_substring_regex(pairs, f"^{form}:{_NUMBER}$"), False).as_py()
         if at >= 0:
             raise InputError(
-                f"Line {numbers[line[at]]}: {pairs[at].as_py()[:_SHOWN_CHARACTERS]!r} is not of "
+                f"Line {numbers[line[at]]}: {excerpt(pairs[at].as_py())} is not of "
                 f"the form {'index' if indices == 1 else 'row,column'}:number."
             )
         parts = pc.split_pattern(pc.replace_substring(pairs, ",", ":"), ":").flatten()
