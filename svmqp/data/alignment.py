@@ -125,7 +125,7 @@ def _owners(labels: list[Any], names: list[Any]) -> list[Any]:
 def _stems(labels: list[Any]) -> list[str]:
     """The labels without the beginning and the ending that they all share."""
     texts = list(map(str, labels))
-    for _ in range(2):
+    for _ in range(2):  # each round strips the shared beginning, and reverses the texts
         letters = map(set, zip(*texts, strict=False))
         shared = len(list(takewhile(lambda found: len(found) == 1, letters)))
         texts = [text[shared:][::-1] for text in texts]

@@ -59,7 +59,7 @@ class Covariance(ABC):
         return replace(self, values=_stack([part.values for part in parts], lengths))
 
     def prepared(self) -> Covariance:
-        """The same covariances, in the form that is fastest for several products in a row."""
+        """The same covariances, in the form that is fastest for repeated products."""
         return self
 
     def spread(self, w: Array, smoothing: float = 0.0) -> Array:

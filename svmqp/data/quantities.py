@@ -55,9 +55,7 @@ def _by_column(mean: Any, form: str, errors: Any) -> Any:
 
 def _column_units(frame: Any) -> list[str]:
     """The unit of each column, "" where there is none; or nothing if the frame states none."""
-    stated = (
-        frame.attrs.get("units") if hasattr(frame, "iloc") and hasattr(frame, "attrs") else None
-    )
+    stated = hasattr(frame, "iloc") and getattr(frame, "attrs", {}).get("units")
     return [stated.get(name, "") for name in getattr(frame, "columns", ())] if stated else []
 
 

@@ -20,9 +20,10 @@ CHUNK_CELLS = 2**20
 SLAB_CELLS = CHUNK_CELLS // 8
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
 _BLAS_DENSITY = 0.03
-# NumPy reduces long rows many times faster than short ones, so this many are laid side by side.
+# NumPy reduces long rows many times faster than short ones. So rows of under _SHORT_ROW numbers are
+# laid side by side, _ABREAST at a time.
 _ABREAST, _SHORT_ROW = 32, 256
-# A word that is in nine documents of ten is all but sure to be missing from one of this many.
+# A column that is not stored in every row is nearly always missing from one of the first 100.
 _FIRST_ROWS = 100
 # Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
@@ -75,7 +76,7 @@ class Rows(ABC):
     matrix: Matrix
     # Whether the features are written out as columns. A kernel's are not.
     explicit: ClassVar[bool] = True
-    # How many terms in a row share each stored row.
+    # How many consecutive terms share each stored row.
     copies: ClassVar[int] = 1
 
     @property
@@ -208,7 +209,7 @@ class SparseRows(Rows):
 
     @property
     def _large(self) -> bool:
-        """Whether compiled loops repay the import of Numba. A chunk's cells include its errors."""
+        """Whether compiled loops repay the import of Numba. Errors may fill half of a chunk."""
         return self.cells >= CHUNK_CELLS // 2
 
     def combine(self, coefficients: Array) -> Array:

@@ -68,11 +68,11 @@ class Interval:
 
 @dataclass(frozen=True)
 class Summary(Sums):
-    """The rows' extent. Of the terms with weight: their count and total by sign, and targets."""
+    """What one pass tells of the terms. Only `extent` includes those that have no weight."""
 
     extent: Extent
-    counts: Array
-    weights: Array
+    counts: Array  # (2,): of the negative terms, and of the positive
+    weights: Array  # (2,): their total weights
     targets: Interval = Interval()
 
 
@@ -222,13 +222,11 @@ class Block(Samples):
         n, d = self.shape
         cells = self.X.cells + self.noise.cells + _TEMPORARIES * n
         count = min(n, cells // max(2 * CHUNK_CELLS, 8 * d))
-        step = -(-n // max(2 * (count // 2), 1))  # an even count keeps two cores busy to the end
+        if count < 2:
+            return []
+        step = -(-n // (2 * (count // 2)))  # an even count keeps two cores busy to the end
         step += step % self.X.copies
-        return (
-            [self.take(slice(start, start + step)) for start in range(0, n, step)]
-            if count > 1
-            else []
-        )
+        return [self.take(slice(start, start + step)) for start in range(0, n, step)]
 
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add

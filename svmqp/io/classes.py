@@ -21,10 +21,11 @@ from svmqp.data.tables.numerals import NO_VALUE
 from svmqp.display.words import joined, listed
 from svmqp.errors import InputError
 
-# A column of more values is seldom meant as classes. Nor is one in which few values repeat,
-# though a table of a few rows may have so many.
-MAX_CLASSES, _CLASSES_OF_ANY_TABLE = 100, 10
-# Labels of so many letters, such as the genotypes AA and Aa, may differ in their case alone.
+# A column of more values is seldom meant as classes.
+MAX_CLASSES = 100
+# Past this many classes, a table must also have two rows for each on average.
+_CLASSES_OF_ANY_TABLE = 10
+# Labels of at most this many letters, as the genotypes AA and Aa, may differ in their case alone.
 _SYMBOL_LETTERS = 2
 _STAND_IN = re.compile(r"-99+(\.0*)?")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]{1,3})?")

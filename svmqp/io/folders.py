@@ -14,10 +14,8 @@ _TABLE_NAME = re.compile(r"(?i).*\.(parquet|parq|pq|csv|tsv)(\.(gz|bz2|xz|zip))?
 
 
 class Files(NamedTuple):
-    """Each once, in counting order. Of `paths`, the `doubtful` ones may be no part of the table."""
-
-    paths: list[Path]
-    doubtful: set[Path]
+    paths: list[Path]  # each once; those of a folder or a glob in counting order
+    doubtful: set[Path]  # those that a folder holds under a name that is not a table's
     hidden: list[Path]  # by a name that starts with . or _, and not among `paths`
     root: Path  # below which a folder named key=value gives a column
     alone: bool  # one file was named, and nothing else

@@ -61,9 +61,9 @@ class Part:
                     raise
                 return function(self._read(columns))  # the same error, with the right row
 
-    def hold(self) -> Part:
+    def read(self) -> Table:
         with naming(self.path):
-            return replace(self, held=self._read())
+            return self._read()
 
     def changed(self, change: Callable[[Table], Table]) -> Part:
         if self.held is not None:
@@ -106,7 +106,8 @@ class Part:
 def split(files: Files, hints: Hints) -> tuple[list[Part], list[str]]:
     """The parts of the table, and a note that names the files that are not read.
 
-    A file with a doubtful name is read if it has most of the table's columns.
+    A file whose name is not a table's is read if it has most of the table's columns. If no name is
+    a table's, the largest file that can be read gives the columns.
     """
     filled = [path for path in files.paths if path.stat().st_size or files.alone]
     sure = [path for path in filled if path not in files.doubtful]
@@ -124,9 +125,8 @@ def split(files: Files, hints: Hints) -> tuple[list[Part], list[str]]:
         if wanted is None or _most_of(wanted, names):
             parts[path], wanted = cut, wanted or names
     if not parts:
-        _parts_of((by_size or files.paths)[0], files.root, hints)[0].apply(
-            len
-        )  # raises, and says why
+        likeliest = (by_size or files.paths)[0]
+        _parts_of(likeliest, files.root, hints)[0].apply(len)  # raises, and says why
     unread = [str(path) for path in (*files.paths, *files.hidden) if path not in parts]
     note = f"Not read, as hidden, empty or no part of the table: {counted(len(unread), 'file')}"
     notes = [f"{note}, {listed(unread)}."] if unread else []

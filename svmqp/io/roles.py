@@ -47,9 +47,8 @@ class Choices:
 
     def require_no_columns(self) -> None:
         names = [f.name for f in fields(self) if f.name not in ("classes", "regression")]
-        if given := [
-            f"--{name.replace('gap_words', 'missing')}" for name in names if getattr(self, name)
-        ]:
+        options = ["missing" if n == "gap_words" else n for n in names if getattr(self, n)]
+        if given := [f"--{option}" for option in dict.fromkeys(options)]:
             hint = " With a regression's --loss, its first field is the target." * bool(self.target)
             raise InputError(
                 f"Leave out {' and '.join(given)}: this file is sparse, not a table.{hint}"
@@ -109,7 +108,8 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
     stated = {header.find(name): own for name, own in choices.errors.items()}
     stated_errors = {header.find(column) for own in stated.values() for column in own}
     usable = [name for name in header.names if name not in roles and name not in ignored]
-    values = list(filter((set(usable) - stated_errors).__contains__, header.values()))
+    free = set(usable) - stated_errors
+    values = [name for name in header.values() if name in free]
     stated = {name: own for name, own in stated.items() if name in usable}
 
     named = [header.find(name) for name in choices.features if not _is_pattern(header, name)]
@@ -118,7 +118,8 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
             role = roles.get(name, "named by --ignore")
             raise InputError(f"Column {name!r} is {role}, so it cannot be among the --features.")
     offered = matching(header, choices.features) if choices.features else values
-    offered = list(filter({*named, *values}.__contains__, offered))
+    allowed = {*named, *values}  # a pattern takes in no error column, and none that has a role
+    offered = [name for name in offered if name in allowed]
 
     left_out = dict.fromkeys(ignored, "by --ignore")
     unwanted = set(values) - set(offered)

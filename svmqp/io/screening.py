@@ -22,9 +22,9 @@ _LOOSE_ID_NAME = re.compile(r".*ID|(?i:(.*[ _])?name)")
 _VERDICT_NAME = re.compile(r"flag|score|prob|pred|disposition|verdict")
 # Fewer rows than this can show any pattern by chance.
 _ENOUGH_ROWS = 20
-# Row numbers still rise by about so much or less after some rows were deleted.
+# The median step of row numbers is at most this, even after some rows were deleted.
 _USUAL_STEP = 3
-# Measurements that are whole and named like "lipid" are smaller than this.
+# A whole-numbered column whose name ends in "id" holds ids if its median is this large.
 _CATALOGUE_NUMBER = 10_000
 # A flag or a probability has this share of its values from 0 to 1; the rest may be stand-ins.
 _IN_UNIT_RANGE = 0.99

@@ -31,7 +31,7 @@ Progress: TypeAlias = Callable[[str], None]
 # That is 128 MiB as floats, and under 1 GiB at the peak of training.
 HELD_CELLS = 2**24
 _BYTES_A_CELL = 16  # about the most that a number takes in a file
-# The columns of a table that is not held are chosen from so many of its parts.
+# The columns of a table that is not held are chosen from this many of its parts.
 _SAMPLED_PARTS = 8
 # However large the cluster, no more parts' results than this wait in the client's memory.
 _STREAMED_PARTS = 64
@@ -169,17 +169,17 @@ def cluster(address: str | None) -> Iterator[int | None]:
 
 
 def commonest(answers: Sequence[str | None]) -> str | None:
-    """Of the parts that give an answer."""
+    """The most frequent answer that is not None, if there is one."""
     tally = Counter(filter(None, answers))
     return max(tally, key=tally.__getitem__, default=None)
 
 
 def _held(parts: Sequence[Part]) -> list[Part] | None:
-    """None if they turn out too large. The first code page that is met holds for all."""
+    """The parts in memory, or None if they are too large. The first code page holds for all."""
     held, cells, encoding = [], 0, parts[0].hints.usual_encoding
     for part in parts:
-        held.append(replace(part, hints=replace(part.hints, usual_encoding=encoding)).hold())
-        table = held[-1].apply(lambda table: table)
+        table = replace(part, hints=replace(part.hints, usual_encoding=encoding)).read()
+        held.append(replace(part, held=table))
         cells, encoding = cells + len(table) * table.cells.num_columns, encoding or table.encoding
         if cells > HELD_CELLS:
             return None

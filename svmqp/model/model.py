@@ -182,7 +182,7 @@ class Model(Tabulated):
         return read_model(path, cls)
 
     def check(self) -> None:
-        """Refuse parts that do not fit together. Nothing is allocated on the word of a size."""
+        """Refuse parts that do not fit together, without allocating arrays of the stated sizes."""
         if self.multi_class not in voting.MULTI_CLASS:
             raise InputError(f"multi_class must be 'ovo' or 'ovr', not {self.multi_class!r}.")
         shape: tuple[int, ...] = ()

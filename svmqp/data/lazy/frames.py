@@ -16,7 +16,7 @@ from svmqp.data.tables.reading import Reader
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
 
-# So many rows of each partition show whether a column of text spells numbers.
+# This many rows of each partition show whether a column of text spells numbers.
 _SAMPLE_ROWS = 100
 
 

@@ -19,7 +19,7 @@ def reader_as_trained(
 ) -> tuple[Reader, list[str]]:
     """The reader of the features `names`, and those that had errors in training and have none now.
 
-    `largest_errors` has the features that had errors. The others stay exact, if there are any.
+    `largest_errors` has the features that had errors. If any did, the others stay exact.
     """
     columns = schema.columns_of(names)
     if absent := [name for name in columns if not header.candidates(name)]:
@@ -44,7 +44,7 @@ def reader_as_trained(
 
 
 def about_new_rows(tally: Tally, schema: Schema) -> Iterator[str]:
-    """What was met that training did not meet."""
+    """Notes on the stand-ins and the categories that new rows have, and training's did not."""
     known = {mark for marks in schema.stand_ins.values() for mark in marks}
     new = {cells: count for cells, count in tally.stand_ins.items() if cells[1] not in known}
     yield from about_stand_ins(new)

@@ -15,9 +15,9 @@ import numpy as np
 
 from svmqp.data.arrays import Array
 
-# At each end of a column, so many different stand-ins are looked for, as in -9, -99 and -999.
+# At each end of a column, this many different stand-ins are looked for, as in -9, -99 and -999.
 _MOST_AT_AN_END = 3
-# So many distinct values show that a column is a measurement, and how closely its values lie.
+# This many distinct values show that a column is a measurement, and how closely its values lie.
 _NEIGHBOURS = 8
 _KEPT_AT_AN_END = _MOST_AT_AN_END + _NEIGHBOURS
 # How far outside the rest a value must lie, in lengths of the rest's range. 99.99 is just past 2
@@ -101,9 +101,11 @@ def _verdict(counts: Counter[float], everywhere: Counter[float]) -> Verdict:
 
 
 def _peeled(values: list[float], repeated: Collection[float]) -> tuple[list[float], list[float]]:
-    """The most values at the two ends that all stand out from those between, and the latter."""
+    """(outer, rest): as many values from the two ends as all repeat and stand out from the rest."""
+    if not repeated:
+        return [], values
     depths = sorted(product(range(_MOST_AT_AN_END + 1), repeat=2), key=sum, reverse=True)
-    for low, high in depths if repeated else ():
+    for low, high in depths:
         stop = len(values) - high
         outer, rest = values[:low] + values[stop:], values[low:stop]
         if low <= stop and all(v in repeated and _stands_out(v, rest) for v in outer):
@@ -112,6 +114,7 @@ def _peeled(values: list[float], repeated: Collection[float]) -> tuple[list[floa
 
 
 def _stands_out(value: float, rest: Sequence[float]) -> bool:
+    """Whether a repeated value is a stand-in. `rest` has the column's other end values, rising."""
     customary, measured = _is_customary(value), len(rest) >= _NEIGHBOURS
     if len(rest) < 2:  # a column of two whole numbers, such as 0 and 99, is a yes or a no
         return customary and (value < 0 or any(other % 1 for other in rest))

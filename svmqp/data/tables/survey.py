@@ -53,6 +53,8 @@ class Survey:
 
 
 class _Ends(NamedTuple):
+    """Of one part: the counts of each numeric column's extreme values, and each text's values."""
+
     numbers: dict[str, Counter[float]]
     texts: dict[str, list[str]]
     units: Mapping[str, str]
@@ -80,10 +82,10 @@ def survey(
     """
     numeric = [name for name in pairing.columns if name not in text]
     rows = _SAMPLE_ROWS // parts + 1
-    plainly = None if text or missing else partial(_summary, Reader(pairing, schema), rows)
-    ends = gather(
-        partial(_ends, schema.gap_words, numeric if missing is None else [], text, plainly)
-    )
+    # The first pass also summarises the cells as they stand, in the hope that no second is needed.
+    summarise = None if text or missing else partial(_summary, Reader(pairing, schema), rows)
+    searched = numeric if missing is None else []
+    ends = gather(partial(_ends, schema.gap_words, searched, text, summarise))
     counts: dict[str, Counter[float]] = defaultdict(Counter)
     for part in ends:
         for name, found in part.numbers.items():
@@ -113,7 +115,8 @@ def survey(
     tally = replace(tally, missing_errors=Counter({n: tally.missing_errors[n] for n in sizes}))
     notes = [*_about_doubtful(verdicts), *_about_large_errors(sample, largest)]
     reader = Reader(pairing.narrowed(pairing.features, sizes), schema, sizes)
-    return Survey(reader, [part.rows for part in summaries], tally + Tally(), notes)
+    tally += Tally()  # adding drops the counts of 0
+    return Survey(reader, [part.rows for part in summaries], tally, notes)
 
 
 def about_stand_ins(counts: Mapping[tuple[str, float], int]) -> Iterator[str]:
@@ -168,14 +171,18 @@ def _about_large_errors(sample: Mapping[str, Array], largest: Mapping[str, float
 
 
 def _ends(
-    words: Sequence[str], numeric: Sequence[str], text: Collection[str], plainly: Any, table: Table
+    words: Sequence[str],
+    numeric: Sequence[str],
+    text: Collection[str],
+    summarise: Any,
+    table: Table,
 ) -> _Ends:
     table = table.without(words)
     numbers = {name: stand_ins.ends(values) for name, values in table.numbers(numeric).items()}
     # One value too many is enough to refuse the column, and one more may be the empty one.
     texts = {n: table.text(n).drop_null().unique()[: MAX_CATEGORIES + 2].to_pylist() for n in text}
     with suppress(InputError):  # a negative error, say, may yet prove to be a stand-in
-        return _Ends(numbers, texts, table.units, plainly and plainly(table))
+        return _Ends(numbers, texts, table.units, summarise and summarise(table))
     return _Ends(numbers, texts, table.units, None)
 
 

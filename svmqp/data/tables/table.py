@@ -26,7 +26,7 @@ from svmqp.runtime.resources import threaded_map
 _RUNS, _RUN_ROWS = 20, 50
 # Enough of the first rows to show whether a column counts them.
 _TOP_ROWS = 200
-# So many different words among the numbers are names, such as 2011fe beside 1166, and no typos.
+# With this many different words among its numbers, a column holds names, as 2011fe beside 1166.
 _MANY_WORDS = 20
 _NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
 # Threads pay for themselves only on columns longer than this.

@@ -23,8 +23,8 @@ from svmqp.io.formats.dialect import Dialect
 # Arrow splits blocks of this size side by side. A row must fit in one.
 _BLOCK_BYTES = 2**22
 _SHOWN_CHARACTERS = 60
-# A line in a quoted cell is taken for a swallowed row if it has a row's separators. Prose may have
-# a few, and a pattern can count only so many.
+# A line in a quoted cell is taken for a swallowed row if it has as many separators as a row. That
+# count is kept in this range: prose may have a few, and a regular expression cannot count many.
 _FEWEST_SEPARATORS, _MOST_SEPARATORS = 3, 100
 _HASHED_LINE = re.compile(rb"\n[ \t]*#.*")
 

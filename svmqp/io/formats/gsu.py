@@ -116,7 +116,7 @@ def _with_errors(mean: Any, entries: Lines, order: Indices, isotropic: bool | No
 
 
 def _unrounded(cov: Array) -> Array:
-    """Rounding can leave a singular covariance a little indefinite. Such are mended, in place.
+    """Rounding can leave a singular covariance a little indefinite. This mends it, in place.
 
     On a unit diagonal, rounding moves no eigenvalue by more than 2 d times `_ROUNDING`.
     """

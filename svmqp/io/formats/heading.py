@@ -72,7 +72,7 @@ def _columns(rows: Sequence[Row], width: int) -> list[list[str]]:
 
 
 def _count(row: Row) -> int:
-    """How many different things the row says."""
+    """How many different cells the row has, empty ones apart."""
     return len({cell.strip() for cell in row} - {""})
 
 
@@ -94,7 +94,12 @@ def _is_units(row: Row, columns: Sequence[Row], numeric: Sequence[int]) -> bool:
 
 
 def _is_numbered_header(row: Row, columns: Sequence[Row]) -> bool:
-    """Whether a row that is mostly numbers holds names, such as 0, 1, 2, years or wavelengths."""
+    """Whether a row that is mostly numbers holds names, such as 0, 1, 2, years or wavelengths.
+
+    Never if one of its words recurs in the `columns` below, as a label does. Otherwise, it does if
+    the numbers count from 0, or a word is a label's name, or the numbers rise beside a word, or
+    they are years or unlike the numbers below.
+    """
     numbers = [cell for cell in row if is_number(cell)]
     words = [cell if cell not in numbers else "" for cell in row]
     if len(numbers) > 1 and numbers == list(map(str, range(len(numbers)))):

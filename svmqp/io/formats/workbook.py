@@ -18,10 +18,10 @@ from svmqp.io.formats.asides import without_asides
 from svmqp.io.formats.content import ZIP
 from svmqp.io.formats.heading import SAMPLE_ROWS, find_heading
 
-# calamine holds the whole rectangle around a sheet's cells, at 32 bytes a cell. So much of it may
-# always be empty.
+# calamine holds the whole rectangle around a sheet's cells, at 32 bytes a cell, so one stray cell
+# can cost gigabytes. Strays are looked for only where about this many of those cells are empty.
 _EMPTY_CELLS = 2**20
-# A cell past so many empty rows, or columns, is no part of the table. A few such are strays.
+# A cell past this many empty rows, or columns, is a stray. A few are skipped; more are an error.
 _EMPTY_ROWS, _EMPTY_COLUMNS, _MOST_STRAYS = 1000, 50, 20
 _FILLED_CELL = re.compile(rb'<c(?: [^>]*?)? r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?</c>', re.DOTALL)
 _VISIBLE = SheetVisibleEnum.Visible

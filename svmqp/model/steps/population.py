@@ -39,8 +39,10 @@ _FIRST_ROWS = 2_000
 _LEAST_VARIANCE = 1e-12
 # Correlations are shrunk by one row in at most this many, which bounds the condition of T.
 _MOST_COUNTED = 1e6
-# The first leap is at most this many steps long, and none moves anything by this many deviations.
-_FIRST_REACH, _LONGEST_LEAP = 4.0, 0.5
+# SQUAREM's first extrapolation is at most this many EM steps long. The limit doubles when reached.
+_FIRST_REACH = 4.0
+# No extrapolation moves a parameter by more than this many of its feature's deviations.
+_LONGEST_LEAP = 0.5
 # A round has two steps, a leap, and one more step.
 _ROUND = 3
 # A mixture gets no more components than leave each this many rows.
@@ -80,11 +82,13 @@ def fit_population(
     max_iter = min(max_iter, int(_STEPS_AT_MAX_WORK * _MAX_WORK / max(work, 1)))
     units = Scaling.fit(data, weights)
     point, steps = np.vstack([np.zeros(d), np.eye(d)]), 0
-    for rows in [drawn[:_FIRST_ROWS]] * (len(drawn) > 2 * _FIRST_ROWS) + [drawn]:
+    stages = [drawn[:_FIRST_ROWS], drawn] if len(drawn) > 2 * _FIRST_ROWS else [drawn]
+    for rows in stages:
         fit = _Fit(units(data[rows]), weights[rows])
         point, taken = fit.one_gaussian(point, max_iter, tol)
         steps += taken
-    single, scales = Deconvolution(point[0], fit.covariance(point)), np.outer(*[units.scale] * 2)
+    single = Deconvolution(point[0], fit.covariance(point))
+    scales = np.outer(units.scale, units.scale)
     if n_components == 1:
         mean = units.centre + units.scale * single.mean
         return Deconvolution(mean, single.covariance * scales, gaps_only, reads_errors), steps
