@@ -15,6 +15,7 @@ from svmqp.errors import InputError
 # Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 
 EPS = float(np.finfo(np.float64).eps)

@@ -12,6 +12,7 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     as_floats,
+    product,
     refuse_entries,
     require_finite,
     stored,
@@ -86,8 +87,7 @@ def _columns(values: Matrix, columns: Indices) -> Matrix:
 
 def _times(X: Matrix, A: Array) -> Matrix:
     with np.errstate(invalid="ignore"):
-        product = X @ A.T if A.ndim == 2 else X * A.reshape(1, -1)
-    return sp.csr_array(product) if sp.issparse(product) else product
+        return X @ A.T if A.ndim == 2 else product(X, A.reshape(1, -1))
 
 
 def _with_entries(like: Matrix, entries: Array) -> Matrix:

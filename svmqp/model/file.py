@@ -131,22 +131,18 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _written(value: Any) -> Any:
-    """What JSON holds for a value that it has no form of its own for."""
+    """What JSON holds for an array, a sparse matrix or a step."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if sp.issparse(value):
         layout = {"values": value.data, "columns": value.indices, "starts": value.indptr}
         return {"width": value.shape[1]} | layout
-    return _written_step(value)
-
-
-def _written_step(step: Any) -> dict[str, Any]:
-    if isinstance(step, Expansion):
-        return {"kind": "kernel"} | expansion_fields(step)
+    if isinstance(value, Expansion):
+        return {"kind": "kernel"} | expansion_fields(value)
     for kind, step_type in STEP_KINDS.items():
-        if type(step) is step_type:
-            return {"kind": kind} | _fields(step)
-    raise InputError(f"A model with a step of type {type(step).__name__} cannot be saved.")
+        if type(value) is step_type:
+            return {"kind": kind} | _fields(value)
+    raise InputError(f"A model with a step of type {type(value).__name__} cannot be saved.")
 
 
 def _read_step(kind: str, **values: Any) -> Any:

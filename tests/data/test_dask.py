@@ -11,6 +11,7 @@ import pytest
 from astropy.utils.masked import Masked
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster, WorkerPlugin
+from numpy.testing import assert_allclose
 
 import svmqp
 from problems.benchmarks.workloads import error_bars, separable, tall
@@ -208,3 +209,13 @@ def test_a_worker_is_killed_during_the_solve(client, tmp_path):
     client.register_plugin(DieOnce(tmp_path / "died"))
     assert_same_optimum(*problems)
     assert (tmp_path / "died").exists()
+
+
+@pytest.mark.parametrize("rows", [slice(3, 20), slice(0, 0), [1, 5, 30], np.arange(40) % 3 > 0, -1])
+def test_rows_chosen_on_dask_are_those_chosen_in_memory(rows):
+    mean, std = np.random.default_rng(0).random((2, 40, 3))
+    chosen = svmqp.Gaussians(da.from_array(mean, (7, 2)), std=da.from_array(std, (11, 3)))[rows]
+    mean, std = (np.atleast_2d(each[rows]) for each in (mean, std))
+    assert_allclose(chosen.mean.compute(), mean)
+    assert_allclose(chosen.spread(np.ones(3)).compute(), np.linalg.norm(std, axis=1))
+    assert_allclose(chosen.covariances().compute(), std[:, :, None] ** 2 * np.eye(3))

@@ -4,12 +4,10 @@ import re
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from svmqp.data.arrays import Mask
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, listed
-
-Mask = NDArray[np.bool_]
 
 _SUMMARY = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|sum|mean|average|median):?")
 _TOTAL = r"(?i)\b((sub)?totals?|sum)\b"

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, Matrix, stored
+from svmqp.data.arrays import Array, Indices, Mask, Matrix, stored
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.factoring import factorised
 from svmqp.data.gaussians import Gaussians, exact_rows
@@ -27,8 +26,6 @@ from svmqp.model.steps.comparison import (
 )
 from svmqp.model.steps.inputs import densified
 from svmqp.runtime.resources import require_room
-
-Mask = NDArray[np.bool_]
 
 
 class Population(Step):
