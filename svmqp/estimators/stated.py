@@ -1,15 +1,18 @@
 """What `SVMClassifier` and `SVMRegressor` share: one stated model, with LIBSVM's attributes."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only, rows_of
+from svmqp.data.gaussians import Gaussians
 from svmqp.errors import NoWeightsError
 from svmqp.estimators.base import Predictor
 from svmqp.model import voting
 from svmqp.training import Examples, Training
+from svmqp.training.recipe import is_precomputed
 
 # A plane does not need its support's rows, and past this many, which SVC takes minutes to reach,
 # keeping them would amount to copying X.
@@ -22,17 +25,16 @@ _ROUNDING_ULPS = 8
 class Stated(Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the stated problem: with more than two classes, one for each plane."""
-        if self.kernel == "precomputed" and isinstance(X, np.ndarray) and X.dtype == np.float32:
-            X = _without_rounding(X)
-        examples = self._examples(X, y, sample_weight)
-        training = self._train(
-            examples, getattr(self, "training_", None) if self.warm_start else None
-        )
+        examples, precomputed = self._examples(X, y, sample_weight), is_precomputed(self.kernel)
+        if precomputed and _in_single_precision(X):
+            examples = replace(examples, data=_without_rounding(examples.data))
+        start = getattr(self, "training_", None) if self.warm_start else None
+        training = self._train(examples, start)
         self._keep(training)
         values = examples.data.mean
         self._sparse, self.shape_fit_ = sp.issparse(values), values.shape
         # With errors in the loss, nearly every row is in the support.
-        wanted = training.problem in ("hard", "soft") and self.kernel != "precomputed"
+        wanted = training.problem in ("hard", "soft") and not precomputed
         wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
         self._support_rows = rows_of(values, training.support) if wanted else None
         self._warn_if_unproved()
@@ -67,7 +69,7 @@ class Stated(Predictor):
     def support_vectors_(self) -> Matrix:
         """X[support_], as it was when fitted."""
         training = self._fitted
-        if self.kernel == "precomputed":
+        if is_precomputed(training.kernel):
             return np.empty((0, 0))
         if self._support_rows is not None:
             return self._like_X(self._support_rows)
@@ -115,7 +117,7 @@ class Stated(Predictor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
         return tags
 
     @property
@@ -136,12 +138,18 @@ class Stated(Predictor):
         return sp.csr_array(values) if self._sparse else dense(values)
 
 
-def _without_rounding(K: Array) -> Array:
-    """A kernel matrix in single precision, mended of the asymmetry and indefiniteness of that."""
-    if K.ndim != 2 or K.shape[0] != K.shape[1] or not K.size:
-        return K
-    rounding, K = _ROUNDING_ULPS * np.finfo(K.dtype).eps * np.abs(K).max(), K.astype(float)
-    if np.abs(K - K.T).max() <= rounding:
+def _in_single_precision(X: Any) -> bool:
+    """Whether an array, a sparse matrix or any column of a frame holds float32."""
+    return any(dtype == np.float32 for dtype in getattr(X, "dtypes", [getattr(X, "dtype", None)]))
+
+
+def _without_rounding(data: Gaussians) -> Gaussians:
+    """A kernel matrix that float32 left slightly asymmetric or indefinite, mended of both."""
+    K, (n, columns) = data.mean, data.shape
+    rounding = _ROUNDING_ULPS * float(np.finfo(np.float32).eps) * abs(K).max()
+    if n != columns or not np.isfinite(rounding):
+        return data  # training says what is wrong with it
+    if abs(K - K.T).max() <= rounding:
         K = (K + K.T) / 2
-    K.flat[:: len(K) + 1] += rounding * np.sqrt(len(K))
-    return K
+    K = K + rounding * np.sqrt(n) * sp.eye_array(n, format="csr")
+    return Gaussians.assemble(K, data.noise, data.feature_names)

@@ -17,7 +17,7 @@ from svmqp.program.losses import EpsilonInsensitive
 from svmqp.training.examples import Examples
 from svmqp.training.folds import drawn
 from svmqp.training.preparation import prepare
-from svmqp.training.recipe import Recipe
+from svmqp.training.recipe import Recipe, is_precomputed
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
@@ -88,7 +88,7 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
     """The recipe with what the data decides outright, and no search is needed for."""
     if recipe.problem == "hard":
         raise InputError("The hard margin has nothing to tune; use SVMClassifier(C=np.inf).")
-    if recipe.kernel == "precomputed":
+    if is_precomputed(recipe.kernel):
         raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
     recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
     if recipe.regression and recipe.loss is None:

@@ -26,7 +26,7 @@ from svmqp.training.folds import Fold
 from svmqp.training.metrics import Metric
 from svmqp.training.planes import Training, checked_targets, fit_planes
 from svmqp.training.preparation import Preparation
-from svmqp.training.recipe import Recipe
+from svmqp.training.recipe import Recipe, is_precomputed
 
 Scorer = Callable[[Training, Examples], float]
 
@@ -110,7 +110,7 @@ class Race:
 
     def _run_fold(self, entries: list[Entry], fold: Fold) -> None:
         seen, held = self.examples[fold.seen], self.examples[fold.held]
-        if self.recipe.kernel == "precomputed":
+        if is_precomputed(self.recipe.kernel):
             seen, held = (replace(part, data=part.data[:, fold.seen]) for part in (seen, held))
         seen_costs, held_costs = (
             None if self._costs is None else self._costs[rows] for rows in fold

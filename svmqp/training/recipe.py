@@ -22,6 +22,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
+from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
@@ -177,6 +178,11 @@ class Recipe:
         # Rows on Dask show the form of their errors in an example.
         exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
         return "soft" if exact else "expected"
+
+
+def is_precomputed(kernel: Any) -> bool:
+    """Whether X holds kernel values. That can be said by name or by `Kernel.precomputed()`."""
+    return kernel == "precomputed" or isinstance(kernel, Precomputed)
 
 
 def problem_name(problem: Problem) -> str:

@@ -85,16 +85,22 @@ def test_pairs_of_many_sparse_classes_keep_sparse_weights():
     assert len(pickle.dumps(fitted)) < 10**5
 
 
-def test_a_precomputed_kernel_is_cut_into_folds():
-    ours = cross_val_score(SVMClassifier(kernel="precomputed"), X @ X.T, LABELS, cv=2)
+@pytest.mark.parametrize("kernel", ["precomputed", svmqp.Kernel.precomputed()], ids=str)
+def test_a_precomputed_kernel_is_cut_into_folds(kernel):
+    ours = cross_val_score(SVMClassifier(kernel=kernel), X @ X.T, LABELS, cv=2)
     assert_array_equal(ours, cross_val_score(SVMClassifier(), X, LABELS, cv=2))
+    given = SVMClassifier(kernel=kernel, probability=True).fit(X @ X.T, LABELS)
+    plain = SVMClassifier(probability=True).fit(X, LABELS)
+    assert_allclose(given.predict_proba(X @ X.T), plain.predict_proba(X), atol=1e-2)
+    assert given.support_vectors_.shape == (0, 0)
 
 
-def test_a_precomputed_kernel_may_be_in_single_precision():
+@pytest.mark.parametrize("kernel", ["precomputed", svmqp.Kernel.precomputed()], ids=str)
+@pytest.mark.parametrize("store", [np.asarray, pd.DataFrame, sp.csr_array])
+def test_a_precomputed_kernel_may_be_in_single_precision(kernel, store):
     rows = X.astype(np.float32) / 10
-    ours, theirs = (
-        build(kernel="precomputed").fit(rows @ rows.T, LABELS) for build in (SVMClassifier, SVC)
-    )
+    ours = SVMClassifier(kernel=kernel).fit(store(rows @ rows.T), LABELS)
+    theirs = SVC(kernel="precomputed").fit(rows @ rows.T, LABELS)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=5e-3)
 
 
