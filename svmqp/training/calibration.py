@@ -9,7 +9,7 @@ from scipy.special import expit
 from svmqp.data.arrays import Array, Indices
 from svmqp.model import voting
 from svmqp.model.calibration import Calibration
-from svmqp.training.examples import Examples
+from svmqp.training.examples import Examples, unit_weight
 from svmqp.training.planes import Training
 from svmqp.training.recipe import Recipe
 
@@ -45,8 +45,7 @@ def calibrate(
     Each plane gets Platt's sigmoid, fitted to the rows of its own classes. With more than two
     classes one common factor is then fitted to the likelihood of the rows' true classes.
     """
-    # Weights count as repeats, unless they are shares that add up to fewer than the rows.
-    weights = np.ones(len(member)) if weights is None else weights / min(weights.mean(), 1)
+    weights = np.ones(len(member)) if weights is None else weights / unit_weight(weights)
     sides = voting.sides(member, count, multi_class)
     row, plane = np.nonzero((sides != 0) & ~np.isnan(scores))
     entries = scores[row, plane], sides[row, plane] > 0, weights[row]

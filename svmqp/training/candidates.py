@@ -14,7 +14,7 @@ from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
 from svmqp.program.losses import EpsilonInsensitive
-from svmqp.training.examples import Examples
+from svmqp.training.examples import Examples, deviation_of, unit_weight
 from svmqp.training.folds import drawn
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe, is_precomputed
@@ -92,8 +92,8 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
         raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
     recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
     if recipe.regression and recipe.loss is None:
-        deviation = column_moments(examples.y[:, None], examples.weights)[1].item()
-        return replace(recipe, loss=EpsilonInsensitive(_TUBE * deviation))
+        tube = _TUBE * deviation_of(examples.y, examples.weights)
+        return replace(recipe, loss=EpsilonInsensitive(tube))
     recipe = replace(recipe, break_ties=True)
     # A pair of classes has too few documents to learn from, where each word is rare.
     return replace(recipe, multi_class="ovr") if sp.issparse(examples.data.mean) else recipe
@@ -103,12 +103,14 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Candidate
     """Changes to `recipe`, whose kernel may be "auto". C rises fastest."""
     menu = _Menu(examples, recipe, grid)
     kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
-    stated, unit = _listed(grid.Cs, "Cs"), recipe.unit_of_C(examples.y)
-    least = _LEAST_C_ROWS / (len(examples) if examples.weights is None else examples.weights.sum())
+    stated, weights = _listed(grid.Cs, "Cs"), examples.weights
+    unit = recipe.unit_of_C(examples.y, weights) / unit_weight(weights)
+    rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
+    least = min(_LEAST_C_ROWS / rows, 1)
     return [
         Candidate(_name(choices, recipe), choices, C)
         for choices, Cs in kinds
-        for C in stated or [unit * C for C in Cs if C >= min(least, 1)]
+        for C in stated or [unit * C for C in Cs if C >= least]
     ]
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from svmqp.builders.parts import as_regression_loss
 from svmqp.data.arrays import Array
 from svmqp.program.losses import RegressionLoss
-from svmqp.training.examples import Examples
+from svmqp.training.examples import Examples, deviation_of
 from svmqp.training.recipe import Recipe
 
 
@@ -24,11 +24,13 @@ class Metric(Protocol):
         """Higher is better."""
 
 
-def metric_for(recipe: Recipe) -> Metric:
+def metric_for(recipe: Recipe, examples: Examples) -> Metric:
     if not recipe.regression:
         return Accuracy("accuracy" if recipe.class_weight is None else "weighted accuracy")
     loss = as_regression_loss(recipe.loss)
-    return RSquared() if loss.costs[0] == loss.costs[1] else OwnLoss(loss)
+    if loss.costs[0] != loss.costs[1]:
+        return OwnLoss(loss)
+    return RSquared(deviation_of(examples.y, examples.weights) ** 2)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ class Accuracy:
         return 1 - float(losses.mean())
 
 
+@dataclass(frozen=True)
 class RSquared:
+    """A fold of one row has no variance, so its error is measured against the whole table's."""
+
+    table_variance: float
     name = "R2"
 
     def losses(self, held: Examples, predicted: NDArray[Any]) -> Array:
@@ -51,6 +57,7 @@ class RSquared:
     def score(self, held: Examples, losses: Array) -> float:
         """As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0."""
         variance = self.losses(held, np.average(held.y, weights=held.weights)).mean()
+        variance = variance if len(held) > 1 else self.table_variance
         return float(1 - losses.mean() / variance if variance else not losses.any())
 
 

@@ -32,6 +32,8 @@ Scorer = Callable[[Training, Examples], float]
 
 # Behind by this many standard errors, a candidate has about one chance in forty of being level.
 _BEHIND = 2.0
+# Fewer held-out rows than this give no standard error to go by, so no candidate is dropped yet.
+_FEWEST_ROWS = 10
 # The candidates left, times the rows held out so far. Ranks are noisy while those rows are few.
 _FIELD_ROWS = 8_000
 # The fewest to which the field is cut, so that the last folds still decide something.
@@ -93,11 +95,13 @@ class Race:
 
     def run(self, candidates: list[Candidate], folds: list[Fold]) -> list[Entry]:
         entries = running = [Entry(candidate) for candidate in candidates]
+        held = 0
         for number, fold in enumerate(folds, 1):
             if self.on_progress:
                 self.on_progress(f"fold {number} of {len(folds)}, {len(running)} candidates")
             self._run_fold(running, fold)
-            if number < len(folds) and not np.isnan(running[0].mean):
+            held += len(fold.held)
+            if number < len(folds) and held >= _FEWEST_ROWS and not np.isnan(running[0].mean):
                 running = _survivors(running)
         if all(np.isnan(entry.mean) for entry in running):
             raise InputError("The score is undefined on every fold; use another cv or scoring.")

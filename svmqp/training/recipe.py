@@ -26,6 +26,7 @@ from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
+from svmqp.training.examples import deviation_of
 
 _CLASSIFIERS: dict[str, type[Problem]] = {
     "hard": HardMargin,
@@ -122,11 +123,11 @@ class Recipe:
         names = ("backend", "tol", "max_iter", "time_limit", "progress")
         return {name: getattr(self, name) for name in names}
 
-    def unit_of_C(self, y: Any) -> float:
+    def unit_of_C(self, y: Any, weights: Array | None = None) -> float:
         """The C at which a target in its own units is fitted as a standardised one is at C = 1."""
         if not self.regression:
             return 1.0
-        size = np.array([np.std(y) or 1.0])
+        size = np.array([deviation_of(y, weights) or 1.0])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
         penalty = as_penalty(self.penalty, 1) if isinstance(self.penalty, str) else self.penalty
         known = getattr(penalty, "norms", None)

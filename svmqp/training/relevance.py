@@ -13,6 +13,7 @@ import numpy as np
 from svmqp.data.arrays import Array, dense
 from svmqp.data.gaussians import exact_rows
 from svmqp.model import voting
+from svmqp.training.examples import unit_weight
 from svmqp.training.folds import drawn
 from svmqp.training.planes import Targets, fit_planes
 from svmqp.training.recipe import Recipe
@@ -30,7 +31,7 @@ def relevance(values: Array, factors: Array, targets: Targets, recipe: Recipe) -
     rows = drawn(targets.rows, _FITTED_ROWS, None if recipe.regression else targets.y)
     X, targets = values[rows] * factors, targets.take(rows)
     first = replace(recipe, kernel="rbf", gamma=1.0, tol=_TOL, progress=False)
-    C = _C * recipe.unit_of_C(targets.y)
+    C = _C * recipe.unit_of_C(targets.y, targets.costs) / unit_weight(targets.costs)
     (fit,) = fit_planes(exact_rows(X), targets, first, [C])
     model, expansion = fit.model, fit.batch.expansion
     assert expansion is not None

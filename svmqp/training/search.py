@@ -122,7 +122,7 @@ def search(
     curved = any(candidate.choices["kernel"] != "linear" for candidate in tried)
     most = _KERNEL_ROWS if curved else _LINEAR_ROWS
     folds = [thinned(fold, examples, most, not recipe.regression) for fold in folds]
-    metric, rough = metric_for(recipe), recipe
+    metric, rough = metric_for(recipe, examples), recipe
     if len(examples) > _ROUGH_FROM_ROWS:
         rough = replace(recipe, tol=max(recipe.tol, _TRIAL_TOL))
     entries = Race(examples, rough, metric, scorer, run_all, on_progress).run(tried, folds)
@@ -136,15 +136,13 @@ def search(
 def calibrated(training: Training, examples: Examples, recipe: Recipe) -> Training:
     """`training`, a fit of `recipe`, with probabilities from five further fits."""
     folds, stated = _folds(None, examples, recipe), Candidate("stated", {}, recipe.C)
-    (entry,) = Race(examples, recipe, metric_for(recipe)).run([stated], folds)
+    (entry,) = Race(examples, recipe, metric_for(recipe, examples)).run([stated], folds)
     return _calibrated(training, examples, recipe, folds, entry.trials)
 
 
 def _folds(folds: Any, examples: Examples, recipe: Recipe) -> list[Fold]:
-    targets, stratified = (
-        checked_targets(examples.y, examples.weights, recipe),
-        not recipe.regression,
-    )
+    targets = checked_targets(examples.y, examples.weights, recipe)
+    stratified = not recipe.regression
     if folds is None or isinstance(folds, Integral):
         # A small table gets as many folds as it can fill.
         count = min(int(folds or FOLDS), max(2, most_folds(examples, stratified)))

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from svmqp.data.arrays import Array
-from svmqp.model.steps.scaling import column_moments
 from svmqp.program.losses import EpsilonInsensitive, Huber, Quantile
+from svmqp.training.examples import deviation_of
 from svmqp.training.recipe import Recipe
 
 # Each loss by name, with the name of its one number, and that number's default.
@@ -31,6 +31,6 @@ def suited_to_target(
     if isinstance(name, str) and name in REGRESSION_LOSSES:
         loss, setting, value = REGRESSION_LOSSES[name]
         if relative and setting in _LENGTHS:
-            value *= column_moments(target[:, None], weights)[1].item() or 1.0
+            value *= deviation_of(target, weights) or 1.0
         recipe = replace(recipe, loss=loss(value))
-    return replace(recipe, C=recipe.unit_of_C(target)) if relative and not tune else recipe
+    return replace(recipe, C=recipe.unit_of_C(target, weights)) if relative and not tune else recipe

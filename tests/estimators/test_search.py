@@ -5,7 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_breast_cancer, load_iris, make_blobs, make_circles
 from sklearn.metrics import f1_score, log_loss
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, train_test_split
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    LeaveOneOut,
+    cross_val_score,
+    train_test_split,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -214,3 +220,43 @@ def test_class_weights_count_in_the_choice_and_may_leave_a_class_out():
 def test_a_table_too_small_for_folds_says_so():
     with pytest.raises(InputError, match="too few rows"):
         SVMClassifierCV().fit([[0], [1]], [0, 1])
+
+
+def sloped(rows):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, 4))
+    return X, X @ [3, -2, 1, 0] + rng.standard_normal(rows)
+
+
+def test_leaving_one_out_scores_by_the_pooled_r2():
+    X, target = sloped(30)
+    by_r2, by_error = (
+        SVMRegressorCV(Cs=[1e-3, 10], kernel="linear", cv=LeaveOneOut(), scoring=scoring)
+        for scoring in (None, "neg_mean_squared_error")
+    )
+    assert by_r2.fit(X, target).best_params_["C"] == 10
+    pooled = 1 + by_error.fit(X, target).best_score_ / target.var()
+    assert by_r2.best_score_ == pytest.approx(pooled)
+
+
+def test_one_row_does_not_decide_the_race():
+    X, target = sloped(30)
+    X[0], target[0] = 1, np.median(target[1:]) - 1  # a nearly constant model wins on this row
+    search = SVMRegressorCV(Cs=[1e-3, 10], kernel="linear", cv=LeaveOneOut()).fit(X, target)
+    assert search.cv_results_["split0_test_score"].argmax() == 0
+    assert search.best_params_["C"] == 10
+
+
+def test_a_target_without_weight_does_not_set_the_scale_of_C():
+    X, target = sloped(60)
+    target[0], weights = -1e9, np.arange(60) > 0
+    weighted = SVMRegressorCV(kernel="linear").fit(X, target, weights)
+    without = SVMRegressorCV(kernel="linear").fit(X[1:], target[1:])
+    assert_allclose(*(each.cv_results_["param_C"].astype(float) for each in (weighted, without)))
+
+
+def test_weights_that_are_shares_give_the_same_search():
+    X, y = make_circles(120, noise=0.15, factor=0.5, random_state=0)
+    plain, shares = SVMClassifierCV().fit(X, y), SVMClassifierCV().fit(X, y, np.full(120, 1 / 120))
+    assert shares.best_score_ == pytest.approx(plain.best_score_)
+    assert_allclose(shares.predict_proba(X), plain.predict_proba(X), atol=1e-2)
