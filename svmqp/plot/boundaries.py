@@ -1,7 +1,6 @@
 """Models among their rows."""
 
 from collections.abc import Iterable, Sequence
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -26,24 +25,6 @@ _MOST_PLANES = 25
 _KEY_PLACE, _KEY_TICKS = (1.04, 0, 0.04, 0.45), 5
 
 
-@singledispatch
-def _boundary(
-    subject: Any,
-    contrast: Any = None,
-    *,
-    table: Any = None,
-    steps: Sequence[Any] = (),
-    **options: Any,
-) -> Axes:
-    scene = _scene(subject)
-    return _draw(scene if table is None else before_steps(scene, table, steps), contrast, **options)
-
-
-@_boundary.register
-def _(model: Model, X: Any = None, y: Any = None, contrast: Any = None, **options: Any) -> Axes:
-    return _draw(of_model(model, X, y), contrast, **options)
-
-
 def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) -> Axes:
     """The rows, and the boundary or the regression curve that was found for them.
 
@@ -58,9 +39,11 @@ def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) ->
     """
     wanted = "a Solution, a problem or a Model, such as a fitted estimator's model_"
     require(subject, Solution | Problem | Model, "subject", wanted)
-    if len(rest) > 1 and not isinstance(subject, Model):
+    if isinstance(subject, Model):
+        return _model_boundary(subject, *rest, **options)
+    if len(rest) > 1:
         raise InputError("A problem has its own rows. For others: boundary(solution.model, X, y).")
-    return _boundary(subject, *rest, **options)
+    return _problem_boundary(subject, *rest, **options)
 
 
 def iterates(
@@ -93,6 +76,19 @@ def iterates(
     places = np.unique(np.linspace(0, len(seen) - 1, _KEY_TICKS).round().astype(int))
     bar.set_ticks(places.tolist(), labels=[f"{seen[place].iteration:,}" for place in places])
     return picture.finish()
+
+
+def _model_boundary(
+    model: Model, X: Any = None, y: Any = None, contrast: Any = None, **options: Any
+) -> Axes:
+    return _draw(of_model(model, X, y), contrast, **options)
+
+
+def _problem_boundary(
+    subject: Any, contrast: Any = None, table: Any = None, steps: Sequence[Any] = (), **options: Any
+) -> Axes:
+    scene = _scene(subject)
+    return _draw(scene if table is None else before_steps(scene, table, steps), contrast, **options)
 
 
 def _scene(subject: Solution | Problem) -> Scene:
