@@ -6,12 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.alignment import require_same_rows
-from svmqp.data.arrays import (
-    Array,
-    as_floats,
-    as_vector,
-    refuse_entries,
-)
+from svmqp.data.arrays import Array, as_floats, as_vector, refuse_entries
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, signs, two_classes

@@ -17,7 +17,8 @@ _ROUNDING_UNITS = 16
 # Pivots are sought among this many rows at a time. On a longer table a block stops at this share
 # of its first pivot, since a far smaller pivot would magnify the other rows' rounding.
 _BLOCK_ROWS, _BLOCK_ENDS_AT = 2048, 1e-4
-# In doubled precision a pivot is the shortest row that has this share of the largest relative rest.
+# In doubled precision the pivot is a short row. Only rows whose unexplained share of k(x, x) is at
+# least this fraction of the largest such share may be chosen.
 _ELIGIBLE = 1e-2
 # The doubled k(x, x) are the diagonals of blocks of this many rows.
 _DIAGONAL_BLOCK_ROWS = 64

@@ -26,8 +26,10 @@ from svmqp.kernels.products import kernel_matrix, runs
 FAR = 4.0
 # The same in doubled precision, which has 16 more digits to lose.
 _DOUBLED_FAR = 100.0
-# Exponents are raised to the least only if they may be under this. Squares overflow at the reach.
-_NEARLY_SUBNORMAL, _OVERFLOWING_REACH = -600.0, 1e150
+# Clipping exponents at LEAST_EXPONENT takes a pass, so it is done only if they may be under this.
+_NEARLY_SUBNORMAL = -600.0
+# From this reach on, the squares in an exponent may overflow.
+_OVERFLOWING_REACH = 1e150
 # Differences of rows are taken in pieces that stay in a core's cache.
 _CELLS_AT_ONCE = 2**17
 # Any point among the rows will do for a centre, so it is the median of only this many.

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.kernels.formulas import Formula
+from svmqp.kernels.products import runs
 from svmqp.runtime.resources import require_room
 
 # Rows are worked on in slabs of about this many numbers, which stay in the processor's cache.
@@ -23,9 +24,11 @@ _SLAB_CELLS = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Carried(Covariance):
-    """`values` are the rows x, centred like Z, and `inner` holds their own covariances.
+    """The rows' covariances Σᵢ = FᵢFᵢᵀ, which are `inner`, carried through f to first order.
 
-    `radial` is 1 if the slopes multiply z - x, and 0 if z.
+    `values` are the rows x, shape (n, features), centred like the points Z, shape (m, features).
+    `slopes` are the p, shape (n, m), and T has shape (m, outputs). `radial` is 1 if the slopes
+    multiply z - x, and 0 if z.
     """
 
     inner: Covariance
@@ -37,9 +40,8 @@ class Carried(Covariance):
     @classmethod
     def through(cls, kernel: Formula, Z: Array, T: Array, X: Array, noise: Covariance) -> Carried:
         slopes = np.empty((len(X), len(Z)))
-        step = 1 + _SLAB_CELLS // len(Z)
-        for start in range(0, len(X), step):
-            slopes[start : start + step] = kernel.slopes(X[start : start + step], Z)
+        for rows in runs(len(X), 1 + _SLAB_CELLS // len(Z)):
+            slopes[rows] = kernel.slopes(X[rows], Z)
         if isinstance(noise, Diagonal):
             noise = replace(noise, values=dense(noise.values))
         centre = kernel.centre(Z)
@@ -129,6 +131,7 @@ class Carried(Covariance):
         return (self.inner.values @ self._along_roots(w)[:, :, None])[:, :, 0]
 
     def _own(self, h: Array) -> Array:
+        """hᵢ·xᵢ, the part of hᵢ·(z - xᵢ) that is the same for every z. 0 if not `radial`."""
         return self.radial * np.einsum("nd,nd->n", h, self.values)
 
     def _kernel_roots(self, scale: Array) -> Array:
@@ -142,6 +145,5 @@ class Carried(Covariance):
         return roots
 
     def _slabs(self) -> Iterator[tuple[slice, Carried]]:
-        step = 1 + _SLAB_CELLS // self.Z.size
-        for start in range(0, len(self.values), step):
-            yield slice(start, start + step), self.take(slice(start, start + step))
+        for rows in runs(len(self.values), 1 + _SLAB_CELLS // self.Z.size):
+            yield rows, self.take(rows)

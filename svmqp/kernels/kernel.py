@@ -25,7 +25,11 @@ OTHER_ROUNDINGS = 8
 
 
 class Tile(NamedTuple):
-    """Rows, ready to be paired with others. `terms` and `reach` are the kernel's own."""
+    """Rows, with what a kernel works out once before it pairs them with others.
+
+    For the RBF kernel, `terms` are the factors of the exponent and `reach` is sqrt(γ)‖x - centre‖.
+    For a precomputed one, `terms` are the rows' numbers.
+    """
 
     rows: Matrix
     terms: Matrix = None

@@ -14,8 +14,8 @@ from svmqp.runtime.resources import require_room
 _LANDMARKS, _FEWEST_LANDMARKS = 256, 32
 # The lifted errors should hold no more numbers than this (512 MiB).
 _LIFTED_CELLS = 2**26
-# A Newton step costs in proportion to the pairs of points, so a lift for training has no more than
-# the second number. With the first, a row's spread is rough, but the rows' errors average out.
+# The range of pairs of points for a row's moments, in training. With the fewest each spread is
+# rough, but the rows' errors average out. A Newton step costs in proportion to the pairs.
 _FEWEST_PAIRS, _MOST_PAIRS = 2, 64
 # Landmarks are drawn from this many rows, which show the shape of any longer table.
 _CANDIDATES = 4096

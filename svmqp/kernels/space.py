@@ -38,7 +38,8 @@ _latest: dict[bool, ContextVar[Any]] = {
 }
 # With fewer rows, products would gain milliseconds from loops that take seconds to compile.
 _COMPILED_FROM_ROWS = 2000
-# The loops take no care of close points far from the centre. They may lose this factor by that.
+# The compiled loops do not guard against cancellation between close points far from the centre.
+# They are used only if that leaves their rounding within this factor of the guarded one.
 _MOST_EXTRA_ROUNDING = 100
 # One w is a multiple of another if no more than this share of its size is left over.
 _MULTIPLE_TO_WITHIN = 16 * EPS

@@ -147,9 +147,8 @@ class HingeLosses(Atom):
 
     def _shortfall_and_spread(self, w: Any, b: Any) -> tuple[Array, Array]:
         data, w = self.rows.data, np.asarray(w, float)
-        return 1 - self.rows.y * (data.mean @ w + b), np.broadcast_to(
-            data.noise.spread(w), len(data)
-        )
+        m = 1 - self.rows.y * (data.mean @ w + b)
+        return m, np.broadcast_to(data.noise.spread(w), len(data))
 
 
 class ExpectedHingeLosses(HingeLosses):
