@@ -14,7 +14,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp import errors
-from svmqp.data.alignment import require_same_rows
+from svmqp.builders.arguments import require_aligned
 from svmqp.data.arrays import Array, as_floats, as_vector
 from svmqp.data.gaussians import Gaussians, is_lazy
 from svmqp.data.labels import as_labels, distinct
@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):
         )  # fmt: skip
 
     def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():  # scikit-learn's check outlasts predicting a row
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slower than predicting a row
             check_is_fitted(self)
 
 
@@ -106,8 +106,7 @@ class Predictor(Estimator):
         if y is None:
             owner = type(self).__name__
             raise InputError(f"{owner} requires y to be passed, but the target y is None.")
-        for name, values in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
-            require_same_rows(X, values, name)
+        require_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
         if np.asarray(y, dtype=object if isinstance(y, list) else None).ndim > 1:
             with as_input_error():
                 column_or_1d(y, warn=True)  # for its warning, which scikit-learn asks for
@@ -176,7 +175,7 @@ def _checked(X: Any) -> Any:
     if isinstance(X, Gaussians | np.ma.MaskedArray) or hasattr(X, "columns"):
         return X  # scikit-learn's check would drop the errors, the mask or the names
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return X  # the check would find nothing, and outlasts predicting a row
+        return X  # the check would find nothing, and is slower than predicting a row
     try:
         return check_array(X, accept_sparse="csr", ensure_all_finite=False)
     except ValueError as error:

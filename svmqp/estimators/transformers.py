@@ -1,6 +1,5 @@
 """Transformers that carry each row's errors along with its values."""
 
-from numbers import Integral
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -9,8 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 from svmqp.data.arrays import as_positive
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.weights import as_weights
-from svmqp.errors import InputError
 from svmqp.estimators.base import Estimator
+from svmqp.kernels.kernel import require_count
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_population
 from svmqp.model.steps.scaling import Scaling
@@ -128,8 +127,7 @@ class Deconvolver(_Transformer):
         """Fit the population's mean and covariance. The labels are not used."""
         data = self._training_rows(X)
         for name in ("n_components", "max_rows", "max_iter"):
-            if not isinstance(count := getattr(self, name), Integral) or count < 1:
-                raise InputError(f"{name} must be a positive whole number, not {count!r}.")
+            require_count(getattr(self, name), name)
         self.step_, self.n_iter_ = fit_population(
             data,
             as_weights(sample_weight, len(data)),

@@ -41,7 +41,7 @@ def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
     run = Run(_REFERENCE_TOL, start=Candidate(w, b))
     reference = judge_backend(program, registry.choose(program, "auto"), run)
     if reference.overlap is not None:
-        return build_solution(problem, reference, run, "auto", []).certificate
+        return build_solution(problem, reference, run, "auto").certificate
     found = judged(program, w, b, reference)
     return replace(certificate(problem, found), note=_note(program, w, found))
 
@@ -62,15 +62,17 @@ def judged(program: Program, w: Array, b: float, reference: Judge) -> Bounds:
 
 
 def _note(program: Program, w: Array, found: Bounds) -> str:
+    """Why `upper` is not simply the objective at the answer, if it is not."""
     if not program.hard:
-        outside = found.upper == np.inf and found.residuals["feasibility"]
-        return "w breaks the bounds or the constraints, so it proves no upper bound." * bool(
-            outside
-        )
+        if found.upper == np.inf and found.residuals["feasibility"]:
+            return "w breaks the bounds or the constraints, so it proves no upper bound."
+        return ""
     if found.upper == np.inf:
         return "The plane does not separate the classes, so it proves no upper bound."
     closest = np.abs(w).max() / np.abs(found.candidate.w).max()
-    return (
-        f"The answer was rescaled: its closest row has y(w.x + b) = {number(closest, 12)}, so "
-        "(w, b) was divided by that. upper is the objective of the rescaled plane."
-    ) * bool(abs(closest - 1) > _UNSCALED)
+    if abs(closest - 1) > _UNSCALED:
+        return (
+            f"The answer was rescaled: its closest row has y(w.x + b) = {number(closest, 12)}, so "
+            "(w, b) was divided by that. upper is the objective of the rescaled plane."
+        )
+    return ""

@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
 from svmqp.errors import InputError
+from svmqp.kernels.kernel import require_count
 from svmqp.runtime.compiling import compiled
 from svmqp.runtime.resources import serial_blas
 from svmqp.solving import solve as solving
@@ -34,8 +34,7 @@ def compare(
     compilation. A backend that fails or runs out of time gets a row that says so.
     """
     tol = solving.new_run(tol, None, time_limit).tol
-    if not isinstance(repeats, Integral) or repeats < 1:
-        raise InputError(f"repeats must be a whole number of at least 1, not {repeats!r}.")
+    require_count(repeats, "repeats")
     problems = _named(problem)
     entrants = _entrants(list(problems.values()), backends)
     outcomes = {

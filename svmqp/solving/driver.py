@@ -29,14 +29,15 @@ _WELL_WITHIN = 0.1
 
 
 def run_backend(problem: Problem, backend: Backend, run: Run) -> Solution:
-    program = problem.program
+    program, name = problem.program, backend.name
     judge = judge_backend(program, backend, run)
-    others = set() if judge.decided else {registry.choose(program, "auto").name} - {backend.name}
-    return build_solution(problem, judge, run, backend.name, list(others))
+    other = None if judge.decided else registry.choose(program, "auto").name
+    return build_solution(problem, judge, run, name, None if other == name else other)
 
 
 def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
-    """Whether a hard margin exists does not depend on the penalty, so the plain one settles it."""
+    """Run the backend, and return the judge with the best that it has proved."""
+    # Whether a hard margin exists does not depend on the penalty, so the L2 problem settles it.
     if program.hard and not (backend.finds_overlap and program.ridge_only):
         plain = replace(program, penalty=L2)
         scouting = Run(run.tol, time_limit=run.time_limit, began=run.began)
@@ -95,6 +96,7 @@ def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None
 
     if leader is None:
         return
+    # The polish tidies an optimal answer, and may rescue one that stalled with time to spare.
     wanted = judge.optimal or not (judge.decided or run.exhausted)
     fell_short, polishable = not judge.optimal, run.polish and can_polish(reduced)
     if wanted and polishable and not leader.polished:
@@ -104,7 +106,9 @@ def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None
         run.rescued = fell_short and judge.optimal
     if judge.best is not None and judge.optimal:
         interior = backend.outside and not polishable
-        any(map(examine, snapped(reduced, leader, None if interior else judge.best.gap)))
+        for candidate in snapped(reduced, leader, None if interior else judge.best.gap):
+            if examine(candidate):
+                break
 
 
 def _constant_may_fit(program: Program) -> bool:

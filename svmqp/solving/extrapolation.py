@@ -74,7 +74,10 @@ def _best_rule(problem: Problem, C: list[float], points: Array) -> tuple[_Rule, 
 
 
 def _multipliers(problem: Problem, earlier: list[Solution], rule: _Rule, C: list[float]) -> Listed:
-    """α by the rule if that did well last time. Else it grows with C, keeping rows at their cap."""
+    """Predict α by the rule, if the rule predicted the last α well.
+
+    Otherwise the last α is scaled in proportion to C, which keeps capped rows at their cap.
+    """
     alphas = np.array([solution.alpha for solution in earlier])
     alpha = alphas[-1] * (C[-1] / C[-2])
     if len(earlier) > 1:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # A longer table shows only the first few rows of each role.
 _MOST_ROWS, _MOST_OF_A_ROLE = 24, 5
-# However loose the gap, no row further than the root of this from the margin is said to be on it.
+# A row counts as on the margin within the square root of the gap. A larger gap counts as this.
 _LOOSEST_GAP = 1e-4
 
 

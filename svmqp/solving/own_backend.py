@@ -50,7 +50,7 @@ class Backend:
         with _off_the_clock(run):
             reference = judge_backend(program, automatic, Run(_SHARE_OF_TOL * run.tol))
         if reference.overlap is not None:
-            return build_solution(problem, reference, run, self.name, [])
+            return build_solution(problem, reference, run, self.name)
 
         def examine(w: Array, b: float) -> None:
             found = judged(program, w, b, reference)
@@ -93,7 +93,7 @@ class Backend:
 
     def _solution(self, problem: Problem, judge: Judge, run: Run) -> Solution:
         """The advice that suits svmqp's own backends is of no use for this one."""
-        solution = build_solution(problem, judge, run, self.name, ["auto"])
+        solution = build_solution(problem, judge, run, self.name, "auto")
         gap = solution.certificate.gap
         if judge.optimal or (run.exhausted and gap < np.inf):
             return solution

@@ -13,6 +13,7 @@ from svmqp.builders.forms.quadratic import primal_qp
 from svmqp.builders.problems import HardMargin
 from svmqp.data.arrays import Array, Matrix, as_flag
 from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError
+from svmqp.kernels.kernel import require_count
 from svmqp.model import Model
 from svmqp.solvers import registry
 from svmqp.solving import driver
@@ -54,8 +55,7 @@ def perceptron(
     If no plane separates the classes, it raises NotSeparableError, naming the rows in conflict.
     If `max_updates` runs out otherwise, it returns its last plane, with a ConvergenceWarning.
     """
-    if not isinstance(max_updates, int | np.integer) or max_updates < 1:
-        raise InputError(f"max_updates must be a whole number of at least 1, not {max_updates!r}.")
+    require_count(max_updates, "max_updates")
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function, such as updates.append, not {callback!r}.")
     problem = HardMargin(X, y)

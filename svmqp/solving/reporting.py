@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from svmqp.builders.problems import Problem
-from svmqp.data.arrays import Array, read_only
+from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.samples import Block
+from svmqp.display.words import joined
 from svmqp.program import Program
 from svmqp.proof.bounds import Bounds
 from svmqp.proof.candidate import Listed
@@ -17,16 +18,16 @@ from svmqp.proof.totals import TermCheck
 from svmqp.solvers.run import Run
 from svmqp.solving.solution import Certificate, Solution, Stats, Status
 
-# A row whose a is under this share of the largest is not counted as support.
+# A row whose slope a is under this share of the largest is not counted as support.
 _NEGLIGIBLE = 1e-6
 # A message lists this many of the rows in conflict.
 _ROWS_NAMED = 12
 
 
 def build_solution(
-    problem: Problem, judge: Judge, run: Run, backend: str, others: list[str]
+    problem: Problem, judge: Judge, run: Run, backend: str, other: str | None = None
 ) -> Solution:
-    """`others` are the backends to suggest if this one fell short."""
+    """`other` is the backend to suggest if this one fell short."""
     if judge.overlap is not None:
         return _infeasible(problem, judge.overlap, _stats(run, backend))
     best = judge.best
@@ -37,7 +38,7 @@ def build_solution(
     if judge.optimal:
         message = " ".join(_remarks(problem, best, run, backend))
     else:
-        message = _why_inaccurate(problem.program, best, run, backend, others)
+        message = _why_inaccurate(problem.program, best, run, backend, other)
     objective = problem.scale * best.objective if best.upper < np.inf else np.inf
     if (mu := best.candidate.mu) is not None and len(mu) and judge.optimal:
         mu = problem.program.constraints.binding(point[0], mu, best.objective)
@@ -64,9 +65,8 @@ def _multipliers(problem: Problem, best: Bounds) -> tuple[Any, Any]:
         for block, terms in zip(program.block.chunks, best.terms, strict=True):
             span = slice(block.index[0], block.index[-1] + 1)
             alpha[span], holds[span] = _term_results(best, block, *terms)
-        return read_only(problem.by_row(alpha)), read_only(
-            np.flatnonzero(problem.any_by_row(holds))
-        )
+        support = np.flatnonzero(problem.any_by_row(holds))
+        return read_only(problem.by_row(alpha)), read_only(support)
     check = TermCheck.of(program, best.candidate)
     alpha = samples.per_row(partial(_row_result, 0, problem.by_row, best, check))
     holds = samples.per_row(partial(_row_result, 1, problem.any_by_row, best, check), bool)
@@ -75,6 +75,7 @@ def _multipliers(problem: Problem, best: Bounds) -> tuple[Any, Any]:
 
 
 def _term_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
+    """Each term's α, and whether it is in the support: on its kink, or with a multiplier."""
     alpha = weighted_a * best.class_scale.take((block.y > 0).view(np.int8))
     return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
 
@@ -106,12 +107,11 @@ def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator
 def _only_side(program: Program, w: Array, b: float) -> int:
     """The side of the plane that holds the whole extent of the rows, or 0 if neither does."""
     extent = program.samples.summary.extent
-    middle, reach = b, extent.radius * program.length(w)
     if program.explicit:
-        middle, reach = (
-            b + (extent.low + extent.high) @ w / 2,
-            (extent.high - extent.low) @ abs(w) / 2,
-        )
+        middle = b + (extent.low + extent.high) @ w / 2
+        reach = (extent.high - extent.low) @ abs(w) / 2
+    else:
+        middle, reach = b, extent.radius * program.length(w)
     return int(middle > reach) - int(middle <= -reach)
 
 
@@ -120,7 +120,7 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
     rows, weights = overlap
     witness = problem.program.samples.per_row(Listed(rows.index, weights))
     sides = [
-        f"{_named(rows.index[rows.y == sign])} ({label!r})"
+        f"{named_rows(rows.index[rows.y == sign])} ({label!r})"
         for sign, label in zip((-1, 1), problem.classes.tolist(), strict=True)
         if sign in rows.y
     ]
@@ -144,14 +144,13 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
     return Solution(problem, Status.INFEASIBLE, np.inf, None, support, proof, stats, message, None)
 
 
-def _named(index: Any) -> str:
-    shown = ", ".join(map(str, index[:_ROWS_NAMED]))
-    more = f" and {len(index) - _ROWS_NAMED} more" if len(index) > _ROWS_NAMED else ""
-    return f"row{'s' * (len(index) > 1)} {shown}{more}"
+def named_rows(index: Indices) -> str:
+    """row 3; or rows 3, 5, 8 and 20 more."""
+    return f"row{'s' * (len(index) > 1)} {joined(map(str, index), _ROWS_NAMED)}"
 
 
 def _why_inaccurate(
-    program: Program, best: Bounds, run: Run, backend: str, others: list[str]
+    program: Program, best: Bounds, run: Run, backend: str, other: str | None
 ) -> str:
     if run.iterations >= run.max_iter:
         cause, remedy = f"reached max_iter={run.max_iter:g}", "Raise max_iter"
@@ -169,7 +168,6 @@ def _why_inaccurate(
     if program.hard and program.ridge_only and best.lower > 0:
         least = f"at least {(2 * best.upper) ** -0.5:.6g} and " if best.upper < np.inf else ""
         state += f". The margin is proved to be {least}at most {(2 * best.lower) ** -0.5:.6g}"
-    alternative = f"try backend {others[0]!r}" if others else "lower C"
-    if program.hard and not others:
-        alternative = "use SoftMargin"
+    easier = "use SoftMargin" if program.hard else "lower C"
+    alternative = f"try backend {other!r}" if other else easier
     return f"{backend} {cause} {state}. {remedy}, or {alternative}."

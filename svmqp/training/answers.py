@@ -31,8 +31,7 @@ class Answer:
 
     @property
     def status(self) -> Status:
-        report = self._batch.reports.get(self._plane)
-        return Status.OPTIMAL if report is None else report.status
+        return self._batch.status(self._plane)
 
     @property
     def objective(self) -> float:
@@ -74,7 +73,7 @@ class Answer:
     @property
     def model(self) -> Model:
         """This plane alone, for prepared rows. Against the rest, its classes are -1 and 1."""
-        w, b, steps = self._batch.planes([self._plane])
+        w, b, steps = self._batch.take([self._plane]).planes()
         classes = self._whole.classes
         if classes is not None:
             classes = np.array([-1, 1]) if self._pair is None else classes[self._pair]
@@ -102,11 +101,19 @@ class Answer:
     @property
     def _pair(self) -> list[int] | None:
         classes = self._whole.classes
-        if classes is None or (self._whole.multi_class == "ovr" and len(classes) > 2):
+        if classes is None:
             return None
-        return [side[self._plane] for side in voting.pairs(len(classes))]
+        own = classes_of_plane(self._plane, len(classes), self._whole.multi_class)
+        return own if len(own) == 2 else None
 
     @property
     def _rows(self) -> Indices:
         pair = self._pair
         return np.flatnonzero(self._member >= 0 if pair is None else np.isin(self._member, pair))
+
+
+def classes_of_plane(plane: int, count: int, multi_class: str) -> list[int]:
+    """Of `count` classes, the two that the plane parts, or the one that it parts from the rest."""
+    if multi_class == "ovr" and count > 2:
+        return [plane]
+    return [side[plane] for side in voting.pairs(count)]

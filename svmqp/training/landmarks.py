@@ -21,9 +21,10 @@ from svmqp.training.folds import drawn
 from svmqp.training.planes import Targets, Training, fit_planes
 from svmqp.training.recipe import Recipe
 
-# The sample is as long as keeps its support's kernel values against all the rows to a few seconds:
-# its rows times the table's are at most the first number, within the limits that follow.
-_SAMPLE_WORK, _FEWEST_SAMPLED, _MOST_SAMPLED = 6 * 10**9, 4_000, 12_000
+# Every row is paired with the sample's support. This many kernel values take a few seconds, which
+# sets the sample's size, within the range below.
+_SAMPLE_WORK = 6 * 10**9
+_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 12_000
 # The sample's fit gives only directions.
 _SAMPLE_TOL = 1e-3
 # The lifted table holds at most this many numbers (1 GiB), in at most this many components, past
@@ -52,7 +53,8 @@ def fit_on_landmarks(X: Matrix, targets: Targets, recipe: Recipe) -> Training:
 
     lifted = np.empty((n, basis.shape[1]))
 
-    def lift(block: slice) -> None:  # apart, since few of the points have the many weights
+    # The two are evaluated apart: the planes have many points, and the components many outputs.
+    def lift(block: slice) -> None:
         lifted[block] = np.hstack([planes.at(X[block]), components.at(X[block])]) @ basis
 
     with serial_blas():

@@ -18,14 +18,13 @@ from svmqp.kernels import Kernel
 from svmqp.model import Model, Step, voting
 from svmqp.runtime.resources import require_room
 from svmqp.solving.batch import Batch, Tasks, solve_batch
+from svmqp.solving.reporting import named_rows
 from svmqp.solving.solution import Solution, Status
-from svmqp.training.answers import Answer
+from svmqp.training.answers import Answer, classes_of_plane
 from svmqp.training.recipe import Recipe, problem_name
 
 # More distinct labels than this are usually a measurement or an id. 500 make 124,750 pairs.
 MAX_CLASSES = {"ovo": 500, "ovr": 10_000}
-# Enough rows to look up by hand, and few enough to fit on a line.
-_ROWS_NAMED = 12
 
 
 class ConflictError(NotSeparableError):
@@ -37,10 +36,8 @@ class ConflictError(NotSeparableError):
 
     def __str__(self) -> str:
         first, second, *_ = *map(repr, self.classes), "the other classes"
-        shown = ", ".join(map(str, self.rows[:_ROWS_NAMED]))
-        shown += ", ..." * (len(self.rows) > _ROWS_NAMED)
         return (
-            f"No plane separates {first} from {second}: rows {shown} are in conflict. "
+            f"No plane separates {first} from {second}: {named_rows(self.rows)} are in conflict. "
             "Use a finite C, which gives the SoftMargin."
         )
 
@@ -104,10 +101,10 @@ class Training:
 
     @classmethod
     def of(cls, solutions: Sequence[Solution], classes: Any, steps: tuple[Step, ...]) -> Training:
-        """From a feasible solution for each pair of classes, or for a regression's `None`."""
+        """From a linear solution for each pair of `classes`, which are None in a regression."""
         batch = Batch.of(solutions)
-        w, b, lift = batch.planes()
-        model = Model(w, b, classes, steps=steps + lift)
+        w, b, _ = batch.planes()
+        model = Model(w, b, classes, steps=steps)
         return cls(model, batch, problem_name(solutions[0].problem), np.zeros(0, np.int16))
 
     @property
@@ -184,11 +181,11 @@ def fit_planes(
     """A fit to the prepared rows for each of `Cs`. None is the recipe's `lam`, or else C = 1."""
     require_complete(data.mean)
     name, build, data, keywords = recipe.statement(data)
-    weighing: dict[str, Any] = {}
-    if name != "hard":
-        weighing = {"lams": [recipe.lam]} if recipe.lam is not None else {}
-        if recipe.lam is None or Cs != [None]:
-            weighing["Cs"] = [1.0 if C is None else C for C in Cs]
+    strengths: dict[str, Any] = {}
+    if name != "hard" and recipe.lam is not None:
+        strengths["lams"] = [recipe.lam]
+    if name != "hard" and (recipe.lam is None or Cs != [None]):  # solve_batch refuses both at once
+        strengths["Cs"] = [1.0 if C is None else C for C in Cs]
     batch = solve_batch(
         build,
         data,
@@ -196,27 +193,21 @@ def fit_planes(
         keywords=keywords,
         warm_start=warm_start.batch if warm_start else None,
         together=recipe.together,
-        **weighing,
+        **strengths,
         **recipe.solving,
     )
     for k, report in batch.reports.items():
         if report.status is Status.INFEASIBLE:
-            rows = batch.coefficients[[k]].nonzero()[1]
-            raise ConflictError(_sides(targets.classes, k, recipe.multi_class), rows)
+            sides = targets.classes[classes_of_plane(k, len(targets.classes), recipe.multi_class)]
+            raise ConflictError(sides.tolist(), batch.coefficients[[k]].nonzero()[1])
     member = targets.y
     if targets.classes is None:
         member = np.zeros(len(data)) if targets.costs is None else np.sign(targets.costs) - 1
     fits, member = [], member.astype(np.int16)
+    vote: Any = {"multi_class": recipe.multi_class, "break_ties": bool(recipe.break_ties)}
     for place in range(len(Cs)):
         own = batch if len(Cs) == 1 else batch.take(slice(place, None, len(Cs)))
         w, b, steps = own.planes()
-        vote: Any = {"multi_class": recipe.multi_class, "break_ties": bool(recipe.break_ties)}
         model = Model(w, b, targets.classes, steps=steps, **vote)
         fits.append(Training(model, own, name, member))
     return fits
-
-
-def _sides(classes: Any, plane: int, multi_class: str) -> list[Any]:
-    if multi_class == "ovr" and len(classes) > 2:
-        return classes[[plane]].tolist()
-    return classes[[side[plane] for side in voting.pairs(len(classes))]].tolist()

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix
 from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.kernels.products import runs
 from svmqp.model.steps import Step, rows_after, values_after
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.error_features import ErrorFeatures
@@ -73,7 +74,7 @@ class Preparation:
         return self._kept[key]
 
     def _values(self, steps: Steps) -> Matrix:
-        """The means after these steps, carried on from a start that is known, if any is."""
+        """The means after these steps. Those kept from the first few steps are used again."""
         for done in range(len(steps), 0, -1):
             if steps[:done] in self._kept and not any(s.reads_errors for s in steps[done:]):
                 return _values_in_blocks(steps[done:], exact_rows(self._kept[steps[:done]]))
@@ -159,7 +160,11 @@ class Preparation:
         return self._filling((NormalScores.fit(self.data.mean, self.weights),))
 
     def _components(self, cleaning: Steps) -> list[Steps]:
-        """They are of the values themselves, so that they hold colours and the like."""
+        """The branch that gives normal scores of the whitened principal components, if any.
+
+        The components are of the values and not of their ranks, so that they can express a
+        difference of two columns, such as a star's colour.
+        """
 
         def fit() -> Steps:
             values = self._values(cleaning)
@@ -193,9 +198,9 @@ def _values_in_blocks(steps: Steps, data: Gaussians) -> Matrix:
         return values_after(steps, data)
     values = np.empty((len(data), steps[-1].n_outputs))
 
-    def write(start: int) -> None:
-        values[start : start + size] = values_after(steps, data[start : start + size])
+    def write(rows: slice) -> None:
+        values[rows] = values_after(steps, data[rows])
 
     with serial_blas():
-        list(threaded_map(write, range(0, len(data), size)))
+        list(threaded_map(write, runs(len(data), size)))
     return values

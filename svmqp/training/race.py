@@ -34,7 +34,7 @@ Scorer = Callable[[Training, Examples], float]
 _BEHIND = 2.0
 # Fewer held-out rows than this give no standard error to go by, so no candidate is dropped yet.
 _FEWEST_ROWS = 10
-# The candidates left, times the rows held out so far. Ranks are noisy while those rows are few.
+# The field is cut to this number over the rows held out so far: ranks are noisy while they are few.
 _FIELD_ROWS = 8_000
 # The fewest to which the field is cut, so that the last folds still decide something.
 _FINALISTS = 3
@@ -169,9 +169,8 @@ def _survivors(running: list[Entry]) -> list[Entry]:
     excess, rows = losses - losses[leader(running)], losses.shape[1]
     behind = excess.mean(axis=1) > _BEHIND * excess.std(axis=1) / np.sqrt(rows)
     place = np.argsort(np.argsort([-entry.mean for entry in running], kind="stable"))
-    for entry, out in zip(
-        running, behind | (place >= max(_FINALISTS, _FIELD_ROWS // rows)), strict=True
-    ):
+    outranked = place >= max(_FINALISTS, _FIELD_ROWS // rows)
+    for entry, out in zip(running, behind | outranked, strict=True):
         if out and entry is not best:
             entry.beaten_by = best
     return [entry for entry in running if entry.beaten_by is None]
@@ -180,13 +179,17 @@ def _survivors(running: list[Entry]) -> list[Entry]:
 def _with_probabilities(
     training: Training, scores: Array, held: Examples, recipe: Recipe
 ) -> Training:
-    """For a scorer that wants them. A slope and an offset a plane flatter all candidates alike."""
+    """The fit with probabilities, in case the scorer wants them.
+
+    They are calibrated on the very rows that are scored. That is only two numbers for each plane,
+    and it flatters every candidate alike.
+    """
     if training.classes is None:
         return training
     known = np.flatnonzero(np.isin(held.y, training.classes))
-    return (
-        with_calibration(training, scores[known], held[known], recipe) if len(known) else training
-    )
+    if not len(known):
+        return training
+    return with_calibration(training, scores[known], held[known], recipe)
 
 
 def _mean(scores: Array) -> float:

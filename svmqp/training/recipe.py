@@ -164,8 +164,8 @@ class Recipe:
             keywords |= {"C": self.C, "lam": self.lam, "sample_weight": weights}
         return build(data, y, **keywords)
 
-    def solve(self, problem: Problem, warm_start: Any = None) -> Solution:
-        return solve(problem, warm_start=warm_start, **self.solving)
+    def solve(self, problem: Problem) -> Solution:
+        return solve(problem, **self.solving)
 
     @property
     def _problems(self) -> dict[str, type[Problem]]:

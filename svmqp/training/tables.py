@@ -51,7 +51,8 @@ def train_dataset(
     `tune` searches within what is stated, and `error_sizes` lets a search try those as features.
     `cv` folds estimate how well all this does on new rows.
     """
-    inventory, (stated, tune) = dataset.inventory, _plan(dataset, settings, tune, cv)
+    inventory = dataset.inventory
+    stated, tune = _plan(dataset, settings, tune, cv)
     measures = in_parts.measure(dataset.parts) if dataset.parts else None
     examples = _examples(measures.drawn if measures else dataset.rows)
     stated = suited_to_target(stated, examples.y, examples.weights, tune)
@@ -138,11 +139,8 @@ def _plan(
     dataset: Dataset, settings: dict[str, Any], tune: bool, cv: int | None
 ) -> tuple[Recipe, bool]:
     """The recipe, and whether a search starts from it."""
-    recipe, classes, rows = (
-        recipe_for(dataset, **settings),
-        dataset.inventory.classes,
-        dataset.inventory.rows,
-    )
+    recipe = recipe_for(dataset, **settings)
+    classes, rows = dataset.inventory.classes, dataset.inventory.rows
     if dataset.parts and (cv or recipe.stated_kernel or recipe.multi_class == "ovr"):
         raise InputError(
             "--cv, --kernel and --multi-class ovr need the rows in memory; give fewer files."

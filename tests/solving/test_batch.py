@@ -31,8 +31,18 @@ def scores(batch, rows):
     return Model(w, b, np.arange(len(batch)), steps=steps, multi_class="ovr").scores(rows)
 
 
+def statuses(batch):
+    return [batch.status(k) for k in range(len(batch))]
+
+
+def joined(*parts):
+    starts = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]))
+    columns = zip(*((part.rows, part.y, part.weight) for part in parts), strict=True)
+    return Tasks(starts, *map(np.concatenate, columns))
+
+
 def assert_as_singly(batch, build, data, tasks, name, values, keywords):
-    assert batch.status == ["optimal"] * len(tasks) * len(values)
+    assert statuses(batch) == ["optimal"] * len(tasks) * len(values)
     for k, found in enumerate(scores(batch, data).T):
         rows, y, weight = tasks.one(k // len(values))
         strength = {name: values[k % len(values)]}
@@ -54,7 +64,7 @@ def assert_as_singly(batch, build, data, tasks, name, values, keywords):
 )
 def test_classes_folds_and_values_are_proved_together(kernel, keywords):
     fold = np.where(np.arange(120) % 3 > 0, MEMBER % 2, -1)
-    tasks = Tasks.joined([Tasks.one_against_one(MEMBER % 3, WEIGHT), Tasks.one_against_one(fold)])
+    tasks = joined(Tasks.one_against_one(MEMBER % 3, WEIGHT), Tasks.one_against_one(fold))
     keywords, data = keywords | {"kernel": KERNELS[kernel]}, Gaussians(X)
     batch = solve_batch(SoftMargin, data, tasks, [3, 0.1], keywords)
     assert not batch.reports
@@ -64,7 +74,7 @@ def test_classes_folds_and_values_are_proved_together(kernel, keywords):
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 @pytest.mark.parametrize("loss", [None, svmqp.Quantile(0.8), svmqp.Huber(0.2)], ids=str)
 def test_regressions_are_proved_together(kernel, loss):
-    tasks = Tasks.joined([Tasks.regression(TARGET, WEIGHT, np.arange(k, 120, 2)) for k in (0, 1)])
+    tasks = joined(*(Tasks.regression(TARGET, WEIGHT * (np.arange(120) % 2 == k)) for k in (0, 1)))
     keywords, data = {"kernel": KERNELS[kernel], "loss": loss}, Gaussians(X)
     batch = solve_batch(Regression, data, tasks, keywords=keywords, lams=[0.01, 0.1])
     assert not batch.reports
@@ -125,7 +135,7 @@ def test_a_warm_start_saves_steps_and_a_limit_is_reported(kernel):
     warm = solve_batch(*stated, [1], keywords, warm_start=cold)
     assert warm.iterations.sum() < cold.iterations.sum() / 2
     cut = solve_batch(*stated, [1], keywords, max_iter=1)
-    assert "inaccurate" in cut.status and "max_iter" in cut.message(cut.status.index("inaccurate"))
+    assert "max_iter" in cut.message(statuses(cut).index("inaccurate"))
 
 
 @pytest.mark.parametrize("keywords", [{}, {"penalty": "l1"}], ids=str)
@@ -147,7 +157,7 @@ def test_a_textbook_example_gets_its_exact_answer():
 def test_an_infeasible_pair_gives_its_rows():
     rows, member = np.array([[9.0], [0], [2], [1]]), np.array([0, 1, 1, 2])
     batch = solve_batch(HardMargin, Gaussians(rows), Tasks.one_against_one(member))
-    assert batch.status == ["optimal", "optimal", "infeasible"]
+    assert statuses(batch) == ["optimal", "optimal", "infeasible"]
     assert batch.coefficients[[2]].toarray()[0] == pytest.approx([0, 0.5, 0.5, 1])
 
 

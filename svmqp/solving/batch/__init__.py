@@ -1,4 +1,4 @@
-"""Solve related problems on shared rows: pairs of classes, folds, and values of C.
+"""Solve related problems on shared rows: the planes among classes, at several values of C.
 
 Small quadratic programs are solved and proved together. Whatever is left is solved singly.
 """
@@ -53,7 +53,7 @@ def solve_batch(
     a second to load. A short-lived process with few, small problems does better without.
     """
     if Cs is not None and lams is not None:
-        raise InputError("Give lam or C, not both: C = 1 / (lam x total weight).")
+        raise InputError("Give lam or C, not both: C = 1 / (lam * total weight).")
     name, given = ("C", Cs) if lams is None else ("lam", lams)
     values = np.array([1.0] if given is None else [as_positive(value, name) for value in given])
     keywords = dict(keywords or {})

@@ -60,17 +60,10 @@ class Batch:
 
     @classmethod
     def of(cls, solutions: Sequence[Solution]) -> Batch:
-        """Of feasible problems with the same features. Their rows are not listed."""
+        """Of feasible linear problems with the same features. Their rows are not listed."""
         figures = np.array([figures_of(solution) for solution in solutions], FIGURES)
-        models = [solution.model for solution in solutions]
-        steps = [model.steps[-1] for model in models if model.steps]
-        return cls(
-            figures,
-            sp.csr_array((len(solutions), 0)),
-            None if steps else np.array([model.w for model in models]),
-            Expansion.side_by_side(steps) if steps else None,
-            dict(enumerate(map(report_of, solutions))),
-        )
+        w, no_rows = np.array([each.w for each in solutions]), sp.csr_array((len(solutions), 0))
+        return cls(figures, no_rows, w, None, dict(enumerate(map(report_of, solutions))))
 
     def __len__(self) -> int:
         return len(self.figures)
@@ -79,12 +72,8 @@ class Batch:
     def kernel(self) -> Kernel | None:
         return None if self.expansion is None else self.expansion.kernel
 
-    @property
-    def status(self) -> list[Status]:
-        found = [Status.OPTIMAL] * len(self)
-        for k, report in self.reports.items():
-            found[k] = report.status
-        return found
+    def status(self, k: int) -> Status:
+        return self.reports[k].status if k in self.reports else Status.OPTIMAL
 
     def certificate(self, k: int) -> Certificate:
         if k in self.reports:
@@ -114,10 +103,8 @@ class Batch:
         w = None if self.w is None else self.w[kept]
         return Batch(self.figures[kept], self.coefficients[kept], w, step, reports)
 
-    def planes(self, which: Any = None) -> tuple[Matrix, Any, tuple[Expansion, ...]]:
+    def planes(self) -> tuple[Matrix, Any, tuple[Expansion, ...]]:
         """The (w, b, steps) of a `Model`. A single plane has a vector for w, and a number for b."""
-        if which is not None:
-            return self.take(which).planes()
         step, count = self.expansion, len(self)
         if step is None:
             w = self.w if count > 1 else dense(self.w)[0]
@@ -129,7 +116,9 @@ class Batch:
 
 
 def figures_of(solution: Solution) -> tuple[Any, ...]:
-    proof, stats, (b, length) = solution.certificate, solution.stats, (np.nan, np.nan)
+    """The solution as one record of `FIGURES`."""
+    proof, stats = solution.certificate, solution.stats
+    b = length = np.nan
     if solution.point is not None:
         b, length = solution.b, solution.problem.program.length(solution.point[0])
     residuals = (proof.residuals.get(name, np.nan) for name in _RESIDUALS)

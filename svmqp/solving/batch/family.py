@@ -52,17 +52,15 @@ class Family:
         )
 
     def columns(self, task: int) -> Indices | None:
-        """Those that the task's sparse rows use, if the others' weights are sure to be zero.
+        """The columns that the task's sparse rows use, if the other weights are sure to be zero.
 
-        It is None, for all of them, also where a typical task has as many non-zeros as columns.
+        None stands for all columns. That is also the answer if the rows are too full for a typical
+        task to leave many columns out.
         """
-        X, apart = self.data.mean, isinstance(self.data.noise, Diagonal) and self.plain_weights
-        if (
-            self.kernel is not None
-            or not sp.issparse(X)
-            or not apart
-            or X.nnz >= X.shape[1] * len(self.tasks)
-        ):
+        X, separable = self.data.mean, isinstance(self.data.noise, Diagonal) and self.plain_weights
+        if self.kernel is not None or not sp.issparse(X) or not separable:
+            return None
+        if X.nnz >= X.shape[1] * len(self.tasks):
             return None
         entries = np.sort(X[self.tasks.rows_of(task)].indices)  # np.unique hashes, far more slowly
         return entries[np.diff(entries, prepend=-1) > 0] if len(entries) else None

@@ -33,24 +33,22 @@ def solve_singly(
 
     def work() -> list[Part]:
         parts: list[Part] = []
-        while (task := _next(waiting)) is not None:
-            places = [place for place in family.rising if wanted[task, place]]
-            parts += _solve_task(family, task, places, options, earlier)
-            if parts[-1].planes is None:
-                waiting.clear()
+        try:
+            while (task := _next(waiting)) is not None:
+                places = [place for place in family.rising if wanted[task, place]]
+                parts += _solve_task(family, task, places, options, earlier)
+                if parts[-1].planes is None:
+                    break
+        finally:
+            waiting.clear()  # after an error or an infeasible task, no thread takes another
         return parts
 
-    def abandoning() -> list[Part]:
-        try:
-            return work()
-        finally:
-            waiting.clear()  # after an error, the other threads take no new task
-
     workers = min(len(tasks), thread_count()) if _worth_threads(family, tasks, options) else 1
-    return [part for parts in side_by_side(*[abandoning] * workers) for part in parts]
+    return [part for parts in side_by_side(*[work] * workers) for part in parts]
 
 
 def _next(waiting: list[int]) -> int | None:
+    """Another thread could empty the list between a test of its length and the pop."""
     try:
         return waiting.pop()
     except IndexError:
@@ -85,7 +83,7 @@ def _earlier(family: Family, earlier: Batch | None, k: int, columns: Indices | N
     """The earlier batch's plane for this problem, if it lies in a space of the same kind."""
     if earlier is None or (earlier.w if family.kernel is None else earlier.expansion) is None:
         return None
-    w, b, steps = earlier.planes([k])
+    w, b, steps = earlier.take([k]).planes()
     model = Model(w, b, steps=steps)
     if model.n_features != family.data.shape[1] or isinstance(family.kernel, Precomputed):
         return None

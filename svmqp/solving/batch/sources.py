@@ -60,7 +60,8 @@ def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
     if is_given:
         return Shared(Source.of(LOOKED_UP, X, X), np.arange(n), space.lengths, EPS, space.ridge)
     needed = tasks.sizes @ np.minimum(tasks.sizes, _TYPICAL_ROWS_USED * len(family.values))
-    if space.source and (not fits or needed * d <= count**2 * (d / 2 + _LOOK_UP_COLUMNS)):
+    cheaper_on_demand = needed * d <= count**2 * (d / 2 + _LOOK_UP_COLUMNS)
+    if space.source and (cheaper_on_demand or not fits):
         return Shared(space.source[0], np.arange(n), space.lengths, space.source[1], space.ridge)
     if not fits:
         return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,20 +43,10 @@ class Tasks:
         return cls._weighed(np.arange(count + 1) * len(rows), np.tile(rows, count), y, weight)
 
     @classmethod
-    def regression(
-        cls, target: Array, weight: Array | None = None, rows: Indices | None = None
-    ) -> Tasks:
-        """One task, on all the rows or on those listed."""
-        rows = np.arange(len(target)) if rows is None else np.sort(rows)
-        rows = rows if weight is None else rows[weight[rows] > 0]
+    def regression(cls, target: Array, weight: Array | None = None) -> Tasks:
+        """One task, on all the rows."""
+        rows = np.arange(len(target)) if weight is None else np.flatnonzero(weight)
         return cls._weighed(np.array([0, len(rows)]), rows, target[rows], weight)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Tasks]) -> Tasks:
-        """The tasks of all the parts in turn, such as those of each fold."""
-        starts = np.cumsum(np.concatenate([[0], *(part.sizes for part in parts)]))
-        columns = zip(*((part.rows, part.y, part.weight) for part in parts), strict=True)
-        return cls(starts, *map(np.concatenate, columns))
 
     @classmethod
     def _weighed(cls, starts: Indices, rows: Indices, y: Array, weight: Array | None) -> Tasks:

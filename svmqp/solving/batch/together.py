@@ -38,10 +38,12 @@ _ROOM = 2**24
 # With so few rows in all its tasks, a family is solved to this gap, whatever the tolerance. That
 # takes no time to speak of, and gives a textbook's example its exact answer.
 _FEW_ROWS, _EXACT = 256, 1e-13
-# A problem is given up, and solved singly, once it has cost about as much as that will. This much
-# work is 3 ms. A term adds the second number with a kernel. Without one it adds the third, and d²
-# for its share of a Newton step, if that is less.
-_PATIENCE, _KERNEL_PATIENCE, _LINEAR_PATIENCE = 7 * 10**6, 10**5, 2000
+# The loop gives a problem up once it has cost about as much as solving it singly will. Every
+# problem is allowed this much work, which is 3 ms.
+_PATIENCE = 7 * 10**6
+# Each term adds to that allowance. A linear one also adds d² for its share of a Newton step, but
+# never more in all than a kernel's term.
+_KERNEL_PATIENCE, _LINEAR_PATIENCE = 10**5, 2000
 # Tasks go to the threads in chunks of about this many terms, each a fraction of a second's work, so
 # that Ctrl-C is heard. Fewer terms than the second number are not worth a thread.
 _CHUNK_TERMS, _LEAST_CHUNK_TERMS = 2**15, 2**9
@@ -61,8 +63,8 @@ def solve_together(family: Family, run: Run, earlier: Batch | None) -> list[Part
     with np.errstate(all="ignore"), serial_blas():
         if (rows := shared_rows(family, family.tasks.take(small))) is None:
             return []
-        lane = _Lane(family, example, rows, run, earlier)
-        return list(threaded_map(lane.solve, _chunks(small, sizes[small] * len(family.values))))
+        solver = _ChunkSolver(family, example, rows, run, earlier)
+        return list(threaded_map(solver.solve, _chunks(small, sizes[small] * len(family.values))))
 
 
 def _example(family: Family) -> Program | None:
@@ -90,7 +92,9 @@ def _chunks(tasks: Indices, terms: Indices) -> list[Indices]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Lane:
+class _ChunkSolver:
+    """What all the chunks share. `example` supplies the loss, and the terms that a row makes."""
+
     family: Family
     example: Program
     rows: Shared
@@ -98,7 +102,7 @@ class _Lane:
     earlier: Batch | None
 
     def solve(self, chunk: Indices) -> Part:
-        """Arrays here have the values of C along their first axis, in rising order."""
+        """Solve and prove these tasks at every C. Arrays have C on their first axis, rising."""
         began, family, rows, example = time.perf_counter(), self.family, self.rows, self.example
         tasks, rising = family.tasks.take(chunk), family.rising
         terms, problems = self._terms(tasks), chunk * len(rising) + rising[:, None]
@@ -125,6 +129,7 @@ class _Lane:
         figures = _figures(bounds, scale, found, (time.perf_counter() - began) / problems.size)
         proved = figures["gap"] <= self.run.tol
 
+        # A row's coefficient is the sum of its terms', at the scale at which it was proved.
         each = Segments(tasks.starts)
         by_row = found.beta.reshape(len(rising), len(tasks.rows), -1).sum(axis=2)
         by_row *= each.spread(np.where(proved, found.stretch, 0))
