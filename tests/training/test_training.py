@@ -10,16 +10,10 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.svm import SVR
 
 from svmqp import Gaussians, Model
-from svmqp.training import (
-    Confusion,
-    Examples,
-    Recipe,
-    cross_validate,
-    importances,
-    landmarks,
-    train,
-)
+from svmqp.training import Examples, Recipe, landmarks, train
+from svmqp.training.findings import Confusion, importances
 from svmqp.training.folds import drawn
+from svmqp.training.validation import cross_validate
 
 
 def test_a_draw_keeps_every_class_in_proportion():
