@@ -33,11 +33,11 @@ class ConvergenceWarning(UserWarning):
     """A solve ended before its certificate met the tolerance."""
 
 
-def warn(notes: Iterable[str]) -> None:
+def warn(notes: Iterable[str], category: type[Warning] = UserWarning) -> None:
     """Give each note as a warning that points at the first line outside svmqp."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     for note in notes:
-        warnings.warn(note, stacklevel=level)
+        warnings.warn(note, category, stacklevel=level)

@@ -1,6 +1,7 @@
 """Turn what callers pass into checked, read-only float64 arrays."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -84,6 +85,11 @@ def as_non_negative(values: Any, name: str, length: int, per: str) -> Array:
     weights = as_vector(values, name, length, per)
     refuse_entries(weights, lambda c: c < 0, name, "Weights cannot be negative.")
     return weights
+
+
+def require_count(value: Any, name: str) -> None:
+    if not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
 
 
 def as_positive(value: Any, name: str) -> float:

@@ -1,6 +1,5 @@
 """What the estimators share: scikit-learn's conventions for input, and prediction."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -135,7 +134,7 @@ class Predictor(Estimator):
 
     def _warn_if_unproved(self) -> None:
         if message := self.training_.message:
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            errors.warn([message], ConvergenceWarning)
 
 
 class Classifier(ClassifierMixin, Predictor):

@@ -5,11 +5,10 @@ from typing import Any, Self
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from svmqp.data.arrays import as_positive
+from svmqp.data.arrays import as_positive, require_count
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.weights import as_weights
 from svmqp.estimators.base import Estimator
-from svmqp.kernels.kernel import require_count
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.population import MAX_ROWS, MAX_STEPS, TOLERANCE, fit_population
 from svmqp.model.steps.scaling import Scaling

@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, dense, stored
+from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, dense, require_count, stored
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
 from svmqp.kernels import precision
-from svmqp.kernels.kernel import OTHER_ROUNDINGS, Kernel, Tile, require_count
+from svmqp.kernels.kernel import OTHER_ROUNDINGS, Kernel, Tile
 from svmqp.kernels.loops import EXPONENTIAL, LEAST_EXPONENT, POWER, Source
 from svmqp.kernels.precision import inner_products, lifted, product_rounding, squared_lengths
 from svmqp.kernels.products import kernel_matrix, runs

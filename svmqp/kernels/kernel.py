@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix, as_floats, as_matrix, dense, rows_of
+from svmqp.data.arrays import (
+    EPS,
+    Array,
+    Matrix,
+    as_floats,
+    as_matrix,
+    dense,
+    require_count,
+    rows_of,
+)
 from svmqp.data.doubled import Doubled
 from svmqp.errors import InputError
 from svmqp.kernels.precision import lifted
@@ -176,8 +184,3 @@ class Kernel:
     def rounding(self, terms: int, doubled: bool) -> float:
         """A bound on a value's error over sqrt(k(x, x) k(z, z)), for rows of `terms` non-zeros."""
         return 0.0 if doubled else (terms + OTHER_ROUNDINGS) * EPS
-
-
-def require_count(value: Any, name: str) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")

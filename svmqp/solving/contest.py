@@ -6,8 +6,8 @@ from typing import Any
 
 from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
+from svmqp.data.arrays import require_count
 from svmqp.errors import InputError
-from svmqp.kernels.kernel import require_count
 from svmqp.runtime.compiling import compiled
 from svmqp.runtime.resources import serial_blas
 from svmqp.solving import solve as solving

@@ -1,6 +1,5 @@
 """Rosenblatt's perceptron, which stops at the first plane that separates the classes."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -11,9 +10,8 @@ import scipy.sparse as sp
 
 from svmqp.builders.forms.quadratic import primal_qp
 from svmqp.builders.problems import HardMargin
-from svmqp.data.arrays import Array, Matrix, as_flag
-from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError
-from svmqp.kernels.kernel import require_count
+from svmqp.data.arrays import Array, Matrix, as_flag, require_count
+from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError, warn
 from svmqp.model import Model
 from svmqp.solvers import registry
 from svmqp.solving import driver
@@ -79,12 +77,11 @@ def perceptron(
         if count == min(max_updates, _UPDATES_BEFORE_ASKING):
             _require_separable(problem)
     if wrong := np.count_nonzero(A @ u <= least):
-        warnings.warn(
+        note = (
             f"The perceptron reached max_updates={max_updates} with {wrong:,} of {A.shape[0]:,} "
-            "rows still wrong. Raise max_updates, standardise the features, or solve HardMargin.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "rows still wrong. Raise max_updates, standardise the features, or solve HardMargin."
         )
+        warn([note], ConvergenceWarning)
     return problem.model(*plane())
 
 

@@ -1,6 +1,5 @@
 """`solve`: check the settings, choose a backend, and run it."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from numbers import Integral
@@ -11,7 +10,7 @@ import numpy as np
 from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import as_positive
-from svmqp.errors import ConvergenceWarning, InputError
+from svmqp.errors import ConvergenceWarning, InputError, warn
 from svmqp.solvers import registry
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
@@ -54,7 +53,7 @@ def solve(
     )  # fmt: skip
     deliver(solution)
     if solution.status is Status.INACCURATE:
-        warnings.warn(solution.message, ConvergenceWarning, stacklevel=2)
+        warn([solution.message], ConvergenceWarning)
     return solution
 
 

@@ -1,15 +1,14 @@
 """Train one recipe: fit its steps, solve its problems, and join them into a model of raw rows."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
+from svmqp import errors
 from svmqp.data.arrays import as_vector
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.labels import as_labels
 from svmqp.data.tables.matching import largest_errors
 from svmqp.data.weights import as_weights
-from svmqp.errors import ConvergenceWarning
 from svmqp.model import Step
 from svmqp.training.landmarks import fit_on_landmarks
 from svmqp.training.planes import Training, checked_targets, fit_planes
@@ -36,7 +35,7 @@ def train(
     else:
         (training,) = fit_planes(data, targets, recipe, [recipe.C], warm_start)
     if warn and training.message:
-        warnings.warn(training.message, ConvergenceWarning, stacklevel=2)
+        errors.warn([training.message], errors.ConvergenceWarning)
     return finished(training, steps, raw)
 
 
