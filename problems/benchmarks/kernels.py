@@ -142,4 +142,5 @@ def landmarks():
 
 
 if __name__ == "__main__":
-    run_parts(speed, regression, memory, lift, landmarks)
+    # Memory comes first, because a child process inherits its parent's peak.
+    run_parts(memory, speed, regression, lift, landmarks)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, columns_at, dense
 from svmqp.data.covariance import Covariance, Diagonal
+from svmqp.runtime.resources import threaded_map
 
 # Rows are predicted in blocks of about this many numbers (32 MiB), whatever the size of the table.
 BLOCK_CELLS = 2**22
@@ -14,6 +15,9 @@ BLOCK_CELLS = 2**22
 _FEW = 16
 # Reading this many weights takes as long as the calls of NumPy that would search them.
 _LONG_PLANE = 1000
+# SciPy transposes all the planes to multiply by them at once. From this many columns, if each
+# is used by few rows, that takes longer than a pass over the rows for each plane.
+_WIDE = 100_000
 
 
 def products(X: Matrix, W: Matrix) -> Array:
@@ -23,6 +27,8 @@ def products(X: Matrix, W: Matrix) -> Array:
         used = np.union1d(X.indices, [0]).astype(X.indices.dtype)
         X, W = columns_at(X, used), _weights_at(W, used)
     if sp.issparse(X) and not sp.issparse(W):
+        if X.shape[1] >= _WIDE and X.nnz < _FEW * X.shape[1] and not W.flags.f_contiguous:
+            return np.array(list(threaded_map(X.dot, list(W)))).T
         return X @ W.T
     return dense(W @ X.T).T  # each plane's scores lie together, as the vote wants them
 
