@@ -40,14 +40,15 @@ def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> 
 def near_kinks(program: Program, a: Array, exact: bool) -> Program:
     """The program on as few terms as give a robust hinge's Hessian, where its slopes are `a`.
 
-    It is stiff at its kink, and past it has only the gentle curvature of s. So every term near the
-    kink counts, and a sample stands for those past it. With `exact`, they all count.
+    It is stiff at its kink, and past it has only the gentle curvature of s. So the terms near the
+    kink and those past it are sampled apart. With `exact`, they all count.
     """
-    block, count = program.block, np.where((a > _OFF_KINK) & (a < 1 - _OFF_KINK), 1.0, 0.0)
-    if len(past := np.flatnonzero(a >= 1 - _OFF_KINK)):
-        wanted = len(past) if exact else _SAMPLED_A_FEATURE * block.shape[1]
-        sample = past[:: max(len(past) // wanted, 1)]
-        count[sample] = len(past) / len(sample)
+    block, count = program.block, np.zeros(len(a))
+    past = a >= 1 - _OFF_KINK
+    for members in map(np.flatnonzero, (past, ~past & (a > _OFF_KINK))):
+        stride = 1 if exact else len(members) // (_SAMPLED_A_FEATURE * block.shape[1])
+        sample = members[:: max(stride, 1)]
+        count[sample] = len(members) / max(len(sample), 1)
     kept = block.take(np.flatnonzero(count))
     return replace(program, samples=replace(kept, weight=kept.weight * count[count > 0]))
 
