@@ -1,6 +1,7 @@
 """Held-out accuracy of the search and its peers, with every choice made inside each of five folds.
 
 python -m problems.benchmarks.accuracy [--catalogues FOLDER] [--only WORD ...] [--times]
+    [--shuffle SEED]
 
 The folder holds the files that problems/benchmarks/catalogues.py names. With --times it times one
 search of each whole table against a grid search of the trees.
@@ -102,27 +103,27 @@ def tables(folder):
     }
 
 
-def held_out(model, data, y, notice=lambda fitted: None):
+def held_out(model, data, y, shuffle, notice=lambda fitted: None):
     """The accuracy and the log loss."""
     right, chances = np.empty(len(y), bool), np.empty((len(y), len(set(y))))
-    for seen, held in StratifiedKFold(5, shuffle=True, random_state=1).split(y, y):
+    for seen, held in StratifiedKFold(5, shuffle=True, random_state=shuffle).split(y, y):
         notice(model.fit(data[seen], y[seen]))
         right[held] = model.predict(data[held]) == y[held]
         chances[held] = model.predict_proba(data[held])
     return right.mean(), log_loss(y, chances)
 
 
-def accuracies(name, data, y):
-    winners = Counter()
+def accuracies(name, data, y, shuffle):
+    winners, judged = Counter(), partial(held_out, data=data, y=y, shuffle=shuffle)
 
     def notice(search):
         winners[search.cv_results_["candidate"][search.best_index_]] += 1
 
     plain = SVMClassifierCV(kernel="linear", deconvolve=False, noise_scales=[0])
-    trees = held_out(given_the_errors(HistGradientBoostingClassifier(random_state=0)), data, y)
-    ours = held_out(SVMClassifierCV(), data, y, notice)
-    mixture = f"{held_out(MixtureForEachClass(), data, y)[0]:.3f}" if "remeasured" in name else ""
-    scores = f"{held_out(plain, data, y)[0]:.3f}", f"{trees[0]:.3f}", mixture, f"{ours[0]:.3f}"
+    trees = judged(given_the_errors(HistGradientBoostingClassifier(random_state=0)))
+    ours = judged(SVMClassifierCV(), notice=notice)
+    mixture = f"{judged(MixtureForEachClass())[0]:.3f}" if "remeasured" in name else ""
+    scores = f"{judged(plain)[0]:.3f}", f"{trees[0]:.3f}", mixture, f"{ours[0]:.3f}"
     return *scores, f"{trees[1]:.3f}, {ours[1]:.3f}", winners.most_common(1)[0][0]
 
 
@@ -139,7 +140,9 @@ def main():
         "--only", nargs="+", default=[""], help="tables with one of these in their name"
     )
     parser.add_argument("--times", action="store_true", help="time the search")
+    parser.add_argument("--shuffle", type=int, default=1, help="the seed of the five folds")
     options = parser.parse_args()
+    measure = times if options.times else partial(accuracies, shuffle=options.shuffle)
     if options.times:
         SVMClassifierCV().fit(*wdbc_with_its_errors())  # compiles the loops
         heading("Table", "Rows", "Grid of trees", "Search", "Times faster")
@@ -149,7 +152,7 @@ def main():
     for name, load in tables(options.catalogues).items():
         if any(word in name for word in options.only):
             data, y = load()
-            row(name, f"{len(y):,}", *(times if options.times else accuracies)(name, data, y))
+            row(name, f"{len(y):,}", *measure(name, data, y))
 
 
 if __name__ == "__main__":
