@@ -14,7 +14,16 @@ from sklearn.linear_model import HuberRegressor
 from sklearn.svm import LinearSVC, LinearSVR
 
 import svmqp
-from problems.benchmarks.measuring import best_of, duration, heading, in_turns, once, row, run_parts
+from problems.benchmarks.measuring import (
+    best_of,
+    built_and_proved,
+    duration,
+    heading,
+    in_turns,
+    once,
+    row,
+    run_parts,
+)
 from problems.benchmarks.peers import fitted
 from problems.benchmarks.workloads import error_bars, tall, target_of
 
@@ -27,16 +36,10 @@ def table():
     return X, y, target_of(X)
 
 
-def proved(build):
-    solution = svmqp.solve(build())
-    assert solution.status == "optimal", solution.message
-    return solution
-
-
 def compared(work, build, peer, job):
     """`job` gives the peer's (w, b). Its excess is in our objective, whose intercept is free."""
-    proved(build)
-    ours, solution = best_of(7, proved, build)
+    built_and_proved(build)
+    ours, solution = best_of(7, built_and_proved, build)
     theirs, plane = best_of(3, job)
     excess = max(solution.problem.objective(*plane) / solution.objective - 1, 0)
     row(work, duration(ours), peer, duration(theirs), f"{excess:.0e}", f"**{theirs / ours:.3g}**")
@@ -147,7 +150,7 @@ def against_plain():
         "Expected ε-insensitive": partial(svmqp.ExpectedRegression, data, target),
     }.items():
         builds = [plain, *(partial(member, **variant) for variant in variants)]
-        floor, *times = in_turns(*(partial(once, proved, build) for build in builds))
+        floor, *times = in_turns(*(partial(once, built_and_proved, build) for build in builds))
         row(name, *(f"{seconds / floor:.1f}" for seconds in times))
 
 

@@ -7,15 +7,19 @@ from functools import partial
 
 import numpy as np
 
-from problems.benchmarks.measuring import best_of, duration, heading, in_turns, once, row, run_parts
+from problems.benchmarks.measuring import (
+    best_of,
+    built_and_proved,
+    duration,
+    heading,
+    in_turns,
+    once,
+    proved,
+    row,
+    run_parts,
+)
 from problems.benchmarks.workloads import error_bars, tall, text
-from svmqp import ChanceConstrained, ExpectedHinge, Gaussians, SoftMargin, solve
-
-
-def proved(problem):
-    solution = solve(problem)
-    assert solution.status == "optimal", solution.message
-    return solution
+from svmqp import ChanceConstrained, ExpectedHinge, Gaussians, SoftMargin
 
 
 def solving(build):
@@ -24,7 +28,7 @@ def solving(build):
 
 
 def building_and_solving(build):
-    return lambda: once(lambda: proved(build()))
+    return partial(once, built_and_proved, build)
 
 
 def reading(*arrays):
@@ -73,7 +77,7 @@ def floors():
 def text_against_liblinear():
     """LIBLINEAR's rows are converted beforehand, and our building is timed.
 
-    It penalises its intercept, so its excess is measured against its own problem's optimum.
+    It fits no intercept, so its excess is measured against our optimum without one.
     """
     from liblinear.liblinearutil import problem, train
 

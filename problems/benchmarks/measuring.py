@@ -6,6 +6,8 @@ import sys
 import time
 from importlib.metadata import version
 
+from svmqp import solve
+
 
 def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
@@ -37,6 +39,17 @@ def in_turns(*timers):
 
 def once(function, *arguments):
     return best_of(1, function, *arguments)[0]
+
+
+def proved(problem):
+    """Its solution. A time counts only if that is optimal."""
+    solution = solve(problem)
+    assert solution.status == "optimal", solution.message
+    return solution
+
+
+def built_and_proved(build):
+    return proved(build())
 
 
 def duration(seconds):

@@ -99,10 +99,6 @@ def side_by_side():
     job = partial(peers.lbfgs, X, V, y, best.objective * (1 + 1e-6))
     excess = best.problem.objective(*job()) / best.objective - 1
     compared("Expected hinge, `tall(1_000_000, 50)`", build, "L-BFGS-B", job, excess)
-    reading, ours = in_turns(
-        lambda: best_of(3, lambda: (X @ best.w, V @ best.w))[0], lambda: once(solve, build())
-    )
-    print(f"\nThe last takes {ours / reading:.1f} times as long as one `X @ w` plus one `V @ w`.")
 
 
 def path_times(build, values):

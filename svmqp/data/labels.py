@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.arrays import Array, Indices, Mask, read_only
 from svmqp.data.masks import unmasked
 from svmqp.errors import InputError
 
@@ -83,7 +83,7 @@ def members(labels: NDArray[Any], classes: NDArray[Any]) -> Indices:
     return place
 
 
-def _require_known(known: NDArray[np.bool_], labels: NDArray[Any], classes: NDArray[Any]) -> None:
+def _require_known(known: Mask, labels: NDArray[Any], classes: NDArray[Any]) -> None:
     if not known.all():
         row = int(known.argmin())
         raise InputError(

@@ -232,7 +232,7 @@ class SparseRows(Rows):
         """In text, a few full columns would be nearly all the work of a sparse product."""
         X = self.matrix
         full = np.bincount(X.indices, minlength=X.shape[1]) >= _BLAS_DENSITY * X.shape[0]
-        scaled = product(X, np.sqrt(column_weights)[None, :])
+        scaled = self.scaled(np.sqrt(column_weights)).matrix
         rest, slab = scaled[:, ~full], scaled[:, full].toarray()
         products = np.dot(slab, slab.T)
         products += (rest @ rest.T).toarray()

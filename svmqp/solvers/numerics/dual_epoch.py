@@ -62,7 +62,7 @@ def _dense(values: Array, lengths: Indices) -> Layout:
 
 
 @helper
-def _shrunk(x: float, kink: float, l1: float) -> tuple[float, float]:
+def soft_threshold(x: float, kink: float, l1: float) -> tuple[float, float]:
     """x moved up to l1 towards the kink, and how much further than l1 it was from there."""
     return min(max(kink, x - l1), x + l1), abs(x - kink) - l1
 
@@ -120,7 +120,7 @@ def epoch(
             squares, nearness = 0.0, 0.0
             for k in range(len(row)):
                 j = at[k] if len(columns) else np.uint64(k)
-                shrunk, past_kink = _shrunk(gain * v[j], shape[j, 0], shape[j, 1])
+                shrunk, past_kink = soft_threshold(gain * v[j], shape[j, 0], shape[j, 1])
                 held = abs(shrunk - min(max(shrunk, shape[j, 2]), shape[j, 3])) - min(past_kink, 0)
                 squares += row[k] * row[k] * (held == 0)
                 nearness = max(nearness, abs(row[k]) * (held > 0) / (held + TINY))
@@ -133,7 +133,7 @@ def epoch(
             for k in range(len(row)):
                 j = at[k] if len(columns) else np.uint64(k)
                 v[j] += push * row[k]
-                shrunk = _shrunk(gain * v[j], shape[j, 0], shape[j, 1])[0]
+                shrunk = soft_threshold(gain * v[j], shape[j, 0], shape[j, 1])[0]
                 w[j] = min(max(shrunk, shape[j, 2]), shape[j, 3])
         elif len(columns):
             for k in range(len(row)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers.numerics.dual_epoch import CELLS_A_CALL, CELLS_A_TERM
+from svmqp.solvers.numerics.dual_epoch import CELLS_A_CALL, CELLS_A_TERM, soft_threshold
 from svmqp.solvers.numerics.wide.columns import Columns
 from svmqp.solvers.numerics.wide.model import RowModel
 from svmqp.solvers.run import Run
@@ -77,7 +77,7 @@ def _epoch(
             of_rows += column[k] * scores[at[k]]
         pull = slope + diagonal * delta[j] + total * db + of_rows
         aim, reach = delta[j] - pull / curvature, l1 / curvature
-        new = min(max(min(max(kink, aim - reach), aim + reach), low), high)
+        new = min(max(soft_threshold(aim, kink, reach)[0], low), high)
         if new != delta[j]:
             move, delta[j] = new - delta[j], new
             db -= per_unit_b * total * move

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, with_cells
 from svmqp.data.rows import CHUNK_CELLS
+from svmqp.data.sparse_loops import csr_arrays
 from svmqp.runtime.compiling import compiled
 from svmqp.runtime.resources import threaded_map
 
@@ -20,18 +21,18 @@ class Columns:
         X = with_cells(X, X.data.astype(np.float32))
         if max(X.nnz, *X.shape) <= np.iinfo(np.int32).max:
             X.indices, X.indptr = sp.safely_cast_index_arrays(X)
-        self._all = X.tocsc()
+        self._all = csr_arrays(X.tocsc().T)
         # New memory is slow to touch, so every step writes to these.
         self.values, self.rows = np.empty(X.nnz, np.float32), np.empty(X.nnz, np.uint32)
 
     def gather(self, used: Indices, h: Array) -> tuple[Array, Array]:
         """Take these columns, of the rows with h > 0 and times sqrt(h): their Σ h x and Σ h x²."""
-        X, count = self._all, len(used)
-        lengths = np.diff(X.indptr)[used].astype(np.uint64)
-        sources, self.starts = X.indptr[used].astype(np.uint64), lengths.cumsum() - lengths
+        (values, rows, starts), count = self._all, len(used)
+        lengths = np.diff(starts)[used]
+        sources, self.starts = starts[used], lengths.cumsum() - lengths
         self.ends, sums, squares = self.starts + lengths, np.empty(count), np.empty(count)
         roots, places = np.sqrt(h).astype(np.float32), (np.cumsum(h > 0) - 1).astype(np.uint32)
-        fixed = X.data, X.indices.view(f"u{X.indices.itemsize}"), roots, places
+        fixed = values, rows, roots, places
         each = sources, self.starts, self.ends, sums, squares
 
         def of_part(part: slice) -> None:
