@@ -18,6 +18,7 @@ from svmqp.io.formats.content import (
     Text,
     as_utf8,
     naming,
+    plain_lines,
     read_content,
     read_text,
     starts_with,
@@ -108,7 +109,7 @@ def open_file(path: PathLike, hints: Hints) -> Table | Lines:
         return astronomy.read_catalogue(bytes(content), kind, hints.sheet)
     text = as_utf8(content, hints.encoding, hints.usual_encoding)
     if looks_sparse(text.content):
-        return Lines.of(bytes(text.content))
+        return Lines.of(plain_lines(text.content))
     return with_encoding(read_delimited(text.content, hints.decimal, hints.verbatim), text, hints)
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -18,8 +18,8 @@ from svmqp.errors import InputError
 from svmqp.io.files import WORKBOOKS, Hints, open_file, with_encoding
 from svmqp.io.folders import Files
 from svmqp.io.formats import astronomy
-from svmqp.io.formats.content import UNPACKERS, Content, as_utf8, naming
-from svmqp.io.formats.delimited import read_rows
+from svmqp.io.formats.content import UNPACKERS, as_utf8, mapped, naming
+from svmqp.io.formats.delimited import read_rows, row_spans
 from svmqp.io.formats.dialect import Dialect
 from svmqp.io.formats.parquet import PARQUET, read_parquet, row_group_cells
 from svmqp.io.formats.sparse import looks_sparse
@@ -162,8 +162,11 @@ def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
         text = as_utf8(head[: head.rindex(b"\n") + 1], hints.encoding, hints.usual_encoding).content
         if looks_sparse(text):
             raise InputError(_NOT_A_TABLE)
-        dialect = Dialect.of(text)
-    return [replace(whole, span=span, dialect=dialect) for span in _spans(path, text)]
+        whole = replace(whole, dialect=Dialect.of(text))
+    # Quotes are followed through the whole file only if some cell at its top has several lines.
+    quoted = b'"' in head and any(line.count(b'"') % 2 for line in head.split(b"\n")[:-1])
+    spans = row_spans(mapped(path), 0, PART_BYTES, quoted)
+    return [replace(whole, span=range(*ends)) for ends in spans]
 
 
 def _partition_keys(folder: Path) -> dict[str, Any]:
@@ -185,29 +188,3 @@ def _batches(cells: Sequence[int]) -> Iterator[range]:
             start, held = group, 0
         held += size
     yield range(start, len(cells))
-
-
-def _spans(path: Path, head: Content) -> Iterator[range]:
-    """Ranges of whole lines, or of whole rows if some cell in `head` has several lines.
-
-    To tell where such rows end costs a pass over the file.
-    """
-    lines = bytes(head).split(b"\n") if head.find(b'"') >= 0 else []
-    multiline = any(line.count(b'"') % 2 for line in lines)
-    start, size = 0, path.stat().st_size
-    with path.open("rb") as file:
-        while start < size:
-            stop = min(size, file.seek(start + PART_BYTES) + len(file.readline()))
-            if multiline:
-                stop = _end_of_row(file, start, stop)
-            yield range(start, stop)
-            start = stop
-
-
-def _end_of_row(file: BinaryIO, start: int, stop: int) -> int:
-    """The first line's end from `stop` on that is outside quotes. A stray one may never close."""
-    file.seek(start)
-    quotes = file.read(stop - start).count(b'"')
-    while quotes % 2 and file.tell() < stop + PART_BYTES and (line := file.readline()):
-        quotes += line.count(b'"')
-    return file.tell()

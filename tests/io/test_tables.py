@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 from svmqp import InputError, TooLargeError
 from svmqp.io import read_table
-from svmqp.io.formats import content
+from svmqp.io.formats import content, delimited
 
 CLEAN = "id,x,x_err,kind\n007,1234.5,0.25,crème\n008,-2.125,0.5,b\n009,3,0.125,b\n"
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -68,6 +68,9 @@ SAME_TABLE = {
     "padded labels": CLEAN.replace("\n", "   \n"),
     "windows lines": CLEAN.replace("\n", "\r\n"),
     "mac lines": CLEAN.replace("\n", "\r"),
+    "mixed lines": "# a note\r\n" + CLEAN.replace("\n008", "\r\n# another\r008"),
+    "windows lines, aligned": CLEAN.replace(",", "  ").replace("\n", " \r\n"),
+    "a mark before a comment": "\ufeff# a note\r\n" + CLEAN,
     "comments": "# a, b, c, d, e\n" * 300 + CLEAN.replace("008", "# it's, a, b, c\n#note\n008"),
     "title": "Survey of 2024,,,\n,,,\nRows,3\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
@@ -91,6 +94,25 @@ SAME_TABLE = {
 @pytest.mark.parametrize("name", SAME_TABLE)
 def test_a_file_as_people_save_it_gives_the_clean_table(read, name):
     assert read(SAME_TABLE[name]).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("remark", ["plain", '"a, b"', '"two\nlines, here"', '5" disk'])
+def test_a_text_of_many_blocks_is_cut_between_its_rows(read, monkeypatch, remark, line_end):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 100)
+    remarks = [remark if k % 7 == 3 else "none" for k in range(300)]
+    text = "x,remark\n" + "".join(f"{k / 8},{each}\n" for k, each in enumerate(remarks))
+    frame = read(text.replace("\n", line_end))
+    assert_array_equal(frame.x, np.arange(300) / 8)
+    assert list(frame.remark) == [each.strip('"') for each in remarks]
+    with pytest.raises(InputError, match="Row 302 has 3 cells"):
+        read((text + "1,2,3\n").replace("\n", line_end))
+
+
+@pytest.mark.parametrize("first", ["1.5,2", '1.5,"2"', "1.5 2"])
+def test_a_byte_order_mark_is_no_part_of_the_first_number(read, first):
+    rest = "2.5,1\n0.5,3\n".replace(",", first[3])
+    assert list(read(f"\ufeff{first}\n{rest}").column1) == [1.5, 2.5, 0.5]
 
 
 def test_an_accent_far_down_a_file_decides_its_encoding(read):

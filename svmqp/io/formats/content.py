@@ -12,9 +12,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from svmqp.errors import InputError, TooLargeError
 from svmqp.runtime.resources import MAX_ARRAY_BYTES
@@ -25,6 +27,8 @@ Content: TypeAlias = bytes | mmap.mmap
 
 # Copying a large file into memory would take a quarter as long again as parsing it.
 _MAPPED_FROM_BYTES = 2**24
+# In UTF-16, each digit and separator comes with a zero byte.
+_UTF16_SHOWS_IN_BYTES = 2**16
 ZIP = b"PK\x03\x04"
 
 
@@ -48,11 +52,7 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 def read_content(path: PathLike) -> Content:
     """The whole file, decompressed."""
     _require_size(size := os.path.getsize(path))
-    with open(path, "rb") as file:
-        large = size >= _MAPPED_FROM_BYTES
-        content: Any = (
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
-        )
+    content = mapped(path) if size >= _MAPPED_FROM_BYTES else Path(path).read_bytes()
     for magic, unpack in UNPACKERS.items():
         if starts_with(content, magic):
             try:
@@ -63,12 +63,17 @@ def read_content(path: PathLike) -> Content:
     return content
 
 
+def mapped(path: PathLike) -> Content:
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def starts_with(content: Content, *signs: bytes) -> bool:
     return any(content[: len(sign)] == sign for sign in signs)
 
 
 class Text(NamedTuple):
-    """UTF-8 with no byte-order mark, and with \\n at the end of each line."""
+    """UTF-8. It keeps the line ends and any byte-order mark, since to drop them takes a copy."""
 
     content: Content
     code_page: str | None = None  # what it was saved in, unless that was Unicode
@@ -76,11 +81,7 @@ class Text(NamedTuple):
 
 def as_utf8(content: Content, encoding: str | None = None, usual: str | None = None) -> Text:
     """If the text is not Unicode, it is in the `usual` code page, or else chardet's best guess."""
-    is_ascii = bytes([np.frombuffer(content, np.uint8).max(initial=0)]).isascii()
-    if encoding is None and is_ascii and content.find(b"\0") < 0:
-        # Decoding and encoding again would be most of the time that a large table takes.
-        if content.find(b"\r") >= 0:
-            content = bytes(content).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if encoding is None and _is_utf8(content):
         return Text(content)
     content = bytes(content)
     if encoding is None:
@@ -98,11 +99,27 @@ def as_utf8(content: Content, encoding: str | None = None, usual: str | None = N
             "save it as UTF-8 or state its encoding with --encoding."
         ) from error
     name = codecs.lookup(encoding).name
-    return Text(text.removeprefix("\ufeff").encode(), None if name in _UNICODE else name)
+    return Text(text.encode(), None if name in _UNICODE else name)
+
+
+def _is_utf8(content: Content) -> bool:
+    """Arrow checks it in place; decoding would be most of the time that a large table takes."""
+    ends = pa.py_buffer(np.array([0, len(content)], np.int64))
+    try:
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(content)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return b"\0" not in content[:_UTF16_SHOWS_IN_BYTES]
+
+
+def plain_lines(text: Content) -> bytes:
+    """The text with \\n at the end of each line, and with no byte-order mark."""
+    text = bytes(text).removeprefix(codecs.BOM_UTF8)
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def read_text(path: PathLike) -> bytes:
-    return bytes(as_utf8(read_content(path)).content)
+    return plain_lines(as_utf8(read_content(path)).content)
 
 
 @contextmanager

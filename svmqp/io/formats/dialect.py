@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from svmqp.data.tables.numerals import NO_VALUE, is_number
 from svmqp.errors import InputError
-from svmqp.io.formats.content import Content
+from svmqp.io.formats.content import Content, plain_lines
 from svmqp.io.formats.heading import SAMPLE_ROWS, Heading, find_heading
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
 # CleverCSV tries every dialect on its sample, so that is kept short, but to no fewer than 3 lines.
 _SNIFFED_CHARACTERS, _SNIFFED_LINES = 8000, 3
-_LINE = re.compile(rb".*\n|.+")
+_LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|.+")
 _INTEGER, _FLOAT = re.compile(r"0|-?[1-9]\d*"), re.compile(r"-?\d*\.?\d*([eE][+-]?\d+)?")
 _SURE_POINT = re.compile(r"\b0\.|\.(?!\d{3}$)")  # unlike that of 1.234, which may be a thousand
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
@@ -37,7 +37,8 @@ class Dialect:
 
     @classmethod
     def of(cls, text: Content) -> Dialect:
-        stream, comments = (line[0].decode().replace("\0", "") for line in _LINE.finditer(text)), []
+        stream = (plain_lines(line[0]).decode().replace("\0", "") for line in _LINE.finditer(text))
+        comments: list[str] = []
         lines: list[str] = []
         for line in stream:
             if line.strip() and not line.lstrip().startswith("#"):

@@ -17,7 +17,7 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.tables.numerals import EXACT_INTEGERS
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
-from svmqp.io.formats.content import Content
+from svmqp.io.formats.content import Content, plain_lines
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}([\s#]|$)".encode())
@@ -29,8 +29,9 @@ _INDEX = r"\d{1,15}"
 
 def looks_sparse(text: Content) -> bool:
     """Whether the first line that has more than one field goes on with index:value."""
-    line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", text[:_HEAD_BYTES], re.MULTILINE)
-    above = text[: line.start()] if line else b""
+    head = plain_lines(text[:_HEAD_BYTES])
+    line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", head, re.MULTILINE)
+    above = head[: line.start()] if line else b""
     header = re.search(rb"^[^#\n]*[,;]", above, re.MULTILINE)
     return bool(line and not header and _FIRST_PAIR.match(line.group()))
 
