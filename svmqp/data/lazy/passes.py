@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ def canonical_order(tables: Sequence[Any]) -> Indices:
     return np.argsort(cells @ (_random_weights(len(span)) / np.where(span > 0, span, 1)))
 
 
+@lru_cache(maxsize=1)  # partitions are mostly of one length
 def _random_weights(count: int) -> Array:
     return np.random.default_rng(0).uniform(-1, 1, count)
 

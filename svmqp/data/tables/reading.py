@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from svmqp.data.arrays import Array, read_only
+from svmqp.data.arrays import Array, Mask, read_only
 from svmqp.data.covariance import Covariance, Diagonal, no_errors
 from svmqp.data.error_forms import structure
 from svmqp.data.samples import Sums
@@ -71,9 +71,10 @@ class Reader:
         values, deviations, tally = self.columns(table)
         mean = _side_by_side(list(values.values()))
         for feature, std in deviations.items():
-            if (unknown := np.isnan(std)).any():
+            if tally.missing_errors[feature] or tally.missing_values[feature]:
                 size = self.missing_errors.get(feature) or stand_ins.largest_ordinary(std)
-                deviations[feature] = np.where(unknown, size * ~np.isnan(values[feature]), std)
+                sizes = size * ~np.isnan(values[feature])
+                deviations[feature] = np.where(np.isnan(std), sizes, std)
         if not deviations:
             return Reading(mean, no_errors(len(values)), tally)
         exact = np.zeros(len(table))
@@ -95,12 +96,13 @@ class Reader:
             cells = self._cleaned(table, feature, tally)
             if feature in self.pairing.errors:
                 std = self._deviations(table, feature, cells, tally)
-                if (unmeasured := np.isinf(std)).any():  # an inverse variance of 0
+                if not np.isfinite(std).all():
+                    unmeasured = np.isinf(std)  # an inverse variance of 0
                     cells, std = (np.where(unmeasured, np.nan, each) for each in (cells, std))
+                    tally.missing_errors[feature] = _count(np.isnan(std) & ~np.isnan(cells))
                 deviations[feature] = std
-                tally.missing_errors[feature] = int(np.sum(np.isnan(std) & ~np.isnan(cells)))
             values[feature] = cells
-            tally.missing_values[feature] = int(np.isnan(cells).sum())
+            tally.missing_values[feature] = _count(np.isnan(cells))
             if (factor := self._in_trained_unit(table, feature)) != 1:
                 values[feature] = factor * cells
                 if feature in deviations:
@@ -171,6 +173,10 @@ class Reader:
         codes = np.asarray(pc.coalesce(pc.index_in(cells, known), in_any_case).fill_null(-1))
         tally.unseen[column] = int(np.sum((codes < 0) & np.asarray(pc.not_equal(cells, ""))))
         return {name: 1.0 * (codes == k) for k, name in enumerate(self.schema.coded(column))}
+
+
+def _count(cells: Mask) -> int:
+    return int(np.count_nonzero(cells))
 
 
 def _to_values_unit(
