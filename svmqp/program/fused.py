@@ -14,7 +14,7 @@ from svmqp.data.covariance import Diagonal
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
 from svmqp.program.losses import Loss, gaussian_hinge_derivatives
-from svmqp.runtime.compiling import compiled
+from svmqp.runtime.compiling import compiled, prefetch
 
 # Beyond this many standard deviations a term's loss is that of its mean, to 1e-21 of s.
 _REACH = 9.5
@@ -24,6 +24,9 @@ _NODES_PER_UNIT = 512
 _TILE = 16
 # Sums are taken over runs of this many terms first, so that each goes through few roundings.
 _RUN = 256
+# While a tile is summed, the cells this far on are fetched, a cache line at a time. Otherwise the
+# arithmetic and the reading take turns, and a pass takes half as long again.
+_AHEAD, _LINE = 1600, 8
 
 
 class FusedSums(NamedTuple):
@@ -183,6 +186,10 @@ def _accumulate(
 
         # ── the sums
         for i in range(first, stop):
+            ahead = np.intp(i >> paired) * d + _AHEAD
+            for cell in range(ahead, ahead + d, _LINE):
+                prefetch(X, cell)
+                prefetch(errors, cell * per_cell)
             if slope[i] == 0:
                 continue
             side, signed, r = np.uint64(y[i] > 0), weight[i] * slope[i] * y[i], spread_weight[i]
