@@ -1,6 +1,6 @@
 """The sums of `evaluation` as one compiled loop, which reads each row once.
 
-It covers dense rows with independent errors, and every loss that is `Quadratic` on exact rows.
+It covers dense rows with independent or factored errors, and every loss that is `Quadratic` on exact rows.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array, read_only
-from svmqp.data.covariance import Diagonal
+from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
 from svmqp.program.losses import Loss, gaussian_hinge_derivatives
@@ -24,9 +24,11 @@ _NODES_PER_UNIT = 512
 _TILE = 16
 # Sums are taken over runs of this many terms first, so that each goes through few roundings.
 _RUN = 256
-# While a tile is summed, the cells this far on are fetched, a cache line at a time. Otherwise the
+# While a tile is summed, the rows this far on are fetched, a cache line at a time. Otherwise the
 # arithmetic and the reading take turns, and a pass takes half as long again.
-_AHEAD, _LINE = 1600, 8
+_AHEAD, _LINE = 2 * _TILE, 8
+# What a row's errors are. Those that rows or cells share are left to their `Covariance`.
+_UNREAD, _VARIANCES, _DEVIATIONS, _FACTORS = range(4)
 
 
 class FusedSums(NamedTuple):
@@ -54,7 +56,7 @@ def can_fuse(loss: Loss, block: Block) -> bool:
     noise, shape = block.noise.stored, loss.quadratic
     arrays = isinstance(block.X.stored, DenseRows) and isinstance(noise.values, np.ndarray)
     known = shape is not None and not (shape.softness and loss.kappa is not None)
-    return known and arrays and isinstance(noise, Diagonal)
+    return known and arrays and isinstance(noise, Diagonal | Factor)
 
 
 def fused_sweep(
@@ -62,30 +64,42 @@ def fused_sweep(
 ) -> FusedSums:
     """Given `a`, for exact terms, the sums use it and not the loss's slopes, and `loss` is 0."""
     noise, shape, n = block.noise.stored, loss.quadratic, len(block.y)
-    assert isinstance(noise, Diagonal) and shape is not None
+    assert shape is not None
+    d, (form, rank) = len(u) - 1, _form(noise)
     # One layout and one mutability, so that there is one signature to compile.
     X, errors, y, weight, target, w = (
         read_only(np.ascontiguousarray(array))
         for array in (
-            block.X.stored.matrix, noise.values, block.y, block.weight, block.target, u[:-1]
+            block.X.stored.matrix, noise.values.reshape(len(noise.values), -1),
+            block.y, block.weight, block.target, u[:-1],
         )
     )  # fmt: skip
-    per_cell = errors.shape == X.shape
     shortfall, spread_weight, k = np.empty(n), np.empty(n), np.zeros(n if shape.softness else 1)
     slope = np.empty(n) if a is None else np.array(a)
-    spread_weight[:] = smoothing**2 + (0.0 if per_cell else block.noise.between(w, w))
-    sums = np.zeros((2, 2 * len(w) + 1))
+    spread_weight[:] = smoothing**2 + (block.noise.between(w, w) if form == _UNREAD else 0.0)
+    sums = np.zeros((2, d + d * rank + 1))
     total, bends = compiled(_accumulate)(
-        X, errors, per_cell, noise.squared, y, weight, target, float(block.margin),
+        X, errors, form, rank, y, weight, target, float(block.margin),
         w, w * w, float(u[-1]), a is None, float(shape.cap), float(shape.softness),
         loss.kappa is None, float(loss.kappa or 0), float(smoothing), *_lower_tail(),
         shortfall, slope, k, spread_weight, sums,
     )  # fmt: skip
-    pull, summed = np.split(sums[:, :-1], 2, axis=1)
-    if not per_cell and not noise.exact:
-        summed = np.array([block.noise.sum_diagonal(row) for row in block.classes * spread_weight])
+    pull, by_errors = sums[:, :d], sums[:, d:-1].reshape(2, d, rank).sum(axis=2)
+    if form == _UNREAD and not noise.exact:
+        by_errors = np.array([block.noise.sum_times(r, w) for r in block.classes * spread_weight])
+    elif form != _FACTORS:
+        by_errors *= w
     bias = smoothing**2 / 2 * (spread_weight.sum() + bends)
-    return FusedSums(total, bias, sums[:, -1], pull - summed * w, shortfall, slope, k)
+    return FusedSums(total, bias, sums[:, -1], pull - by_errors, shortfall, slope, k)
+
+
+def _form(noise: Covariance) -> tuple[int, int]:
+    """How the loop reads these errors, and how many numbers a cell has."""
+    if noise.shared or noise.values.shape[1] < noise.d:
+        return _UNREAD, 1
+    if isinstance(noise, Diagonal):
+        return _VARIANCES if noise.squared else _DEVIATIONS, 1
+    return _FACTORS, noise.values.shape[2]
 
 
 @cache
@@ -97,7 +111,7 @@ def _lower_tail() -> tuple[Array, Array]:
 
 
 def _accumulate(
-    X: Array, errors: Array, per_cell: bool, squared: bool,
+    X: Array, errors: Array, form: int, rank: int,
     y: Array, weight: Array, target: Array, margin: float,
     w: Array, w_squared: Array, b: float, find_slopes: bool, cap: float, softness: float,
     averaged: bool, kappa: float, smoothing: float, tails: Array, densities: Array,
@@ -105,8 +119,9 @@ def _accumulate(
 ) -> tuple[float, float]:  # fmt: skip
     """The weighted sums of the loss and of its curvature.
 
-    `spread_weight` arrives holding the part of s² that is not per cell, and leaves holding
-    weight·(∂loss/∂s)/s. Each sign's row of `sums` gets Σ a y x, Σ spread_weight·variances and Σ a.
+    `spread_weight` arrives holding the part of s² that is not read here, and leaves holding
+    r = weight·(∂loss/∂s)/s. Each sign's row of `sums` gets Σ a y x, then Σ r·variances or the terms
+    of Σ r F Fᵀw, then Σ a.
     Each stage runs over a tile of terms, with no branch in an inner loop and unsigned indices, so
     that all of them are vectorised.
     """
@@ -126,24 +141,34 @@ def _accumulate(
 
     d, knee, loss, bends = X.shape[1], min(cap * softness, 1e150), 0.0, 0.0
     paired, targeted = np.uint64(len(y) > len(X)), np.uint64(len(target) > 1)
-    run = np.zeros_like(sums)
+    run, projected = np.zeros_like(sums), np.empty((_TILE, rank))
+    per_cell = form in (_VARIANCES, _DEVIATIONS)
     for start in range(0, len(y), _TILE):
         first, stop = np.uint64(start), np.uint64(min(start + _TILE, len(y)))
 
         # ── m and s²
         for row in range(first >> paired, stop >> paired):
             score, variance = 0.0, 0.0
-            if not per_cell:
-                for j in range(d):
-                    score += X[row, j] * w[j]
-            elif squared:
+            if form == _VARIANCES:
                 for j in range(d):
                     score += X[row, j] * w[j]
                     variance += errors[row, j] * w_squared[j]
-            else:
+            elif form == _DEVIATIONS:
                 for j in range(d):
                     score += X[row, j] * w[j]
                     variance += errors[row, j] ** 2 * w_squared[j]
+            else:
+                for j in range(d):
+                    score += X[row, j] * w[j]
+            if form == _FACTORS:
+                at = row % np.uint64(_TILE)
+                for c in range(rank):
+                    projected[at, c] = 0.0
+                for j in range(d):
+                    for c in range(rank):
+                        projected[at, c] += errors[row, np.uint64(j * rank + c)] * w[j]
+                for c in range(rank):
+                    variance += projected[at, c] ** 2
             own, twin = row << paired, (row << paired) + paired
             shortfall[own] = shortfall[twin] = score
             spread_weight[own] = spread_weight[twin] = spread_weight[own] + variance
@@ -186,24 +211,31 @@ def _accumulate(
 
         # ── the sums
         for i in range(first, stop):
-            ahead = np.intp(i >> paired) * d + _AHEAD
-            for cell in range(ahead, ahead + d, _LINE):
+            x = i >> paired
+            ahead = np.intp(x) + _AHEAD
+            for cell in range(ahead * d, (ahead + 1) * d, _LINE):
                 prefetch(X, cell)
                 prefetch(errors, cell * per_cell)
             if slope[i] == 0:
                 continue
             side, signed, r = np.uint64(y[i] > 0), weight[i] * slope[i] * y[i], spread_weight[i]
-            x, into = i >> paired, run[side]
-            into[2 * d] += abs(signed)
+            into = run[side]
+            into[-1] += abs(signed)
             for j in range(d):
                 into[j] += signed * X[x, j]
             into = into[d:]
-            if per_cell and squared:
+            if form == _VARIANCES:
                 for j in range(d):
                     into[j] += r * errors[x, j]
-            elif per_cell:
+            elif form == _DEVIATIONS:
                 for j in range(d):
                     into[j] += r * errors[x, j] ** 2
+            elif form == _FACTORS:
+                at = x % np.uint64(_TILE)
+                for j in range(d):
+                    for c in range(rank):
+                        jc = np.uint64(j * rank + c)
+                        into[jc] += r * projected[at, c] * errors[x, jc]
         if stop % _RUN == 0 or stop == len(y):
             sums += run
             run[:] = 0

@@ -117,7 +117,12 @@ def test_the_compiled_pass_equals_the_plain_one(shape, form, smoothing):
     assert_allclose(np.hstack(fused[:4]), np.hstack(plain[:4]), rtol=1e-11, atol=1e-13)
 
 
-@pytest.mark.parametrize("std", [0.0, 0.4])
+@pytest.mark.parametrize(
+    "errors",
+    [("std", shape) for shape in [(), (301, 7)]]
+    + [("factor", shape) for shape in [(7, 3), (301, 7, 1), (301, 7, 9)]],
+    ids=str,
+)
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -128,9 +133,10 @@ def test_the_compiled_pass_equals_the_plain_one(shape, form, smoothing):
         (svmqp.ExpectedRegression, {"loss": svmqp.Huber(0.5)}),
     ],
 )
-def test_the_compiled_pass_equals_the_plain_one_for_every_loss(kind, options, std):
-    rng = np.random.default_rng(2)
-    data = svmqp.Gaussians(rng.normal(size=(301, 7)), std=std * rng.random((301, 7)))
+def test_the_compiled_pass_equals_the_plain_one_for_every_loss(kind, options, errors):
+    rng, (form, shape) = np.random.default_rng(2), errors
+    sizes = 0.4 * rng.random(shape) * bool(shape)
+    data = svmqp.Gaussians(rng.normal(size=(301, 7)), **{form: sizes})
     y = rng.normal(size=301) if "Regression" in kind.__name__ else rng.random(301) < 0.4
     program, u = kind(data, y, sample_weight=rng.random(301), **options).program, rng.normal(size=8)
     fused, plain = (evaluate(program, u / 3, 0.2, compiled) for compiled in (True, False))
