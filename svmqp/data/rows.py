@@ -209,8 +209,7 @@ class SparseRows(Rows):
 
     @property
     def _large(self) -> bool:
-        """Whether compiled loops repay the import of Numba. Errors may fill half of a chunk."""
-        return self.cells >= CHUNK_CELLS // 2
+        return self.cells >= sparse_loops.WORTH_COMPILING
 
     def combine(self, coefficients: Array) -> Array:
         if self._large:

@@ -3,10 +3,18 @@
 NumPy's scattered minima hold the GIL, and SciPy's products read rows whose coefficient is zero.
 """
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices, Matrix, read_only, with_cells
 from svmqp.runtime.compiling import compiled
+from svmqp.runtime.resources import thread_count, threaded_map
+
+# So many cells repay the import of Numba. It is half a chunk, since errors may fill the other half.
+WORTH_COMPILING = 2**19
 
 
 def csr_arrays(X: Matrix) -> tuple[Array, Indices, Indices]:
@@ -23,8 +31,19 @@ def squared_norms(X: Matrix) -> Array:
 
 def scaled(X: Matrix, scale: Array) -> Matrix:
     """X diag(scale), which shares the indices of X."""
-    cells = np.empty(X.nnz)
-    compiled(_scale)(*csr_arrays(X)[:2], np.array(scale, dtype=float), cells)
+    return _filled(_scale, X, np.array(scale, dtype=float))
+
+
+def plus_scaled(X: Matrix, left: Array, V: Matrix, right: Array) -> Matrix:
+    """X + diag(left) V diag(right), where V has the same indices as X."""
+    return _filled(_add_scaled, X, np.array(left), read_only(V.data), np.array(right))
+
+
+def _filled(loop: Callable[..., None], X: Matrix, *arguments: Array) -> Matrix:
+    """X with the cells that `loop` writes, for some of the rows on each core."""
+    cells, edges = np.empty(X.nnz), np.linspace(0, X.shape[0], thread_count() + 1, dtype=int)
+    fill = partial(compiled(loop), *csr_arrays(X), *arguments, cells)
+    list(threaded_map(lambda rows: fill(*rows), list(pairwise(edges))))
     return with_cells(X, cells)
 
 
@@ -49,9 +68,21 @@ def _add_squares(values: Array, starts: Indices, norms: Array) -> None:
         norms[i] = total
 
 
-def _scale(values: Array, columns: Indices, scale: Array, cells: Array) -> None:
-    for k in range(len(cells)):
+def _scale(
+    values: Array, columns: Indices, starts: Indices, scale: Array, cells: Array,
+    first: int, stop: int,
+) -> None:  # fmt: skip
+    for k in range(starts[first], starts[stop]):
         cells[k] = values[k] * scale[columns[k]]
+
+
+def _add_scaled(
+    values: Array, columns: Indices, starts: Indices, left: Array, added: Array, right: Array,
+    cells: Array, first: int, stop: int,
+) -> None:  # fmt: skip
+    for i in range(first, stop):
+        for k in range(starts[i], starts[i + 1]):
+            cells[k] = values[k] + left[i] * added[k] * right[columns[k]]
 
 
 def _widen(values: Array, columns: Indices, low: Array, high: Array) -> None:

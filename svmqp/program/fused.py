@@ -1,6 +1,6 @@
 """The sums of `evaluation` as one compiled loop, which reads each row once.
 
-It covers dense rows with independent or factored errors, and every loss that is `Quadratic` on exact rows.
+It covers dense rows with dense errors, and every loss that is `Quadratic` on exact rows.
 """
 
 import math

@@ -29,6 +29,9 @@ _MAX_OFFERS, _MAX_UNSETTLED_STAGES = 40, 4
 # A stage ends once Newton's decrement is this share of the smoothing's bias. The second is for when
 # that bias is within the tolerance.
 _PASSING, _LAST = 3e-3, 1e-9
+# From this ε up, a loss that rounds its own kinks later on is left at this share. One that keeps
+# them needs each minimiser exactly, to extrapolate from.
+_WIDE_SMOOTHING, _ROUGH = 0.15, 0.1
 # A decrement of this share of the objective is rounding, and no further step will help.
 _CONVERGED = 1e-27
 # A point is offered once its decrement is this share of the tolerance, since its gap is larger.
@@ -101,8 +104,10 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
     """Minimise at each ε, then shrink it, until its bias is within the tolerance."""
     program, run = descent.program, descent.run
     may_unsmooth, offers, unsettled = program.in_memory, 0, 0
+    rounds_itself = program.loss.kappa is None and not program.piecewise_linear
     for _ in range(stages):
         settled = False
+        passing = _ROUGH if rounds_itself and descent.smoothing > _WIDE_SMOOTHING else _PASSING
         for _ in range(_MAX_STEPS if descent.smoothing else _MAX_STEPS_UNSMOOTHED):
             value, bias, left = descent.here.value, descent.here.bias, descent.decrement
             if run.exhausted or not np.isfinite(left) or offers == _MAX_OFFERS:
@@ -112,7 +117,7 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             if sharp and left <= _OFFERED * run.tol * value and descent.provable:
                 yield descent.candidate()
                 offers += 1
-            settled = left <= max((_LAST if sharp else _PASSING) * bias, _CONVERGED * value)
+            settled = left <= max((_LAST if sharp else passing) * bias, _CONVERGED * value)
             if settled or not descent.advance():
                 break
         else:

@@ -7,6 +7,7 @@ from scipy.optimize import LinearConstraint, linprog
 
 import svmqp
 from problems.benchmarks.workloads import tall, text
+from svmqp.data import sparse_loops
 from svmqp.data.rows import SparseRows
 from svmqp.program.evaluation import evaluate
 from svmqp.solvers.interior_point import screening
@@ -32,6 +33,20 @@ MEMBERS = {
     "positive": {"bounds": (0, None)},
     "a row": {"constraints": FAIR},
 }
+
+
+@pytest.mark.parametrize("compiled_from", [1, np.inf])
+def test_sparse_errors_give_the_model_of_dense_ones(monkeypatch, compiled_from):
+    monkeypatch.setattr(sparse_loops, "WORTH_COMPILING", compiled_from)
+    X, y = text(200, D, words=9)
+    u = np.random.default_rng(0).normal(size=D + 1)
+    sparse, full = (
+        RowModel.at(svmqp.ExpectedHinge(svmqp.Gaussians(A, std=A / 3), y).program, u, 0.1, u, None)
+        for A in (X, X.toarray())
+    )
+    np.testing.assert_allclose(sparse.g.matrix.toarray(), full.g.matrix, atol=1e-12)
+    np.testing.assert_allclose(sparse.g.scaled(u[1:]).matrix.toarray(), full.g.matrix * u[1:])
+    np.testing.assert_allclose(sparse.diagonal, full.diagonal)
 
 
 def _by_columns(model):

@@ -20,8 +20,10 @@ from svmqp.solvers.run import Run
 
 # Conjugate gradients leave this range of shares of the gradient, less as the minimum nears.
 _CG_FORCING = 1e-4, 0.03
-# Coordinate descent leaves this range of shares of the worst violation.
+# Descent by columns leaves this range of shares of the worst violation.
 _FORCING = 1e-3, 0.1
+# Descent by rows leaves this share of the step, about as much as the model itself is out by.
+_ROW_FORCING = 0.2
 # Without a ridge the gap is about the worst violation, and this share of the tolerance is aimed at.
 _AIM = 0.2
 # A step by factoring takes about as long as reading this many cells for each flop of one factor.
@@ -72,7 +74,7 @@ class WideSteps:
         if cells < _LEAST_PASSES * one_pass * len(model.curved) / len(model.h) or not side:
             return None
         if program.penalty.ridge:
-            step = by_rows(model, _FORCING[1], cells, self.run)
+            step = by_rows(model, _ROW_FORCING, cells, self.run)
         elif program.constraints.count:
             step = None
         else:

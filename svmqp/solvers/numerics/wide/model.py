@@ -7,16 +7,19 @@ to the diagonal, as in `curvature`. The terms in p pᵀ there, mostly negative, 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.data import sparse_loops
 from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.data.covariance import Diagonal
 from svmqp.data.rows import Rows, as_rows
-from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Sums
 from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
+from svmqp.program.losses import Loss
 from svmqp.solvers.numerics.curvature import missing_curvature
 
 # A term with less than this share of the largest curvature changes no step.
@@ -44,15 +47,12 @@ class RowModel:
         cls, program: Program, u: Array, smoothing: float, gradient: Array, mu: Array | None
     ) -> "RowModel":
         block = program.block if program.block.exact else program.block.written_out()
-        terms, inverse_s = term_derivatives(program.loss, u, smoothing, block)
-        cost = program.C * block.weight
-        h = (cost * terms.curvature).reshape(-1, block.X.copies).sum(axis=1)
+        terms = block.reduce(partial(_TermModels.of, program.loss, u, smoothing))
+        h = program.C * np.concatenate(terms.h).reshape(-1, block.X.copies).sum(axis=1)
         h[h < _FLAT * h.max()] = 0
         least = missing_curvature(program, u, gradient, h.sum())
-        diagonal, g = np.full(len(u) - 1, program.penalty.ridge), block.X.stored
-        if not block.exact:
-            diagonal = diagonal + block.noise.sum_diagonal(cost * terms.by_s * inverse_s)
-            g = _leaning(block, u[:-1], -block.y * terms.tilt * inverse_s)
+        diagonal = program.penalty.ridge + program.C * terms.diagonal
+        g = block.X.stored if block.exact else _leaning(block, u[:-1], np.concatenate(terms.lean))
         mu = np.zeros(program.constraints.count) if mu is None else mu
         return cls(program, u, gradient, np.append(diagonal, 0.0) + least, g, h, mu)
 
@@ -97,20 +97,34 @@ class RowModel:
         return delta, (delta == if_positive) | (delta == if_negative)
 
 
+@dataclass(frozen=True)
+class _TermModels(Sums):
+    """Each term's weighted curvature and its lean, by chunk, and their part of the diagonal."""
+
+    h: list[Array]
+    lean: list[Array]
+    diagonal: Array
+
+    @classmethod
+    def of(cls, loss: Loss, u: Array, smoothing: float, block: Block) -> "_TermModels":
+        terms, inverse_s = term_derivatives(loss, u, smoothing, block)
+        diagonal = block.noise.sum_diagonal(block.weight * terms.by_s * inverse_s)
+        return cls([block.weight * terms.curvature], [-block.y * terms.tilt * inverse_s], diagonal)
+
+
 def _leaning(block: Block, w: Array, lean: Array) -> Rows:
     """g = x + lean·Σw. If that would fill in many sparse rows, x stands for it."""
-    X, errors = block.X.matrix, block.noise.values
-    if sp.issparse(X) and sp.issparse(errors):
-        return as_rows(_sparse_sum(X, block.noise.times(w), lean))
+    X, noise = block.X.matrix, block.noise
+    if sp.issparse(X) and sp.issparse(noise.values):
+        if isinstance(noise, Diagonal) and _same_cells(X, noise.values):
+            return as_rows(sparse_loops.plus_scaled(X, lean, noise.variances, w))
+        return as_rows(X + sp.diags_array(lean) @ noise.times(w))
     if sp.issparse(X) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
         return block.X
-    return as_rows(dense(X) + dense(block.noise.times(w)) * lean[:, None])
+    return as_rows(dense(X) + dense(noise.times(w)) * lean[:, None])
 
 
-def _sparse_sum(X: Matrix, added: Matrix, lean: Array) -> Matrix:
-    """X + lean·added, which is overwritten. Errors usually lie on the very cells that X has."""
-    added.data *= np.repeat(lean, np.diff(added.indptr))
-    if np.array_equal(X.indptr, added.indptr) and np.array_equal(X.indices, added.indices):
-        added.data += X.data
-        return added
-    return X + added
+def _same_cells(X: Matrix, errors: Matrix) -> bool:
+    """Whether they are many, and lie on the very cells that X has, as they usually do."""
+    same_rows = X.nnz >= sparse_loops.WORTH_COMPILING and np.array_equal(X.indptr, errors.indptr)
+    return same_rows and np.array_equal(X.indices, errors.indices)
