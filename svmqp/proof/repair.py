@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
+from svmqp.data.covariance import no_errors
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Sums, join
 from svmqp.program import Program
@@ -58,7 +59,8 @@ def add_up_repaired(program: Program, check: TermCheck) -> tuple[Candidate, Tota
 def _part(add: Callable[[Block], Totals], point: Candidate, block: Block) -> _Parted:
     """Of the rows at each stride, spare those nearest the margin: their a moves most cheaply."""
     seen = np.arange(0, len(block.y), point.repair_stride)
-    distance = np.abs(block.take(seen).shortfall(point.w, point.b))
+    means = replace(block, noise=no_errors(block.shape[1])).take(seen)
+    distance = np.abs(means.shortfall(point.w, point.b))
     places = seen[np.sort(np.argsort(distance)[: len(seen) // SPARED_ONE_IN + 1])]
     weight = block.weight.copy()
     weight[places] = 0

@@ -19,7 +19,7 @@ from svmqp.solvers.run import Run
 
 # The share of the largest curvature under which a term is left out: of an exact Hessian, where
 # rounding would lose it anyway, and of a subsample's, which is no more accurate than that.
-_ROUNDED_AWAY, _SAMPLED_AWAY = 1e-15, 7e-3
+_ROUNDED_AWAY, _SAMPLED_AWAY = 1e-15, 0.02
 # Past this diagonal, rounding in H rivals its ridge, and only products with the rows are accurate.
 _STIFFEST = 1e11
 # With H to precondition them, conjugate gradients soon cut the residual to this · sqrt(objective).
