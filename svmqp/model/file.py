@@ -21,6 +21,7 @@ from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.projection import Projection
+from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.scaling import Scaling
 from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.atomic import replacing
@@ -49,6 +50,7 @@ STEP_KINDS: dict[str, Any] = {
     "normal_scores": NormalScores,
     "error_features": ErrorFeatures,
     "projection": Projection,
+    "ramps": Ramps,
     "memberships": Memberships,
     "side_by_side": SideBySide,
     "kernel": read_expansion,

@@ -33,11 +33,13 @@ _SPARSE_CS = (0.1, 1.0, 10.0)
 _CURVED_CS = (1.0, 8.0)
 # A mixture's features are nearly the answer already, and so need less.
 _MIXTURE_CS = (0.3, 1.0)
-# For weighted features: the rounds of weighting, gamma, and its values of C. A second round helped
-# on most real tables, and a third on none.
-_WEIGHTED = ((1, 1.0, (1.0, 4.0, 16.0)), (2, 0.4, (16.0,)), (2, 1.0, (4.0, 16.0)))
+# For weighted features: the rounds of weighting, gamma, and its values of C. Near rivals of these
+# are left out, since choosing among equals only fits the folds' noise.
+_WEIGHTED = ((1, 1.0, (1.0, 4.0)),)
 # These follow finer detail, and are slower. Heavy noise leaves them nothing to follow.
-_DETAILED = ((1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (64.0,)))
+_DETAILED = ((1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (16.0, 64.0)))
+# For ramps of weighted features, which win on most real tables.
+_RAMP_GAMMA, _RAMP_CS = 0.5, (1.0, 4.0, 32.0)
 # A kernel that the user names gets a wider look.
 _GAMMA_FACTORS, _NAMED_CS = (0.1, 1.0, 10.0), (1.0, 8.0, 64.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
@@ -46,6 +48,8 @@ _COMPONENTS = 4
 _HEAVY_NOISE = 0.5
 # A posterior costs features³ a row and component. Past these widths it is found only on request.
 _DECONVOLVED_FEATURES, _MIXTURE_FEATURES = 100, 64
+# Ramps make four features of each, and past this width the kernel would be slow.
+_RAMPED_FEATURES = 100
 # The most rows x components x features³ for the final fit, which is about ten seconds' work.
 _POSTERIOR_WORK = 4e10
 # Posteriors with their covariances hold rows x features² numbers: this is 512 MB.
@@ -176,8 +180,10 @@ class _Menu:
             yield choices | {"gamma": 1.0}, _CURVED_CS
             choices = choices | {"error_features": True}
         yield choices | {"gamma": 1.0}, _CURVED_CS
-        for rounds, gamma, Cs in sorted(_WEIGHTED + _DETAILED * (not self.heavy_noise)):
+        for rounds, gamma, Cs in _WEIGHTED + _DETAILED * (not self.heavy_noise):
             yield choices | {"relevance": rounds, "gamma": gamma}, Cs
+        if self.shape[1] <= _RAMPED_FEATURES:
+            yield choices | {"relevance": 1, "ramps": True, "gamma": _RAMP_GAMMA}, _RAMP_CS
 
     @property
     def _deconvolving(self) -> list[bool]:
@@ -239,7 +245,7 @@ def _name(choices: dict[str, Any], recipe: Recipe) -> str:
     extras = {
         "normal_scores": "normal scores",
         "error_features": "error sizes",
-        "relevance": "weighted",
+        "relevance": "ramps" if chosen("ramps") else "weighted",
     }
     return ", ".join(words + [text for key, text in extras.items() if chosen(key)])
 

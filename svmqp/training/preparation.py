@@ -19,6 +19,7 @@ from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS, fit_population
 from svmqp.model.steps.projection import Projection
+from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.resources import serial_blas, threaded_map
@@ -50,6 +51,7 @@ class Preparation:
       rows after the steps above, with a summed variance of 1.
     - `error_features`: add the normal scores of the errors and of signal to noise, and gap flags.
     - `relevance`: this many times over, weigh the normal scores by how much a fit depends on each.
+    - `ramps`: then cut each of those features into ramps between its quartiles.
     """
 
     def __init__(
@@ -152,6 +154,12 @@ class Preparation:
             weigh = partial(relevance, values, factors, self.targets, recipe)
             slopes = self._once(("relevance", number, *branches), weigh)
             factors = _to_unit_variance(factors * slopes, variances)
+        if recipe.ramps:
+            ramps = self._once(("ramps", *branches), partial(Ramps.fit, values, self.weights))
+            steps, values = (*steps, ramps), _values_in_blocks((ramps,), exact_rows(values))
+            # Here a squared distance grows as the difference, so the weight goes in by its root.
+            variances = column_moments(values, self.weights)[1] ** 2
+            factors = _to_unit_variance(np.sqrt(factors[ramps.columns]), variances)
         values *= factors
         return (*steps, Scaling(np.zeros(len(factors)), 1 / factors)), values
 

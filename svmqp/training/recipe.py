@@ -65,6 +65,7 @@ class Recipe:
     normal_scores: bool = False
     error_features: bool = False
     relevance: int = 0
+    ramps: bool = False
     landmarks: bool = False
 
     regression: bool = False

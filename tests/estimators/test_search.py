@@ -115,6 +115,19 @@ def test_idle_columns_are_weighted_down():
     assert search.best_score_ > 0.83
 
 
+def test_ramps_win_where_the_classes_follow_thresholds(tmp_path):
+    X = np.random.default_rng(0).normal(size=(1500, 12))
+    y = (X > 0).sum(axis=1) > 6
+    data = Gaussians(X, std=0.01)
+    search = SVMClassifierCV(cv=2).fit(data[:1000], y[:1000])
+    assert search.best_params_["ramps"]
+    plain = SVC().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+    assert search.score(data[1000:], y[1000:]) > plain + 0.02
+    search.model_.save(tmp_path / "model.json")
+    opened = Model.load(tmp_path / "model.json")
+    assert_array_equal(opened.side_probability(data), search.model_.side_probability(data))
+
+
 def test_probabilities_are_near_the_true_ones():
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=1500)

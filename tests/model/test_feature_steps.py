@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from scipy.stats import norm, rankdata
 
 from svmqp import Gaussians, InputError, Model
@@ -13,6 +14,7 @@ from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.projection import Projection
+from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.side_by_side import SideBySide
 
 RNG = np.random.default_rng(0)
@@ -57,6 +59,29 @@ def test_whitening_drops_a_column_that_repeats_others():
     values = np.column_stack([VALUES, VALUES[:, 0] - VALUES[:, 1]])
     whitened = Projection.whitening(values).values(Gaussians(values))
     assert_allclose(np.cov(whitened.T, bias=True), np.eye(3), atol=1e-9)
+
+
+def test_ramps_turn_squared_distance_into_absolute_distance():
+    values = np.column_stack([VALUES[:, 0], VALUES[:, 1] > 1, np.ones(3000)])
+    step = Ramps.fit(values)
+    assert_array_equal(step.columns, [0, 0, 0, 0, 1])
+    corners = step.knots.T
+    ramps = step.values(Gaussians(corners))
+    assert_allclose(cdist(ramps, ramps, "sqeuclidean"), cdist(corners, corners, "cityblock"))
+    assert_allclose(step.values(Gaussians([[-1e9] * 3, [1e9] * 3])), ramps[[0, -1]])
+    repeats = np.arange(3000) % 3
+    assert_array_equal(Ramps.fit(values, repeats).knots, Ramps.fit(values.repeat(repeats, 0)).knots)
+
+
+def test_ramps_carry_errors_and_are_saved(tmp_path):
+    step, w = Ramps.fit(VALUES), np.cos(np.arange(12))
+    draws = DATA.mean[5] + DATA.std[5] * np.random.default_rng(1).normal(size=(20_000, 3))
+    sampled = step.values(Gaussians(draws)) @ w
+    assert step(DATA[5]).spread(w) == pytest.approx(sampled.std(), rel=0.05)
+    assert_allclose(step(DATA).mean, step.values(DATA), atol=1e-12)
+    model, path = Model(w, 0.5, steps=(step,)), tmp_path / "m.json"
+    model.save(path)
+    assert_array_equal(Model.load(path).scores(DATA), model.scores(DATA))
 
 
 def test_errors_stay_correlated_across_branches():
