@@ -24,7 +24,7 @@ _NODES_PER_UNIT = 512
 _TILE = 16
 # Sums are taken over runs of this many terms first, so that each goes through few roundings.
 _RUN = 256
-# While a tile is summed, the rows this far on are fetched, a cache line at a time. Otherwise the
+# While a tile is worked on, the rows this far on are fetched, a cache line at a time. Otherwise the
 # arithmetic and the reading take turns, and a pass takes half as long again.
 _AHEAD, _LINE = 2 * _TILE, 8
 # What a row's errors are. Those that rows or cells share are left to their `Covariance`.
@@ -148,7 +148,9 @@ def _accumulate(
 
         # ── m and s²
         for row in range(first >> paired, stop >> paired):
-            score, variance = 0.0, 0.0
+            score, variance, ahead = 0.0, 0.0, np.intp(row) + _AHEAD
+            for cell in range(ahead * d, (ahead + per_cell) * d, _LINE):
+                prefetch(errors, cell)
             if form == _VARIANCES:
                 for j in range(d):
                     score += X[row, j] * w[j]
@@ -215,7 +217,6 @@ def _accumulate(
             ahead = np.intp(x) + _AHEAD
             for cell in range(ahead * d, (ahead + 1) * d, _LINE):
                 prefetch(X, cell)
-                prefetch(errors, cell * per_cell)
             if slope[i] == 0:
                 continue
             side, signed, r = np.uint64(y[i] > 0), weight[i] * slope[i] * y[i], spread_weight[i]

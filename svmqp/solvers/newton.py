@@ -38,6 +38,8 @@ _CONVERGED = 1e-27
 _OFFERED = 1e-3
 # `proof.repair` looks at no more than one term in this many, and needs so many spared per feature.
 _LEAST_STRIDE, _SPARE_A_FEATURE = 37, 10
+# A longer stride is cheaper, and is taken while it is this far within both of its limits.
+_STRIDE_MARGIN = 5
 # A repair costs a little, so it is skipped if the plain gap is predicted to be this far within.
 _SAFELY_WITHIN = 20
 
@@ -66,7 +68,7 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
     The certificate is itself a pass over the rows, so a point is offered as soon as the rate of
     progress predicts that it will do.
     """
-    program, run, stride = descent.program, descent.run, _repair_stride(descent.program)
+    program, run = descent.program, descent.run
     assert descent.subsample is not None
     # The share of the excess that a step leaves. At first it is the subsample's sampling error.
     rate, before = 4 * len(descent.u) / len(descent.subsample.y), 0.0
@@ -80,7 +82,8 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
         left = np.sqrt(rate) * (descent.estimate @ descent.step)
         ridge = program.penalty.ridge
         plain_gap = left @ left / (2 * ridge) if ridge else value * np.abs(left).max()
-        if stride and plain_gap > allowed / _SAFELY_WITHIN and rate * excess * stride <= allowed:
+        stride = _repair_stride(program, rate * excess / allowed)
+        if stride and plain_gap > allowed / _SAFELY_WITHIN:
             yield Candidate(ahead[:-1], ahead[-1], repair_stride=stride)
         elif plain_gap <= allowed:
             yield Candidate(ahead[:-1], ahead[-1], mu=descent.mu)
@@ -88,16 +91,20 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
             return
 
 
-def _repair_stride(program: Program) -> int:
+def _repair_stride(program: Program, excess: float) -> int:
     """The stride at which a repair's terms cost a fraction of a pass, yet span the features.
 
-    It is 0 if there is none.
+    The gap will be about the stride times the `excess`, here a share of what is allowed. It is 0 if
+    no stride will do.
     """
     n, d = program.samples.shape
     cells = n * max(program.samples.row_cells, d)
-    stride = max(_LEAST_STRIDE, cells // MAX_SUBSAMPLE_CELLS) | 1  # odd, since signs may alternate
-    enough = n >= _SPARE_A_FEATURE * d * stride * SPARED_ONE_IN
-    return stride if enough and program.ridge_only else 0
+    least = max(_LEAST_STRIDE, cells // MAX_SUBSAMPLE_CELLS)
+    most = n // (_SPARE_A_FEATURE * d * SPARED_ONE_IN)
+    if least > most or not least * excess <= 1 or not program.ridge_only:
+        return 0
+    longest = most / max(1, excess * most)
+    return max(least, int(longest / _STRIDE_MARGIN)) | 1  # odd, since signs may alternate
 
 
 def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candidate]:
