@@ -1,4 +1,8 @@
-"""Cut files into parts that can each be read alone, in little memory, on any machine."""
+"""Cut files into parts that can each be read alone, in little memory, on any machine.
+
+`pyarrow.dataset` reads the names of Hive's folders. It does not cut a text file, or join small row
+groups; Dask does both, but is optional, and cuts text inside quotes.
+"""
 
 from __future__ import annotations
 
@@ -163,9 +167,7 @@ def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
         if looks_sparse(text):
             raise InputError(_NOT_A_TABLE)
         whole = replace(whole, dialect=Dialect.of(text))
-    # Quotes are followed through the whole file only if some cell at its top has several lines.
-    quoted = b'"' in head and any(line.count(b'"') % 2 for line in head.split(b"\n")[:-1])
-    spans = row_spans(mapped(path), 0, PART_BYTES, quoted)
+    spans = row_spans(mapped(path), 0, PART_BYTES, quoted=b'"' in head)
     return [replace(whole, span=range(*ends)) for ends in spans]
 
 
