@@ -23,15 +23,15 @@ _COMPILED_FROM_CELLS = 2_000_000
 class Evaluation(NamedTuple):
     """The objective; and its `smooth` part, the loss and the ridge, with the gradient of that.
 
-    `bias` bounds how much of the duality gap is due to the smoothing. A robust loss in memory
-    also gives its `slopes`, chunk by chunk.
+    `bias` bounds how much of the duality gap is due to the smoothing. Many terms with errors, in
+    memory, also give their `slopes` chunk by chunk: each term's a, and its weight·r/s.
     """
 
     value: float
     smooth: float
     gradient: Array
     bias: float
-    slopes: list[Array]
+    slopes: list[tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Sweep(Sums):
     bias: float
     imbalance: float
     pull: Array
-    slopes: list[Array]
+    slopes: list[tuple[Array, Array]]
 
 
 def evaluate(
@@ -53,7 +53,7 @@ def evaluate(
 ) -> Evaluation:
     w, C = u[:-1], program.C
     compiled = is_large(program.samples) if compiled is None else compiled
-    keep = program.in_memory and program.loss.kappa is not None
+    keep = program.in_memory and is_large(program.samples) and not program.samples.exact
     total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
     gradient = gradient_from(program, u, total.pull, total.imbalance)
     penalty, loss = program.penalty, C * total.loss
@@ -96,12 +96,14 @@ def _sweep(
     loss: Loss, u: Array, smoothing: float, compiled: bool, keep: bool, block: Block
 ) -> Sweep:
     if compiled and can_fuse(loss, block):
-        total, bias, mass, pull, _, a, _ = fused_sweep(loss, block, u, smoothing)
-        return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0), [a] * keep)
+        total, bias, mass, pull, _, a, _, r = fused_sweep(loss, block, u, smoothing)
+        return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0), [(a, r)] * keep)
     rows, inverse_s = term_derivatives(loss, u, smoothing, block)
     signed, r = block.weight * rows.by_m * block.y, block.weight * rows.by_s * inverse_s
     bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
     pull = block.X.combine(signed)
     if not block.exact:
         pull = pull - block.noise.sum_times(r, u[:-1])
-    return Sweep(np.dot(block.weight, rows.value), bias, signed.sum(), pull, [rows.by_m] * keep)
+    return Sweep(
+        np.dot(block.weight, rows.value), bias, signed.sum(), pull, [(rows.by_m, r)] * keep
+    )

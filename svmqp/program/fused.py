@@ -35,6 +35,7 @@ class FusedSums(NamedTuple):
     """The sums of `Sweep`, with `mass` = Σ a, shape (2,), and `pull`, shape (2, d), by sign.
 
     m is each term's shortfall, and a and k are those of its tangent plane a·m + r·s - k.
+    `spread_weight` is its weight·r/s.
     """
 
     loss: float
@@ -44,6 +45,7 @@ class FusedSums(NamedTuple):
     m: Array
     a: Array
     k: Array
+    spread_weight: Array
 
     @property
     def depth(self) -> int:
@@ -90,7 +92,7 @@ def fused_sweep(
     elif form != _FACTORS:
         by_errors *= w
     bias = smoothing**2 / 2 * (spread_weight.sum() + bends)
-    return FusedSums(total, bias, sums[:, -1], pull - by_errors, shortfall, slope, k)
+    return FusedSums(total, bias, sums[:, -1], pull - by_errors, shortfall, slope, k, spread_weight)
 
 
 def _form(noise: Covariance) -> tuple[int, int]:

@@ -5,7 +5,6 @@ With h, q, c and r a term's curvature, tilt, across and ∂loss/∂s, and p = Σ
     ridge·I + C Σ weight · [ h g gᵀ + c p pᵀ + (r/s)(Σ - p pᵀ) ]        where g = (x - y q p, 1)
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -23,10 +22,6 @@ _MOST_GROWTH = 100
 # Without a ridge the same goes for w. Its gradient is taken to be the penalty's slope, which is
 # too large near the optimum, so this factor is larger.
 _MOST_WEIGHT_GROWTH = 1e4
-# A slope this near 0 or 1 is six widths from its kink.
-_OFF_KINK = 1e-9
-# A Hessian from this many terms a feature is good to a tenth.
-_SAMPLED_A_FEATURE = 100
 
 
 def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> Array:
@@ -35,22 +30,6 @@ def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> 
     H = program.C * program.samples.reduce(of_block)
     H[:-1, :-1] += program.penalty.ridge * np.eye(len(u) - 1)
     return H
-
-
-def near_kinks(program: Program, a: Array, exact: bool) -> Program:
-    """The program on as few terms as give a robust hinge's Hessian, where its slopes are `a`.
-
-    It is stiff at its kink, and past it has only the gentle curvature of s. So the terms near the
-    kink and those past it are sampled apart. With `exact`, they all count.
-    """
-    block, count = program.block, np.zeros(len(a))
-    past = a >= 1 - _OFF_KINK
-    for members in map(np.flatnonzero, (past, ~past & (a > _OFF_KINK))):
-        stride = 1 if exact else len(members) // (_SAMPLED_A_FEATURE * block.shape[1])
-        sample = members[:: max(stride, 1)]
-        count[sample] = len(members) / max(len(sample), 1)
-    kept = block.take(np.flatnonzero(count))
-    return replace(program, samples=replace(kept, weight=kept.weight * count[count > 0]))
 
 
 def _term_hessians(

@@ -7,9 +7,10 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import Evaluation, evaluate, is_large
+from svmqp.program.evaluation import Evaluation, evaluate
 from svmqp.proof.candidate import Candidate, Predicted
-from svmqp.solvers.numerics.curvature import bounded, hessian, near_kinks
+from svmqp.solvers.numerics.curvature import bounded, hessian
+from svmqp.solvers.numerics.importance import TERMS_A_FEATURE, curving_terms
 from svmqp.solvers.numerics.line_search import line_search
 from svmqp.solvers.numerics.matrix_free import hessian_fits, matrix_free_step
 from svmqp.solvers.numerics.model_minimum import Step
@@ -26,14 +27,19 @@ _STIFFEST = 1e11
 _REFINED = 1e-6
 # A step whose decrement is under this share of the smoothing's bias needs no line search.
 _SURE_STEP = 0.1
+# So many steps at one ε show that a drawn Hessian misses something, such as a rare feature. From
+# then on it is exact.
+_DRAWN_STEPS = 4
 
 
 class Descent:
     """The point u = (w, b), the smoothing ε, and the Newton step from there.
 
     With a `subsample`, the Hessian is the subsample's and BFGS corrects it, so that a step costs
-    one pass over the rows and no matrix product. `compiled` is given when the program's own rows
-    are a subsample, and says whether the whole data is large. `max_factored` is for `WideSteps`.
+    one pass over the rows and no matrix product. Without one, many terms with errors have their
+    Hessian from a draw at each step: see `importance`. `compiled` is given when the program's own
+    rows are a subsample, and says whether the whole data is large. `max_factored` is for
+    `WideSteps`.
     """
 
     def __init__(
@@ -52,6 +58,7 @@ class Descent:
         self.estimate: Array | None = None
         self.mu: Array | None = None
         self._last_minimiser: tuple[Array, float] | None = None
+        self._draws_left = _DRAWN_STEPS
         self._wide = None if hessian_fits(program) else WideSteps(program, run, max_factored)
         self._find_step()
 
@@ -79,8 +86,11 @@ class Descent:
         """The point, with the multipliers that the Newton step predicts for the minimum.
 
         The slopes at the point itself would not do: near a kink they are never balanced. Only the
-        step's end has weights exactly at 0 or at a bound, so with those that is the point.
+        step's end has weights exactly at 0 or at a bound, so with those that is the point. A step
+        from a sample of the Hessian is found again from all of it, if it is too rough to prove.
         """
+        if self._drawing_error > self.program.penalty.ridge * self.run.tol * self.here.value:
+            self._find_step(exact=True)
         multipliers = Predicted(self.program.loss, self.u, self.smoothing, self.step)
         near = self.decrement < self.run.tol * self.here.value and not self.program.ridge_only
         u, direction = self.u + near * self.step, np.array([self.u[:-1], self.step[:-1]])
@@ -98,6 +108,8 @@ class Descent:
             return False
         moved, turned = length * self.step, there.gradient - self.here.gradient
         self.u, self.here = self.u + moved, there
+        if self.subsample is None and self._draws_left:
+            self._draws_left -= 1
         if (H := self.estimate) is not None and moved @ turned > 0:
             expected = H @ moved
             H += np.outer(turned, turned / (moved @ turned))
@@ -109,6 +121,7 @@ class Descent:
         """Change ε. At a kink the minimiser is linear in ε, so extrapolate from the last two."""
         (u, before), last = (self.minimiser, self.smoothing), self._last_minimiser
         self.smoothing, self._last_minimiser, self.estimate = smoothing, (u, before), None
+        self._draws_left = self._draws_left and _DRAWN_STEPS
         guesses = [u]
         if last is not None and last[1] != before:
             guesses.append(u + (u - last[0]) * (smoothing - before) / (before - last[1]))
@@ -127,28 +140,30 @@ class Descent:
     def _evaluate(self, u: Array) -> Evaluation:
         return evaluate(self.program, u, self.smoothing, self.compiled)
 
-    def _find_step(self) -> None:
-        self.step, self.mu = self._newton_step()
+    def _find_step(self, exact: bool = False) -> None:
+        self._drawing_error = 0.0
+        self.step, self.mu = self._newton_step(may_draw=not exact and self._draws_left > 0)
         self._nonsmooth_change = self.program.penalty.nonsmooth_change(self.u[:-1], self.step[:-1])
 
-    def _newton_step(self) -> Step:
+    def _newton_step(self, may_draw: bool) -> Step:
         program, u, gradient = self.program, self.u, self.here.gradient
+        drawn = may_draw and self.subsample is None and bool(self.here.slopes)
         if self._wide is not None:
             return self._wide(u, self.smoothing, gradient, self.here.value, self.mu)
         if self.subsample is None:
-            curved = program
-            if self.here.slopes and is_large(program.samples):
-                # Without a ridge, the proof of a point needs the exact step from it.
-                exact = self.sharp and not program.penalty.ridge
-                curved = near_kinks(program, np.concatenate(self.here.slopes), exact)
+            curved = curving_terms(program, self.here.slopes) if drawn else program
             H = hessian(curved, u, self.smoothing, _ROUNDED_AWAY)
             if H.diagonal()[:-1].max() >= _STIFFEST and program.ridge_only and program.in_memory:
                 accuracy = _REFINED * np.sqrt(self.here.value)
-                step = matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run, H)
-                return Step(step)
+                return Step(
+                    matrix_free_step(program, u, self.smoothing, gradient, accuracy, self.run, H)
+                )
         else:
             if self.estimate is None:
                 sampled = replace(program, samples=self.subsample)
                 self.estimate = hessian(sampled, u, self.smoothing, _SAMPLED_AWAY)
             H = self.estimate
-        return model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu, self.run)
+        step = model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu, self.run)
+        if drawn:  # ‖(H - its sample)·step‖², which over twice the ridge adds to the gap
+            self._drawing_error = float(np.sum((H @ step.delta) ** 2)) / TERMS_A_FEATURE
+        return step
