@@ -216,5 +216,7 @@ def product(values: Matrix, scale: Matrix) -> Matrix:
         cells = scale[0].take(values.indices).astype(float, copy=False)  # SciPy would go by COO
         cells *= values.data
         return with_cells(values, cells)
+    if sp.issparse(values) and not sp.issparse(scale) and scale.shape == (values.shape[0], 1):
+        return with_cells(values, values.data * np.repeat(scale[:, 0], np.diff(values.indptr)))
     found = values * scale
     return sp.csr_array(found) if sp.issparse(found) else found

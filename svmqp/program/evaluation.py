@@ -9,8 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, dense
+from svmqp.data.arrays import Array, Matrix, dense, product
 from svmqp.data.samples import Block, Samples, Sums
 from svmqp.program.form import Program
 from svmqp.program.fused import can_fuse, fused_sweep
@@ -80,11 +81,14 @@ def term_derivatives(
     return rows, np.broadcast_to(reciprocal(s), len(block.y))
 
 
-def levers(block: Block, w: Array, tilt: Array, inverse_s: Array) -> tuple[Array, Array]:
-    """g = x - y·tilt·p, along which w moves a term's slope, and p = Σw/s. Both are (n, d)."""
-    p = dense(block.noise.times(w)) * inverse_s[:, None]
-    g = p * (-block.y * tilt)[:, None]
-    g += dense(block.X.matrix)
+def levers(block: Block, w: Array, tilt: Array, inverse_s: Array) -> tuple[Matrix, Matrix]:
+    """g = x - y·tilt·p, along which w moves a term's slope, and p = Σw/s.
+
+    Both are (n, d), and are sparse if the errors are.
+    """
+    p = product(block.noise.times(w), inverse_s[:, None])
+    g = product(p, (-block.y * tilt)[:, None])
+    g += block.X.matrix if sp.issparse(g) else dense(block.X.matrix)
     return g, p
 
 

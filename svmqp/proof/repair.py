@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array, Indices, dense
 from svmqp.data.covariance import no_errors
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Sums, join
@@ -70,7 +70,7 @@ def _part(add: Callable[[Block], Totals], point: Candidate, block: Block) -> _Pa
 def _cancelling(program: Program, spare: Block, u: Array, gradient: Array) -> Array:
     """One Newton step on the dual, in these rows' a alone: each moves by -h y (g·Δw + Δb)."""
     rows, inverse_s = term_derivatives(program.loss, u, 0.0, spare)
-    g, _ = levers(spare, u[:-1], rows.tilt, inverse_s)
+    g = dense(levers(spare, u[:-1], rows.tilt, inverse_s)[0])
     h = program.C * spare.weight * rows.curvature
     # Measured from their weighted mean, the levers leave Δw and Δb apart.
     centre, db = (h @ g / h.sum(), -gradient[-1] / h.sum()) if program.intercept else (0.0, 0.0)

@@ -49,6 +49,31 @@ def test_sparse_errors_give_the_model_of_dense_ones(monkeypatch, compiled_from):
     np.testing.assert_allclose(sparse.diagonal, full.diagonal)
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [(svmqp.ExpectedHinge, {"loss": "squared_hinge"}), (svmqp.ExpectedRegression, {})],
+)
+def test_sparse_errors_give_the_hessian_of_dense_ones(kind, options):
+    X, y = text(200, D, words=9)
+    u = np.cos(np.arange(D + 1))
+    sparse, full = (
+        hessian(kind(svmqp.Gaussians(A, std=A / 3), y, **options).program, u, 0.1, 0)
+        for A in (X, X.toarray())
+    )
+    np.testing.assert_allclose(sparse, full, atol=1e-10)
+
+
+@pytest.mark.parametrize(("errors", "C", "formed"), [(0.3, 1, False), (0.003, 1e4, True)])
+def test_sparse_rows_with_errors_form_the_hessian_only_if_it_is_stiff(
+    monkeypatch, errors, C, formed
+):
+    calls = []
+    monkeypatch.setattr(descent, "hessian", lambda *given: calls.append(1) or hessian(*given))
+    X, y = text(2500, 320, words=9)
+    solution = svmqp.solve(svmqp.ExpectedHinge(svmqp.Gaussians(X, std=errors * X), y, C=C))
+    assert (solution.status, bool(calls)) == ("optimal", formed)
+
+
 def _by_columns(model):
     return by_columns(model, Columns(model.g.matrix), 1e-5, 1e8, Run(1e-6))[0]
 

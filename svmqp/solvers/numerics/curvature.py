@@ -8,9 +8,10 @@ With h, q, c and r a term's curvature, tilt, across and ∂loss/∂s, and p = Σ
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, TINY, Array
-from svmqp.data.rows import SLAB_CELLS
+from svmqp.data.rows import SLAB_CELLS, as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import levers, term_derivatives
@@ -44,18 +45,16 @@ def _term_hessians(
         return bordered_gram(block.X.take(curved), h[curved])
     curved = np.flatnonzero(matters | (terms.by_s > negligible * terms.by_s.max(initial=0)))
     along_p = block.weight * terms.across - r
-    H, step = np.zeros((d + 1, d + 1)), max(d, SLAB_CELLS // d)
+    row_cells = block.row_cells if sp.issparse(block.noise.stored.values) else d
+    H, step = np.zeros((d + 1, d + 1)), max(d, SLAB_CELLS // row_cells)
     for start in range(0, len(curved), step):
         slab = curved[start : start + step]
-        part, root_h, c = block.take(slab), np.sqrt(h[slab]), along_p[slab]
-        g, p = levers(part, u[:-1], terms.tilt[slab], inverse_s[slab])
-        g *= root_h[:, None]
-        p *= np.sqrt(np.abs(c))[:, None]
-        rising = p[c > 0]
-        H[:-1, :-1] += np.dot(g.T, g) + part.noise.sum(r[slab])
-        H[:-1, :-1] += 2 * np.dot(rising.T, rising) - np.dot(p.T, p)
-        H[-1] += np.append(np.dot(root_h, g), root_h @ root_h)
-    H[:, -1] = H[-1]
+        part, c = block.take(slab), along_p[slab]
+        g, p = map(as_rows, levers(part, u[:-1], terms.tilt[slab], inverse_s[slab]))
+        H += bordered_gram(g, h[slab])
+        H[:-1, :-1] += part.noise.sum(r[slab]) - p.gram(np.abs(c))
+        if len(rising := np.flatnonzero(c > 0)):
+            H[:-1, :-1] += p.take(rising).gram(2 * c[rising])
     return H
 
 

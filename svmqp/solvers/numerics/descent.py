@@ -149,7 +149,9 @@ class Descent:
         program, u, gradient = self.program, self.u, self.here.gradient
         drawn = may_draw and self.subsample is None and bool(self.here.slopes)
         if self._wide is not None:
-            return self._wide(u, self.smoothing, gradient, self.here.value, self.mu)
+            if step := self._wide(u, self.smoothing, gradient, self.here.value, self.mu):
+                return step
+            self._wide = None
         if self.subsample is None:
             curved = curving_terms(program, self.here.slopes) if drawn else program
             H = hessian(curved, u, self.smoothing, _ROUNDED_AWAY)

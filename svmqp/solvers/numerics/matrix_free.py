@@ -37,6 +37,8 @@ _FLAT = 2e-12
 _SLIGHT = 1e-3
 # Up to the first width the dense Hessian is always the cheaper; up to the second it can be.
 _NARROW, _FAIRLY_NARROW = 300, 1500
+# Rows that store more than this share of their cells gain little from being sparse.
+_SPARSE_SHARE = 0.3
 
 
 def may_go_matrix_free(program: Program) -> bool:
@@ -55,12 +57,21 @@ def needs_many_products(program: Program) -> bool:
 
 def hessian_fits(program: Program) -> bool:
     """Whether the (d + 1)² matrix is the better way to a step."""
-    n, d = program.samples.shape
-    if d <= _NARROW or not may_go_matrix_free(program):
+    if program.samples.shape[1] <= _NARROW or not may_go_matrix_free(program):
         return True
-    # With correlated errors it is also the more accurate way.
-    correlated = isinstance(program.block.noise.stored, Factor)
-    return d <= _FAIRLY_NARROW and (n > _MAX_STIFF_ROWS or correlated)
+    block = program.block
+    if isinstance(block.noise.stored, Factor):  # then it is also the more accurate way
+        return block.shape[1] <= _FAIRLY_NARROW
+    # Errors, or an L1 penalty on a smooth loss, make sparse rows several times quicker without it.
+    smooth_l1 = not (program.penalty.ridge or program.piecewise_linear or program.constraints.count)
+    sparse = block.X.cells < _SPARSE_SHARE * np.prod(block.X.stored.shape)
+    return hessian_is_sturdier(program) and not (sparse and (smooth_l1 or not block.exact))
+
+
+def hessian_is_sturdier(program: Program) -> bool:
+    """Whether a badly conditioned step is found sooner with the (d + 1)² matrix than without."""
+    n, d = program.samples.shape
+    return d <= _FAIRLY_NARROW and n > _MAX_STIFF_ROWS
 
 
 def matrix_free_step(

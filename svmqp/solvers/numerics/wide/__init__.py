@@ -9,7 +9,11 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.program import Program
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE
-from svmqp.solvers.numerics.matrix_free import matrix_free_step, needs_many_products
+from svmqp.solvers.numerics.matrix_free import (
+    hessian_is_sturdier,
+    matrix_free_step,
+    needs_many_products,
+)
 from svmqp.solvers.numerics.model_minimum import Step
 from svmqp.solvers.numerics.wide.by_columns import by_columns
 from svmqp.solvers.numerics.wide.by_factoring import FIRST_DAMPING, DualNewton
@@ -30,6 +34,8 @@ _AIM = 0.2
 _CELLS_A_FLOP = 0.3
 # Coordinate descent is begun only with time for so many passes, and ends by so many.
 _LEAST_PASSES, _MOST_PASSES = 20, 1000
+# Forming the Hessian of sparse rows takes about as long as this many.
+_HESSIAN_PASSES = 50
 
 
 class TooMuchToFactorError(Exception):
@@ -50,11 +56,14 @@ class WideSteps:
 
     def __call__(
         self, u: Array, smoothing: float, gradient: Array, value: float, mu: Array | None
-    ) -> Step:
+    ) -> Step | None:
+        """None if coordinate descent has failed, and the Hessian should be formed after all."""
         program, run, self.unsolved = self.program, self.run, 0.0
         if self.by_coordinates or not program.ridge_only:
             model = RowModel.at(program, u, smoothing, gradient, mu)
             step = self._by_coordinates(model) if self.by_coordinates else None
+            if step is None and hessian_is_sturdier(program):
+                return None
             if step is None and not program.ridge_only:
                 if min(len(model.curved), model.is_free.sum()) > self.max_factored:
                     raise TooMuchToFactorError
@@ -71,6 +80,8 @@ class WideSteps:
         side, longer = sorted([len(model.curved), max(model.is_free.sum(), len(model.h) // 2)])
         flops = side**2 * (side + min(longer, one_pass / len(model.h)))
         cells = min(_CELLS_A_FLOP * flops, _MOST_PASSES * one_pass)
+        if hessian_is_sturdier(program):
+            cells = min(cells, _CELLS_A_FLOP * len(model.u) ** 3 + _HESSIAN_PASSES * one_pass)
         if cells < _LEAST_PASSES * one_pass * len(model.curved) / len(model.h) or not side:
             return None
         if program.penalty.ridge:
