@@ -141,7 +141,7 @@ def _follow_path(descent: Descent, stages: int = _MAX_STAGES) -> Iterator[Candid
             smoothing = 0.0
         else:
             smoothing = descent.smoothing * SHRINK
-        if sharp and not settled:
+        if sharp and not (settled and descent.provable):
             yield descent.candidate()
         descent.resmooth(smoothing)
     yield descent.candidate()

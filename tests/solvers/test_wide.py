@@ -74,6 +74,14 @@ def test_sparse_rows_with_errors_form_the_hessian_only_if_it_is_stiff(
     assert (solution.status, bool(calls)) == ("optimal", formed)
 
 
+@pytest.mark.parametrize("kind", [svmqp.ExpectedHinge, svmqp.ChanceConstrained])
+def test_errors_that_drown_wide_rows_give_a_constant_under_l1(kind):
+    X, y = text(400, 3000, words=9)
+    solution = svmqp.solve(kind(svmqp.Gaussians(X, std=0.3), y, penalty="l1"), max_iter=150)
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(2 * np.unique(y, return_counts=True)[1].min())
+
+
 def _by_columns(model):
     return by_columns(model, Columns(model.g.matrix), 1e-5, 1e8, Run(1e-6))[0]
 

@@ -29,6 +29,8 @@ Inverse: TypeAlias = Callable[[Array], Array]
 _MAX_STEPS, _MAX_REFINING_STEPS = 400, 100
 # A preconditioner factors a matrix over at most this many rows, in about a tenth of a second.
 _MAX_STIFF_ROWS = 2000
+# Up to this many, all its factorings take less time than Numba's import for coordinate descent.
+_QUICK_STIFF_ROWS = 1000
 # A row is stiff if its curvature is above this share of the ridge's.
 _STIFF = 1e-3
 # An exact term with less than this share of the largest curvature changes no product.
@@ -48,11 +50,11 @@ def may_go_matrix_free(program: Program) -> bool:
 
 
 def needs_many_products(program: Program) -> bool:
-    """Whether the rows are too many to precondition with, and sparse, as are their errors."""
+    """Whether the rows are slow to precondition with, and sparse, as are their errors."""
     block = program.block
     sparse = sp.issparse(block.X.stored.matrix)
     sparse = sparse and (block.exact or sp.issparse(block.noise.stored.values))
-    return sparse and len(block.y) > _MAX_STIFF_ROWS
+    return sparse and len(block.y) > _QUICK_STIFF_ROWS
 
 
 def hessian_fits(program: Program) -> bool:
