@@ -1,7 +1,7 @@
 """Held-out accuracy of the search and its peers, with every choice made inside each of five folds.
 
 python -m problems.benchmarks.accuracy [--catalogues FOLDER] [--only WORD ...] [--times]
-    [--shuffle SEED]
+    [--shuffles COUNT]
 
 The folder holds the files that problems/benchmarks/catalogues.py names. With --times it times one
 search of each whole table against a grid search of the trees.
@@ -103,18 +103,20 @@ def tables(folder):
     }
 
 
-def held_out(model, data, y, shuffle, notice=lambda fitted: None):
-    """The accuracy and the log loss."""
-    right, chances = np.empty(len(y), bool), np.empty((len(y), len(set(y))))
-    for seen, held in StratifiedKFold(5, shuffle=True, random_state=shuffle).split(y, y):
-        notice(model.fit(data[seen], y[seen]))
-        right[held] = model.predict(data[held]) == y[held]
-        chances[held] = model.predict_proba(data[held])
-    return right.mean(), log_loss(y, chances)
+def held_out(model, data, y, shuffles, notice=lambda fitted: None):
+    """The accuracy and the log loss, averaged over the shuffles."""
+    right, chances, scores = np.empty(len(y), bool), np.empty((len(y), len(set(y)))), []
+    for seed in shuffles:
+        for seen, held in StratifiedKFold(5, shuffle=True, random_state=seed).split(y, y):
+            notice(model.fit(data[seen], y[seen]))
+            right[held] = model.predict(data[held]) == y[held]
+            chances[held] = model.predict_proba(data[held])
+        scores.append((right.mean(), log_loss(y, chances)))
+    return np.mean(scores, axis=0)
 
 
-def accuracies(name, data, y, shuffle):
-    winners, judged = Counter(), partial(held_out, data=data, y=y, shuffle=shuffle)
+def accuracies(name, data, y, shuffles):
+    winners, judged = Counter(), partial(held_out, data=data, y=y, shuffles=shuffles)
 
     def notice(search):
         winners[search.cv_results_["candidate"][search.best_index_]] += 1
@@ -140,9 +142,10 @@ def main():
         "--only", nargs="+", default=[""], help="tables with one of these in their name"
     )
     parser.add_argument("--times", action="store_true", help="time the search")
-    parser.add_argument("--shuffle", type=int, default=1, help="the seed of the five folds")
+    parser.add_argument("--shuffles", type=int, default=1, help="how many times to draw folds")
     options = parser.parse_args()
-    measure = times if options.times else partial(accuracies, shuffle=options.shuffle)
+    shuffles = range(1, options.shuffles + 1)
+    measure = times if options.times else partial(accuracies, shuffles=shuffles)
     if options.times:
         SVMClassifierCV().fit(*wdbc_with_its_errors())  # compiles the loops
         heading("Table", "Rows", "Grid of trees", "Search", "Times faster")

@@ -33,12 +33,10 @@ _SPARSE_CS = (0.1, 1.0, 10.0)
 _CURVED_CS = (1.0, 8.0)
 # A mixture's features are nearly the answer already, and so need less.
 _MIXTURE_CS = (0.3, 1.0)
-# For weighted features: the rounds of weighting, gamma, and its values of C. Near rivals of these
-# are left out, since choosing among equals only fits the folds' noise.
-_WEIGHTED = ((1, 1.0, (1.0, 4.0)),)
-# These follow finer detail, and are slower. Heavy noise leaves them nothing to follow.
-_DETAILED = ((1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (16.0, 64.0)))
-# For ramps of weighted features, which win on most real tables.
+# Weighted features follow fine detail: the rounds of weighting, gamma, and its values of C. Heavy
+# noise leaves them nothing to follow, and choosing among them would only fit the folds' noise.
+_DETAILED = ((1, 1.0, (1.0, 4.0)), (1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (16.0, 64.0)))
+# Ramps of weighted features win on most real tables. The last C is for fine detail too.
 _RAMP_GAMMA, _RAMP_CS = 0.5, (1.0, 4.0, 32.0)
 # A kernel that the user names gets a wider look.
 _GAMMA_FACTORS, _NAMED_CS = (0.1, 1.0, 10.0), (1.0, 8.0, 64.0)
@@ -180,10 +178,10 @@ class _Menu:
             yield choices | {"gamma": 1.0}, _CURVED_CS
             choices = choices | {"error_features": True}
         yield choices | {"gamma": 1.0}, _CURVED_CS
-        for rounds, gamma, Cs in _WEIGHTED + _DETAILED * (not self.heavy_noise):
+        for rounds, gamma, Cs in _DETAILED * (not self.heavy_noise):
             yield choices | {"relevance": rounds, "gamma": gamma}, Cs
-        if self.shape[1] <= _RAMPED_FEATURES:
-            yield choices | {"relevance": 1, "ramps": True, "gamma": _RAMP_GAMMA}, _RAMP_CS
+        ramps = {"relevance": 1, "ramps": self.shape[1] <= _RAMPED_FEATURES, "gamma": _RAMP_GAMMA}
+        yield choices | ramps, _RAMP_CS[:-1] if self.heavy_noise else _RAMP_CS
 
     @property
     def _deconvolving(self) -> list[bool]:
