@@ -43,6 +43,7 @@ class Expansion(Step):
     points: Matrix
     weights: Matrix
     lengths: Any = 1.0
+    reads_errors = False
 
     def __post_init__(self) -> None:
         shapes = self.points.shape, self.weights.shape

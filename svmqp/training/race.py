@@ -17,7 +17,7 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
-from svmqp.model.steps import rows_after, values_after
+from svmqp.model.steps import values_after
 from svmqp.training.calibration import with_calibration
 from svmqp.training.candidates import Candidate
 from svmqp.training.examples import Examples
@@ -135,13 +135,7 @@ class Race:
         steps, rows = preparation.finish(recipe)
         assert preparation.targets is not None
         fits = fit_planes(rows, preparation.targets, recipe, [entry.candidate.C for entry in path])
-        # A kernel that was trained on errors reads them again in prediction.
-        reads_errors = any(step.reads_errors for step in fits[0].model.steps)
-        prepared = (
-            rows_after(steps, held.data)
-            if reads_errors
-            else exact_rows(values_after(steps, held.data))
-        )
+        prepared = exact_rows(values_after(steps, held.data))
         trials = []
         for training in fits:
             model = training.model

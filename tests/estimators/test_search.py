@@ -25,6 +25,7 @@ from svmqp.estimators import (
     SVMClassifierCV,
     SVMRegressorCV,
 )
+from svmqp.model.steps.ramps import Ramps
 
 
 def noisy(X, gaps=0.0):
@@ -115,7 +116,7 @@ def test_idle_columns_are_weighted_down():
     assert search.best_score_ > 0.83
 
 
-def test_ramps_win_where_the_classes_follow_thresholds(tmp_path):
+def test_ramps_win_where_the_classes_follow_thresholds(tmp_path, monkeypatch):
     X = np.random.default_rng(0).normal(size=(1500, 12))
     y = (X > 0).sum(axis=1) > 6
     data = Gaussians(X, std=0.01)
@@ -126,6 +127,9 @@ def test_ramps_win_where_the_classes_follow_thresholds(tmp_path):
     search.model_.save(tmp_path / "model.json")
     opened = Model.load(tmp_path / "model.json")
     assert_array_equal(opened.side_probability(data), search.model_.side_probability(data))
+    labels = opened.assess(data).label
+    monkeypatch.setattr(Ramps, "__call__", None)  # predicting carries no errors through them
+    assert_array_equal(opened.predict(data), labels)
 
 
 def test_probabilities_are_near_the_true_ones():
