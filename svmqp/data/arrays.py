@@ -212,11 +212,12 @@ def with_cells(pattern: Matrix, cells: Array) -> Matrix:
 
 def product(values: Matrix, scale: Matrix) -> Matrix:
     """The broadcast elementwise product, in CSR if it is sparse."""
-    if sp.issparse(values) and not sp.issparse(scale) and scale.shape == (1, values.shape[1]):
-        cells = scale[0].take(values.indices).astype(float, copy=False)  # SciPy would go by COO
+    keeps_cells = sp.issparse(values) and not sp.issparse(scale)  # SciPy would go by COO
+    if keeps_cells and scale.shape == (1, values.shape[1]):
+        cells = scale[0].take(values.indices).astype(float, copy=False)
         cells *= values.data
         return with_cells(values, cells)
-    if sp.issparse(values) and not sp.issparse(scale) and scale.shape == (values.shape[0], 1):
+    if keeps_cells and scale.shape == (values.shape[0], 1):
         return with_cells(values, values.data * np.repeat(scale[:, 0], np.diff(values.indptr)))
     found = values * scale
     return sp.csr_array(found) if sp.issparse(found) else found

@@ -87,9 +87,14 @@ def levers(block: Block, w: Array, tilt: Array, inverse_s: Array) -> tuple[Matri
     Both are (n, d), and are sparse if the errors are.
     """
     p = product(block.noise.times(w), inverse_s[:, None])
-    g = product(p, (-block.y * tilt)[:, None])
-    g += block.X.matrix if sp.issparse(g) else dense(block.X.matrix)
-    return g, p
+    return leaning(block.X.matrix, -block.y * tilt, p), p
+
+
+def leaning(X: Matrix, lean: Array, p: Matrix) -> Matrix:
+    """xᵢ + leanᵢ pᵢ for each row. It is sparse if p is."""
+    g = product(p, lean[:, None])
+    g += X if sp.issparse(g) else dense(X)
+    return g
 
 
 def reciprocal(s: Array) -> Array:

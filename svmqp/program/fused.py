@@ -14,7 +14,7 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
 from svmqp.program.losses import Loss, gaussian_hinge_derivatives
-from svmqp.runtime.compiling import compiled, prefetch
+from svmqp.runtime.compiling import CACHE_LINE, compiled, prefetch
 
 # Beyond this many standard deviations a term's loss is that of its mean, to 1e-21 of s.
 _REACH = 9.5
@@ -26,7 +26,7 @@ _TILE = 16
 _RUN = 256
 # While a tile is worked on, the rows this far on are fetched, a cache line at a time. Otherwise the
 # arithmetic and the reading take turns, and a pass takes half as long again.
-_AHEAD, _LINE = 2 * _TILE, 8
+_AHEAD = 2 * _TILE
 # What a row's errors are. Those that rows or cells share are left to their `Covariance`.
 _UNREAD, _VARIANCES, _DEVIATIONS, _FACTORS = range(4)
 
@@ -151,7 +151,7 @@ def _accumulate(
         # ── m and s²
         for row in range(first >> paired, stop >> paired):
             score, variance, ahead = 0.0, 0.0, np.intp(row) + _AHEAD
-            for cell in range(ahead * d, (ahead + per_cell) * d, _LINE):
+            for cell in range(ahead * d, (ahead + per_cell) * d, CACHE_LINE):
                 prefetch(errors, cell)
             if form == _VARIANCES:
                 for j in range(d):
@@ -217,7 +217,7 @@ def _accumulate(
         for i in range(first, stop):
             x = i >> paired
             ahead = np.intp(x) + _AHEAD
-            for cell in range(ahead * d, (ahead + 1) * d, _LINE):
+            for cell in range(ahead * d, (ahead + 1) * d, CACHE_LINE):
                 prefetch(X, cell)
             if slope[i] == 0:
                 continue

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 _Loop = TypeVar("_Loop", bound=Callable[..., Any])
 # Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+# One `prefetch` brings this many numbers.
+CACHE_LINE = 8
 _new_helpers: list[Callable[..., Any]] = []
 _teaching = threading.Lock()
 

@@ -155,7 +155,7 @@ class Preparation:
             slopes = self._once(("relevance", number, *branches), weigh)
             factors = _to_unit_variance(factors * slopes, variances)
         if recipe.ramps:
-            ramps = self._once(("ramps", *branches), partial(Ramps.fit, values, self.weights))
+            ramps = Ramps.fit(values, self.weights)
             steps, values = (*steps, ramps), _values_in_blocks((ramps,), exact_rows(values))
             # Here a squared distance grows as the difference, so the weight goes in by its root.
             variances = column_moments(values, self.weights)[1] ** 2

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dpotrf, dtrtrs
 
 from svmqp.data.arrays import TINY, Array, Indices, Matrix, read_only
 from svmqp.data.sparse_loops import csr_arrays
-from svmqp.runtime.compiling import helper, prefetch
+from svmqp.runtime.compiling import CACHE_LINE, helper, prefetch
 
 # Work is counted in cells read. A visit to a term costs this many more, and a call of NumPy's this.
 CELLS_A_TERM, CELLS_A_CALL = 20, 5000
@@ -20,8 +20,6 @@ _OVER_RELAXATION = 1.25
 _LEAST_BEND = 1e-3
 # How many rows ahead memory is asked for, and how many of their cells, for short and long rows.
 _FETCH_SHORT, _FETCH_LONG, _LONG_ROW = (3, 160), (1, 1000), 200
-# A cache line holds this many numbers.
-_LINE = 8
 # Rows may repeat. This share added to the diagonal lets their products be factored all the same.
 _RIDGE = 1e-10
 
@@ -90,7 +88,9 @@ def epoch(
             prefetch(table, later * width + width - 1)
             prefetch(alpha, later)
             prefetch(starts, later)
-            for cell in range(starts[soon], min(starts[soon + 1], starts[soon] + reach), _LINE):
+            for cell in range(
+                starts[soon], min(starts[soon + 1], starts[soon] + reach), CACHE_LINE
+            ):
                 prefetch(values, cell)
                 if len(columns):
                     prefetch(columns, cell)

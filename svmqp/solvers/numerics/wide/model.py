@@ -13,12 +13,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data import sparse_loops
-from svmqp.data.arrays import Array, Indices, Matrix, dense, product
+from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.data.covariance import Diagonal
 from svmqp.data.rows import Rows, as_rows
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Sums
 from svmqp.program import Program
-from svmqp.program.evaluation import term_derivatives
+from svmqp.program.evaluation import leaning, term_derivatives
 from svmqp.program.losses import Loss
 from svmqp.solvers.numerics.curvature import missing_curvature
 
@@ -118,10 +118,9 @@ def _leaning(block: Block, w: Array, lean: Array) -> Rows:
     if sp.issparse(X) and sp.issparse(noise.values):
         if isinstance(noise, Diagonal) and _same_cells(X, noise.values):
             return as_rows(sparse_loops.plus_scaled(X, lean, noise.variances, w))
-        return as_rows(X + product(noise.times(w), lean[:, None]))
-    if sp.issparse(X) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
+    elif sp.issparse(X) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
         return block.X
-    return as_rows(dense(X) + dense(noise.times(w)) * lean[:, None])
+    return as_rows(leaning(X, lean, noise.times(w)))
 
 
 def _same_cells(X: Matrix, errors: Matrix) -> bool:
