@@ -4,7 +4,6 @@ It covers dense rows with dense errors, and every loss that is `Quadratic` on ex
 """
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +19,18 @@ from svmqp.runtime.compiling import CACHE_LINE, compiled, prefetch
 _REACH = 9.5
 # With nodes this close, Taylor series to the fourth power give Φ and φ to 2e-17.
 _NODES_PER_UNIT = 512
+# Φ(-z) and φ(z) at each node. Calls to erfc and exp would cost as much as reading the rows. As
+# globals they are compiled in: a loop that looks up an argument is not vectorised, lest it overlap
+# one that the loop writes.
+_AT_NODES = gaussian_hinge_derivatives(np.arange(0, -_REACH, -1 / _NODES_PER_UNIT), 1.0)
+_TAIL, _DENSITY = np.append(_AT_NODES.by_m, 0.0), np.append(_AT_NODES.by_s, 0.0)
 # The rows of this many terms are still in the nearest cache when their sums are taken.
-_TILE = 16
+_TILE = 32
 # Sums are taken over runs of this many terms first, so that each goes through few roundings.
 _RUN = 256
 # While a tile is worked on, the rows this far on are fetched, a cache line at a time. Otherwise the
 # arithmetic and the reading take turns, and a pass takes half as long again.
-_AHEAD = 2 * _TILE
+_AHEAD = _TILE
 # What a row's errors are. Those that rows or cells share are left to their `Covariance`.
 _UNREAD, _VARIANCES, _DEVIATIONS, _FACTORS = range(4)
 
@@ -83,7 +87,7 @@ def fused_sweep(
     total, bends = compiled(_accumulate)(
         X, errors, form, rank, y, weight, target, float(block.margin),
         w, w * w, float(u[-1]), a is None, float(shape.cap), float(shape.softness),
-        loss.kappa is None, float(loss.kappa or 0), float(smoothing), *_lower_tail(),
+        loss.kappa is None, float(loss.kappa or 0), float(smoothing),
         shortfall, slope, k, spread_weight, sums,
     )  # fmt: skip
     pull, by_errors = sums[:, :d], sums[:, d:-1].reshape(2, d, rank).sum(axis=2)
@@ -104,19 +108,11 @@ def _form(noise: Covariance) -> tuple[int, int]:
     return _FACTORS, noise.values.shape[2]
 
 
-@cache
-def _lower_tail() -> tuple[Array, Array]:
-    """Φ(-z) and φ(z) at each node. Calls to erfc and exp would cost as much as reading the rows."""
-    z = np.arange(_REACH * _NODES_PER_UNIT) / _NODES_PER_UNIT
-    at = gaussian_hinge_derivatives(-z, 1.0)
-    return np.append(at.by_m, 0.0), np.append(at.by_s, 0.0)
-
-
 def _accumulate(
     X: Array, errors: Array, form: int, rank: int,
     y: Array, weight: Array, target: Array, margin: float,
     w: Array, w_squared: Array, b: float, find_slopes: bool, cap: float, softness: float,
-    averaged: bool, kappa: float, smoothing: float, tails: Array, densities: Array,
+    averaged: bool, kappa: float, smoothing: float,
     shortfall: Array, slope: Array, k: Array, spread_weight: Array, sums: Array,
 ) -> tuple[float, float]:  # fmt: skip
     """The weighted sums of the loss and of its curvature.
@@ -139,7 +135,7 @@ def _accumulate(
         t3 = h * (z * t2 - h * t1) * (1 / 3)
         t4 = h * (z * t3 - h * t2) * (1 / 4)
         integral = h * (1 + t1 * (1 / 2) + t2 * (1 / 3) + t3 * (1 / 4) + t4 * (1 / 5))
-        return tails[node] + densities[node] * integral, densities[node] * (1 + t1 + t2 + t3 + t4)
+        return _TAIL[node] + _DENSITY[node] * integral, _DENSITY[node] * (1 + t1 + t2 + t3 + t4)
 
     d, knee, loss, bends = X.shape[1], min(cap * softness, 1e150), 0.0, 0.0
     paired, targeted = np.uint64(len(y) > len(X)), np.uint64(len(target) > 1)
