@@ -251,7 +251,8 @@ class Block(Samples):
     @cached_property
     def _members(self) -> list[Indices]:
         """The rows of each class that have weight."""
-        return [np.flatnonzero((self.y == sign) & (self.weight > 0)) for sign in (-1, 1)]
+        positive, counted = self.y > 0, self.weight > 0
+        return [np.flatnonzero(side & counted) for side in (~positive, positive)]
 
 
 def power_of_two(size: float) -> float:

@@ -25,14 +25,15 @@ class Evaluation(NamedTuple):
     """The objective; and its `smooth` part, the loss and the ridge, with the gradient of that.
 
     `bias` bounds how much of the duality gap is due to the smoothing. Many terms with errors, in
-    memory, also give their `slopes` chunk by chunk: each term's a, and its weight·r/s.
+    memory, also give their `slopes` chunk by chunk: each term's weight·r/s if the loss is averaged
+    over the errors, and otherwise its a.
     """
 
     value: float
     smooth: float
     gradient: Array
     bias: float
-    slopes: list[tuple[Array, Array]]
+    slopes: list[Array]
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Sweep(Sums):
     bias: float
     imbalance: float
     pull: Array
-    slopes: list[tuple[Array, Array]]
+    slopes: list[Array]
 
 
 def evaluate(
@@ -105,14 +106,14 @@ def _sweep(
     loss: Loss, u: Array, smoothing: float, compiled: bool, keep: bool, block: Block
 ) -> Sweep:
     if compiled and can_fuse(loss, block):
-        total, bias, mass, pull, _, a, _, r = fused_sweep(loss, block, u, smoothing)
-        return Sweep(total, bias, mass[1] - mass[0], pull.sum(axis=0), [(a, r)] * keep)
-    rows, inverse_s = term_derivatives(loss, u, smoothing, block)
-    signed, r = block.weight * rows.by_m * block.y, block.weight * rows.by_s * inverse_s
-    bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
-    pull = block.X.combine(signed)
-    if not block.exact:
-        pull = pull - block.noise.sum_times(r, u[:-1])
-    return Sweep(
-        np.dot(block.weight, rows.value), bias, signed.sum(), pull, [(rows.by_m, r)] * keep
-    )
+        total, bias, mass, pulls, _, a, _, r = fused_sweep(loss, block, u, smoothing)
+        imbalance, pull = mass[1] - mass[0], pulls.sum(axis=0)
+    else:
+        rows, inverse_s = term_derivatives(loss, u, smoothing, block)
+        total, a = np.dot(block.weight, rows.value), rows.by_m
+        signed, r = block.weight * a * block.y, block.weight * rows.by_s * inverse_s
+        bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
+        imbalance, pull = signed.sum(), block.X.combine(signed)
+        if not block.exact:
+            pull = pull - block.noise.sum_times(r, u[:-1])
+    return Sweep(total, bias, imbalance, pull, [r if loss.kappa is None else a] * keep)

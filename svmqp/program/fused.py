@@ -95,7 +95,7 @@ def fused_sweep(
         by_errors = np.array([block.noise.sum_times(r, w) for r in block.classes * spread_weight])
     elif form != _FACTORS:
         by_errors *= w
-    bias = smoothing**2 / 2 * (spread_weight.sum() + bends)
+    bias = smoothing and smoothing**2 / 2 * (spread_weight.sum() + bends)
     return FusedSums(total, bias, sums[:, -1], pull - by_errors, shortfall, slope, k, spread_weight)
 
 

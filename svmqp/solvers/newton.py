@@ -52,9 +52,9 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     if program.hard:
         return
     descent = approach(program, run)
-    if descent.subsample is not None and descent.smoothing == 0:
+    if descent.subsample is not None:
         yield from _quasi_newton(descent)
-    descent.use_exact_hessian()
+        descent.use_exact_hessian()
     if quadratic and program.in_memory and not program.piecewise_linear and hessian_fits(program):
         # Newton's method crawls if a large C leaves few terms with any loss. The other never does.
         yield from _follow_path(descent, stages=1 if descent.smoothing == 0 else _FEW_STAGES)

@@ -76,7 +76,7 @@ def _multipliers(problem: Problem, best: Bounds) -> tuple[Any, Any]:
 
 def _term_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
     """Each term's α, and whether it is in the support: on its kink, or with a multiplier."""
-    alpha = weighted_a * best.class_scale.take((block.y > 0).view(np.int8))
+    alpha = weighted_a * np.where(block.y < 0, *best.class_scale)
     return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
 
 

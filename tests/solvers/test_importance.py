@@ -7,8 +7,10 @@ from scipy.linalg import eigvalsh
 import svmqp
 from problems.benchmarks.workloads import tall
 from svmqp.program.evaluation import evaluate
+from svmqp.solvers.numerics import descent
 from svmqp.solvers.numerics.curvature import hessian
 from svmqp.solvers.numerics.importance import curving_terms
+from svmqp.solvers.run import Run
 
 N = 100_000
 RNG = np.random.default_rng(0)
@@ -23,9 +25,31 @@ def test_a_few_drawn_terms_have_nearly_the_whole_hessian(kind, smoothing):
     program = kind(svmqp.Gaussians(X, std=STD), Y, sample_weight=np.arange(N) % 3).program
     u = np.cos(np.arange(21)) / 3
     drawn = curving_terms(program, evaluate(program, u, smoothing).slopes)
-    ratios = eigvalsh(*(hessian(each, u, smoothing, 0) for each in (drawn, program)))
+    ratios = eigvalsh(*(hessian(each, u, smoothing) for each in (drawn, program)))
     assert drawn.samples.shape[0] < N / 10
     assert ratios.min() > 0.7 and ratios.max() < 1.3
+
+
+@pytest.mark.parametrize("std", [0.0, 0.3, STD], ids=["exact", "even", "uneven"])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_thinning_the_gentle_terms_leaves_the_hessian_as_it_was(loss, std):
+    program = svmqp.ExpectedHinge(svmqp.Gaussians(X, std=std), Y, loss=loss).program
+    u = np.cos(np.arange(21)) / 3
+    ratios = eigvalsh(hessian(program, u, 0.3, gentle=0.7), hessian(program, u, 0.3))
+    assert 1e-6 < np.abs(ratios - 1).max() < 0.05
+
+
+def test_a_drawn_hessian_serves_a_second_step_if_the_first_went_well(monkeypatch):
+    draws = []
+    monkeypatch.setattr(
+        descent, "curving_terms", lambda *given: draws.append(1) or curving_terms(*given)
+    )
+    problem = svmqp.ChanceConstrained(svmqp.Gaussians(X, std=STD), Y)
+    best = svmqp.solve(problem)
+    for start, drawn in [(1.002, 1), (3.0, 2)]:
+        draws.clear()
+        steps = descent.Descent(problem.program, start * np.append(best.w, best.b), 0.01, Run(1e-6))
+        assert steps.advance() and len(draws) == drawn
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -57,7 +57,7 @@ def test_sparse_errors_give_the_hessian_of_dense_ones(kind, options):
     X, y = text(200, D, words=9)
     u = np.cos(np.arange(D + 1))
     sparse, full = (
-        hessian(kind(svmqp.Gaussians(A, std=A / 3), y, **options).program, u, 0.1, 0)
+        hessian(kind(svmqp.Gaussians(A, std=A / 3), y, **options).program, u, 0.1)
         for A in (X, X.toarray())
     )
     np.testing.assert_allclose(sparse, full, atol=1e-10)
@@ -108,7 +108,7 @@ def test_each_method_takes_the_step_of_the_dense_hessian(method, member, within)
     u = np.append(program.constraints.restored(w), 0.2 * program.intercept)
     gradient = evaluate(program, u, 0.0).gradient
     with np.errstate(all="ignore"):
-        H = bounded(program, hessian(program, u, 0.0, 0.0), u, gradient)
+        H = bounded(program, hessian(program, u, 0.0), u, gradient)
         expected = model_step(program, H, u, gradient, None, Run(1e-6)).delta
         found = method(RowModel.at(program, u, 0.0, gradient, None))
     assert np.linalg.norm(found - expected) <= within * np.linalg.norm(expected)

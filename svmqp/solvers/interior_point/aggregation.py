@@ -47,7 +47,7 @@ def near_warm_start(program: Program, start: Candidate) -> Near | None:
 def near_by_newton(program: Program, run: Run) -> Near:
     """Get near by Newton's method on the smoothed loss."""
     n = program.samples.shape[0]
-    descent = approach(replace(program, loss=StudentHinge()), run)
+    descent = approach(replace(program, loss=StudentHinge()), run, rough=True)
     descend_to_noise(descent, n)
     w, b = descent.minimiser[:-1], descent.minimiser[-1]
     band = _band_holding(_pilot_distances(program, w, b), _working_size(program) / n)

@@ -16,8 +16,11 @@ from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import levers, term_derivatives
 from svmqp.program.losses import Loss
+from svmqp.solvers.numerics.importance import draw
 from svmqp.solvers.numerics.linear_systems import bordered_gram, pin_intercept
 
+# A term with this share of the largest curvature would be lost to rounding anyway.
+_ROUNDED_AWAY = 1e-15
 # Where nothing curves it, a step takes b no further than this many times its own size.
 _MOST_GROWTH = 100
 # Without a ridge the same goes for w. Its gradient is taken to be the penalty's slope, which is
@@ -25,37 +28,42 @@ _MOST_GROWTH = 100
 _MOST_WEIGHT_GROWTH = 1e4
 
 
-def hessian(program: Program, u: Array, smoothing: float, negligible: float) -> Array:
-    """Terms whose curvature is under `negligible` times the largest are skipped."""
-    of_block = partial(_term_hessians, program.loss, u, smoothing, negligible)
-    H = program.C * program.samples.reduce(of_block)
+def hessian(program: Program, u: Array, smoothing: float, gentle: float = 0.0) -> Array:
+    """Of the terms that curve less than `gentle` times the most, a draw stands for all."""
+    H = program.C * program.samples.reduce(partial(_of_block, program.loss, u, smoothing, gentle))
     H[:-1, :-1] += program.penalty.ridge * np.eye(len(u) - 1)
     return H
 
 
-def _term_hessians(
-    loss: Loss, u: Array, smoothing: float, negligible: float, block: Block
-) -> Array:
+def _of_block(loss: Loss, u: Array, smoothing: float, gentle: float, block: Block) -> Array:
     d = block.shape[1]
     terms, inverse_s = term_derivatives(loss, u, smoothing, block)
-    h, r = block.weight * terms.curvature, block.weight * terms.by_s * inverse_s
-    matters = terms.curvature > negligible * terms.curvature.max(initial=0)
+    share = _of_largest(terms.curvature)
+    if not block.exact:
+        share = np.maximum(share, _of_largest(terms.by_s))
+    curved, boost = draw(share / gentle) if gentle else (np.flatnonzero(share > _ROUNDED_AWAY), 1)
+    weight = block.weight[curved] * boost
+    h = weight * terms.curvature[curved]
     if block.exact:
-        curved = np.flatnonzero(matters)
-        return bordered_gram(block.X.take(curved), h[curved])
-    curved = np.flatnonzero(matters | (terms.by_s > negligible * terms.by_s.max(initial=0)))
-    along_p = block.weight * terms.across - r
+        return bordered_gram(block.X.take(curved), h)
+    inverse_s, tilt = inverse_s[curved], terms.tilt[curved]
+    r = weight * terms.by_s[curved] * inverse_s
+    along_p = (block.weight * terms.across)[curved] * boost - r
     row_cells = block.row_cells if sp.issparse(block.noise.stored.values) else d
     H, step = np.zeros((d + 1, d + 1)), max(d, SLAB_CELLS // row_cells)
     for start in range(0, len(curved), step):
-        slab = curved[start : start + step]
-        part, c = block.take(slab), along_p[slab]
-        g, p = map(as_rows, levers(part, u[:-1], terms.tilt[slab], inverse_s[slab]))
+        slab = slice(start, start + step)
+        part, c = block.take(curved[slab]), along_p[slab]
+        g, p = map(as_rows, levers(part, u[:-1], tilt[slab], inverse_s[slab]))
         H += bordered_gram(g, h[slab])
         H[:-1, :-1] += part.noise.sum(r[slab]) - p.gram(np.abs(c))
         if len(rising := np.flatnonzero(c > 0)):
             H[:-1, :-1] += p.take(rising).gram(2 * c[rising])
     return H
+
+
+def _of_largest(sizes: Array) -> Array:
+    return sizes / (sizes.max(initial=0) or 1)
 
 
 def missing_curvature(program: Program, u: Array, gradient: Array, along_b: float) -> Array:

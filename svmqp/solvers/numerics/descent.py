@@ -18,9 +18,10 @@ from svmqp.solvers.numerics.model_step import model_step
 from svmqp.solvers.numerics.wide import WideSteps
 from svmqp.solvers.run import Run
 
-# The share of the largest curvature under which a term is left out: of an exact Hessian, where
-# rounding would lose it anyway, and of a subsample's, which is no more accurate than that.
-_ROUNDED_AWAY, _SAMPLED_AWAY = 1e-15, 0.02
+# In a subsample's Hessian, the terms under this share of the largest curvature are thinned, which
+# spares two in five and adds a tenth to its variance. The share is less, in proportion, in a
+# subsample that has under so many terms a feature.
+_GENTLE, _AMPLE_A_FEATURE = 0.7, 1000
 # Past this diagonal, rounding in H rivals its ridge, and only products with the rows are accurate.
 _STIFFEST = 1e11
 # With H to precondition them, conjugate gradients soon cut the residual to this · sqrt(objective).
@@ -59,6 +60,7 @@ class Descent:
         self.mu: Array | None = None
         self._last_minimiser: tuple[Array, float] | None = None
         self._draws_left = _DRAWN_STEPS
+        self._drawn: Array | None = None
         self._wide = None if hessian_fits(program) else WideSteps(program, run, max_factored)
         self._find_step()
 
@@ -89,8 +91,10 @@ class Descent:
         step's end has weights exactly at 0 or at a bound, so with those that is the point. A step
         from a sample of the Hessian is found again from all of it, if it is too rough to prove.
         """
-        if self._drawing_error > self.program.penalty.ridge * self.run.tol * self.here.value:
-            self._find_step(exact=True)
+        if self._drawn is not None:  # ‖(H - its sample)·step‖² over twice the ridge adds to the gap
+            error = np.sum((self._drawn @ self.step) ** 2) / TERMS_A_FEATURE
+            if error > self.program.penalty.ridge * self.run.tol * self.here.value:
+                self._find_step(exact=True)
         multipliers = Predicted(self.program.loss, self.u, self.smoothing, self.step)
         near = self.decrement < self.run.tol * self.here.value and not self.program.ridge_only
         u, direction = self.u + near * self.step, np.array([self.u[:-1], self.step[:-1]])
@@ -98,7 +102,8 @@ class Descent:
 
     def advance(self) -> bool:
         """Move along the step. False if it leads nowhere."""
-        gap = (self.decrement + self.here.bias) / self.here.value
+        decrement = self.decrement
+        gap = (decrement + self.here.bias) / self.here.value
         self.run.count(gap if self.compiled is None else None, at=self.u)
         length, there = line_search(
             lambda length: self._evaluate(self.u + length * self.step),
@@ -114,6 +119,10 @@ class Descent:
             expected = H @ moved
             H += np.outer(turned, turned / (moved @ turned))
             H -= np.outer(expected, expected / (moved @ expected or np.inf))
+        if self._drawn is not None:  # it is kept while it does as well as a new draw would
+            self._take(self._step_with(self._drawn))
+            if 0 <= self.decrement <= decrement / TERMS_A_FEATURE:
+                return True
         self._find_step()
         return True
 
@@ -141,8 +150,11 @@ class Descent:
         return evaluate(self.program, u, self.smoothing, self.compiled)
 
     def _find_step(self, exact: bool = False) -> None:
-        self._drawing_error = 0.0
-        self.step, self.mu = self._newton_step(may_draw=not exact and self._draws_left > 0)
+        self._drawn = None
+        self._take(self._newton_step(may_draw=not exact and self._draws_left > 0))
+
+    def _take(self, step: Step) -> None:
+        self.step, self.mu = step
         self._nonsmooth_change = self.program.penalty.nonsmooth_change(self.u[:-1], self.step[:-1])
 
     def _newton_step(self, may_draw: bool) -> Step:
@@ -154,7 +166,7 @@ class Descent:
             self._wide = None
         if self.subsample is None:
             curved = curving_terms(program, self.here.slopes) if drawn else program
-            H = hessian(curved, u, self.smoothing, _ROUNDED_AWAY)
+            H = hessian(curved, u, self.smoothing)
             if H.diagonal()[:-1].max() >= _STIFFEST and program.ridge_only and program.in_memory:
                 accuracy = _REFINED * np.sqrt(self.here.value)
                 return Step(
@@ -163,9 +175,12 @@ class Descent:
         else:
             if self.estimate is None:
                 sampled = replace(program, samples=self.subsample)
-                self.estimate = hessian(sampled, u, self.smoothing, _SAMPLED_AWAY)
+                ample = min(len(self.subsample.y) / (_AMPLE_A_FEATURE * len(u)), 1)
+                self.estimate = hessian(sampled, u, self.smoothing, _GENTLE * ample)
             H = self.estimate
-        step = model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu, self.run)
-        if drawn:  # ‖(H - its sample)·step‖², which over twice the ridge adds to the gap
-            self._drawing_error = float(np.sum((H @ step.delta) ** 2)) / TERMS_A_FEATURE
-        return step
+        self._drawn = H if drawn else None
+        return self._step_with(H)
+
+    def _step_with(self, H: Array) -> Step:
+        program, u, gradient = self.program, self.u, self.here.gradient
+        return model_step(program, bounded(program, H, u, gradient), u, gradient, self.mu, self.run)

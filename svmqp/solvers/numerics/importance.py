@@ -17,33 +17,38 @@ TERMS_A_FEATURE = 100
 _ROUNDS = 3
 
 
-def curving_terms(program: Program, slopes: list[tuple[Array, Array]]) -> Program:
+def curving_terms(program: Program, slopes: list[Array]) -> Program:
     """The program on the drawn terms. `slopes` are an `Evaluation`'s."""
     block, count = program.block, TERMS_A_FEATURE * program.samples.shape[1]
     if program.loss.kappa is None:  # an averaged loss curves in m by as much as r/s
-        chance = _chances(np.concatenate([r for _, r in slopes]), count)
+        chance = _chances(np.concatenate(slopes), count)
     else:  # a robust one is stiff at its kink, and past it has the gentle curvature of s
-        a = np.concatenate([a for a, _ in slopes])
+        a = np.concatenate(slopes)
         past = block.weight * a
         chance = np.maximum(_chances(past, count), _chances(past * (1 - a), count))
-    drawn = _drawn(chance)
+    drawn, boost = draw(chance)
     if not len(drawn):
         return program
     kept = block.take(drawn)
-    return replace(program, samples=replace(kept, weight=kept.weight / chance[drawn]))
+    return replace(program, samples=replace(kept, weight=kept.weight * boost))
 
 
-def _drawn(chance: Array) -> Indices:
-    """Systematic sampling: the terms at which the running sum of the chances passes k + ½."""
+def draw(chance: Array) -> tuple[Indices, Array]:
+    """The terms at which the running sum of the chances passes k + ½, and 1/chance for each.
+
+    A chance above 1 counts as 1, and the NaN of an overflow as 0.
+    """
+    chance = np.minimum(np.fmax(chance, 0), 1)
     running = np.cumsum(chance)
-    return np.searchsorted(running, np.arange(0.5, running[-1]))
+    drawn = np.searchsorted(running, np.arange(0.5, running[-1:].sum()))
+    return drawn, 1 / chance[drawn]
 
 
 def _chances(sizes: Array, count: int) -> Array:
-    """min(1, size / level), at about the level where those under it add up to `count` levels."""
+    """size / level, at about the level where those under it add up to `count` levels."""
     level = sizes.sum() / count
     for _ in range(_ROUNDS * (sizes.max() > level)):
         level, before = sizes @ (sizes < level) / count, level
         if level > before / 2:
             break
-    return np.minimum(sizes / level, 1) if level else 1.0 * (sizes > 0)
+    return sizes / level if level else 1.0 * (sizes > 0)

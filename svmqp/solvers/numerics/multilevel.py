@@ -55,8 +55,11 @@ def levels(program: Program) -> list[Block]:
     return found
 
 
-def approach(program: Program, run: Run) -> Descent:
-    """A descent on all the terms that starts from the warm start, or else from the subsamples."""
+def approach(program: Program, run: Run, rough: bool = False) -> Descent:
+    """A descent on all the terms that starts from the warm start, or else from the subsamples.
+
+    It borrows the last one's Hessian if it needs no smoothing, or if a `rough` minimum will do.
+    """
     ladder = levels(program)
     largest = ladder[-1] if ladder else None
     if run.start is not None:
@@ -66,7 +69,7 @@ def approach(program: Program, run: Run) -> Descent:
         probed = largest or program.samples.subsample(_PROBED_TERMS)
         smooth = is_smooth(program, probed, u, _WARM_SMOOTH)
         smoothing = 0.0 if smooth else float(np.clip(run.start.doubt, *_WARM_SMOOTHING))
-        return Descent(program, u, smoothing, run, largest)
+        return Descent(program, u, smoothing, run, largest if rough or not smoothing else None)
 
     u, value = np.zeros(program.samples.shape[1] + 1), np.inf
     smoothing = float(program.loss.kink_width(np.zeros(1)) < _LOST_SMOOTHING)
@@ -78,7 +81,8 @@ def approach(program: Program, run: Run) -> Descent:
         # From the last level's minimum, the whole problem is as good as warm.
         needed = min(descent.smoothing, _WARM_SMOOTH) if level is largest else descent.smoothing
         smoothing = 0.0 if is_smooth(program, level, u, needed) else descent.smoothing / 2
-    return _widened_if_lost(Descent(program, u, smoothing, run, largest), value)
+    whole = Descent(program, u, smoothing, run, largest if rough or not smoothing else None)
+    return _widened_if_lost(whole, value)
 
 
 def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
@@ -94,8 +98,8 @@ def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
 
 def is_smooth(program: Program, terms: Block, u: Array, smoothing: float) -> bool:
     """Whether the loss, or every term's own spread, rounds the kinks as well as `smoothing`."""
-    rounded = (program.loss.kink_width(part.noise.spread(u[:-1])) for part in terms.chunks)
-    return all(width > smoothing / 2 for width in rounded)
+    widths = terms.reduce(lambda part: [program.loss.kink_width(part.noise.spread(u[:-1]))])
+    return all(width > smoothing / 2 for width in widths)
 
 
 def descend_to_noise(descent: Descent, terms: int) -> None:
