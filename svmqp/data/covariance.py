@@ -38,6 +38,11 @@ class Covariance(ABC):
         return bool(self.values.shape[0] == 1) and not sp.issparse(self.values)
 
     @property
+    def parallel(self) -> bool:
+        """Whether each is a multiple of one matrix."""
+        return self.shared
+
+    @property
     def exact(self) -> bool:
         """Whether this is the structure of samples that have no errors."""
         return self.values.shape == (1, 1) and not self.values[0, 0]
@@ -73,6 +78,10 @@ class Covariance(ABC):
     @abstractmethod
     def times(self, w: Array) -> Matrix:
         """Σᵢw, shape (n, d)."""
+
+    def times_parallel(self, w: Array) -> tuple[Array, Array]:
+        """`times` where they are `parallel`, as Σᵢw = cᵢv: c has shape (n,), and v (d,)."""
+        return np.ones(1), self.times(w)[0]
 
     @abstractmethod
     def sum_times(self, weights: Array, w: Array) -> Array:
@@ -117,6 +126,10 @@ class Diagonal(Covariance):
     squared: bool = True
 
     @property
+    def parallel(self) -> bool:
+        return self.shared or self.values.shape[1] == 1
+
+    @property
     def variances(self) -> Matrix:
         if self.squared:
             return self.values
@@ -141,6 +154,10 @@ class Diagonal(Covariance):
 
     def times(self, w: Array) -> Matrix:
         return as_rows(self.variances).scaled(w).matrix
+
+    def times_parallel(self, w: Array) -> tuple[Array, Array]:
+        isotropic = self.values.shape[1] == 1
+        return (dense(self.variances)[:, 0], w) if isotropic else super().times_parallel(w)
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self.sum_diagonal(weights) * w

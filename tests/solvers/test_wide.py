@@ -63,6 +63,35 @@ def test_sparse_errors_give_the_hessian_of_dense_ones(kind, options):
     np.testing.assert_allclose(sparse, full, atol=1e-10)
 
 
+@pytest.mark.parametrize("store", [lambda X: X, lambda X: X.toarray()], ids=["sparse", "dense"])
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {"std": 0.2},
+        {"std": np.linspace(0, 0.3, 200)[:, None]},
+        {"var": np.linspace(0, 0.1, 30)},
+        {"factor": np.cos(np.arange(90)).reshape(30, 3) / 5},
+    ],
+    ids=["one", "by row", "by column", "shared factor"],
+)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        svmqp.ChanceConstrained,
+        svmqp.ExpectedRegression,
+        lambda *rows: svmqp.ExpectedHinge(*rows, loss="squared_hinge"),
+    ],
+)
+def test_the_hessian_of_parallel_errors_is_the_slope_of_the_gradient(kind, errors, store):
+    X, y = text(200, 30, words=5)
+    program, u = kind(svmqp.Gaussians(store(X), **errors), y).program, np.cos(np.arange(31))
+    slopes = [
+        (evaluate(program, u + h, 0.1).gradient - evaluate(program, u - h, 0.1).gradient) / 2e-6
+        for h in 1e-6 * np.eye(31)
+    ]
+    np.testing.assert_allclose(hessian(program, u, 0.1), slopes, atol=1e-6)
+
+
 @pytest.mark.parametrize(("errors", "C", "formed"), [(0.3, 1, False), (0.003, 1e4, True)])
 def test_sparse_rows_with_errors_form_the_hessian_only_if_it_is_stiff(
     monkeypatch, errors, C, formed

@@ -6,6 +6,7 @@ With h, q, c and r a term's curvature, tilt, across and ∂loss/∂s, and p = Σ
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,8 +36,17 @@ def hessian(program: Program, u: Array, smoothing: float, gentle: float = 0.0) -
     return H
 
 
+class _Bends(NamedTuple):
+    """For each of some terms, with its weight in them: h, r/s and c - r/s. Then q, and 1/s."""
+
+    h: Array
+    r: Array
+    along_p: Array
+    tilt: Array
+    inverse_s: Array
+
+
 def _of_block(loss: Loss, u: Array, smoothing: float, gentle: float, block: Block) -> Array:
-    d = block.shape[1]
     terms, inverse_s = term_derivatives(loss, u, smoothing, block)
     share = _of_largest(terms.curvature)
     if not block.exact:
@@ -46,19 +56,38 @@ def _of_block(loss: Loss, u: Array, smoothing: float, gentle: float, block: Bloc
     h = weight * terms.curvature[curved]
     if block.exact:
         return bordered_gram(block.X.take(curved), h)
-    inverse_s, tilt = inverse_s[curved], terms.tilt[curved]
-    r = weight * terms.by_s[curved] * inverse_s
+    r = weight * terms.by_s[curved] * inverse_s[curved]
     along_p = (block.weight * terms.across)[curved] * boost - r
+    bends = _Bends(h, r, along_p, terms.tilt[curved], inverse_s[curved])
+    if block.noise.stored.parallel:
+        return _with_parallel_errors(block.take(curved), u[:-1], bends)
+    d = block.shape[1]
     row_cells = block.row_cells if sp.issparse(block.noise.stored.values) else d
     H, step = np.zeros((d + 1, d + 1)), max(d, SLAB_CELLS // row_cells)
-    for start in range(0, len(curved), step):
-        slab = slice(start, start + step)
-        part, c = block.take(curved[slab]), along_p[slab]
-        g, p = map(as_rows, levers(part, u[:-1], tilt[slab], inverse_s[slab]))
-        H += bordered_gram(g, h[slab])
-        H[:-1, :-1] += part.noise.sum(r[slab]) - p.gram(np.abs(c))
-        if len(rising := np.flatnonzero(c > 0)):
-            H[:-1, :-1] += p.take(rising).gram(2 * c[rising])
+    for slab in (slice(start, start + step) for start in range(0, len(curved), step)):
+        H += _with_errors(block.take(curved[slab]), u[:-1], _Bends(*(x[slab] for x in bends)))
+    return H
+
+
+def _with_errors(terms: Block, w: Array, bends: _Bends) -> Array:
+    g, p = map(as_rows, levers(terms, w, bends.tilt, bends.inverse_s))
+    H = bordered_gram(g, bends.h)
+    H[:-1, :-1] += terms.noise.sum(bends.r) - p.gram(np.abs(bends.along_p))
+    if len(rising := np.flatnonzero(bends.along_p > 0)):
+        H[:-1, :-1] += p.take(rising).gram(2 * bends.along_p[rising])
+    return H
+
+
+def _with_parallel_errors(terms: Block, w: Array, bends: _Bends) -> Array:
+    """If each p is a multiple of one v, they add a rank of two, and sparse rows stay sparse."""
+    size, v = terms.noise.times_parallel(w)
+    p, h = size * bends.inverse_s, bends.h
+    lean = -terms.y * bends.tilt * p
+    across = np.append(terms.X.combine(h * lean), h @ lean)
+    across[:-1] += (h @ lean**2 + bends.along_p @ p**2) / 2 * v
+    half = np.outer(across, np.append(v, 0))
+    H = bordered_gram(terms.X, h) + half + half.T
+    H[:-1, :-1] += terms.noise.sum(bends.r)
     return H
 
 
