@@ -254,3 +254,12 @@ def test_a_large_file_is_not_cut_inside_a_cell_of_several_lines(monkeypatch, par
     Path("folder").mkdir()
     CLEAN.assign(remark='seen "twice"\nat dusk\nand at dawn').to_csv("folder/a.csv", index=False)
     assert_clean(read_dataset("folder"))
+
+
+@pytest.mark.parametrize("word", ["mean", "Average", "median"])
+def test_a_last_row_named_like_an_average_is_skipped_only_if_it_holds_one(word):
+    names = [f"w{k}" for k in range(39)]
+    assert_clean(read(with_ids([*names, word])))
+    numbers = CLEAN.iloc[:, :3].agg("median" if word == "median" else "mean").round(2)
+    cells = [word, *map(str, numbers), str(CLEAN.label[0])]
+    assert_clean(read(with_ids([*names, "last"]) + ",".join(cells)), "total or summary")

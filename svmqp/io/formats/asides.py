@@ -9,6 +9,7 @@ from svmqp.data.arrays import Mask
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, listed
 
+_AVERAGE = re.compile(r"(?i)mean|average|median")
 _SUMMARY = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|sum|mean|average|median):?")
 _TOTAL = r"(?i)\b((sub)?totals?|sum)\b"
 # A total, a mean and a median may stand under each other, with a count or two between.
@@ -19,6 +20,8 @@ _BY_HAND_ROWS = 100_000
 _ROWS_FOR_A_SUM = 6
 # The sum of rounded numbers may differ from the rounded sum by about this much of it.
 _ROUNDING = 1e-3
+# A rounded or outdated average is within this many standard deviations of the true one.
+_NEARLY_CENTRAL = 0.2
 
 
 def without_asides(table: Table) -> Table:
@@ -50,14 +53,31 @@ def _repeats_header(table: Table) -> Mask:
 
 def _at_the_foot(table: Table) -> Mask:
     """The last rows, if a word such as Total or Mean is theirs alone, or the last one is a sum."""
-    found = np.zeros(len(table), bool)
+    found, averages = np.zeros(len(table), bool), []
     for back, row in enumerate(table[-_LAST_ROWS:].cells.to_pylist()[::-1], 1):
         words = {n: c.strip() for n, c in row.items() if _SUMMARY.fullmatch(str(c).strip())}
-        if not any(pc.sum(pc.equal(table.text(n), c)).as_py() == 1 for n, c in words.items()):
+        own = [c for n, c in words.items() if pc.sum(pc.equal(table.text(n), c)).as_py() == 1]
+        if not own:
             break
         found[-back] = True
+        averages += [len(table) - back] * all(map(_AVERAGE.fullmatch, own))
+    above = table[: len(table) - int(found.sum())]
+    for row in averages:  # "average" may as well be a rating, or a word among words
+        found[row] = _is_central(table[row : row + 1], above)
     found[-1] = found[-1] or (len(table) >= _ROWS_FOR_A_SUM and _last_row_is_a_sum(table))
     return found
+
+
+def _is_central(row: Table, above: Table) -> bool:
+    """Whether at least half of the row's numbers are their column's mean or median, or nearly."""
+    central = []
+    for name in filter(above.is_numeric, above.header.names):
+        value, others = row.readable(name)[0], above.readable(name)
+        if np.isfinite(value) and len(others := others[np.isfinite(others)]):
+            centres = np.array([others.mean(), np.median(others)])
+            near = np.abs(centres - value) <= _NEARLY_CENTRAL * others.std()
+            central.append(near.any() or value in centres.round())
+    return 2 * sum(central) >= len(central)
 
 
 def _last_row_is_a_sum(table: Table) -> bool:
