@@ -1,5 +1,6 @@
 """Certify candidates as they come, and keep the best."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,11 @@ from svmqp.proof.witness import find_witness
 _INDISTINGUISHABLE = 1e-12
 # A witness has at most d + 2 rows. It is sought among this many, with the largest multipliers.
 _SUSPECTS, _SUSPECTS_A_FEATURE = 1000, 8
-# On wide data a search costs the cube of its rows, and the conflict is usually among few.
-_WIDE, _FIRST_SEARCHES = 100, (32, 256, 2048)
+# On wide data a search costs the cube of its rows, and the conflict is usually among few. If
+# it is not, so many rows a feature nearly always hold it.
+_WIDE, _FIRST_SEARCHES, _LIKELY_A_FEATURE = 100, (32, 256, 2048), 2
+# Once the time is up, no search of more flops is begun. These take about a tenth of a second.
+_QUICK_SEARCH = 3e8
 
 
 class Overlap(NamedTuple):
@@ -29,8 +33,10 @@ class Overlap(NamedTuple):
 
 
 class Judge:
-    def __init__(self, program: Program, tol: float) -> None:
-        self.program, self.tol = program, tol
+    def __init__(
+        self, program: Program, tol: float, is_late: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.program, self.tol, self.is_late = program, tol, is_late
         # A weight that is exactly at 0 or at its bound is worth any gap within the tolerance.
         self._as_good = _INDISTINGUISHABLE if program.ridge_only else tol
         self.best: Bounds | None = None
@@ -73,9 +79,13 @@ class Judge:
         samples, d = self.program.samples, self.program.samples.shape[1]
         suspects = samples.highest(candidate.multipliers, _SUSPECTS_A_FEATURE * d + _SUSPECTS)
         heaviest = np.argsort(-candidate.multipliers(suspects))
-        counts = [*(_FIRST_SEARCHES if d >= _WIDE else ()), len(heaviest)]
+        counts = [len(heaviest)]
+        if d >= _WIDE:
+            counts += [*_FIRST_SEARCHES, max(_LIKELY_A_FEATURE * d, *_FIRST_SEARCHES)]
         search = find_witness if self.program.explicit else find_kernel_witness
         for count in sorted({min(count, len(heaviest)) for count in counts} - {0}):
+            if min(count, d) ** 2 * count > _QUICK_SEARCH and self.is_late():
+                break
             rows = suspects.take(np.sort(heaviest[:count]))
             weights = search(rows, self.program.intercept)
             if weights is not None:

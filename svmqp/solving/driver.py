@@ -50,7 +50,7 @@ def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
 
 
 def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
-    judge, start = Judge(program, run.tol), run.start
+    judge, start = Judge(program, run.tol, lambda: run.out_of_time), run.start
     examine = partial(_examine, judge, run)
     if start is not None and (start.polished or start.doubt < _WELL_WITHIN * run.tol):
         examine(start)  # it may need no step at all

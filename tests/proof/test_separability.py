@@ -10,6 +10,8 @@ import scipy.sparse as sp
 import svmqp
 from problems.benchmarks.workloads import tall, text
 from svmqp.proof import witness
+from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.judge import Judge
 from tests.oracles.known_answers import XOR, hard_margins, thin
 from tests.oracles.verdicts import witness_holds
 
@@ -83,3 +85,13 @@ def test_no_witness_is_sought_among_wide_rows_that_plainly_separate(n, intercept
     problem = svmqp.HardMargin(X, X[:, 0] > 0, fit_intercept=intercept)
     monkeypatch.setattr(witness, "nonnegative_fit", None)
     assert witness.find_witness(problem.program.block, intercept) is None
+
+
+def test_no_long_search_for_a_witness_begins_once_the_time_is_up():
+    X, y = tall(1500, 500)
+    program = svmqp.HardMargin(X, y[::-1]).program
+    suspects = Candidate(np.zeros(500), 0.0, Listed(np.arange(1500), np.ones(1500)))
+    for late in (False, True):
+        judge = Judge(program, 1e-6, lambda late=late: late)
+        judge.examine(suspects)
+        assert (judge.overlap is None) == late

@@ -75,7 +75,7 @@ def _conflict_among_few(gathered: Program, run: Run) -> Iterator[Candidate]:
     are the most misclassified, which the opposite plane separates, so the search would fail and
     waste its passes over the partitions. A working set in memory is small enough to search whole.
     """
-    judge = Judge(gathered, run.tol)
+    judge = Judge(gathered, run.tol, lambda: run.out_of_time)
     for candidate in add_violators(gathered, run):
         judge.examine(candidate)
         if judge.overlap is not None:
