@@ -12,6 +12,7 @@ from svmqp.solvers import interior_point
 from svmqp.solvers.numerics.descent import Descent
 from svmqp.solvers.numerics.matrix_free import hessian_fits
 from svmqp.solvers.numerics.multilevel import SHRINK, approach, is_smooth
+from svmqp.solvers.numerics.wide import TooMuchToFactorError, most_worth_factoring
 from svmqp.solvers.run import Run
 
 # This many shrinkings take ε from 1 to float64's last digit.
@@ -51,25 +52,37 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         yield from interior_point.solve(program, run)
     if program.hard:
         return
-    descent = approach(program, run)
-    if descent.subsample is not None:
+    if quadratic and program.in_memory and not program.piecewise_linear:
+        yield from _with_interior_point(program, run)
+    else:
+        descent = approach(program, run)
         yield from _quasi_newton(descent)
-        descent.use_exact_hessian()
-    if quadratic and program.in_memory and not program.piecewise_linear and hessian_fits(program):
-        # Newton's method crawls if a large C leaves few terms with any loss. The other never does.
-        yield from _follow_path(descent, stages=1 if descent.smoothing == 0 else _FEW_STAGES)
+        yield from _follow_path(descent)
+
+
+def _with_interior_point(program: Program, run: Run) -> Iterator[Candidate]:
+    """Newton's method crawls if a large C leaves few terms with any loss. The other never does."""
+    try:
+        descent = approach(program, run, max_factored=most_worth_factoring(program))
+        yield from _quasi_newton(descent)
+        if hessian_fits(program):
+            yield from _follow_path(descent, stages=1 if descent.smoothing == 0 else _FEW_STAGES)
+            yield from interior_point.solve(program, run)
+        yield from _follow_path(descent)
+    except TooMuchToFactorError:
         yield from interior_point.solve(program, run)
-    yield from _follow_path(descent)
+        yield from _follow_path(approach(program, run))
 
 
 def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
-    """Steps with a subsample's Hessian, on a smooth problem.
+    """Steps with a subsample's Hessian, if the descent has one. It is left with its own.
 
     The certificate is itself a pass over the rows, so a point is offered as soon as the rate of
     progress predicts that it will do.
     """
     program, run = descent.program, descent.run
-    assert descent.subsample is not None
+    if descent.subsample is None:
+        return
     # The share of the excess that a step leaves. At first it is the subsample's sampling error.
     rate, before = 4 * len(descent.u) / len(descent.subsample.y), 0.0
     for _ in range(_MAX_SAMPLED_STEPS):
@@ -88,7 +101,8 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
         elif plain_gap <= allowed:
             yield Candidate(ahead[:-1], ahead[-1], mu=descent.mu)
         if not descent.advance():
-            return
+            break
+    descent.use_exact_hessian()
 
 
 def _repair_stride(program: Program, excess: float) -> int:

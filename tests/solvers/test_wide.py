@@ -11,7 +11,7 @@ from svmqp.data import sparse_loops
 from svmqp.data.rows import SparseRows
 from svmqp.program.evaluation import evaluate
 from svmqp.solvers.interior_point import screening
-from svmqp.solvers.numerics import descent
+from svmqp.solvers.numerics import descent, wide
 from svmqp.solvers.numerics.curvature import bounded, hessian
 from svmqp.solvers.numerics.model_step import model_step
 from svmqp.solvers.numerics.wide.by_columns import by_columns
@@ -90,6 +90,12 @@ def test_the_hessian_of_parallel_errors_is_the_slope_of_the_gradient(kind, error
         for h in 1e-6 * np.eye(31)
     ]
     np.testing.assert_allclose(hessian(program, u, 0.1), slopes, atol=1e-6)
+
+
+def test_many_free_weights_on_dense_rows_go_to_the_interior_point_method(monkeypatch):
+    monkeypatch.setattr(DualNewton, "minimum", lambda *_: pytest.fail("It would take far longer."))
+    problem = svmqp.SoftMargin(*tall(400, 600), C=10, loss="squared_hinge", penalty="l1")
+    assert svmqp.solve(problem).status == "optimal"
 
 
 @pytest.mark.parametrize(("errors", "C", "formed"), [(0.3, 1, False), (0.003, 1e4, True)])
@@ -176,7 +182,7 @@ def test_screening_solves_the_linear_program(low, nearly_freed, monkeypatch):
     expected = linprog(costs, -rows, -np.ones(n), bounds=bounds)
 
     monkeypatch.setattr(screening, "_LEAST_SIDE", 0)
-    monkeypatch.setattr(screening, "_FACTORED_SHARE", 1.0)
+    monkeypatch.setattr(wide, "_FACTORED_SHARE", 1.0)
     monkeypatch.setattr(screening, "_NEARLY_FREED", nearly_freed)
     monkeypatch.setattr("svmqp.solvers.interior_point.solve_whole", None)  # the last resort
     found = svmqp.solve(svmqp.SoftMargin(X, y, C=C, penalty="l1", bounds=(low, None)))

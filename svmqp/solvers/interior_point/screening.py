@@ -17,17 +17,13 @@ from svmqp.proof.candidate import Candidate, Listed
 from svmqp.solvers.interior_point.aggregation import aggregate
 from svmqp.solvers.interior_point.central_path import Near
 from svmqp.solvers.numerics.descent import Descent
-from svmqp.solvers.numerics.linear_systems import MAX_SIDE
 from svmqp.solvers.numerics.matrix_free import hessian_fits
 from svmqp.solvers.numerics.multilevel import descend_to_noise
-from svmqp.solvers.numerics.wide import TooMuchToFactorError
+from svmqp.solvers.numerics.wide import TooMuchToFactorError, most_worth_factoring
 from svmqp.solvers.run import Run
 
 # Up to this many rows or columns, factoring all of them is as fast.
 _LEAST_SIDE = 1000
-# Newton's method may factor hundreds of times, and the interior-point method about twenty. So past
-# this share of the whole problem's side, it is faster to solve that.
-_FACTORED_SHARE = 0.25
 # The smoothed problem is solved as far as the sampling error of this many terms a weight.
 _TERMS_A_WEIGHT = 100_000
 # A weight takes part if it is pulled by this share of the penalty's slope.
@@ -78,9 +74,8 @@ def screen(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _smoothed_minimum(program: Program, run: Run) -> Descent:
-    (n, d), start = program.samples.shape, run.start
+    d, start, most = program.samples.shape[1], run.start, most_worth_factoring(program)
     u = np.zeros(d + 1) if start is None else np.append(start.w, start.b)
-    most = _FACTORED_SHARE * min(n, d) if min(n, d) <= MAX_SIDE else np.inf
     descent = Descent(program, u, 1.0 if start is None else start.doubt, run, max_factored=most)
     descend_to_noise(descent, _TERMS_A_WEIGHT * len(u))
     return descent

@@ -55,13 +55,20 @@ def levels(program: Program) -> list[Block]:
     return found
 
 
-def approach(program: Program, run: Run, rough: bool = False) -> Descent:
+def approach(
+    program: Program, run: Run, rough: bool = False, max_factored: float = np.inf
+) -> Descent:
     """A descent on all the terms that starts from the warm start, or else from the subsamples.
 
     It borrows the last one's Hessian if it needs no smoothing, or if a `rough` minimum will do.
     """
     ladder = levels(program)
     largest = ladder[-1] if ladder else None
+
+    def on_all(u: Array, smoothing: float) -> Descent:
+        lender = largest if rough or not smoothing else None
+        return Descent(program, u, smoothing, run, lender, max_factored=max_factored)
+
     if run.start is not None:
         u = np.append(run.start.w, run.start.b)
         if len(ladder) > 1 and run.start.doubt**2 < run.tol / 10:
@@ -69,7 +76,7 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
         probed = largest or program.samples.subsample(_PROBED_TERMS)
         smooth = is_smooth(program, probed, u, _WARM_SMOOTH)
         smoothing = 0.0 if smooth else float(np.clip(run.start.doubt, *_WARM_SMOOTHING))
-        return Descent(program, u, smoothing, run, largest if rough or not smoothing else None)
+        return on_all(u, smoothing)
 
     u, value = np.zeros(program.samples.shape[1] + 1), np.inf
     smoothing = float(program.loss.kink_width(np.zeros(1)) < _LOST_SMOOTHING)
@@ -81,8 +88,7 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
         # From the last level's minimum, the whole problem is as good as warm.
         needed = min(descent.smoothing, _WARM_SMOOTH) if level is largest else descent.smoothing
         smoothing = 0.0 if is_smooth(program, level, u, needed) else descent.smoothing / 2
-    whole = Descent(program, u, smoothing, run, largest if rough or not smoothing else None)
-    return _widened_if_lost(whole, value)
+    return _widened_if_lost(on_all(u, smoothing), value)
 
 
 def _widened_if_lost(descent: Descent, value_before: float) -> Descent:

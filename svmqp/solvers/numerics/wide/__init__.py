@@ -36,10 +36,19 @@ _CELLS_A_FLOP = 0.3
 _LEAST_PASSES, _MOST_PASSES = 20, 1000
 # Forming the Hessian of sparse rows takes about as long as this many.
 _HESSIAN_PASSES = 50
+# These steps may factor hundreds of times, and the interior-point method about twenty. So past
+# this share of the whole problem's side, it is faster to solve that.
+_FACTORED_SHARE = 0.25
 
 
 class TooMuchToFactorError(Exception):
     """A step would factor a matrix larger than its caller allowed."""
+
+
+def most_worth_factoring(program: Program) -> float:
+    """The side past which the interior-point method is the faster, for a quadratic program."""
+    side = min(program.samples.shape)
+    return _FACTORED_SHARE * side if side <= MAX_SIDE else np.inf
 
 
 class WideSteps:
