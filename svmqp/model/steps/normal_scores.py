@@ -40,13 +40,10 @@ class NormalScores(Step):
     @classmethod
     def fit(cls, values: Array, weights: Array | None = None) -> NormalScores:
         """From the weighted quantiles of each column's values, without its gaps."""
-        weights = np.ones(len(values)) if weights is None else weights
-        rows = np.flatnonzero(weights)
-        if len(rows) > _MOST_ROWS:
-            rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
-        ranks, weights = (np.arange(_QUANTILES) + 0.5) / _QUANTILES, weights[rows]
+        values, weights = enough_for_quantiles(values, weights)
+        ranks = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
         knots, scores = np.zeros((2, values.shape[1], _QUANTILES))
-        for j, column in enumerate(values[rows].T):
+        for j, column in enumerate(values.T):
             if (seen := ~np.isnan(column)).any():
                 knots[j] = np.quantile(
                     column[seen], ranks, method="inverted_cdf", weights=weights[seen]
@@ -81,3 +78,12 @@ class NormalScores(Step):
         for j, column in enumerate(values.T):
             result[:, j] = np.interp(column, self.knots[j], self.scores[j])
         return result
+
+
+def enough_for_quantiles(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The rows that have weight, or a sample if they are many, and their weights."""
+    weights = np.ones(len(values)) if weights is None else weights
+    rows = np.flatnonzero(weights)
+    if len(rows) > _MOST_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
+    return values[rows], weights[rows]

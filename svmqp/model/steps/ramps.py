@@ -12,7 +12,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
-from svmqp.model.steps.normal_scores import NormalScores
+from svmqp.model.steps.normal_scores import NormalScores, enough_for_quantiles
 
 # Quartiles. On a dozen real tables, thirds did worse and eighths no better.
 _PIECES = 4
@@ -37,9 +37,9 @@ class Ramps(Step):
     @classmethod
     def fit(cls, values: Array, weights: Array | None = None) -> Ramps:
         """At the weighted quantiles of `values`, which has no gaps."""
-        weights = np.ones(len(values)) if weights is None else weights
-        ranks, rows = np.linspace(0, 1, _PIECES + 1), weights > 0
-        knots = np.quantile(values[rows], ranks, 0, method="inverted_cdf", weights=weights[rows]).T
+        values, weights = enough_for_quantiles(values, weights)
+        ranks = np.linspace(0, 1, _PIECES + 1)
+        knots = np.quantile(values, ranks, 0, method="inverted_cdf", weights=weights).T
         if not np.diff(knots).any():  # a table of constants still has a feature
             knots[0, -1] += 1
         return cls(knots)
