@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -209,10 +210,9 @@ class Model(Tabulated):
     def _vote(self) -> tuple[int, str]:
         return len(self.classes), self.multi_class
 
-    @property
-    def _normals(self) -> Matrix:
-        """w, with shape (planes, d) even if there is one plane."""
-        return self.w if self.w.ndim == 2 else self.w.reshape(1, -1)
+    @cached_property
+    def _planes(self) -> planes.Planes:
+        return planes.Planes(self.w)
 
     def _require_classes(self, what: str) -> None:
         if self.classes is None:
@@ -234,7 +234,7 @@ class Model(Tabulated):
     def _scores(self, values: Matrix, first_row: int) -> Array:
         """w·x + b for rows that have been through the steps, shape (n, planes)."""
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = planes.products(values, self._normals)
+            scores = self._planes(values)
             scores += self.b
             # A gap or an infinity shows in its row's scores, which spares a pass over the rows.
             if not np.isfinite(scores.sum()):
@@ -257,7 +257,7 @@ class Model(Tabulated):
 
     def _distance(self, scores: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return scores / planes.lengths(self._normals)
+            return scores / planes.lengths(self._planes.W)
 
     def _assessed(self, first_row: int, block: Gaussians) -> Assessment:
         before = rows_after(self.steps[:-1], block)

@@ -1,5 +1,6 @@
 """Prediction from raw rows, by name, for any number of classes."""
 
+import pickle
 from dataclasses import replace
 from itertools import combinations
 
@@ -146,11 +147,20 @@ def test_many_classes_against_a_loop_over_rows(multi_class, w_storage, form, mon
     assert_allclose(model.distance(data), (X @ W.T + b) / np.linalg.norm(W, axis=1))
 
 
-@pytest.mark.parametrize("searched", [False, True])
-def test_sparse_planes_take_no_memory_for_columns_that_are_not_used(searched, monkeypatch):
-    if searched:
-        monkeypatch.setattr("svmqp.model.planes._LONG_PLANE", 0)
-        monkeypatch.setattr("svmqp.model.planes._FEW", 0)
+@pytest.mark.parametrize("store", [sp.csr_array, np.array])
+@pytest.mark.parametrize("fill", [0.01, 0.5])
+def test_sparse_rows_get_the_scores_of_dense_ones(fill, store, monkeypatch):
+    monkeypatch.setattr("svmqp.model.planes._RUN_ENTRIES", 100)
+    W = sp.random_array((40, 300), density=fill, rng=0).toarray() * (np.arange(300) % 3 > 0)
+    X = sp.random_array((55, 300), density=0.05, rng=1, format="csr")
+    model = Model(store(W), np.ones(40), np.arange(40), multi_class="ovr")
+    size = len(pickle.dumps(model))
+    for rows in (X, X[:1], X[:0]):
+        assert_allclose(model.scores(rows), rows.toarray() @ W.T + 1)
+    assert len(pickle.dumps(model)) < size + 200
+
+
+def test_sparse_planes_take_no_memory_for_columns_that_are_not_used():
     W = sp.csr_array(([1.0, 2, 3], [5, 2**40 - 1, 5], [0, 1, 2, 3]), (3, 2**40))
     model = Model(W, np.zeros(3), np.arange(3), multi_class="ovr")
     X = sp.csr_array(([1.0, 7, 10], [5, 6, 2**40 - 1], [0, 3]), (1, 2**40))
