@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ _ABREAST, _SHORT_ROW = 32, 256
 _FIRST_ROWS = 100
 # Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
+# Half a square of this many tiles a side keeps a few cores busy, and leaves each tile efficient.
+_TILES_A_SIDE = 4
 
 
 class Image(NamedTuple):
@@ -134,8 +137,7 @@ class Rows(ABC):
 
     def outer(self, column_weights: Array) -> Array:
         """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""
-        scaled = self.matrix * np.sqrt(column_weights)
-        return np.dot(scaled, scaled.T)
+        return _row_products(self.matrix * np.sqrt(column_weights))
 
     @abstractmethod
     def squared_norms(self) -> Array:
@@ -233,7 +235,7 @@ class SparseRows(Rows):
         full = np.bincount(X.indices, minlength=X.shape[1]) >= _BLAS_DENSITY * X.shape[0]
         scaled = self.scaled(np.sqrt(column_weights)).matrix
         rest, slab = scaled[:, ~full], scaled[:, full].toarray()
-        products = np.dot(slab, slab.T)
+        products = _row_products(slab)
         products += (rest @ rest.T).toarray()
         return products
 
@@ -277,6 +279,22 @@ class SparseRows(Rows):
 
     def stacked(self, *others: Matrix) -> Rows:
         return SparseRows(sp.vstack([self.matrix, *map(sp.csr_array, others)], format="csr"))
+
+
+def _row_products(X: Array) -> Array:
+    """X Xᵀ. BLAS is kept to one thread, so a large one is shared out in tiles."""
+    n, d = X.shape
+    if n * n * d <= _THREADED_FLOPS:
+        return np.dot(X, X.T)
+    products, side = np.empty((n, n)), -(-n // _TILES_A_SIDE)
+    bands = [slice(start, start + side) for start in range(0, n, side)]
+
+    def fill(pair: tuple[slice, slice]) -> None:
+        products[pair] = tile = np.dot(X[pair[0]], X[pair[1]].T)
+        products[pair[::-1]] = tile.T
+
+    list(threaded_map(fill, list(combinations_with_replacement(bands, 2))))
+    return products
 
 
 def as_rows(matrix: Matrix) -> Rows:
