@@ -204,7 +204,9 @@ def test_screening_gives_way_before_it_factors_many_free_weights(monkeypatch):
     assert screened.stats.iterations <= whole.stats.iterations + 3
 
 
-def test_sparse_products_treat_full_and_rare_columns_alike():
+@pytest.mark.parametrize("threaded_from", [0, np.inf])
+def test_sparse_products_treat_full_and_rare_columns_alike(threaded_from, monkeypatch):
+    monkeypatch.setattr("svmqp.data.rows._THREADED_FLOPS", threaded_from)
     X, weights = sp.csr_array(text(200, 3000, words=10)[0]), np.linspace(0, 2, 3000)
     rows, dense = SparseRows(X), X.toarray()
     np.testing.assert_allclose(rows.outer(weights), dense * weights @ dense.T, atol=1e-14)
