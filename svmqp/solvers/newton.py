@@ -91,10 +91,7 @@ def _quasi_newton(descent: Descent) -> Iterator[Candidate]:
         value, excess = descent.here.value, descent.decrement
         rate, before = min(abs(excess / before), 1.0) if before else rate, excess
         allowed, ahead = 0.5 * run.tol * value, descent.u + descent.step
-        # The gradient that the step will leave. The gap is its square, or without a ridge, itself.
-        left = np.sqrt(rate) * (descent.estimate @ descent.step)
-        ridge = program.penalty.ridge
-        plain_gap = left @ left / (2 * ridge) if ridge else value * np.abs(left).max()
+        plain_gap = descent.gap_from(np.sqrt(rate) * (descent.estimate @ descent.step))
         stride = _repair_stride(program, rate * excess / allowed)
         if stride and plain_gap > allowed / _SAFELY_WITHIN:
             yield Candidate(ahead[:-1], ahead[-1], repair_stride=stride)

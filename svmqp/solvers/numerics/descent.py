@@ -28,9 +28,11 @@ _STIFFEST = 1e11
 _REFINED = 1e-6
 # A step whose decrement is under this share of the smoothing's bias needs no line search.
 _SURE_STEP = 0.1
-# So many steps at one ε show that a drawn Hessian misses something, such as a rare feature. From
+# So many draws at one ε show that a drawn Hessian misses something, such as a rare feature. From
 # then on it is exact.
 _DRAWN_STEPS = 4
+# The gap from a drawn Hessian can be this many times its estimate. A step costs less than a proof.
+_DRAWN_MARGIN = 10
 
 
 class Descent:
@@ -77,12 +79,21 @@ class Descent:
     @property
     def provable(self) -> bool:
         """Whether the step is exact enough for its multipliers to prove the tolerance."""
+        if self._drawn is not None:  # a drawn Hessian is good to the root of its size
+            gap = self.gap_from(self._drawn @ self.step / np.sqrt(TERMS_A_FEATURE))
+            return gap <= self.run.tol * self.here.value / _DRAWN_MARGIN
         return self._wide is None or self._wide.unsolved <= self.run.tol
 
     @property
     def minimiser(self) -> Array:
         """The best guess at the smoothed objective's minimiser."""
         return self.u + self.step if 0 < self.decrement < _SURE_STEP * self.here.bias else self.u
+
+    def gap_from(self, gradient: Array) -> float:
+        """The gap that this much gradient leaves: its square, or without a ridge, itself."""
+        if ridge := self.program.penalty.ridge:
+            return float(gradient @ gradient / (2 * ridge))
+        return float(self.here.value * np.abs(gradient).max())
 
     def candidate(self) -> Candidate:
         """The point, with the multipliers that the Newton step predicts for the minimum.
@@ -91,10 +102,8 @@ class Descent:
         step's end has weights exactly at 0 or at a bound, so with those that is the point. A step
         from a sample of the Hessian is found again from all of it, if it is too rough to prove.
         """
-        if self._drawn is not None:  # ‖(H - its sample)·step‖² over twice the ridge adds to the gap
-            error = np.sum((self._drawn @ self.step) ** 2) / TERMS_A_FEATURE
-            if error > self.program.penalty.ridge * self.run.tol * self.here.value:
-                self._find_step(exact=True)
+        if self._drawn is not None and not self.provable:
+            self._find_step(exact=True)
         multipliers = Predicted(self.program.loss, self.u, self.smoothing, self.step)
         near = self.decrement < self.run.tol * self.here.value and not self.program.ridge_only
         u, direction = self.u + near * self.step, np.array([self.u[:-1], self.step[:-1]])
@@ -113,8 +122,6 @@ class Descent:
             return False
         moved, turned = length * self.step, there.gradient - self.here.gradient
         self.u, self.here = self.u + moved, there
-        if self.subsample is None and self._draws_left:
-            self._draws_left -= 1
         if (H := self.estimate) is not None and moved @ turned > 0:
             expected = H @ moved
             H += np.outer(turned, turned / (moved @ turned))
@@ -123,6 +130,8 @@ class Descent:
             self._take(self._step_with(self._drawn))
             if 0 <= self.decrement <= decrement / TERMS_A_FEATURE:
                 return True
+        if self.subsample is None and self._draws_left:
+            self._draws_left -= 1
         self._find_step()
         return True
 
