@@ -34,6 +34,8 @@ _PILOT_TERMS = 64
 _LEAST_SHARE = 0.25
 # A pass makes about this many temporary numbers for each term.
 _TEMPORARIES = 16
+# A streamed chunk has this many terms, which dwarf its calls of Python; but each core needs one.
+_STREAMED_TERMS, _LEAST_STREAMED_CHUNKS = 2**16, 16
 _NO_TARGET = read_only(np.zeros(1))
 
 
@@ -106,6 +108,11 @@ class Samples(ABC):
     @abstractmethod
     def transformed(self, function: Callable[[Block], Block]) -> Samples:
         """The samples with `function` applied to each block."""
+
+    @property
+    def streamed(self) -> Samples:
+        """The same terms, for a pass that reads each row once and so needs no chunk in cache."""
+        return self
 
     @cached_property
     def summary(self) -> Summary:
@@ -221,9 +228,21 @@ class Block(Samples):
     def _smaller_chunks(self) -> list[Block]:
         n, d = self.shape
         cells = self.X.cells + self.noise.cells + _TEMPORARIES * n
-        count = min(n, cells // max(2 * CHUNK_CELLS, 8 * d))
+        return self._cut(min(n, cells // max(2 * CHUNK_CELLS, 8 * d)))
+
+    @property
+    def streamed(self) -> Block:
+        count = max(_LEAST_STREAMED_CHUNKS, len(self.y) // _STREAMED_TERMS)
+        if count >= len(self.chunks):
+            return self
+        longer = replace(self)
+        vars(longer)["_smaller_chunks"] = self._cut(count)
+        return longer
+
+    def _cut(self, count: int) -> list[Block]:
         if count < 2:
             return []
+        n = len(self.y)
         step = -(-n // (2 * (count // 2)))  # an even count keeps two cores busy to the end
         step += step % self.X.copies
         return [self.take(slice(start, start + step)) for start in range(0, n, step)]

@@ -56,7 +56,8 @@ def evaluate(
     w, C = u[:-1], program.C
     compiled = is_large(program.samples) if compiled is None else compiled
     keep = program.in_memory and is_large(program.samples) and not program.samples.exact
-    total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
+    samples = streamed_if_fused(program) if compiled else program.samples
+    total = samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
     gradient = gradient_from(program, u, total.pull, total.imbalance)
     penalty, loss = program.penalty, C * total.loss
     smooth = penalty.ridge / 2 * np.dot(w, w) + loss
@@ -67,6 +68,11 @@ def gradient_from(program: Program, u: Array, pull: Array, imbalance: float) -> 
     """The smooth part's gradient, shape (d + 1,), from the sums that `Sweep` describes."""
     by_w = program.penalty.ridge * u[:-1] - program.C * pull
     return np.append(by_w, -program.C * imbalance * program.intercept)
+
+
+def streamed_if_fused(program: Program) -> Samples:
+    fused = program.in_memory and can_fuse(program.loss, program.block)
+    return program.samples.streamed if fused else program.samples
 
 
 def is_large(samples: Samples) -> bool:

@@ -16,7 +16,7 @@ from svmqp.data.covariance import no_errors
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block, Sums, join
 from svmqp.program import Program
-from svmqp.program.evaluation import gradient_from, levers, term_derivatives
+from svmqp.program.evaluation import gradient_from, levers, streamed_if_fused, term_derivatives
 from svmqp.proof.candidate import Candidate, Listed, Predicted
 from svmqp.proof.totals import TermCheck, Totals, adder
 
@@ -37,7 +37,7 @@ def add_up_repaired(program: Program, check: TermCheck) -> tuple[Candidate, Tota
     """The candidate with better multipliers, and its totals, from one pass."""
     point, add = check.candidate, adder(program, check)
     u = np.append(point.w, point.b)
-    parted = program.samples.reduce(partial(_part, add, point))
+    parted = streamed_if_fused(program).reduce(partial(_part, add, point))
     spare = join(parted.spare)
 
     own = parted.rest + add(spare)

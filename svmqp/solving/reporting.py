@@ -1,6 +1,7 @@
 """Turn what the judge has proved into a `Solution`, in the problem's own terms."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,11 @@ from svmqp.data.samples import Block
 from svmqp.display.words import joined
 from svmqp.program import Program
 from svmqp.proof.bounds import Bounds
-from svmqp.proof.candidate import Listed
+from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge, Overlap
 from svmqp.proof.totals import TermCheck
 from svmqp.solvers.run import Run
-from svmqp.solving.solution import Certificate, Solution, Stats, Status
+from svmqp.solving.solution import ByRow, Certificate, Solution, Stats, Status
 
 # A row whose slope a is under this share of the largest is not counted as support.
 _NEGLIGIBLE = 1e-6
@@ -32,7 +33,6 @@ def build_solution(
         return _infeasible(problem, judge.overlap, _stats(run, backend))
     best = judge.best
     assert best is not None
-    alpha, support = _multipliers(problem, best)
     point = read_only(best.candidate.w + 0.0), float(best.candidate.b) + 0.0
     status = Status.OPTIMAL if judge.optimal else Status.INACCURATE
     if judge.optimal:
@@ -43,7 +43,7 @@ def build_solution(
     if (mu := best.candidate.mu) is not None and len(mu) and judge.optimal:
         mu = problem.program.constraints.binding(point[0], mu, best.objective)
     return Solution(
-        problem, status, objective, alpha, support,
+        problem, status, objective, _by_row(problem, best),
         certificate(problem, best), _stats(run, backend), message, point, mu,
     )  # fmt: skip
 
@@ -57,32 +57,41 @@ def _stats(run: Run, backend: str) -> Stats:
     return Stats(backend, run.iterations, run.seconds, tuple(run.history), run.claim, run.rescued)
 
 
-def _multipliers(problem: Problem, best: Bounds) -> tuple[Any, Any]:
+def _by_row(problem: Problem, best: Bounds) -> ByRow:
     """α and the support rows. In memory they come from the certificate's own pass."""
     program, samples = problem.program, problem.program.samples
     if program.in_memory:
-        alpha, holds = np.empty(samples.shape[0]), np.empty(samples.shape[0], bool)
-        for block, terms in zip(program.block.chunks, best.terms, strict=True):
-            span = slice(block.index[0], block.index[-1] + 1)
-            alpha[span], holds[span] = _term_results(best, block, *terms)
-        support = np.flatnonzero(problem.any_by_row(holds))
-        return read_only(problem.by_row(alpha)), read_only(support)
+        point = Candidate(best.candidate.w, best.candidate.b)  # lets go of the backend's arrays
+        return ByRow(partial(_from_terms, problem, replace(best, candidate=point)))
     check = TermCheck.of(program, best.candidate)
     alpha = samples.per_row(partial(_row_result, 0, problem.by_row, best, check))
     holds = samples.per_row(partial(_row_result, 1, problem.any_by_row, best, check), bool)
     # The rows of a shuffled frame have no numbers, so its support is a Series that selects them.
-    return alpha, holds.nonzero()[0] if hasattr(holds, "nonzero") else holds
+    return ByRow((alpha, holds.nonzero()[0] if hasattr(holds, "nonzero") else holds))
 
 
-def _term_results(best: Bounds, block: Block, weighted_a: Array, tight: Any) -> tuple[Array, Any]:
+def _from_terms(problem: Problem, best: Bounds) -> tuple[Array, Indices]:
+    block, start = problem.program.block, 0
+    alpha, holds = np.empty(len(block.y)), np.empty(len(block.y), bool)
+    for weighted_a, tight in best.terms:
+        span = slice(start, start := start + len(weighted_a))
+        part = block.y[span], block.weight[span]
+        alpha[span], holds[span] = _term_results(best, *part, weighted_a, tight)
+    return read_only(problem.by_row(alpha)), read_only(np.flatnonzero(problem.any_by_row(holds)))
+
+
+def _term_results(
+    best: Bounds, y: Array, weight: Array, weighted_a: Array, tight: Any
+) -> tuple[Array, Any]:
     """Each term's α, and whether it is in the support: on its kink, or with a multiplier."""
-    alpha = weighted_a * np.where(block.y < 0, *best.class_scale)
-    return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * block.weight)
+    alpha = weighted_a * np.where(y < 0, *best.class_scale)
+    return alpha, tight | (weighted_a > _NEGLIGIBLE * best.largest_a * weight)
 
 
 def _row_result(which: int, by_row: Any, best: Bounds, check: TermCheck, block: Block) -> Any:
     m, _, (a, _, _) = check(block)
-    return by_row(_term_results(best, block, block.weight * a, check.tight(block, m))[which])
+    found = _term_results(best, block.y, block.weight, block.weight * a, check.tight(block, m))
+    return by_row(found[which])
 
 
 def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator[str]:
@@ -140,8 +149,8 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
     )
     mismatch = problem.program.length(rows.X.combine(weights * rows.y))
     proof = Certificate(np.inf, np.inf, {"witness": float(mismatch)}, witness)
-    support = read_only(rows.index)
-    return Solution(problem, Status.INFEASIBLE, np.inf, None, support, proof, stats, message, None)
+    by_row = ByRow((None, read_only(rows.index)))
+    return Solution(problem, Status.INFEASIBLE, np.inf, by_row, proof, stats, message, None)
 
 
 def named_rows(index: Indices) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -78,6 +79,19 @@ class Stats:
     rescued: bool = False
 
 
+@dataclass(eq=False)
+class ByRow:
+    """α and the support, or a function that gives them. Many callers never ask for either."""
+
+    source: tuple[Any, Any] | Callable[[], tuple[Any, Any]]
+
+    @property
+    def alpha_and_support(self) -> tuple[Any, Any]:
+        source = self.source
+        self.source = found = source() if callable(source) else source
+        return found
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Tabulated):
     """One problem's answer, the same in form from every backend.
@@ -91,13 +105,20 @@ class Solution(Tabulated):
     problem: Problem
     status: Status
     objective: float
-    alpha: Any
-    support: Any
+    by_row: ByRow
     certificate: Certificate
     stats: Stats
     message: str
     point: tuple[Array, float] | None
     mu: Array | None = None
+
+    @property
+    def alpha(self) -> Any:
+        return self.by_row.alpha_and_support[0]
+
+    @property
+    def support(self) -> Any:
+        return self.by_row.alpha_and_support[1]
 
     @property
     def multipliers(self) -> list[Array]:
