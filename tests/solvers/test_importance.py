@@ -1,5 +1,7 @@
 """A Hessian from drawn terms, against the one from all of them."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.linalg import eigvalsh
@@ -37,6 +39,17 @@ def test_thinning_the_gentle_terms_leaves_the_hessian_as_it_was(loss, std):
     u = np.cos(np.arange(21)) / 3
     ratios = eigvalsh(hessian(program, u, 0.3, gentle=0.7), hessian(program, u, 0.3))
     assert 1e-6 < np.abs(ratios - 1).max() < 0.05
+
+
+@pytest.mark.parametrize("errors", [{"std": STD[:3000]}, {"var": STD[:3000] ** 2}])
+@pytest.mark.parametrize(
+    "kind", [*KINDS, svmqp.ExpectedRegression, partial(svmqp.ExpectedHinge, loss="squared_hinge")]
+)
+def test_the_compiled_hessian_is_numpys(kind, errors):
+    data, weights = svmqp.Gaussians(X[:3000], **errors), np.arange(3000) % 3
+    program, u = kind(data, Y[:3000], sample_weight=weights).program, np.cos(np.arange(21)) / 3
+    found, expected = hessian(program, u, 0.1, compile_it=True), hessian(program, u, 0.1)
+    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-9)
 
 
 def test_a_drawn_hessian_serves_a_second_step_if_the_first_went_well(monkeypatch):

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, TINY, Array
-from svmqp.data.rows import SLAB_CELLS, as_rows
+from svmqp.data.arrays import EPS, TINY, Array, Indices, read_only
+from svmqp.data.covariance import Diagonal
+from svmqp.data.rows import SLAB_CELLS, DenseRows, as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import levers, term_derivatives
 from svmqp.program.losses import Loss
+from svmqp.runtime.compiling import compiled
 from svmqp.solvers.numerics.importance import draw
 from svmqp.solvers.numerics.linear_systems import bordered_gram, pin_intercept
 
@@ -29,9 +31,12 @@ _MOST_GROWTH = 100
 _MOST_WEIGHT_GROWTH = 1e4
 
 
-def hessian(program: Program, u: Array, smoothing: float, gentle: float = 0.0) -> Array:
+def hessian(
+    program: Program, u: Array, smoothing: float, gentle: float = 0.0, compile_it: bool = False
+) -> Array:
     """Of the terms that curve less than `gentle` times the most, a draw stands for all."""
-    H = program.C * program.samples.reduce(partial(_of_block, program.loss, u, smoothing, gentle))
+    of_block = partial(_of_block, program.loss, u, smoothing, gentle, compile_it)
+    H = program.C * program.samples.reduce(of_block)
     H[:-1, :-1] += program.penalty.ridge * np.eye(len(u) - 1)
     return H
 
@@ -46,7 +51,9 @@ class _Bends(NamedTuple):
     inverse_s: Array
 
 
-def _of_block(loss: Loss, u: Array, smoothing: float, gentle: float, block: Block) -> Array:
+def _of_block(
+    loss: Loss, u: Array, smoothing: float, gentle: float, compile_it: bool, block: Block
+) -> Array:
     terms, inverse_s = term_derivatives(loss, u, smoothing, block)
     share = _of_largest(terms.curvature)
     if not block.exact:
@@ -61,21 +68,57 @@ def _of_block(loss: Loss, u: Array, smoothing: float, gentle: float, block: Bloc
     bends = _Bends(h, r, along_p, terms.tilt[curved], inverse_s[curved])
     if block.noise.stored.parallel:
         return _with_parallel_errors(block.take(curved), u[:-1], bends)
-    d = block.shape[1]
-    row_cells = block.row_cells if sp.issparse(block.noise.stored.values) else d
-    H, step = np.zeros((d + 1, d + 1)), max(d, SLAB_CELLS // row_cells)
+    d, noise = block.shape[1], block.noise.stored
+    sparse = sp.issparse(noise.values)
+    is_table = isinstance(noise, Diagonal) and not sparse and isinstance(block.X.stored, DenseRows)
+    weighed = _weighed_at_once if compile_it and is_table else _weighed
+    H, step = np.zeros((d + 1, d + 1)), max(d, SLAB_CELLS // (block.row_cells if sparse else d))
     for slab in (slice(start, start + step) for start in range(0, len(curved), step)):
-        H += _with_errors(block.take(curved[slab]), u[:-1], _Bends(*(x[slab] for x in bends)))
+        H += weighed(block, curved[slab], u[:-1], _Bends(*(x[slab] for x in bends)))
     return H
 
 
-def _with_errors(terms: Block, w: Array, bends: _Bends) -> Array:
+def _weighed(block: Block, rows: Indices, w: Array, bends: _Bends) -> Array:
+    terms = block.take(rows)
     g, p = map(as_rows, levers(terms, w, bends.tilt, bends.inverse_s))
     H = bordered_gram(g, bends.h)
     H[:-1, :-1] += terms.noise.sum(bends.r) - p.gram(np.abs(bends.along_p))
     if len(rising := np.flatnonzero(bends.along_p > 0)):
         H[:-1, :-1] += p.take(rising).gram(2 * bends.along_p[rising])
     return H
+
+
+def _weighed_at_once(block: Block, rows: Indices, w: Array, bends: _Bends) -> Array:
+    """The same for a table of errors. NumPy would go over each slab ten times."""
+    (n, d), noise = (len(rows), len(w)), block.noise.stored
+    assert isinstance(noise, Diagonal)
+    g, p, diagonal = np.empty((n, d + 1)), np.empty((n, d)), np.zeros(d + 1)
+    X, errors, w = (
+        read_only(np.ascontiguousarray(x)) for x in (block.X.stored.matrix, noise.values, w)
+    )
+    compiled(_write_levers)(
+        X, errors, noise.squared, w, rows // block.X.copies, block.y[rows], *bends, g, p, diagonal
+    )
+    H, rising = np.dot(g.T, g) + np.diag(diagonal), p[bends.along_p > 0]
+    H[:-1, :-1] += 2 * np.dot(rising.T, rising) - np.dot(p.T, p)
+    return H
+
+
+def _write_levers(
+    X: Array, errors: Array, squared: bool, w: Array, rows: Indices, y: Array,
+    h: Array, r: Array, along_p: Array, tilt: Array, inverse_s: Array,
+    g: Array, p: Array, diagonal: Array,
+) -> None:  # fmt: skip
+    """Each term's g and p, times the roots of their weights; and the sum of r·variances."""
+    d = len(w)
+    for k, i in enumerate(rows):
+        g[k, d], of_p, lean = np.sqrt(h[k]), np.sqrt(abs(along_p[k])), -y[k] * tilt[k]
+        of_g, of_variance, over_s = g[k, d], r[k], inverse_s[k]
+        for j in range(d):
+            variance = errors[i, j] if squared else errors[i, j] ** 2
+            own = variance * w[j] * over_s
+            g[k, j], p[k, j] = of_g * (X[i, j] + lean * own), of_p * own
+            diagonal[j] += of_variance * variance
 
 
 def _with_parallel_errors(terms: Block, w: Array, bends: _Bends) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import Evaluation, evaluate
+from svmqp.program.evaluation import Evaluation, evaluate, is_large
 from svmqp.proof.candidate import Candidate, Predicted
 from svmqp.solvers.numerics.curvature import bounded, hessian
 from svmqp.solvers.numerics.importance import TERMS_A_FEATURE, curving_terms
@@ -169,13 +169,14 @@ class Descent:
     def _newton_step(self, may_draw: bool) -> Step:
         program, u, gradient = self.program, self.u, self.here.gradient
         drawn = may_draw and self.subsample is None and bool(self.here.slopes)
+        large = self.compiled or is_large(program.samples)
         if self._wide is not None:
             if step := self._wide(u, self.smoothing, gradient, self.here.value, self.mu):
                 return step
             self._wide = None
         if self.subsample is None:
             curved = curving_terms(program, self.here.slopes) if drawn else program
-            H = hessian(curved, u, self.smoothing)
+            H = hessian(curved, u, self.smoothing, 0.0, large)
             if H.diagonal()[:-1].max() >= _STIFFEST and program.ridge_only and program.in_memory:
                 accuracy = _REFINED * np.sqrt(self.here.value)
                 return Step(
@@ -185,7 +186,7 @@ class Descent:
             if self.estimate is None:
                 sampled = replace(program, samples=self.subsample)
                 ample = min(len(self.subsample.y) / (_AMPLE_A_FEATURE * len(u)), 1)
-                self.estimate = hessian(sampled, u, self.smoothing, _GENTLE * ample)
+                self.estimate = hessian(sampled, u, self.smoothing, _GENTLE * ample, large)
             H = self.estimate
         self._drawn = H if drawn else None
         return self._step_with(H)
