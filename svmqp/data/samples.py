@@ -34,6 +34,8 @@ _PILOT_TERMS = 64
 _LEAST_SHARE = 0.25
 # A pass makes about this many temporary numbers for each term.
 _TEMPORARIES = 16
+# A chunk has this many numbers for each column, or its fresh d-vectors would cost more than it.
+_CELLS_A_COLUMN = 16
 # A streamed chunk has this many terms, which dwarf its calls of Python; but each core needs one.
 _STREAMED_TERMS, _LEAST_STREAMED_CHUNKS = 2**16, 16
 _NO_TARGET = read_only(np.zeros(1))
@@ -228,7 +230,7 @@ class Block(Samples):
     def _smaller_chunks(self) -> list[Block]:
         n, d = self.shape
         cells = self.X.cells + self.noise.cells + _TEMPORARIES * n
-        return self._cut(min(n, cells // max(2 * CHUNK_CELLS, 8 * d)))
+        return self._cut(min(n, cells // max(2 * CHUNK_CELLS, _CELLS_A_COLUMN * d)))
 
     @property
     def streamed(self) -> Block:

@@ -17,6 +17,7 @@ from svmqp.solvers.numerics.dual_epoch import (
     Layout,
     epoch,
     flat,
+    shuffle,
     triangular,
 )
 from svmqp.solvers.numerics.hinge_dual import best_intercept, starting_multipliers
@@ -72,7 +73,10 @@ class State:
         self.cells_read, self.leeway = 0.0, np.inf
         self.last_seen: tuple[Array, float, Array] | None = None
         self.rng = np.random.default_rng(0)
-        self.epoch: Any = compiled(epoch) if self.X.cells > INTERPRETED_CELLS else epoch
+        loops: Any = epoch, shuffle
+        self.epoch, self.shuffle = (
+            map(compiled, loops) if self.X.cells > INTERPRETED_CELLS else loops
+        )
 
     def _resume(self, start: Candidate) -> None:
         if start.mu is not None:
@@ -108,7 +112,7 @@ class State:
             if may_shorten and self.cells_read - began > self._cost_of_shortening():
                 return True
             self.run.count(at=(lambda: np.append(w, self.b)) if may_shorten else None)
-            self.rng.shuffle(self.active)
+            self.shuffle(self.active, self.rng.random(len(self.active)))
             kept, excess, gap, self.leeway, cells = self.epoch(
                 *layout, self.table, *self.shape,
                 self.alpha, v, w, self.b, excess, self.rho, self.active, self.leeway,

@@ -59,6 +59,13 @@ def _dense(values: Array, lengths: Indices) -> Layout:
     return Layout(*map(read_only, (values, np.zeros(0, np.uint32), starts)))
 
 
+def shuffle(order: Indices, uniform: Array) -> None:
+    """Fisher and Yates's shuffle, to be compiled. NumPy's would take a tenth of a sparse epoch."""
+    for i in range(1, len(order)):
+        j = int(uniform[i] * (i + 1))
+        order[i], order[j] = order[j], order[i]
+
+
 @helper
 def soft_threshold(x: float, kink: float, l1: float) -> tuple[float, float]:
     """x moved up to l1 towards the kink, and how much further than l1 it was from there."""
