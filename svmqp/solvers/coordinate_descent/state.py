@@ -73,10 +73,8 @@ class State:
         self.cells_read, self.leeway = 0.0, np.inf
         self.last_seen: tuple[Array, float, Array] | None = None
         self.rng = np.random.default_rng(0)
-        loops: Any = epoch, shuffle
-        self.epoch, self.shuffle = (
-            map(compiled, loops) if self.X.cells > INTERPRETED_CELLS else loops
-        )
+        made: Any = compiled if self.X.cells > INTERPRETED_CELLS else lambda loop: loop
+        self.epoch, self.shuffle = made(epoch), made(shuffle)
 
     def _resume(self, start: Candidate) -> None:
         if start.mu is not None:

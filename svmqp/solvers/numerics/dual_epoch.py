@@ -20,6 +20,8 @@ _OVER_RELAXATION = 1.25
 _LEAST_BEND = 1e-3
 # How many rows ahead memory is asked for, and how many of their cells, for short and long rows.
 _FETCH_SHORT, _FETCH_LONG, _LONG_ROW = (3, 160), (1, 1000), 200
+# More weights than this overflow a core's own cache, so those of the next row are asked for too.
+_CACHED_WEIGHTS = 2**17
 # Rows may repeat. This share added to the diagonal lets their products be factored all the same.
 _RIDGE = 1e-10
 
@@ -101,17 +103,21 @@ def epoch(
                 prefetch(values, cell)
                 if len(columns):
                     prefetch(columns, cell)
+            if len(columns) and len(w) > _CACHED_WEIGHTS:
+                following = active[place + 1]
+                for cell in range(starts[following], starts[following + 1]):
+                    prefetch(w, columns[cell])
         y, floor, cap, curvature = table[i, 0], table[i, 1], table[i, 2], table[i, 3]
         offset, softness, one = table[i, 4], table[i, 5], table[i, 6]
-        row, at = values[starts[i] : starts[i + 1]], columns[starts[i] : starts[i + 1]]
-        score = one * (b + rho * excess)
+        # A slice of the row would count its references, which takes a tenth of a sparse epoch.
+        first, stop, score = starts[i], starts[i + 1], one * (b + rho * excess)
         if len(columns):
-            for k in range(len(row)):
-                score += row[k] * w[at[k]]
+            for k in range(first, stop):
+                score += values[k] * w[columns[k]]
         else:
-            for k in range(len(row)):
-                score += row[k] * w[k]
-        cells += len(row)
+            for j in range(stop - first):
+                score += values[first + j] * w[j]
+        cells += stop - first
         m = offset - y * score - softness * alpha[i]
         room = cap - alpha[i] if m > 0 else alpha[i] - floor
         if room <= 0 and abs(m) > leeway / 3:
@@ -125,27 +131,27 @@ def epoch(
         if len(shape):
             # Weights that are held add no curvature, until the first of them is pulled free.
             squares, nearness = 0.0, 0.0
-            for k in range(len(row)):
-                j = at[k] if len(columns) else np.uint64(k)
+            for k in range(first, stop):
+                j = columns[k] if len(columns) else k - first
                 shrunk, past_kink = soft_threshold(gain * v[j], shape[j, 0], shape[j, 1])
                 held = abs(shrunk - min(max(shrunk, shape[j, 2]), shape[j, 3])) - min(past_kink, 0)
-                squares += row[k] * row[k] * (held == 0)
-                nearness = max(nearness, abs(row[k]) * (held > 0) / (held + TINY))
+                squares += values[k] * values[k] * (held == 0)
+                nearness = max(nearness, abs(values[k]) * (held > 0) / (held + TINY))
             bend = gain * squares + softness + rho * one + _LEAST_BEND * curvature
             step = max(step, abs(m) / max(bend, abs(m) * gain * nearness))
         new = min(max(alpha[i] + (step if m > 0 else -step), floor), cap)
         push = (new - alpha[i]) * y
         alpha[i], excess = new, excess + push * one
         if len(shape):
-            for k in range(len(row)):
-                j = at[k] if len(columns) else np.uint64(k)
-                v[j] += push * row[k]
+            for k in range(first, stop):
+                j = columns[k] if len(columns) else k - first
+                v[j] += push * values[k]
                 shrunk = soft_threshold(gain * v[j], shape[j, 0], shape[j, 1])[0]
                 w[j] = min(max(shrunk, shape[j, 2]), shape[j, 3])
         elif len(columns):
-            for k in range(len(row)):
-                w[at[k]] += push * row[k]
+            for k in range(first, stop):
+                w[columns[k]] += push * values[k]
         else:
-            for k in range(len(row)):
-                w[k] += push * row[k]
+            for j in range(stop - first):
+                w[j] += push * values[first + j]
     return kept, excess, gap, worst, cells
