@@ -20,7 +20,7 @@ from svmqp.solvers.run import Run
 # The gap is estimated without the proof's allowances, so it aims a little under the tolerance.
 _AIM = 0.8
 # All terms are reviewed after this many passes' worth of epochs, or this gain in the gap.
-_PASSES_A_SPELL, _GAIN_A_SPELL = 30, 100
+_PASSES_A_SPELL, _GAIN_A_SPELL = 30, 1000
 # The second-order method that takes over is warm-started only from within this gap.
 _USEFUL_GAP = 0.1
 # Half the interior-point method's measured cost: the passes that it always makes, and those that it
@@ -39,7 +39,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     while state.cells_read < most and not run.exhausted:
         began, before = state.cells_read, min(gap, 1.0)
         spell = min(_PASSES_A_SPELL * _one_pass(block), _patience(block, len(state.active)) / 3)
-        state.descend(max(before / _GAIN_A_SPELL, aim / 2), min(began + spell, most))
+        state.descend(max(before / _GAIN_A_SPELL, aim), min(began + spell, most))
         gap = state.review()
         run.count(gap, iterations=0)
         if gap <= aim:
