@@ -129,9 +129,12 @@ def predict():
 def sparse():
     start("Sparse `fit`")
     X, y = text(200_000, 500_000)
-    rows = liblinearutil.problem(y, X)  # the peer is not charged for converting them
-    peer = partial(liblinearutil.train, rows, "-s 3 -m 2 -B 1 -q")
-    compare("text, 200,000 x 500,000", partial(SVMClassifier().fit, X, y), {"LIBLINEAR": peer})
+    peers = {
+        # The peer is not charged for converting the rows.
+        name: partial(liblinearutil.train, liblinearutil.problem(y, X), f"-s 3 -m 2 -q {bias}")
+        for name, bias in [("LIBLINEAR", "-B 1"), ("without an intercept", "")]
+    }
+    compare("text, 200,000 x 500,000", partial(SVMClassifier().fit, X, y), peers)
 
 
 if __name__ == "__main__":

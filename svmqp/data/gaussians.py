@@ -274,8 +274,9 @@ def given_errors(
 
 def require_complete(mean: Matrix, first_row: int = 0) -> None:
     """Refuse missing and infinite values."""
-    if np.isfinite(stored(mean).min(initial=0)) and np.isfinite(stored(mean).max(initial=0)):
-        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(stored(mean).sum()):  # one pass; if it overflows, nothing is found below
+            return
     remedy = "Fill missing values with svmqp.estimators.Deconvolver, or leave the row out."
     refuse_entries(mean, np.isnan, "X", remedy, first_row)
     refuse_entries(mean, np.isinf, "X", "Correct the value or leave the row out.", first_row)

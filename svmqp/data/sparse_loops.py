@@ -49,7 +49,8 @@ def _filled(loop: Callable[..., None], X: Matrix, *arguments: Array) -> Matrix:
 
 def widen(X: Matrix, low: Array, high: Array) -> None:
     """Make each column's interval hold its stored numbers. A NaN among them shows in `low`."""
-    compiled(_widen)(*csr_arrays(X)[:2], low, high)
+    may_fall = low.any() or not X.data.min(initial=0) >= 0  # counts and weights of words do not
+    compiled(_widen)(*csr_arrays(X)[:2], low, high, bool(may_fall))
 
 
 def combine(X: Matrix, coefficients: Array) -> Array:
@@ -85,10 +86,12 @@ def _add_scaled(
             cells[k] = values[k] + left[i] * added[k] * right[columns[k]]
 
 
-def _widen(values: Array, columns: Indices, low: Array, high: Array) -> None:
+def _widen(values: Array, columns: Indices, low: Array, high: Array, may_fall: bool) -> None:
     for k in range(len(values)):
         j = columns[k]
-        low[j], high[j] = np.minimum(low[j], values[k]), np.maximum(high[j], values[k])
+        high[j] = max(high[j], values[k])
+        if may_fall:
+            low[j] = np.minimum(low[j], values[k])
 
 
 def _add_rows(

@@ -39,11 +39,16 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     while state.cells_read < most and not run.exhausted:
         began, before = state.cells_read, min(gap, 1.0)
         spell = min(_PASSES_A_SPELL * _one_pass(block), _patience(block, len(state.active)) / 3)
-        state.descend(max(before / _GAIN_A_SPELL, aim), min(began + spell, most))
+        target, stop = max(before / _GAIN_A_SPELL, aim), min(began + spell, most)
+        state.descend(target, stop)
+        # The proof looks at every term too, so a spell that has met its aim goes straight there.
+        if offered := target == aim and state.cells_read < stop and not program.hard:
+            yield state.candidate()
         gap = state.review()
         run.count(gap, iterations=0)
         if gap <= aim:
-            yield state.candidate()
+            if not offered:
+                yield state.candidate()
             aim = gap / 4
         # Few terms may be left in doubt, and then it is soon cheaper to factor than to go on.
         patience = _patience(block, len(state.active))
