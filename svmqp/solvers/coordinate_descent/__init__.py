@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmqp.data.rows import SparseRows
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
@@ -19,8 +20,9 @@ from svmqp.solvers.run import Run
 
 # The gap is estimated without the proof's allowances, so it aims a little under the tolerance.
 _AIM = 0.8
-# All terms are reviewed after this many passes' worth of epochs, or this gain in the gap.
-_PASSES_A_SPELL, _GAIN_A_SPELL = 30, 1000
+# All terms are reviewed after this many passes' worth of epochs, or this gain in the gap. The larger
+# gain is for sparse rows, whose review has no BLAS to speed it.
+_PASSES_A_SPELL, _GAIN_A_SPELL, _SPARSE_GAIN = 30, 100, 1000
 # The second-order method that takes over is warm-started only from within this gap.
 _USEFUL_GAP = 0.1
 # Half the interior-point method's measured cost: the passes that it always makes, and those that it
@@ -36,10 +38,11 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     block = program.block
     state = State(program, run)
     most, aim, gap = 2 * _patience(block, len(block.y)), _AIM * run.tol, 1.0
+    gain = _SPARSE_GAIN if isinstance(block.X.stored, SparseRows) else _GAIN_A_SPELL
     while state.cells_read < most and not run.exhausted:
         began, before = state.cells_read, min(gap, 1.0)
         spell = min(_PASSES_A_SPELL * _one_pass(block), _patience(block, len(state.active)) / 3)
-        target, stop = max(before / _GAIN_A_SPELL, aim), min(began + spell, most)
+        target, stop = max(before / gain, aim), min(began + spell, most)
         state.descend(target, stop)
         # The proof looks at every term too, so a spell that has met its aim goes straight there.
         if offered := target == aim and state.cells_read < stop and not program.hard:

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.data.arrays import read_only
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers.numerics.dual_epoch import BALANCE_STIFFNESS, CELLS_A_CALL, epoch, flat
+from svmqp.solvers.numerics.dual_epoch import BALANCE_STIFFNESS, CELLS_A_CALL, epoch, flat, shuffle
 from svmqp.solvers.numerics.model_minimum import Step
 from svmqp.solvers.numerics.wide.model import RowModel
 from svmqp.solvers.run import Run
@@ -42,7 +42,7 @@ def by_rows(model: RowModel, forcing: float, cells: float, run: Run) -> Step | N
     lam, db, excess = np.append(np.zeros(n), model.mu), 0.0, -model.slope[-1]
     active, rng = np.append(model.curved, np.arange(n, n + k)), np.random.default_rng(0)
     while cells > 0 and not run.out_of_time:
-        rng.shuffle(active)
+        compiled(shuffle)(active, rng.random(len(active)))
         _, excess, gap, _, read = compiled(epoch)(
             *fixed, lam, v, scaled, db, excess, rho, active, np.inf
         )
