@@ -14,6 +14,9 @@ from svmqp.solvers.numerics.model_minimum import Step
 from svmqp.solvers.numerics.wide.model import RowModel
 from svmqp.solvers.run import Run
 
+# A row with this share of the ridge's curvature, and of the mean row's, hardly turns the step.
+_SLIGHT = 0.05
+
 
 def by_rows(model: RowModel, forcing: float, cells: float, run: Run) -> Step | None:
     """A step whose gap is `forcing`² of its decrease, or None if that takes too many `cells`."""
@@ -40,7 +43,10 @@ def by_rows(model: RowModel, forcing: float, cells: float, run: Run) -> Step | N
     fixed = *flat(g.matrix), table, 1.0, read_only(shape)
 
     lam, db, excess = np.append(np.zeros(n), model.mu), 0.0, -model.slope[-1]
-    active, rng = np.append(model.curved, np.arange(n, n + k)), np.random.default_rng(0)
+    stiffness = model.h * norms[:n]
+    slight = _SLIGHT * min(stiffness.mean(), 1)
+    curved = model.curved[stiffness[model.curved] >= slight]
+    active, rng = np.append(curved, np.arange(n, n + k)), np.random.default_rng(0)
     while cells > 0 and not run.out_of_time:
         compiled(shuffle)(active, rng.random(len(active)))
         _, excess, gap, _, read = compiled(epoch)(
