@@ -20,8 +20,8 @@ from svmqp.solvers.run import Run
 
 # The gap is estimated without the proof's allowances, so it aims a little under the tolerance.
 _AIM = 0.8
-# All terms are reviewed after this many passes' worth of epochs, or this gain in the gap. The larger
-# gain is for sparse rows, whose review has no BLAS to speed it.
+# All terms are reviewed after this many passes' worth of epochs, or this gain in the gap. The
+# larger gain is for sparse rows, whose review has no BLAS to speed it.
 _PASSES_A_SPELL, _GAIN_A_SPELL, _SPARSE_GAIN = 30, 100, 1000
 # The second-order method that takes over is warm-started only from within this gap.
 _USEFUL_GAP = 0.1

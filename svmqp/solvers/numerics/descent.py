@@ -18,9 +18,10 @@ from svmqp.solvers.numerics.model_step import model_step
 from svmqp.solvers.numerics.wide import WideSteps
 from svmqp.solvers.run import Run
 
-# In the Hessian of a subsample with so many terms a feature, those under this share of the largest
-# curvature are thinned. That spares two in five, and adds a tenth to its variance.
-_AMPLE_A_FEATURE, _GENTLE = 500, 0.7
+# In a subsample's Hessian, the terms under this share of the largest curvature are thinned, which
+# spares two in five and adds a tenth to its variance. The share falls in proportion under the first
+# of these counts of terms a feature, and under the second no term can be spared.
+_GENTLE, _AMPLE_A_FEATURE, _SCANT_A_FEATURE = 0.7, 1000, 50
 # Past this diagonal, rounding in H rivals its ridge, and only products with the rows are accurate.
 _STIFFEST = 1e11
 # With H to precondition them, conjugate gradients soon cut the residual to this · sqrt(objective).
@@ -184,7 +185,8 @@ class Descent:
         else:
             if self.estimate is None:
                 sampled = replace(program, samples=self.subsample)
-                ample = len(self.subsample.y) >= _AMPLE_A_FEATURE * len(u)
+                count = len(self.subsample.y) / len(u)
+                ample = min(count / _AMPLE_A_FEATURE, 1) * (count >= _SCANT_A_FEATURE)
                 self.estimate = hessian(sampled, u, self.smoothing, _GENTLE * ample, large)
             H = self.estimate
         self._drawn = H if drawn else None
