@@ -111,11 +111,6 @@ class Samples(ABC):
     def transformed(self, function: Callable[[Block], Block]) -> Samples:
         """The samples with `function` applied to each block."""
 
-    @property
-    def streamed(self) -> Samples:
-        """The same terms, for a pass that reads each row once and so needs no chunk in cache."""
-        return self
-
     @cached_property
     def summary(self) -> Summary:
         return self.reduce(summarise)
@@ -234,6 +229,7 @@ class Block(Samples):
 
     @property
     def streamed(self) -> Block:
+        """The same terms, for a pass that reads each row once and so needs no chunk in cache."""
         count = max(_LEAST_STREAMED_CHUNKS, len(self.y) // _STREAMED_TERMS)
         if count >= len(self.chunks):
             return self

@@ -72,7 +72,7 @@ def gradient_from(program: Program, u: Array, pull: Array, imbalance: float) -> 
 
 def streamed_if_fused(program: Program) -> Samples:
     fused = program.in_memory and can_fuse(program.loss, program.block)
-    return program.samples.streamed if fused else program.samples
+    return program.block.streamed if fused else program.samples
 
 
 def is_large(samples: Samples) -> bool:

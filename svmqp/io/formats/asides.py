@@ -9,8 +9,8 @@ from svmqp.data.arrays import Mask
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, listed
 
-_AVERAGE = re.compile(r"(?i)mean|average|median")
-_SUMMARY = re.compile(r"(?i)((grand|sub)[ -]?)?(totals?|sum|mean|average|median):?")
+_AVERAGE = re.compile(r"mean|average|median", re.IGNORECASE)
+_SUMMARY = re.compile(rf"(?i)((grand|sub)[ -]?)?(totals?|sum|{_AVERAGE.pattern}):?")
 _TOTAL = r"(?i)\b((sub)?totals?|sum)\b"
 # A total, a mean and a median may stand under each other, with a count or two between.
 _LAST_ROWS = 5

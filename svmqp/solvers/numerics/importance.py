@@ -20,12 +20,12 @@ _ROUNDS = 3
 def curving_terms(program: Program, slopes: list[Array]) -> Program:
     """The program on the drawn terms. `slopes` are an `Evaluation`'s."""
     block, count = program.block, TERMS_A_FEATURE * program.samples.shape[1]
+    slope = np.concatenate(slopes)
     if program.loss.kappa is None:  # an averaged loss curves in m by as much as r/s
-        chance = _chances(np.concatenate(slopes), count)
+        chance = _chances(slope, count)
     else:  # a robust one is stiff at its kink, and past it has the gentle curvature of s
-        a = np.concatenate(slopes)
-        past = block.weight * a
-        chance = np.maximum(_chances(past, count), _chances(past * (1 - a), count))
+        past = block.weight * slope
+        chance = np.maximum(_chances(past, count), _chances(past * (1 - slope), count))
     drawn, boost = draw(chance)
     if not len(drawn):
         return program
