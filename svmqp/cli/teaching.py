@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -123,8 +124,10 @@ def _picture(path: Path) -> tuple[Any, Callable[[], None]]:
         raise InputError(f"Cannot draw {path}: end its name with .png, .svg or .pdf.")
 
     def save() -> None:
+        drawn = BytesIO()  # some formats would record the temporary file's name
+        figure.savefig(drawn, format=path.suffix[1:].lower(), dpi=_DOTS)
         with replacing(path) as temporary:
-            figure.savefig(temporary, dpi=_DOTS)
+            temporary.write_bytes(drawn.getvalue())
 
     return figure.subplots(), save
 

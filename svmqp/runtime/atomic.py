@@ -5,29 +5,32 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once the block ends without error.
 
-    It has the same file name, so a writer that goes by the suffix picks the same format.
+    It lies beside `path`, so it gets the permissions of any new file there. Its name is arbitrary:
+    tell the writer which format to use.
     """
     given = Path(path)
     if given.exists() and not given.is_file():
         yield given  # a pipe or a device is written to, never replaced
         return
     target = given.resolve()
+    temporary = target.with_name(f".svmqp-{os.urandom(8).hex()}")
     try:
-        scratch = TemporaryDirectory(prefix=".svmqp-", dir=target.parent)
+        # The file that it replaces may be private.
+        temporary.touch(0o600 if target.exists() else 0o666, exist_ok=False)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(given)) from None
-    with scratch as folder:
-        temporary = Path(folder, given.name)
+    try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,7 +10,7 @@ _Loop = TypeVar("_Loop", bound=Callable[..., Any])
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 # One `prefetch` brings this many numbers.
 CACHE_LINE = 8
-_new_helpers: list[Callable[..., Any]] = []
+_helpers: list[Callable[..., Any]] = []
 _teaching = threading.Lock()
 
 
@@ -19,47 +18,35 @@ _teaching = threading.Lock()
 def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     """The loop releases the GIL and starts no threads, so any thread may call it."""
     from numba import njit
-    from numba.extending import register_jitable
+
+    from svmqp.runtime.code_cache import CodeCache
 
     with _teaching:
         _teach_prefetch()
-        while _new_helpers:
-            register_jitable(**_ARITHMETIC)(_new_helpers.pop())
+        for function in _helpers:
+            _teach_helper(function)
     dispatcher: Any = njit(nogil=True, **_ARITHMETIC)(loop)
-    with suppress(RuntimeError, OSError):  # there is no folder that we may write to
-        dispatcher._cache = _forgiving_cache()(loop)
+    recipes = (compiled, _teach_helper, _teach_prefetch)
+    settings = (_ARITHMETIC, *(recipe.__wrapped__.__code__ for recipe in recipes))
+    dispatcher._cache = CodeCache(loop, _helpers, settings)
     return dispatcher
 
 
-@cache
-def _forgiving_cache() -> type:
-    """What `njit(cache=True)` uses, but a full disk or a damaged file costs only a compilation."""
-    from numba.core.caching import FunctionCache
-
-    class ForgivingCache(FunctionCache):
-        def load_overload(self, *key: Any) -> Any:
-            try:
-                return super().load_overload(*key)
-            except Exception:  # unpickling a damaged file can raise anything
-                with suppress(OSError):
-                    self.flush()  # an empty index, which the next save can add to
-                return None
-
-        def save_overload(self, *entry: Any) -> None:
-            with suppress(Exception):
-                super().save_overload(*entry)
-
-    return ForgivingCache
-
-
 def helper(function: _Loop) -> _Loop:
-    """Let compiled loops call this. Numba's cache notices only edits to the caller's file."""
-    _new_helpers.append(function)
+    """Let compiled loops call this."""
+    _helpers.append(function)
     return function
 
 
 def prefetch(array: Any, cell: Any) -> None:
     """In a compiled loop, start loading array.flat[cell]. A cell out of range is harmless."""
+
+
+@cache
+def _teach_helper(function: Callable[..., Any]) -> None:
+    from numba.extending import register_jitable
+
+    register_jitable(**_ARITHMETIC)(function)
 
 
 @cache

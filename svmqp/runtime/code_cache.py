@@ -1,0 +1,137 @@
+"""Machine code on disk: a file for each loop and signature, named by all that went into it.
+
+Numba's own cache writes into the package, overlooks helpers in other files, and has an index that
+two processes can mix up.
+"""
+
+import os
+import pickle
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import serialize, types
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from platformdirs import user_cache_dir
+
+from svmqp.runtime.atomic import replacing
+
+_KEPT_FILES = 500
+_SEAL_BYTES = sha256().digest_size
+_VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+_USER = os.geteuid() if os.name == "posix" else 0
+# Windows has no such bits, and keeps others out of a user's cache folder itself.
+_OTHERS_WRITE = 0o022 if os.name == "posix" else 0
+_config: Any = numba.config  # its settings are made at run time
+_forms_seen: defaultdict[Callable[..., Any], set[str]] = defaultdict(set)
+
+
+@dataclass
+class CodeCache(NullCache):
+    """Whatever goes wrong here costs a compilation, and nothing else."""
+
+    loop: Callable[..., Any]
+    helpers: Collection[Callable[..., Any]]
+    settings: tuple[Any, ...]
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with suppress(Exception):
+            path = self._path(signature, context.codegen())
+            with path.open("rb") as file:
+                seal, code = file.read(_SEAL_BYTES), file.read()
+                owner = os.fstat(file.fileno()).st_uid
+            if owner == _USER and seal == _seal(path, code):
+                with suppress(OSError):
+                    os.utime(path)
+                return CompileResult._rebuild(context, *pickle.loads(code))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold only in this process
+            return
+        with suppress(Exception):
+            path = self._path(signature, result.codegen)
+            code = serialize.dumps(result._reduce())
+            with replacing(path) as temporary:
+                temporary.write_bytes(_seal(path, code) + code)
+            for unused in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_FILES]:
+                unused.unlink()
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        compiler = (_VERSIONS, codegen.magic_tuple(), _config.BOUNDSCHECK, self.settings)
+        digest = _digest((self.loop, signature, compiler), {self.loop, *self.helpers})
+        return _private_folder() / digest[:32]
+
+
+def _seal(path: Path, code: bytes) -> bytes:
+    """Damaged machine code could crash, or give wrong numbers."""
+    return sha256(path.name.encode() + code).digest()
+
+
+def _private_folder() -> Path:
+    folder = Path(_config.CACHE_DIR or user_cache_dir(), f"svmqp-{_USER}")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != _USER or status.st_mode & _OTHERS_WRITE:
+        raise PermissionError(f"Others can write to {folder}.")
+    return folder
+
+
+def _digest(root: Any, followed: Collection[Callable[..., Any]]) -> str:
+    """Hash what is in memory, as Numba will read it. The files may have changed since import."""
+    reached: list[FunctionType] = []
+
+    def form(value: Any, names: tuple[str, ...] = ()) -> Any:
+        match value:
+            case tuple():
+                return form(type(value)), [form(item, names) for item in value]
+            case dict():
+                return form(tuple(value.items()))
+            case set() | frozenset():
+                return sorted(repr(form(item)) for item in value)
+            case type() if hasattr(value, "_fields"):
+                return repr(value), value._fields, form(value.__new__.__defaults__)
+            case types.Tuple() | types.UniTuple() | types.NamedTuple() | types.NamedUniTuple():
+                return form(getattr(value, "instance_class", None)), form(value.types)
+            case types.Type():
+                return str(value)
+            case CodeType():
+                return value.co_code, value.co_names, value.co_varnames, form(value.co_consts)
+            case FunctionType() if value in followed:
+                if value not in reached:
+                    reached.append(value)
+                return value.__module__, value.__qualname__
+            case ModuleType() if value is np:
+                return value.__name__
+            case ModuleType():
+                return read(vars(value), names)
+        return pickle.dumps(value)
+
+    def read(scope: dict[str, Any], names: tuple[str, ...]) -> Any:
+        return [(name, form(scope[name], names)) for name in names if name in scope]
+
+    forms = [form(root)]
+    for function in reached:  # grows as helpers are met
+        code, cells = function.__code__, function.__closure__ or ()
+        bound = (function.__defaults__, *(cell.cell_contents for cell in cells))
+        forms.append(repr((form(code), form(bound), read(function.__globals__, _names(code)))))
+        _forms_seen[function].add(forms[-1])
+        if len(_forms_seen[function]) > 1:
+            raise RuntimeError(f"{function} has changed, and Numba may still hold its old code.")
+    return sha256(repr(forms).encode()).hexdigest()
+
+
+def _names(code: CodeType) -> tuple[str, ...]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return sum(map(_names, inner), code.co_names)
