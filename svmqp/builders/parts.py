@@ -1,6 +1,7 @@
 """Turn the `loss` and `penalty` keywords into checked objects."""
 
 from collections.abc import Mapping
+from inspect import getattr_static
 from typing import Any
 
 from svmqp.errors import InputError
@@ -13,6 +14,12 @@ from svmqp.program.penalties.checks import require_valid_penalty
 
 _LOSSES = {"hinge": losses.Hinge(), "squared_hinge": losses.SQUARED_HINGE}
 _PENALTIES = {"l2": penalties.L2, "l1": penalties.L1}
+# The methods that define a part of one's own. A regression loss has none of them to override.
+_DEFINING = {"value", "slope", "prox", "conjugate", "expression", "__call__"}
+# Solvers read these in place of a part's methods, and they cannot be checked against those.
+_SHORTCUTS = {"quadratic", "kappa", "norms"}
+# These change only what is printed.
+_COSMETIC = {"name", "formula", "settings"}
 
 
 def as_loss(loss: Any) -> Loss:
@@ -25,14 +32,17 @@ def as_loss(loss: Any) -> Loss:
 
 
 def as_regression_loss(loss: Any) -> RegressionLoss:
+    if isinstance(loss, RegressionLoss):
+        _require_no_ignored_method(loss, Loss)
+        return loss
     if isinstance(loss, Loss):
         return Mirrored(as_loss(loss))
-    if loss is not None and not isinstance(loss, RegressionLoss):
+    if loss is not None:
         raise InputError(
             "loss must be EpsilonInsensitive(epsilon), Quantile(q), Huber(delta) or a subclass of "
             f"svmqp.Loss, not {loss!r}."
         )
-    return loss or EpsilonInsensitive()
+    return EpsilonInsensitive()
 
 
 def as_penalty(penalty: Any, d: int) -> Penalty:
@@ -52,4 +62,26 @@ def _chosen(given: Any, keyword: str, named: Mapping[str, Any], kind: Any, other
         raise InputError(
             f"{keyword} must be {', '.join(map(repr, named))}, {others}, not {given!r}."
         )
+    _require_no_ignored_method(given, kind)
     return given
+
+
+def _require_no_ignored_method(part: Any, kind: type) -> None:
+    """Refuse a subclass that redefines what svmqp works out from a built-in part's closed forms."""
+    base = next(each for each in type(part).__mro__ if each.__module__.startswith("svmqp."))
+    if base is type(part):
+        return
+    fixed = _SHORTCUTS
+    if base is not kind:
+        members = {name: getattr(base, name) for name in dir(base) if not name.startswith("__")}
+        methods = {name for name, it in members.items() if callable(it) or isinstance(it, property)}
+        fixed = (methods | _DEFINING) - _COSMETIC
+    for name in sorted(fixed):
+        theirs, ours = (getattr_static(each, name, None) for each in (type(part), base))
+        if theirs is not ours or name in vars(part):
+            needed = "value and slope" if kind is Loss else "value, prox and conjugate"
+            raise InputError(
+                f"{type(part).__name__} defines {name}, which a subclass of {base.__name__} may "
+                f"not: the solvers would disagree with it. Subclass svmqp.{kind.__name__} itself, "
+                f"with {needed}."
+            )

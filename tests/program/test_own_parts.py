@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 import svmqp
 from problems.benchmarks.workloads import error_bars, tall
+from svmqp.estimators import SVMClassifier, SVMRegressor
 from tests.oracles.own_parts import Logistic, PairLasso, TwoKinks
 
 X, y = tall(80, 6)
@@ -115,3 +116,68 @@ def test_bounds_that_cross_raise():
 
     with pytest.raises(svmqp.SvmqpError, match="lower bound"):
         svmqp.solve(svmqp.SoftMargin(X, y, loss=changed(Logistic, plane=plane)))
+
+
+def doubled_value(self, w):
+    return 2 * svmqp.ElasticNet.value(self, w)
+
+
+def with_own_prox(self):
+    svmqp.ElasticNet.__init__(self)
+    self.prox = lambda v, step: v
+
+
+class Steeper:
+    value = doubled_value
+
+
+@pytest.mark.parametrize(
+    ("bases", "methods", "message"),
+    [
+        ((svmqp.ElasticNet,), {"value": doubled_value}, "value.*ElasticNet"),
+        ((svmqp.ElasticNet,), {"_shrunk": lambda _, v, step: v}, "_shrunk"),
+        ((svmqp.ElasticNet,), {"__init__": with_own_prox}, "prox"),
+        ((Steeper, svmqp.ElasticNet), {}, "value"),
+        ((PairLasso,), {"norms": svmqp.ElasticNet().norms}, "norms.*Penalty"),
+    ],
+)
+def test_a_penalty_whose_methods_would_be_ignored_is_refused(bases, methods, message):
+    penalty = type("Faulty", bases, methods)()
+    with pytest.raises(svmqp.InputError, match=f"Faulty defines {message}"):
+        svmqp.SoftMargin(X, y, penalty=penalty)
+    with pytest.raises(svmqp.InputError, match=f"Faulty defines {message}"):
+        SVMClassifier(penalty=penalty).fit(X, np.arange(len(X)) % 3)
+
+
+@pytest.mark.parametrize("name", ["value", "expression", "side", "tube", "costs"])
+@pytest.mark.parametrize("kind", [svmqp.Huber, svmqp.Quantile, svmqp.EpsilonInsensitive])
+def test_a_regression_loss_may_not_be_redefined(kind, name):
+    loss = type("Faulty", (kind,), {name: lambda _, m: m})(0.5)
+    with pytest.raises(svmqp.InputError, match=f"Faulty defines {name}.*svmqp.Loss"):
+        svmqp.Regression(X, y, loss=loss)
+    with pytest.raises(svmqp.InputError, match=f"Faulty defines {name}"):
+        SVMRegressor(loss=loss).fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["hinge", "squared_hinge"])
+def test_the_loss_of_a_problem_may_not_be_redefined(name):
+    loss = svmqp.SoftMargin(X, y, loss=name).loss
+    faulty = type("Faulty", (type(loss),), {"slope": Logistic.slope})(**vars(loss))
+    with pytest.raises(svmqp.InputError, match="Faulty defines slope"):
+        svmqp.SoftMargin(X, y, loss=faulty)
+
+
+def test_a_subclass_that_keeps_the_mathematics_is_its_parent():
+    class Mostly(svmqp.ElasticNet):
+        name = "mostly L1"
+
+        def __init__(self):
+            super().__init__(0.9)
+
+    class Upper(svmqp.Quantile):
+        def formula(self, r):
+            return f"pinball({r})"
+
+    ours = svmqp.Regression(X, y, loss=Upper(0.8), penalty=Mostly())
+    plain = svmqp.Regression(X, y, loss=svmqp.Quantile(0.8), penalty=svmqp.ElasticNet(0.9))
+    assert svmqp.solve(ours).objective == svmqp.solve(plain).objective

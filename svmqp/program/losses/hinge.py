@@ -39,9 +39,6 @@ class Hinge(Loss):
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         return gaussian_hinge_derivatives(m, s)
 
-    def error(self, m: Array, s: Array) -> Any:
-        return 0.0
-
     def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
         a = self.derivatives(m, s, 0.0).by_m if a is None else np.clip(a, 0, 1)
         return Plane(a, density(ndtri(a)), 0.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.errors import InputError
-from svmqp.program.losses.quadrature import averaged, averaging_error
+from svmqp.program.losses.quadrature import averaged
 from svmqp.program.losses.records import Derivatives, Plane, Quadratic
 from svmqp.program.losses.tangents import plane_of_slope, tangent
 
@@ -58,15 +58,13 @@ class Loss(ABC):
         """None if the loss is averaged over the errors. Otherwise it is taken at m + κs."""
         return None
 
+    @np.errstate(over="ignore")
     def __call__(self, m: Array, s: Array) -> Array:
         """The loss of terms with errors, E value(m + sZ), or a tight upper bound on it."""
         if not s.any():
             return self.value(m)
-        return self.derivatives(m, s, 0.0).value + self.error(m, s)
-
-    def error(self, m: Array, s: Array) -> Any:
-        """How far the value in `derivatives` may be from the truth, beyond its last few digits."""
-        return averaging_error(self.value, self.kinks, m, s)
+        at = self.derivatives(m, s, 0.0)
+        return at.value + at.error
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         """The loss with its kinks rounded over a width `smoothing`.
@@ -111,11 +109,8 @@ class _Rescaled(Loss):
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         unit = self.unit
         at = self.inner.derivatives(unit * m, unit * s, unit * smoothing)
-        curvature, across = at.curvature * unit, at.across * unit
-        return at._replace(value=at.value / unit, curvature=curvature, across=across)
-
-    def error(self, m: Array, s: Array) -> Any:
-        return self.inner.error(self.unit * m, self.unit * s) / self.unit
+        at = at._replace(curvature=at.curvature * unit, across=at.across * unit)
+        return at._replace(value=at.value / unit, error=at.error / unit)
 
     def kink_width(self, s: Array) -> float:
         return self.inner.kink_width(self.unit * s) / self.unit

@@ -9,6 +9,9 @@ class Derivatives(NamedTuple):
     """A loss, its gradient (by_m, by_s), and its Hessian in (m, s), which is
 
     curvature · [1, tilt]ᵀ[1, tilt] + across · [0, 1]ᵀ[0, 1]
+
+    `error` is how far the value may be from the truth, beyond its last few digits. It is infinite
+    where an average overflows, or may not exist.
     """
 
     value: Array
@@ -17,6 +20,7 @@ class Derivatives(NamedTuple):
     curvature: Array
     tilt: Array
     across: Any = 0.0
+    error: Any = 0.0
 
 
 class Plane(NamedTuple):

@@ -75,11 +75,9 @@ class HuberHinge(Loss):
             scale * inside,
             tilt,
             scale * np.maximum(inside - skew - cross * tilt, 0),
+            # The two ends' tails cancel where s is far wider than the parabola.
+            4 * EPS * scale * s * s * (np.abs(m - self.knee) < _TAIL_WIDTH * s),
         )
-
-    def error(self, m: Array, s: Array) -> Any:
-        """The two ends' tails cancel where s is far wider than the parabola."""
-        return 4 * EPS / self.softness * s * s * (np.abs(m - self.knee) < _TAIL_WIDTH * s)
 
     def kink_width(self, s: Array) -> float:
         return max(float(s.min()), self.knee)

@@ -1,6 +1,6 @@
 """Planes under any convex loss, from its derivatives alone."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -16,12 +16,10 @@ _MAX_WIDENINGS = 16
 class Differentiable(Protocol):
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives: ...
 
-    def error(self, m: Array, s: Array) -> Any: ...
-
 
 def tangent(loss: Differentiable, m: Array, s: Array) -> Plane:
     """The plane that touches the loss at (m, s)."""
-    return _touching(loss.derivatives(m, s, 0.0), loss.error(m, s), m, s)
+    return _touching(loss.derivatives(m, s, 0.0), m, s)
 
 
 def plane_of_slope(loss: Differentiable, a: Array, m: Array, s: Array) -> Plane:
@@ -32,7 +30,7 @@ def plane_of_slope(loss: Differentiable, a: Array, m: Array, s: Array) -> Plane:
     """
     m, s = np.broadcast_arrays(m, s)
     here = loss.derivatives(m, s, 0.0)
-    planes = np.array(_touching(here, loss.error(m, s), m, s))
+    planes = np.array(_touching(here, m, s))
     change = np.nan_to_num(a - here.by_m)
     by_newton = np.abs(change) / np.where(here.curvature > 0, here.curvature, np.inf)
     size = np.abs(m) + s + (np.abs(m).mean() if len(m) else 0.0)
@@ -51,8 +49,8 @@ def plane_of_slope(loss: Differentiable, a: Array, m: Array, s: Array) -> Plane:
     return Plane(*planes)
 
 
-def _touching(at: Derivatives, error: Any, m: Array, s: Array) -> Plane:
+def _touching(at: Derivatives, m: Array, s: Array) -> Plane:
     """k is a difference, so it is raised by a bound on its rounding."""
     rise = at.by_m * m, at.by_s * s
-    allowance = error + 8 * EPS * (np.abs(rise[0]) + rise[1] + at.value)
+    allowance = at.error + 8 * EPS * (np.abs(rise[0]) + rise[1] + at.value)
     return Plane(at.by_m, at.by_s, rise[0] + rise[1] - at.value + allowance)
