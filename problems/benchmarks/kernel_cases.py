@@ -63,7 +63,7 @@ def outcomes(small=400, long=24):
     for number, case in enumerate(cases):
         problem = problem_of(case)
         by_all = number < small and number % OUTSIDE_ONE_IN == 0
-        for backend in svmqp.backends(problem) if by_all else ["smo"]:
+        for backend in ["auto", *(svmqp.backends(problem) if by_all else [])]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 solution = svmqp.solve(problem, backend, time_limit=5)

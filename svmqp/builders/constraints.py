@@ -28,7 +28,7 @@ from svmqp.program.penalties import Penalty
 # A multiplier of the feasibility program under this is its solver's rounding.
 _NEGLIGIBLE = 1e-9
 # Redundant equalities whose limits were computed may disagree by this share, and still be meant.
-_LEEWAY = 1e-13
+_TOLERANCE = 1e-13
 # A message lists this many of the constraints in conflict.
 _MOST_NAMED = 8
 
@@ -80,11 +80,11 @@ def as_constraints(
         return stated
     # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
     G, h, _, _ = _one_sided(sp.eye_array(d, format="csr"), *box)
-    own, leeway = stated.on_w, np.zeros(len(h))
+    own, tolerance = stated.on_w, np.zeros(len(h))
     if own.count:
-        leeway = np.append(np.broadcast_to(own.leeway, own.count), leeway)
+        tolerance = np.append(np.broadcast_to(own.tolerance, own.count), tolerance)
         G, h = sp.vstack([own.G, G], "csr"), np.append(own.h, h)
-    return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d)), leeway))
+    return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d)), tolerance))
 
 
 def _one_sided(A: Matrix, low: Array, high: Array) -> tuple[Matrix, Array, Indices, Array]:
@@ -176,8 +176,8 @@ def _anchored(stated: StatedConstraints, data: Gaussians) -> Constraints:
         )
         if found.x is None:
             _refuse(stated, np.ones(scaled.count), np.zeros(d), data)
-        for leeway in (0.0, _LEEWAY * size * constraints.row_sizes):
-            constraints = replace(constraints, leeway=leeway)
+        for tolerance in (0.0, _TOLERANCE * size * constraints.row_sizes):
+            constraints = replace(constraints, tolerance=tolerance)
             if (w := constraints.projected(size * found.x[:-1])) is not None:
                 return replace(constraints, anchor=w)
     rows = np.abs(found.ineqlin.marginals)

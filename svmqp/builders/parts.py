@@ -1,6 +1,6 @@
 """Turn the `loss` and `penalty` keywords into checked objects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from inspect import getattr_static
 from typing import Any
 
@@ -11,11 +11,13 @@ from svmqp.program.losses.checks import require_valid_loss
 from svmqp.program.losses.regression import Mirrored
 from svmqp.program.penalties import Penalty
 from svmqp.program.penalties.checks import require_valid_penalty
+from svmqp.program.penalties.penalty import Redefined
 
 _LOSSES = {"hinge": losses.Hinge(), "squared_hinge": losses.SQUARED_HINGE}
 _PENALTIES = {"l2": penalties.L2, "l1": penalties.L1}
 # The methods that define a part of one's own. A regression loss has none of them to override.
-_DEFINING = {"value", "slope", "prox", "conjugate", "expression", "__call__"}
+_OF_A_PENALTY = {"value", "prox", "conjugate"}
+_DEFINING = _OF_A_PENALTY | {"slope", "expression", "__call__"}
 # Solvers read these in place of a part's methods, and they cannot be checked against those.
 _SHORTCUTS = {"quadratic", "kappa", "norms"}
 # These change only what is printed.
@@ -26,6 +28,7 @@ def as_loss(loss: Any) -> Loss:
     if isinstance(loss, RegressionLoss):
         raise InputError(f"{loss!r} is a loss for a numeric target; use it in Regression.")
     found = _chosen(loss, "loss", _LOSSES, Loss, "or a subclass of svmqp.Loss")
+    _require_no_ignored_method(found, Loss)
     if found.quadratic is None:
         require_valid_loss(found)
     return found
@@ -46,10 +49,21 @@ def as_regression_loss(loss: Any) -> RegressionLoss:
 
 
 def as_penalty(penalty: Any, d: int) -> Penalty:
-    others = "ElasticNet(l1_ratio) or a subclass of svmqp.Penalty"
-    found = _chosen(penalty, "penalty", _PENALTIES, Penalty, others)
+    found = unchecked_penalty(penalty)
     if found.norms is None:
         require_valid_penalty(found, d)
+    return found
+
+
+def unchecked_penalty(penalty: Any) -> Penalty:
+    """Until `as_penalty` has tried them, only the methods of one with `norms` can be trusted."""
+    others = "ElasticNet(l1_ratio) or a subclass of svmqp.Penalty"
+    found = _chosen(penalty, "penalty", _PENALTIES, Penalty, others)
+    if isinstance(found, penalties.Elastic) and _overridden(found, _OF_A_PENALTY):
+        honoured = _OF_A_PENALTY | {"expression", "formula"}
+        _require_no_ignored_method(found, Penalty, honoured)
+        return Redefined(found, 1.0, 1.0, _overridden(found, honoured))
+    _require_no_ignored_method(found, Penalty)
     return found
 
 
@@ -62,26 +76,35 @@ def _chosen(given: Any, keyword: str, named: Mapping[str, Any], kind: Any, other
         raise InputError(
             f"{keyword} must be {', '.join(map(repr, named))}, {others}, not {given!r}."
         )
-    _require_no_ignored_method(given, kind)
     return given
 
 
-def _require_no_ignored_method(part: Any, kind: type) -> None:
+def _built_in_base(part: Any) -> type:
+    return next(each for each in type(part).__mro__ if each.__module__.startswith("svmqp."))
+
+
+def _overridden(part: Any, names: Set[str]) -> frozenset[str]:
+    base = _built_in_base(part)
+    return frozenset(
+        name
+        for name in (names if base is not type(part) else ())
+        if getattr_static(type(part), name, None) is not getattr_static(base, name, None)
+        or name in vars(part)
+    )
+
+
+def _require_no_ignored_method(part: Any, kind: type, honoured: Set[str] = frozenset()) -> None:
     """Refuse a subclass that redefines what svmqp works out from a built-in part's closed forms."""
-    base = next(each for each in type(part).__mro__ if each.__module__.startswith("svmqp."))
-    if base is type(part):
-        return
+    base = _built_in_base(part)
     fixed = _SHORTCUTS
-    if base is not kind:
+    if base not in (kind, type(part)):
         members = {name: getattr(base, name) for name in dir(base) if not name.startswith("__")}
         methods = {name for name, it in members.items() if callable(it) or isinstance(it, property)}
-        fixed = (methods | _DEFINING) - _COSMETIC
-    for name in sorted(fixed):
-        theirs, ours = (getattr_static(each, name, None) for each in (type(part), base))
-        if theirs is not ours or name in vars(part):
-            needed = "value and slope" if kind is Loss else "value, prox and conjugate"
-            raise InputError(
-                f"{type(part).__name__} defines {name}, which a subclass of {base.__name__} may "
-                f"not: the solvers would disagree with it. Subclass svmqp.{kind.__name__} itself, "
-                f"with {needed}."
-            )
+        fixed = (methods | _DEFINING) - _COSMETIC - honoured
+    if ignored := _overridden(part, fixed):
+        needed = "value and slope" if kind is Loss else "value, prox and conjugate"
+        raise InputError(
+            f"{type(part).__name__} defines {min(ignored)}, which a subclass of {base.__name__} "
+            f"may not: the solvers would disagree with it. Subclass svmqp.{kind.__name__} itself, "
+            f"with {needed}."
+        )

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Matrix, dense, product, rows_of, stored, with_cells
+from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, stored, with_cells
 from svmqp.data.rows import as_rows
 from svmqp.runtime.resources import require_room
 
@@ -55,6 +55,12 @@ class Covariance(ABC):
     def take(self, rows: Any) -> Covariance:
         """The covariances of the rows that a slice or an index array selects."""
         return self if self.shared else replace(self, values=rows_of(self.values, rows))
+
+    def on_columns(self, columns: Indices) -> Covariance:
+        """The covariances of these features alone."""
+        own_columns = self.values.shape[1] == self.d
+        values = self.values[:, columns] if own_columns else self.values
+        return replace(self, values=values, d=len(columns))
 
     def stacked(self, others: list[Covariance], lengths: list[int]) -> Covariance:
         """These covariances and then others of the same table, which has `lengths` rows in each."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,7 +21,9 @@ CHUNK_CELLS = 2**20
 # A slab of this many numbers, with a few temporaries of its size, stays in a core's own cache.
 SLAB_CELLS = CHUNK_CELLS // 8
 # From this share of non-zeros, BLAS on dense slabs beats a sparse matrix product.
-_BLAS_DENSITY = 0.03
+BLAS_DENSITY = 0.03
+# Rows that store more than this share of their cells gain little from being sparse.
+_SPARSE_SHARE = 0.3
 # NumPy reduces long rows many times faster than short ones. So rows of under _SHORT_ROW numbers are
 # laid side by side, _ABREAST at a time.
 _ABREAST, _SHORT_ROW = 32, 256
@@ -60,10 +63,23 @@ class Extent:
             max(self.terms, other.terms),
         )
 
+    @cached_property
+    def sizes(self) -> Array:
+        """The largest |xⱼ| of each column."""
+        return np.maximum(-self.low, self.high)
+
+    @cached_property
+    def diameter(self) -> float:
+        """A bound on the distance between two rows."""
+        return min(2 * self.radius, float(np.linalg.norm(self.high - self.low)))
+
+    def spread(self, w: Array) -> float:
+        """A bound on the difference between two rows' scores."""
+        return float(min((self.high - self.low) @ np.abs(w), self.diameter * self.length(w)))
+
     def reach(self, w: Array) -> float:
         """A bound on Σⱼ |xⱼ wⱼ| over the rows: rounding in a score is proportional to it."""
-        in_box = np.maximum(-self.low, self.high) @ np.abs(w)
-        return float(min(in_box, self.radius * np.linalg.norm(w)))
+        return float(min(self.sizes @ np.abs(w), self.radius * np.linalg.norm(w)))
 
     def image(self, w: Array, doubled: bool = False) -> Image:
         """Where the rows are explicit, inner products are dot products."""
@@ -95,6 +111,12 @@ class Rows(ABC):
     def cells(self) -> int:
         """How many numbers one pass over the rows reads."""
         return int(stored(self.stored.matrix).size)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether so few cells are stored that a pass gains much from it."""
+        n, d = self.stored.shape
+        return self.cells < _SPARSE_SHARE * n * d
 
     def take(self, rows: Any) -> Rows:
         return type(self)(self.matrix[rows])
@@ -225,14 +247,14 @@ class SparseRows(Rows):
 
     def gram(self, weights: Array) -> Array:
         n, d = self.matrix.shape
-        if self.cells >= _BLAS_DENSITY * n * d:
+        if self.cells >= BLAS_DENSITY * n * d:
             return super().gram(weights)
         return SparseRows(self.matrix.T.tocsr()).outer(weights)
 
     def outer(self, column_weights: Array) -> Array:
         """In text, a few full columns would be nearly all the work of a sparse product."""
         X = self.matrix
-        full = np.bincount(X.indices, minlength=X.shape[1]) >= _BLAS_DENSITY * X.shape[0]
+        full = np.bincount(X.indices, minlength=X.shape[1]) >= BLAS_DENSITY * X.shape[0]
         scaled = self.scaled(np.sqrt(column_weights)).matrix
         rest, slab = scaled[:, ~full], scaled[:, full].toarray()
         products = _row_products(slab)

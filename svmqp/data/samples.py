@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 # The size of the largest subsample, which on Dask is the most that reaches the driver.
 MAX_SUBSAMPLE_CELLS = 2**23
+# More rows than this take the driver seconds to solve.
+_MOST_GATHERED = 200_000
 # This many terms tell the data's centre and size well enough to choose units by.
 _PILOT_TERMS = 64
 # Each sign gets at least this share of a subsample, however rare it is.
@@ -195,6 +197,10 @@ class Block(Samples):
         """m = margin - y(w·x + b - target), shape (n,)."""
         return self.margin - self.y * (self.X.scores(w) + (b - self.target))
 
+    def total(self, values: Array) -> float:
+        """Σ weight · value. A term without weight adds nothing, even if its value overflowed."""
+        return float(np.sum(self.weight * np.where(self.weight > 0, values, 0.0)))
+
     @property
     def offset(self) -> Array:
         """t in m = t - y(w·x + b), shape (n,)."""
@@ -270,6 +276,11 @@ class Block(Samples):
         """The rows of each class that have weight."""
         positive, counted = self.y > 0, self.weight > 0
         return [np.flatnonzero(side & counted) for side in (~positive, positive)]
+
+
+def max_gathered_rows(d: int) -> int:
+    """The most rows that a working set brings from partitions to the driver."""
+    return max(min(MAX_SUBSAMPLE_CELLS // d, _MOST_GATHERED), _CELLS_A_COLUMN * d)
 
 
 def power_of_two(size: float) -> float:

@@ -34,6 +34,12 @@ def scaled(X: Matrix, scale: Array) -> Matrix:
     return _filled(_scale, X, np.array(scale, dtype=float))
 
 
+def share_many_cells(X: Matrix, V: Matrix) -> bool:
+    """Whether `plus_scaled` applies, and is worth compiling."""
+    same_rows = X.nnz >= WORTH_COMPILING and np.array_equal(X.indptr, V.indptr)
+    return same_rows and np.array_equal(X.indices, V.indices)
+
+
 def plus_scaled(X: Matrix, left: Array, V: Matrix, right: Array) -> Matrix:
     """X + diag(left) V diag(right), where V has the same indices as X."""
     return _filled(_add_scaled, X, np.array(left), read_only(V.data), np.array(right))

@@ -97,23 +97,17 @@ def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
     return matrix
 
 
-def fill_gram(kernel: Kernel, tile: Tile, matrix: Array, known: int = 0) -> None:
-    """Put the rows' values with each other in `matrix`, whose first `known` are there already.
-
-    Only the lower half is computed. The matrix may be larger than is needed.
-    """
-    n = tile.rows.shape[0]
-    columns = runs(n, TILE_COLUMNS)
+def fill_gram(kernel: Kernel, tile: Tile, matrix: Array) -> None:
+    """Put the rows' values with each other in `matrix`. Only the lower half is computed."""
+    columns = runs(tile.rows.shape[0], TILE_COLUMNS)
 
     def store(rows: slice, number: int, values: Array) -> None:
-        rows = slice(known + rows.start, known + rows.start + values.shape[0])
-        at = slice(columns[number].start, columns[number].start + values.shape[1])
+        at = columns[number]
         matrix[rows, at] = values
-        above = slice(at.start, min(at.stop, rows.start))
-        matrix[above, rows] = values[:, : max(above.stop - above.start, 0)].T
+        if at.stop <= rows.start:
+            matrix[at, rows] = values.T
 
-    left = tile.take(slice(known, n))
-    _each_pair(kernel, left, _facing_tiles(kernel, tile), store, diagonal=known)
+    _each_pair(kernel, tile, _facing_tiles(kernel, tile), store, lower_half=True)
 
 
 def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Doubled:
@@ -156,12 +150,15 @@ def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
 
 
 def _each_pair(
-    kernel: Kernel, left: Tile, facing: list[Tile], use: Callable[[slice, int, Array], None],
-    diagonal: int | None = None,
-) -> None:  # fmt: skip
+    kernel: Kernel,
+    left: Tile,
+    facing: list[Tile],
+    use: Callable[[slice, int, Array], None],
+    lower_half: bool = False,
+) -> None:
     """Call use(rows, tile number, values). Each strip of rows has one thread, and one order.
 
-    If the first row meets itself in column `diagonal`, tiles above the diagonal are left out.
+    With `lower_half`, tiles above the diagonal are left out.
     """
     n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
@@ -172,7 +169,7 @@ def _each_pair(
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
-        needed = m if diagonal is None else diagonal + rows.stop
+        needed = rows.stop if lower_half else m
         for number, tile in enumerate(facing[: -(-needed // TILE_COLUMNS)]):
             use(rows, number, kernel.paired(part, tile))
 

@@ -24,6 +24,13 @@ class KernelExtent(Extent):
     def __add__(self, other: Extent) -> Extent:
         return self
 
+    @property
+    def diameter(self) -> float:
+        return 2 * self.radius
+
+    def spread(self, w: Array) -> float:
+        return float(np.ptp(self.space.scores(w)[self.weighted]))
+
     def reach(self, w: Array) -> float:
         return float(np.abs(self.space.scores(w)[self.weighted]).max())
 

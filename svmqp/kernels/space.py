@@ -100,17 +100,16 @@ class FeatureSpace:
         self.fill_gram(rows, matrix := np.empty((len(rows), len(rows))))
         return matrix
 
-    def fill_gram(self, rows: Indices, matrix: Array, known: int = 0) -> None:
-        """Complete K[rows, rows] in a matrix that has it for the first `known` rows."""
+    def fill_gram(self, rows: Indices, matrix: Array) -> None:
+        """Put K[rows, rows] in `matrix`."""
         if self._compiled is None:
-            return fill_gram(self.kernel, self._tile.take(rows), matrix, known)
+            return fill_gram(self.kernel, self._tile.take(rows), matrix)
         source, loop = self._compiled[0], compiled(loops.fill_strip)
 
         def strip(at: slice) -> None:
-            loop(source, rows[: known + at.stop], known + at.start, matrix)
+            loop(source, rows[: at.stop], at.start, matrix)
 
-        new = len(rows) - known
-        each_strip(strip, runs(new, loops.TILE_ROWS), new * len(rows))
+        each_strip(strip, runs(len(rows), loops.TILE_ROWS), len(rows) ** 2)
 
     def times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
         """K[rows, columns] @ coefficients."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ _FAR = 1e6
 # A weight that a projection leaves this share of was meant to be 0.
 _CANCELLED = 1e-7
 # In a projection, breaking a row by this much costs the same as a move of unit length.
-_GIVE = 1e-5
+_SOFTNESS = 1e-5
 # A projection that leaves more than this share of the violation has found no feasible point.
 _ENOUGH_LEFT = 0.5
 # An active set that has changed this often for each row and column is cycling.
@@ -33,14 +33,14 @@ class Constraints:
     """low ≤ w ≤ high for `box` = (low, high), and G w ≤ h for a CSR matrix G of shape (k, d).
 
     An equality is two rows. `anchor` is a w that meets them all, if clipping 0 does not give one.
-    `leeway` is how far the rounding of the user's own h has made the rows contradict each other.
+    `tolerance` is how far the rounding of the user's own h has made the rows contradict each other.
     """
 
     box: tuple[Array, Array] | None = None
     G: Matrix = None
     h: Any = None
     anchor: Array | None = None
-    leeway: Any = 0.0
+    tolerance: Any = 0.0
 
     def __bool__(self) -> bool:
         return self.box is not None or self.count > 0
@@ -60,16 +60,24 @@ class Constraints:
 
     def rounding(self, w: Array) -> Array:
         """How much of each row's excess rounding may account for."""
-        return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h)) + self.leeway
+        return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h)) + self.tolerance
 
-    def binding(self, w: Array, mu: Array, objective: float) -> Array:
+    def binding(self, w: Array, mu: Array, objective: float, typical: Array) -> Array:
         """μ, with 0 for each row that is slack.
 
         At the exact optimum either a row's μ or its slack is 0. Short of that, the row counts as
-        slack if slack / size > μ·size / objective, where size is |G|·|w| + |h|.
+        slack if slack / size > μ·size / objective. Its size is |G|·(|w| + typical) + |h|. Without
+        the `typical` size of each weight, a row whose weights are all near 0 would have none.
         """
-        size = self.sizes @ np.abs(w) + np.abs(self.h)
+        size = self.sizes @ (np.abs(w) + typical) + np.abs(self.h)
         return np.where(mu * size**2 < -self.excess(w) * objective, 0.0, mu)
+
+    def on_columns(self, columns: Indices, w: Array) -> Constraints:
+        """Those on these weights, while the others are 0, as they are in the feasible w."""
+        box = self.box and (self.box[0][columns], self.box[1][columns])
+        return replace(
+            self, box=box, G=self.G[:, columns] if self.count else None, anchor=w[columns]
+        )
 
     def violation(self, w: Array) -> float:
         """The largest distance of w outside the box, or excess of a row over its Σ|Gⱼ|."""
@@ -92,14 +100,18 @@ class Constraints:
             return w
         # Where the constraints meet at 0, no projection is accurate relative to its own result.
         noise = _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
-        best, least = None, np.inf
+        best = None
+        least = np.inf
         for _ in range(_MAX_PROJECTIONS):
-            excess, rounding = self.excess(w), self.rounding(w)
+            excess = self.excess(w)
+            rounding = self.rounding(w)
             if (excess <= rounding).all():
                 return w
             if (worst := ((excess - rounding) / noise).max()) <= min(least, 1):
-                best, least = w, worst
-            room, pinned = rounding / 2 - excess, w == 0
+                best = w
+                least = worst
+            room = rounding / 2 - excess
+            pinned = w == 0
             for side in self.box or ():
                 pinned |= w == side
             move = self._shortest_move(w, room, self._used[~pinned[self._used]], False)
@@ -119,7 +131,7 @@ class Constraints:
         G = sp.csr_array(self.G / self.row_sizes[:, None])
         anchor = None if self.anchor is None else self.anchor * factor
         per_row = factor / self.row_sizes
-        return Constraints(box, G, self.h * per_row, anchor, self.leeway * per_row)
+        return Constraints(box, G, self.h * per_row, anchor, self.tolerance * per_row)
 
     @cached_property
     def sizes(self) -> Matrix:
@@ -142,10 +154,6 @@ class Constraints:
         """
         unit = np.ones(len(columns)) if freely else np.abs(w[columns])
         A = self.G[:, columns] * unit
-        if freely and self.box is not None:
-            identity, (low, high) = sp.eye_array(len(columns)), self.box
-            A = sp.vstack([A, -identity, identity])
-            room = np.concatenate([room, (w - low)[columns], (high - w)[columns]])
         lengths = np.sqrt((A * A).sum(axis=1))
         room = np.where(lengths > 0, room / (lengths + TINY), np.copysign(np.inf, room))
         if not 0 < (worst := -room.min()) < np.inf:
@@ -153,7 +161,12 @@ class Constraints:
         near = np.flatnonzero(room < _FAR * worst)
         require_room((len(near), len(columns)), "The constraints in use", "State fewer of them.")
         rows = sp.csr_array(A)[near].toarray() / lengths[near, None]
-        if (found := _least_distance(rows, room[near] / worst)) is None:
+        if freely and self.box is not None:
+            down, up = np.abs(self.box - w)[:, columns] / worst
+            found = _least_in_a_box(rows, room[near] / worst, down, up)
+        else:
+            found = _least_distance(rows, room[near] / worst)
+        if found is None:
             return None
         move = np.zeros_like(w)
         move[columns] = worst * unit * found
@@ -163,16 +176,30 @@ class Constraints:
 def _least_distance(A: Array, room: Array) -> Array | None:
     """The shortest x with A x ≤ room, for rows of unit length and a least room of -1; or None.
 
-    Each row may give a little, since redundant ones contradict each other by their rounding. The
-    dual is a non-negative least-squares problem, whose residual points along (x, -1).
+    Each row may be broken a little, since redundant ones contradict each other by their rounding.
+    The dual is a non-negative least-squares problem, whose residual points along (x, -1).
     """
-    equations = -np.vstack([A.T, _GIVE * np.eye(len(A)), room])
+    equations = -np.vstack([A.T, _SOFTNESS * np.eye(len(A)), room])
     target = np.append(np.zeros(len(equations) - 1), 1.0)
     if (weights := nonnegative_fit(equations, target)) is None:
         return None
     residual = equations @ weights - target
     x = residual[: A.shape[1]] / max(-residual[-1], TINY)
     return x if (A @ x - room).max() < _ENOUGH_LEFT else None
+
+
+def _least_in_a_box(A: Array, room: Array, down: Array, up: Array) -> Array | None:
+    """The x of least Σ|xⱼ| with A x ≤ room and -down ≤ x ≤ up; or None.
+
+    As rows of `_least_distance`, the bounds of d weights would cost d³. A linear program takes them
+    for nothing.
+    """
+    from scipy.optimize import linprog
+
+    most = np.append(up, down)
+    bounds = np.column_stack([np.zeros(len(most)), most])
+    parts = linprog(np.ones(len(most)), np.hstack([A, -A]), room, bounds=bounds).x
+    return None if parts is None else np.subtract(*np.split(parts, 2))
 
 
 def nonnegative_fit(A: Array, target: Array) -> Array | None:

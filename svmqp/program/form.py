@@ -1,16 +1,19 @@
 """The one form to which every problem reduces, and on which every backend works."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, Array, Indices
+from svmqp.data.rows import Extent, as_rows
 from svmqp.data.samples import Block, Samples
 from svmqp.program.constraints import Constraints
 from svmqp.program.losses import HINGE, Loss, Quadratic
 from svmqp.program.penalties import L2, Penalty
 
+# Smaller problems are solved in less time than it takes to import Numba.
+_COMPILED_FROM_CELLS = 2_000_000
 # The default tolerance, which a loss at the level of rounding should just meet.
 _USUAL_TOL = 1e-6
 # A generous bound on a score's error in doubled precision, as a share of float64's last digit.
@@ -32,6 +35,15 @@ class Program:
     constraints: Constraints = field(default_factory=Constraints)
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of terms and of weights."""
+        return self.samples.shape
+
+    @property
+    def extent(self) -> Extent:
+        return self.samples.summary.extent
+
+    @property
     def hard(self) -> bool:
         return np.inf == self.C
 
@@ -46,13 +58,43 @@ class Program:
         return self.quadratic == HINGE
 
     @property
+    def has_kink(self) -> bool:
+        """Whether the loss of a term without errors has one."""
+        return self.loss.kink_width(np.zeros(1)) == 0
+
+    @property
+    def is_qp(self) -> bool:
+        """Whether it is a quadratic or a linear program."""
+        return self.quadratic is not None and self.penalty.norms is not None
+
+    @cached_property
+    def l1(self) -> Array:
+        """Each weight's multiple of |w| in the penalty, shape (d,). It is 0 in a user's own."""
+        return np.full(self.samples.shape[1], (self.penalty.norms or (0.0, 0.0))[0])
+
+    @cached_property
+    def l2(self) -> Array:
+        """Each weight's multiple of w²/2, which solvers differentiate. The rest goes by `prox`."""
+        return np.full(self.samples.shape[1], (self.penalty.norms or (0.0, 0.0))[1])
+
+    @cached_property
+    def strongly_convex(self) -> bool:
+        """Whether every weight has a ridge, so that the multipliers determine w."""
+        return bool(self.l2.all())
+
+    @cached_property
     def ridge_only(self) -> bool:
         """Whether the penalty is ½‖w‖² and w is free, so that w is a sum of the rows."""
-        return self.penalty.norms == L2.norms and not self.constraints
+        return self.penalty == L2 and not self.constraints
 
     @property
     def in_memory(self) -> bool:
         return isinstance(self.samples, Block)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether compiled passes repay the import of Numba."""
+        return self.samples.shape[0] * self.samples.shape[1] >= _COMPILED_FROM_CELLS
 
     @property
     def explicit(self) -> bool:
@@ -106,6 +148,18 @@ class Program:
         assert self.quadratic is not None
         return self.quadratic.softness / (self.C * self.block.weight)
 
+    def on_columns(self, columns: Indices, w: Array) -> "Program":
+        """The program in these weights alone. The others are 0, as they are in the feasible w."""
+        block = self.block.written_out() if not self.block.exact else self.block
+        X = as_rows(block.X.stored.matrix[:, columns])
+        X = X if block.X.copies == 1 else type(block.X)(X)
+        return replace(
+            self,
+            samples=replace(block, X=X, noise=block.noise.on_columns(columns)),
+            penalty=self.penalty.on_columns(columns),
+            constraints=self.constraints.on_columns(columns, w),
+        )
+
     def gap_floor(self, b: float) -> float:
         """The least that a gap is measured against, since a regression's optimum can be 0.
 
@@ -133,4 +187,4 @@ class Program:
 
 
 def _total_loss(loss: Loss, w: Array, b: float, block: Block) -> float:
-    return float(block.weight @ loss(block.shortfall(w, b), block.noise.spread(w)))
+    return block.total(loss(block.shortfall(w, b), block.noise.spread(w)))

@@ -13,7 +13,7 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
 from svmqp.program.losses import Loss, gaussian_hinge_derivatives
-from svmqp.runtime.compiling import CACHE_LINE, compiled, prefetch
+from svmqp.runtime.compiling import CACHE_LINE, compiled, helper, prefetch
 
 # Beyond this many standard deviations a term's loss is that of its mean, to 1e-21 of s.
 _REACH = 9.5
@@ -23,7 +23,8 @@ _NODES_PER_UNIT = 512
 # globals they are compiled in: a loop that looks up an argument is not vectorised, lest it overlap
 # one that the loop writes.
 _AT_NODES = gaussian_hinge_derivatives(np.arange(0, -_REACH, -1 / _NODES_PER_UNIT), 1.0)
-_TAIL, _DENSITY = np.append(_AT_NODES.by_m, 0.0), np.append(_AT_NODES.by_s, 0.0)
+_TAIL = np.append(_AT_NODES.by_m, 0.0)
+_DENSITY = np.append(_AT_NODES.by_s, 0.0)
 # The rows of this many terms are still in the nearest cache when their sums are taken.
 _TILE = 32
 # Sums are taken over runs of this many terms first, so that each goes through few roundings.
@@ -36,7 +37,7 @@ _UNREAD, _VARIANCES, _DEVIATIONS, _FACTORS = range(4)
 
 
 class FusedSums(NamedTuple):
-    """The sums of `Sweep`, with `mass` = Σ a, shape (2,), and `pull`, shape (2, d), by sign.
+    """The sums of `Sweep`, with `mass` = Σ a, shape (2,), and `signed_sum`, shape (2, d), by sign.
 
     m is each term's shortfall, and a and k are those of its tangent plane a·m + r·s - k.
     `spread_weight` is its weight·r/s.
@@ -45,7 +46,7 @@ class FusedSums(NamedTuple):
     loss: float
     bias: float
     mass: Array
-    pull: Array
+    signed_sum: Array
     m: Array
     a: Array
     k: Array
@@ -57,9 +58,52 @@ class FusedSums(NamedTuple):
         return _RUN + len(self.m) // _RUN + 2
 
 
+class _Terms(NamedTuple):
+    """A `Block` as plain arrays. `form` says what `errors` holds, with `rank` numbers a cell."""
+
+    X: Array
+    errors: Array
+    y: Array
+    weight: Array
+    target: Array
+    margin: float
+    form: int
+    rank: int
+
+
+class _Point(NamedTuple):
+    w: Array
+    w_squared: Array
+    b: float
+
+
+class _Loss(NamedTuple):
+    """A `Quadratic` at ε = `smoothing`: `averaged` over the errors, or else taken at m + κs."""
+
+    cap: float
+    softness: float
+    averaged: bool
+    kappa: float
+    smoothing: float
+
+
+class _PerTerm(NamedTuple):
+    """What the loop writes for each term, as in `FusedSums`.
+
+    `spread_weight` arrives holding the part of s² that is not read here. It then holds all of s²,
+    and at last r = weight·(∂loss/∂s)/s.
+    """
+
+    m: Array
+    a: Array
+    k: Array
+    spread_weight: Array
+
+
 def can_fuse(loss: Loss, block: Block) -> bool:
     """Whether the compiled pass covers this loss and this storage."""
-    noise, shape = block.noise.stored, loss.quadratic
+    noise = block.noise.stored
+    shape = loss.quadratic
     arrays = isinstance(block.X.stored, DenseRows) and isinstance(noise.values, np.ndarray)
     known = shape is not None and not (shape.softness and loss.kappa is not None)
     return known and arrays and isinstance(noise, Diagonal | Factor)
@@ -69,34 +113,34 @@ def fused_sweep(
     loss: Loss, block: Block, u: Array, smoothing: float, a: Array | None = None
 ) -> FusedSums:
     """Given `a`, for exact terms, the sums use it and not the loss's slopes, and `loss` is 0."""
-    noise, shape, n = block.noise.stored, loss.quadratic, len(block.y)
+    noise = block.noise.stored
+    shape = loss.quadratic
     assert shape is not None
-    d, (form, rank) = len(u) - 1, _form(noise)
+    n, d = block.shape
+    form, rank = _form(noise)
+    errors = noise.values.reshape(len(noise.values), -1)
+    arrays = u[:-1], block.X.stored.matrix, errors, block.y, block.weight, block.target
     # One layout and one mutability, so that there is one signature to compile.
-    X, errors, y, weight, target, w = (
-        read_only(np.ascontiguousarray(array))
-        for array in (
-            block.X.stored.matrix, noise.values.reshape(len(noise.values), -1),
-            block.y, block.weight, block.target, u[:-1],
-        )
-    )  # fmt: skip
-    shortfall, spread_weight, k = np.empty(n), np.empty(n), np.zeros(n if shape.softness else 1)
-    slope = np.empty(n) if a is None else np.array(a)
+    w, *of_terms = (read_only(np.ascontiguousarray(array)) for array in arrays)
+    terms = _Terms._make([*of_terms, float(block.margin), form, rank])
+    point = _Point(w, w * w, float(u[-1]))
+    kappa = float(loss.kappa or 0)
+    cost = _Loss(
+        float(shape.cap), float(shape.softness), loss.kappa is None, kappa, float(smoothing)
+    )
+    spread_weight = np.empty(n)
     spread_weight[:] = smoothing**2 + (block.noise.between(w, w) if form == _UNREAD else 0.0)
+    slope = np.empty(n) if a is None else np.array(a)
+    out = _PerTerm(np.empty(n), slope, np.zeros(n if shape.softness else 1), spread_weight)
     sums = np.zeros((2, d + d * rank + 1))
-    total, bends = compiled(_accumulate)(
-        X, errors, form, rank, y, weight, target, float(block.margin),
-        w, w * w, float(u[-1]), a is None, float(shape.cap), float(shape.softness),
-        loss.kappa is None, float(loss.kappa or 0), float(smoothing),
-        shortfall, slope, k, spread_weight, sums,
-    )  # fmt: skip
-    pull, by_errors = sums[:, :d], sums[:, d:-1].reshape(2, d, rank).sum(axis=2)
+    total, curvature = compiled(_accumulate)(terms, point, cost, a is None, out, sums)
+    by_errors = sums[:, d:-1].reshape(2, d, rank).sum(axis=2)
     if form == _UNREAD and not noise.exact:
         by_errors = np.array([block.noise.sum_times(r, w) for r in block.classes * spread_weight])
     elif form != _FACTORS:
         by_errors *= w
-    bias = smoothing and smoothing**2 / 2 * (spread_weight.sum() + bends)
-    return FusedSums(total, bias, sums[:, -1], pull - by_errors, shortfall, slope, k, spread_weight)
+    bias = smoothing and smoothing**2 / 2 * (spread_weight.sum() + curvature)
+    return FusedSums(total, bias, sums[:, -1], sums[:, :d] - by_errors, *out)
 
 
 def _form(noise: Covariance) -> tuple[int, int]:
@@ -108,45 +152,50 @@ def _form(noise: Covariance) -> tuple[int, int]:
     return _FACTORS, noise.values.shape[2]
 
 
+@helper
+def _tail_and_density(m: float, s: float, inverse_s: float) -> tuple[float, float]:
+    """Φ(-|m|/s) and φ(m/s). φ(z - h) = φ(z) Σ Heₖ(z) hᵏ/k!, and its integral gives Φ(h - z)."""
+    distance = abs(m) * inverse_s if abs(m) < _REACH * s else _REACH
+    node = np.uint32(np.int32(distance * _NODES_PER_UNIT + 0.5))
+    z = node / _NODES_PER_UNIT
+    h = z - distance
+    t1 = h * z
+    t2 = h * (z * t1 - h) * (1 / 2)
+    t3 = h * (z * t2 - h * t1) * (1 / 3)
+    t4 = h * (z * t3 - h * t2) * (1 / 4)
+    integral = h * (1 + t1 * (1 / 2) + t2 * (1 / 3) + t3 * (1 / 4) + t4 * (1 / 5))
+    return _TAIL[node] + _DENSITY[node] * integral, _DENSITY[node] * (1 + t1 + t2 + t3 + t4)
+
+
 def _accumulate(
-    X: Array, errors: Array, form: int, rank: int,
-    y: Array, weight: Array, target: Array, margin: float,
-    w: Array, w_squared: Array, b: float, find_slopes: bool, cap: float, softness: float,
-    averaged: bool, kappa: float, smoothing: float,
-    shortfall: Array, slope: Array, k: Array, spread_weight: Array, sums: Array,
-) -> tuple[float, float]:  # fmt: skip
+    terms: _Terms, point: _Point, loss: _Loss, find_slopes: bool, out: _PerTerm, sums: Array
+) -> tuple[float, float]:
     """The weighted sums of the loss and of its curvature.
 
-    `spread_weight` arrives holding the part of s² that is not read here, and leaves holding
-    r = weight·(∂loss/∂s)/s. Each sign's row of `sums` gets Σ a y x, then Σ r·variances or the terms
-    of Σ r F Fᵀw, then Σ a.
+    Each sign's row of `sums` gets Σ a y x, then Σ r·variances or the terms of Σ r F Fᵀw, then Σ a.
     Each stage runs over a tile of terms, with no branch in an inner loop and unsigned indices, so
-    that all of them are vectorised.
+    that all of them are vectorised. As functions of their own, the stages would be slower.
     """
-
-    def beyond(m: float, s: float, inverse_s: float) -> tuple[float, float]:
-        """Φ(-|m|/s) and φ(m/s). φ(z - h) = φ(z) Σ Heₖ(z) hᵏ/k!, and its integral gives Φ(h - z)."""
-        distance = abs(m) * inverse_s if abs(m) < _REACH * s else _REACH
-        node = np.uint32(np.int32(distance * _NODES_PER_UNIT + 0.5))
-        z = node / _NODES_PER_UNIT
-        h = z - distance
-        t1 = h * z
-        t2 = h * (z * t1 - h) * (1 / 2)
-        t3 = h * (z * t2 - h * t1) * (1 / 3)
-        t4 = h * (z * t3 - h * t2) * (1 / 4)
-        integral = h * (1 + t1 * (1 / 2) + t2 * (1 / 3) + t3 * (1 / 4) + t4 * (1 / 5))
-        return _TAIL[node] + _DENSITY[node] * integral, _DENSITY[node] * (1 + t1 + t2 + t3 + t4)
-
-    d, knee, loss, bends = X.shape[1], min(cap * softness, 1e150), 0.0, 0.0
-    paired, targeted = np.uint64(len(y) > len(X)), np.uint64(len(target) > 1)
-    run, projected = np.zeros_like(sums), np.empty((_TILE, rank))
+    X, errors, y, weight, target, margin, form, rank = terms
+    w, w_squared, b = point
+    cap, softness, averaged, kappa, smoothing = loss
+    shortfall, slope, k, spread_weight = out
+    d = X.shape[1]
+    knee = min(cap * softness, 1e150)
+    paired = np.uint64(len(y) > len(X))
+    targeted = np.uint64(len(target) > 1)
     per_cell = form in (_VARIANCES, _DEVIATIONS)
+    total = total_curvature = 0.0
+    run = np.zeros_like(sums)
+    projected = np.empty((_TILE, rank))
     for start in range(0, len(y), _TILE):
-        first, stop = np.uint64(start), np.uint64(min(start + _TILE, len(y)))
+        first = np.uint64(start)
+        stop = np.uint64(min(start + _TILE, len(y)))
 
         # ── m and s²
         for row in range(first >> paired, stop >> paired):
-            score, variance, ahead = 0.0, 0.0, np.intp(row) + _AHEAD
+            score = variance = 0.0
+            ahead = np.intp(row) + _AHEAD
             for cell in range(ahead * d, (ahead + per_cell) * d, CACHE_LINE):
                 prefetch(errors, cell)
             if form == _VARIANCES:
@@ -169,45 +218,52 @@ def _accumulate(
                         projected[at, c] += errors[row, np.uint64(j * rank + c)] * w[j]
                 for c in range(rank):
                     variance += projected[at, c] ** 2
-            own, twin = row << paired, (row << paired) + paired
-            shortfall[own] = shortfall[twin] = score
-            spread_weight[own] = spread_weight[twin] = spread_weight[own] + variance
+            own = row << paired
+            shortfall[own] = shortfall[own + paired] = score
+            spread_weight[own] = spread_weight[own + paired] = spread_weight[own] + variance
         for i in range(first, stop):
-            slack = b - target[i * targeted]
-            shortfall[i] = margin - y[i] * (shortfall[i] + slack)
+            shift = b - target[i * targeted]
+            shortfall[i] = margin - y[i] * (shortfall[i] + shift)
 
         # ── the hinge, averaged or robust
         for i in range(first, stop if find_slopes and not softness else first):
             s = math.sqrt(spread_weight[i])
             inverse_s = 1 / s if s > 0 else 0.0
-            m, width = shortfall[i] + kappa * s, s if averaged else smoothing
+            m = shortfall[i] + kappa * s
+            width = s if averaged else smoothing
             inverse_width = inverse_s if averaged else 1 / smoothing if smoothing else 0.0
-            tail, phi = beyond(m, width, inverse_width)
+            tail, phi = _tail_and_density(m, width, inverse_width)
             a = 1 - tail if m > 0 else tail
             slope[i] = a
             spread_weight[i] = weight[i] * (phi if averaged else kappa * a) * inverse_s
-            loss += weight[i] * (m * a + width * phi)
-            bends += weight[i] * phi * inverse_width
+            total += weight[i] * (m * a + width * phi)
+            total_curvature += weight[i] * phi * inverse_width
 
         # ── the parabola from 0 to its knee, and what the tail beyond each end adds
         for i in range(first, stop if find_slopes and softness else first):
-            m, variance = shortfall[i], spread_weight[i]
+            m = shortfall[i]
+            past = m - knee
+            variance = spread_weight[i]
             s = math.sqrt(variance)
-            inverse_s, past = 1 / s if s > 0 else 0.0, m - knee
-            tail, phi = beyond(m, s, inverse_s)
-            tail_past, phi_past = beyond(past, s, inverse_s)
-            mean, mean_past = s * phi - abs(m) * tail, s * phi_past - abs(past) * tail_past
-            out, out_past = -1.0 if m > 0 else 1.0, 1.0 if past > 0 else -1.0
-            inside = (1.0 if 0 < m <= knee else 0.0) + out * tail + out_past * tail_past
+            inverse_s = 1 / s if s > 0 else 0.0
+            tail, phi = _tail_and_density(m, s, inverse_s)
+            tail_past, phi_past = _tail_and_density(past, s, inverse_s)
+            mean = s * phi - abs(m) * tail
+            mean_past = s * phi_past - abs(past) * tail_past
+            sign = -1.0 if m > 0 else 1.0
+            sign_past = 1.0 if past > 0 else -1.0
+            inside = (1.0 if 0 < m <= knee else 0.0) + sign * tail + sign_past * tail_past
             clipped = min(max(m, 0.0), knee)
             value = clipped * (2 * m - clipped) + variance * inside + m * mean - past * mean_past
-            a, value = min((clipped + mean - mean_past) / softness, cap), value / (2 * softness)
+            value /= 2 * softness
+            a = min((clipped + mean - mean_past) / softness, cap)
             curvature = max(inside, 0.0) / softness
-            slope[i], spread_weight[i] = max(a, 0.0), weight[i] * curvature
+            slope[i] = max(a, 0.0)
+            spread_weight[i] = weight[i] * curvature
             size = abs(a * m) + value + variance * tail / softness
             k[i] = a * m + curvature * variance - value + 16 * EPS * size
-            loss += weight[i] * value
-            bends += weight[i] * curvature
+            total += weight[i] * value
+            total_curvature += weight[i] * curvature
 
         # ── the sums
         for i in range(first, stop):
@@ -217,8 +273,9 @@ def _accumulate(
                 prefetch(X, cell)
             if slope[i] == 0:
                 continue
-            side, signed, r = np.uint64(y[i] > 0), weight[i] * slope[i] * y[i], spread_weight[i]
-            into = run[side]
+            signed = weight[i] * slope[i] * y[i]
+            r = spread_weight[i]
+            into = run[np.uint64(y[i] > 0)]
             into[-1] += abs(signed)
             for j in range(d):
                 into[j] += signed * X[x, j]
@@ -238,4 +295,4 @@ def _accumulate(
         if stop % _RUN == 0 or stop == len(y):
             sums += run
             run[:] = 0
-    return loss, bends
+    return total, total_curvature

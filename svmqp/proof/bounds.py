@@ -13,10 +13,8 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Array
 from svmqp.program import Program
-from svmqp.program.evaluation import is_large
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.lower import Lower, lower_bound
-from svmqp.proof.repair import add_up_repaired
 from svmqp.proof.rounding import outward, relative_gap, uncrossed
 from svmqp.proof.totals import TermCheck, Totals, add_up, score_rounding
 
@@ -51,6 +49,27 @@ class Bounds:
         return relative_gap(self.lower, self.upper, self.floor)
 
 
+class Extremes:
+    """Of some bounds, those with the lowest `primal` objective and with the highest `dual` one."""
+
+    primal: Bounds
+    dual: Bounds
+
+    def add(self, found: Bounds) -> None:
+        self.primal = min(getattr(self, "primal", found), found, key=lambda each: each.upper)
+        self.dual = max(getattr(self, "dual", found), found, key=lambda each: each.lower)
+        self.gap = relative_gap(
+            float(uncrossed(self.dual.lower, self.primal.upper)),
+            self.primal.upper,
+            self.primal.floor,
+        )
+
+    def paired(self, program: Program) -> Candidate:
+        """The best point with the best multipliers."""
+        point = self.primal.candidate
+        return self.dual.candidate.moved_to(point.w, point.b, program.loss)
+
+
 class _Upper(NamedTuple):
     """The objective, and its bound, at a feasible point. `image` is w, or with a kernel, K w."""
 
@@ -67,24 +86,19 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
     Its w is first made feasible. With `adjust` the point may also move by a rounding error.
     """
     candidate = _sanitised(program, candidate)
-    check = TermCheck.of(program, candidate)
-    if candidate.repair_stride:
-        candidate, totals = add_up_repaired(program, check)
-        bounds = _bounds(program, replace(check, candidate=candidate), totals)
-    else:
-        bounds = _bounds(program, check, add_up(program, check))
+    bounds = _bounds(program, candidate, doubled=False)
     if bounds.gap <= tol or bounds.allowance < _ROUNDING_MATTERS * min(bounds.gap, 1):
         return bounds
-    if bounds.residuals["feasibility"] > _MISCLASSIFIED and is_large(program.samples):
+    if bounds.residuals["feasibility"] > _MISCLASSIFIED and program.is_large:
         return bounds
-    bounds = _doubled_bounds(program, candidate)
+    bounds = _bounds(program, candidate, doubled=True)
     if bounds.gap <= tol or program.hard or not adjust or program.samples.margin <= 0:
         return bounds
     # A large C charges dearly for rows that rounding has left a hair inside the margin.
     worst = 2 * score_rounding(program, candidate)
-    for hair in (worst / (program.samples.summary.extent.terms + 2), worst):
-        w, b = program.constraints.restored((1 + hair) * candidate.w), (1 + hair) * candidate.b
-        clear = _doubled_bounds(program, replace(candidate, w=w, b=b))
+    for hair in (worst / (program.extent.terms + 2), worst):
+        w = program.constraints.restored((1 + hair) * candidate.w)
+        clear = _bounds(program, replace(candidate, w=w, b=(1 + hair) * candidate.b), doubled=True)
         bounds = min(bounds, clear, key=lambda found: found.gap)
         if bounds.gap <= tol:
             break
@@ -95,39 +109,46 @@ def _sanitised(program: Program, candidate: Candidate) -> Candidate:
     """Nothing that a backend hands in is trusted."""
     finite = np.isfinite(candidate.w @ candidate.w + candidate.b)
     w, b = (candidate.w, candidate.b) if finite else (np.zeros_like(candidate.w), 0.0)
-    mu, constraints = candidate.mu, program.constraints
+    constraints = program.constraints
+    mu = None
     if constraints.count:
-        mu = np.zeros(constraints.count) if mu is None else np.nan_to_num(mu, posinf=0).clip(0)
+        given = np.zeros(constraints.count) if candidate.mu is None else candidate.mu
+        mu = np.nan_to_num(given, posinf=0).clip(0)
     return replace(
         candidate,
         w=constraints.restored(w),
         b=float(b) if program.intercept else 0.0,
-        mu=mu if constraints.count else None,
+        mu=mu,
     )
 
 
-def _doubled_bounds(program: Program, candidate: Candidate) -> Bounds:
-    check = TermCheck.of(program, candidate, doubled=True)
-    return _bounds(program, check, add_up(program, check))
-
-
-def _bounds(program: Program, check: TermCheck, totals: Totals) -> Bounds:
+def _bounds(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
+    check = TermCheck.of(program, candidate, doubled)
+    totals = add_up(program, check)
     above = (_hard_upper if program.hard else _soft_upper)(program, totals, check)
-    below = lower_bound(program, totals, check.candidate.mu, above.bound)
+    below = lower_bound(program, totals, candidate.mu, above.bound)
     lower, upper = map(float, outward(below.bound, above.bound))
-    lower, floor = float(uncrossed(lower, upper)), program.gap_floor(above.point.b)
+    lower = float(uncrossed(lower, upper))
+    floor = program.gap_floor(above.point.b)
     allowance = above.allowance + below.allowance
     return Bounds(
-        above.point, float(above.objective), lower, upper, floor,
-        _residuals(program, totals, below._replace(bound=lower), above),
-        below.class_scale, totals.terms, totals.largest_a,
-        float(allowance if program.hard else np.divide(allowance, max(upper, floor))),
-    )  # fmt: skip
+        candidate=above.point,
+        objective=float(above.objective),
+        lower=lower,
+        upper=upper,
+        floor=floor,
+        residuals=_residuals(program, totals, below._replace(bound=lower), above),
+        class_scale=below.class_scale,
+        terms=totals.terms,
+        largest_a=totals.largest_a,
+        allowance=float(allowance if program.hard else np.divide(allowance, max(upper, floor))),
+    )
 
 
 def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
-    point, constraints = check.candidate, program.constraints
-    image, _, square_error = program.samples.summary.extent.image(point.w, check.doubled)
+    point = check.candidate
+    constraints = program.constraints
+    image, _, square_error = program.extent.image(point.w, check.doubled)
     penalty = program.penalty.value(point.w) if program.explicit else np.dot(point.w, image) / 2
     objective = penalty + program.C * totals.loss
     bound = penalty + square_error / 2 + program.C * totals.loss_at_worst
@@ -139,7 +160,8 @@ def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
 
 def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     """Scale the point until its closest row is on the margin. The allowance is relative."""
-    point, extent = check.candidate, program.samples.summary.extent
+    point = check.candidate
+    extent = program.extent
     image, _, square_error = extent.image(point.w, check.doubled)
 
     def penalty(stretch: float) -> float:
@@ -149,7 +171,8 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
 
     closest = 1 - totals.worst_m
     error = EPS + check.kernel_error if check.doubled else check.score_error
-    bound, stretch = np.inf, 1.0
+    bound = np.inf
+    stretch = 1.0
     if closest > error:
         bound = penalty(1 / (closest - error)) + square_error / 2 / (closest - error) ** 2
         drift = check.score_error / (extent.terms + 2)  # what rounding w could do to a score
@@ -168,12 +191,13 @@ def _residuals(program: Program, totals: Totals, below: Lower, above: _Upper) ->
     def share(part: float, whole: float) -> float:
         return float(max(part, 0.0) / whole) if whole > 0 else 0.0
 
-    w, (v, conjugate, _, u, image) = above.point.w, below.conjugate
+    w = above.point.w
+    v, conjugate, _, u, image = below.conjugate
     if u is None or image is None:  # the Fenchel-Young inequality is tight where v ∈ ∂R(w)
         mismatch = max(program.penalty.value(w) + conjugate - v @ w, 0.0)
         stationarity = share(mismatch, above.objective)
     else:
-        mismatch = max(program.penalty.ridge / 2 * (w - u) @ (above.image - image), 0.0)
+        mismatch = max(program.l2 * (w - u) @ (above.image - image) / 2, 0.0)
         stationarity = share(mismatch, above.objective) ** 0.5
     if program.hard:
         infeasibility = 0.0 if above.bound < np.inf else float(max(totals.worst_m, 0.0))

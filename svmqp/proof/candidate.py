@@ -10,6 +10,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.samples import Block
+from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
 from svmqp.program.losses import Loss
 
@@ -25,8 +26,8 @@ class Candidate:
     its rows, or else w. ε is `smoothing`. Nothing here is trusted.
 
     - `polished`: the point is already exact, as far as its backend can make it.
-    - `doubt`: how far a typical shortfall may be from its final value, as a share of its size.
-    - `repair_stride`: asks the proof to improve on the loss's slopes, among terms that far apart.
+    - `band`: the terms within this of their kinks may yet change sides. It is a share of a typical
+      shortfall, and infinite if it is not known.
     """
 
     w: Array
@@ -36,8 +37,7 @@ class Candidate:
     smoothing: float = 0.0
     mu: Array | None = None
     polished: bool = False
-    doubt: float = 0.3
-    repair_stride: int = 0
+    band: float = np.inf
 
     def moved_to(self, w: Array, b: float, loss: Loss) -> Candidate:
         """Another primal point, with this dual point."""
@@ -54,17 +54,20 @@ class Listed:
     a: Array
     rest: PerTerm | None = None
 
+    @classmethod
+    def of(cls, program: Program, alpha: Array) -> Listed:
+        """The slopes a that stand for the α of all the program's terms."""
+        return cls(program.block.index, program.to_slopes(alpha))
+
     def __call__(self, block: Block) -> Array:
         if block.index is self.index or not len(block.index):
             return self.a[: len(block.index)]
         start, stop = np.searchsorted(self.index, [block.index[0], block.index[-1] + 1])
-        index, listed = self.index[start:stop], self.a[start:stop]
-        if len(index) == block.index[-1] + 1 - block.index[0] == len(block.index):
-            return listed  # both have every row of the range
+        index = self.index[start:stop]
         a = np.zeros(len(block.index)) if self.rest is None else self.rest(block)
         places = np.searchsorted(block.index, index)
         present = block.index[places] == index
-        a[places[present]] = listed[present]
+        a[places[present]] = self.a[start:stop][present]
         return a
 
 
@@ -83,4 +86,4 @@ class Predicted:
             return rows.by_m
         dm = -block.y * (block.X.scores(self.step[:-1]) + self.step[-1])
         ds = block.noise.between(self.u[:-1], self.step[:-1]) * inverse_s
-        return rows.by_m + rows.curvature * (dm + rows.tilt * ds)
+        return rows.by_m + rows.curvature * (dm + rows.coupling * ds)

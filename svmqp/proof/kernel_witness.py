@@ -21,7 +21,8 @@ from svmqp.proof.witness import find_witness, refined, witness_of_copies
 
 # The search for a witness takes about a second on a kernel matrix of this many values, and writing
 # out a polynomial's features on this many products.
-_MAX_VALUES, _MAX_PRODUCTS = 2**22, 2**25
+_MAX_VALUES = 2**22
+_MAX_PRODUCTS = 2**25
 # A smaller product would lose its low part to underflow.
 _LEAST_PRODUCT = 1e-250
 
@@ -40,7 +41,8 @@ def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
     # That is a witness for the rounded features. It counts if it can be refined for the true ones.
     used = np.flatnonzero(rounded)
     groups = block.classes[:, used] if intercept else np.ones((1, len(used)))
-    X, low = features.high[used], features.low[used]
+    X = features.high[used]
+    low = features.low[used]
     exact = refined(X, block.y[used], groups, rounded[used], intercept, low)
     if exact is None:
         return None
@@ -50,7 +52,8 @@ def find_kernel_witness(block: Block, intercept: bool) -> Array | None:
 
 def _coordinates(rows: KernelRows) -> Doubled | None:
     """Rows with the same linear dependencies as the φ(x), if there may be any and they fit."""
-    kernel, n = rows.space.kernel, len(rows.matrix)
+    kernel = rows.space.kernel
+    n = len(rows.matrix)
     if isinstance(kernel, Polynomial) and kernel.always_definite:
         return _monomials(rows.points, kernel.degree, kernel.coef0 > 0)
     if isinstance(kernel, Radial | Polynomial) or n * n > _MAX_VALUES:

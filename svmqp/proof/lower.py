@@ -6,7 +6,8 @@ where αᵢ = C·weightᵢ·aᵢ. Then for any μ ≥ 0, any vector t and any ε
     D = Σ C·weightᵢ (aᵢ·offsetᵢ - kᵢ) - μ·h - R*(v)
     v = Σ C·weightᵢ (aᵢyᵢxᵢ - rᵢ Σᵢt / sqrt(tᵀΣᵢt + ε²)) - Gᵀμ
 
-R* is the conjugate of the penalty within the box.
+R* is the conjugate of the penalty within the box. No loss is negative, so a plane that is scaled
+down is still under it: any share of (α, μ) gives a bound too.
 """
 
 from collections.abc import Callable
@@ -14,16 +15,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled
 from svmqp.program import Program
-from svmqp.proof.rounding import RELATIVE_ALLOWANCE, ridge_allowance, summing_error
+from svmqp.proof.rounding import (
+    DOUBLED_SUMMING_ERROR,
+    RELATIVE_ALLOWANCE,
+    ridge_allowance,
+    summing_error,
+)
 from svmqp.proof.totals import Totals
 
-# The best multiple of a hard margin's α is sought over this many octaves, to float64's last digit.
-_OCTAVES, _GOLDEN_STEPS = 64, 80
 # Far enough past the best multiple that rounding cannot hide the excess.
 _BEYOND = 1.001
+# Poor multipliers are scaled down by this factor at a time.
+_LESS = 0.75
 
 
 class Lower(NamedTuple):
@@ -54,81 +60,92 @@ class Conjugate(NamedTuple):
 def lower_bound(program: Program, totals: Totals, mu: Array | None, upper: float) -> Lower:
     """`upper` bounds the optimum, and so its penalty."""
     class_scale, v, moment = _balance(program, totals)
-    mass, constraints = class_scale @ totals.mass.high, program.constraints
-    error = mass * summing_error(totals.depth)
+    constraints = program.constraints
+    mass = class_scale @ totals.mass.high
+    error = mass * (DOUBLED_SUMMING_ERROR if totals.doubled else summing_error(totals.depth))
+    v_error = np.zeros_like(v)
+    if mu is not None:
+        v = v - constraints.G.T @ mu
+        v_error = summing_error(len(mu)) * (constraints.sizes.T @ mu)
+
+    # With a ceiling above the optimum, a hard margin's bound falls past the best k.
+    ceiling = 2 * upper if program.hard else upper
+
+    def conjugate_at(k: float) -> Conjugate:
+        return _conjugate(program, k * v, k * error, k * v_error, ceiling, totals.doubled)
+
     if program.hard:
-        return _best_multiple(program, totals, class_scale, v, mass, error, upper)
-    margin, v_error = program.samples.margin, None
+        return _best_multiple(program, conjugate_at, class_scale, mass - error, upper)
+    margin = program.samples.margin
     parts = [margin * mass, moment, float(-class_scale @ totals.intercepts)]
     allowance = error * (abs(margin) + totals.target_size)
     if mu is not None:
-        v, v_error = v - constraints.G.T @ mu, summing_error(len(mu)) * (constraints.sizes.T @ mu)
         parts.append(float(-mu @ constraints.h))
         allowance += summing_error(len(mu)) * (mu @ np.abs(constraints.h))
-    conjugate = _conjugate(program, v, error, v_error, upper, doubled=not totals.depth)
-    allowance += conjugate.allowance
-    rounding = RELATIVE_ALLOWANCE * sum(map(abs, parts))
-    bound = sum(parts) - conjugate.value - allowance - rounding
-    return Lower(bound, allowance, class_scale, conjugate)
+    linear = sum(parts) - allowance - RELATIVE_ALLOWANCE * sum(map(abs, parts))
+
+    def bound_at(k: float) -> Lower:
+        found = conjugate_at(k)
+        bound = k * linear - found.value - found.allowance
+        return Lower(bound, allowance + found.allowance, k * class_scale, found)
+
+    # Far from the optimum R*(v) swamps the rest, and a share of the multipliers proves more.
+    best = bound_at(k := 1.0)
+    while 2 * best.bound < linear > 0 and (less := bound_at(k := _LESS * k)).bound > best.bound:
+        best = less._replace(allowance=best.allowance)
+    return best
 
 
 def _balance(program: Program, totals: Totals) -> tuple[Array, Array, float]:
-    """Scale down the heavier sign's planes until Σαy = 0: (each sign's scale, v, Σ α·y·target).
-
-    No loss is negative, so a plane under it is still under it when scaled down.
-    """
-    mass, shares = totals.mass, [Doubled(1.0), Doubled(1.0)]
+    """Scale down the heavier sign's planes until Σαy = 0: (each sign's scale, v, Σ α·y·target)."""
+    mass = totals.mass
+    shares = [Doubled(1.0), Doubled(1.0)]
     heavy = int((mass[1] - mass[0]).high > 0)
     if program.intercept and mass[heavy].high > 0:
         shares[heavy] = mass[1 - heavy] / mass[heavy]
     class_scale = program.alpha_scale * np.array([share.high for share in shares])
 
     def balanced(sums: Doubled) -> Array:
-        if totals.depth:
+        if not totals.doubled:
             return class_scale @ sums.high
         return program.alpha_scale * (shares[0] * sums[0] + shares[1] * sums[1]).high
 
-    return class_scale, balanced(totals.pull), float(balanced(totals.moment))
+    return class_scale, balanced(totals.signed_sum), float(balanced(totals.moment))
 
 
 def _conjugate(
-    program: Program, v: Array, error: float, v_error: Array | None, ceiling: float, doubled: bool
+    program: Program, v: Array, error: float, v_error: Array, ceiling: float, doubled: bool
 ) -> Conjugate:
     """`error` bounds the sum of the errors in the α, and `v_error` what else is wrong with v."""
-    penalty, extent = program.boxed_penalty, program.samples.summary.extent
+    penalty = program.boxed_penalty
+    extent = program.extent
     if (u := penalty.maximiser(v)) is None:
-        v_error = _error_by_column(program, v, error) + (0 if v_error is None else v_error)
+        v_error = v_error + error * extent.sizes + RELATIVE_ALLOWANCE * np.abs(v)
         value = penalty.conjugate(v, ceiling)
         worst = penalty.conjugate(v + np.copysign(v_error, v), ceiling)
         least_w = np.abs(program.constraints.clip(np.zeros_like(v)))
         return Conjugate(v, value, max(worst - value, 0) + 2 * float(v_error @ least_w))
     image, _, square_error = extent.image(u, doubled)
     value = v @ image - (penalty.value(u) if program.explicit else u @ image / 2)
-    allowance = ridge_allowance(error, extent.reach(u), extent.radius, penalty.ridge)
+    ridge = program.l2.min()
+    allowance = ridge_allowance(error, extent.reach(u), extent.radius, ridge)
     allowance += square_error / 2 + RELATIVE_ALLOWANCE * np.abs(v) @ np.abs(image)
-    if v_error is not None:
-        allowance += v_error @ (np.abs(u) + (v_error + 2 * error * extent.radius) / penalty.ridge)
+    if program.constraints.count:
+        allowance += v_error @ (np.abs(u) + (v_error + 2 * error * extent.radius) / ridge)
     return Conjugate(v, value, allowance, u, image)
 
 
-def _error_by_column(program: Program, v: Array, error: float) -> Array:
-    extent = program.samples.summary.extent
-    return error * np.maximum(-extent.low, extent.high) + RELATIVE_ALLOWANCE * np.abs(v)
-
-
 def _best_multiple(
-    program: Program, totals: Totals, class_scale: Array, v: Array, mass: float, error: float,
+    program: Program,
+    conjugate_at: Callable[[float], Conjugate],
+    class_scale: Array,
+    mass: float,
     upper: float,
-) -> Lower:  # fmt: skip
+) -> Lower:
     """The hard margin's α has no cap, so any multiple k of it gives the bound k·Σα - R*(k·v)."""
-    doubled, mass = not totals.depth, mass - error
-
-    def conjugate_at(k: float) -> Conjugate:
-        # With a ceiling above the optimum, the bound falls past the best k and is not flat.
-        return _conjugate(program, k * v, k * error, None, 2 * upper, doubled)
 
     if program.ridge_only:  # R* is quadratic, and one evaluation gives it for every k
-        _, value, allowance, u, image = conjugate_at(1.0)
+        v, value, allowance, u, image = conjugate_at(1.0)
         assert u is not None and image is not None
         k = mass / (2 * (value + allowance)) if mass > 0 else 0.0
         allowance *= k * k
@@ -145,15 +162,13 @@ def _best_multiple(
 
 
 def _maximum(concave: Callable[[float], float], most: float) -> float:
-    """Where a concave function of 0 < k ≤ most is largest, by golden sections of log k."""
-    shrink = (np.sqrt(5) - 1) / 2
-    low, high = -float(_OCTAVES), 0.0
-    inner = low + shrink * (high - low)
-    best = concave(most * 2**inner)
-    for _ in range(_GOLDEN_STEPS):
-        far = low if inner - low > high - inner else high
-        trial = inner + (1 - shrink) * (far - inner)
-        if (value := concave(most * 2**trial)) > best:
-            inner, trial, best = trial, inner, value
-        low, high = (trial, high) if trial < inner else (low, trial)
-    return most * 2**inner
+    """Where a concave function of 0 < k ≤ most is largest, by a ternary search on log k."""
+    low = EPS * most
+    high = most
+    while high > low * (1 + 8 * EPS):
+        third = (high / low) ** (1 / 3)
+        if concave(low * third) < concave(high / third):
+            low *= third
+        else:
+            high /= third
+    return low

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices
-from svmqp.program.losses import Loss
+from svmqp.data.arrays import TINY, Array, Indices
 from svmqp.proof import rounding
+
+RESIDUALS = ("stationarity", "balance", "feasibility", "complementarity")
 
 
 class Segments(NamedTuple):
@@ -44,28 +45,44 @@ class Scored(NamedTuple):
     ridge: float
 
 
+class Costs(NamedTuple):
+    """A term's shortfall is offset - y·(score + b).
+
+    It costs the most that α·m - softness·α²/2 can be, for α from 0 to its cap.
+    """
+
+    y: Array
+    offset: Array
+    cap: Array
+    softness: Array
+
+    def at(self, m: Array) -> Array:
+        alpha = np.clip(m / (self.softness + TINY), 0, self.cap)
+        return alpha * (m - self.softness / 2 * alpha)
+
+
 class ManyBounds(NamedTuple):
-    """An entry for each problem. `length` is ‖w‖, and `residuals` has the KKT errors by name."""
+    """For each problem. `length` is ‖w‖, and the last axis of `residuals` is `RESIDUALS`."""
 
     objective: Array
     lower: Array
     upper: Array
     length: Array
-    residuals: dict[str, Array]
+    residuals: Array
 
 
 def bracket_many(
-    loss: Loss, intercept: bool, each: Segments, y: Array, offset: Array, cost: Array,
-    dual: Scored, stretch: Array, b: Array,
-) -> ManyBounds:  # fmt: skip
-    """Above by the objective at stretch·(β, b), and below by the multipliers β.
-
-    A term's shortfall is offset - y·(score + b), and `cost` is C times its weight.
-    """
-    assert loss.quadratic is not None
-    beta, scores, alpha = dual.beta, dual.scores, y * dual.beta
+    each: Segments, costs: Costs, intercept: bool, dual: Scored, stretch: Array, b: Array
+) -> ManyBounds:
+    """Above by the objective at stretch·(β, b), and below by the multipliers β."""
+    y, offset, cap, softness = costs
+    beta = dual.beta
+    scores = dual.scores
+    alpha = y * beta
     summing = rounding.summing_error(each.sum(beta != 0) + 1)
-    mass, radius, reach = each.sum(alpha), each.max(dual.lengths), each.max(np.abs(scores))
+    mass = each.sum(alpha)
+    radius = each.max(dual.lengths)
+    reach = each.max(np.abs(scores))
     largest_offset = each.max(np.abs(offset))
     by_length = (dual.rounding + summing) * each.sum(alpha * dual.lengths)
     by_any = dual.ridge * mass + rounding.score_error(1, reach + np.abs(b) + largest_offset)
@@ -74,26 +91,23 @@ def bracket_many(
     square_error = each.sum(alpha * error) + summing * mass * reach
 
     m = offset - y * each.spread(stretch) * (scores + each.spread(b))
-    objective = stretch**2 * square / 2 + each.sum(cost * loss.value(m))
-    upper = stretch**2 * (square + square_error) / 2 + each.sum(cost * loss.value(m + error))
+    objective = stretch**2 * square / 2 + each.sum(costs.at(m))
+    upper = stretch**2 * (square + square_error) / 2 + each.sum(costs.at(m + error))
     upper *= 1 + rounding.summing_error(np.diff(each.starts))
 
     # Scaling one sign's multipliers down until Σβ = 0 would change them by this much in all.
     imbalance = np.abs(each.sum(beta)) * intercept
     alpha_error = imbalance + summing * mass
-    cap, softness = loss.quadratic
-    lower = each.sum(alpha * (offset - softness / 2 * alpha / cost)) - (square + square_error) / 2
-    lower -= alpha_error * (largest_offset + softness * each.max(alpha / cost))
+    lower = each.sum(alpha * (offset - softness / 2 * alpha)) - (square + square_error) / 2
+    lower -= alpha_error * (largest_offset + each.max(softness * alpha))
     lower -= rounding.ridge_allowance(alpha_error, reach + by_length * radius + by_any, radius)
-    lower[each.max((alpha < 0) | (alpha > cap * cost))] = 0
+    lower[each.max((alpha < 0) | (alpha > cap))] = 0
     lower, upper = rounding.outward(lower, upper)
 
     mismatch = (stretch - 1) ** 2 * square / 2
-    residuals = {
-        "stationarity": np.sqrt(np.fmax(mismatch / objective, 0)),
-        "balance": np.fmax(imbalance / mass, 0),
-        "feasibility": np.zeros_like(mass),
-        "complementarity": np.fmax((objective - lower - mismatch) / objective, 0),
-    }
+    stationarity = np.sqrt(mismatch / objective)
+    complementarity = (objective - lower - mismatch) / objective
+    errors = stationarity, imbalance / mass, np.zeros_like(mass), complementarity
+    residuals = np.fmax(np.dstack(errors), 0)
     length = stretch * np.sqrt(np.fmax(square, 0))
     return ManyBounds(objective, rounding.uncrossed(lower, upper), upper, length, residuals)

@@ -9,6 +9,8 @@ from svmqp.errors import SvmqpError
 
 # Covers the rounding of sums of non-negative terms, and of the special functions.
 RELATIVE_ALLOWANCE = 64 * EPS
+# The relative error of a sum in doubled precision.
+DOUBLED_SUMMING_ERROR = 16 * EPS**2
 # Special functions and quadrature are trusted, not bounded. They cannot cross the bounds this far.
 _CROSSED = 1e-10
 
@@ -19,8 +21,8 @@ def score_error(terms: Any, size: Any) -> Any:
 
 
 def summing_error(depth: Any) -> Any:
-    """The relative error of a sum whose terms go through `depth` roundings; 0 means doubled."""
-    return (depth + 4) * EPS * (depth > 0) + 16 * EPS**2
+    """The relative error of a sum whose terms go through `depth` roundings."""
+    return (depth + 4) * EPS
 
 
 def ridge_allowance(error: Any, reach: Any, radius: Any, ridge: float = 1.0) -> Any:

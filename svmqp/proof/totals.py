@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -14,7 +13,7 @@ from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import is_large, reciprocal
+from svmqp.program.evaluation import reciprocal, streamed_if_fused
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Loss, Plane
 from svmqp.proof.candidate import Candidate
@@ -22,10 +21,8 @@ from svmqp.proof.rounding import score_error
 
 # The largest multiplier, where the loss sets no cap. Sums of such do not overflow.
 _HUGE = 1e300
-# A term within this many typical shortfalls of its kink is on the margin.
+# A term is on the margin within this share of a typical shortfall, or of the scores' spread.
 _ON_MARGIN = 1e-9
-# Many narrow rows are summed in runs of this many, so that each goes through few roundings.
-_RUN = 1024
 
 
 def score_rounding(program: Program, point: Candidate) -> float:
@@ -34,6 +31,17 @@ def score_rounding(program: Program, point: Candidate) -> float:
     others = summary.targets.farthest_from(point.b) + abs(program.samples.margin)
     summing = score_error(summary.extent.terms, summary.extent.reach(point.w) + others)
     return summing + summary.extent.image(point.w).error
+
+
+def margin_resolution(program: Program, w: Array) -> float:
+    """The size against which a distance from the margin is measured.
+
+    A very small C leaves a whole class close to the margin. It is 0 if they are so close that their
+    shortfalls have too few digits, and only the multipliers tell them apart.
+    """
+    unit = program.samples.target_scale[1]
+    spread = min(program.extent.spread(w) or unit, unit)
+    return spread if _ON_MARGIN * spread > 4 * EPS * unit else 0.0
 
 
 @dataclass(frozen=True)
@@ -51,17 +59,21 @@ class TermCheck:
     score_error: float
     kernel_error: float
     centre: float
-    unit: float
+    resolution: float
 
     @classmethod
     def of(cls, program: Program, candidate: Candidate, doubled: bool = False) -> TermCheck:
         summary = program.samples.summary
         return cls(
-            program.loss, program.hard, candidate, doubled, score_rounding(program, candidate),
-            summary.extent.image(candidate.w, doubled).error,
-            summary.targets.middle * (program.intercept and not doubled),
-            program.samples.target_scale[1],
-        )  # fmt: skip
+            program.loss,
+            program.hard,
+            candidate,
+            doubled,
+            score_error=score_rounding(program, candidate),
+            kernel_error=summary.extent.image(candidate.w, doubled).error,
+            centre=summary.targets.middle * (program.intercept and not doubled),
+            resolution=margin_resolution(program, candidate.w),
+        )
 
     def __call__(self, block: Block) -> tuple[Array, Array, Plane]:
         """Each term's m and s, and the plane that is put under its loss."""
@@ -89,7 +101,8 @@ class TermCheck:
 
     def tight(self, block: Block, m: Array) -> Any:
         """Whether each term counts, and is on or inside the margin as far as rounding can tell."""
-        return (m > -max(_ON_MARGIN * self.unit, 4 * self.score_error)) & (block.weight > 0)
+        within = max(_ON_MARGIN * self.resolution, 4 * self.score_error)
+        return (m > -within) & (block.weight * self.resolution > 0)
 
 
 @dataclass(frozen=True)
@@ -97,9 +110,9 @@ class Totals:
     """Weighted sums over the terms, and their planes a·m + r·s - k.
 
     By sign, negative first: `mass` is Σ a, `moment` is Σ a y (target - centre), `intercepts` is
-    Σ k, and `pull` is Σ (a y x - r Σt/s), shape (2, d). `depth` bounds how many roundings one of
-    their terms has been through; it is 0 in doubled precision. For terms in memory, `terms` holds
-    (weight · a, tight) chunk by chunk.
+    Σ k, and `signed_sum` is Σ (a y x - r Σt/s), shape (2, d). `depth` bounds how many roundings one
+    of their terms has been through, unless the sums are `doubled`. For terms in memory, `terms`
+    holds (weight · a, tight) chunk by chunk.
     """
 
     loss: float
@@ -110,69 +123,83 @@ class Totals:
     mass: Doubled
     moment: Doubled
     intercepts: Array
-    pull: Doubled
+    signed_sum: Doubled
     depth: int
+    doubled: bool
     terms: list[tuple[Array, Any]]
 
     def __add__(self, other: Totals) -> Totals:
-        plain = self.depth > 0
         return Totals(
             self.loss + other.loss,
             self.loss_at_worst + other.loss_at_worst,
             np.maximum(self.worst_m, other.worst_m),
             max(self.largest_a, other.largest_a),
             max(self.target_size, other.target_size),
-            _add(self.mass, other.mass, plain),
-            _add(self.moment, other.moment, plain),
+            _add(self.mass, other.mass, self.doubled),
+            _add(self.moment, other.moment, self.doubled),
             self.intercepts + other.intercepts,
-            _add(self.pull, other.pull, plain),
-            max(self.depth, other.depth) + plain,
+            _add(self.signed_sum, other.signed_sum, self.doubled),
+            max(self.depth, other.depth) + 1,
+            self.doubled,
             self.terms + other.terms,
         )
 
 
-def _add(a: Doubled, b: Doubled, plain: bool) -> Doubled:
-    return Doubled(a.high + b.high) if plain else a + b
+def _add(a: Doubled, b: Doubled, doubled: bool) -> Doubled:
+    return a + b if doubled else Doubled(a.high + b.high)
 
 
 def add_up(program: Program, check: TermCheck) -> Totals:
-    return program.samples.reduce(adder(program, check))
-
-
-def adder(program: Program, check: TermCheck) -> Callable[[Block], Totals]:
-    """The function that gives one block's totals."""
-    return partial(_of_block, check, program.in_memory, is_large(program.samples))
+    fused = program.is_large and not check.doubled and check.candidate.multipliers is None
+    samples = streamed_if_fused(program) if fused else program.samples
+    return samples.reduce(partial(_of_block, check, program.in_memory, program.is_large))
 
 
 def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) -> Totals:
-    point, loss, n = check.candidate, check.loss, len(block.y)
+    point = check.candidate
+    loss = check.loss
+    n = len(block.y)
     error = check.score_error * EPS + check.kernel_error if check.doubled else check.score_error
-    fusing = compiled and not check.doubled and can_fuse(loss, block)
-    fusing = fusing and (block.exact or point.multipliers is None)
+    slopes_fit = block.exact or point.multipliers is None
+    fusing = compiled and slopes_fit and not check.doubled and can_fuse(loss, block)
     if fusing:
         swept = fused_sweep(loss, block, np.append(point.w, point.b), 0.0, check.slopes(block))
-        m, s, depth = swept.m, np.zeros(1), swept.depth
+        m = swept.m
+        depth = swept.depth
+        s = np.zeros(1)
         plane = check.plane(block, swept.a, m, s) if block.exact else Plane(swept.a, None, swept.k)
-        mass, pull = Doubled(swept.mass), Doubled(swept.pull)
+        mass = Doubled(swept.mass)
+        signed_sum = Doubled(swept.signed_sum)
     else:
         block = block if block.exact else replace(block, noise=block.noise.prepared())
         m, s, plane = check(block)
-        run = _RUN if compiled and block.shape[1] <= _RUN else max(n, 1)
-        mass, pull = _mass_and_pull(check, block, plane, run)
-        depth = 0 if check.doubled else min(int(np.count_nonzero(plane.a > 0)), run + n // run) + 1
+        mass, signed_sum = _mass_and_signed_sum(check, block, plane)
+        depth = int(np.count_nonzero(plane.a > 0)) + 1
     if fusing and not block.exact:
-        total, tight = swept.loss, np.zeros(n, bool)
+        total = swept.loss
+        tight = np.zeros(n, bool)
         at_worst = total * (1 + n * EPS) + error * _steepest(loss, block, swept.mass.sum(), error)
     else:
-        total, at_worst = (np.sum(block.weight * loss(m + more, s)) for more in (0.0, error))
+        total = block.total(loss(m, s))
+        at_worst = block.total(loss(m + error, s))
         tight = check.tight(block, m)
     weighted = block.weight * plane.a
     moment, target_size = _moment(check, block, weighted)
     intercepts = _by_sign(block, block.weight * plane.k) if np.any(plane.k) else np.zeros(2)
     return Totals(
-        total, at_worst, m.max(initial=-np.inf), plane.a.max(initial=0), target_size,
-        mass, moment, intercepts, pull, depth, [(weighted, tight)] if keep_terms else [],
-    )  # fmt: skip
+        loss=total,
+        loss_at_worst=at_worst,
+        worst_m=m.max(initial=-np.inf),
+        largest_a=plane.a.max(initial=0),
+        target_size=target_size,
+        mass=mass,
+        moment=moment,
+        intercepts=intercepts,
+        signed_sum=signed_sum,
+        depth=depth,
+        doubled=check.doubled,
+        terms=[(weighted, tight)] if keep_terms else [],
+    )
 
 
 def _steepest(loss: Loss, block: Block, mass: float, error: float) -> float:
@@ -198,30 +225,26 @@ def _moment(check: TermCheck, block: Block, weighted: Array) -> tuple[Doubled, f
     return Doubled(_by_sign(block, weighted * target) * [-1, 1]), size
 
 
-def _mass_and_pull(
-    check: TermCheck, block: Block, plane: Plane, run: int
-) -> tuple[Doubled, Doubled]:
-    point, weighted = check.candidate, block.classes * (block.weight * plane.a)
+def _mass_and_signed_sum(check: TermCheck, block: Block, plane: Plane) -> tuple[Doubled, Doubled]:
+    point = check.candidate
+    weighted = block.classes * (block.weight * plane.a)
     if check.doubled:
-        pulls = [block.X.doubled_combine(row * block.y) for row in weighted]
-        pull = Doubled(np.array([p.high for p in pulls]), np.array([p.low for p in pulls]))
+        by_sign = [block.X.doubled_combine(row * block.y) for row in weighted]
+        signed_sum = Doubled(
+            np.array([p.high for p in by_sign]), np.array([p.low for p in by_sign])
+        )
         mass = doubled_product(weighted, np.ones(len(block.y)))
     else:
-        signed, n = weighted * block.y, len(block.y)
-        if run < n:
-            runs = (slice(start, start + run) for start in range(0, n, run))
-            summed = np.sum([block.X.take(at).combine(signed[:, at]) for at in runs], axis=0)
-        else:
-            summed = block.X.combine(signed)
-        pull, mass = Doubled(summed), Doubled(weighted.sum(axis=1))
+        signed_sum = Doubled(block.X.combine(weighted * block.y))
+        mass = Doubled(weighted.sum(axis=1))
     if block.exact:
-        return mass, pull
+        return mass, signed_sum
     parts = np.atleast_2d(point.w if point.direction is None else point.direction)
-    spread = _spread_pull(block, plane.r, parts, point.smoothing)
-    return mass, _add(pull, Doubled(-spread), not check.doubled)
+    spread = _sum_over_errors(block, plane.r, parts, point.smoothing)
+    return mass, _add(signed_sum, Doubled(-spread), check.doubled)
 
 
-def _spread_pull(block: Block, r: Array, parts: Array, smoothing: float) -> Array:
+def _sum_over_errors(block: Block, r: Array, parts: Array, smoothing: float) -> Array:
     """Σ weight·r·Σt / sqrt(tᵀΣt + ε²) for each sign, where t is the sum of the rows of `parts`.
 
     They are never added up, since at a kink a correction below the last digit of w still counts.

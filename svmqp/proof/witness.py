@@ -21,15 +21,13 @@ _VANISHED = _AGREEMENT**1.2
 # Hulls that are further apart than this in float64, in whitened units, are not worth refining.
 _TOUCHING = 1e-6
 # A refinement gains at least four digits. A search is repeated for each depth of weak columns.
-_REFINEMENTS, _SEARCHES = 8, 3
+_REFINEMENTS = 8
+_SEARCHES = 3
 # A column that the others explain to this share of its size is left out of the search at first.
 _WEAK = 1e-9
-# One fit for every so many columns is a small part of a search's cost.
-_COLUMNS_A_FIT = 20
-# A fit aims at margins of 1, and one above this is no accident of rounding.
-_CLEAR_MARGIN = 0.01
 # A search, and the doubled products that magnify weak columns, may each take a few seconds.
-_MAX_FLOPS, _MAX_DOUBLED_TERMS = 5e10, 2e8
+_MAX_FLOPS = 5e10
+_MAX_DOUBLED_TERMS = 2e8
 
 
 def find_witness(block: Block, intercept: bool) -> Array | None:
@@ -40,7 +38,8 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
     if (copies := witness_of_copies(block.X.matrix, block.y, intercept)) is not None:
         return copies
     columns = block.X.used_columns()
-    n, d = len(block.y), len(columns)
+    n = len(block.y)
+    d = len(columns)
     if n * d * min(n, d) > _MAX_FLOPS or (intercept and len(set(block.y)) < 2):
         return None
     X = dense(block.X.matrix[:, columns])
@@ -48,8 +47,6 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
     sizes = np.abs(X).max(axis=0, initial=0)
     for _ in range(_SEARCHES):
         basis, strong, weak = _whiten(X, intercept)
-        if _plainly_separable(basis, block.y, intercept):
-            return None
         found = _nearest_overlap(basis, block.y, groups)
         if found is None:
             return None
@@ -64,7 +61,8 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
         # dimension there, so magnify it until the search does too.
         X[:, weak] = _unexplained(X[:, strong], X[:, weak], intercept)
         real = np.abs(X).max(axis=0) > _AGREEMENT * sizes
-        X, sizes = X[:, real], sizes[real]
+        X = X[:, real]
+        sizes = sizes[real]
     return None
 
 
@@ -96,21 +94,6 @@ def _whiten(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
     Q, R, order = qr(level - intercept * level.mean(axis=0), mode="economic", pivoting=True)
     rank = np.count_nonzero(np.abs(np.diag(R)) > _WEAK)
     return Q[:, :rank], order[:rank], order[rank:]
-
-
-def _plainly_separable(basis: Array, y: Array, intercept: bool) -> bool:
-    """Whether a few least-squares fits find a separating plane, by Ho and Kashyap's method.
-
-    Each fits the labels, times the last margins where those exceed 1. A fit costs two products,
-    and a search for a witness that does not exist costs the cube of the columns.
-    """
-    margins = np.ones(len(y))
-    for _ in range(basis.shape[1] // _COLUMNS_A_FIT):
-        wanted = y * np.maximum(margins, 1)
-        margins = y * (basis @ (wanted @ basis) + intercept * wanted.mean())
-        if margins.min() > _CLEAR_MARGIN:
-            return True
-    return False
 
 
 def _nearest_overlap(basis: Array, y: Array, groups: Array) -> Array | None:

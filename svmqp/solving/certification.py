@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.builders.cvxpy_models import as_problem
+from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
 from svmqp.display.tables import number
 from svmqp.errors import InputError
@@ -20,7 +21,7 @@ from svmqp.solving.reporting import build_solution, certificate
 from svmqp.solving.solution import Certificate
 
 # The lower bound is sought to this gap, so that what `certify` reports is the answer's own.
-_REFERENCE_TOL = 1e-10
+REFERENCE_TOL = 1e-10
 # An answer may be outside the constraints by this share of its largest weight.
 _NEARLY_FEASIBLE = 1e-9
 # A hard margin's answer that needs less rescaling than this was meant to be on the margin.
@@ -35,21 +36,27 @@ def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
     """
     problem, _ = as_problem(problem)
     program = problem.program
-    w, b = problem.checked_point(w, b)
-    if b and not program.intercept:
-        raise InputError(f"b is {b:g}, and the problem has fit_intercept=False; pass b=0.")
-    run = Run(_REFERENCE_TOL, start=Candidate(w, b))
+    w, b = checked_answer(problem, w, b)
+    run = Run(REFERENCE_TOL, start=Candidate(w, b))
     reference = judge_backend(program, registry.choose(program, "auto"), run)
     if reference.overlap is not None:
-        return build_solution(problem, reference, run, "auto").certificate
+        return build_solution(problem, reference, run).certificate
     found = judged(program, w, b, reference)
     return replace(certificate(problem, found), note=_note(program, w, found))
+
+
+def checked_answer(problem: Problem, w: Any, b: Any) -> tuple[Array, float]:
+    w, b = problem.checked_point(w, b)
+    if b and not problem.fit_intercept:
+        raise InputError(f"b is {b:g}, and the problem has fit_intercept=False; pass b=0.")
+    return w, b
 
 
 def judged(program: Program, w: Array, b: float, reference: Judge) -> Bounds:
     """The bounds of (w, b) as it stands, with the multipliers that `reference` has found."""
     assert reference.best is not None
-    theirs, constraints = reference.best.candidate.moved_to(w, b, program.loss), program.constraints
+    theirs = reference.best.candidate.moved_to(w, b, program.loss)
+    constraints = program.constraints
     with np.errstate(all="ignore"):
         outside = constraints.violation(w)
         if not np.isfinite(w @ w) or outside > _NEARLY_FEASIBLE * np.abs(w).max():

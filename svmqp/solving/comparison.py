@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,14 @@ if TYPE_CHECKING:
 SHIFT_SECONDS = 0.01
 # Each column's side and format.
 _COLUMNS = {
-    "status": "<", "objective": ">.9g", "gap": ">.1e", "distance": ">.1e",
-    "iterations": ">,", "seconds": ">.3f", "claim": "<",
-}  # fmt: skip
+    "status": "<",
+    "objective": ">.9g",
+    "gap": ">.1e",
+    "distance": ">.1e",
+    "iterations": ">,",
+    "seconds": ">.3f",
+    "claim": "<",
+}
 _SUMMARY_COLUMNS = {"solved": ">,", "false_claims": ">,", "seconds": ">.3f", "relative": ">.1f"}
 # Past this many, the notes on what fell short would bury the summary.
 _MOST_NOTES = 12
@@ -50,8 +55,9 @@ class Comparison(Tabulated):
     time_limit: float | None
 
     def __getitem__(self, name: Any) -> Comparison:
-        problems, outcomes = {None: self.problems[name]}, {None: self.outcomes[name]}
-        return Comparison(problems, outcomes, self.tol, self.time_limit)
+        return replace(
+            self, problems={None: self.problems[name]}, outcomes={None: self.outcomes[name]}
+        )
 
     @property
     def backends(self) -> list[str]:
@@ -98,8 +104,12 @@ class Comparison(Tabulated):
 
     def seconds_to_solve(self) -> Array:
         """Shape (problems, backends). Infinite where the certificate did not decide."""
+        rows: Any = self.outcomes.values()
         return np.array(
-            [[_seconds_to_solve(each) for each in row.values()] for row in self.outcomes.values()]
+            [
+                [each.stats.seconds if _decided(each) else np.inf for each in row.values()]
+                for row in rows
+            ]
         )
 
     def summary(self) -> pd.DataFrame:
@@ -139,9 +149,8 @@ class Comparison(Tabulated):
         return {backend: _record(each, best) for backend, each in self.outcomes[None].items()}
 
     def _table(self) -> Table:
-        return self._table_of_one() if None in self.problems else self._table_of_several()
-
-    def _table_of_one(self) -> Table:
+        if None not in self.problems:
+            return self._table_of_several()
         notes = [
             "status and gap are the certificate's; claim is what an outside solver said of itself.",
             "distance is from the best w, relative to its length.",
@@ -176,10 +185,6 @@ def _decided(outcome: Any) -> bool:
     return outcome.status in (Status.OPTIMAL, Status.INFEASIBLE)
 
 
-def _seconds_to_solve(outcome: Any) -> float:
-    return outcome.stats.seconds if _decided(outcome) else np.inf
-
-
 def _claims_falsely(outcome: Solution | Failure, time_limit: float | None) -> bool:
     """Whether a solver called its answer optimal, or the problem hopeless, and was wrong."""
     if isinstance(outcome, Failure) or _decided(outcome):
@@ -195,14 +200,19 @@ def _claims_falsely(outcome: Solution | Failure, time_limit: float | None) -> bo
 def _record(outcome: Solution | Failure, best: Solution | None) -> dict[str, Any]:
     if isinstance(outcome, Failure):
         return outcome._asdict()
-    stats = outcome.stats
-    record: dict[str, Any] = {"status": outcome.status.value, "message": outcome.message}
-    record |= {"iterations": stats.iterations, "seconds": stats.seconds, "claim": stats.claim}
+    record: dict[str, Any] = {
+        "status": outcome.status.value,
+        "message": outcome.message,
+        "iterations": outcome.stats.iterations,
+        "seconds": outcome.stats.seconds,
+        "claim": outcome.stats.claim,
+    }
     if outcome.point is not None:
         record |= {"objective": outcome.objective, "gap": outcome.certificate.gap}
-    if outcome.point is not None and best is not None and best.point is not None:
-        length, w = outcome.problem.program.length, best.point[0]
-        record["distance"] = length(outcome.point[0] - w) / (length(w) or 1.0)
+        if best and best.point:
+            length = outcome.problem.program.length
+            w = best.point[0]
+            record["distance"] = length(outcome.point[0] - w) / (length(w) or 1.0)
     return record
 
 

@@ -105,7 +105,7 @@ def _timed(problem: Problem, backend: Any, tol: float, time_limit: float | None)
             loaded = _loaded()
         run = solving.new_run(tol, None, time_limit)
         run.polish = False
-        solution = solving.run_chosen(problem, chosen, run)
+        solution = solving.attempt(problem, chosen, run)
         if _loaded() == loaded:
             break
     return solution

@@ -1,114 +1,170 @@
 """Run a backend, and let the certificate decide."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
-from svmqp.builders.problems import Problem
-from svmqp.data.arrays import EPS
+from svmqp.data.arrays import EPS, Array
+from svmqp.kernels.space import forget_products
 from svmqp.program import Program
+from svmqp.program.losses import HINGE
 from svmqp.program.penalties import L2
+from svmqp.proof.bounds import Bounds
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge
 from svmqp.runtime.resources import serial_blas
-from svmqp.solvers import registry
-from svmqp.solvers.backend import Backend
-from svmqp.solvers.numerics.active_set import RESCUE, TIDY, can_polish, polish
-from svmqp.solvers.numerics.snapping import snapped
-from svmqp.solvers.reductions import enter
-from svmqp.solvers.reductions.conditioning import choose_frame
-from svmqp.solvers.reductions.kernel_factor import kernel_frame
+from svmqp.solvers.backend import Backend, Stage
+from svmqp.solvers.numerics.polish import RESCUE, TIDY, can_polish, polish, snapped
+from svmqp.solvers.numerics.terms import best_intercept
+from svmqp.solvers.registry import AUTO
 from svmqp.solvers.run import Run
-from svmqp.solving.reporting import build_solution
-from svmqp.solving.retries import nudged
-from svmqp.solving.solution import Solution
 
-# A warm start whose doubt is this share of the tolerance is judged before any step is taken.
-_WELL_WITHIN = 0.1
-
-
-def run_backend(problem: Problem, backend: Backend, run: Run) -> Solution:
-    program, name = problem.program, backend.name
-    judge = judge_backend(program, backend, run)
-    other = None if judge.decided else registry.choose(program, "auto").name
-    return build_solution(problem, judge, run, name, None if other == name else other)
+# A native solver misses a kink only where it is degenerate, and then by about this many gaps.
+_GAPS = 100
+# w = 0 is tried if the scores differ by under this share of a typical shortfall, and of what they
+# would if the rows' pulls on w did not cancel.
+_NEARLY_CONSTANT = 1e-3
+# Breaking a constraint by a rounding error can gain a point this share of its objective.
+_AS_GOOD = 1e-11
+# Clearances in units of the last digit of a score: what rounding (w, b) costs, and what restoring
+# the constraints may.
+_CLEARANCES = (0.5, 16.0)
 
 
 def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
     """Run the backend, and return the judge with the best that it has proved."""
+    run.backend = backend.name
     # Whether a hard margin exists does not depend on the penalty, so the L2 problem settles it.
     if program.hard and not (backend.finds_overlap and program.ridge_only):
-        plain = replace(program, penalty=L2)
         scouting = Run(run.tol, time_limit=run.time_limit, began=run.began)
-        judge = judge_backend(plain, registry.choose(plain, "auto"), scouting)
+        judge = judge_backend(replace(program, penalty=L2), AUTO, scouting)
         if judge.overlap is not None:
             return judge
     # An overflow in a backend gives a poor candidate, and the certificate says so.
     with np.errstate(all="ignore"), serial_blas():
-        return _examine_candidates(program, backend, run)
-
-
-def _examine_candidates(program: Program, backend: Backend, run: Run) -> Judge:
-    judge, start = Judge(program, run.tol, lambda: run.out_of_time), run.start
-    examine = partial(_examine, judge, run)
-    if start is not None and (start.polished or start.doubt < _WELL_WITHIN * run.tol):
-        examine(start)  # it may need no step at all
-    if _constant_may_fit(program):
-        examine(_origin(program))
-    if judge.decided:
-        return judge
-
-    report = run.on_iterate
-    _propose(program, backend, run, judge)
-    if judge.best is not None and run.polish and not backend.outside:
-        for near in nudged(program, judge.best, run.tol):
-            if judge.decided or run.exhausted or run.stopped:
-                break
-            run.start, run.on_iterate = None, report
-            _propose(near, backend, run, judge)
-    if not judge.decided:
-        examine(start or _origin(program))
-    if not judge.decided:
-        judge.combine()
+        forget_products()
+        judge = Judge(program, run.tol, run.deadline)
+        if run.start is not None and run.start.polished:
+            _examine(judge, run, run.start)  # it may need no step at all
+        if _constant_may_fit(program):
+            _examine(judge, run, _origin(program))
+        if not _is_over(judge, run):
+            for near, stage in _attempts(program, backend, run, judge):
+                _propose(near, stage, run, judge, backend.outside)
+                if _is_over(judge, run):
+                    break
+        if not judge.decided:
+            _examine(judge, run, run.start or _origin(program))
+        if not judge.decided:
+            judge.examine(judge.extremes.paired(program))
     return judge
 
 
-def _propose(program: Program, backend: Backend, run: Run, judge: Judge) -> None:
-    """Put the backend's candidates for `program` before the judge, and then its best, polished."""
-    frame = choose_frame(program) if program.explicit else kernel_frame(program, backend.kernels)
+def _is_over(judge: Judge, run: Run) -> bool:
+    return judge.decided or (judge.best is not None and run.exhausted)
+
+
+def _attempts(
+    program: Program, backend: Backend, run: Run, judge: Judge
+) -> Iterator[tuple[Program, Stage]]:
+    """The backend's stages on the program, and then on others that are a hair away from it."""
+    yield from zip(repeat(program), backend.stages(program))
+    if judge.best and run.polish and not (backend.outside or run.stopped):
+        run.start = None
+        for near in _nudged(program, judge.best, run.tol):
+            yield from zip(repeat(near), backend.stages(near))
+
+
+def _nudged(program: Program, best: Bounds, tol: float) -> Iterator[Program]:
+    """Programs to solve when rounding alone keeps the gap open.
+
+    Their answers are judged on the user's own program, like any other candidate.
+    """
+    if program.hard or not (program.in_memory and program.explicit):
+        return
+    block = program.block
+    point = best.candidate
+    # A large C charges dearly for terms that rounding leaves on the wrong side of their kinks.
+    digit = EPS * (block.summary.extent.reach(point.w) + abs(point.b))
+    for clearance in digit * np.array(_CLEARANCES):
+        if program.piecewise_linear and 0 < clearance < tol**0.5 * abs(block.margin):
+            yield replace(program, samples=replace(block, margin=block.margin + clearance))
+    # A norm's multipliers lie on the edge of its dual ball, and rounding that pushes them out costs
+    # its share of the whole objective. Moving them inside costs a share of the penalty.
+    relief = min(0.5, np.divide(tol / 4 * best.upper, program.penalty.value(point.w)))
+    if program.l2.min() < 1 and relief > tol:
+        yield replace(program, C=program.C / (1 - relief))
+
+
+def _propose(program: Program, stage: Stage, run: Run, judge: Judge, outside: bool) -> None:
+    """Put the solver's candidates before the judge, and then its best one, made exact."""
+    frame = stage.reduction
     reduced = frame.program(program)
-    enter(frame, run)
 
     def examine(candidate: Candidate) -> bool:
         # Made feasible among centred rows, w moves no score by more than its own rounding.
-        found = frame.leave(replace(candidate, w=reduced.constraints.restored(candidate.w)))
+        feasible = replace(candidate, w=reduced.constraints.restored(candidate.w))
+        found = frame.leave(feasible)
         if found.mu is not None:  # the slopes a stand for α at the judged program's C
             found = replace(found, mu=found.mu * (judge.program.C / program.C))
         return _examine(judge, run, found)
 
-    leader = None
-    for candidate in backend.candidates(reduced, run):
-        if examine(candidate) or leader is None:
-            leader = candidate
-        if judge.decided or run.exhausted:
-            break
+    def in_users_units(u: Array) -> Array:
+        point = frame.leave(Candidate(u[:-1], u[-1]))
+        return np.append(point.w, point.b)
 
-    if leader is None:
+    leader = None
+    with run.within(run.start and frame.enter(run.start), in_users_units):
+        for candidate in stage.solver(reduced, run):
+            if examine(candidate) or leader is None:
+                leader = candidate
+            if judge.decided or run.exhausted:
+                break
+    if (
+        leader is None
+        or judge.best is None
+        or judge.overlap
+        or (run.exhausted and not judge.optimal)
+    ):
         return
+
     # The polish tidies an optimal answer, and may rescue one that stalled with time to spare.
-    wanted = judge.optimal or not (judge.decided or run.exhausted)
-    fell_short, polishable = not judge.optimal, run.polish and can_polish(reduced)
-    if wanted and polishable and not leader.polished:
+    fell_short = not judge.optimal
+    if run.polish and can_polish(reduced) and not leader.polished:
         exact = polish(reduced, leader, run, RESCUE if fell_short else TIDY)
         if exact is not None and examine(exact):
             leader = exact
         run.rescued = fell_short and judge.optimal
-    if judge.best is not None and judge.optimal:
-        interior = backend.outside and not polishable
-        for candidate in snapped(reduced, leader, None if interior else judge.best.gap):
-            if examine(candidate):
-                break
+    if judge.optimal and not ((constant := _constant(reduced, leader)) and examine(constant)):
+        snap = snapped if outside else partial(snapped, reaches=(_GAPS * judge.best.gap,))
+        any(map(examine, snap(reduced, leader)))
+
+
+def _constant(program: Program, point: Candidate) -> Candidate | None:
+    """w = 0, with the same multipliers, if the point is nearly that and is no better.
+
+    A very small C makes w small too, but in proportion to the multipliers.
+    """
+    summary = program.samples.summary
+    spread = summary.extent.spread(point.w)
+    gross = program.C * summary.weights.sum() * summary.extent.diameter**2
+    zero = np.zeros_like(point.w)
+    if not spread < _NEARLY_CONSTANT * min(gross, 1) or program.hard or not point.w.any():
+        return None
+    b = point.b
+    if program.loss.quadratic == HINGE and program.intercept:  # the best b is then at a kink
+        negative, positive = summary.weights
+        if program.samples.margin > 0 and not np.isclose(negative, positive):
+            b = np.sign(positive - negative)
+        elif program.samples.margin <= 0 and program.in_memory:
+            b = best_intercept(program, program.block.offset)
+    as_good = program.objective(zero, b) <= program.objective(point.w, point.b) * (1 + _AS_GOOD)
+    if not as_good or program.constraints.violation(zero) > 0:
+        return None
+    return replace(point.moved_to(zero, b, program.loss), polished=True)
 
 
 def _constant_may_fit(program: Program) -> bool:
@@ -122,7 +178,7 @@ def _origin(program: Program) -> Candidate:
     """The last resort. With a kernel, a bound from every row would cost n² kernel values."""
     no_terms = None if program.explicit else Listed(np.zeros(0, np.intp), np.zeros(0))
     b = program.samples.summary.targets.middle
-    return Candidate(np.zeros(program.samples.shape[1]), b, no_terms)
+    return Candidate(np.zeros(program.shape[1]), b, no_terms)
 
 
 def _examine(judge: Judge, run: Run, candidate: Candidate) -> bool:

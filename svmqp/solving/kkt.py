@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.problems import Problem, Regression
-from svmqp.data.arrays import Array, Indices
+from svmqp.builders.problems import Regression
+from svmqp.data.arrays import Array, dense
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
 from svmqp.display.tables import Table, Tabulated, number
 from svmqp.proof.candidate import Candidate
-from svmqp.proof.totals import score_rounding
+from svmqp.proof.totals import margin_resolution, score_rounding
+from svmqp.solvers.numerics.polish import can_polish
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from svmqp.solving.solution import Solution
+
 # A longer table shows only the first few rows of each role.
-_MOST_ROWS, _MOST_OF_A_ROLE = 24, 5
+_MOST_ROWS = 24
+_MOST_OF_A_ROLE = 5
 # A row counts as on the margin within the square root of the gap. A larger gap counts as this.
 _LOOSEST_GAP = 1e-4
 
@@ -42,9 +48,15 @@ class KKT(Tabulated):
     role: NDArray[np.str_]
 
     _HEADINGS: ClassVar = {
-        "label": "class", "target": "target", "alpha": "α", "functional_margin": "y(w·x + b)",
-        "residual": "residual", "slack": "slack", "spread": "spread", "role": "role",
-    }  # fmt: skip
+        "label": "class",
+        "target": "target",
+        "alpha": "α",
+        "functional_margin": "y(w·x + b)",
+        "residual": "residual",
+        "slack": "slack",
+        "spread": "spread",
+        "role": "role",
+    }
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd
@@ -53,48 +65,42 @@ class KKT(Tabulated):
         return pd.DataFrame(columns).rename_axis("row")
 
     def _table(self) -> Table:
-        names = [name for name in self._HEADINGS if getattr(self, name) is not None]
         members = {role: np.flatnonzero(self.role == role) for role in np.unique(self.role)}
-        shown, notes = np.arange(len(self.role)), []
+        shown = np.arange(len(self.role))
+        notes = []
         if len(shown) > _MOST_ROWS:
             shown = np.concatenate([rows[:_MOST_OF_A_ROLE] for rows in members.values()])
             notes = [f"These are the first of each role; to_frame() has all {len(self.role):,}."]
-        is_text = [name in ("label", "role") for name in names]
-        rows = [
-            [str(i)]
-            + [
-                str(getattr(self, name)[i]) if text else number(getattr(self, name)[i], 4)
-                for name, text in zip(names, is_text, strict=True)
-            ]
-            for i in shown
-        ]
+        columns = {"row": map(str, shown)}
+        sides = ">"
+        for name, heading in self._HEADINGS.items():
+            if (values := getattr(self, name)) is not None:
+                is_text = name in ("label", "role")
+                columns[heading] = map(str if is_text else partial(number, digits=4), values[shown])
+                sides += "<" if is_text else ">"
+        rows = list(zip(*columns.values(), strict=True))
         counts = ", ".join(f"{len(rows):,} {role}" for role, rows in members.items())
-        header = ["row", *(self._HEADINGS[name] for name in names)]
-        sides = ">" + "".join("<" if text else ">" for text in is_text)
-        return Table(f"KKT conditions: {counts}", rows, header, sides, notes)
+        return Table(f"KKT conditions: {counts}", rows, list(columns), sides, notes)
 
 
-def kkt_rows(
-    problem: Problem, point: tuple[Array, float], alpha: Array, support: Indices, gap: float
-) -> KKT:
-    program = problem.program
-    block, loss = program.block, program.loss
-    m, s = np.broadcast_arrays(block.shortfall(*point), block.noise.spread(point[0]))
-    inside = m + (loss.kappa or 0) * s
-    has_kink = (loss.kink_width(np.zeros(1)) == 0) & ((loss.kappa is not None) | (s == 0))
-    rounding = 4 * score_rounding(program, Candidate(*point))
-    # A point's error goes as the square root of its objective's.
-    near = max(rounding, np.sqrt(np.clip(gap, 0, _LOOSEST_GAP)) * block.target_scale[1])
-    at_kink = has_kink & (np.abs(inside) <= near)
-    slack = np.where(has_kink & (inside <= rounding), 0.0, loss(m, s))
-    held = np.isin(np.arange(len(alpha)), support)
+def kkt_rows(solution: Solution, w: Array, b: float) -> KKT:
+    problem = solution.problem
+    alpha = solution.alpha
+    block = problem.program.block
+    loss = problem.program.loss
+    m, s = np.broadcast_arrays(block.shortfall(w, b), block.noise.spread(w))
+    has_kink = problem.program.has_kink & ((loss.kappa is not None) | (s == 0))
+    side = _sides(solution, m + (loss.kappa or 0) * s)
+    at_kink = has_kink & (side == 0)
+    slack = np.where(has_kink & (side <= 0), 0.0, loss(m, s))
+    held = np.isin(np.arange(len(alpha)), solution.support)
 
     if problem.classes is not None:
         roles = {
             "unweighted": block.weight == 0,
             "misclassified": m > 1,
             "on the margin": at_kink,
-            "inside the margin": inside > 0,
+            "inside the margin": np.where(has_kink, side, m) > 0,
             "reaching the margin": ~has_kink & held,
         }
         label = problem.classes[(block.y > 0).astype(int)]
@@ -113,6 +119,43 @@ def kkt_rows(
     role = np.select(
         list(roles.values()), list(roles), "inside the tube" if block.margin else "on the fit"
     )
-    residual, spread = m[1::2] - block.margin, None if block.exact else s[::2].copy()
+    residual = m[1::2] - block.margin
+    spread = None if block.exact else s[::2].copy()
     slack = slack.reshape(-1, 2) @ problem.loss.costs
     return KKT(None, block.target[::2].copy(), alpha, None, residual, spread, slack, role)
+
+
+def dependent_rows(solution: Solution) -> int:
+    """How many terms are on their kinks, if their (x, 1) are linearly dependent; or else 0.
+
+    Their α can then change in some way that keeps Σαy(x, 1), and so the plane.
+    """
+    program = solution.problem.program
+    if not (
+        can_polish(program)
+        or (program.in_memory and program.has_kink and not solution.margin < np.inf)
+    ):
+        return 0
+    block = program.block
+    on_kink = _sides(solution, block.shortfall(*solution.point or ())) == 0
+    rows = block.X.take(np.flatnonzero(on_kink & (block.weight > 0)))
+    count = rows.shape[0]
+    if count > block.shape[1] + program.intercept or not program.explicit:
+        return count
+    if not 0 < count * len(columns := rows.used_columns()) <= MAX_SUBSAMPLE_CELLS:
+        return 0
+    X = dense(rows.matrix[:, columns])
+    X = (X - program.intercept * X[0]) / np.abs(X).max(axis=0)
+    return count * (np.linalg.matrix_rank(X) + program.intercept < count)
+
+
+def _sides(solution: Solution, past_kink: Array) -> Array:
+    """-1 for each term that is clear of its kink, 0 for one on it, and +1 for one past it."""
+    program = solution.problem.program
+    point = Candidate(*solution.point or ())
+    if not (resolution := margin_resolution(program, point.w)) and program.piecewise_linear:
+        a = program.to_slopes(solution.problem.by_term(solution.alpha))
+        return 1.0 * np.isclose(a, 1) - np.isclose(a, 0)
+    # A point's error goes as the square root of its objective's.
+    error = np.sqrt(np.clip(solution.certificate.gap, 0, _LOOSEST_GAP)) * resolution
+    return np.sign(past_kink) * (np.abs(past_kink) > max(error, 4 * score_rounding(program, point)))

@@ -13,14 +13,12 @@ from svmqp.data.arrays import Array
 from svmqp.errors import InputError
 from svmqp.proof.judge import Judge
 from svmqp.solvers import registry
-from svmqp.solvers.run import Run
-from svmqp.solving.certification import judged
+from svmqp.solvers.run import AIM, Run
+from svmqp.solving.certification import REFERENCE_TOL, checked_answer, judged
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.reporting import build_solution
 from svmqp.solving.solution import Solution
 
-# The lower bound is sought to this share of tol, so that nearly all of a gap is the answer's own.
-_SHARE_OF_TOL = 1e-3
 # Judging can cost more than a step. So a point is judged once the steps have grown by this factor:
 # each of the first hundred, and then one in so many that the run is at most 1% too long.
 _JUDGING_GROWTH = 1.01
@@ -45,26 +43,32 @@ class Backend:
             raise InputError("Backend takes a name, and a function(problem) that gives (w, b).")
 
     def solve(self, problem: Problem, run: Run) -> Solution:
-        program, judge = problem.program, Judge(problem.program, run.tol)
-        automatic = registry.choose(program, "auto")
+        program = problem.program
+        judge = Judge(program, run.tol)
+        run.backend = self.name
         with _off_the_clock(run):
-            reference = judge_backend(program, automatic, Run(_SHARE_OF_TOL * run.tol))
+            aside = Run(min(REFERENCE_TOL, AIM * run.tol))
+            reference = judge_backend(program, registry.choose(program, "auto"), aside)
         if reference.overlap is not None:
-            return build_solution(problem, reference, run, self.name)
+            return build_solution(problem, reference, run)
 
         def examine(w: Array, b: float) -> None:
             found = judged(program, w, b, reference)
-            judge.best = found if judge.best is None or found.gap <= judge.best.gap else judge.best
+            if judge.best is None or found.gap <= judge.best.gap:
+                judge.best = found
             run.log(judge.best.gap, certified=True)
 
-        next_judged, pending = 0.0, None
-        for answer in self._answers(problem):
+        next_judged = 0.0
+        pending = None
+        answers = self.function(problem)
+        for answer in answers if isinstance(answers, Iterator) else [answers]:
             with _off_the_clock(run):
-                run.count()
+                run.count(self.name)
                 pending = w, b = self._checked(problem, answer)
                 if run.iterations >= next_judged:
                     examine(w, b)
-                    next_judged, pending = np.floor(_JUDGING_GROWTH * run.iterations), None
+                    next_judged = np.floor(_JUDGING_GROWTH * run.iterations)
+                    pending = None
                 if run.on_iterate is not None:
                     run.on_iterate(np.append(w, b))
             if judge.optimal or run.exhausted:
@@ -76,24 +80,17 @@ class Backend:
             raise InputError(f"The backend {self.name} yielded no (w, b).")
         return self._solution(problem, judge, run)
 
-    def _answers(self, problem: Problem) -> Iterator[Any]:
-        answer = self.function(problem)
-        return answer if isinstance(answer, Iterator) else iter([answer])
-
     def _checked(self, problem: Problem, answer: Any) -> tuple[Array, float]:
         try:
             if not isinstance(answer, tuple | list) or len(answer) != 2:
                 raise InputError(f"it gave a {type(answer).__name__}.")
-            w, b = problem.checked_point(*answer)
-            if b and not problem.fit_intercept:
-                raise InputError(f"b is {b:g}, and the problem has fit_intercept=False.")
+            return checked_answer(problem, *answer)
         except InputError as error:
             raise InputError(f"The backend {self.name} must give a pair (w, b): {error}") from None
-        return w, b
 
     def _solution(self, problem: Problem, judge: Judge, run: Run) -> Solution:
         """The advice that suits svmqp's own backends is of no use for this one."""
-        solution = build_solution(problem, judge, run, self.name, "auto")
+        solution = build_solution(problem, judge, run)
         gap = solution.certificate.gap
         if judge.optimal or (run.exhausted and gap < np.inf):
             return solution
@@ -101,7 +98,7 @@ class Backend:
         if gap == np.inf:
             unmet = "separates the classes" if problem.program.hard else "meets the constraints"
             fault = f"gave no point of finite objective that {unmet}"
-        return replace(solution, message=f"{self.name} {fault}.")
+        return replace(solution, summary=f"{self.name} {fault}.")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Solve for many values of C, starting each from what those before it predict."""
+"""Solve for many values of C, starting each from the one before."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,9 +11,10 @@ from svmqp.data.arrays import as_floats
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.errors import InputError
 from svmqp.runtime.resources import side_by_side
-from svmqp.solving.extrapolation import predicted
+from svmqp.solvers.plan import begins_by_descent
 from svmqp.solving.solution import Solution
-from svmqp.solving.solve import choose, solve
+from svmqp.solving.solve import solve
+from svmqp.solving.warm_start import next_on_path
 
 # A solve on fewer cells than this is mostly Python, which two threads cannot share.
 _WORTH_A_THREAD = CHUNK_CELLS // 4
@@ -39,7 +40,7 @@ def path(
     first_start = options.pop("warm_start", None)
 
     def job(problem: Problem) -> Callable[[], Solution]:
-        start = predicted(problem, list(solved.values())) if solved else first_start
+        start = next_on_path(problem, list(solved.values())) if solved else first_start
         return partial(solve, problem, warm_start=start, **options)
 
     at_once = 2 if _worth_pairing(problem, options) else 1
@@ -52,7 +53,8 @@ def path(
 
 def _worth_pairing(problem: Problem, options: dict[str, Any]) -> bool:
     """Coordinate descent fills one core, and gains little from a nearer start: run two at once."""
-    backend = choose(problem, options.get("backend", "auto"))
-    if backend.name != "coordinate_descent" or options.get("progress") or options.get("callback"):
-        return False
-    return problem.program.block.X.cells > _WORTH_A_THREAD
+    plain = (
+        options.get("backend", "auto") == "auto" and not {"progress", "callback"} & options.keys()
+    )
+    program = problem.program
+    return plain and begins_by_descent(program) and program.block.X.cells > _WORTH_A_THREAD

@@ -13,15 +13,14 @@ from svmqp.builders.problems import HardMargin
 from svmqp.data.arrays import Array, Matrix, as_flag, require_count
 from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError, warn
 from svmqp.model import Model
-from svmqp.solvers import registry
-from svmqp.solving import driver
 from svmqp.solving import solve as solving
 from svmqp.solving.solution import Status
 
 # After this many updates it is worth asking whether any plane would do.
 _UPDATES_BEFORE_ASKING = 1000
 # Any separating plane answers that, so nearly any gap will do. It must not take long.
-_TOL_FOR_ASKING, _SECONDS_FOR_ASKING = 0.99, 10.0
+_TOL_FOR_ASKING = 0.99
+_SECONDS_FOR_ASKING = 10.0
 # The next mistake is sought among this many rows at a time, which is one cheap product.
 _ROWS_AT_ONCE = 512
 # A row that only the rounding of centring puts on its own side is still a mistake.
@@ -60,9 +59,13 @@ def perceptron(
     program = problem.program
     if not program.in_memory:
         raise InputError("perceptron needs the rows in memory; pass X.compute().")
-    rows, centre, scale, least = program.block.X, np.zeros(problem.shape[1]), 1.0, 0.0
+    rows = program.block.X
+    centre = np.zeros(problem.shape[1])
+    scale = 1.0
+    least = 0.0
     if not as_flag(textbook, "textbook"):
-        centre, least = rows.typical_row(rows.extent()), _ON_THE_PLANE
+        centre = rows.typical_row(rows.extent())
+        least = _ON_THE_PLANE
         scale = np.sqrt(rows.moved(centre, 1.0).squared_norms().mean()) or 1.0
     A = primal_qp(replace(program, samples=replace(program.block, X=rows.moved(centre, scale)))).A
     u = np.zeros(A.shape[1])
@@ -87,11 +90,14 @@ def perceptron(
 
 def _corrections(A: Matrix, u: Array, least: float) -> Iterator[int]:
     """Add to u each row of A, yᵢ(1, xᵢ), whose product with it is at most `least`; yield which."""
-    n, row, right_in_a_row = A.shape[0], 0, 0
+    n = A.shape[0]
+    row = 0
+    right_in_a_row = 0
     while right_in_a_row < n:
         wrong = A[row : row + _ROWS_AT_ONCE] @ u <= least
         if not wrong.any():
-            row, right_in_a_row = (row + len(wrong)) % n, right_in_a_row + len(wrong)
+            row = (row + len(wrong)) % n
+            right_in_a_row = right_in_a_row + len(wrong)
             continue
         mistake = row + int(wrong.argmax())
         if sp.issparse(A):
@@ -100,12 +106,13 @@ def _corrections(A: Matrix, u: Array, least: float) -> Iterator[int]:
         else:
             u += A[mistake]
         yield mistake
-        row, right_in_a_row = (mistake + 1) % n, 0
+        row = (mistake + 1) % n
+        right_in_a_row = 0
 
 
 def _require_separable(problem: HardMargin) -> None:
     any_plane = solving.new_run(_TOL_FOR_ASKING, None, _SECONDS_FOR_ASKING)
-    answer = driver.run_backend(problem, registry.choose(problem.program, "auto"), any_plane)
+    answer = solving.attempt(problem, solving.choose(problem, "auto"), any_plane)
     if answer.status is Status.INFEASIBLE:
         conflict = answer.message.partition(" The weights are")[0]
         raise NotSeparableError(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from svmqp.errors import InputError, NotSeparableError, NoWeightsError
 from svmqp.model import Model
 from svmqp.proof.rounding import relative_gap
 from svmqp.solvers.run import Checkpoint
-from svmqp.solving.kkt import KKT, kkt_rows
+from svmqp.solving.kkt import KKT, dependent_rows, kkt_rows
 
 
 class Status(StrEnum):
@@ -66,12 +67,15 @@ class Certificate(Tabulated):
 
 @dataclass(frozen=True)
 class Stats:
-    """`claim` is what an outside solver said of its own answer. It decides nothing.
+    """`methods` are the algorithms that took steps, in order. `backend` took the last step.
 
-    `rescued` says that the backend fell short of the tolerance, and the polish reached it.
+    If none took a step, `backend` is the name that was asked for. `claim` is what an outside solver
+    said of its own answer, and decides nothing. `rescued` says that the backend fell short of the
+    tolerance, and the polish reached it.
     """
 
     backend: str
+    methods: tuple[str, ...]
     iterations: int
     seconds: float
     history: tuple[Checkpoint, ...] = field(repr=False)
@@ -79,17 +83,8 @@ class Stats:
     rescued: bool = False
 
 
-@dataclass(eq=False)
-class ByRow:
-    """α and the support, or a function that gives them. Many callers never ask for either."""
-
-    source: tuple[Any, Any] | Callable[[], tuple[Any, Any]]
-
-    @property
-    def alpha_and_support(self) -> tuple[Any, Any]:
-        source = self.source
-        self.source = found = source() if callable(source) else source
-        return found
+# Gives α and the support. Many callers never ask for either.
+ByRow: TypeAlias = Callable[[], tuple[Any, ...]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +94,6 @@ class Solution(Tabulated):
     `alpha` has one multiplier per row, scaled so that w = Σ αᵢyᵢxᵢ for exact rows, the L2 penalty
     and no constraints. In a regression it has the sign of the residual, and w = Σ αᵢxᵢ. `support`
     lists the rows that hold the plane: those with a multiplier, and any others on the margin.
-    `message` says why if the status is not optimal, and otherwise what to know of the answer.
     """
 
     problem: Problem
@@ -108,17 +102,31 @@ class Solution(Tabulated):
     by_row: ByRow
     certificate: Certificate
     stats: Stats
-    message: str
+    summary: str
     point: tuple[Array, float] | None
     mu: Array | None = None
 
+    @cached_property
+    def message(self) -> str:
+        """Why the status is not optimal; or if it is, what to know of the answer."""
+        if self.status is Status.OPTIMAL and self.objective and (count := dependent_rows(self)):
+            return (
+                f"{self.summary} α is not unique, unless its bounds pin it: the {count:,} rows on "
+                "the margin are linearly dependent."
+            ).strip()
+        return self.summary
+
+    @cached_property
+    def _alpha_and_support(self) -> tuple[Any, ...]:
+        return self.by_row()
+
     @property
     def alpha(self) -> Any:
-        return self.by_row.alpha_and_support[0]
+        return self._alpha_and_support[0]
 
     @property
     def support(self) -> Any:
-        return self.by_row.alpha_and_support[1]
+        return self._alpha_and_support[1]
 
     @property
     def multipliers(self) -> list[Array]:
@@ -165,11 +173,11 @@ class Solution(Tabulated):
         """Each row's α, functional margin, slack and role."""
         if not self.problem.program.in_memory:
             raise InputError("kkt() needs the rows in memory; on Dask use alpha and support.")
-        gap = self.certificate.gap
-        return kkt_rows(self.problem, self._plane(), self.alpha, self.support, gap)
+        return kkt_rows(self, *self._plane())
 
     def _table(self) -> Table:
-        stats, rows = self.stats, [("status", self.status.value)]
+        stats = self.stats
+        rows = [("status", self.status.value)]
         if self.point is not None:
             kernel = self.problem.kernel
             rows += [
@@ -185,7 +193,7 @@ class Solution(Tabulated):
             if isinstance(self.support, np.ndarray):  # on Dask, listing it would take a pass
                 rows.append(("support", listing(self.support)))
         effort = f"{counted(stats.iterations, 'iteration')}, {stats.seconds:.3f} s"
-        rows.append(("backend", f"{stats.backend}, {effort}"))
+        rows.append(("backend", f"{' then '.join(stats.methods) or stats.backend}, {effort}"))
         return Table(
             f"Solution of {self.problem.headline}", rows, notes=[self.message] * bool(self.message)
         )

@@ -3,22 +3,35 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmqp.builders.cvxpy_models import as_problem
 from svmqp.builders.problems import Problem
-from svmqp.data.arrays import as_positive
+from svmqp.data.arrays import Array, as_positive
 from svmqp.errors import ConvergenceWarning, InputError, warn
 from svmqp.solvers import registry
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
-from svmqp.solving.driver import run_backend
-from svmqp.solving.iterates import Iterate, Watcher
+from svmqp.solving.driver import judge_backend
 from svmqp.solving.own_backend import Backend as OwnBackend
+from svmqp.solving.reporting import build_solution
 from svmqp.solving.solution import Solution, Status
 from svmqp.solving.warm_start import starting_point
+
+
+class Iterate(NamedTuple):
+    """The point after `iteration` steps, in the problem's own units.
+
+    `gap` is the backend's latest estimate, and 1 before it has one. The last iterate is the
+    solution, with its certified gap. With a kernel, `w` holds the rows' coefficients.
+    """
+
+    iteration: int
+    w: Array
+    b: float
+    gap: float
 
 
 def backends(problem: Any) -> list[str]:
@@ -47,10 +60,16 @@ def solve(
     is returned as `inaccurate`, with a ConvergenceWarning.
     """
     problem, deliver = as_problem(problem)
-    solution = attempt(
-        problem, backend, tol=tol, max_iter=max_iter, time_limit=time_limit,
-        warm_start=warm_start, progress=progress, callback=callback, options=options,
-    )  # fmt: skip
+    run = new_run(tol, max_iter, time_limit)
+    chosen = choose(problem, backend)
+    run.options = _options(options, chosen)
+    run.start = starting_point(problem, warm_start)
+    if callback is not None:
+        _show_iterates(run, callback)
+    solution = attempt(problem, chosen, run, progress)
+    if callback is not None and solution.point is not None:
+        w, b = solution.point
+        callback(Iterate(run.iterations, w.copy(), b, solution.certificate.gap))
     deliver(solution)
     if solution.status is Status.INACCURATE:
         warn([solution.message], ConvergenceWarning)
@@ -58,24 +77,17 @@ def solve(
 
 
 def attempt(
-    problem: Problem, backend: str | OwnBackend, *, tol: float, max_iter: int | None = None,
-    time_limit: float | None = None, warm_start: Any = None, progress: bool = False,
-    callback: Callable[[Iterate], Any] | None = None, options: Mapping[str, Any] | None = None,
-) -> Solution:  # fmt: skip
-    """`solve` without its warning, which a thread cannot filter."""
-    chosen = choose(problem, backend)
-    run = new_run(tol, max_iter, time_limit)
-    run.start, run.options = starting_point(problem, warm_start), _options(options, chosen)
-    watcher = None if callback is None else Watcher(run, callback)
+    problem: Problem, backend: Backend | OwnBackend, run: Run, progress: bool = False
+) -> Solution:
+    """`solve` without its checks, and without its warning, which a thread cannot filter."""
     with ExitStack() as stack:
         if progress:
             from svmqp.solving.progress import gap_display
 
-            run.on_checkpoint = stack.enter_context(gap_display(chosen.name, run.tol))
-        solution = run_chosen(problem, chosen, run)
-    if watcher is not None:
-        watcher.finish(solution)
-    return solution
+            run.on_checkpoint = stack.enter_context(gap_display(backend.name, run.tol))
+        if isinstance(backend, OwnBackend):
+            return backend.solve(problem, run)
+        return build_solution(problem, judge_backend(problem.program, backend, run), run)
 
 
 def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
@@ -96,10 +108,16 @@ def choose(problem: Problem, backend: Any) -> Backend | OwnBackend:
     return backend if isinstance(backend, OwnBackend) else registry.choose(problem.program, backend)
 
 
-def run_chosen(problem: Problem, backend: Backend | OwnBackend, run: Run) -> Solution:
-    if isinstance(backend, OwnBackend):
-        return backend.solve(problem, run)
-    return run_backend(problem, backend, run)
+def _show_iterates(run: Run, callback: Callable[[Iterate], Any]) -> None:
+    if not callable(callback):
+        raise InputError(f"callback must be a function of one argument, not {callback!r}.")
+
+    @np.errstate(**np.geterr())  # the solve silences NumPy, but not in the user's code
+    def show(u: Array) -> None:
+        gap = min(run.history[-1].gap, 1.0) if run.history else 1.0
+        callback(Iterate(run.iterations, u[:-1], float(u[-1]), gap))
+
+    run.on_iterate = show
 
 
 def _options(options: Any, backend: Backend | OwnBackend) -> Mapping[str, Any]:

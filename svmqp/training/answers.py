@@ -31,7 +31,7 @@ class Answer:
 
     @property
     def status(self) -> Status:
-        return self._batch.status(self._plane)
+        return self._batch.report(self._plane).status
 
     @property
     def objective(self) -> float:
@@ -39,15 +39,15 @@ class Answer:
 
     @property
     def certificate(self) -> Certificate:
-        return self._batch.certificate(self._plane)
+        return self._batch.report(self._plane).certificate
 
     @property
     def stats(self) -> Stats:
-        return self._batch.stats(self._plane)
+        return self._batch.report(self._plane).stats
 
     @property
     def message(self) -> str:
-        return self._batch.message(self._plane)
+        return self._batch.report(self._plane).message
 
     @property
     def w(self) -> Array:

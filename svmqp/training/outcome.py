@@ -89,7 +89,9 @@ class Outcome:
     def cautions(self) -> Iterator[str]:
         recipe = self.recipe
         remedies = ["--balanced"] * (not recipe.regression and not recipe.class_weight)
-        remedies += ["other --features" if self.search else "a larger -C, or --tune"]
+        # A ridge has no slope at 0, so if w = 0 is best under it, that is so at any C.
+        at_any_C = recipe.penalty == "l2" and not self.training.batch.lengths.any()
+        remedies += ["other --features" if self.search or at_any_C else "a larger -C, or --tune"]
         if self.constant:
             yield (
                 "The model is constant: it predicts the same for every row, whatever its features. "

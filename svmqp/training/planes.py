@@ -155,7 +155,7 @@ class Training:
 
     @property
     def backend(self) -> str:
-        return self.batch.stats(0).backend
+        return self.batch.report(0).stats.backend
 
     @cached_property
     def support(self) -> Indices:

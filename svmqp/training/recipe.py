@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.builders.parts import as_penalty, as_regression_loss
+from svmqp.builders.parts import as_regression_loss, unchecked_penalty
 from svmqp.builders.problems import (
     ChanceConstrained,
     ExpectedHinge,
@@ -130,9 +130,8 @@ class Recipe:
             return 1.0
         size = np.array([deviation_of(y, weights) or 1.0])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
-        penalty = as_penalty(self.penalty, 1) if isinstance(self.penalty, str) else self.penalty
-        known = getattr(penalty, "norms", None)
-        growth = penalty.value(size) / penalty.value(np.ones(1)) if known else size**2
+        penalty = unchecked_penalty(self.penalty)
+        growth = penalty.value(size) / penalty.value(np.ones(1)) if penalty.norms else size**2
         return float((growth / as_regression_loss(self.loss).side.value(size))[0])
 
     def statement(self, data: Gaussians) -> Statement:

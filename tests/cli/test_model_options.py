@@ -63,7 +63,9 @@ def test_the_report_agrees_with_scikit_learn(run):
 def test_a_constant_model_and_a_class_that_is_never_predicted_are_told(run):
     rare = np.arange(80) % 10 == 0
     X.assign(label=np.where(rare, "rare", "usual")).to_csv("table.csv", index=False)
-    assert "The model is constant" in run("train table.csv -C 1").out
+    told = " ".join(run("train table.csv -C 1").out.split())
+    assert "The model is constant" in told and "Try --balanced, other --features." in told
+    assert "a larger -C" in " ".join(run("train table.csv -C 1e-3 --penalty l1").out.split())
     report = trained(run, X.assign(label=np.where(rare, "rare", X.a > 0)), "-C 1")
     assert report["never_predicted"] == ["rare"]
     assert "--balanced" in report["notes"][-1]

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from problems.benchmarks.kernel_cases import problem_of, verdicts
-from svmqp import ConvergenceWarning, HardMargin, Kernel, solve
-from svmqp.solvers import smo
-from svmqp.solvers.smo import rounds
+from problems.benchmarks.workloads import tall
+from svmqp import ConvergenceWarning, HardMargin, Kernel, SoftMargin, solve
 from tests.oracles.kernel_verdicts import KernelCase, verdict
 
 SEVEN = np.array([[1.0, 0], [0, 1], [0, -1], [-1, 0], [0, 2], [0, -2], [-2, 0]])
@@ -59,12 +58,11 @@ def test_a_margin_too_thin_to_prove_is_bounded_and_given_up(rng):
     assert solution.stats.iterations < 200_000 and (2 * solution.certificate.lower) ** -0.5 < 1e-5
 
 
-def test_a_dear_hard_margin_goes_on_only_if_it_is_given_a_limit(rng, monkeypatch):
-    for constant in ("_PATIENCE", "_PATIENCE_PER_ENTRY", "_CHEAP_FACTOR", "_HARD_WORK"):
-        monkeypatch.setattr(rounds, constant, 0)
-    monkeypatch.setattr(smo, "through_doubled_factor", lambda *_: [])
-    X = rng.standard_normal((400, 6))
-    problem = HardMargin(X, X[:, 0] > rng.standard_normal(400), kernel=Kernel.rbf())
-    with pytest.warns(ConvergenceWarning, match="default limit.*Set max_iter or time_limit"):
-        solve(problem)
-    assert solve(problem, time_limit=60).status == "optimal"
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_working_set_on_which_pair_steps_crawl_is_relieved(loss, intercept):
+    X, y = tall(600, 3)
+    problem = SoftMargin(X, y, C=1e4, loss=loss, fit_intercept=intercept, kernel=Kernel.rbf())
+    found = solve(problem)
+    assert (found.status, found.stats.methods) == ("optimal", ("smo", "interior_point"))
+    assert found.objective == pytest.approx(solve(problem, "interior_point").objective, rel=2e-6)

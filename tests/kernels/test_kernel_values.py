@@ -85,8 +85,7 @@ def test_a_long_tables_compiled_values_stay_within_the_stated_rounding(rng, kern
     X, w = rng.standard_normal((2100, 3)) + 1, rng.standard_normal(2100) * (rng.random(2100) < 0.2)
     space, rows = feature_space(kernel, X, np.ones(2100, bool)), rng.permutation(2100)[:600]
     gram, lengths = np.zeros((610, 610)), space.lengths
-    space.fill_gram(rows[:70], gram)
-    space.fill_gram(rows, gram, known=70)
+    space.fill_gram(rows, gram)
     error = np.abs(gram[:600, :600] - kernel.doubled(X[rows], X[rows]).high)
     assert (error <= space.value_rounding(False) * np.outer(lengths[rows], lengths[rows])).all()
     error = np.abs(space.scores(w)[:300] - doubled_times(kernel, X[:300], X, w).high)

@@ -9,7 +9,6 @@ from sklearn.svm import SVR
 import svmqp
 from svmqp import Gaussians, Kernel, Regression, SoftMargin, solve
 from svmqp.kernels import cholesky
-from svmqp.solvers.smo import rounds
 from tests.oracles.own_parts import Logistic
 
 MEMBERS = {
@@ -42,7 +41,7 @@ def test_the_optimum_is_cvxpys(moons, name, n, intercept):
     reached = (
         0.5 / solution.margin**2 + 3 * weight @ formula(solution.model.scores(X)[:, 0], y).value
     )
-    assert solution.stats.backend == "smo"
+    assert solution.stats.backend in svmqp.backends(problem)
     assert [solution.objective, reached] == pytest.approx([optimum] * 2, rel=2e-6)
 
 
@@ -58,10 +57,11 @@ def test_outside_solvers_agree(moons, name, backend):
 def test_second_order_steps_on_a_working_set_reach_the_same_optimum(moons, monkeypatch, name):
     problem = stated(moons, name, 450)[0]
     by_pairs = solve(problem)
-    for constant in ("_PATIENCE", "_PATIENCE_PER_ENTRY", "_CHEAP_FACTOR"):
-        monkeypatch.setattr(rounds, constant, 0)
-    monkeypatch.setattr(svmqp.solvers.smo, "through_doubled_factor", lambda *_: [])
-    assert solve(problem).objective == pytest.approx(by_pairs.objective, rel=1e-6)
+    monkeypatch.setattr("svmqp.solvers.plan._CRAWLING_STEPS", 1)
+    monkeypatch.setattr("svmqp.solvers.plan._CRAWLING_STEPS_AN_ENTRY", 0)
+    relieved = solve(problem)
+    assert relieved.stats.methods == ("smo", "interior_point")
+    assert relieved.objective == pytest.approx(by_pairs.objective, rel=1e-6)
 
 
 def test_a_long_table_is_factored_in_blocks(moons, monkeypatch):

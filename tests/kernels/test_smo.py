@@ -1,4 +1,4 @@
-"""Exact rows with a kernel. Under 400 rows go through the factor of K, and more take pair steps."""
+"""Exact rows with a kernel. Under `auto`, fewer than 400 rows go through the factor of K."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 import svmqp
 from svmqp import ConvergenceWarning, Kernel, SoftMargin, solve
-from svmqp.solvers.smo import cache, rounds
+from svmqp.solvers import smo
 
 BOTH_METHODS = pytest.mark.parametrize("n", [120, 1300])
 PEERS = {
@@ -39,9 +39,9 @@ def assert_proved(solution, K, X, y, cost):
 def test_decision_values_are_svcs(moons, rng, n, name, weighted):
     (X, y), (kernel, options) = moons(n), PEERS[name]
     weight = rng.uniform(0.1, 3, n) if weighted else None
-    ours = solve(SoftMargin(X, y, C=2, sample_weight=weight, kernel=kernel), tol=1e-9)
+    ours = solve(SoftMargin(X, y, C=2, sample_weight=weight, kernel=kernel), "smo", tol=1e-9)
     theirs = SVC(C=2, tol=1e-6, **options).fit(X, y, weight)
-    assert (ours.status, ours.stats.backend) == ("optimal", "smo")
+    assert (ours.status, ours.stats.methods) == ("optimal", ("smo",))
     fresh = rng.uniform(-1, 2, (50, 2))
     scores = ours.model.decision_function(fresh)
     assert scores == pytest.approx(theirs.decision_function(fresh), abs=2e-3, rel=1e-3)
@@ -90,9 +90,7 @@ def test_a_rare_class_that_the_first_batches_miss(rng):
 
 @pytest.mark.parametrize("gamma", [3, 1e4])
 def test_more_rows_on_the_margin_than_the_cache_holds(rng, monkeypatch, gamma):
-    for module in (cache, rounds):
-        monkeypatch.setattr(module, "MAX_MEMBERS", 512)
-    monkeypatch.setattr(rounds, "_MAX_NEWCOMERS", 170)
+    monkeypatch.setattr(smo, "MAX_MEMBERS", 512)
     X, y = rng.standard_normal((1000, 6)), rng.choice([-1.0, 1.0], 1000)
     solution = solve(SoftMargin(X, y, C=10, kernel=Kernel.rbf(gamma)))
     assert np.sum((solution.alpha > 0) & (solution.alpha < 9.9)) > 900
@@ -130,12 +128,12 @@ def test_the_dual_qp_shows_the_gram_matrix_and_cvxopt_solves_it(moons):
 
 def test_every_kind_of_backend_agrees(moons):
     problem = SoftMargin(*moons(40), sample_weight=np.arange(40) % 3, kernel=Kernel.rbf())
-    found = svmqp.compare(problem, ["smo", "cvxopt", "cvxpy"]).solutions
+    found = svmqp.compare(problem, ["smo", "interior_point", "cvxopt", "cvxpy"]).solutions
     for solution in found.values():
         assert solution.status == "optimal"
         assert solution.alpha == pytest.approx(found["smo"].alpha, abs=1e-4)
     with pytest.raises(svmqp.SvmqpError, match="smo"):
-        solve(problem, "newton")
+        solve(problem, "coordinate_descent")
 
 
 @BOTH_METHODS

@@ -60,7 +60,9 @@ def test_each_average_against_adaptive_quadrature(loss, s):
 @pytest.mark.parametrize("loss", [*AVERAGED, RobustHinge(1.3)])
 def test_derivatives_against_finite_differences(loss):
     h, at = 1e-6, loss.derivatives(M, S, 0.3)
-    hessian = at.curvature * np.array([[at.tilt**0, at.tilt], [at.tilt, at.tilt**2]])
+    hessian = at.curvature * np.array(
+        [[at.coupling**0, at.coupling], [at.coupling, at.coupling**2]]
+    )
     hessian[1, 1] += at.across
     for (dm, ds), slope, row in zip(h * np.eye(2), (at.by_m, at.by_s), hessian, strict=True):
         up, down = loss.derivatives(M + dm, S + ds, 0.3), loss.derivatives(M - dm, S - ds, 0.3)

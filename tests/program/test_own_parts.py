@@ -1,5 +1,7 @@
 """A user's own loss and penalty: solved and proved if they are sound, and refused if not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import svmqp
 from problems.benchmarks.workloads import error_bars, tall
-from svmqp.estimators import SVMClassifier, SVMRegressor
+from svmqp.estimators import SVMClassifier, SVMRegressor, SVMRegressorCV
+from svmqp.program.evaluation import evaluate
 from tests.oracles.own_parts import Logistic, PairLasso, TwoKinks
 
 X, y = tall(80, 6)
@@ -134,10 +137,9 @@ class Steeper:
 @pytest.mark.parametrize(
     ("bases", "methods", "message"),
     [
-        ((svmqp.ElasticNet,), {"value": doubled_value}, "value.*ElasticNet"),
-        ((svmqp.ElasticNet,), {"_shrunk": lambda _, v, step: v}, "_shrunk"),
-        ((svmqp.ElasticNet,), {"__init__": with_own_prox}, "prox"),
-        ((Steeper, svmqp.ElasticNet), {}, "value"),
+        ((svmqp.ElasticNet,), {"_shrunk": lambda _, v, step: v}, "_shrunk.*ElasticNet"),
+        ((svmqp.ElasticNet,), {"expression": lambda _, w: 0}, "expression"),
+        ((Steeper, svmqp.ElasticNet), {"maximiser": lambda _, v: v}, "maximiser"),
         ((PairLasso,), {"norms": svmqp.ElasticNet().norms}, "norms.*Penalty"),
     ],
 )
@@ -181,3 +183,64 @@ def test_a_subclass_that_keeps_the_mathematics_is_its_parent():
     ours = svmqp.Regression(X, y, loss=Upper(0.8), penalty=Mostly())
     plain = svmqp.Regression(X, y, loss=svmqp.Quantile(0.8), penalty=svmqp.ElasticNet(0.9))
     assert svmqp.solve(ours).objective == svmqp.solve(plain).objective
+
+
+@pytest.mark.parametrize(
+    ("bases", "methods"),
+    [
+        ((svmqp.ElasticNet,), {"value": doubled_value}),
+        ((svmqp.ElasticNet,), {"value": lambda _, w: 0.0}),
+        ((svmqp.ElasticNet,), {"__init__": with_own_prox}),
+        ((Steeper, svmqp.ElasticNet), {}),
+    ],
+)
+def test_an_elastic_net_whose_methods_disagree_is_refused(bases, methods):
+    penalty = type("Faulty", bases, methods)()
+    with pytest.raises(svmqp.InputError, match=r"Faulty.*prox does not minimise"):
+        svmqp.SoftMargin(X, y, penalty=penalty)
+    with pytest.raises(svmqp.InputError, match=r"Faulty.*prox does not minimise"):
+        SVMRegressorCV(penalty=penalty).fit(X, X[:, 0] + y)
+
+
+class Doubled(Steeper, svmqp.ElasticNet):
+    def prox(self, v, step):
+        return super().prox(v, 2 * step)
+
+    def conjugate(self, v, ceiling):
+        return 2 * super().conjugate(v / 2, ceiling / 2)
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+def test_a_redefined_elastic_net_is_solved_by_its_own_methods(ratio, limits):
+    plain = svmqp.SoftMargin(X, y, C=0.5, penalty=svmqp.ElasticNet(ratio), **limits)
+    ours = svmqp.SoftMargin(X, y, C=1, penalty=Doubled(ratio), **limits)
+    assert svmqp.solve(ours).objective == pytest.approx(2 * svmqp.solve(plain).objective, rel=2e-6)
+
+
+def test_a_redefined_elastic_net_is_not_its_parent_in_a_batch():
+    labels = np.digitize(X[:, 0], [-0.5, 0.5])
+    ours = SVMClassifier(penalty=Doubled(0), C=1).fit(X, labels)
+    assert_allclose(ours.coef_, SVMClassifier(C=0.5).fit(X, labels).coef_, atol=1e-2)
+
+
+def test_a_redefined_elastic_net_needs_its_own_expression():
+    with pytest.raises(svmqp.InputError, match="Doubled needs a method expression"):
+        svmqp.SoftMargin(X, y, penalty=Doubled()).to_cvxpy()
+    stated = changed(Doubled, expression=lambda self, w: 2 * Doubled.expression(self, w))
+    problem = svmqp.SoftMargin(X, y, penalty=stated)
+    optimum = problem.to_cvxpy()[0].solve("CLARABEL")
+    assert svmqp.solve(problem).objective == pytest.approx(optimum, rel=2e-6)
+
+
+def test_a_row_without_weight_may_overflow_its_loss():
+    loss = changed(Logistic, value=lambda _, m: np.exp(m / 9), slope=lambda _, m: np.exp(m / 9) / 9)
+    far = np.vstack([-1e6 * y[0] * np.ones(6), X[1:]])
+    weight = np.arange(len(y)) > 0
+    found = []
+    for rows in (X, far):
+        program = svmqp.SoftMargin(rows, y, sample_weight=1.0 * weight).program
+        with np.errstate(all="ignore"):
+            here = evaluate(replace(program, loss=loss), np.ones(7), 0.0)
+        found.append([here.value, here.bias, *here.gradient])
+    assert_allclose(*found)

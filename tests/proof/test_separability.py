@@ -9,7 +9,6 @@ import scipy.sparse as sp
 
 import svmqp
 from problems.benchmarks.workloads import tall, text
-from svmqp.proof import witness
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge
 from tests.oracles.known_answers import XOR, hard_margins, thin
@@ -78,20 +77,11 @@ def test_integers_that_would_be_rounded_together_are_refused():
     assert svmqp.solve(svmqp.HardMargin([[0], [2**60]], [0, 1])).margin == pytest.approx(2**59)
 
 
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("n", [150, 260])
-def test_no_witness_is_sought_among_wide_rows_that_plainly_separate(n, intercept, monkeypatch):
-    X = np.random.default_rng(0).standard_normal((n, 200))
-    problem = svmqp.HardMargin(X, X[:, 0] > 0, fit_intercept=intercept)
-    monkeypatch.setattr(witness, "nonnegative_fit", None)
-    assert witness.find_witness(problem.program.block, intercept) is None
-
-
 def test_no_long_search_for_a_witness_begins_once_the_time_is_up():
-    X, y = tall(1500, 500)
+    X, y = tall(2000, 800)
     program = svmqp.HardMargin(X, y[::-1]).program
-    suspects = Candidate(np.zeros(500), 0.0, Listed(np.arange(1500), np.ones(1500)))
+    suspects = Candidate(np.zeros(800), 0.0, Listed(np.arange(2000), np.ones(2000)))
     for late in (False, True):
-        judge = Judge(program, 1e-6, lambda late=late: late)
+        judge = Judge(program, 1e-6, 0.0 if late else np.inf)
         judge.examine(suspects)
         assert (judge.overlap is None) == late

@@ -106,11 +106,12 @@ def test_sparse_text(variances):
     assert_proved(svmqp.ExpectedHinge(svmqp.Gaussians(mean, var=var[variances]), labels))
 
 
-@pytest.mark.parametrize("shape", [(400, 30), (6100, 6100)])
-def test_coordinate_descent_hands_over_when_it_crawls(shape):
+@pytest.mark.parametrize("shape", [(4000, 400), (2000, 6100)])
+def test_auto_goes_on_where_coordinate_descent_crawls(shape):
     mean, labels = text(*shape, words=5)
     mean = sp.csr_array(mean) * np.where(np.arange(shape[1]) < 3, 100, 1)
-    assert_proved(svmqp.SoftMargin(mean, labels, C=100), "coordinate_descent")
+    methods = assert_proved(svmqp.SoftMargin(mean, labels, C=100)).stats.methods
+    assert (methods[0], methods[-1]) == ("coordinate_descent", "interior_point")
 
 
 @pytest.mark.parametrize(

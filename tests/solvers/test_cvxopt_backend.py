@@ -7,7 +7,7 @@ import svmqp
 from svmqp.builders.forms.cones import with_cones, without_cones
 from svmqp.builders.forms.qp import cvxopt_matrix
 from svmqp.builders.forms.quadratic import primal_qp
-from svmqp.solvers.outside.cvxopt_kkt import SchurSolver
+from svmqp.solvers.outside.cvxopt_kkt import schur_solver
 
 
 @pytest.mark.parametrize("cones", [False, True])
@@ -23,7 +23,7 @@ def test_the_steps_are_those_of_cvxopts_own_factorisation(noisy, cones):
     theirs = misc.kkt_ldl(cvxopt_matrix(G), dims, cvxopt.matrix(A))(scaling, cvxopt_matrix(qp.Q))
     sides = [rng.standard_normal(size) for size in (34, 2, len(s))]
     steps = []
-    for solve in (theirs, SchurSolver(qp.Q, G, A, 4)(scaling)):
+    for solve in (theirs, schur_solver(qp.Q, G, A, 4)(scaling)):
         vectors = [cvxopt.matrix(side) for side in sides]
         solve(*vectors)
         steps.append(np.vstack(vectors))

@@ -163,5 +163,5 @@ def test_auto_goes_on_with_newton_where_the_interior_point_falls_short(monkeypat
     member = member_of("huber", 1, "rows")
     monkeypatch.setattr("svmqp.solvers.interior_point.solve", lambda *_: iter(()))
     solution = svmqp.solve(member.problem())
-    assert solution.stats.backend == "interior_point"
+    assert solution.stats.methods == ("newton",)
     assert_reaches(member, solution, member.by_cvxpy()[0])

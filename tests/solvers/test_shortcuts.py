@@ -3,7 +3,6 @@
 import dask.array as da
 import numpy as np
 import pytest
-import scipy.sparse as sp
 from dask.callbacks import Callback
 from numpy.testing import assert_allclose
 from scipy.stats import norm
@@ -11,50 +10,10 @@ from scipy.stats import norm
 import svmqp
 from problems.benchmarks.workloads import error_bars, separable, tall
 from svmqp.data.rows import DenseRows
-from svmqp.proof.bounds import bracket
-from svmqp.proof.candidate import Candidate
-from svmqp.solvers.interior_point.violators import add_violators
-from svmqp.solvers.numerics.dual_epoch import triangular
+from svmqp.solvers.interior_point.constraint_generation import add_violators
 from svmqp.solvers.numerics.linear_systems import newton_system, orthogonal_system
 from svmqp.solvers.run import Run
 from tests.oracles.awkward import generate
-
-X, Y = tall(12_000, 4)
-STD = error_bars(X)
-FACTORS = np.random.default_rng(0).normal(0, 0.2, (len(X), 4, 4))
-ERRORS = {
-    "per cell": lambda: svmqp.Gaussians(X, std=STD),
-    "shared": lambda: svmqp.Gaussians(X, std=0.3),
-    "full": lambda: svmqp.Gaussians(X, cov=FACTORS @ FACTORS.transpose(0, 2, 1)),
-    "sparse": lambda: svmqp.Gaussians(sp.csr_array(X), std=sp.csr_array(STD)),
-    "far from zero": lambda: svmqp.Gaussians(X + 20, std=STD),
-    "dask": lambda: svmqp.Gaussians(da.from_array(X, 5000), std=da.from_array(STD, 5000)),
-}
-
-
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("errors", ERRORS)
-def test_repaired_multipliers_prove_more_but_never_too_much(errors, intercept):
-    weights = np.arange(len(Y)) % 3
-    problem = svmqp.ExpectedHinge(
-        ERRORS[errors](), Y, sample_weight=weights, fit_intercept=intercept
-    )
-    best = svmqp.solve(problem, tol=1e-11)
-
-    def bounds(error, stride):
-        w = best.w + error * np.array([1, -1, 0, 0])
-        with np.errstate(all="ignore"):  # as in `solve`
-            return bracket(problem.program, Candidate(w, best.b, repair_stride=stride), 1e-6)
-
-    plain, repaired = bounds(1e-3, 0), bounds(1e-3, 7)
-    assert repaired.objective == pytest.approx(plain.objective, rel=1e-13)
-    assert repaired.gap < plain.gap / 10
-    assert bracket(problem.program, repaired.candidate, 1e-6).lower == pytest.approx(
-        repaired.lower, rel=1e-12
-    )
-    for error in (0, 1e-3, 1, 1e3):
-        for stride in (7, 10**6):
-            assert bounds(error, stride).lower <= best.certificate.upper
 
 
 @pytest.mark.parametrize("chunks", [None, 30_000])
@@ -65,23 +24,14 @@ def test_the_multipliers_of_a_large_solve_give_its_lower_bound(chunks):
     solution = svmqp.solve(svmqp.ExpectedHinge(svmqp.Gaussians(mean, var=var), y))
     alpha, w = np.asarray(solution.alpha), solution.w
     s = np.sqrt(V @ w**2)
-    slopes = norm.cdf((1 - y * (X @ w + solution.b)) / s)
-    assert 0 < np.mean(np.abs(alpha - slopes) > 1e-5) < 0.01  # a few were repaired
-    v = (alpha * y) @ X - (norm.pdf(norm.ppf(alpha)) / s) @ V * w
+    z = (1 - y * (X @ w + solution.b)) / s
+    slopes = norm.cdf(z)
+    assert_allclose(alpha, slopes, atol=1e-5)
+    balancing = np.where(y > 0, *(alpha[y == k].sum() / slopes[y == k].sum() for k in (1, -1)))
+    v = (alpha * y) @ X - (balancing * norm.pdf(z) / s) @ V * w
     assert abs(alpha @ y) < 1e-8
     assert alpha.sum() - v @ v / 2 == pytest.approx(solution.certificate.lower, rel=1e-9)
     assert solution.status == "optimal"
-
-
-def test_triangular_rows_keep_their_scores_and_products_even_if_they_repeat():
-    rows, wide = np.array([0, 2, 3, 5]), tall(6, 9)[0]
-    wide[5], w = wide[2], np.arange(9.0)
-    layout, short_w = triangular(wide, rows, w)
-    assert np.diff(layout.starts).tolist() == [1, 0, 2, 3, 0, 4]
-    L = np.zeros((4, 4))
-    L[np.tril_indices(4)] = layout.values
-    assert_allclose(L @ L.T, wide[rows] @ wide[rows].T, rtol=1e-9)
-    assert_allclose(L @ short_w, wide[rows] @ w, rtol=1e-9)
 
 
 @pytest.mark.parametrize("C", [0.01, 0.3, 30])
@@ -91,7 +41,8 @@ def test_coordinate_descent_on_long_rows_agrees_with_the_interior_point(shape, C
     X[:10], X[10:20], y[10:20] = 0, X[20:30], y[20:30]
     problem = svmqp.SoftMargin(X, y, C=C)
     found, exact = (svmqp.solve(problem, name) for name in ("coordinate_descent", "interior_point"))
-    assert found.status == "optimal"
+    assert found.status == "optimal" and not found.stats.rescued
+    assert found.stats.methods == ("coordinate_descent",)
     assert found.objective == pytest.approx(exact.objective, rel=1e-6)
 
 
@@ -101,7 +52,7 @@ def test_coordinate_descent_on_long_rows_agrees_with_the_interior_point(shape, C
 def test_each_factorisation_solves_the_newton_equations(shape, system, intercept):
     (n, d), rng = shape, np.random.default_rng(0)
     rows, (diagonal, r_w), (weights, g) = tall(n, d)[0], rng.random((2, d)), rng.random((2, n))
-    solve = system(DenseRows(rows), np.full(n, float(intercept)))(weights, diagonal)
+    solve = system(DenseRows(rows), np.full(n, float(intercept)), Run(1e-6))(weights, diagonal)
     dw, db, lam = solve(r_w, 0.7 * intercept, g)
     assert_allclose(diagonal * dw - lam @ rows, r_w)
     assert_allclose(rows @ dw + db + lam / weights, g)

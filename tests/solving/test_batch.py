@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 import svmqp
 from svmqp import ExpectedHinge, Gaussians, HardMargin, Kernel, Model, Regression, SoftMargin
-from svmqp.proof.many import Scored, Segments, bracket_many
+from svmqp.proof.many import Costs, Scored, Segments, bracket_many
 from svmqp.solving.batch import Tasks, solve_batch, together
 
 X, MEMBER = make_blobs(120, 3, centers=4, cluster_std=4, random_state=0)
@@ -32,7 +32,7 @@ def scores(batch, rows):
 
 
 def statuses(batch):
-    return [batch.status(k) for k in range(len(batch))]
+    return [batch.report(k).status for k in range(len(batch))]
 
 
 def joined(*parts):
@@ -47,7 +47,7 @@ def assert_as_singly(batch, build, data, tasks, name, values, keywords):
         rows, y, weight = tasks.one(k // len(values))
         strength = {name: values[k % len(values)]}
         problem = build(data[rows], y, sample_weight=weight, **strength, **keywords)
-        alone, proof = svmqp.solve(problem, tol=1e-8), batch.certificate(k)
+        alone, proof = svmqp.solve(problem, tol=1e-8), batch.report(k).certificate
         assert proof.lower <= alone.certificate.upper and alone.certificate.lower <= proof.upper
         assert proof.gap == batch.gap[k] <= 1e-6
         assert proof.lower <= batch.objective[k] <= proof.upper
@@ -102,7 +102,7 @@ def test_other_problems_are_solved_singly(build, keywords):
 @pytest.mark.parametrize("name", ["linear", "rbf", "precomputed"])
 @pytest.mark.parametrize("most_terms", [60, 1000])
 def test_both_ways_make_one_model_that_is_svcs(monkeypatch, store, name, most_terms):
-    monkeypatch.setattr(together, "_MAX_TERMS", most_terms)
+    monkeypatch.setattr("svmqp.solvers.plan.MAX_MEMBERS", most_terms)
     member = np.where(np.arange(120) < 20, 0, MEMBER)
     rows = rbf_kernel(X, X, 0.5) if name == "precomputed" else np.pad(X, [(0, 0), (0, 40)])
     kernel = KERNELS.get(name, Kernel.precomputed())
@@ -135,7 +135,7 @@ def test_a_warm_start_saves_steps_and_a_limit_is_reported(kernel):
     warm = solve_batch(*stated, [1], keywords, warm_start=cold)
     assert warm.iterations.sum() < cold.iterations.sum() / 2
     cut = solve_batch(*stated, [1], keywords, max_iter=1)
-    assert "max_iter" in cut.message(statuses(cut).index("inaccurate"))
+    assert "max_iter" in cut.report(statuses(cut).index("inaccurate")).message
 
 
 @pytest.mark.parametrize("keywords", [{}, {"penalty": "l1"}], ids=str)
@@ -171,8 +171,8 @@ def test_any_multipliers_give_true_bounds(loss):
     beta[::2] = y * np.clip(y * beta[::2], 0, 0.5)
     dual = Scored(beta, beta @ X @ X.T, np.linalg.norm(X, axis=1), 1e-14, 0.0)
     stretch, b = 1 + np.abs(noise[:, :1]), best.b + noise[:, 1:2]
-    each, cost = Segments(np.array([0, 120])), np.full(120, 0.5)
-    found = bracket_many(problem.program.loss, True, each, y, np.ones(120), cost, dual, stretch, b)
+    costs = Costs(y, np.ones(120), problem.program.caps, problem.program.softness)
+    found = bracket_many(Segments(np.array([0, 120])), costs, True, dual, stretch, b)
     reached = [
         problem.objective(t * (c @ X), t * e) for t, c, e in zip(stretch, beta, b, strict=True)
     ]

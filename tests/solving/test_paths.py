@@ -4,12 +4,11 @@ import threading
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import svmqp
 from problems.benchmarks.workloads import error_bars, tall, text
 from svmqp.runtime.resources import side_by_side
-from svmqp.solving.extrapolation import predicted
 
 VALUES = np.geomspace(1e-2, 3, 9)
 
@@ -46,7 +45,7 @@ def test_two_at_a_time_gives_the_same_bits_on_one_thread(data, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     alone = svmqp.path(problem, C=VALUES)
     for warm, again, cold in zip(together, alone, cold_solves(problem, VALUES), strict=True):
-        assert (warm.status, warm.stats.backend) == ("optimal", "coordinate_descent")
+        assert (warm.status, warm.stats.methods[0]) == ("optimal", "coordinate_descent")
         assert warm.objective == pytest.approx(cold.objective, rel=2e-6)
         assert_array_equal(warm.w, again.w)
 
@@ -82,11 +81,3 @@ def test_a_path_of_the_expected_hinge_needs_few_steps():
         for solutions in (svmqp.path(problem, C=VALUES), cold_solves(problem, VALUES))
     )
     assert warm < cold / 2
-
-
-def test_while_every_row_is_inside_the_margin_w_is_predicted_exactly():
-    X, y = [[1, 0], [2, 1], [-1, 2], [0, -1]], [1, 1, -1, -1]
-    problem = svmqp.SoftMargin(X, y, fit_intercept=False)
-    start = predicted(problem.with_penalty(C=0.01), cold_solves(problem, [1e-3, 2e-3, 5e-3]))
-    assert_allclose(start.w, [0.04, 0], atol=1e-12)  # C Σ y x
-    assert start.doubt < 1e-12

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import svmqp
 from problems.benchmarks.workloads import tall
-from svmqp.solvers import projected_gradient
 from tests.oracles.known_answers import COURSE, objectives
 
 SOFT = objectives()["soft standardised"][0]
@@ -23,7 +22,7 @@ def test_a_power_of_two_changes_nothing_in_a_hard_margin(backend, power):
 
 
 def test_projected_gradients_own_limit_gives_way_to_max_iter(monkeypatch):
-    monkeypatch.setattr(projected_gradient, "_DEFAULT_STEPS", (50, 50))
+    monkeypatch.setattr("svmqp.solvers.run._DEFAULT_PASSES", 50)
     with pytest.warns(svmqp.ConvergenceWarning, match="max_iter=300"):
         assert svmqp.solve(RAW, "projected_gradient", max_iter=300).stats.iterations == 300
     with pytest.warns(svmqp.ConvergenceWarning, match="limit of 50 steps.*Set max_iter"):
@@ -33,7 +32,7 @@ def test_projected_gradients_own_limit_gives_way_to_max_iter(monkeypatch):
 def test_a_solution_says_when_the_polish_reached_the_tolerance(monkeypatch):
     alone = svmqp.solve(SOFT, "projected_gradient")
     assert (alone.stats.rescued, alone.message) == (False, "")
-    monkeypatch.setattr(projected_gradient, "_DEFAULT_STEPS", (200, 200))
+    monkeypatch.setattr("svmqp.solvers.run._DEFAULT_PASSES", 200)
     helped = svmqp.solve(SOFT, "projected_gradient")
     assert helped.stats.rescued
     assert "the active-set polish reached it" in helped.message

@@ -25,7 +25,7 @@ def without_cones(qp: QP, samples: int) -> Cones:
 
 def with_cones(program: Program, qp: QP) -> Cones:
     """Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖."""
-    n, d = program.samples.shape
+    n, d = program.shape
     noise, A = program.block.written_out().noise, sp.csr_array(qp.A)
     roots = sp.vstack([noise.roots()] * n, format="csr") if noise.shared else noise.roots()
     filled = np.flatnonzero(np.diff(roots.indptr))

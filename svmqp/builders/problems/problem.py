@@ -104,7 +104,7 @@ class Problem(Formulated):
     @property
     def shape(self) -> tuple[int, int]:
         """The number of rows, and the length of w."""
-        return self.program.samples.shape
+        return self.program.shape
 
     @property
     def scale(self) -> float:
@@ -151,8 +151,8 @@ class Problem(Formulated):
         gradient = np.append(program.penalty.subgradient(w), 0.0)
         if not program.hard:
             gradient += evaluate(replace(program, intercept=True), np.append(w, b), 0.0).gradient
-            gradient[:-1] -= program.penalty.ridge * w
-        by_w = program.samples.summary.extent.image(self.scale * gradient[:-1]).vector
+            gradient[:-1] -= program.l2 * w
+        by_w = program.extent.image(self.scale * gradient[:-1]).vector
         return by_w, float(self.scale * gradient[-1])
 
     def qp(self) -> QP:

@@ -69,7 +69,7 @@ class Regression(Penalised):
 
     @property
     def shape(self) -> tuple[int, int]:
-        terms, d = self.program.samples.shape
+        terms, d = self.program.shape
         return terms // 2, d
 
     @property

@@ -27,7 +27,8 @@ def require_valid_loss(loss: Loss) -> None:
         _refuse(loss, "is negative", bad, "Add a constant, so that it is never below 0.")
     if (bad := slope < 0).any():
         _refuse(loss, "has a negative slope", bad, "m is a shortfall: the loss must rise with it.")
-    rise, run = np.diff(value), np.diff(_GRID)
+    rise = np.diff(value)
+    run = np.diff(_GRID)
     allowed = _ROUNDING * (value[1:] + slope[1:] * run) + _ROUNDING**1.5
     if (bad := np.diff(slope) * run < -allowed).any():
         _refuse(loss, "is not convex", bad, "Its slope must never fall.")

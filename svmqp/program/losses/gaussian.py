@@ -43,9 +43,11 @@ def density(z: Array) -> Array:
 def tail(m: Any, s: Any) -> Tail:
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         z = np.clip(np.where(m == 0, 0.0, np.divide(m, s)), -_FAR, _FAR)
-    phi, distance = density(z), np.abs(z)
+    phi = density(z)
+    distance = np.abs(z)
     mills = np.sqrt(np.pi / 2) * erfcx(distance / np.sqrt(2))  # Φ(-|z|) / φ(z)
-    rest, scale = 1 - distance * mills, s * phi
+    rest = 1 - distance * mills
+    scale = s * phi
     return Tail(z, phi, phi * mills, scale * rest, s * scale * (mills - distance * rest))
 
 

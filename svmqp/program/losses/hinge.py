@@ -109,7 +109,8 @@ class StudentHinge(Hinge):
         z = m / (stretch * smoothing)
         r_squared = 1 / (1 + z * z)
         r = np.sqrt(r_squared)
-        sine, by_s = z * r, r * r_squared * (stretch / 4)
+        sine = z * r
+        by_s = r * r_squared * (stretch / 4)
         a = (1 + sine) ** 2 * (0.5 - 0.25 * sine)
         curvature = by_s * r_squared * (3 / stretch**2 / smoothing)
         return Derivatives(m * a + smoothing * by_s, a, by_s, curvature, z * -stretch)

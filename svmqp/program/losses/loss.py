@@ -15,7 +15,8 @@ from svmqp.program.losses.records import Derivatives, Plane, Quadratic
 from svmqp.program.losses.tangents import plane_of_slope, tangent
 
 # Looking this far to each side of a kink, a smooth slope changes by under `_JUMP`.
-_BESIDE, _JUMP = 1e-9, 1e-6
+_BESIDE = 1e-9
+_JUMP = 1e-6
 
 
 class Loss(ABC):
@@ -81,7 +82,7 @@ class Loss(ABC):
         return tangent(self, m, s) if a is None else plane_of_slope(self, a, m, s)
 
     def kink_width(self, s: Array) -> float:
-        """The range of m over which the sharpest bend is spread, among terms of spreads s."""
+        """The range of m over which the slope changes fastest, among terms of spreads s."""
         kinks = np.array(self.kinks, float)
         jumps = self.slope(kinks + _BESIDE) - self.slope(kinks - _BESIDE)
         return float(s.min()) if (jumps > _JUMP).any() else np.inf

@@ -3,7 +3,7 @@
 What is integrated is the excess of f over its tangent at m, so that nothing swamps the change over
 a tiny s. A narrow Gaussian tries a Gauss-Hermite rule. Any other gets Gauss-Legendre panels, which
 reach as far as the tail counts, and are halved until they pass this test: the values and slopes at
-the nodes must predict the value at each end. A bend that the nodes miss still moves an end.
+the nodes must predict the value at each end. A kink that the nodes miss still moves an end.
 
 Second derivatives come from the slope by Stein's identity, E g'(Z) = E Z g(Z):
 
@@ -33,15 +33,15 @@ _LOG_BEYOND = log_ndtr(-_RUNGS)
 _LAST_RUNG = 28
 # An error this small is not worth following into that underflow.
 _NOTHING = 1e-200
-# Panel ends in m, which spare most smooth losses any halving: they bend near the margin.
-_BENDS = (-14.0, -4.0, 3.0, 6.0, 16.0)
+# Panel ends in m, which spare most smooth losses any halving: they curve near the margin.
+_BREAKPOINTS = (-14.0, -4.0, 3.0, 6.0, 16.0)
 # Over a Gaussian this narrow, most losses are polynomials of low degree between their kinks.
 _NARROW = 0.1
 # The relative accuracy sought in a slope, and in a narrow Gaussian's value.
 _ACCURACY = 1e-12
 # The relative rounding of a loss's own arithmetic, which no halving removes.
 _ROUNDING = 16 * EPS
-# Wherever a bend lies in a panel, the error that it causes is under this many times the misfit.
+# Wherever a kink lies in a panel, the error that it causes is under this many times the misfit.
 _SAFETY = 16
 # This many halvings reach float64's last digit.
 _MAX_HALVINGS = 50
@@ -70,7 +70,7 @@ def _panel_rule(count: int) -> tuple[Array, Array, Array, Array]:
 def _narrow_rule(count: int) -> tuple[Array, Array, Array, Array]:
     """The same for a Gaussian, whose ends are predicted by Hermite's interpolation.
 
-    The misfit is weighted by the most that a bend beyond the nodes can cost for each unit of it.
+    The misfit is weighted by the most that a kink beyond the nodes can cost for each unit of it.
     """
     z, weights = hermegauss(count)
     ends = _GAUSSIAN_ENDS[[0, -1]]
@@ -137,15 +137,19 @@ def averaged(
         at = wide[start : start + _TERMS_AT_ONCE]
         sums[:, at] = _wide(value, slope, kinks, terms.take(at))
     excess, zeroth, first, second, third, error = sums
-    by_s, inverse_s = np.maximum(first, 0), 1 / np.where(s > 0, s, np.inf)
-    tilt = (second - zeroth) / np.where(first > 0, first, np.inf)
-    curvature, across = by_s * inverse_s, np.maximum(third - (2 + tilt**2) * first, 0) * inverse_s
+    by_s = np.maximum(first, 0)
+    inverse_s = 1 / np.where(s > 0, s, np.inf)
+    coupling = (second - zeroth) / np.where(first > 0, first, np.inf)
+    curvature = by_s * inverse_s
+    across = np.maximum(third - (2 + coupling**2) * first, 0) * inverse_s
     if len(exact := np.flatnonzero(s == 0)):
         point = m[exact]
         step = _DIFFERENCE_STEP * (1 + np.abs(point))
         curvature[exact] = (slope(point + step) - slope(point - step)) / (2 * step)
     error += np.where(s > 0, _ROUNDING * terms.size(sums), 0)
-    found = np.array([centre + excess, terms.slope + zeroth, by_s, curvature, tilt, across, error])
+    found = np.array(
+        [centre + excess, terms.slope + zeroth, by_s, curvature, coupling, across, error]
+    )
     if (lost := ~np.isfinite(found).all(axis=0)).any():
         found[:, lost] = _UNKNOWN[:, None]
     return Derivatives(*found)
@@ -167,8 +171,8 @@ def _wide(value: Function, slope: Function, kinks: Sequence[float], terms: _Term
     sums = np.zeros((6, n))
     reach, sums[-1] = _reach(value, terms)
     fixed = np.append(_GAUSSIAN_ENDS, _RUNGS[1 : reach.max() + 1])
-    bends = (np.append(_BENDS, kinks) - terms.m[:, None]) / terms.s[:, None]
-    edges = np.sort(np.hstack([bends, np.tile(fixed, (n, 1))]))
+    breakpoints = (np.append(_BREAKPOINTS, kinks) - terms.m[:, None]) / terms.s[:, None]
+    edges = np.sort(np.hstack([breakpoints, np.tile(fixed, (n, 1))]))
     edges = np.clip(edges, fixed[0], _RUNGS[reach, None])
     owner, panel = np.nonzero(np.diff(edges))
     left, right = edges[owner, panel], edges[owner, panel + 1]

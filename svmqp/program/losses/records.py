@@ -8,7 +8,7 @@ from svmqp.data.arrays import Array
 class Derivatives(NamedTuple):
     """A loss, its gradient (by_m, by_s), and its Hessian in (m, s), which is
 
-    curvature · [1, tilt]ᵀ[1, tilt] + across · [0, 1]ᵀ[0, 1]
+    curvature · [1, coupling]ᵀ[1, coupling] + across · [0, 1]ᵀ[0, 1]
 
     `error` is how far the value may be from the truth, beyond its last few digits. It is infinite
     where an average overflows, or may not exist.
@@ -18,7 +18,7 @@ class Derivatives(NamedTuple):
     by_m: Array
     by_s: Array
     curvature: Array
-    tilt: Array
+    coupling: Array
     across: Any = 0.0
     error: Any = 0.0
 

@@ -54,27 +54,34 @@ class HuberHinge(Loss):
         return Quadratic(self.cap, self.softness)
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
-        value, by_m, zeros = self.value(m), self.slope(m), np.zeros_like(m)
+        value = self.value(m)
+        by_m = self.slope(m)
+        zeros = np.zeros_like(m)
         on_parabola = (m > 0) & (m <= self.knee)
         if not s.any():
             return Derivatives(value, by_m, zeros, on_parabola / self.softness, zeros)
         # Each end of the parabola adds what the Gaussian's tail beyond it changes.
-        squares, first, inside, cross, skew = s * s * on_parabola, zeros, on_parabola, zeros, zeros
+        squares = s * s * on_parabola
+        inside = on_parabola
+        first = cross = skew = zeros
         for sign, end in [(1, 0.0), (-1, self.knee)] if self.knee < np.inf else [(1, 0.0)]:
             beyond = tail(m - end, s)
             outward = np.where(m > end, -sign, sign)
-            squares, inside = squares + outward * beyond.second, inside + outward * beyond.mass
-            first, cross = first + sign * beyond.first, cross + sign * beyond.density
+            squares = squares + outward * beyond.second
+            inside = inside + outward * beyond.mass
+            first = first + sign * beyond.first
+            cross = cross + sign * beyond.density
             skew = skew + sign * beyond.z * beyond.density
-        scale, inside = 1 / self.softness, np.maximum(inside, 0)
-        tilt = cross / np.where(inside > 0, inside, np.inf)
+        scale = 1 / self.softness
+        inside = np.maximum(inside, 0)
+        coupling = cross / np.where(inside > 0, inside, np.inf)
         return Derivatives(
             value + scale / 2 * squares,
             np.clip(by_m + scale * first, 0, self.cap),
             scale * s * inside,
             scale * inside,
-            tilt,
-            scale * np.maximum(inside - skew - cross * tilt, 0),
+            coupling,
+            scale * np.maximum(inside - skew - cross * coupling, 0),
             # The two ends' tails cancel where s is far wider than the parabola.
             4 * EPS * scale * s * s * (np.abs(m - self.knee) < _TAIL_WIDTH * s),
         )

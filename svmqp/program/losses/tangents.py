@@ -8,7 +8,8 @@ from svmqp.data.arrays import EPS, Array
 from svmqp.program.losses.records import Derivatives, Plane
 
 # The search for a slope starts this near, in units of |m| + s, and widens by this factor.
-_NEAREST, _WIDENING = 1e-12, 16.0
+_NEAREST = 1e-12
+_WIDENING = 16.0
 # That many widenings cross the whole range of float64's digits.
 _MAX_WIDENINGS = 16
 
@@ -43,7 +44,8 @@ def plane_of_slope(loss: Differentiable, a: Array, m: Array, s: Array) -> Plane:
         with np.errstate(divide="ignore", invalid="ignore"):
             share = change[waiting] / (other[0] - planes[0, waiting])
         passed = (share > 0) & (share <= 1) & np.isfinite(other).all(axis=0)
-        done, waiting = waiting[passed], waiting[~passed]
+        done = waiting[passed]
+        waiting = waiting[~passed]
         planes[:, done] += share[passed] * (other[:, passed] - planes[:, done])
         move *= _WIDENING
     return Plane(*planes)

@@ -28,19 +28,21 @@ def require_valid_penalty(penalty: Penalty, d: int) -> None:
         u = penalty.prox(v.copy(), step)
         if not isinstance(u, np.ndarray) or u.shape != (d,) or not np.isfinite(u).all():
             _refuse(penalty, f"must return a finite array of shape ({d},) from prox")
-        g, at_u = (v - u) / step, _number(penalty, "value", u)
+        g = (v - u) / step
+        at_u = _number(penalty, "value", u)
         for x in (v, 0.9 * u, 1.1 * u, u + 0.1 * size * rng.standard_normal(d)):
-            at_x, rise = _number(penalty, "value", x), g @ (x - u)
+            at_x = _number(penalty, "value", x)
+            rise = g @ (x - u)
             if at_x < 0:
                 _refuse(penalty, "is negative at some w")
             if at_x < at_u + rise - _ROUNDING * (at_x + at_u + np.abs(g) @ np.abs(u)):
                 _refuse(
                     penalty, "is not convex, or its prox does not minimise step*R(u) + |u - v|^2/2"
                 )
-        for pull in (g, 2 * g):
-            reached = pull @ u - at_u
+        for dual in (g, 2 * g):
+            reached = dual @ u - at_u
             least = reached - _ROUNDING * (abs(reached) + at_u)
-            if _number(penalty, "conjugate", pull, at_u) < least:
+            if _number(penalty, "conjugate", dual, at_u) < least:
                 _refuse(penalty, "has a conjugate that is below v.u - R(u) for some u")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.display.tables import number
 from svmqp.errors import InputError
 from svmqp.program.penalties.penalty import Norms, Penalty
@@ -16,44 +16,65 @@ from svmqp.program.penalties.penalty import Norms, Penalty
 
 @dataclass(frozen=True, eq=False)
 class Elastic(Penalty):
-    """l1·‖w‖₁ + l2/2·‖w‖², inside `box`. It acts on each weight alone, so a box is only a clip."""
+    """Σ l1·|w| + l2·w²/2, inside `box`. It acts on each weight alone, so a box is only a clip.
 
-    l1: float
-    l2: float
+    l1 and l2 are numbers, or arrays of shape (d,). Every weight has l1 > 0 or l2 > 0.
+    """
+
+    l1: Any
+    l2: Any
     box: tuple[Array, Array] | None = field(default=None, repr=False)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Elastic) and self.norms == other.norms and self.box is other.box
+        return isinstance(other, Elastic) and self._key == other._key and self.box is other.box
 
     def __hash__(self) -> int:
-        return hash(self.norms)
+        return hash(self._key)
 
     def value(self, w: Array) -> float:
-        return float(self.l2 / 2 * np.dot(w, w) + (self.l1 and self.l1 * np.abs(w).sum()))
+        ridge = (self.l2 * w) @ w if isinstance(self.l2, np.ndarray) else self.l2 * np.dot(w, w)
+        return float(ridge / 2 + (self._has_l1 and self._times_l1(np.abs(w))))
 
     def prox(self, v: Array, step: Any) -> Array:
         """`step` may differ from weight to weight."""
         return self._clipped(self._shrunk(v, step) / (1 + step * self.l2))
 
     def conjugate(self, v: Array, ceiling: float) -> float:
+        # `Elastic.value`, since a subclass that redefines `value` may build on this method too.
         if (u := self.maximiser(v)) is not None:
-            return float(v @ u - self.value(u))
-        # From the box's point nearest to 0, a weight gains its excess for each unit that it moves.
-        # It stops at the box, and all together stop where ‖u‖₁ reaches the ceiling.
-        base, excess = self._clipped(np.zeros_like(v)), np.abs(self._shrunk(v, 1.0))
-        room, radius = np.abs(self._clipped(np.copysign(np.inf, v)) - base), ceiling / self.l1
-        boxed = room < radius
-        free = excess[~boxed].max(initial=0)
-        gain = excess[boxed] @ room[boxed] + (free and radius * free)
-        return float(v @ base - self.value(base) + gain)
+            return float(v @ u - Elastic.value(self, u))
+        # A weight with a ridge goes to its own maximum. Any other starts at the box's point nearest
+        # to 0, and gains its excess for each unit of l1·|u|. It stops at the box, and all
+        # together stop where Σ l1·|u| reaches the ceiling.
+        shrunk = self._shrunk(v, 1.0)
+        ridged = self.l2 > 0
+        no_ridge = 1 - ridged
+        base = self._clipped(shrunk * (ridged / (self.l2 + no_ridge)))
+        l1 = self.l1 + ridged  # never 0
+        excess = np.abs(shrunk) * (no_ridge / l1)
+        gain = 0.0
+        if self.box is not None:
+            room = np.abs(self._clipped(np.copysign(np.inf, v)) - base) * l1
+            boxed = room < ceiling
+            gain = excess[boxed] @ room[boxed]
+            excess = excess[~boxed]
+        free = excess.max(initial=0)
+        gain += free and ceiling * free
+        return float(v @ base - Elastic.value(self, base) + gain)
 
     def expression(self, w: Any) -> Any:
         import cvxpy
 
-        parts = ((self.l1, cvxpy.norm1), (self.l2 / 2, cvxpy.sum_squares))
-        return sum(weight * norm(w) for weight, norm in parts if weight)
+        parts = ((self.l1, cvxpy.norm1, 1), (self.l2 / 2, cvxpy.sum_squares, 1 / 2))
+        return sum(
+            norm(cvxpy.multiply(weight**power, w)) if np.ndim(weight) else weight * norm(w)
+            for weight, norm, power in parts
+            if np.any(weight)
+        )
 
     def formula(self, factor: str = "") -> str:
+        if np.ndim(self.l1 + self.l2):
+            return super().formula(factor)
         if self.l1 and self.l2:
             both = f"{number(self.l1)}‖w‖₁ + {number(self.l2 / 2)}‖w‖²"
             return f"{factor}({both})" if factor else both
@@ -63,19 +84,16 @@ class Elastic(Penalty):
     def norms(self) -> Norms:
         return Norms(self.l1, self.l2)
 
-    @property
-    def ridge(self) -> float:
-        return self.l2
-
     def nonsmooth_change(self, w: Array, step: Array) -> float:
         # A weight that keeps its sign changes by ±step, with no cancellation.
-        if not self.l1:
+        if not self._has_l1:
             return 0.0
         kept = np.abs(step) < np.abs(w)
-        return self.l1 * np.where(kept, np.sign(w) * step, np.abs(w + step) - np.abs(w)).sum()
+        return self._times_l1(np.where(kept, np.sign(w) * step, np.abs(w + step) - np.abs(w)))
 
     def maximiser(self, v: Array) -> Array | None:
-        return self._clipped(self._shrunk(v, 1.0) / self.l2) if self.l2 else None
+        unique = self.l2.all() if isinstance(self.l2, np.ndarray) else self.l2
+        return self._clipped(self._shrunk(v, 1.0) / self.l2) if unique else None
 
     def subgradient(self, w: Array) -> Array:
         return self.l1 * np.sign(w) + self.l2 * w
@@ -84,15 +102,35 @@ class Elastic(Penalty):
         return Elastic(self.l1, self.l2, box)
 
     def rescaled(self, factor: float, d: int) -> tuple[Penalty, float]:
-        l1, l2 = self.l1 / factor, self.l2 / factor**2
-        return Elastic(l1 / (l1 + l2), l2 / (l1 + l2)), l1 + l2
+        l1 = self.l1 / factor
+        l2 = self.l2 / factor**2
+        weight = float(np.max(l1 + l2))
+        return Elastic(l1 / weight, l2 / weight), weight
+
+    def on_columns(self, columns: Indices) -> Penalty:
+        return Elastic(*(part[columns] if np.ndim(part) else part for part in self.norms))
+
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return _hashable(self.l1), _hashable(self.l2)
+
+    @property
+    def _has_l1(self) -> bool:
+        return isinstance(self.l1, np.ndarray) or self.l1 != 0
+
+    def _times_l1(self, x: Array) -> float:
+        return np.dot(self.l1, x) if isinstance(self.l1, np.ndarray) else self.l1 * x.sum()
 
     def _shrunk(self, v: Array, step: Any) -> Array:
         """Soft thresholding: v moved towards 0 by step·l1."""
-        return v - np.clip(v, -step * self.l1, step * self.l1) if self.l1 else v
+        return v - np.clip(v, -step * self.l1, step * self.l1) if self._has_l1 else v
 
     def _clipped(self, w: Array) -> Array:
         return w if self.box is None else np.clip(w, *self.box)
+
+
+def _hashable(part: Any) -> Any:
+    return tuple(part) if isinstance(part, np.ndarray) else part
 
 
 class ElasticNet(Elastic):
@@ -111,4 +149,5 @@ class ElasticNet(Elastic):
         return f"ElasticNet({self.l1!r})"
 
 
-L1, L2 = ElasticNet(1), ElasticNet(0)
+L1 = ElasticNet(1)
+L2 = ElasticNet(0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.errors import InputError
 
 # A proximal step this short, in units of w, moves along a subgradient to about eight digits.
@@ -16,10 +16,10 @@ _SHORT_STEP = 1e-8
 
 
 class Norms(NamedTuple):
-    """The penalty l1·‖w‖₁ + l2/2·‖w‖²."""
+    """The penalty Σ l1·|w| + l2·w²/2. Each is a number, or an array of shape (d,)."""
 
-    l1: float
-    l2: float
+    l1: Any
+    l2: Any
 
 
 class Penalty(ABC):
@@ -60,17 +60,12 @@ class Penalty(ABC):
         """The penalty as data, if it is made of the two usual norms."""
         return None
 
-    @property
-    def ridge(self) -> float:
-        """The multiple of ½‖w‖² in it, which solvers differentiate. The rest goes by `prox`."""
-        return 0.0
-
     def nonsmooth_change(self, w: Array, step: Array) -> float:
-        """How much that rest grows from w to w + step."""
+        """How much the penalty, less the l2 part of its `norms`, grows from w to w + step."""
         return self.value(w + step) - self.value(w)
 
     def maximiser(self, v: Array) -> Array | None:
-        """The u that maximises v·u - R(u), if a `ridge` makes it unique."""
+        """The u that maximises v·u - R(u), if a ridge on every weight makes it unique."""
         return None
 
     def subgradient(self, w: Array) -> Array:
@@ -81,6 +76,10 @@ class Penalty(ABC):
         """The penalty that is infinite outside the box. Only one with `norms` is given a box."""
         assert box is None
         return self
+
+    def on_columns(self, columns: Indices) -> Penalty:
+        """The penalty of these weights alone. Only one with `norms` is asked."""
+        raise NotImplementedError
 
     def rescaled(self, factor: float, d: int) -> tuple[Penalty, float]:
         """(R', weight), with R(w) = weight · R'(factor·w), and R' of about 1 at unit length."""
@@ -106,3 +105,22 @@ class _Rescaled(Penalty):
 
     def expression(self, w: Any) -> Any:
         return self.inner.expression(w / self.factor) / self.weight
+
+
+@dataclass(frozen=True)
+class Redefined(_Rescaled):
+    """A built-in penalty's subclass, as a user's own: none of its parent's closed forms is seen."""
+
+    overridden: frozenset[str]
+
+    def expression(self, w: Any) -> Any:
+        own = "expression" in self.overridden
+        return self.inner.expression(w) if own else Penalty.expression(self, w)
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    def formula(self, factor: str = "") -> str:
+        own = "formula" in self.overridden
+        return self.inner.formula(factor) if own else Penalty.formula(self, factor)

@@ -1,43 +1,49 @@
-"""Quadratic and linear programs by an interior-point method, on a working set if rows are many."""
+"""A primal-dual interior-point method, for quadratic and linear programs.
+
+`central_path` is the method itself, and `kkt_system` has its equations. A step costs the rows times
+the square of the features, so on many rows it is given a working set: by `constraint_generation`
+for a hard margin, and by `aggregation` for a hinge. This file chooses among those.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
-from svmqp.solvers.interior_point.aggregation import aggregate, near_by_newton, near_warm_start
-from svmqp.solvers.interior_point.central_path import Near
-from svmqp.solvers.interior_point.screening import screen, worth_screening
-from svmqp.solvers.interior_point.violators import add_violators
-from svmqp.solvers.interior_point.whole import solve_carefully, solve_whole
+from svmqp.solvers.interior_point.aggregation import aggregate, is_near, working_size
+from svmqp.solvers.interior_point.central_path import follow_path
+from svmqp.solvers.interior_point.constraint_generation import add_violators
+from svmqp.solvers.numerics.polish import exact_first
 from svmqp.solvers.run import Run
 
-# A working set pays from this many terms, plus so many per feature for a hard and a soft margin.
-_FEW_TERMS, _PER_FEATURE_HARD, _PER_FEATURE_SOFT = 1000, 4, 10
-# A warm start's doubt is raised to this. Any less would put it too near the central path's end.
-_LEAST_DOUBT = 1e-3
+__all__ = ["has_few_terms", "is_near", "solve"]
 
-
-def has_few_terms(program: Program) -> bool:
-    n, d = program.samples.shape
-    per_feature = _PER_FEATURE_HARD if program.hard else _PER_FEATURE_SOFT
-    return program.in_memory and n <= per_feature * d + _FEW_TERMS
+# A working set pays if there are this many times as many terms as it would hold.
+_THINNING = 3
+# A QR factor may cost this many flops a step.
+_CAREFUL_FLOPS = 2e9
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
-    start, few = run.start, has_few_terms(program)
-    if program.hard:
-        yield from solve_whole(program, run) if few else add_violators(program, run)
-    elif worth_screening(program):
-        yield from screen(program, run)
-    elif program.piecewise_linear:
-        near = None if start is None else near_warm_start(program, start)
-        if near or not few:
-            yield from aggregate(program, run, near or near_by_newton(program, run))
-        elif start is not None:
-            near = Near(start.w, start.b, max(start.doubt, _LEAST_DOUBT), start.mu)
-            yield from solve_whole(program, run, near)
-    # The shortcuts above can fail, and a cold start on all the terms is the sturdiest way.
-    if program.in_memory and not program.hard:
-        yield from solve_whole(program, run)
-    if program.in_memory:
-        yield from solve_carefully(program, run)
+    few = has_few_terms(program)
+    if program.hard and not few:
+        yield from add_violators(program, run)
+    elif program.piecewise_linear and not program.hard and (not few or is_near(program, run.start)):
+        yield from aggregate(program, run, run.start or _on_a_subsample(program, run))
+    # A working set or a warm start can fail, and a cold start on all the terms is the sturdiest.
+    if program.in_memory and (few or not program.hard):
+        yield from exact_first(program, run, follow_path(program, run))
+    # The last resort, for a thin margin among badly scaled columns.
+    n, d = program.shape
+    if program.in_memory and (n + d) * d**2 <= _CAREFUL_FLOPS and n * d <= MAX_SUBSAMPLE_CELLS:
+        yield from exact_first(program, run, follow_path(program, run, careful=True))
+
+
+def has_few_terms(program: Program) -> bool:
+    return program.in_memory and program.shape[0] <= _THINNING * working_size(program)
+
+
+def _on_a_subsample(program: Program, run: Run) -> Candidate:
+    rows = program.samples.subsample(_THINNING * working_size(program))
+    return follow_path(replace(program, samples=rows), run)

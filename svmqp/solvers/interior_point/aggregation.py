@@ -1,110 +1,197 @@
-"""Solve on the terms nearest their kinks at an inexact solution, with all the others aggregated.
+"""A hinge on many rows: solve on the terms near their kinks, with all the others aggregated.
 
-Terms safely outside the margin are left out, and those safely inside become one term for each
-sign. That never overstates the loss, so the small problem's multipliers bound the whole one. If no
-aggregated term has changed sides, its solution is the whole one's too.
+    1. At a point near the optimum, keep the terms within a band of their kinks. Leave out those
+       that are clear of the margin, and merge those well inside it into one term for each sign.
+    2. Solve that small problem. It never overstates the loss, so its multipliers bound the whole.
+    3. If no other term has changed sides, its solution is the whole problem's: stop. Otherwise keep
+       those terms too, unless that would double the problem. If they are many, widen the band. Go
+       back to 1.
+
+This is Portnoy and Koenker's preprocessing for quantile regression (1997).
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from svmqp.data.arrays import Array
+from svmqp.data.samples import Block, Sums, join, max_gathered_rows
 from svmqp.program import Program
-from svmqp.program.losses import StudentHinge
-from svmqp.proof.candidate import Candidate
-from svmqp.solvers.interior_point.central_path import Near
-from svmqp.solvers.interior_point.splitting import Crossing, Shortfall, max_gathered_rows, split
-from svmqp.solvers.interior_point.whole import interior_solution, polished
-from svmqp.solvers.numerics.multilevel import approach, descend_to_noise, levels
+from svmqp.proof.candidate import Candidate, Listed, PerTerm
+from svmqp.solvers.interior_point.central_path import follow_path
+from svmqp.solvers.numerics.polish import exact_first
 from svmqp.solvers.run import Run
 
 # The band doubles in any round that goes badly, so this many can take in every term.
 _MAX_ROUNDS = 60
-# The band kept about a warm start's margin, in units of its doubt.
-_DOUBTS = 4.5
-# However good a warm start is, the band holds this many terms, and 3 a feature up to 150 more.
-_LEAST_KEPT, _MOST_FOR_FEATURES = 100, 150
-# A band is no narrower than rounding can blur, and is placed by at least this many pilot terms.
-_NARROWEST, _LEAST_RANK = 1e-6, 20
 # The band is too narrow if more than this share of a working set's worth of terms have crossed.
 _FEW_CROSSINGS = 0.05
-# The polish gets the flops of one more factorisation, if its side is at most this.
-_POLISHED_SIDE = 1000
+# A band is placed by a subsample that has about this many terms within it.
+_PILOT_TERMS = 100
+# Where w = 0 is best, a whole class lies on the margin, and only rounding gives its rows a side.
+_ON_MARGIN = 1e-8
+# A band is never so narrow that rounding decides what it holds.
+_NARROWEST_BAND = 1e-6
 
 
-def near_warm_start(program: Program, start: Candidate) -> Near | None:
-    """The warm start with the band that it leaves in doubt, unless that holds too many terms."""
-    n, d = program.samples.shape
-    distances = _pilot_distances(program, start.w, start.b)
-    least = min(3 * d, _MOST_FOR_FEATURES) + _LEAST_KEPT
-    band = max(_DOUBTS * start.doubt, _band_holding(distances, least / n))
-    few = np.mean(distances <= band) <= min(1 / 2, 3 * _working_size(program) / n)
-    return Near(start.w, start.b, band, start.mu) if few else None
+def working_size(program: Program) -> int:
+    """How many terms may still change sides, at a start from subsamples.
+
+    A plane with a sampling error of sqrt(d/n) leaves about sqrt(n·d) of them. The factors were
+    fitted to the benchmarks, so that one round nearly always does. A pass on Dask is dearer.
+    """
+    n, d = program.shape
+    size = int(4 * d + 0.4 * np.sqrt(n * d)) + 300
+    return size if program.in_memory else min(4 * size, max_gathered_rows(d) // 4)
 
 
-def near_by_newton(program: Program, run: Run) -> Near:
-    """Get near by Newton's method on the smoothed loss."""
-    n = program.samples.shape[0]
-    descent = approach(replace(program, loss=StudentHinge()), run, rough=True)
-    descend_to_noise(descent, n)
-    w, b = descent.minimiser[:-1], descent.minimiser[-1]
-    band = _band_holding(_pilot_distances(program, w, b), _working_size(program) / n)
-    return Near(w, b, band, descent.mu)
+def is_near(program: Program, start: Candidate | None) -> bool:
+    """Whether the band that a warm start leaves in doubt holds few enough terms to solve on."""
+    if start is None or not start.band < 1:
+        return False
+    return start.band <= _band_holding(program, start, 3 * working_size(program))
 
 
-def aggregate(program: Program, run: Run, near: Near) -> Iterator[Candidate]:
-    """Keep the terms within `near.doubt` of their kinks, and then any that change sides."""
-    if run.exhausted:
-        yield Candidate(near.w, near.b)
-        return
-    samples, size = program.samples, _working_size(program)
-    plane, band = Shortfall(near.w, near.b), near.doubt
-    tried: list[Crossing] = []
+def aggregate(program: Program, run: Run, start: Candidate) -> Iterator[Candidate]:
+    size = working_size(program)
+    if is_near(program, start):
+        band = max(start.band, _band_holding(program, start, _PILOT_TERMS))
+    else:
+        band = _band_holding(program, start, size)
+    tried: list[PerTerm] = []
     for _ in range(_MAX_ROUNDS):
-        parts = split(program, plane, band, tried)
-        if parts is None:
+        if run.exhausted:
+            yield start
+            return
+        if (parts := _split(program, start, band, tried)) is None:
             return
         small = replace(program, samples=parts.with_means)
-        interior = interior_solution(small, run, near._replace(doubt=min(band, 1.0)))
-        w, b = interior.candidate.w, interior.candidate.b
-        reach = samples.summary.extent.reach(w - plane.w) + abs(b - plane.b)
-        crossing = Crossing(parts.reference, Shortfall(w, b), reach)
+        interior = follow_path(small, run, replace(start, band=min(band, 1.0)))
+        crossing = partial(_crossed, parts.reference, interior)
         # On Dask the count would cost a pass, as the certificate does, so that comes first.
-        crossed = parts.count(program, crossing) if program.in_memory and reach > band else 0
+        crossed = parts.count(program, crossing) if program.in_memory else 0
         if not crossed or run.exhausted:
-            one_step = 4 * min(*small.samples.shape, _POLISHED_SIDE) ** 3
-            for candidate in polished(small, run, interior, one_step):
-                yield replace(candidate, multipliers=parts.multipliers(candidate))
+            for found in exact_first(small, run, interior):
+                yield replace(found, multipliers=parts.multipliers(found))
                 if crossed := parts.count(program, crossing):
                     break
-        if not crossed or run.exhausted:
-            return
+            else:  # nothing has crossed, and the polish has no more to offer
+                return
         if crossed <= len(parts.rows.y) + size:
             tried.append(crossing)
         if crossed > _FEW_CROSSINGS * size:
             band *= 2
 
 
-def _working_size(program: Program) -> int:
-    """How many terms may still change sides once the subsamples have done what they can.
+def _band_holding(program: Program, point: Candidate, count: int) -> float:
+    """The distance from the kink within which about `count` terms lie."""
+    n = program.shape[0]
+    pilot = program.samples.subsample(_PILOT_TERMS * (n // working_size(program) + 1))
+    distances = np.abs(pilot.shortfall(point.w, point.b))
+    rank = min(count * len(distances) // n, len(distances) - 1)
+    return max(float(np.partition(distances, rank)[rank]), _NARROWEST_BAND)
 
-    A plane with a sampling error of sqrt(d/n) leaves about sqrt(n·d) of them. The factors were
-    fitted to the benchmarks, so that one round nearly always does. A pass on Dask is dearer.
+
+@dataclass(frozen=True)
+class _Part(Sums):
+    """The rows kept; and for each sign, the weighted sums of 1, x and the target over those inside.
+
+    The shortfalls `m` are kept only in memory.
     """
-    n, d = program.samples.shape
-    size = int(4 * d + 0.4 * np.sqrt(n * d)) + 300
-    return size if program.in_memory else min(4 * size, max_gathered_rows(d) // 4)
+
+    kept: list[Block]
+    weights: Array
+    sums: Array
+    targets: Array
+    m: list[Array]
 
 
-def _pilot_distances(program: Program, w: Array, b: float) -> Array:
-    """|m| on a subsample."""
-    rows = levels(program) or [program.samples.subsample(_LEAST_RANK * _working_size(program))]
-    return np.abs(rows[-1].shortfall(w, b))
+class _Split:
+    """The kept `rows` and the sums of the rest. `reference` gives the m that they were split by."""
+
+    def __init__(self, whole: _Part, reference: PerTerm) -> None:
+        self.rows = join(whole.kept)
+        self.whole = whole
+        self.reference = reference
+
+    @property
+    def with_means(self) -> Block:
+        """The kept rows, then each sign's aggregated rows as one heavy row at their mean.
+
+        By convexity, the hinge of the mean is at most the mean of the hinges.
+        """
+        rows, whole = self.rows, self.whole
+        some = whole.weights > 0
+        X = rows.X.stacked(whole.sums[some] / whole.weights[some, None])
+        y = np.append(rows.y, np.array([-1.0, 1.0])[some])
+        weight = np.append(rows.weight, whole.weights[some])
+        target = np.append(rows.targets, whole.targets[some] / whole.weights[some])
+        return Block(X, y, weight, rows.noise, np.arange(len(y)), target, rows.margin)
+
+    def multipliers(self, found: Candidate) -> Listed:
+        """Those of the small problem. An aggregated row gets that of its sign's mean."""
+        assert isinstance(found.multipliers, Listed)
+        kept, of_means = np.split(found.multipliers.a, [len(self.rows.y)])
+        by_sign = np.zeros(2)
+        by_sign[self.whole.weights > 0] = of_means
+        return Listed(self.rows.index, kept, rest=partial(_aggregated, by_sign, self.reference))
+
+    def count(self, program: Program, crossing: PerTerm) -> int:
+        """How many of the rows that were not kept have crossed."""
+        others = Listed(self.rows.index, np.zeros(len(self.rows.y), bool), rest=crossing)
+        return program.samples.reduce(partial(_count, others))
 
 
-def _band_holding(distances: Array, share: float) -> float:
-    """The distance from the kink within which about `share` of these terms lie."""
-    rank = min(max(int(share * len(distances)), _LEAST_RANK), len(distances) - 1)
-    return max(float(np.partition(distances, rank)[rank]), _NARROWEST)
+def _split(program: Program, at: Candidate, band: float, tried: list[PerTerm]) -> _Split | None:
+    """Keep the rows within `band` of the margin, and those that have crossed it before.
+
+    None if they are too many to gather from partitions.
+    """
+    in_memory = program.in_memory
+    limit = np.inf if in_memory else max_gathered_rows(len(at.w))
+    shortfall = partial(Block.shortfall, w=at.w, b=at.b)
+    of_block = partial(_part, shortfall, band, tried, in_memory)
+    whole = program.samples.reduce(of_block, partial(_merge, limit))
+    if whole is None:
+        return None
+    return _Split(
+        whole, Listed(program.block.index, np.concatenate(whole.m)) if in_memory else shortfall
+    )
+
+
+def _part(
+    shortfall: PerTerm, band: float, tried: list[PerTerm], keep_m: bool, block: Block
+) -> _Part | None:
+    m = shortfall(block)
+    kept = np.abs(m) <= band
+    for crossing in tried:
+        kept |= crossing(block)
+    inside = block.classes * (block.weight * (~kept & (m > 0)))
+    rows = block.take(np.flatnonzero(kept))
+    sums = block.X.combine(inside)
+    return _Part([rows], inside.sum(axis=1), sums, inside @ block.targets, [m] if keep_m else [])
+
+
+def _merge(limit: float, first: _Part | None, second: _Part | None) -> _Part | None:
+    if first is None or second is None:
+        return None
+    both = first + second
+    return both if sum(len(block.y) for block in both.kept) <= limit else None
+
+
+def _crossed(reference: PerTerm, point: Candidate, block: Block) -> Array:
+    """Whether `point` puts each row clearly on the other side of the margin from `reference`."""
+    m = block.shortfall(point.w, point.b)
+    return np.where(reference(block) > 0, -m, m) > _ON_MARGIN
+
+
+def _aggregated(by_sign: Array, reference: PerTerm, block: Block) -> Array:
+    return by_sign.take((block.y > 0).view(np.int8)) * (reference(block) > 0)
+
+
+def _count(marks: PerTerm, block: Block) -> int:
+    return int(np.count_nonzero(marks(block)))

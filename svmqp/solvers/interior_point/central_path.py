@@ -1,143 +1,166 @@
-"""A primal-dual interior-point method: follow the central path of a `KKTSystem` to its end."""
+"""Mehrotra's predictor-corrector method (1992), on the equations of `kkt_system`.
 
-from typing import NamedTuple
+The products αz and βξ must vanish. On the central path they all equal μ. From a point near it:
+
+    1. Factor the linear system, and predict where Newton's step to μ = 0 would end.
+    2. Choose μ by the cube of the share of the products that this would leave.
+    3. Correct: step towards that μ, allowing for the curvature that the prediction showed, and stop
+       just short of the boundary.
+
+It stops when the products and the residuals put the gap under its target, when rounding keeps
+them from falling, or at a limit. Unlike in the textbook, each product aims at μ times its term's `share`, so that
+a row of weight 2 moves as two rows would.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from svmqp.data.arrays import TINY, Array
-from svmqp.solvers.interior_point.kkt_system import UNCAPPED, KKTSystem, Residuals
-from svmqp.solvers.numerics.mehrotra import predictor_corrector
+from svmqp.program import Program
+from svmqp.proof.candidate import Candidate
+from svmqp.solvers.interior_point.kkt_system import UNCAPPED, Iterate, KKTSystem, Residuals
 from svmqp.solvers.run import Run
 
 # A solve takes 10 to 25 steps, and a badly scaled one under a hundred.
 _MAX_STEPS = 150
-# Until the products are this share of the objective, a larger gap does not mean a worse point.
-_EARLY = 1e-3
-# From this share on, rounding can take over: stop after so many steps that gain under a tenth.
-_LATE, _MAX_STALLS, _GAIN = 1e-6, 3, 0.9
-# A step to the path's end takes a term at its kink all the way there, and a doubtful one half way.
-_REACHES_KINK = 0.6
-# A weight that nothing pulls on is at 0 all along the path, to within this share of its slacks.
-_BY_SYMMETRY = 1e-3
-# For that step the constraints keep this share of their softness.
-_STIFFENING = 1e-3
-
-
-class Near(NamedTuple):
-    """A point (w, b), and how far its shortfalls may be from their final values."""
-
-    w: Array
-    b: float
-    doubt: float
-    mu: Array | None = None
-
-
-class Iterate(NamedTuple):
-    u: Array
-    positive: Array
-    gap: float
+# A step stops this share of the way to the nearest zero.
+_TO_BOUNDARY = 0.995
+# Two steps past the usual tolerance show plainly which terms are at their kinks.
+_CLEAR_GAP = 1e-9
+# Once the products are this share of the objective, rounding can take over: stop after so many
+# steps that bring no better point.
+_LATE = 1e-6
+_MAX_STALLS = 3
+# The first α, in the system's unit. It falls much faster than it grows, so a soft margin's is high.
+_FIRST_HARD_ALPHA = 1e3
+_FIRST_SOFT_ALPHA = 1e9
 
 
 def follow_path(
-    system: KKTSystem, start: Near | float, target: float, separating_target: float, run: Run
-) -> Iterate:
-    """The best iterate, with its estimated gap.
+    program: Program,
+    run: Run,
+    start: Candidate | None = None,
+    target: float | None = None,
+    rough_gap: float = 0.0,
+    careful: bool = False,
+) -> Candidate:
+    """The best of the late iterates. Its `band` is the root of its estimated gap.
 
-    `start` is a nearby point, or else the most that a typical α starts at. A plane with every row
-    outside its margin need only meet `separating_target`.
+    A plane with every row outside its margin need only come within `rough_gap`. A `careful` path
+    factors by QR.
     """
-    weight = system.terms.program.block.weight
-    share = np.append(weight, np.full(len(system.y) - len(weight), weight.mean()))
-    share /= np.median(weight)
-    u, positive = (
-        _warm(system, share, start) if isinstance(start, Near) else _cold(system, share, start)
-    )
-    best, stalls = Iterate(u, positive, np.inf), 0
+    system = KKTSystem(program, run, careful)
+    point = _cold(system) if start is None else _warm(system, start)
+    target = target or min(run.tol / 10, _CLEAR_GAP if run.polish or program.l1.any() else 1.0)
+    best, best_gap, stalls = point, np.inf, 0
     for _ in range(_MAX_STEPS):
-        system.soften_constraints(positive)
-        residuals = system.residuals(u, positive)
-        duality, gap = _estimated_gap(system, u, positive, residuals)
+        system.soften_constraints(point)
+        residuals = system.residuals(point)
+        complementarity, gap = _estimated_gap(system, point, residuals)
         if not np.isfinite(gap):
             break
-        stalls = stalls + 1 if gap > _GAIN * best.gap and duality < _LATE else 0
-        if gap < best.gap or duality > _EARLY:
-            best = Iterate(u, positive, gap)
-        enough = gap <= target or (
-            gap <= separating_target and residuals.m[: len(weight)].max() <= 0
-        )
-        if enough or stalls >= _MAX_STALLS or run.exhausted:
+        stalls = stalls + 1 if complementarity < _LATE and 2 * gap > best_gap else 0
+        if (
+            gap < best_gap or complementarity > _LATE**0.5
+        ):  # early on, a larger gap is no worse a point
+            best, best_gap = point, gap
+        separates = gap <= rough_gap and residuals.m[: system.terms.n].max() <= 0
+        if gap <= target or separates or stalls >= _MAX_STALLS or run.exhausted:
             break
-        run.count(gap, at=u)
-        free, change = predictor_corrector(system.direction(positive, residuals), positive, share)
-        u, positive = u + free, positive + change
-    return best
+        run.count("interior_point", point.u)
+        run.estimate(gap)
+        point = _predictor_corrector(system, point, residuals)
+    found = system.terms.candidate(best.u[:-1], best.u[-1], best.positive[0])
+    return replace(found, band=best_gap**0.5)
 
 
-def vertex(system: KKTSystem, iterate: Iterate) -> Array:
-    """The (w, b) at the end of the path, with weights that reach 0 or a bound exactly there."""
-    u, positive, _ = iterate
-    system.softness[system.terms.n :] *= _STIFFENING
-    direction = system.direction(positive, system.residuals(u, positive))
-    ahead, terms = u + direction(-positive[:2] * positive[2:])[0], system.of_weights
-    slack = positive[2:, system.count :].min(axis=0)
-    before = np.maximum(np.abs(terms.shortfall(u[:-1])), _BY_SYMMETRY * slack)
-    arrived = np.abs(terms.shortfall(ahead[:-1])) <= _REACHES_KINK * before
-    ahead[terms.column[arrived]] = (terms.y * terms.offset + 0.0)[arrived]
-    return ahead
+def _predictor_corrector(system: KKTSystem, point: Iterate, residuals: Residuals) -> Iterate:
+    direction = system.factor(point, residuals)
+    positive = point.positive
+    products = positive[:2] * positive[2:]
+    complementarity = products.sum()
+
+    predicted = direction(-products).positive
+    ahead = positive + min(1.0, _longest_step(positive, predicted)) * predicted
+    centring = (np.vdot(ahead[:2], ahead[2:]) / complementarity) ** 3
+    mu = centring * complementarity / (2 * system.share.sum())
+
+    step = direction(mu * system.share - products - predicted[:2] * predicted[2:])
+    length = min(1.0, _TO_BOUNDARY * _longest_step(positive, step.positive))
+    return Iterate(point.u + length * step.u, positive + length * step.positive)
 
 
-def _estimated_gap(
-    system: KKTSystem, u: Array, positive: Array, residuals: Residuals
-) -> tuple[float, float]:
-    """The sum of the products, and that with the cost of the residuals, over the objective."""
-    alpha, xi, n, w = positive[0], positive[3], system.terms.n, u[:-1]
-    objective = system.terms.program.penalty.value(w) + system.caps[:n] @ xi[:n]
+def _longest_step(positive: Array, change: Array) -> float:
+    """The longest step that keeps every entry positive."""
+    return float(1 / max(-(change / positive).min(), TINY))
+
+
+def _estimated_gap(system: KKTSystem, point: Iterate, residuals: Residuals) -> tuple[float, float]:
+    """The sum of the products, and that with the cost of the residuals, over the objective.
+
+    At a feasible point the products are the duality gap. Each residual adds about what the dual
+    would lose in being made feasible.
+    """
+    program, n = system.program, system.terms.n
+    alpha, _, _, xi = positive = point.positive
+    w = point.u[:-1]
+    objective = program.penalty.value(w) + system.caps[:n] @ xi[:n]
     objective += np.dot(system.softness * alpha, alpha) / 2
-    duality = np.vdot(positive[:2], positive[2:]) / objective
-    of_w = residuals.of_w @ residuals.of_w / (2 * system.l2 * objective) if system.l2 else np.inf
-    if system.l1:  # |v| ≤ l1 still holds for a residual that fits in the room of its L1 term
-        room = positive[:2, system.count : system.count + system.d].min(axis=0)
-        size = np.abs(residuals.of_w)
-        of_w = min(of_w, max((size - room).max(), 0) / system.l1 + size @ np.abs(w) / objective)
-    of_b = abs(residuals.of_b) * (1 + abs(u[-1])) / objective
+    complementarity = np.vdot(positive[:2], positive[2:]) / objective
+
+    # A ridge pays for a weight's residual by its square. Under an L1 penalty, |v| ≤ l1 still holds
+    # while the residual fits in the room that the weight's own term has left.
+    size = np.abs(residuals.of_w)
+    of_w = size**2 / (2 * program.l2 * objective)
+    if len(penalised := system.of_weights.penalised):
+        room = positive[:2, len(system.terms.y) :][:, : len(penalised)].min(axis=0)
+        outside = np.maximum(size[penalised] - room, 0) / program.l1[penalised]
+        of_w[penalised] = np.fmin(
+            of_w[penalised], outside + (size * np.abs(w))[penalised] / objective
+        )
+    of_b = abs(residuals.of_b) * (1 + abs(point.u[-1])) / objective
     of_m = np.abs(residuals.of_m) / (1 + np.abs(residuals.m))
-    return duality, duality + of_w + of_b + of_m.max()
+    return complementarity, complementarity + of_w.sum() + of_b + of_m.max()
 
 
-def _cold(system: KKTSystem, share: Array, first_alpha: float) -> tuple[Array, Array]:
+def _cold(system: KKTSystem) -> Iterate:
     """The feasible w nearest 0, with equal products for equal shares, and generous slacks."""
-    program, n = system.terms.program, system.terms.n
-    u = np.append(program.constraints.restored(np.zeros(system.d)), 0.0)
+    program, share, n = system.program, system.share, system.terms.n
+    u = np.append(program.constraints.restored(np.zeros(len(program.l2))), 0.0)
     m = system.shortfall(u)
     size = max(np.abs(m[:n]).mean(), 1.0)
-    alpha = np.minimum(
-        np.minimum(system.caps / 2, share * first_alpha), size / (system.softness + TINY**0.5)
-    )
+    first = system.unit * (_FIRST_HARD_ALPHA if program.hard else _FIRST_SOFT_ALPHA)
+    alpha = np.minimum(system.caps / 2, share * first)
+    alpha = np.minimum(alpha, size / (system.softness + TINY**0.5))
     product = 2 * size * alpha
+    # The terms of the constraints and the weights get the products of an average row.
     product[n:] = share[n:] * product[:n].sum() / share[:n].sum() + program.penalty.value(u[:-1])
     alpha[n:] = product[n:] / np.maximum(2 * size, np.abs(m[n:]))
     alpha[n:] = np.where(system.caps[n:] < UNCAPPED, system.caps[n:] / 2, alpha[n:])
-    return u, _positive(alpha, system.caps - alpha, product)
+    return _centred(u, alpha, system.caps - alpha, product)
 
 
-def _warm(system: KKTSystem, share: Array, near: Near) -> tuple[Array, Array]:
-    """The point of the central path at which a term within `doubt` of its kink is undecided."""
-    u, caps, n = np.append(near.w, near.b), system.caps, system.terms.n
+def _warm(system: KKTSystem, start: Candidate) -> Iterate:
+    """The point of the central path at which terms within `start.band` of a kink are undecided."""
+    u = np.append(start.w, start.b)
     m = system.shortfall(u)
-    touching = (caps == UNCAPPED) & (m > -near.doubt)
-    m = np.where(touching, -near.doubt, m)
-    product = share * np.median(caps[:n]) * near.doubt / 4
-    lean = m * caps / (2 * product)  # then product/β - product/α = m
-    smaller = caps / (1 + np.abs(lean) + np.hypot(1, lean))
-    alpha, beta = np.where(lean > 0, [caps - smaller, smaller], [smaller, caps - smaller])
+    caps = system.caps
+    touching = (caps == UNCAPPED) & (m > -start.band)
+    m[touching] = -start.band
+    product = system.share * np.median(caps[: system.terms.n]) * start.band / 4
+    # Solve product/β - product/α = m with α + β = cap, for the smaller of the two.
+    ratio = m * caps / (2 * product)
+    smaller = caps / (1 + np.abs(ratio) + np.hypot(1, ratio))
+    alpha, beta = np.where(ratio > 0, [caps - smaller, smaller], [smaller, caps - smaller])
     # α falls much faster than it grows, so what holds w back starts with all the force it needs.
-    if near.mu is not None:
-        alpha[n : system.count] += near.mu
-    if len(bounds := np.flatnonzero(touching[system.count :])):
-        terms, pull = system.of_weights, system.residuals(u, _positive(alpha, beta, product)).of_w
-        alpha[system.count + bounds] += np.maximum(-terms.y * pull[terms.column], 0)[bounds]
-    return u, _positive(alpha, beta, product)
+    count = len(system.terms.y)
+    alpha[system.terms.n : count] += 0 if start.mu is None else start.mu
+    if touching[count:].any():
+        force = system.residuals(_centred(u, alpha, beta, product)).of_w[system.of_weights.column]
+        alpha[count:] += np.maximum(-system.of_weights.y * force, 0) * touching[count:]
+    return _centred(u, alpha, beta, product)
 
 
-def _positive(alpha: Array, beta: Array, product: Array) -> Array:
-    return np.array([alpha, beta, product / alpha, product / beta])
+def _centred(u: Array, alpha: Array, beta: Array, product: Array) -> Iterate:
+    return Iterate(u, np.array([alpha, beta, product / alpha, product / beta]))

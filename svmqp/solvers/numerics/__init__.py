@@ -1,1 +1,1 @@
-"""The numerical methods that several backends share."""
+"""The numerical methods that several algorithms share."""

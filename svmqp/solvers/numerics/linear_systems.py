@@ -16,65 +16,60 @@ from scipy.linalg import qr
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from svmqp.data.arrays import EPS, TINY, Array, dense
-from svmqp.data.rows import CHUNK_CELLS, DenseRows, Rows, as_rows
+from svmqp.data.rows import BLAS_DENSITY, CHUNK_CELLS, DenseRows, Rows, as_rows
+from svmqp.solvers.run import Run
 
 # The largest matrix that is ever factored has this side.
 MAX_SIDE = 6000
 # Past that, this many columns are factored for a preconditioner, in about a tenth of a second.
 _FACTORED_COLUMNS = 1500
 # Conjugate gradients end at this share of the first residual's square, or after so many steps.
-_CG_ACCURACY, _MAX_CG_STEPS = 1e-6, 300
-# Sparse rows this full are multiplied faster as a dense slab.
-_FULL_ENOUGH = 0.05
-# Factoring by features is the faster, in practice, under this side, or this share of n.
-_SMALL_SIDE, _SHARE_OF_ROWS = 200, 2 / 3
-# A factorisation that fails is tried again with this many times the lift, until that is absurd.
-_MORE_LIFT, _MOST_LIFT = 30, 1e3
+_CG_ACCURACY = 1e-6
+_MAX_CG_STEPS = 400
+# A factorisation that fails is tried again with this many times the lift.
+_MORE_LIFT = 30
 
 
 def cholesky_solver(H: Array) -> Callable[[Array], Array]:
     """r ↦ H⁻¹r for positive semidefinite H, whose diagonal is raised if rounding requires it."""
     factor, failed = dpotrf(H, lower=True, clean=False)
     lift = 4 * EPS
-    while failed and lift < _MOST_LIFT:
+    while failed and lift < _MORE_LIFT**2:
         raised = H + np.diag(lift * np.abs(np.diag(H)) + TINY)
         factor, failed = dpotrf(raised, lower=True, clean=False)
         lift *= _MORE_LIFT
     return lambda r: dpotrs(factor, r, lower=True)[0]
 
 
-def conjugate_gradients(
+def _conjugate_gradients(
     times: Callable[[Array], Array],
     precondition: Callable[[Array], Array],
     residual: Array,
-    max_steps: int,
-    enough: Callable[[Array, float], bool],
+    run: Run,
 ) -> tuple[Array, Array]:
-    """x with times(x) near `residual`, and the residual r that is left.
-
-    `enough` is asked with r, and with the share of the first rᵀM⁻¹r that remains.
-    """
-    x, direction = np.zeros_like(residual), precondition(residual)
+    """x with times(x) near `residual`, and the residual that is left."""
+    x = np.zeros_like(residual)
+    direction = precondition(residual)
     first = product = residual @ direction
-    for _ in range(max_steps):
+    for _ in range(_MAX_CG_STEPS):
         image = times(direction)
-        if not direction @ image > 0:
+        if not (direction @ image > 0 and product > _CG_ACCURACY * first) or run.out_of_time:
             break
         length = product / (direction @ image)
-        x, residual = x + length * direction, residual - length * image
+        x = x + length * direction
+        residual = residual - length * image
         eased = precondition(residual)
         previous, product = product, residual @ eased
-        if enough(residual, product / first):
-            break
         direction = eased + product / previous * direction
     return x, residual
 
 
 def bordered_gram(X: Rows, weights: Array, ones: Array | float = 1.0) -> Array:
     """Σ weightsᵢ (xᵢ, onesᵢ)(xᵢ, onesᵢ)ᵀ, shape (d + 1, d + 1)."""
-    gram, with_b = X.gram(weights), weights * ones
-    H = np.empty((len(gram) + 1,) * 2)
-    H[:-1, :-1], H[-1, -1] = gram, with_b.sum()
+    with_b = weights * ones
+    H = np.empty((X.shape[1] + 1,) * 2)
+    H[:-1, :-1] = X.gram(weights)
+    H[-1, -1] = with_b.sum()
     H[-1, :-1] = H[:-1, -1] = X.combine(with_b)
     return H
 
@@ -90,36 +85,34 @@ class Solve(Protocol):
         """(Δw, Δb, λ)."""
 
 
-# (weights, diagonal) ↦ the factored system; and (X, ones) ↦ that function.
+# (weights, diagonal) ↦ the factored system.
 Factorise: TypeAlias = Callable[[Array, Array], Solve]
-System: TypeAlias = Callable[[Rows, Array], Factorise]
 
 
-def newton_system(X: Rows, ones: Array) -> Factorise:
+def newton_system(X: Rows, ones: Array, run: Run) -> Factorise:
     n, d = X.shape
-    if n * d <= min(CHUNK_CELLS, X.cells * X.copies / _FULL_ENOUGH):
+    if n * d <= min(CHUNK_CELLS, X.cells * X.copies / BLAS_DENSITY):
         X = DenseRows(dense(X.matrix))  # `gram` would make this one slab at every step
-    if d <= MAX_SIDE and (d <= _SHARE_OF_ROWS * n or d < min(n, _SMALL_SIDE) or n > MAX_SIDE):
+    if d <= MAX_SIDE and (3 * d <= 2 * n or n > MAX_SIDE):  # by rows, XXᵀ is often formed once
         return partial(_by_features, X, ones)
-    return _by_rows(X, ones) if n <= MAX_SIDE else _by_iteration(as_rows(X.matrix), ones)
+    return _by_rows(X, ones) if n <= MAX_SIDE else _by_iteration(as_rows(X.matrix), ones, run)
 
 
-def orthogonal_system(X: Rows, ones: Array) -> Factorise:
+def orthogonal_system(X: Rows, ones: Array, run: Run) -> Factorise:
     """As `newton_system`, by QR. It is ten times dearer, but does not square a condition number."""
-    (n, d), intercept = X.shape, bool(ones.any())
-    rows = np.column_stack([dense(X.matrix), *[ones] * intercept])
+    n, d = X.shape
+    stack = np.vstack([np.column_stack([dense(X.matrix), ones]), np.eye(d + 1)])
 
     def factorise(weights: Array, diagonal: Array) -> Solve:
-        stack = np.vstack([rows, np.eye(d, d + intercept)])
-        root = np.sqrt(np.append(weights, diagonal))
+        root = np.sqrt(np.concatenate([weights, diagonal, [not ones.any()]]))
         order = np.argsort(-root)  # with the heavy rows first, the light ones stay accurate
         Q, R = qr(stack[order] * root[order, None], mode="economic", check_finite=False)
-        Q, root = Q[np.argsort(order)[:n]], root[:n]
+        Q = Q[np.argsort(order)[:n]]
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-            along = (root * g) @ Q + dtrtrs(R, np.append(r_w, r_b)[: len(R)], trans=1)[0]
+            along = (root[:n] * g) @ Q + dtrtrs(R, np.append(r_w, r_b), trans=1)[0]
             step = dtrtrs(R, along)[0]
-            return step[:d], step[d:].sum(), root * (root * g - Q @ along)
+            return step[:-1], step[-1] * ones.any(), root[:n] * (root[:n] * g - Q @ along)
 
         return solve
 
@@ -127,7 +120,8 @@ def orthogonal_system(X: Rows, ones: Array) -> Factorise:
 
 
 def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve:
-    H, d = bordered_gram(X, weights, ones), len(diagonal)
+    d = len(diagonal)
+    H = bordered_gram(X, weights, ones)
     H.flat[: d * (d + 2) : d + 2] += diagonal
     if not H[-1, -1]:
         pin_intercept(H)
@@ -142,7 +136,8 @@ def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve
 
 
 def _by_rows(X: Rows, ones: Array) -> Factorise:
-    n, intercept = len(ones), bool(ones.any())
+    n = len(ones)
+    intercept = bool(ones.any())
 
     @lru_cache(1)
     def products(diagonal: bytes) -> tuple[Array, float]:
@@ -171,9 +166,10 @@ def _by_rows(X: Rows, ones: Array) -> Factorise:
     return factorise
 
 
-def _by_iteration(X: Rows, ones: Array) -> Factorise:
+def _by_iteration(X: Rows, ones: Array, run: Run) -> Factorise:
     """The preconditioner is exact in the columns that weigh most, and so undoes bad scaling."""
-    squares, nothing = X.matrix**2, np.zeros(min(_FACTORED_COLUMNS, X.shape[1]))
+    nothing = np.zeros(min(_FACTORED_COLUMNS, X.shape[1]))
+    squares = X.matrix**2
     sizes = squares.sum(axis=0)
 
     def factorise(weights: Array, diagonal: Array) -> Solve:
@@ -193,9 +189,7 @@ def _by_iteration(X: Rows, ones: Array) -> Factorise:
             # The first guess has ones·λ right, and the preconditioner keeps it so.
             _, db, lam = inexact(r_w[largest], r_b, g - X.scores(r_w * tail))
             residual = g - X.scores(r_w / diagonal) - times(lam) - db * ones
-            correction, residual = conjugate_gradients(
-                times, precondition, residual, _MAX_CG_STEPS, lambda _, left: left < _CG_ACCURACY
-            )
+            correction, residual = _conjugate_gradients(times, precondition, residual, run)
             lam = lam + correction
             return (r_w + X.combine(lam)) / diagonal, db + inexact(nothing, 0.0, residual)[1], lam
 

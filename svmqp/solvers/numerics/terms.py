@@ -1,15 +1,15 @@
 """A quadratic program as one list of terms, each with a multiplier α between 0 and a cap.
 
-A term of shortfall m costs the maximum over its α of α·m - softness·α²/2. The rows' own terms come
-first. A constraint G w ≤ h is then a term with m = G w - h, no cap, and no part for b.
+A term of shortfall m costs the maximum over its α of α·m - softness·α²/2. Each has its own offset,
+cap and softness. The rows' own terms come first. A constraint G w ≤ h is then a term with
+m = G w - h, no cap, and no part for b.
 """
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array
 from svmqp.data.rows import Rows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
@@ -19,8 +19,10 @@ class Terms:
     """m = offset - y(x·w + b·ones), for the n terms of the rows and the k of the constraints."""
 
     def __init__(self, program: Program) -> None:
-        self.program, block = program, program.block
-        self.n, self.k = len(block.y), program.constraints.count
+        block = program.block
+        self.program = program
+        self.n = len(block.y)
+        self.k = program.constraints.count
         self.y = self._with(block.y, -1.0)
         self.ones = self._with(np.full(self.n, float(program.intercept)), 0.0)
         self.offset = self._with(block.offset, -program.constraints.h if self.k else 0.0)
@@ -36,38 +38,29 @@ class Terms:
         return self.offset - self.y * (self.X.scores(w) + b * self.ones)
 
     def candidate(self, w: Array, b: float, alpha: Array) -> Candidate:
-        program, n = self.program, self.n
-        a = Listed(program.block.index, program.to_slopes(alpha[:n]))
-        return Candidate(w, b, a, mu=alpha[n : n + self.k].copy() if self.k else None)
+        slopes = Listed.of(self.program, alpha[: self.n])
+        return Candidate(w, b, slopes, mu=alpha[self.n :][: self.k].copy() if self.k else None)
 
     def _with(self, of_rows: Array, of_constraints: float | Array) -> Array:
         return np.append(of_rows, np.broadcast_to(of_constraints, self.k)) if self.k else of_rows
 
 
-class WeightTerms(NamedTuple):
-    """Terms of one weight each: m = offset - y·w[column].
+def starting_multipliers(program: Program, start: Candidate | None) -> Array:
+    """A warm start's α for the rows' terms, or zero."""
+    if start is None or start.multipliers is None:
+        return np.zeros(len(program.block.y))
+    alpha = program.to_alpha(start.multipliers(program.block))
+    if program.hard and alpha.any():  # at the optimum, Σα = w·∇R
+        image = program.extent.image(program.penalty.subgradient(start.w))
+        alpha *= start.w @ image.vector / alpha.sum()
+    return np.clip(alpha, 0, program.caps)
 
-    A bound is one with no cap. l1·|w| is l1·w, plus the term m = -w with a cap of 2·l1.
-    """
 
-    column: Indices
-    y: Array
-    offset: Array
-    caps: Array
-
-    @classmethod
-    def of(cls, program: Program, l1: float) -> "WeightTerms":
-        d = program.samples.shape[1]
-        low, high = program.box or (np.zeros(0), np.zeros(0))
-        lows, highs = np.flatnonzero(np.isfinite(low)), np.flatnonzero(np.isfinite(high))
-        penalised = np.arange(d if l1 else 0)
-        counts = [len(penalised), len(lows), len(highs)]
-        return cls(
-            np.concatenate([penalised, lows, highs]),
-            np.repeat([1.0, 1.0, -1.0], counts),
-            np.concatenate([np.zeros(len(penalised)), low[lows], -high[highs]]),
-            np.repeat([2 * l1, np.inf, np.inf], counts),
-        )
-
-    def shortfall(self, w: Array) -> Array:
-        return self.offset - self.y * w[self.column]
+def best_intercept(program: Program, m: Array) -> float:
+    """The b that minimises the plain hinge, given each term's shortfall at b = 0."""
+    y = program.block.y
+    weight = program.block.weight
+    # The loss's slope in b starts at minus the positive terms' weight, and each kink adds one's.
+    order = np.argsort(y * m)
+    turn = np.searchsorted(np.cumsum(weight[order]), weight[y > 0].sum())
+    return float((y * m)[order[min(turn, len(m) - 1)]]) * program.intercept

@@ -14,11 +14,12 @@ from svmqp.data.arrays import Array
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge
-from svmqp.solvers import registry
+from svmqp.solvers import plan
 from svmqp.solvers.run import Run
 
-# The native backend's gap is this share of the tolerance, which leaves the rest to the point.
-_SHARE_OF_TOL = 0.01
+# What helps an outside solver, a native solve or a stand-in's, is done to this share of the
+# tolerance. That leaves the rest to the point.
+SHARE_OF_TOL = 0.01
 
 
 class Lender:
@@ -29,7 +30,8 @@ class Lender:
     """
 
     def __init__(self, program: Program, run: Run) -> None:
-        self.program, self.run = program, run
+        self.program = program
+        self.run = run
         self.own_may_do = program.quadratic is not None and not program.constraints
         if not self.own_may_do:
             self.reference  # noqa: B018
@@ -37,7 +39,7 @@ class Lender:
     def candidates(self, w: Array, b: float, alpha: Array | None = None) -> Iterator[Candidate]:
         program = self.program
         if alpha is not None and self.own_may_do:
-            yield Candidate(w, b, Listed(program.block.index, program.to_slopes(alpha)))
+            yield Candidate(w, b, Listed.of(program, alpha))
         yield self.lent(w, b)
 
     def lent(self, w: Array, b: float) -> Candidate:
@@ -45,10 +47,12 @@ class Lender:
 
     @cached_property
     def reference(self) -> Candidate:
-        program, run, began = self.program, self.run, time.perf_counter()
-        aside = Run(_SHARE_OF_TOL * run.tol, time_limit=run.time_limit, began=run.began)
-        judge = Judge(program, aside.tol)
-        for candidate in registry.choose(program, "auto").candidates(program, aside):
+        program = self.program
+        run = self.run
+        began = time.perf_counter()
+        aside = Run(SHARE_OF_TOL * run.tol, time_limit=run.time_limit, began=run.began)
+        judge = Judge(program, aside.tol, aside.deadline)
+        for candidate in plan.solve(program, aside):
             judge.examine(candidate)
             if judge.decided or aside.exhausted:
                 break

@@ -6,27 +6,24 @@ from typing import Any
 
 import cvxopt
 import numpy as np
-from cvxopt import misc
 
 from svmqp.builders.forms.cones import with_cones, without_cones
 from svmqp.builders.forms.qp import cvxopt_matrix
 from svmqp.builders.forms.quadratic import primal_qp
-from svmqp.data.arrays import dense
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.outside.borrowing import Lender
-from svmqp.solvers.outside.cvxopt_kkt import SchurSolver, as_function
+from svmqp.solvers.outside.cvxopt_kkt import as_function, schur_solver
 from svmqp.solvers.run import Run
 
 # cvxopt's own default, which holds unless the user sets a limit.
 _USUAL_STEPS = 100
-# The LDL solver is the sturdier one, and it factors all variables and constraints as one matrix.
-_LARGEST_LDL_SIDE = 1000
-# It is asked for the first share of tol, and if the certificate needs more, for the second.
+# cvxopt is asked for the first share of tol, and if the certificate needs more, for the second.
 _SHARES_OF_TOL = (0.1, 1e-4)
 # It breaks down if it is asked for a smaller gap, or a smaller infeasibility, than these.
-_FINEST_GAP, _FINEST_FEASIBILITY = 1e-12, 1e-9
+_FINEST_GAP = 1e-12
+_FINEST_FEASIBILITY = 1e-9
 # The settings that coneqp reads. It ignores any other in silence.
 _OPTIONS = ("abstol", "feastol", "maxiters", "refinement", "reltol", "show_progress")
 
@@ -34,34 +31,41 @@ _OPTIONS = ("abstol", "feastol", "maxiters", "refinement", "reltol", "show_progr
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     if unknown := set(run.options) - set(_OPTIONS):
         raise InputError(f"cvxopt has no option {unknown.pop()!r}; it has {', '.join(_OPTIONS)}.")
-    block, lender = program.block, Lender(program, run)
-    (n, d), offset = block.shape, int(program.intercept)
+    block = program.block
+    lender = Lender(program, run)
+    n, d = block.shape
+    offset = int(program.intercept)
     scale = 1 / program.typical_cost
     qp = primal_qp(program, scale)
     G, h, dims, heads = without_cones(qp, n) if block.exact else with_cones(program, qp)
     A, c = (np.zeros((0, len(qp.p))), np.zeros(0)) if qp.A_eq is None else (qp.A_eq, qp.c_eq)
-    arguments: dict[str, Any] = {"P": as_function(qp.Q), "G": as_function(G), "A": as_function(A)}
-    arguments |= {"q": cvxopt_matrix(qp.p), "h": cvxopt_matrix(h), "b": cvxopt_matrix(c)}
-
-    factorisations: list[Any] = [SchurSolver(qp.Q, G, A, offset + d)] * len(_SHARES_OF_TOL)
-    if sum(G.shape) <= _LARGEST_LDL_SIDE:
-        ldl = misc.kkt_ldl(cvxopt_matrix(G), dims, cvxopt_matrix(dense(A)))
-        factorisations[-1] = partial(ldl, H=cvxopt_matrix(qp.Q))
+    coneqp = partial(
+        cvxopt.solvers.coneqp,
+        P=as_function(qp.Q),
+        q=cvxopt_matrix(qp.p),
+        G=as_function(G),
+        h=cvxopt_matrix(h),
+        dims=dims,
+        A=as_function(A),
+        b=cvxopt_matrix(c),
+    )
+    factorisation = schur_solver(qp.Q, G, A, offset + d)
     guess = None
     if run.start is not None:  # the slacks need not be feasible
         point = np.append([run.start.b] * offset, run.start.w)
         guess = {"x": cvxopt.matrix(np.pad(point, (0, len(qp.p) - len(point)), constant_values=1))}
-    for share, factorisation in zip(_SHARES_OF_TOL, factorisations, strict=True):
-        result = _call(arguments | {"dims": dims}, factorisation, guess, share * run.tol, run)
+    for share in _SHARES_OF_TOL:
+        result = _call(coneqp, factorisation, guess, share * run.tol, run)
         if result is not None:
-            u, alpha = np.ravel(result["x"]), np.ravel(result["z"])[heads] / scale
+            u = np.ravel(result["x"])
+            alpha = np.ravel(result["z"])[heads] / scale
             yield from lender.candidates(u[offset : offset + d], u[:offset].sum(), alpha)
         if run.exhausted or (run.options and result is not None):
             return
 
 
 def _call(
-    arguments: dict[str, Any],
+    coneqp: Callable[..., Any],
     factorisation: Callable[..., Any],
     guess: Any,
     accuracy: float,
@@ -76,7 +80,7 @@ def _call(
         if not setting_up:
             if run.exhausted:
                 raise ArithmeticError
-            run.count()
+            run.count(run.backend)
         setting_up = False
         return factorisation(scaling)
 
@@ -90,15 +94,15 @@ def _call(
         **run.options,
     }
     try:
-        result = cvxopt.solvers.coneqp(
-            **arguments, initvals=guess, kktsolver=counted, options=options
-        )
+        result = coneqp(initvals=guess, kktsolver=counted, options=options)
     except (ValueError, ArithmeticError) as error:
         if "options[" in str(error):
             raise InputError(f"cvxopt refuses options={run.options}: {error}.") from None
-        run.claim, run.stopped = f"error: {error}", "broke down without an answer"
+        run.claim = f"error: {error}"
+        run.stopped = "broke down without an answer"
         return None
-    run.claim, run.stopped = result["status"], f"ended with the status '{result['status']}'"
+    run.claim = result["status"]
+    run.stopped = f"ended with the status '{result['status']}'"
     if result["status"] != "optimal":
         at_limit = result["iterations"] >= options["maxiters"]
         limit = f"reached its own limit of {options['maxiters']:,} steps"

@@ -25,49 +25,55 @@ def as_function(matrix: Matrix) -> Callable[..., None]:
     return multiply
 
 
-class SchurSolver:
+def schur_solver(P: Matrix, G: Matrix, A: Matrix, leading: int) -> Callable[..., Any]:
     """Solves (P + GᵀW⁻²G) x + Aᵀy = r and A x = t, where W is cvxopt's scaling of the cones.
 
     The first `leading` variables are b and w. The others are slacks, each of which meets only one
     or two more of them. They are eliminated, which leaves a dense matrix of side `leading`.
     P must not join a slack to b or w, and A must hold no slack.
     """
+    P = sp.csr_array(P)
+    P_leading = dense(P[:leading, :leading])
+    P_slack = P[leading:, leading:]
+    G = sp.csc_array(G)
+    stated_leading = dense(G[:, :leading])
+    stated_slack = sp.csr_array(G[:, leading:])
+    A = dense(sp.csr_array(A)[:, :leading])
 
-    def __init__(self, P: Matrix, G: Matrix, A: Matrix, leading: int) -> None:
-        P, G, self.leading = sp.csr_array(P), sp.csc_array(G), leading
-        self.P_leading, self.P_slack = dense(P[:leading, :leading]), P[leading:, leading:]
-        self.G_leading, self.G_slack = dense(G[:, :leading]), sp.csr_array(G[:, leading:])
-        self.A = dense(sp.csr_array(A)[:, :leading])
-
-    def __call__(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
-        unscale, A = _inverse(scaling), self.A
-        G_leading, G_slack = unscale(self.G_leading), unscale(self.G_slack)
+    def factor(scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
+        unscale = _inverse(scaling)
+        G_leading = unscale(stated_leading)
+        G_slack = unscale(stated_slack)
         coupling = G_slack.T @ G_leading
         try:
-            by_slacks = splu(sp.csc_array(self.P_slack + G_slack.T @ G_slack)).solve
+            by_slacks = splu(sp.csc_array(P_slack + G_slack.T @ G_slack)).solve
             eliminated = by_slacks(coupling)
             # Subtracting before squaring keeps the Schur complement positive definite.
             remainder = G_leading - G_slack @ eliminated
-            schur = self.P_leading + remainder.T @ remainder
-            schur = cho_factor(schur + eliminated.T @ (self.P_slack @ eliminated) + A.T @ A)
+            schur = P_leading + remainder.T @ remainder
+            schur = cho_factor(schur + eliminated.T @ (P_slack @ eliminated) + A.T @ A)
             through_A = cho_solve(schur, A.T)
             for_y = np.linalg.pinv(A @ through_A, hermitian=True)
         except (RuntimeError, ValueError) as error:  # singular, or not finite
             raise ArithmeticError(str(error)) from error
 
         def solve(x: Any, y: Any, z: Any) -> None:
-            x, y, z = _view(x), _view(y), _view(z)
+            x = _view(x)
+            y = _view(y)
+            z = _view(z)
             z[:] = unscale(z)
-            for_slacks = x[self.leading :] + G_slack.T @ z
-            for_leading = x[: self.leading] + G_leading.T @ z - eliminated.T @ for_slacks
+            for_slacks = x[leading:] + G_slack.T @ z
+            for_leading = x[:leading] + G_leading.T @ z - eliminated.T @ for_slacks
             free = cho_solve(schur, for_leading + A.T @ y, check_finite=False)
             y[:] = for_y @ (A @ free - y)
-            leading = free - through_A @ y
-            slacks = by_slacks(for_slacks) - eliminated @ leading
-            x[:] = np.append(leading, slacks)
-            z[:] = G_leading @ leading + G_slack @ slacks - z
+            plane = free - through_A @ y
+            slacks = by_slacks(for_slacks) - eliminated @ plane
+            x[:] = np.append(plane, slacks)
+            z[:] = G_leading @ plane + G_slack @ slacks - z
 
         return solve
+
+    return factor
 
 
 def _inverse(scaling: dict[str, Any]) -> Callable[[Any], Any]:
@@ -77,7 +83,8 @@ def _inverse(scaling: dict[str, Any]) -> Callable[[Any], Any]:
         return sp.diags_array(linear).dot
     sizes = np.array([len(v) for v in scaling["v"]])
     cone = np.repeat(np.arange(len(sizes)), sizes)
-    J, beta = np.full(len(cone), -1.0), np.array(scaling["beta"])[cone]
+    J = np.full(len(cone), -1.0)
+    beta = np.array(scaling["beta"])[cone]
     J[np.cumsum(sizes) - sizes] = 1.0
     diagonal = sp.diags_array(np.append(linear, -J / beta))
     entries = J * np.concatenate([_view(v) for v in scaling["v"]]) * np.sqrt(2 / beta)

@@ -44,5 +44,5 @@ def _own_parts(program: Program) -> list[Any]:
     if program.loss.quadratic is None:
         parts.append(program.loss.expression(cp.Variable(1)))
     if program.penalty.norms is None:
-        parts.append(program.penalty.expression(cp.Variable(program.samples.shape[1])))
+        parts.append(program.penalty.expression(cp.Variable(program.shape[1])))
     return parts

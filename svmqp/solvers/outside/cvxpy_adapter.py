@@ -1,7 +1,6 @@
 """Hand the program to one of cvxpy's solvers, and ask again until the certificate is met."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
@@ -9,30 +8,21 @@ import numpy as np
 
 from svmqp.builders.forms.cvxpy_form import Pieces
 from svmqp.data.arrays import Array
-from svmqp.data.covariance import no_errors
-from svmqp.data.rows import DenseRows
 from svmqp.program import Program
 from svmqp.program.losses import HINGE
-from svmqp.proof.candidate import Candidate, Listed
-from svmqp.solvers.outside.borrowing import Lender
+from svmqp.proof.candidate import Candidate
+from svmqp.solvers.outside.borrowing import SHARE_OF_TOL, Lender
 from svmqp.solvers.outside.cvxpy_calls import Caller
 from svmqp.solvers.outside.cvxpy_stand_ins import CorrectedQuadrature, Fans
 from svmqp.solvers.run import Run
 
 # A stand-in gains a digit or more in each round, so these are plenty.
 _MAX_ROUNDS = 20
-# How many rounds may end with the solver itself unsure of its answer.
-_MAX_STRIKES = 5
 # Solvers measure their gap absolutely when the objective is below 1. Below this, it is rescaled.
 _SMALL_OBJECTIVE = 0.1
 
 
 def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
-    n, d = program.block.shape
-    wide_and_dense = d > n and isinstance(program.block.X, DenseRows)
-    if program.quadratic and program.ridge_only and wide_and_dense:
-        yield from _solve_in_span(program, run, solver)
-        return
     lender = Lender(program, run)
     if run.start is not None and not program.hard:
         yield lender.lent(run.start.w, run.start.b)
@@ -40,16 +30,6 @@ def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
         pieces = Pieces(program)
         method = _refine_stand_in if pieces.exact_argument() is None else _solve_exact_form
         yield from method(pieces, Caller(solver, run), lender)
-
-
-def _solve_in_span(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
-    """w is a sum of rows, so in an orthonormal basis of their span it has only n entries."""
-    basis, coordinates = np.linalg.qr(program.block.X.matrix.T)
-    rows = replace(program.block, X=DenseRows(coordinates.T), noise=no_errors(len(coordinates)))
-    run.start = run.start and replace(run.start, w=run.start.w @ basis)
-    for candidate in solve(replace(program, samples=rows), run, solver):
-        a = Listed(rows.index, candidate.multipliers(rows)) if candidate.multipliers else None
-        yield Candidate(basis @ candidate.w, candidate.b, a)
 
 
 def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator[Candidate]:
@@ -68,7 +48,8 @@ def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterato
 
 def _slack_and_losses(program: Program) -> tuple[Any, Any]:
     """Variables that bound each term's shortfall, and what they cost: for a QP, as in `qp()`."""
-    n, loss = len(program.block.y), program.loss.quadratic
+    n = len(program.block.y)
+    loss = program.loss.quadratic
     slack: Any
     losses: Any
     if program.hard:
@@ -79,29 +60,31 @@ def _slack_and_losses(program: Program) -> tuple[Any, Any]:
     slack = losses = 0
     if loss.cap < np.inf:
         linear = cp.Variable(n, nonneg=True)
-        slack, losses = linear, loss.cap * linear
+        slack = linear
+        losses = loss.cap * linear
     if loss.softness:
         squared = cp.Variable(n)
-        slack, losses = slack + squared, losses + cp.square(squared) / (2 * loss.softness)
+        slack = slack + squared
+        losses = losses + cp.square(squared) / (2 * loss.softness)
     return slack, losses
 
 
 def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator[Candidate]:
     """A loss averaged over errors has no conic form. Its stand-in is refitted round each answer."""
-    run, program = caller.run, pieces.program
+    run = caller.run
+    program = pieces.program
     stand_in = (Fans if program.loss.quadratic == HINGE else CorrectedQuadrature)(pieces)
-    scale, strikes = 1 / program.typical_cost, 0
+    scale = 1 / program.typical_cost
     if run.start is not None:
         stand_in.move_to(run.start.w, run.start.b)
     for _ in range(_MAX_ROUNDS):
         problem: Any = pieces.problem(scale, *stand_in.losses())
-        if not caller.call(problem, stand_in.accuracy(run.tol)):
+        if not caller.call(problem, SHARE_OF_TOL * run.tol):
             return
         yield from lender.candidates(*_point(pieces))
         # The solver spoke of the stand-in, and made no false claim about the loss itself.
-        strikes, run.claim = strikes + (run.claim != cp.OPTIMAL), f"{run.claim} on a stand-in"
-        if run.exhausted or strikes >= _MAX_STRIKES:
-            run.stopped = run.stopped or f"was unsure of its own answer {strikes} times"
+        run.claim = f"{run.claim} on a stand-in"
+        if run.exhausted:
             return
         scale /= problem.value if 0 < problem.value < 1 else 1
         stand_in.move_to(*_point(pieces))

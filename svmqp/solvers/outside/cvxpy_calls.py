@@ -30,17 +30,17 @@ class _Pace(NamedTuple):
 
 # Silencing stdout and warnings changes the whole process, so two threads must not interleave it.
 _one_at_a_time = threading.Lock()
-# Below this many non-zeros a whole solve is too short to be worth timing a step.
-_TIMED_FROM_CELLS = 10_000
 # A solver of many cheap steps gets this long for one call, unless the user sets a limit.
 _DEFAULT_SECONDS = 60.0
 # An interior-point method that has not converged in this many steps will not.
 _INTERIOR_STEPS = 200
 # Solvers keep their step limits in 32 bits, and take a time limit of 0 for none.
-_MOST_STEPS, _LEAST_SECONDS = 2**31 - 1, 1e-6
+_MOST_STEPS = 2**31 - 1
+_LEAST_SECONDS = 1e-6
 # For a solver that must start again, a spare step costs less than a rerun. One that resumes loses
 # little by stopping early, and its own tests are often stricter than the certificate.
-_RESTARTING, _RESUMING = _Pace(0.1, 0.1, 1e-3), _Pace(10.0, 0.5, 0.03)
+_RESTARTING = _Pace(0.1, 0.1, 1e-3)
+_RESUMING = _Pace(10.0, 0.5, 0.03)
 # A solver that breaks down is asked once more, for this much.
 _MODEST_ACCURACY = 1e-5
 
@@ -93,14 +93,17 @@ class Caller:
     """One solver within one run. Its status goes to `run.claim`, and any limit to `run.stopped`."""
 
     def __init__(self, solver: str, run: Run) -> None:
-        self.solver, self.run, self.dialect = solver, run, _DIALECTS.get(solver, Dialect())
+        self.solver = solver
+        self.run = run
+        self.dialect = _DIALECTS.get(solver, Dialect())
         self.options = dict(run.options)
         self.verbose = bool(self.options.pop("verbose", False))
         self.answered = False
 
     def accuracies(self) -> Iterator[float]:
         """What to ask for in turn: about `tol`, and then as much more as the certificate needs."""
-        run, dialect = self.run, self.dialect
+        run = self.run
+        dialect = self.dialect
         pace = _RESUMING if dialect.resumes else _RESTARTING
         accuracy = pace.first * run.tol
         yield accuracy
@@ -115,7 +118,8 @@ class Caller:
 
     def call(self, problem: cp.Problem, accuracy: float) -> bool:
         """Whether the solver left a point in the variables."""
-        run, stream = self.run, sys.stdout if self.verbose else io.StringIO()
+        run = self.run
+        stream = sys.stdout if self.verbose else io.StringIO()
         run.stopped = None
         with _one_at_a_time, warnings.catch_warnings(action="ignore"), redirect_stdout(stream):
             try:
@@ -125,14 +129,16 @@ class Caller:
                     raise InputError(
                         f"{self.solver} failed with options={run.options}: {error}"
                     ) from error
-                run.claim, found = f"error: {type(error).__name__}", False
+                run.claim = f"error: {type(error).__name__}"
+                found = False
         if not found:
             run.stopped = run.stopped or f"gave no answer ({run.claim})"
         self.answered |= found
         return found
 
     def _call(self, problem: cp.Problem, accuracy: float) -> bool:
-        run, dialect = self.run, self.dialect
+        run = self.run
+        dialect = self.dialect
         settings = {
             **dialect.fixed,
             **dict.fromkeys(dialect.accuracy, max(accuracy, dialect.finest)),
@@ -148,25 +154,24 @@ class Caller:
         if run.exhausted:
             return False
         allowed = run.max_iter - run.iterations
-        steps = dialect.most_steps if allowed == np.inf else min(allowed, _MOST_STEPS)
-        if dialect.takes_many_steps and run.time_limit < np.inf:  # then its clock ends the call
-            steps = min(allowed, _MOST_STEPS)
+        by_clock = dialect.takes_many_steps and run.time_limit < np.inf
+        steps = min(allowed, _MOST_STEPS) if by_clock or allowed < np.inf else dialect.most_steps
         limit = "its own limit"
-        large = sum(getattr(part, "nnz", 0) for part in data.values()) >= _TIMED_FROM_CELLS
         if dialect.steps in self.options:
             steps = self.options[dialect.steps]
-        elif large and dialect.steps and not dialect.seconds and run.time_limit < np.inf:
+        elif dialect.steps and not dialect.seconds and run.time_limit < np.inf:
             fitting = self._steps_that_fit(attempt)
             if run.out_of_time:
                 return False
             if fitting < steps:
-                steps, limit = fitting, f"what fits in time_limit={run.time_limit:g} s, a limit"
+                steps = fitting
+                limit = f"what fits in time_limit={run.time_limit:g} s, a limit"
         solution = chain.invert(attempt(int(steps)), inverse)
 
         run.claim = solution.status
         stopped_short = solution.status != cp.OPTIMAL and steps == allowed
         reported = solution.attr.get("num_iters") or (steps if stopped_short else 1)
-        run.count(iterations=int(np.clip(reported, 1, steps)))
+        run.count(run.backend, steps=int(np.clip(reported, 1, steps)))
         if solution.status != cp.OPTIMAL and reported >= steps:
             run.stopped = f"reached {limit} of {int(steps):,} steps"
         elif solution.status == cp.USER_LIMIT:
@@ -178,14 +183,16 @@ class Caller:
 
     def _steps_that_fit(self, attempt: Any) -> int:
         """For a solver that has no clock: time one step. A comparison does not count that one."""
-        run, began = self.run, time.perf_counter()
+        run = self.run
+        began = time.perf_counter()
         attempt(1)
         one_step = time.perf_counter() - began
         run.began += 0 if run.polish else one_step
         return int((run.time_limit - run.seconds) / one_step) + 1
 
     def _limits(self, steps: int) -> dict[str, Any]:
-        run, dialect = self.run, self.dialect
+        run = self.run
+        dialect = self.dialect
         limits: dict[str, Any] = {dialect.steps: steps} if dialect.steps else {}
         if dialect.seconds and run.time_limit < np.inf:
             limits[dialect.seconds] = max(run.time_limit - run.seconds, _LEAST_SECONDS)

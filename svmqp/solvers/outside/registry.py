@@ -14,7 +14,9 @@ _MOST_CVXPY_CELLS = 2**24
 _MOST_DENSE_CELLS = 2**22
 # The non-zeros that one term adds: for a slack, for the planes of the expected hinge, and for the
 # cones of any other loss that is averaged.
-_SLACK_CELLS, _PLANE_CELLS, _QUADRATURE_CELLS = 4, 100, 1000
+_SLACK_CELLS = 4
+_PLANE_CELLS = 100
+_QUADRATURE_CELLS = 1000
 # A slack, the bound on its square, and one more for Huber's loss.
 _CONE_VARIABLES = 3
 
@@ -30,7 +32,9 @@ def _is_conic(program: Program) -> bool:
 
 def _cvxpy_cells(program: Program) -> int:
     """The non-zeros of the program as cvxpy states it."""
-    (n, d), block, per_term = program.samples.shape, program.block, _SLACK_CELLS
+    n, d = program.shape
+    block = program.block
+    per_term = _SLACK_CELLS
     if _averaged(program):
         per_term = _PLANE_CELLS if program.loss.quadratic == HINGE else _QUADRATURE_CELLS
     return block.X.copies * block.X.cells + block.noise.cells + per_term * n + d
@@ -39,12 +43,12 @@ def _cvxpy_cells(program: Program) -> int:
 def _dense_cells(program: Program) -> int:
     """The work of one dense step. Any loss but the hinge brings a cone, and more variables."""
     variables_a_term = 1 if program.loss.quadratic == HINGE else _CONE_VARIABLES
-    return _cvxpy_cells(program) * program.samples.shape[0] * variables_a_term**2
+    return _cvxpy_cells(program) * program.shape[0] * variables_a_term**2
 
 
 def _cvxopt_cells(program: Program) -> int:
     """The columns of G that belong to w, which are dense. A cone has up to d + 1 rows."""
-    n, d = program.samples.shape
+    n, d = program.shape
     rows_a_term = 2 if program.samples.exact else d + 2
     return d * (rows_a_term * n + d + program.constraints.count)
 
@@ -75,7 +79,8 @@ def through_cvxpy() -> dict[str, Backend]:
     """Asking which solvers cvxpy has means importing it, which no other backend should wait for."""
     from svmqp.solvers.outside.cvxpy_abilities import has_cones_for, installed, is_expressed
 
-    found, module = {}, "svmqp.solvers.outside.cvxpy_adapter"
+    found = {}
+    module = "svmqp.solvers.outside.cvxpy_adapter"
     expressed = Need(is_expressed, "your own loss or penalty needs a method expression() for cvxpy")
     for solver, takes_cones in installed().items():
         cones = Need(partial(has_cones_for, solver), "it lacks the cones of this loss or penalty")

@@ -6,24 +6,31 @@ With x' = (x - centre) / scale and target' = (target - origin) / unit,
 
 The objective is divided by the penalty's new weight. Scaling columns one by one would change the
 problem.
+
+A soft margin at a very small C is magnified in the same way: see `magnification`.
 """
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.rows import CHUNK_CELLS
-from svmqp.data.samples import Block, Interval, power_of_two
+from svmqp.data.samples import Block, power_of_two
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed, PerTerm
 
-# A copy of so few numbers costs nothing. Each row counts as this many more, for its temporaries.
-_CHEAP_COPY, _CELLS_A_ROW = CHUNK_CELLS // 4, 64
-# Larger data is moved only if some column lies this many deviations from 0, and that offset is at
-# least this share of the rows' size; and rescaled only if that size is outside this range.
-_FAR_DEVIATIONS, _NOTICEABLE, _TAME = 30, 1e-3, (2.0**-12, 2.0**20)
+# A copy of so few numbers costs nothing.
+_CHEAP_COPY = CHUNK_CELLS // 16
+# Larger data is moved only if some column lies this many deviations from 0,
+# and that offset is at least this share of the rows' size. It is rescaled only if that size is
+# further than this factor from 1.
+_FAR_DEVIATIONS = 30
+_NOTICEABLE = 1e-3
+_TAME = 2.0**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +42,8 @@ class Frame:
 
     centre: Array
     scale: float
-    origin: float = 0.0
-    unit: float = 1.0
+    origin: float
+    unit: float
     mu_scale: Array | float = 1.0
 
     @property
@@ -48,34 +55,31 @@ class Frame:
     def moves_rows(self) -> bool:
         return self.scale != 1 or bool(self.centre.any())
 
-    @property
-    def moves_targets(self) -> bool:
-        return self.unit != 1 or self.origin != 0
-
     def block(self, block: Block) -> Block:
         if not block.weight.all():
             block = block.take(np.flatnonzero(block.weight))
-        if self.moves_targets:
+        if block.margin <= 0:
             target = (block.target - self.origin) / self.unit
             block = replace(block, target=target, margin=block.margin / self.unit)
-        if self.scale != 1:
-            block = replace(block, noise=block.noise.scaled(np.full((1, 1), 1 / self.scale)))
         if self.moves_rows:
-            block = replace(block, X=block.X.moved(self.centre, self.scale))
+            noise = block.noise.scaled(np.full((1, 1), 1 / self.scale))
+            block = replace(block, X=block.X.moved(self.centre, self.scale), noise=noise)
         return block
 
     def program(self, program: Program) -> Program:
-        samples, (n, d) = program.samples, program.samples.shape
-        if self.moves_rows or self.moves_targets or samples.summary.counts.sum() < n:
-            before, samples = samples.summary, samples.transformed(self.block)
-            if not self.moves_rows and before.counts.sum() == n:  # spares a pass
-                ends = ((end - self.origin) / self.unit for end in astuple(before.targets))
-                vars(samples)["summary"] = replace(before, targets=Interval(*ends))
-        penalty, weight = program.penalty.rescaled(self.factor, d)
-        return Program(
-            samples, program.loss.rescaled(self.unit), program.C * self.unit / weight,
-            program.intercept, penalty, program.constraints.rescaled(self.factor),
-        )  # fmt: skip
+        samples = program.samples
+        drops_rows = samples.summary.counts.sum() < samples.shape[0]
+        if self.moves_rows or drops_rows or samples.margin <= 0:
+            samples = samples.transformed(self.block)
+        penalty, weight = program.penalty.rescaled(self.factor, samples.shape[1])
+        return replace(
+            program,
+            samples=samples,
+            loss=program.loss.rescaled(self.unit),
+            C=program.C * self.unit / weight,
+            penalty=penalty,
+            constraints=program.constraints.rescaled(self.factor),
+        )
 
     def enter(self, point: Candidate) -> Candidate:
         b = self._sum(point.w, point.b, -self.origin) / self.unit
@@ -83,10 +87,11 @@ class Frame:
         return replace(point, w=point.w * self.factor, b=b, mu=mu)
 
     def leave(self, point: Candidate) -> Candidate:
-        w, multipliers = point.w / self.factor, point.multipliers
+        w = point.w / self.factor
+        multipliers = point.multipliers
         by_number = isinstance(multipliers, Listed) and multipliers.rest is None
         if multipliers is not None and not by_number:
-            multipliers = _Seen(self, multipliers)
+            multipliers = partial(self._as_seen, multipliers)
         return replace(
             point,
             w=w,
@@ -97,6 +102,12 @@ class Frame:
             mu=None if point.mu is None else point.mu * self.mu_scale,
         )
 
+    def _as_seen(self, multipliers: PerTerm, block: Block) -> Array:
+        """Multipliers of the terms exactly as the backend saw them, rounding included."""
+        a = np.zeros(len(block.y))
+        a[block.weight > 0] = multipliers(self.block(block))
+        return a
+
     def _sum(self, w: Array, b: float, origin: float) -> float:
         """w·centre + b + origin, rounded once."""
         if not self.centre.any() or not np.isfinite(w).all():
@@ -105,28 +116,18 @@ class Frame:
         return float(total.high[0])
 
 
-@dataclass(frozen=True, eq=False)
-class _Seen:
-    """Multipliers computed from the terms exactly as the backend saw them, rounding included."""
-
-    frame: Frame
-    multipliers: PerTerm
-
-    def __call__(self, block: Block) -> Array:
-        seen = self.multipliers(self.frame.block(block))
-        if len(seen) == len(block.y):
-            return seen
-        a = np.zeros(len(block.y))
-        a[block.weight > 0] = seen
-        return a
-
-
 def choose_frame(program: Program) -> Frame:
     """A kernel's rows stay where they are. All factors are powers of two, and so exact."""
-    samples, d = program.samples, program.samples.shape[1]
+    samples = program.samples
+    summary = samples.summary
+    d = samples.shape[1]
     origin, unit = samples.target_scale
     if not program.intercept:
-        origin, unit = 0.0, max(unit, power_of_two(abs(origin))) if origin else unit
+        if origin:
+            unit = max(unit, power_of_two(abs(origin)))
+        origin = 0.0
+    elif samples.margin > 0 and program.piecewise_linear and program.ridge_only:
+        origin, unit = magnification(program.C, summary.weights, summary.extent.diameter)
     centre, scale = _of_rows(program) if program.explicit else (np.zeros(d), 1.0)
     frame = Frame(centre, scale, origin, unit)
     if not program.constraints.count:
@@ -135,14 +136,31 @@ def choose_frame(program: Program) -> Frame:
     return replace(frame, mu_scale=weight * frame.factor / program.constraints.row_sizes)
 
 
+def magnification(C: Any, weights: Any, diameter: Any) -> tuple[Any, Any]:
+    """(origin, unit) for a soft margin whose classes have these two total weights.
+
+    No two scores differ by more than C·diameter² times the lighter class's weight. While that is
+    under 1, all that class is inside the margin, b is near the heavier one's label, and w, α and
+    b - label are proportional to C (Hastie, Rosset, Tibshirani and Zhu, 2004). Then w hardly
+    changes the objective, and no tolerance on that would tell which rows hold the plane. So the
+    problem is solved at C / unit, with the same margin of 1.
+    """
+    negative, positive = weights
+    spread = C * np.minimum(negative, positive) * diameter**2
+    unit = np.ldexp(1.0, np.minimum(np.frexp(spread)[1], 0))
+    balanced = np.isclose(negative, positive, EPS**0.75, 0)  # then b stays in the middle
+    return np.sign(positive - negative) * ~balanced * (1 - unit), unit
+
+
 def _of_rows(program: Program) -> tuple[Array, float]:
     """Large data that is already tame is left where it is, since moving it means a copy."""
-    samples, pilot = program.samples, program.samples.pilot
+    samples = program.samples
+    pilot = samples.pilot
     centre = pilot.X.typical_row(samples.summary.extent) * program.intercept
     squares = pilot.X.moved(centre, 1.0).column_squares(np.full(len(pilot.y), 1 / len(pilot.y)))
     size = np.sqrt(squares.sum())
     scale = power_of_two(size) if size > 0 else 1.0
-    if program.in_memory and program.block.X.cells + _CELLS_A_ROW * samples.shape[0] <= _CHEAP_COPY:
+    if program.in_memory and program.block.X.cells <= _CHEAP_COPY:
         return centre, scale
     far = np.abs(centre) > np.maximum(_FAR_DEVIATIONS * np.sqrt(squares), _NOTICEABLE * size)
-    return centre * far.any(), 1.0 if _TAME[0] <= scale <= _TAME[1] else scale
+    return centre * far.any(), 1.0 if 1 / _TAME <= scale <= _TAME else scale

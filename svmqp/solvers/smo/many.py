@@ -1,7 +1,7 @@
-"""Sequential minimal optimisation of many small problems on shared rows, in one compiled loop.
+"""The rounds of many small problems on shared rows, in one compiled loop.
 
 A problem's values of C are solved in rising order, each from the one before, with one cache of
-kernel rows.
+kernel rows. Whole rows are cached, and so nothing is shrunk.
 """
 
 from typing import NamedTuple
@@ -9,23 +9,43 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.kernels.loops import LOOKED_UP, RowCache, Source, subtract_product, taken
+from svmqp.kernels.loops import LOOKED_UP, RowCache, Source, fill_values, subtract_product, taken
 from svmqp.runtime.compiling import helper
-from svmqp.solvers.smo.compiled_rounds import ON_BOUND, Settings, optimise
-from svmqp.solvers.smo.optimality import Point
+from svmqp.solvers.smo.rounds import ON_BOUND, Assessment, Point, Settings, assess, improve
+
+# Work is counted in kernel values read. A pair step costs this many beyond those that it reads, and
+# this many multiplications, in computing a kernel value, cost as much as one.
+_STEP_OVERHEAD = 64
+_PRODUCTS_A_VALUE = 12
 
 
 class Terms(NamedTuple):
     """Problem t has the terms from starts[t] to starts[t + 1].
 
-    A term is the row `point`, with the shortfall offset - y·(score + b) and the cost C·weight.
+    A term is the row `point`, with the shortfall offset - y·(score + b). At C = 1, its α has this
+    `cap` and `softness`.
     """
 
     starts: Indices
     point: Indices
     y: Array
     offset: Array
-    weight: Array
+    cap: Array
+    softness: Array
+
+
+class Limits(NamedTuple):
+    """A problem ends at the gap `aim`, or after `steps`, or once it has done its share of `work`.
+
+    `work` has an entry for each problem. The two rooms are memory for the cache and the working
+    set.
+    """
+
+    aim: float
+    steps: int
+    work: Indices
+    cache_room: Array
+    gram_room: Array
 
 
 class Answers(NamedTuple):
@@ -44,56 +64,118 @@ class Answers(NamedTuple):
 
     @classmethod
     def blank(cls, values: int, terms: Terms, width: int) -> "Answers":
-        by_term, by_problem = (values, len(terms.y)), (values, len(terms.starts) - 1)
+        by_term = values, len(terms.y)
+        by_problem = values, len(terms.starts) - 1
         floats = map(np.zeros, (by_term, by_term, by_problem, by_problem))
         return cls._make([*floats, np.zeros(by_problem, np.intp), np.zeros((*by_problem, width))])
 
 
 def solve_many(
-    source: Source, terms: Terms, Cs: Array, settings: Settings, found: Answers,
-    cache_room: Array, gram_room: Array,
-) -> None:  # fmt: skip
-    """`Cs` is (values, problems). The two rooms are memory for the cache and the working set."""
+    source: Source, terms: Terms, Cs: Array, settings: Settings, limits: Limits, found: Answers
+) -> None:
+    """`Cs` has shape (values, problems)."""
     for task in range(len(terms.starts) - 1):
-        first, last = terms.starts[task], terms.starts[task + 1]
-        n, points = last - first, terms.point[first:last]
-        held = min(n, len(cache_room) // n)
-        right = taken(source.right, points[: 0 if source.kind == LOOKED_UP else n])
-        slots, filled = np.empty(n, np.intp), np.empty(1, np.intp)
-        cache = RowCache(points, right, cache_room[: held * n].reshape((held, n)), slots, filled)
-        filled[0] = 0
-        for k in range(n):
-            slots[k] = -1
-        y, weight, offset = terms.y[first:last], terms.weight[first:last], terms.offset[first:last]
-        patience = settings.patience + settings.patience_a_term * n
+        own = slice(terms.starts[task], terms.starts[task + 1])
+        cache = _empty_cache(source, terms.point[own], limits.cache_room)
+        y, offset, cap, softness = (
+            terms.y[own],
+            terms.offset[own],
+            terms.cap[own],
+            terms.softness[own],
+        )
+        work = limits.work[task]
         for value in range(len(Cs)):
-            beta, start = found.beta[value, first:last], found.beta[max(value - 1, 0), first:last]
-            point = Point(beta, np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n))
-            for k in range(n):
-                cost = Cs[value, task] * weight[k]
-                beta[k], point.linear[k] = start[k], y[k] * offset[k]
-                point.low[k] = min(y[k] * cost * settings.cap, 0.0)
-                point.high[k] = max(y[k] * cost * settings.cap, 0.0)
-                point.softness[k] = settings.softness / cost
-            scores, w = found.scores[value, first:last], found.w[value, task]
+            C = Cs[value, task]
+            start = found.beta[max(value - 1, 0), own]
+            table = np.empty((5, len(y)))
+            point = Point(found.beta[value, own], table[0], table[1], table[2], table[3], table[4])
+            for k in range(len(y)):
+                point.beta[k] = start[k]
+                point.low[k] = min(y[k] * C * cap[k], 0.0)
+                point.high[k] = max(y[k] * C * cap[k], 0.0)
+                point.linear[k] = y[k] * offset[k]
+                point.softness[k] = softness[k] / C
             _rescale(point)
+            scores = found.scores[value, own]
+            w = found.w[value, task]
             _refresh(source, cache, point, scores, w)
-            b, stretch, steps, left = optimise(
-                source, cache, point, settings, patience, gram_room, w
-            )
+            last, steps, left = _optimise(source, cache, point, settings, limits, work, w)
             _refresh(source, cache, point, scores, w)
-            found.b[value, task], found.stretch[value, task] = b, stretch
+            found.b[value, task] = last.b
+            found.stretch[value, task] = last.stretch
             found.steps[value, task] = steps
-            patience *= left > 0  # a larger C is harder still
+            work *= left > 0  # a larger C is harder still
+
+
+@helper
+def _optimise(
+    source: Source,
+    cache: RowCache,
+    point: Point,
+    settings: Settings,
+    limits: Limits,
+    work: int,
+    w: Array,
+) -> tuple[Assessment, int, int]:
+    """Take rounds: the last assessment, the steps taken and the work left."""
+    violation = np.empty(len(point.g))
+    chosen = np.empty(min(len(violation), int(np.sqrt(len(limits.gram_room)))), np.intp)
+    looked_up = source.kind == LOOKED_UP
+    steps = 0
+    while True:
+        found = assess(point, point, settings, limits.aim, violation, chosen)
+        size = found.size
+        allowed = min(work // (size + _STEP_OVERHEAD) + (work > 0), limits.steps - steps)
+        if not found.gap > limits.aim or found.is_rounding or allowed <= 0:
+            return found, steps, work
+        members = chosen[:size]
+        points = np.empty(size, np.intp)
+        for i in range(size):
+            points[i] = cache.points[members[i]]
+        K = limits.gram_room[: size * size].reshape((size, size))
+        fill_values(
+            source, points, points, taken(source.right, points[: size * (not looked_up)]), K
+        )
+        used, change = improve(point, members, K, settings, found.target, allowed)
+
+        # The product below reaches the members too, so their g is put back after it.
+        own = np.empty(size)
+        moved = np.empty(size, np.intp)
+        count = 0
+        for i, k in enumerate(members):
+            own[i] = point.g[k]
+            moved[count] = k
+            change[count] = change[i]
+            count += change[i] != 0
+        subtract_product(source, cache, moved[:count], change, point.g, w)
+        for i, k in enumerate(members):
+            point.g[k] = own[i]
+        steps += used
+        products = size * size * cache.right.shape[1] * (not looked_up)
+        work -= max(used, _STEP_OVERHEAD) * (size + _STEP_OVERHEAD) + products // _PRODUCTS_A_VALUE
+
+
+@helper
+def _empty_cache(source: Source, points: Indices, room: Array) -> RowCache:
+    n = len(points)
+    held = min(n, len(room) // n)
+    slots = np.empty(n + 1, np.intp)
+    for k in range(n):
+        slots[k] = -1
+    slots[n] = 0
+    right = taken(source.right, points[: 0 if source.kind == LOOKED_UP else n])
+    return RowCache(points, right, room[: held * n].reshape((held, n)), slots[:n], slots[n:])
 
 
 @helper
 def _rescale(point: Point) -> None:
     """Fit a start into its bounds. If most of its β were held by a smaller C, they follow C."""
-    beta, low, high = point.beta, point.low, point.high
-    most, used, held = np.inf, 0, 0
+    beta, _, low, high, _, _ = point
+    most = np.inf
+    used = held = 0
     for k in range(len(beta)):
-        most, used = min(most, (high[k] - low[k]) / abs(beta[k])), used + (beta[k] != 0)
+        most = min(most, (high[k] - low[k]) / abs(beta[k]))
+        used += beta[k] != 0
     for k in range(len(beta)):
         held += most * abs(beta[k]) > ON_BOUND * (high[k] - low[k])
     factor = most if most < 1 or 2 * held > used else 1.0
@@ -107,9 +189,13 @@ def _rescale(point: Point) -> None:
 def _refresh(source: Source, cache: RowCache, point: Point, scores: Array, w: Array) -> None:
     """The scores Kβ, w and g, from β alone."""
     beta = point.beta
-    used, coefficients, count = np.empty(len(beta), np.intp), np.empty(len(beta)), 0
+    used = np.empty(len(beta), np.intp)
+    coefficients = np.empty(len(beta))
+    count = 0
     for k in range(len(beta)):
-        used[count], coefficients[count], scores[k] = k, beta[k], 0.0
+        scores[k] = 0.0
+        used[count] = k
+        coefficients[count] = beta[k]
         count += beta[k] != 0
     subtract_product(source, cache, used[:count], coefficients, scores, w)
     for k in range(len(beta)):

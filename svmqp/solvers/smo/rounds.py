@@ -1,250 +1,241 @@
-"""Maximise a kernel problem's dual in rounds, each on a working set whose kernel rows are cached.
+"""The two halves of a round: `assess` the point and choose a working set, then `improve` that.
 
-Each round optimises the terms that are off their bounds together with the worst violators, then
-updates the other terms' g in one blocked product. Terms far from their kinks are shrunk: their g
-goes stale until the end. See `optimality` for the dual, β and g.
+The dual is max Σ (linear·β - softness·β²/2) - ½βᵀKβ, over low ≤ β ≤ high, and with Σβ = 0 if there
+is an intercept. β = αy is a term's coefficient, and g is the gradient. At the optimum some b has
+g ≤ b wherever β can rise, and g ≥ b wherever it can fall. The gaps here prove nothing.
+
+All this is compiled. It has loops where NumPy would have arrays, which Numba is slow to compile.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array, Indices
-from svmqp.kernels import cholesky
-from svmqp.kernels.rows import KernelRows
-from svmqp.program import Program
-from svmqp.proof.candidate import Candidate, Listed
-from svmqp.runtime.compiling import compiled
-from svmqp.solvers.run import Run
-from svmqp.solvers.smo.cache import MAX_MEMBERS, WorkingSet
-from svmqp.solvers.smo.optimality import (
-    AIM,
-    ROUND_ENDS_AT,
-    Point,
-    dual_objective,
-    duality_gap,
-    violations,
-)
+from svmqp.data.arrays import EPS, TINY, Array, Indices
+from svmqp.runtime.compiling import helper
 from svmqp.solvers.smo.pairs import pair_steps, single_steps
-from svmqp.solvers.smo.second_order import second_order_steps
 
-# Enough terms to place the boundary roughly, at the cost of a few milliseconds.
-_FIRST_BATCH = 512
-# A batch should bring about this many support terms. It has more violators, and all must fit.
-_SUPPORT_PER_BATCH = 1536
-# A batch's round ends at this violation, since the next batch will move the boundary further.
-_BATCH_ENDS_AT = 0.3
-# Half of the cache, so that the free terms keep the other half.
-_MAX_NEWCOMERS = MAX_MEMBERS // 2
-# A working set has spare places for terms that nearly violate: so many, and this share of the free.
-_SPARE_PLACES, _SPARE_SHARE = 128, 0.25
-# Each side of b is sure of this share of the newcomers' places. The rest go to the worst violators.
-_SURE_SHARE = 0.25
-# A g typically carries this many roundings of its largest terms.
-_ROUNDINGS = 4
-# A term is shrunk once it is on the right side by this share of the worst violation, or of this
-# much of a typical shortfall if that is more.
-_SHRUNK_PAST, _LEAST_SHRINKING_SCALE = 0.9, 0.02
-# Pair steps return to Python, and so to the clock and to Ctrl-C, after reading this many values.
-_VALUES_PER_CALL = 2**25
-# Second-order steps cost as much as this many pair steps, plus this many for each entry of K.
-_PATIENCE, _PATIENCE_PER_ENTRY = 20_000, 0.1
-# A round is idle unless it cuts the gap to this share, or gains this share of the gap, or of the
-# objective if that is more. After so many in a row, rounding has taken over.
-_CUTS_GAP_TO, _GAINS, _LEAST_GAIN, _MAX_IDLE_ROUNDS = 0.9, 1e-3, 1e-13, 12
-# If a candidate is not accepted, the next has this share of its gap.
-_NEXT_AIM = 0.25
-# A hard margin whose stand-in for C holds rows back is solved no further than this.
-_ROUGH_GAP = 0.1
-# If a working set's rank is under this share of its size, it is about the rank of all of K. K's
-# factor is then the faster way, provided that a step on it, of n·rank² flops, is this cheap.
-_TELLING_RANK, _CHEAP_FACTOR = 0.6, 2e9
-# A hard margin on overlapping classes is usually a mistake, and can take minutes. Unless the user
-# sets a limit, it ends once second-order steps have taken this much work, which is some seconds.
-# One call on a working set of k terms counts as k³.
-_HARD_WORK = 1.5e10
-# Under this share of the rows' length, a margin needs coefficients of more digits than float64's.
-_THINNEST_MARGIN = 1e-6
+# A working set has at most this many terms, whose kernel matrix takes 288 MiB.
+MAX_MEMBERS = 6144
+# A β within this share of its bound is on it.
+ON_BOUND = 1 - 64 * EPS
+# A round ends at this share of the worst violation, since the terms outside it will move the rest.
+_ROUND_ENDS_AT = 0.05
+# Each side of b sends at least this many violators to a working set. Fewer would mean more rounds.
+# Or it sends one for every so many support terms, since the rounds grow in number with those.
+_LEAST_NEWCOMERS = 32
+_SUPPORT_A_NEWCOMER = 8
+# Halvings in the search for the violation that lets in the right number of newcomers.
+_HALVINGS = 12
+# Rounding is typically this share of its bound, and smaller violations cannot be mended.
+_TYPICAL_ROUNDING = 1e-2
+# A plane is not stretched if its gap is under this share of ‖w‖²: an exact answer stays as it is.
+_NEGLIGIBLE_GAP = 1e-11
 
 
-class Dual:
-    """`active` lists the terms whose g is up to date. If that may not be all, g is `stale`.
+class Point(NamedTuple):
+    """An entry for each term. `beta` and `g` are changed in place."""
 
-    If pair steps were `crawling` where K has so `low_rank` that its factor is the faster way, the
-    optimisation is given up.
+    beta: Array
+    g: Array
+    low: Array
+    high: Array
+    linear: Array
+    softness: Array
+
+    def take(self, terms: Indices) -> "Point":
+        return Point(*(vector[terms] for vector in self))
+
+
+class Settings(NamedTuple):
+    """A score's error is at most `rounding` times Σ|β|. For `stretches`, see `_duality_gap`.
+
+    An `eager` working set takes all the violators. That saves rounds, and costs kernel values.
     """
 
-    def __init__(self, program: Program, run: Run, beta: Array) -> None:
-        block = program.block
-        assert isinstance(block.X, KernelRows)
-        self.program, self.run, self.rows, self.y = program, run, block.X, block.y
-        g, low, high = np.empty((3, len(beta)))
-        self.point = Point(beta, g, low, high, block.y * block.offset, program.softness)
-        self.working = WorkingSet(self.rows, self.point.softness)
-        unlimited = program.hard and run.max_iter == run.time_limit == np.inf
-        self._work_left = _HARD_WORK if unlimited else np.inf
-        self.rng = np.random.default_rng(0)
+    intercept: bool
+    stretches: bool
+    rounding: float
+    eager: bool
 
-    @property
-    def capped(self) -> bool:
-        """Whether the stand-in for the hard margin's infinite C holds some row back."""
-        return self.program.hard and bool((np.abs(self.point.beta) == self.soft.caps).any())
 
-    def too_thin(self, w: Array) -> bool:
-        """Whether the multipliers αy = w show a hard margin to be thinner than can be proved."""
-        return self.program.length(w) < _THINNEST_MARGIN * self.rows.space.size(w)
+class Assessment(NamedTuple):
+    """The best plane is `stretch` times (β, b), and has this relative `gap`.
 
-    @property
-    def _should_stop(self) -> bool:
-        spent = self.run.exhausted or self._work_left < 0
-        return spent or self.low_rank or (self.crawling and self.capped)
+    `worst` is the largest violation. The next round has `size` members, and ends at `target`.
+    """
 
-    def optimise(self, soft: Program) -> Iterator[Candidate]:
-        """Ever better points of `soft`, which is the program itself, or it with a finite C."""
-        run, point, self.soft = self.run, self.point, soft
-        bound = self.y * soft.caps
-        point.low[:], point.high[:] = np.minimum(bound, 0), np.maximum(bound, 0)
-        self.crawling = self.low_rank = False
-        self._refresh()
-        if not point.beta.any():
-            self._take_in_batches()
-        aim, idle, least = AIM * run.tol, 0, np.inf
-        while not self._should_stop and idle < _MAX_IDLE_ROUNDS:
-            b, wrong = self._violations()
-            gap, worst, rounding = self._gap(b)[0], wrong.max(), self._rounding()
-            run.count(gap, iterations=0, at=partial(self._plane, b))
-            if self.capped and gap <= _ROUGH_GAP:
-                break
-            if gap <= aim or worst <= rounding:
-                if self.stale:
-                    self._refresh()
-                    idle += 1
-                    continue
-                yield self._candidate()
-                if worst <= rounding:
-                    return
-                aim = _NEXT_AIM * gap
-            enough = max(worst * aim / gap, rounding) / 2 if gap > 0 else rounding / 2
-            gain = self._round(b, wrong, max(enough, ROUND_ENDS_AT * worst))
-            worthwhile = max(_GAINS * gap, _LEAST_GAIN) * abs(compiled(dual_objective)(point)[0])
-            idle = 0 if gap < _CUTS_GAP_TO * least or gain > worthwhile else idle + 1
-            least = min(least, gap)
-        if self.stale:
-            self._refresh()
-        yield self._candidate()
+    b: float
+    stretch: float
+    gap: float
+    worst: float
+    is_rounding: bool
+    size: int
+    target: float
 
-    def _refresh(self) -> None:
-        """Every term's g, afresh. The certificate's K w is this same product."""
-        beta, g, _, _, linear, softness = self.point
-        g[:] = linear - self.rows.scores(self.rows.combine(beta)) - softness * beta
-        self.active, self.stale = np.arange(len(g)), False
 
-    def _take_in_batches(self) -> None:
-        """Let the rows join in random batches, with one round for each.
+@helper
+def assess(
+    whole: Point, active: Point, settings: Settings, aim: float, violation: Array, members: Indices
+) -> Assessment:
+    """Terms that are not `active` are presumed to add nothing to the gap.
 
-        The boundary then always fits a fair sample, so most of a batch's violators are there to
-        stay. The worst violators of all the rows would crowd together and pull it to and fro.
-        """
-        beta, g, seen = self.point.beta, self.point.g, _FIRST_BATCH
-        turn = self.rng.permutation(len(self.rows.space.lengths))[self.rows.matrix]
-        order = np.argsort(turn)  # a regression row's two terms join together
-        self.active = order[:seen]
-        while seen < len(order) and not self._should_stop:
-            self._round(*self._violations(), _BATCH_ENDS_AT)
-            self.run.count(1 - seen / len(order), iterations=0)
-            used = np.flatnonzero(beta)
-            size = min(seen // 2, _SUPPORT_PER_BATCH * seen // (len(used) + 1))
-            batch = order[seen : seen + max(size, _FIRST_BATCH)]
-            g[batch] -= self.rows.inner_times(batch, used, beta[used])
-            self.active, seen = np.append(self.active, batch), seen + len(batch)
+    Two arrays are filled in. `members` gets the next working set. `violation` gets each active term's
+    violation, or infinity if it is a member.
+    """
+    value = square = mass = 0.0
+    for k, beta in enumerate(whole.beta):
+        value += beta * (whole.linear[k] + whole.g[k]) / 2
+        square += beta * (whole.linear[k] - whole.g[k] - whole.softness[k] * beta)
+        mass += abs(beta)
+    rounding = settings.rounding * mass
+    b = _intercept(active) if settings.intercept else 0.0
+    excess, stretch = _duality_gap(active, b, square, settings.stretches, rounding)
+    gap = excess / (abs(value) + excess + TINY)
 
-    def _violations(self) -> tuple[float, Array]:
-        """A b, and how far each active term's g is on the wrong side of it (negative if right)."""
-        wrong = np.empty(len(self.active))
-        b, _ = compiled(violations)(self.point.take(self.active), self.program.intercept, wrong)
-        return b, wrong
+    worst = -np.inf
+    for k, beta in enumerate(active.beta):
+        lead = active.g[k] - b
+        violation[k] = max(
+            lead if beta < active.high[k] else -np.inf, -lead if beta > active.low[k] else -np.inf
+        )
+        worst = max(worst, violation[k])
+    size = _choose(active, b, violation, worst, settings.eager, members)
+    least = _TYPICAL_ROUNDING * rounding
+    # The gap goes roughly as the worst violation. A partial working set stops sooner than that.
+    target = worst * max(aim / gap / 2, _ROUND_ENDS_AT * (size < len(violation)))
+    return Assessment(b, stretch, gap, worst, not worst > least, size, max(target, least / 2))
 
-    def _rounding(self) -> float:
-        """The violation that the rounding of g alone would typically leave."""
-        terms = self.rows.bounds.radius * np.sqrt(self.point.beta**2 @ self.rows.squared_norms())
-        return float(_ROUNDINGS * EPS * (1 + terms))
 
-    def _round(self, b: float, wrong: Array, target: float) -> float:
-        """Optimise one working set: the gain in the dual objective."""
-        at, members, (beta, g, *_) = self.active, self._choose(b, wrong), self.point
-        part = self.point.take(members)
-        if not self._pair_steps(part, target) and not self.run.exhausted:
-            self.low_rank = not self.crawling and self._has_low_rank(part)
-            self.crawling = True
-            self._work_left -= len(members) ** 3 * (not self._should_stop)
-            if self._work_left < 0:
-                self.run.stopped = "reached its default limit of work"
-            if not self._should_stop:
-                second_order_steps(self.working.gram, part, self.program.intercept, self.run)
+@helper
+def improve(
+    point: Point, members: Indices, K: Array, settings: Settings, target: float, allowed: int
+) -> tuple[int, Array]:
+    """Optimise the members, whose kernel matrix is K: the steps taken, and the change in their β.
 
-        change = part.beta - beta[members]
-        gain = change @ (g[members] + part.g) / 2
-        near = at[wrong >= -_SHRUNK_PAST * max(wrong.max(), _LEAST_SHRINKING_SCALE)]
-        others, moved = near[~np.isin(near, members, kind="table")], change != 0
-        g[others] -= self.rows.inner_times(others, members[moved], change[moved])
-        beta[members], g[members] = part.beta, part.g
-        self.active, self.stale = np.append(others, members), True
-        return float(gain)
+    Their own g is brought up to date, and the others' is not.
+    """
+    size = len(members)
+    part = np.empty((4, size))
+    beta, g, low, high = part[0], part[1], part[2], part[3]
+    for i, k in enumerate(members):
+        beta[i] = point.beta[k]
+        g[i] = point.g[k]
+        low[i] = point.low[k]
+        high[i] = point.high[k]
+        K[i, i] += point.softness[k]
+    if settings.intercept:
+        steps = pair_steps(K, beta, g, low, high, target, allowed)
+    else:
+        steps = single_steps(K, beta, g, low, high, target, allowed)
+    largest = 0.0
+    for i in range(size):
+        largest = max(largest, abs(beta[i]))
+    change = np.empty(size)
+    for i, k in enumerate(members):
+        # A β that rounding has left beside its bound would count as free, and so fix b.
+        cap = high[i] - low[i]
+        if abs(beta[i]) > ON_BOUND * cap:
+            beta[i] = high[i] + low[i]
+        elif abs(beta[i]) < (1 - ON_BOUND) * min(cap, largest):
+            beta[i] = 0.0
+        change[i] = beta[i] - point.beta[k]
+        point.beta[k] = beta[i]
+        point.g[k] = g[i]
+    return steps, change
 
-    def _choose(self, b: float, wrong: Array) -> Indices:
-        """The terms off their bounds, the worst violators, and a few that nearly violate."""
-        at = self.active
-        beta, g, low, high, _, _ = self.point.take(at)
-        kept = (low < beta) & (beta < high)
-        newcomers = min(int(np.sum((wrong > 0) & ~kept)), _MAX_NEWCOMERS)
-        count = min(int((1 + _SPARE_SHARE) * kept.sum()) + newcomers + _SPARE_PLACES, MAX_MEMBERS)
-        share = 1 + int(_SURE_SHARE * newcomers)
-        if kept.sum() + newcomers > MAX_MEMBERS:
-            # They do not all fit. Successive sets overlap, or each would undo the last one's work.
-            kept &= np.isin(at, self.working.members) & self.rng.choice([False, True], len(at))
-            share = (count - kept.sum()) // 2
-        # What one term gains another must give up, so each side of b has a share of the places.
-        for side in (g > b, g <= b):
-            rows = np.flatnonzero(side & ~kept)
-            kept[rows[np.argsort(-wrong[rows])[:share]]] = True
-        return self.working.fill(at, np.where(kept, np.inf, wrong), count)
 
-    def _pair_steps(self, part: Point, target: float) -> bool:
-        """Whether they reach the target, before they have cost as much as second-order steps."""
-        run, size = self.run, len(part.beta)
-        steps_of = compiled(pair_steps if self.program.intercept else single_steps)
-        patience = _PATIENCE + (0 if self.crawling else _PATIENCE_PER_ENTRY * size**2)
-        while patience >= 1 and not run.exhausted:
-            steps = int(min(_VALUES_PER_CALL // size, patience, run.max_iter - run.iterations))
-            taken, left = steps_of(self.working.room, *part[:4], target, steps)
-            run.count(iterations=taken)
-            if left <= target:
-                return True
-            patience -= taken
-        return False
+@helper
+def _intercept(point: Point) -> float:
+    """A weighted mean of the free terms' g; without any, the middle of what the others allow."""
+    beta, g, low, high, _, _ = point
+    top, bottom = -np.inf, np.inf
+    total = free = 0.0
+    for k in range(len(g)):
+        top = max(top, g[k] if beta[k] < high[k] else -np.inf)
+        bottom = min(bottom, g[k] if beta[k] > low[k] else np.inf)
+        # The further a β is from its bounds, the surer its g is to be b.
+        room = min(beta[k] - low[k], high[k] - beta[k])
+        total += g[k] * room
+        free += room
+    if free:
+        return total / free
+    return top if bottom == np.inf else bottom if top == -np.inf else (top + bottom) / 2
 
-    def _has_low_rank(self, part: Point) -> bool:
-        K = self.working.gram
-        rank = len(cholesky.of_matrix(K - np.diag(part.softness)).pivots)
-        return rank < _TELLING_RANK * len(K) and len(self.y) * rank**2 < _CHEAP_FACTOR
 
-    def _gap(self, b: float) -> tuple[float, float]:
-        """The relative gap, and the factor by which the plane is best stretched.
+@helper
+def _duality_gap(
+    point: Point, b: float, square: float, stretches: bool, clearance: float
+) -> tuple[float, float]:
+    """The gap at the plane (β, b), once stretched by the factor that is returned with it.
 
-        Shrunk terms are presumed to be on the right side still, where they add nothing to the gap.
-        """
-        value, square = compiled(dual_objective)(self.point)
-        stretches = self.program.piecewise_linear and self.program.samples.margin > 0
-        active = self.point.take(self.active)
-        excess, stretch = compiled(duality_gap)(active, b, square, stretches, 0.0)
-        return excess / (abs(value) + excess or 1.0), stretch
+    `square` is βᵀKβ. If α is far below its cap, a term on the margin costs less just outside it
+    than just inside. So a plane that `stretches` may do so, up to double, until such terms clear
+    the margin by `clearance`, which is the error that the proof will allow for.
+    """
+    beta, g, low, high, linear, softness = point
+    inside = 0.0
+    for k in range(len(g)):
+        shortfall = g[k] - b if high[k] > 0 else b - g[k]
+        inside = max(inside, shortfall if abs(beta[k]) < high[k] - low[k] else 0.0)
+    least, best = np.inf, 1.0
+    for stretched in range(1 + stretches):
+        stretch = 1 / (1 - stretched * min(inside + clearance, 1 / 2))
+        gap = (stretch - 1) ** 2 * square / 2
+        for k in range(len(g)):
+            # `signed` is y times the shortfall, and `ideal` the β that answers it best.
+            signed = linear[k] + stretch * (g[k] + softness[k] * beta[k] - b - linear[k])
+            signed += clearance * linear[k] * (stretches - stretched)
+            ideal = min(max(signed / (softness[k] + TINY), low[k]), high[k])
+            gap += (ideal - beta[k]) * (signed - softness[k] * (ideal + beta[k]) / 2)
+        if gap < least and least > _NEGLIGIBLE_GAP * square:
+            least, best = gap, stretch
+    return least, best
 
-    def _plane(self, b: float) -> Array:
-        return np.append(self.rows.combine(self.point.beta), b)
 
-    def _candidate(self) -> Candidate:
-        b, beta = self._violations()[0], self.point.beta
-        stretch, a = self._gap(b)[1], self.program.to_slopes(self.y * beta)
-        multipliers = Listed(self.program.block.index, a)
-        return Candidate(self.rows.combine(stretch * beta), stretch * b, multipliers)
+@helper
+def _choose(
+    point: Point, b: float, violation: Array, worst: float, eager: bool, members: Indices
+) -> int:
+    """List the working set in `members`: its size."""
+    beta, g, low, high, _, _ = point
+    n = len(violation)
+    room = n if n <= len(members) else 3 * len(members) // 4  # the rest is for newcomers
+    size = support = violators = 0
+    for k in range(n):
+        support += beta[k] != 0
+        stays = low[k] < beta[k] < high[k] or n <= 4 * _LEAST_NEWCOMERS
+        if stays and size < room:
+            members[size] = k
+            violation[k] = np.inf
+            size += 1
+        violators += 0 < violation[k] < np.inf
+    share = max(_LEAST_NEWCOMERS, size // 2, support // _SUPPORT_A_NEWCOMER)
+    if eager:
+        share = 2 * _LEAST_NEWCOMERS + size // _SUPPORT_A_NEWCOMER + violators // 2
+    if n > len(members):
+        share = min(share, (len(members) - size) // 2)
+    # What one term gains another must give up, so those that want to rise and those that want to
+    # fall each get a share. If too few of them violate, the rest of it goes to those that nearly
+    # do.
+    side = np.empty(n)
+    for sign in (1.0, -1.0):
+        for k in range(n):
+            fits = violation[k] == sign * (g[k] - b)
+            side[k] = violation[k] if fits else -np.inf
+        # Bisect for a threshold: at most `share` exceed `surely`, and more exceed `perhaps`.
+        surely, perhaps = worst, -max(worst, _ROUND_ENDS_AT)
+        for _ in range(_HALVINGS):
+            middle = (surely + perhaps) / 2
+            count = 0
+            for k in range(n):
+                count += side[k] > middle
+            surely, perhaps = (surely, middle) if count > share else (middle, perhaps)
+        full = size + share
+        for least in (surely, perhaps):
+            for k in range(n):
+                if side[k] > least and violation[k] < np.inf and size < full:
+                    members[size] = k
+                    violation[k] = np.inf
+                    size += 1
+    return size

@@ -4,6 +4,7 @@ Small quadratic programs are solved and proved together. Whatever is left is sol
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from svmqp.errors import InputError
 from svmqp.solving.batch.answers import Batch
 from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.parts import assemble
-from svmqp.solving.batch.singly import solve_singly
+from svmqp.solving.batch.singly import Options, solve_singly
 from svmqp.solving.batch.tasks import Tasks
 from svmqp.solving.batch.together import solve_together
 from svmqp.solving.solve import new_run
@@ -63,13 +64,13 @@ def solve_batch(
     run = new_run(tol, max_iter, time_limit)
     earlier = warm_start if warm_start is not None and len(warm_start) == len(family) else None
 
-    parts, left = [], np.ones(len(family), bool)
+    parts = []
+    left = np.ones(len(family), bool)
     if together and backend == "auto" and run.time_limit >= _LONGEST_TOGETHER_SECONDS:
         parts = solve_together(family, run, earlier)
     for part in parts:
         left[part.problems] = False
     if left.any():
-        limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
-        options = limits | {"backend": backend, "progress": progress}
-        parts += solve_singly(family, np.flatnonzero(left), options, earlier)
+        options = Options(backend, partial(new_run, tol, max_iter, time_limit), progress)
+        parts += solve_singly(family, left, options, earlier)
     return assemble(family, parts)

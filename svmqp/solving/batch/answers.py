@@ -12,19 +12,18 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Indices, Matrix, dense
 from svmqp.kernels import Kernel
 from svmqp.kernels.expansion import Expansion
+from svmqp.proof.many import RESIDUALS
 from svmqp.solving.solution import Certificate, Solution, Stats, Status
 
-_RESIDUALS = ("stationarity", "balance", "feasibility", "complementarity")
-# One problem's figures. `lengths` is ‖w‖.
+# One problem's figures. `lengths` is ‖w‖, and `residuals` are in the order of `RESIDUALS`.
 FIGURES = np.dtype(
     [(name, float) for name in ("lower", "upper", "gap", "objective", "b", "lengths", "seconds")]
-    + [(name, float) for name in _RESIDUALS]
-    + [("iterations", np.intp)]
+    + [("iterations", np.intp), ("residuals", float, len(RESIDUALS))]
 )
 
 
 class Report(NamedTuple):
-    """The rest of what `solve` said, of a problem that was solved on its own."""
+    """The rest of what `solve` would say of a problem."""
 
     status: Status
     certificate: Certificate
@@ -54,15 +53,19 @@ class Batch:
     expansion: Expansion | None
     reports: dict[int, Report] = field(default_factory=dict)
 
-    lower, upper, gap = _figure("lower"), _figure("upper"), _figure("gap")
-    objective, b, lengths = _figure("objective"), _figure("b"), _figure("lengths")
+    upper = _figure("upper")
+    gap = _figure("gap")
+    objective = _figure("objective")
+    b = _figure("b")
+    lengths = _figure("lengths")
     iterations = _figure("iterations")
 
     @classmethod
     def of(cls, solutions: Sequence[Solution]) -> Batch:
         """Of feasible linear problems with the same features. Their rows are not listed."""
         figures = np.array([figures_of(solution) for solution in solutions], FIGURES)
-        w, no_rows = np.array([each.w for each in solutions]), sp.csr_array((len(solutions), 0))
+        w = np.array([each.w for each in solutions])
+        no_rows = sp.csr_array((len(solutions), 0))
         return cls(figures, no_rows, w, None, dict(enumerate(map(report_of, solutions))))
 
     def __len__(self) -> int:
@@ -72,27 +75,18 @@ class Batch:
     def kernel(self) -> Kernel | None:
         return None if self.expansion is None else self.expansion.kernel
 
-    def status(self, k: int) -> Status:
-        return self.reports[k].status if k in self.reports else Status.OPTIMAL
-
-    def certificate(self, k: int) -> Certificate:
+    def report(self, k: int) -> Report:
         if k in self.reports:
-            return self.reports[k].certificate
-        own = self.figures[k]
-        residuals = {name: float(own[name]) for name in _RESIDUALS}
-        return Certificate(float(own["lower"]), float(own["upper"]), residuals)
-
-    def stats(self, k: int) -> Stats:
-        if k in self.reports:
-            return self.reports[k].stats
-        return Stats("smo", int(self.iterations[k]), float(self.figures["seconds"][k]), ())
-
-    def message(self, k: int) -> str:
-        return self.reports[k].message if k in self.reports else ""
+            return self.reports[k]
+        lower, upper, *_, seconds, steps, residuals = self.figures[k].item()
+        proof = Certificate(lower, upper, dict(zip(RESIDUALS, residuals.tolist(), strict=True)))
+        stats = Stats("smo", ("smo",) * (steps > 0), steps, seconds, ())
+        return Report(Status.OPTIMAL, proof, stats, "")
 
     def take(self, which: slice | Indices | Sequence[int]) -> Batch:
         """Some of the problems. An expansion keeps only their points."""
-        kept, step = np.arange(len(self))[which], self.expansion
+        kept = np.arange(len(self))[which]
+        step = self.expansion
         if step is not None:
             weights = sp.csr_array(step.weights[:, kept])
             used = np.flatnonzero(np.diff(weights.indptr)) if weights.nnz else np.arange(1)
@@ -105,26 +99,38 @@ class Batch:
 
     def planes(self) -> tuple[Matrix, Any, tuple[Expansion, ...]]:
         """The (w, b, steps) of a `Model`. A single plane has a vector for w, and a number for b."""
-        step, count = self.expansion, len(self)
+        step = self.expansion
+        count = len(self)
         if step is None:
             w = self.w if count > 1 else dense(self.w)[0]
         elif count > 1:
             w = sp.csr_array((step.lengths, np.arange(count), np.arange(count + 1)), (count, count))
         else:
-            w, step = step.lengths, replace(step, weights=dense(step.weights))
+            w = step.lengths
+            step = replace(step, weights=dense(step.weights))
         return w, self.b.copy() if count > 1 else float(self.b[0]), (step,) if step else ()
 
 
 def figures_of(solution: Solution) -> tuple[Any, ...]:
-    """The solution as one record of `FIGURES`."""
-    proof, stats = solution.certificate, solution.stats
+    """The solution as one record of `FIGURES`. Its residuals are left to its report."""
+    proof = solution.certificate
+    stats = solution.stats
     b = length = np.nan
     if solution.point is not None:
-        b, length = solution.b, solution.problem.program.length(solution.point[0])
-    residuals = (proof.residuals.get(name, np.nan) for name in _RESIDUALS)
-    bounds = proof.lower, proof.upper, proof.gap
-    return *bounds, solution.objective, b, length, stats.seconds, *residuals, stats.iterations
+        b = solution.b
+        length = solution.problem.program.length(solution.point[0])
+    return (
+        proof.lower,
+        proof.upper,
+        proof.gap,
+        solution.objective,
+        b,
+        length,
+        stats.seconds,
+        stats.iterations,
+        np.nan,
+    )
 
 
 def report_of(solution: Solution) -> Report:
-    return Report(solution.status, solution.certificate, solution.stats, solution.message)
+    return Report(solution.status, solution.certificate, solution.stats, solution.summary)

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.problems import Problem
-from svmqp.data.arrays import Array, Indices
+from svmqp.builders.parts import as_loss, as_penalty, as_regression_loss
+from svmqp.builders.problems import ChanceConstrained, Problem, Regression
+from svmqp.data.arrays import Array, Indices, as_flag
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
+from svmqp.program.losses import Quadratic
+from svmqp.program.penalties import L2, Elastic, Penalty
 from svmqp.solving.batch.tasks import Tasks
+
+
+class RowTerms(NamedTuple):
+    """The terms that one row makes: one for a class, and two for a target, with these `costs`."""
+
+    loss: Quadratic
+    costs: tuple[float, ...]
+    margin: float
+    intercept: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +37,7 @@ class Family:
     task k // len(values), at value k % len(values).
     """
 
-    build: Callable[..., Problem]
+    build: Any
     data: Gaussians
     tasks: Tasks
     name: str | None
@@ -43,13 +54,29 @@ class Family:
         return np.argsort(-self.values if self.name == "lam" else self.values, kind="stable")
 
     @property
-    def plain_weights(self) -> bool:
-        """Whether w is unconstrained, with a penalty that treats each weight alike and apart."""
-        confined = any(self.keywords.get(key) is not None for key in ("bounds", "constraints"))
-        penalty = self.keywords.get("penalty", "l2")
-        return not confined and (
-            isinstance(penalty, str) or getattr(penalty, "norms", None) is not None
-        )
+    def free_penalty(self) -> Penalty | None:
+        """The penalty, if nothing else confines w."""
+        if any(self.keywords.get(key) is not None for key in ("bounds", "constraints")):
+            return None
+        return as_penalty(self.keywords.get("penalty", "l2"), self.data.shape[1])
+
+    def row_terms(self) -> RowTerms | None:
+        """None unless the problems are quadratic programs with a C, and ½‖w‖² alone."""
+        uncertain = self.build.uses_errors and not self.data.noise.exact
+        if (
+            uncertain
+            or self.name is None
+            or self.build is ChanceConstrained
+            or self.free_penalty != L2
+        ):
+            return None
+        intercept = as_flag(self.keywords.get("fit_intercept", True), "fit_intercept")
+        if issubclass(self.build, Regression):
+            loss = as_regression_loss(self.keywords.get("loss"))
+            shape = loss.side.quadratic
+            return shape and RowTerms(shape, loss.costs, -loss.tube, intercept)
+        shape = as_loss(self.keywords.get("loss", "hinge")).quadratic
+        return shape and RowTerms(shape, (1.0,), 1.0, intercept)
 
     def columns(self, task: int) -> Indices | None:
         """The columns that the task's sparse rows use, if the other weights are sure to be zero.
@@ -57,17 +84,18 @@ class Family:
         None stands for all columns. That is also the answer if the rows are too full for a typical
         task to leave many columns out.
         """
-        X, separable = self.data.mean, isinstance(self.data.noise, Diagonal) and self.plain_weights
-        if self.kernel is not None or not sp.issparse(X) or not separable:
+        X = self.data.mean
+        if self.kernel is not None or not sp.issparse(X) or X.nnz >= X.shape[1] * len(self.tasks):
             return None
-        if X.nnz >= X.shape[1] * len(self.tasks):
+        if not isinstance(self.data.noise, Diagonal) or not isinstance(self.free_penalty, Elastic):
             return None
-        entries = np.sort(X[self.tasks.rows_of(task)].indices)  # np.unique hashes, far more slowly
+        entries = np.sort(X[self.tasks.one(task)[0]].indices)  # np.unique hashes, far more slowly
         return entries[np.diff(entries, prepend=-1) > 0] if len(entries) else None
 
     def problem(self, task: int, columns: Indices | None) -> Problem:
         """The task's problem, at its default C, on these columns or on all."""
-        (rows, y, weight), data = self.tasks.one(task), self.data
+        rows, y, weight = self.tasks.one(task)
+        data = self.data
         if len(rows) < len(data):
             square = isinstance(self.kernel, Precomputed)
             data = exact_rows(data.mean[rows][:, rows]) if square else data[rows]

@@ -44,30 +44,28 @@ class Part(NamedTuple):
 
 
 def assemble(family: Family, parts: Sequence[Part]) -> Batch:
-    count, n = len(family), len(family.data)
+    count = len(family)
     figures = np.zeros(count, FIGURES)
     for part in parts:
         figures[part.problems] = part.figures
     reports = {int(part.problems[0]): part.report for part in parts if part.report}
-    coefficients = _joined([part.coefficients for part in parts]).matrix((count, n))
+    coefficients = _joined([part.coefficients for part in parts]).matrix((count, len(family.data)))
     if any(report.status is Status.INFEASIBLE for report in reports.values()):
         return Batch(figures, coefficients, None, None, reports)
     planes: list = [part.planes for part in parts]
+    order = np.argsort(np.concatenate([part.problems for part in parts]))
     if isinstance(planes[0], Expansion):
-        steps = [planes[k] for k in np.argsort([part.problems[0] for part in parts])]
+        steps = [planes[k] for k in order]
         return Batch(figures, coefficients, None, Expansion.side_by_side(steps), reports)
     if family.kernel is None:
-        order = np.argsort(np.concatenate([part.problems for part in parts]))
         if sp.issparse(family.data.mean):
             w = sp.vstack([sp.csr_array(rows) for rows in planes], format="csr")
         else:
             w = np.concatenate(planes)
         return Batch(figures, coefficients, w[order], None, reports)
     problems, rows, values = _joined(planes)
-    held = np.zeros(n, bool)
-    held[rows if len(rows) else 0] = True
-    used, places = np.flatnonzero(held), np.cumsum(held) - 1
-    weights = Entries(places[rows], problems, values).matrix((len(used), count))
+    used = np.flatnonzero(np.bincount(rows if len(rows) else [0]))
+    weights = Entries(np.searchsorted(used, rows), problems, values).matrix((len(used), count))
     lengths = np.where(figures["lengths"] > 0, figures["lengths"], 1.0)
     step = Expansion(*model_points(family.kernel, family.data.mean, used), weights, lengths)
     return Batch(figures, coefficients, None, step, reports)

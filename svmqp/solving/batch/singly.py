@@ -1,40 +1,49 @@
 """Solve a family's problems one at a time, as `solve` does, with a task on each core."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Indices, stored
+from svmqp.data.arrays import Array, Indices, stored
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.model import Model
 from svmqp.runtime.resources import side_by_side, thread_count
+from svmqp.solvers.run import Run
 from svmqp.solving.batch.answers import FIGURES, Batch, figures_of, report_of
 from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.parts import Entries, Part
-from svmqp.solving.extrapolation import predicted
 from svmqp.solving.solution import Solution, Status
-from svmqp.solving.solve import attempt
+from svmqp.solving.solve import attempt, choose
+from svmqp.solving.warm_start import next_on_path, starting_point
 
 # A linear task of fewer numbers spends its time in Python, where a second thread only gets in the
 # way.
 _THREADED_FROM_CELLS = 2**15
 
 
+class Options(NamedTuple):
+    """Those of `solve`. `new_run` starts one problem's clock."""
+
+    backend: Any
+    new_run: Callable[[], Run]
+    progress: bool
+
+
 def solve_singly(
-    family: Family, problems: Indices, options: dict[str, Any], earlier: Batch | None
+    family: Family, left: Array, options: Options, earlier: Batch | None
 ) -> list[Part]:
-    """It stops at an infeasible problem. All those before it are solved."""
-    wanted = np.zeros((len(family.tasks), len(family.values)), bool)
-    wanted.flat[problems] = True
+    """The problems that `left` marks. It stops at an infeasible one, after all those before it."""
+    wanted = left.reshape(len(family.tasks), -1)
     tasks = np.flatnonzero(wanted.any(axis=1))
-    waiting = tasks[::-1].tolist()
+    waiting = tasks.tolist()
+    shared = iter(waiting)  # gives each task to one thread
 
     def work() -> list[Part]:
         parts: list[Part] = []
         try:
-            while (task := _next(waiting)) is not None:
+            for task in shared:
                 places = [place for place in family.rising if wanted[task, place]]
                 parts += _solve_task(family, task, places, options, earlier)
                 if parts[-1].planes is None:
@@ -47,17 +56,9 @@ def solve_singly(
     return [part for parts in side_by_side(*[work] * workers) for part in parts]
 
 
-def _next(waiting: list[int]) -> int | None:
-    """Another thread could empty the list between a test of its length and the pop."""
-    try:
-        return waiting.pop()
-    except IndexError:
-        return None
-
-
-def _worth_threads(family: Family, tasks: Indices, options: dict[str, Any]) -> bool:
+def _worth_threads(family: Family, tasks: Indices, options: Options) -> bool:
     """A user's function, an outside solver and a progress display may not be safe on threads."""
-    if options["progress"] or options["backend"] != "auto":
+    if options.progress or options.backend != "auto":
         return False
     if family.kernel is not None:
         return family.kernel.function is None
@@ -66,15 +67,21 @@ def _worth_threads(family: Family, tasks: Indices, options: dict[str, Any]) -> b
 
 
 def _solve_task(
-    family: Family, task: int, places: Sequence[int], options: dict[str, Any], earlier: Batch | None
+    family: Family, task: int, places: Sequence[int], options: Options, earlier: Batch | None
 ) -> list[Part]:
     """The rows are checked, and lifted, once. Each value starts from those before it."""
-    columns, rows = family.columns(task), family.tasks.rows_of(task)
-    stated, solved, parts = family.problem(task, columns), list[Solution](), []
+    columns = family.columns(task)
+    rows = family.tasks.one(task)[0]
+    stated = family.problem(task, columns)
+    solved = list[Solution]()
+    parts = []
     for place in places:
-        problem, k = family.at(stated, place), task * len(family.values) + place
-        start = predicted(problem, solved) if solved else _earlier(family, earlier, k, columns)
-        solved.append(attempt(problem, warm_start=start, **options))
+        problem = family.at(stated, place)
+        k = task * len(family.values) + place
+        start = next_on_path(problem, solved) if solved else _earlier(family, earlier, k, columns)
+        run = options.new_run()
+        run.start = starting_point(problem, start)
+        solved.append(attempt(problem, choose(problem, options.backend), run, options.progress))
         parts.append(_part(family, rows, columns, k, solved[-1]))
     return parts
 
@@ -102,7 +109,11 @@ def _part(
         coefficients = entries(solution.support, solution.certificate.witness)
     else:
         assert solution.point is not None
-        w, coefficients = solution.point[0], entries(solution.support, _signed(solution))
+        w = solution.point[0]
+        signs = (
+            1 if problem.classes is None else problem.program.block.y
+        )  # a regression's α has one
+        coefficients = entries(solution.support, solution.alpha * signs)
         if problem.kernel is None:
             planes = w[None]
             if sp.issparse(family.data.mean):
@@ -115,9 +126,3 @@ def _part(
             planes = entries(np.flatnonzero(w), w)
     figures = np.array([figures_of(solution)], FIGURES)
     return Part(np.array([k]), figures, coefficients, planes, report_of(solution))
-
-
-def _signed(solution: Solution) -> Any:
-    """Each row's αy. A regression's α has its sign already."""
-    problem = solution.problem
-    return solution.alpha * (1 if problem.classes is None else problem.program.block.y)

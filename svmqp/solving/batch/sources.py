@@ -12,11 +12,10 @@ from svmqp.kernels.loops import LINEAR, LOOKED_UP, Source
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.kernels.products import compact
 from svmqp.proof.rounding import summing_error
+from svmqp.solvers.smo.rounds import MAX_MEMBERS
 from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.tasks import Tasks
 
-# The most rows whose whole kernel matrix is computed (288 MiB).
-_MAX_SHARED_ROWS = 6144
 # A problem uses about this many rows of its kernel matrix, if it has so many.
 _TYPICAL_ROWS_USED = 1000
 # Storing a kernel value and looking it up cost as much as this many columns do in computing it.
@@ -40,19 +39,19 @@ class Shared(NamedTuple):
 
 def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
     """None if the loop has no good way to the values that these tasks need."""
-    X, (n, d), kernel = family.data.mean, family.data.shape, family.kernel
+    X = family.data.mean
+    kernel = family.kernel
+    n, d = X.shape
     if kernel is None and not sp.issparse(X := compact(X)):
         lengths = np.sqrt(np.einsum("nd,nd->n", X, X))
         return Shared(Source.of(LINEAR, X, X), np.arange(n), lengths, summing_error(d))
-    # Rows that are first used together are stored together: those of a class, for instance.
-    first_use = np.full(n, len(tasks.rows))
-    first_use[tasks.rows[::-1]] = np.arange(len(tasks.rows))[::-1]
-    used = first_use < len(tasks.rows)
-    order, count = np.argsort(first_use), np.count_nonzero(used)
-    fits = count <= _MAX_SHARED_ROWS
+    used = np.bincount(tasks.rows, minlength=n) > 0
+    place = np.cumsum(used) - 1  # among the rows that are used
+    count = np.count_nonzero(used)
+    fits = count <= MAX_MEMBERS
     if kernel is None:
         pays = fits and count**2 <= _SPARSE_PRODUCTS_A_SOLVE * len(tasks) * len(family.values)
-        return _sparse_products(X[order[:count]], np.argsort(order)) if pays else None
+        return _sparse_products(X[used], place) if pays else None
     is_given = isinstance(kernel, Precomputed) and not sp.issparse(X)
     if not (fits or is_given or isinstance(kernel, Formula)):
         return None
@@ -65,12 +64,14 @@ def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
         return Shared(space.source[0], np.arange(n), space.lengths, space.source[1], space.ridge)
     if not fits:
         return None
-    gram, rounding = space.gram(order[:count]), space.value_rounding(doubled=False)
+    gram = space.gram(np.flatnonzero(used))
+    rounding = space.value_rounding(doubled=False)
     source = Source.of(LOOKED_UP, gram, gram)
-    return Shared(source, np.argsort(order), space.lengths[order], rounding, space.ridge)
+    return Shared(source, place, space.lengths[used], rounding, space.ridge)
 
 
 def _sparse_products(X: Matrix, point: Indices) -> Shared:
-    gram, terms = (X @ X.T).toarray(), np.diff(X.indptr).max()
+    gram = (X @ X.T).toarray()
+    terms = np.diff(X.indptr).max()
     lengths = np.sqrt(gram.diagonal())
     return Shared(Source.of(LOOKED_UP, gram, gram), point, lengths, summing_error(terms))

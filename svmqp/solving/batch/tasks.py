@@ -30,7 +30,7 @@ class Tasks:
         rows, edges = _by_class(member, weight)
         classes = np.arange(len(edges) - 1)
         sides = np.column_stack(np.nonzero(classes[:, None] < classes)).ravel()
-        places, starts = spans(edges[sides], edges[sides + 1])
+        places, starts = _spans(edges[sides], edges[sides + 1])
         y = np.repeat(2.0 * (np.arange(len(sides)) % 2) - 1, np.diff(starts))
         return cls._weighed(starts[::2], rows[places], y, weight)
 
@@ -63,7 +63,7 @@ class Tasks:
         """Some of the tasks, in increasing order."""
         if len(tasks) == len(self):
             return self
-        places, starts = spans(self.starts[tasks], self.starts[tasks + 1])
+        places, starts = _spans(self.starts[tasks], self.starts[tasks + 1])
         return Tasks(starts, self.rows[places], self.y[places], self.weight[places])
 
     def one(self, task: int) -> tuple[Indices, Array, Array]:
@@ -72,11 +72,8 @@ class Tasks:
         places = first + np.argsort(self.rows[first:last], kind="stable")
         return self.rows[places], self.y[places], self.weight[places]
 
-    def rows_of(self, task: int) -> Indices:
-        return self.one(task)[0]
 
-
-def spans(firsts: Indices, stops: Indices) -> tuple[Indices, Indices]:
+def _spans(firsts: Indices, stops: Indices) -> tuple[Indices, Indices]:
     """range(first, stop) for each pair, end to end, and where each begins and the last ends."""
     starts = np.zeros(len(firsts) + 1, np.intp)
     np.cumsum(stops - firsts, out=starts[1:])

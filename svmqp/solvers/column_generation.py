@@ -1,0 +1,93 @@
+"""Column generation: an L1 penalty leaves few of many weights free, so solve on those alone.
+
+    1. Solve with only the working set of weights, and every other held at 0.
+    2. With the multipliers α and μ that this gives, find v = Σαyx - Gᵀμ for every column.
+    3. A weight may stay at 0 if |vⱼ| ≤ l1. If all may, stop. Otherwise let in those of the largest
+       |vⱼ| / l1, down to a little under 1, and go back to 1.
+
+The working set grows as in Massias, Gramfort and Salmon (2018), but for any loss and around any
+solver. Unlike there, a column never leaves, so a degenerate linear program cannot cycle.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from svmqp.data.arrays import Array, Indices
+from svmqp.program import Program
+from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.totals import TermCheck, add_up
+from svmqp.solvers.backend import Solver
+from svmqp.solvers.run import Run
+
+# At most as many columns join at once as there are free weights, or else this many.
+_FIRST_COLUMNS = 150
+# A column joins if |vⱼ| is this share of l1, since the next solve may well take it past l1.
+_NEARLY_FREE = 0.8
+# A working set pays while it has under one column in this many.
+_THINNING = 3
+
+
+def is_wide_and_sparse(program: Program) -> bool:
+    """Whether the penalty can set any weight to 0, and there are enough of them for a working set."""
+    if not program.in_memory or program.penalty.norms is None:
+        return False
+    n, d = program.block.X.stored.shape
+    return d > max(_THINNING * _FIRST_COLUMNS, n) and bool(program.l1.all())
+
+
+def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Candidate]:
+    """It ends once no column is left to join, or the working set has grown too large to pay."""
+    d = program.shape[1]
+    point = run.start or Candidate(np.zeros(d), 0.0)
+    point = replace(point, w=program.constraints.restored(point.w))
+    used = point.w != 0
+    ratios = _dual_ratios(program, point)
+    while not run.exhausted:
+        joining = np.flatnonzero(~used & (ratios > _NEARLY_FREE))
+        room = max(_FIRST_COLUMNS, np.count_nonzero(point.w))
+        used[joining[np.argsort(-ratios[joining])[:room]]] = True
+        used[ratios.argmax()] = True  # a program has at least one weight
+        if _THINNING * np.count_nonzero(used) > d:
+            return
+        for point in _on_columns(solver, program, run, np.flatnonzero(used), point):  # noqa: B020
+            yield point
+            ratios = _dual_ratios(program, point)
+            if (ratios[~used] > 1).any():
+                break
+        else:
+            return
+
+
+def _dual_ratios(program: Program, point: Candidate) -> Array:
+    """|vⱼ| / l1 for each weight, or 0 if its bounds do not let it go the way that v pulls."""
+    totals = add_up(program, TermCheck.of(program, point))
+    v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
+    if point.mu is not None:
+        v -= point.mu @ program.constraints.G
+    low, high = program.box or (-np.inf, np.inf)
+    return np.abs(v) / program.l1 * np.where(v > 0, high > 0, low < 0)
+
+
+def _on_columns(
+    solver: Solver, program: Program, run: Run, columns: Indices, start: Candidate
+) -> Iterator[Candidate]:
+    """The solver's candidates with all other weights held at 0, as they are in `start`."""
+    narrow = program.on_columns(columns, start.w)
+
+    def widened(part: Array) -> Array:
+        whole = np.zeros((*part.shape[:-1], len(start.w)))
+        whole[..., columns] = part
+        return whole
+
+    near = replace(start, w=start.w[columns]) if start.w.any() else None
+    with run.within(near, lambda u: np.append(widened(u[:-1]), u[-1])):
+        for found in solver(narrow, run):
+            whole = replace(found, w=widened(found.w), band=start.band)
+            if found.multipliers is not None:
+                slopes = Listed(program.block.index, found.multipliers(narrow.block))
+                whole = replace(whole, multipliers=slopes)
+            if found.direction is not None:
+                whole = replace(whole, direction=widened(found.direction))
+            yield whole

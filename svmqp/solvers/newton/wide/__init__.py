@@ -1,0 +1,95 @@
+"""Newton's step on data too wide for its Hessian to be formed. It is kept as rows: see `model`.
+
+| The model has | The step comes |
+| --- | --- |
+| a ridge and no G w ≤ h, on few or dense rows | `by_factoring` a matrix over the rows |
+| any other ridge | `by_rows`, which is coordinate ascent on its dual |
+| no ridge | `by_columns`, which is coordinate descent on its weights |
+
+Steps by coordinates are tried for about as long as factoring would take. Once they have failed, or
+a stage has taken many steps, later ones come from the whole Hessian if that is not too large, and
+else by factoring if that applies.
+"""
+
+import numpy as np
+
+from svmqp.data.arrays import Array
+from svmqp.data.covariance import Factor
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
+from svmqp.program import Program
+from svmqp.program.evaluation import Evaluation
+from svmqp.solvers.newton.active_set import Step
+from svmqp.solvers.newton.dense import ESTIMATED_STEPS, DenseSteps
+from svmqp.solvers.newton.wide import by_columns, by_factoring, by_rows
+from svmqp.solvers.newton.wide.model import RowModel
+
+# Up to the first width the whole Hessian is always the cheaper; up to the second it can be.
+_NARROW = 300
+_FAIRLY_NARROW = 1500
+# So few rows are factored in less time than it takes to import Numba.
+_FEW_ROWS = 1000
+# Steps by coordinates get at least the first number of passes, and at most the second.
+_LEAST_PASSES = 50
+_MOST_PASSES = 1000
+
+
+def may_go_without_hessian(program: Program) -> bool:
+    most = MAX_SUBSAMPLE_CELLS // program.shape[1] * program.strongly_convex
+    return (
+        program.in_memory
+        and program.penalty.norms is not None
+        and program.constraints.count <= most
+    )
+
+
+def needs_no_hessian(program: Program) -> bool:
+    """Whether a step is better found without the (d + 1)² matrix."""
+    n, d = program.shape
+    if d <= _NARROW or not may_go_without_hessian(program):
+        return False
+    block = program.block
+    if d > _FAIRLY_NARROW or isinstance(block.noise.stored, Factor):
+        return d > _FAIRLY_NARROW
+    # Errors, or an L1 penalty on a smooth loss, make sparse rows several times quicker without it.
+    stiff = block.exact and (program.strongly_convex or program.piecewise_linear)
+    return (block.X.stored.is_sparse and not stiff) or (n < d and _can_factor(program))
+
+
+def _can_factor(program: Program) -> bool:
+    return program.strongly_convex and not program.constraints.count
+
+
+class WideSteps:
+    """The steps of one descent. `dense` would give them from the whole Hessian."""
+
+    def __init__(self, dense: DenseSteps) -> None:
+        program = self.program = dense.program
+        self.run = dense.run
+        self._dense = dense
+        self._dense.stop_estimating()
+        self._columns: by_columns.Columns | None = None
+        self._smoothings: list[float] = []
+        many_and_sparse = program.block.X.stored.is_sparse and len(program.block.y) > _FEW_ROWS
+        self._by_coordinates = many_and_sparse or not _can_factor(program)
+        self._failed = False
+
+    def __call__(self, here: Evaluation, mu: Array | None) -> Step:
+        self._smoothings.append(here.smoothing)
+        self._failed |= self._smoothings.count(here.smoothing) > ESTIMATED_STEPS
+        if self._failed and len(here.u) <= _FAIRLY_NARROW:
+            return self._dense(here, mu)
+        model = RowModel(self.program, here, mu)
+        if not self._by_coordinates:
+            return by_factoring.minimum(model, self.run)
+        step, converged = self._coordinate_step(model)
+        self._failed |= not converged
+        self._by_coordinates = converged or not _can_factor(self.program)
+        return step
+
+    def _coordinate_step(self, model: RowModel) -> tuple[Step, bool]:
+        passes = np.clip(min(model.g.shape) ** 3 / model.g.cells, _LEAST_PASSES, _MOST_PASSES)
+        if self.program.strongly_convex:
+            return by_rows.minimum(model, passes * model.g.cells, self.run)
+        if self._columns is None or not self.program.block.exact:
+            self._columns = by_columns.Columns(model.g.matrix)
+        return by_columns.minimum(model, self._columns, passes * model.g.cells, self.run)

@@ -1,0 +1,124 @@
+"""Minimise a `RowModel` by coordinate descent on its working set of weights, which needs no ridge.
+
+This is the inner loop of newGLMNET (Yuan, Ho and Lin, 2012). Unlike there, b follows every move at
+once, as if the columns were centred, and moves are over-relaxed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data.arrays import Array, Indices, Matrix, with_cells
+from svmqp.data.sparse_loops import csr_arrays
+from svmqp.runtime.compiling import compiled
+from svmqp.solvers.newton.active_set import Step
+from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.dual_epoch import CELLS_A_CALL, OVER_RELAXATION, soft_threshold
+from svmqp.solvers.run import AIM, Run
+
+# It leaves this range of shares of the worst violation: less as the minimum nears.
+_LEAST_FORCING = 1e-3
+_MOST_FORCING = 0.1
+# Setting a step up costs several epochs, so it gets at least this many.
+_LEAST_EPOCHS = 3
+
+
+class _Layout(NamedTuple):
+    """Column j is values[starts[j]:starts[j + 1]], in the same part of `rows`."""
+
+    values: Array
+    rows: Indices
+    starts: Indices
+
+
+class Columns:
+    """Single precision is enough for an inexact step, and keeps a score for each row in cache."""
+
+    def __init__(self, X: Matrix) -> None:
+        X = sp.csr_array(X)
+        X = with_cells(X, X.data.astype(np.float32))
+        self._all = _Layout(*csr_arrays(X.tocsc().T))
+        # New memory is slow to touch, so every step writes to these.
+        self._room = np.empty(X.nnz, np.float32), np.empty(X.nnz, np.uint32)
+
+    def gather(self, used: Indices, h: Array) -> tuple[_Layout, Array]:
+        """These columns, in the rows with h > 0 and times sqrt(h); and their Σ h x and Σ h x²."""
+        part = _Layout(*self._room, np.zeros(len(used) + 1, np.uint64))
+        places = (np.cumsum(h > 0) - 1).astype(np.uint32)
+        sums = np.empty((2, len(used)))
+        compiled(_gather)(self._all, used, np.sqrt(h).astype(np.float32), places, part, sums)
+        return part, sums
+
+
+def minimum(model: RowModel, g: Columns, cells: float, run: Run) -> tuple[Step, bool]:
+    """The step, and whether it converged within so many `cells`. `g` is the model's."""
+    program, here, used = model.program, model.here, model.working_set
+    # Without a ridge the gap is about the worst violation, so no less need be left than `run.tol`.
+    worst = model.violations.max() / model.l1.max()
+    forcing = max(worst, AIM**2 * run.tol / worst) if program.block.exact else 1.0
+    gap = worst * np.clip(forcing, _LEAST_FORCING, _MOST_FORCING)
+
+    columns, (sums, squares) = g.gather(used, model.h)
+    per_unit_b = program.intercept / (model.h.sum() + model.diagonal[-1])
+    centred = np.maximum(squares - per_unit_b * sums**2, np.finfo(np.float32).resolution * squares)
+    of_model = model.diagonal, here.gradient, -here.u, model.l1, model.low, model.high
+    table = np.column_stack([sums, centred, *(vector[used] for vector in of_model)])
+
+    moves = np.zeros(len(used))
+    scores = np.zeros(len(model.curved), np.float32)
+    db = -per_unit_b * here.gradient[-1]
+    for epoch in range(1, int(cells / (columns.starts[-1] + CELLS_A_CALL)) + _LEAST_EPOCHS):
+        left, db = compiled(_epoch)(columns, table, per_unit_b, moves, scores, db)
+        converged = left <= gap * model.l1.max()
+        if (converged and epoch >= _LEAST_EPOCHS) or run.out_of_time:
+            break
+    delta = np.zeros_like(here.u)
+    delta[used] = moves
+    delta[-1] = db
+    return Step(delta, gap=gap), converged
+
+
+def _gather(
+    whole: _Layout, used: Indices, roots: Array, places: Indices, part: _Layout, sums: Array
+) -> None:
+    """`places` renumbers the rows. A flat row's cell is overwritten, which needs no branch."""
+    end = np.uint64(0)
+    for j, column in enumerate(used):
+        total = square = 0.0
+        for k in range(whole.starts[column], whole.starts[column + 1]):
+            row = whole.rows[k]
+            cell = whole.values[k] * roots[row]
+            part.values[end] = cell
+            part.rows[end] = places[row]
+            total += np.float64(cell) * roots[row]
+            square += np.float64(cell) ** 2
+            end += np.uint64(roots[row] > 0)
+        sums[0, j] = total
+        sums[1, j] = square
+        part.starts[j + 1] = end
+
+
+def _epoch(
+    columns: _Layout, table: Array, per_unit_b: float, moves: Array, scores: Array, db: float
+) -> tuple[float, float]:
+    """Move each weight in turn, keeping `scores` = sqrt(h)·gΔw: the worst violation, and Δb."""
+    values, rows, starts = columns
+    worst = 0.0
+    for j in range(len(moves)):
+        total, centred, diagonal, gradient, kink, l1, low, high = table[j]
+        of_rows = np.float32(0)
+        for k in range(starts[j], starts[j + 1]):
+            of_rows += values[k] * scores[rows[k]]
+        slope = gradient + diagonal * moves[j] + total * db + of_rows
+        curvature = (centred + diagonal) / OVER_RELAXATION
+        new = soft_threshold(moves[j] - slope / curvature, kink, l1 / curvature)
+        new = min(max(new, low), high)
+        if new != moves[j]:
+            move = new - moves[j]
+            moves[j] = new
+            db -= per_unit_b * total * move
+            worst = max(worst, abs(move) * curvature)
+            for k in range(starts[j], starts[j + 1]):
+                scores[rows[k]] += np.float32(move) * values[k]
+    return worst, db

@@ -1,0 +1,76 @@
+"""Minimise a `RowModel` that has a ridge and no G, by a semismooth Newton method on its dual.
+
+Given a multiplier λ = h(g·Δw + Δb) for each row, the best Δw is found weight by weight. Newton's
+step in λ then factors a matrix over the rows and the free weights, so no conditioning slows it. If
+the same weights are free after a whole step, the model was quadratic along it and is minimised.
+"""
+
+import numpy as np
+
+from svmqp.data.arrays import TINY, Array
+from svmqp.data.covariance import Factor
+from svmqp.solvers.newton.active_set import Step
+from svmqp.solvers.newton.hessian import FLAT
+from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.linear_systems import MAX_SIDE, newton_system
+from svmqp.solvers.run import Run
+
+# The free weights usually settle in under ten steps, and a step's length in as many halvings.
+_MAX_TRIES = 30
+
+
+def minimum(model: RowModel, run: Run) -> Step:
+    gradient, diagonal = model.here.gradient, model.diagonal[:-1]
+    g = model.g
+    h = model.h + (model.diagonal[-1] + FLAT * model.h.sum()) / len(model.h)  # this curves b too
+    ones = np.full(len(h), float(model.program.intercept))
+
+    def best_change(slope: Array) -> tuple[Array, Array]:
+        """Δw, and whether each weight is then free above its kink (+1), below it (-1), or held."""
+        above = -(slope + model.l1[:-1]) / diagonal
+        below = -(slope - model.l1[:-1]) / diagonal
+        dw = (-model.here.u[:-1]).clip(above, below).clip(model.low[:-1], model.high[:-1])
+        return dw, np.where(dw == above, 1, -1 * (dw == below))
+
+    noise = model.program.block.written_out().noise
+    if isinstance(noise, Factor) and len(noise.values) * noise.values.shape[2] <= MAX_SIDE:
+        rows = _of_factors(model, noise)
+        g = g.stacked(rows)
+        h = np.pad(h, (0, len(rows)), constant_values=1)
+        ones = np.pad(ones, (0, len(rows)))
+        diagonal = model.program.l2
+    factorise = newton_system(g, ones, run)
+    lam = -gradient[-1] * ones * h / (h @ ones or 1.0)  # the steps keep this sum
+    slope = gradient[:-1] + g.combine(lam)
+    dw, side = best_change(slope)
+    for _ in range(_MAX_TRIES):
+        residual = g.scores(dw) - lam / h
+        solve = factorise(h, np.where(side, diagonal, np.inf))
+        _, db, move = solve(np.zeros(len(dw)), 0.0, residual)
+        turn = g.combine(move)
+        for length in 0.5 ** np.arange(_MAX_TRIES):
+            new_dw, new_side = best_change(slope + length * turn)
+            settled = (new_side == side).all()
+            rise = residual @ move + turn @ (new_dw - dw) - length * move @ (move / h)
+            if settled or rise > -(residual @ move) / 2:
+                break
+        lam += length * move
+        slope += length * turn
+        dw, side = new_dw, new_side
+        if (settled and length == 1) or run.out_of_time:
+            break
+    return Step(np.append(dw, -db))
+
+
+def _of_factors(model: RowModel, noise: Factor) -> Array:
+    """A diagonal stands poorly for Σ = F Fᵀ. These rows have the Gram matrix Σ (r/s)(Σ - p pᵀ).
+
+    With z = Fᵀw/s, a term's Σ - p pᵀ is RᵀR for R = Fᵀ - z pᵀ / (1 + ε/s).
+    """
+    w, smoothing = model.here.u[:-1], model.here.smoothing
+    s = noise.spread(w, smoothing)[:, None, None] + TINY
+    R = noise.values.mT - (w @ noise.values)[..., None] * noise.times(w)[:, None] / s / (
+        s + smoothing
+    )
+    r = model.r.sum() if noise.shared else model.r
+    return (R * np.sqrt(r).reshape(-1, 1, 1)).reshape(-1, len(w))

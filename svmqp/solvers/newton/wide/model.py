@@ -1,0 +1,78 @@
+"""The quadratic model of a Newton step, kept as rows because its Hessian is too large to form.
+
+    minimise  gradient·Δ + ½ Σ diagonalⱼ Δⱼ² + ½ Σ hᵢ (gᵢ·Δw + Δb)² + l1·|w + Δw|
+
+within the constraints. For exact rows g = x, and this is Newton's own model. Errors add to g and
+to the diagonal, as in `hessian`. The terms in p pᵀ there, mostly negative, are left out.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.data import sparse_loops
+from svmqp.data.arrays import Array, Indices
+from svmqp.data.covariance import Diagonal
+from svmqp.data.rows import Rows, as_rows
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
+from svmqp.program import Program
+from svmqp.program.evaluation import Evaluation
+from svmqp.solvers.newton.active_set import step_limits, violations
+from svmqp.solvers.newton.hessian import FLAT, Curvatures, missing_curvature, shifted
+
+
+class RowModel:
+    """`g` has a row for each stored row, and `h` its curvature, which is 0 unless it is `curved`.
+
+    `diagonal`, `l1` and the limits of Δ, `low` and `high`, have shape (d + 1,), with b last. `mu`
+    guesses the multipliers of G w ≤ h.
+    """
+
+    def __init__(self, program: Program, here: Evaluation, mu: Array | None) -> None:
+        self.program = program
+        self.here = here
+        self.mu = np.zeros(program.constraints.count) if mu is None else mu
+        self.l1 = np.append(program.l1, 0.0)
+        self.low, self.high = step_limits(here.u, program.constraints, program.intercept)
+        block = program.block if program.block.exact else program.block.written_out()
+        parts = block.reduce(
+            lambda part: [Curvatures.of(program.loss, here.u, here.smoothing, part)]
+        )
+        h, r, _, shift = map(np.concatenate, zip(*parts, strict=True))
+        self.r = program.C * r
+        self.h = program.C * h.reshape(-1, block.X.copies).sum(axis=1)
+        self.h[self.h < FLAT * self.h.mean()] = 0
+        self.curved = np.flatnonzero(self.h)
+        self.diagonal = np.append(program.l2 + block.noise.sum_diagonal(self.r), 0.0)
+        self.diagonal += missing_curvature(program, here, self.h.sum())
+        self.g = block.X.stored if block.exact else _g(block, here.u[:-1], shift)
+
+    @cached_property
+    def violations(self) -> Array:
+        """The size of each variable's least subgradient, at Δ = 0 and without G."""
+        movable = self.low < 0, self.high > 0
+        return violations(self.here.gradient, self.l1, self.here.u, *movable).max(axis=0).clip(0)
+
+    @cached_property
+    def working_set(self) -> Indices:
+        """The weights that are free; and of those that are pulled off a kink or a bound, the worst.
+
+        As many may join as are free already, or else one for every other row.
+        """
+        free = ((self.low < 0) & (self.high > 0) & ((self.here.u != 0) | (self.l1 == 0)))[:-1]
+        pulled = np.flatnonzero(~free & (self.violations[:-1] > 0))
+        room = max(len(self.h) // 2, np.count_nonzero(free))
+        free[pulled[np.argsort(-self.violations[pulled])[:room]]] = True
+        return np.flatnonzero(free)
+
+
+def _g(block: Block, w: Array, shift: Array) -> Rows:
+    """x + shift·Σw. If that would fill in many sparse rows, x stands for it."""
+    X, noise = block.X.matrix, block.noise
+    if sp.issparse(X) and sp.issparse(noise.values):
+        if isinstance(noise, Diagonal) and sparse_loops.share_many_cells(X, noise.values):
+            return as_rows(sparse_loops.plus_scaled(X, shift, noise.variances, w))
+    elif sp.issparse(X) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
+        return block.X
+    return as_rows(shifted(X, shift, noise.times(w)))

@@ -1,0 +1,208 @@
+"""What `auto` does: which algorithm goes first, when it hands over, and to which.
+
+Each function is a generator that is resumed only while the certificate is undecided. So whatever
+follows a `yield` is the fallback for what came before it.
+
+Work is counted in cells read: see `_pass_cost` and `_interior_point_cost`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from svmqp.data.arrays import EPS, Array, Indices
+from svmqp.data.samples import Block
+from svmqp.program import Program
+from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.witness import conflicting_copies
+from svmqp.solvers import coordinate_descent, interior_point, newton, projected_gradient, smo
+from svmqp.solvers.backend import Solver, Stage
+from svmqp.solvers.column_generation import generate_columns, is_wide_and_sparse
+from svmqp.solvers.interior_point.central_path import follow_path
+from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM
+from svmqp.solvers.reductions.conditioning import choose_frame
+from svmqp.solvers.reductions.kernel_factor import distinct_points, doubly_factored, factored
+from svmqp.solvers.run import Run
+from svmqp.solvers.smo.rounds import MAX_MEMBERS
+
+# The interior-point method makes this many passes, and this many more if every term is in doubt.
+_FIXED_PASSES = 16
+_DOUBTFUL_PASSES = 64
+# Its factorisations cost this many cells for each multiplication in the Gram matrix of its terms,
+# of which a working set has at most so many for each column.
+_CELLS_A_PRODUCT = 0.24
+_TERMS_A_COLUMN = 8
+# Steps by coordinates go first if the Gram matrix of all the rows has this many multiplications for
+# each cell of a pass. The speed benchmark has the grid on which this was set.
+_DEAR_GRAM = 300
+# But a matrix of this side is factored before Numba could be imported for them.
+_SMALL_SIDE = 100
+# The same goes for a kernel matrix of this many rows, or of a feature space of `_SMALL_SIDE`.
+_FEW_KERNEL_ROWS = 400
+# Pair steps are crawling once a round has taken this many, plus so many for each entry of its K.
+_CRAWLING_STEPS = 20_000
+_CRAWLING_STEPS_AN_ENTRY = 0.1
+# Newton's method solves a smooth loss in this many stages. If it has not, a large C has left few
+# terms with any loss, and the interior-point method, which does not mind that, takes over.
+_SMOOTH_STAGES = 6
+# After this many, it is plain which of an L1 penalty's weights are free.
+_SUPPORT_STAGES = 4
+# A batch of one linear problem has at most this many terms, since the interior-point method is
+# quick.
+_LONE_LINEAR_TERMS = 1500
+# A batch gives a problem up once it has cost about as much as solving it singly will. Any problem
+# is allowed this many cells, which take 3 ms. Each term adds the second number with a kernel, and
+# else the third and d² for its share of a Newton step, if that is less.
+_BATCH_WORK = 7 * 10**6
+_KERNEL_WORK_A_TERM = 10**5
+_LINEAR_WORK_A_TERM = 2000
+
+
+def stages(program: Program) -> Iterator[Stage]:
+    """A linear problem has one stage. A kernel's has one for each way of seeing its matrix."""
+    if program.explicit:
+        yield Stage(choose_frame(program), solve)
+        return
+    space, points = distinct_points(program)
+    low_rank = space.kernel.dimensions(space.points.shape[1]) <= _SMALL_SIDE
+    if program.hard:
+        yield Stage(choose_frame(program), _copies_in_conflict)
+    if program.is_qp and len(points) >= _FEW_KERNEL_ROWS and not low_rank:
+        yield Stage(
+            choose_frame(program),
+            partial(
+                smo.solve, relief=smo.Relief(_crawling_steps, partial(follow_path, target=EPS))
+            ),
+        )
+    factor = factored(program)
+    yield Stage(factor, _on_a_factor)
+    if finer := doubly_factored(program, factor):
+        yield Stage(finer, _on_a_factor)
+
+
+def solve(program: Program, run: Run) -> Iterator[Candidate]:
+    """A linear problem. If an L1 penalty leaves few of many weights free, work on those."""
+    if is_wide_and_sparse(program):
+        yield from _wide_and_sparse(program, run)
+    yield from _on_all_columns(program, run)
+
+
+def begins_by_descent(program: Program) -> bool:
+    """Whether dual coordinate descent goes first."""
+    in_reach = program.in_memory and program.explicit and program.is_qp
+    return in_reach and program.strongly_convex and _gram_is_dear(program.block)
+
+
+def suits_a_batch(terms: Indices, problems: int, features: int | None) -> Array:
+    """Which of some related problems go first to `smo.many`. With a kernel there are no `features`.
+
+    A longer one is solved faster on its own, with every core and with shrinking.
+    """
+    most = _LONE_LINEAR_TERMS if features and problems == 1 else MAX_MEMBERS
+    return (terms > 1) & (terms <= most)
+
+
+def work_in_a_batch(terms: Indices, features: int | None) -> Indices:
+    a_term = min(_KERNEL_WORK_A_TERM, _LINEAR_WORK_A_TERM + (features or np.inf) ** 2)
+    return _BATCH_WORK + a_term * terms
+
+
+def _wide_and_sparse(program: Program, run: Run) -> Iterator[Candidate]:
+    """On sparse rows a pass is so cheap that steps by coordinates may as well see every column."""
+    if _passes_are_cheap(program) and not program.hard:
+        if program.strongly_convex or not program.piecewise_linear:
+            return
+        # A linear program needs factors for its last digits, but only of the weights that are free.
+        for found in newton.solve(program, run, _SUPPORT_STAGES):
+            yield found
+        # Each free weight holds one term at its kink. Twice as many of the nearest are in doubt.
+        distances = np.sort(np.abs(program.block.shortfall(found.w, found.b)))
+        run.start = replace(found, band=distances[: 2 * np.count_nonzero(found.w) + 1][-1])
+    yield from generate_columns(_on_all_columns, program, run)
+
+
+def _on_all_columns(program: Program, run: Run) -> Iterator[Candidate]:
+    if begins_by_descent(program):
+        patience = partial(_interior_point_cost, program.block)
+        for found in coordinate_descent.solve(program, run, patience):
+            yield found
+        # It is crawling, as it does for a large C or badly scaled columns: curvature is needed.
+        run.start = found if found.band < 1 else None
+    if program.is_qp and program.piecewise_linear:
+        yield from _straight_pieces(program, run)
+    elif program.is_qp and program.in_memory:
+        yield from _quadratic_pieces(program, run)
+    elif newton.can_step(program) and not program.hard:
+        yield from newton.solve(program, run)
+    else:
+        yield from projected_gradient.solve(program, run)
+
+
+def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
+    """The interior-point method. Of many terms, Newton's first finds those near their kinks."""
+    many = not (program.hard or interior_point.has_few_terms(program))
+    if many and not interior_point.is_near(program, run.start):
+        run.start = newton.rough_minimum(program, run)
+    yield from interior_point.solve(program, run)
+    if not (program.hard or program.in_memory):  # the working set was too large to gather
+        yield from newton.solve(program, run)
+
+
+def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
+    """Newton's method first if its steps are cheap: on sparse rows, under a ridge, or on many terms.
+
+    Otherwise the active-set search in each step is dearer than a whole interior-point solve.
+    """
+    solvers: list[Solver] = [interior_point.solve, newton.solve]
+    if _passes_are_cheap(program):
+        solvers.reverse()
+    elif program.ridge_only or not (interior_point.has_few_terms(program) or run.iterations):
+        solvers.insert(0, partial(newton.solve, stages=_SMOOTH_STAGES))
+    for solver in solvers if newton.can_step(program) else [interior_point.solve]:
+        yield from solver(program, run)
+
+
+def _on_a_factor(program: Program, run: Run) -> Iterator[Candidate]:
+    """A kernel matrix's factor is badly conditioned, so only second-order methods will do."""
+    if program.is_qp and program.piecewise_linear:
+        return _straight_pieces(program, run)
+    return (interior_point if program.is_qp else newton).solve(program, run)
+
+
+def _copies_in_conflict(program: Program, run: Run) -> Iterator[Candidate]:
+    """One point with both labels is the only thing that most kernels cannot separate."""
+    block = program.block
+    space, points = distinct_points(program)
+    if (pair := conflicting_copies(space.points[points], block.y)) is not None:
+        yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
+
+
+def _crawling_steps(members: int) -> float:
+    return _CRAWLING_STEPS + _CRAWLING_STEPS_AN_ENTRY * members**2
+
+
+def _pass_cost(block: Block) -> float:
+    return block.X.cells * block.X.copies + CELLS_A_TERM * len(block.y)
+
+
+def _gram_is_dear(block: Block) -> bool:
+    n, d = block.X.stored.shape
+    side = min(n, d)
+    return side > _SMALL_SIDE and side**2 * len(block.y) > _DEAR_GRAM * _pass_cost(block)
+
+
+def _passes_are_cheap(program: Program) -> bool:
+    """Whether Newton's steps by coordinates beat factoring. They are poor at G w ≤ h."""
+    block = program.block
+    return block.X.stored.is_sparse and _gram_is_dear(block) and not program.constraints.count
+
+
+def _interior_point_cost(block: Block, in_doubt: int) -> float:
+    """What it would take to finish, if so many terms may still change sides."""
+    n, d = block.shape
+    side = min(in_doubt, d)
+    passes = _FIXED_PASSES + _DOUBTFUL_PASSES * in_doubt / n
+    products = side**2 * min(in_doubt, _TERMS_A_COLUMN * side)
+    return passes * _pass_cost(block) + _CELLS_A_PRODUCT * products
