@@ -23,6 +23,9 @@ from svmqp.proof.rounding import score_error
 _HUGE = 1e300
 # A term is on the margin within this share of a typical shortfall, or of the scores' spread.
 _ON_MARGIN = 1e-9
+# Many narrow rows are summed in runs of this many, so that each goes through few roundings. An L1
+# penalty's bound would otherwise need doubled precision, which takes three times as long.
+_RUN = 1024
 
 
 def score_rounding(program: Program, point: Candidate) -> float:
@@ -173,8 +176,9 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
     else:
         block = block if block.exact else replace(block, noise=block.noise.prepared())
         m, s, plane = check(block)
-        mass, signed_sum = _mass_and_signed_sum(check, block, plane)
-        depth = int(np.count_nonzero(plane.a > 0)) + 1
+        run = _RUN if compiled and block.shape[1] <= _RUN else max(n, 1)
+        mass, signed_sum = _mass_and_signed_sum(check, block, plane, run)
+        depth = min(int(np.count_nonzero(plane.a > 0)), run + n // run) + 1
     if fusing and not block.exact:
         total = swept.loss
         tight = np.zeros(n, bool)
@@ -225,7 +229,9 @@ def _moment(check: TermCheck, block: Block, weighted: Array) -> tuple[Doubled, f
     return Doubled(_by_sign(block, weighted * target) * [-1, 1]), size
 
 
-def _mass_and_signed_sum(check: TermCheck, block: Block, plane: Plane) -> tuple[Doubled, Doubled]:
+def _mass_and_signed_sum(
+    check: TermCheck, block: Block, plane: Plane, run: int
+) -> tuple[Doubled, Doubled]:
     point = check.candidate
     weighted = block.classes * (block.weight * plane.a)
     if check.doubled:
@@ -235,7 +241,9 @@ def _mass_and_signed_sum(check: TermCheck, block: Block, plane: Plane) -> tuple[
         )
         mass = doubled_product(weighted, np.ones(len(block.y)))
     else:
-        signed_sum = Doubled(block.X.combine(weighted * block.y))
+        signed = weighted * block.y
+        runs = (slice(start, start + run) for start in range(0, len(block.y) or 1, run))
+        signed_sum = Doubled(sum(block.X.take(at).combine(signed[:, at]) for at in runs))
         mass = Doubled(weighted.sum(axis=1))
     if block.exact:
         return mass, signed_sum

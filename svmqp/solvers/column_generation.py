@@ -30,7 +30,7 @@ _THINNING = 3
 
 
 def is_wide_and_sparse(program: Program) -> bool:
-    """Whether the penalty can set any weight to 0, and there are enough of them for a working set."""
+    """Whether the penalty can set any weight to 0, and there are enough for a working set."""
     if not program.in_memory or program.penalty.norms is None:
         return False
     n, d = program.block.X.stored.shape

@@ -1,4 +1,4 @@
-"""Dual coordinate descent with shrinking, for quadratic programs with an L2 penalty on every weight.
+"""Dual coordinate descent with shrinking, for quadratic programs with a ridge on every weight.
 
     1. Take epochs. Each moves every active term's α in turn, and keeps w = ∇R*(Σαyx) up to date.
        A term whose α rests at a bound, well clear of its kink, stops being active.

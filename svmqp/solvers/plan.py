@@ -34,6 +34,8 @@ _DOUBTFUL_PASSES = 64
 # of which a working set has at most so many for each column.
 _CELLS_A_PRODUCT = 0.24
 _TERMS_A_COLUMN = 8
+# Large factorisations run faster than that, and a descent that has made so many passes is crawling.
+_MOST_PASSES = 1000
 # Steps by coordinates go first if the Gram matrix of all the rows has this many multiplications for
 # each cell of a pass. The speed benchmark has the grid on which this was set.
 _DEAR_GRAM = 300
@@ -151,7 +153,7 @@ def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
-    """Newton's method first if its steps are cheap: on sparse rows, under a ridge, or on many terms.
+    """Newton's method first on sparse rows, under a ridge, or on many terms.
 
     Otherwise the active-set search in each step is dearer than a whole interior-point solve.
     """
@@ -202,7 +204,8 @@ def _passes_are_cheap(program: Program) -> bool:
 def _interior_point_cost(block: Block, in_doubt: int) -> float:
     """What it would take to finish, if so many terms may still change sides."""
     n, d = block.shape
+    one_pass = _pass_cost(block)
     side = min(in_doubt, d)
     passes = _FIXED_PASSES + _DOUBTFUL_PASSES * in_doubt / n
     products = side**2 * min(in_doubt, _TERMS_A_COLUMN * side)
-    return passes * _pass_cost(block) + _CELLS_A_PRODUCT * products
+    return min(passes * one_pass + _CELLS_A_PRODUCT * products, _MOST_PASSES * one_pass)

@@ -8,8 +8,8 @@ The products αz and βξ must vanish. On the central path they all equal μ. Fr
        just short of the boundary.
 
 It stops when the products and the residuals put the gap under its target, when rounding keeps
-them from falling, or at a limit. Unlike in the textbook, each product aims at μ times its term's `share`, so that
-a row of weight 2 moves as two rows would.
+them from falling, or at a limit. Unlike in the textbook, each product aims at μ times its
+term's `share`, so that a row of weight 2 moves as two rows would.
 """
 
 from dataclasses import replace

@@ -21,8 +21,8 @@ from svmqp.solvers.interior_point.central_path import follow_path
 from svmqp.solvers.numerics.polish import NEARLY_OUTSIDE, exact_first, separates
 from svmqp.solvers.run import Run
 
-# In memory a round adds this many rows, and three for each feature: a few times the support, so that five to
-# ten rounds do.
+# In memory a round adds this many rows, and three for each feature: a few times the support, so
+# that five to ten rounds do.
 _BATCH = 400
 _MAX_ROUNDS = 60
 # While the worst shortfall is above this, and falls, a plane within this gap finds the next rows as

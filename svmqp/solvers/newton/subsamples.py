@@ -52,7 +52,7 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
     else:
         u = np.append(run.start.w, run.start.b)
         smoothing = WARM_SMOOTHING
-        smaller = levels[-1] if levels else None
+        smaller = levels[0] if levels else None  # from so near, a rough Hessian will do
     if levels or run.start:
         probed = smaller or program.samples.subsample(_LEAST_TERMS)
         if is_smooth(program, probed, u, min(2 * smoothing, SHRINK * WARM_SMOOTHING)):

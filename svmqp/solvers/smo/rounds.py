@@ -80,8 +80,8 @@ def assess(
 ) -> Assessment:
     """Terms that are not `active` are presumed to add nothing to the gap.
 
-    Two arrays are filled in. `members` gets the next working set. `violation` gets each active term's
-    violation, or infinity if it is a member.
+    Two arrays are filled in. `members` gets the next working set. `violation` gets each active
+    term's violation, or infinity if it is a member.
     """
     value = square = mass = 0.0
     for k, beta in enumerate(whole.beta):
