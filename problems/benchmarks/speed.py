@@ -169,16 +169,16 @@ def start_up():
 
 def auto_rule():
     names = ("interior_point", "newton", "coordinate_descent")
-    heading("Data", "C", *(f"`{name}`" for name in names), "`auto` / best")
+    heading("Data", "C", *(f"`{name}`" for name in ("auto", *names)), "`auto` / best")
     dense = [(500, 20), (50_000, 20), (5000, 100), (20_000, 300), (3000, 1000), (300, 3000)]
     sparse = [(20_000, 200, 10), (20_000, 2000, 20), (1000, 20_000, 75), (10_000, 20_000, 75)]
     for make, shape in [(tall, shape) for shape in dense] + [(text, shape) for shape in sparse]:
         X, y = make(*shape)
         for C in (0.01, 1, 100):
             build = partial(SoftMargin, X, y, C=C)
-            automatic, chosen = our_time(build, repeats=3)
-            times = dict.fromkeys(names, np.inf) | {chosen.stats.backend: automatic}
-            for name in set(names) - {chosen.stats.backend}:
+            automatic, _ = our_time(build, repeats=3)
+            times = {"auto": automatic}
+            for name in names:
                 with warnings.catch_warnings(action="ignore"):
                     seconds, solution = our_time(build, name, 2, time_limit=3 * automatic)
                 times[name] = seconds if solution.status == "optimal" else np.inf
