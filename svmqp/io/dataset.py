@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import columns_at
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.from_frame import stated_errors, stated_gaps
 from svmqp.data.tables.pairing import several
@@ -25,7 +26,7 @@ from svmqp.io.formats.content import PathLike, naming
 from svmqp.io.formats.gsu import join_gsu
 from svmqp.io.formats.sparse import Lines
 from svmqp.io.roles import Choices
-from svmqp.io.selection import Inventory, Rows, Selected, select
+from svmqp.io.selection import Inventory, Selected, select
 from svmqp.io.source import Progress, Source, open_source, quiet
 
 # A sparse file keeps a weight for every index up to its last, so that w is numbered as it is,
@@ -37,7 +38,7 @@ _PLAIN_WIDTH = 2**20
 class Dataset:
     """What `svmqp train` trains on. Rows that are too many for memory stay on Dask, in `parts`."""
 
-    rows: Rows
+    rows: Examples
     inventory: Inventory
     parts: Selected | None = None
 
@@ -49,7 +50,7 @@ class Dataset:
     @property
     def y(self) -> Any:
         """Each row's label, or its target."""
-        classes, response = self.inventory.classes, self.rows.response
+        classes, response = self.inventory.classes, self.rows.y
         if classes is None:
             return response
         if self.parts:
@@ -131,8 +132,8 @@ def load(
 
 def on_dask(
     selected: Selected, tasks: Sequence[Any], lengths: Sequence[int], correlated: bool
-) -> Rows:
-    """The `Rows` that the tasks give, end to end, without computing them."""
+) -> Examples:
+    """The `Examples` that the tasks give, end to end, without computing them."""
     from svmqp.data.lazy.tasks import lazy_gaussians, stacked
 
     inventory = selected.inventory
@@ -144,11 +145,11 @@ def on_dask(
         correlated=correlated,
         names=tuple(inventory.features),
     )
-    response = stacked(tasks, attrgetter("response"), lengths, int if inventory.classes else float)
-    return Rows(data, response, stacked(tasks, attrgetter("weights"), lengths))
+    response = stacked(tasks, attrgetter("y"), lengths, int if inventory.classes else float)
+    return Examples(data, response, stacked(tasks, attrgetter("weights"), lengths))
 
 
-def end_to_end(parts: Sequence[Rows]) -> Rows:
+def end_to_end(parts: Sequence[Examples]) -> Examples:
     """The rows of several parts as one table. They lose their names, which each file repeats."""
     if len(parts) == 1:
         return parts[0]
@@ -156,9 +157,9 @@ def end_to_end(parts: Sequence[Rows]) -> Rows:
     first, *others = (part.data for part in parts)
     noise = first.noise.stacked([data.noise for data in others], [len(p.data) for p in parts])
     mean = np.concatenate([part.data.mean for part in parts])
-    rest = zip(*((part.response, part.weights, part.groups) for part in parts), strict=True)
+    rest = zip(*((part.y, part.weights, part.groups) for part in parts), strict=True)
     joined = (None if pieces[0] is None else np.concatenate(pieces) for pieces in rest)
-    return Rows(Gaussians.assemble(mean, noise, first.feature_names), *joined)
+    return Examples(Gaussians.assemble(mean, noise, first.feature_names), *joined)
 
 
 def _from_table(selected: Selected) -> Dataset:
@@ -167,12 +168,12 @@ def _from_table(selected: Selected) -> Dataset:
     if source.held or fits:
         rows = end_to_end(source.gather(selection, "reading", selection.roles.read))
         groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
-        return Dataset(rows._replace(groups=groups), inventory)
+        return Dataset(replace(rows, groups=groups), inventory)
     tasks = source.tasks(selection, selection.roles.read)
     correlated = bool(selection.reader.pairing.correlations)
     rows = on_dask(selected, tasks, sizes.sum(axis=1).tolist(), correlated)
     return Dataset(
-        rows if selection.roles.weights else rows._replace(weights=None), inventory, selected
+        rows if selection.roles.weights else replace(rows, weights=None), inventory, selected
     )
 
 
@@ -182,7 +183,7 @@ def _from_lines(lines: Lines, choices: Choices) -> Dataset:
     positions: Any = range(X.shape[1])
     if X.shape[1] > _PLAIN_WIDTH and 2 * len(used := np.unique(X.indices)) < X.shape[1]:
         X, positions, schema = columns_at(X, used), used, Schema(positions=tuple(used.tolist()))
-    rows = Rows(Gaussians(X, copy=False), lines.labels(), names=lines.numbers)
+    rows = Examples(Gaussians(X, copy=False), lines.labels(), names=lines.numbers)
     return _from_arrays(rows, first + np.asarray(positions), choices, lines.notes, schema)
 
 
@@ -192,16 +193,16 @@ def _from_gsu(means: PathLike, choices: Choices, hints: Hints) -> Dataset:
     (data, y, ids), notes = join_gsu(means, hints.labels, hints.covariances, hints.isotropic)
     assert y is not None
     return _from_arrays(
-        Rows(data, y, names=np.array(ids)), 1 + np.arange(data.shape[1]), choices, notes
+        Examples(data, y, names=np.array(ids)), 1 + np.arange(data.shape[1]), choices, notes
     )
 
 
 def _from_arrays(
-    rows: Rows, indices: NDArray[Any], choices: Choices, notes: list[str], schema: Any = None
+    rows: Examples, indices: NDArray[Any], choices: Choices, notes: list[str], schema: Any = None
 ) -> Dataset:
-    """`rows.response` is as the file has it. `indices` are the features' numbers there."""
+    """`rows.y` is as the file has it. `indices` are the features' numbers there."""
     choices.require_no_columns()
-    data, y = rows.data, rows.response
+    data, y = rows.data, rows.y
     uncertain = indices[data.noise.sum_diagonal(np.ones(len(y))) > 0]
     inventory = Inventory(
         rows=len(y),
@@ -214,14 +215,14 @@ def _from_arrays(
     if choices.regression:
         if y.dtype.kind == "U" or not np.isfinite(y).all():
             raise InputError("For a regression, every label must be a finite number.")
-        return Dataset(rows._replace(response=y.astype(float)), inventory)
+        return Dataset(replace(rows, y=y.astype(float)), inventory)
     texts = label_texts(y)
     classes = Classes.choose(tally_of(texts), choices.classes)
     classes.require_trainable("The file", "for a regression, choose its --loss")
     codes = classes.codes(texts)
     kept = np.flatnonzero(codes >= 0) if classes.others else ...
     return Dataset(
-        Rows(data[kept], codes[kept], names=rows.names[kept]),
+        Examples(data[kept], codes[kept], names=rows.names[kept]),
         replace(
             inventory,
             rows=sum(classes.counts),

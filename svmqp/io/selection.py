@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.pairing import Pairing
 from svmqp.data.tables.reading import Reader, Tally
@@ -67,16 +68,6 @@ class Inventory:
             yield "filled", f"{errors}, with the largest that is no outlier: {tallied(sizes)}"
 
 
-class Rows(NamedTuple):
-    """`response` has each row's class, counted from 0, or its target. `names` are the file's."""
-
-    data: Gaussians
-    response: Any
-    weights: Any = None
-    groups: Any = None
-    names: Any = None
-
-
 @dataclass(frozen=True)
 class Response:
     """The column that is to be predicted: `classes`, or else numbers that `reader` cleans."""
@@ -104,11 +95,11 @@ class Selection:
     roles: Roles
     reader: Reader
 
-    def __call__(self, table: Table) -> Rows:
+    def __call__(self, table: Table) -> Examples:
         mean, noise, _ = self.reader(table)
         data = Gaussians.assemble(mean, noise, self.reader.names)
         response = self.response.values(table)
-        return Rows(data, response, self._weights(table), self._groups(table), table.rows)
+        return Examples(data, response, self._weights(table), self._groups(table), table.rows)
 
     def _weights(self, table: Table) -> Array | None:
         if not (name := self.roles.weights):

@@ -7,11 +7,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
 from svmqp.data.arrays import Array, Indices
+from svmqp.data.examples import Examples
 from svmqp.model import voting
 from svmqp.model.calibration import Calibration
-from svmqp.training.examples import Examples, unit_weight
 from svmqp.training.planes import Training
 from svmqp.training.recipe import Recipe
+from svmqp.training.weighing import unit_weight
 
 # The prior deviation of a typical row's log-odds. It matters only where scores barely vary, as a
 # constant model's do, and there keeps the slope from fitting their rounding.

@@ -9,15 +9,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import as_floats
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
 from svmqp.program.losses import EpsilonInsensitive
-from svmqp.training.examples import Examples, deviation_of, unit_weight
 from svmqp.training.folds import drawn
 from svmqp.training.preparation import prepare
 from svmqp.training.recipe import Recipe, is_precomputed
+from svmqp.training.weighing import deviation_of, unit_weight
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)

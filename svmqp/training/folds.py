@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Indices
+from svmqp.data.examples import Examples
 from svmqp.errors import InputError
-from svmqp.training.examples import Examples
 
 
 class Fold(NamedTuple):

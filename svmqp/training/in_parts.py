@@ -9,11 +9,12 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.covariance import Factor
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.data.tables.table import Table
 from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import end_to_end, on_dask
-from svmqp.io.selection import Rows, Selected, Selection
+from svmqp.io.selection import Selected, Selection
 from svmqp.io.source import threads_of_dask
 from svmqp.model import Step
 from svmqp.model.steps import rows_after, values_after
@@ -33,7 +34,7 @@ class Measures(NamedTuple):
 
     moments: Array
     class_weights: Array
-    drawn: Rows
+    drawn: Examples
 
 
 def measure(table: Selected) -> Measures:
@@ -79,14 +80,14 @@ class _Prepared:
     class_factors: Array
     keeps_errors: bool
 
-    def __call__(self, classes: tuple[int, ...], table: Table) -> Rows:
+    def __call__(self, classes: tuple[int, ...], table: Table) -> Examples:
         response = self.selection.response
         rows = self.selection(table[np.isin(_codes(response.values(table)), classes)])
-        weights = self.class_factors[_codes(rows.response)]
+        weights = self.class_factors[_codes(rows.y)]
         weights = weights if rows.weights is None else weights * rows.weights
         if self.keeps_errors:
-            return Rows(rows_after(self.steps, rows.data), rows.response, weights)
-        return Rows(exact_rows(values_after(self.steps, rows.data)), rows.response, weights)
+            return Examples(rows_after(self.steps, rows.data), rows.y, weights)
+        return Examples(exact_rows(values_after(self.steps, rows.data)), rows.y, weights)
 
 
 def _codes(response: Array) -> Indices:
@@ -99,10 +100,8 @@ def _measure(selection: Selection, share: float, classes: int, table: Table) -> 
     values, weights = rows.data.mean, np.ones(len(table)) if rows.weights is None else rows.weights
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
     drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
-    some = Rows._make(None if part is None else part[drawn] for part in rows)
-    return Measures(
-        moments, np.bincount(_codes(rows.response), weights, classes).astype(float), some
-    )
+    some = rows[drawn]
+    return Measures(moments, np.bincount(_codes(rows.y), weights, classes).astype(float), some)
 
 
 def _solve(
@@ -117,9 +116,7 @@ def _solve(
         tasks = dask.persist(*tasks)
     rows = on_dask(table, tasks, lengths[lengths > 0].tolist(), correlated)
     weighted = table.selection.roles.weights or recipe.class_weight
-    solution = recipe.solve(
-        recipe.state(rows.data, rows.response, rows.weights if weighted else None)
-    )
+    solution = recipe.solve(recipe.state(rows.data, rows.y, rows.weights if weighted else None))
     if solution.status is Status.INFEASIBLE:
         raise ConflictError(pair, np.zeros(0, np.intp))
     return solution

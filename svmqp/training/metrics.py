@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from svmqp.builders.parts import as_regression_loss
 from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.program.losses import RegressionLoss
-from svmqp.training.examples import Examples, deviation_of
 from svmqp.training.recipe import Recipe
+from svmqp.training.weighing import deviation_of
 
 
 class Metric(Protocol):

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmqp.builders.parts import as_regression_loss
+from svmqp.data.examples import Examples
 from svmqp.display.words import listed
 from svmqp.io.selection import Inventory
 from svmqp.model import Model
-from svmqp.training.examples import Examples
 from svmqp.training.findings import Confusion, importances
 from svmqp.training.folds import drawn
 from svmqp.training.planes import Training

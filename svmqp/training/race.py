@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
 from svmqp.model.steps import values_after
 from svmqp.training.calibration import with_calibration
 from svmqp.training.candidates import Candidate
-from svmqp.training.examples import Examples
 from svmqp.training.fitting import finished
 from svmqp.training.folds import Fold
 from svmqp.training.metrics import Metric

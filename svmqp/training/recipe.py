@@ -26,7 +26,7 @@ from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
-from svmqp.training.examples import deviation_of
+from svmqp.training.weighing import deviation_of
 
 _CLASSIFIERS: dict[str, type[Problem]] = {
     "hard": HardMargin,

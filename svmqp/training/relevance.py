@@ -13,10 +13,10 @@ import numpy as np
 from svmqp.data.arrays import Array, dense
 from svmqp.data.gaussians import exact_rows
 from svmqp.model import voting
-from svmqp.training.examples import unit_weight
 from svmqp.training.folds import drawn
 from svmqp.training.planes import Targets, fit_planes
 from svmqp.training.recipe import Recipe
+from svmqp.training.weighing import unit_weight
 
 # The first fit needs only the broad shape: this many rows, a moderate C, and a loose gap.
 _FITTED_ROWS, _C, _TOL = 3_000, 2.0, 1e-2

@@ -11,12 +11,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import require_complete
 from svmqp.model import voting
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.training.calibration import with_calibration
 from svmqp.training.candidates import Candidate, Grid, candidates, settled
-from svmqp.training.examples import Examples
 from svmqp.training.fitting import train
 from svmqp.training.folds import Fold, make_folds, most_folds, thinned, usable_folds
 from svmqp.training.metrics import metric_for

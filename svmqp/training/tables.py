@@ -9,17 +9,17 @@ import scipy.sparse as sp
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Indices
+from svmqp.data.examples import Examples
 from svmqp.data.weights import weighed_classes
 from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.dataset import Dataset
 from svmqp.io.formats.sparse import as_label_array
-from svmqp.io.selection import Inventory, Rows
+from svmqp.io.selection import Inventory
 from svmqp.io.source import Progress, quiet
 from svmqp.model import Model, Step, voting
 from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
-from svmqp.training.examples import Examples
 from svmqp.training.fitting import train
 from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
@@ -54,7 +54,7 @@ def train_dataset(
     inventory = dataset.inventory
     stated, tune = _plan(dataset, settings, tune, cv)
     measures = in_parts.measure(dataset.parts) if dataset.parts else None
-    examples = _examples(measures.drawn if measures else dataset.rows)
+    examples = measures.drawn if measures else dataset.rows
     stated = suited_to_target(stated, examples.y, examples.weights, tune)
     if cv:  # fail now, and not after the fit
         exact_folds(cv, examples, stratified=not stated.regression)
@@ -112,10 +112,10 @@ def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step
     recipe = replace(recipe, fill=bool(dataset.inventory.tally.missing_values))
     steps, data = prepare(rows.data, recipe, rows.weights)
     if classes is None:
-        recipe = suited_to_target(recipe, rows.response, rows.weights)
-        return recipe.state(data, rows.response, rows.weights), steps
-    costs = weighed_classes(rows.response, rows.weights, recipe.class_weight)[2]
-    labels = as_label_array(pa.array(classes.names))[rows.response]
+        recipe = suited_to_target(recipe, rows.y, rows.weights)
+        return recipe.state(data, rows.y, rows.weights), steps
+    costs = weighed_classes(rows.y, rows.weights, recipe.class_weight)[2]
+    labels = as_label_array(pa.array(classes.names))[rows.y]
     return recipe.state(data, labels, costs), steps
 
 
@@ -126,7 +126,7 @@ def not_separable(dataset: Dataset, codes: Any, rows: Indices) -> NotSeparableEr
     for code in codes:
         sides.append(repr(dataset.inventory.classes.names[code]))
         if len(rows) and dataset.rows.names is not None:
-            own = dataset.rows.names[rows[dataset.rows.response[rows] == code]].tolist()
+            own = dataset.rows.names[rows[dataset.rows.y[rows] == code]].tolist()
             sides[-1] += f" (row{'s' * (len(own) > 1)} {listed(own)})"
     first, second, *_ = *sides, "the other classes"
     return NotSeparableError(
@@ -156,10 +156,6 @@ def _plan(
     problems = planes * (_PROBLEMS_A_SEARCH if tune else 1) * (1 + (cv or 0))
     few = problems == 1 or (problems <= _FEW_PROBLEMS and rows <= _FEW_ROWS)
     return replace(recipe, together=settings.get("together", not few)), tune
-
-
-def _examples(rows: Rows) -> Examples:
-    return Examples(rows.data, rows.response, rows.weights, rows.groups)
 
 
 def _search(examples: Examples, recipe: Recipe, error_sizes: bool, on_progress: Progress) -> Search:

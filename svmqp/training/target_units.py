@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from svmqp.data.arrays import Array
 from svmqp.program.losses import EpsilonInsensitive, Huber, Quantile
-from svmqp.training.examples import deviation_of
 from svmqp.training.recipe import Recipe
+from svmqp.training.weighing import deviation_of
 
 # Each loss by name, with the name of its one number, and that number's default.
 REGRESSION_LOSSES = {

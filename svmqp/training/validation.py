@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.errors import InputError
-from svmqp.training.examples import Examples
 from svmqp.training.folds import Fold, make_folds, most_folds
 from svmqp.training.planes import Training
 

@@ -1,0 +1,28 @@
+"""Rows with their labels: what a reader gives, and what training takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from svmqp.data.gaussians import Gaussians
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Checked rows, each with its label or target `y`. Rows of one group stay in one fold.
+
+    A file's labels are its classes counted from 0, and `names` are its own names for the rows.
+    """
+
+    data: Gaussians
+    y: Any
+    weights: Any = None
+    groups: Any = None
+    names: Any = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> Examples:
+        return Examples(*(None if part is None else part[rows] for part in vars(self).values()))
