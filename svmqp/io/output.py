@@ -20,6 +20,8 @@ from svmqp.runtime.atomic import replacing
 
 _CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _FORMULA = r"^\s*[=+\-@＝＋－＠]\s*\S"
+# With no letter, bracket or = a cell can call nothing. An angle such as -12:34:56.7 is one.
+_HARMLESS = r"[0-9+\-:., ]*"
 # Any other name gets CSV. Under one of these, no program would open it.
 _OTHER_FORMAT = re.compile(
     r"\.(xlsx?|ods|json|png|svg|pdf|fits?|vot|ecsv|pq|parq|feather|h5|zip|bz2|xz|zst|parquet\.gz)$"
@@ -90,4 +92,5 @@ def _matches(column: Any, pattern: str) -> bool:
 
 def _inert(text: str) -> str:
     text = re.sub(_CONTROL, lambda match: ascii(match.group())[1:-1], text)
-    return f"'{text}" if re.match(_FORMULA, text) and not is_number(text) else text
+    harmless = re.fullmatch(_HARMLESS, text) or is_number(text)
+    return f"'{text}" if re.match(_FORMULA, text) and not harmless else text

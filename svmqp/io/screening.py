@@ -14,16 +14,12 @@ LEAK = "gives the label away"
 
 _ID_NAME = re.compile(
     r"(.*[_.-])?(id|uuid|objid|rowid|recno)|id[_.-].*|index|idx|row(_?(no|num|number))?|"
-    r"(id)?#|unnamed:.*|__index_level_\d+__|"
+    r"(id)?#|name|__index_level_\d+__|"
     r"(.*_)?(code|serial|sample|case|record|patient|subject)_?(no\.?|number)"
 )
-# Such a column holds ids if words stand among its numbers.
-_LOOSE_ID_NAME = re.compile(r".*ID|(?i:(.*[ _])?name)")
 _VERDICT_NAME = re.compile(r"flag|score|prob|pred|disposition|verdict")
 # Fewer rows than this can show any pattern by chance.
 _ENOUGH_ROWS = 20
-# The median step of row numbers is at most this, even after some rows were deleted.
-_USUAL_STEP = 3
 # A whole-numbered column whose name ends in "id" holds ids if its median is this large.
 _CATALOGUE_NUMBER = 10_000
 # A flag or a probability has this share of its values from 0 to 1; the rest may be stand-ins.
@@ -36,12 +32,10 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     """Judged on a table's first rows and on its sample, whose classes are `codes` (or -1)."""
     if name in table.index or _ID_NAME.fullmatch(folded(name)) or re.search("[a-z](ID|Id)$", name):
         return IDENTIFIER
-    if not table.is_numeric(name):
+    if not table.is_numeric(name) or table.has_codes(name):
         return TEXT
     values = table.sample.readable(name)
-    if _LOOSE_ID_NAME.fullmatch(name) and table.sample.has_words(name):
-        return IDENTIFIER
-    if table.has_codes(name) or _counts_rows(table, name) or _is_catalogue_number(name, values):
+    if (values % 1 == 0).all() and _numbers_the_rows(table, name, values):
         return IDENTIFIER
     known = (codes >= 0) & np.isfinite(values)
     values, codes = values[known], codes[known]
@@ -50,20 +44,20 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     return None
 
 
-def _counts_rows(table: Table, name: str) -> bool:
-    """Whole numbers that only ever rise, by small steps: some rows may have been deleted."""
-    values = table.top.readable(name)
-    if len(values) < _ENOUGH_ROWS or not np.isfinite(values).all():
+def _numbers_the_rows(table: Table, name: str, whole_numbers: Array) -> bool:
+    """Like kepid and unlike lipid; or a nameless first column, as pandas and R save; or a count."""
+    is_catalogue = folded(name).endswith("id") and np.median(whole_numbers) >= _CATALOGUE_NUMBER
+    if is_catalogue or name.startswith("Unnamed: 0"):
+        return True
+    if not _ENOUGH_ROWS <= len(whole_numbers) == len(np.unique(whole_numbers)):
         return False
-    steps = np.diff(values)
-    return bool((steps >= 1).all() and (steps % 1 == 0).all() and np.median(steps) <= _USUAL_STEP)
+    # Of a table in several parts, only the first rows are all here.
+    return _is_count(table.top.readable(name)) or _is_count(table.readable(name))
 
 
-def _is_catalogue_number(name: str, values: Array) -> bool:
-    """Like kepid, and unlike lipid: long whole numbers."""
-    values = values[np.isfinite(values)]
-    whole = len(values) > 0 and (values % 1 == 0).all()
-    return bool(whole and folded(name).endswith("id") and np.median(values) >= _CATALOGUE_NUMBER)
+def _is_count(values: Array) -> bool:
+    """0, 1, 2, … or 1, 2, 3, …, in any order."""
+    return values.min() in (0, 1) and bool((np.diff(np.sort(values)) == 1).all())
 
 
 def _restates(values: Array, codes: Indices) -> bool:

@@ -51,7 +51,7 @@ def test_ids_and_labels_keep_their_text(run, small):
 
 def test_text_becomes_no_formula_and_no_terminal_command(run, small):
     table = small.replace({"benign": "=1+1", "malignant": "\x1b[31m[red]"}).assign(
-        **{"@id": (["-5", '+SUM("a,b")', "-2+3"] * 99)[: len(small)]}
+        **{"@id": (["-12:34:56.7", '+SUM("a,b")', "-2+A3", "+05 30"] * 99)[: len(small)]}
     )
     table.to_csv("table.csv", index=False)
     assert (
@@ -60,7 +60,7 @@ def test_text_becomes_no_formula_and_no_terminal_command(run, small):
     )
     result = predicted(run, table)
     assert set(result.predicted_label) == {"'=1+1", r"\x1b[31m[red]"}
-    assert result["'@id"][:3].tolist() == ["-5", '\'+SUM("a,b")', "'-2+3"]
+    assert result["'@id"][:4].tolist() == ["-12:34:56.7", '\'+SUM("a,b")', "'-2+A3", "+05 30"]
 
 
 def test_unlabelled_rows_are_kept_and_not_scored(run, small):
