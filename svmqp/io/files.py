@@ -12,19 +12,18 @@ from numpy.typing import NDArray
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError, warn
 from svmqp.io.formats import astronomy
+from svmqp.io.formats.arff import looks_like_arff, read_arff
 from svmqp.io.formats.content import (
     ZIP,
     PathLike,
     Text,
     as_utf8,
     naming,
-    plain_lines,
     read_content,
     read_text,
-    starts_with,
 )
 from svmqp.io.formats.delimited import read_delimited
-from svmqp.io.formats.parquet import PARQUET, read_parquet
+from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet
 from svmqp.io.formats.sparse import Lines, looks_sparse
 from svmqp.io.formats.workbook import read_workbook
 from svmqp.runtime.resources import require_room
@@ -45,7 +44,7 @@ class Hints:
     covariances: PathLike | None = None
     isotropic: bool | None = None
     usual_encoding: str | None = None  # that of the same table's other files
-    verbatim: bool = False  # every cell's text is wanted, numbers' too
+    verbatim: bool = False  # a row of gaps keeps its place
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -101,15 +100,18 @@ def read_libsvm(
 
 def open_file(path: PathLike, hints: Hints) -> Table | Lines:
     content = read_content(path)
-    if starts_with(content, PARQUET):
+    if content.startswith(PARQUET) and not is_astropys(pa.BufferReader(content)):
         return read_parquet(pa.BufferReader(content), hints.decimal)
-    if starts_with(content, *WORKBOOKS):
-        return read_workbook(bytes(content), hints.sheet, hints.decimal)
+    if content.startswith(WORKBOOKS):
+        return read_workbook(content, hints.sheet, hints.decimal, hints.verbatim)
     if kind := astronomy.format_of(content):
-        return astronomy.read_catalogue(bytes(content), kind, hints.sheet)
+        return astronomy.read_catalogue(content, kind, hints.sheet)
     text = as_utf8(content, hints.encoding, hints.usual_encoding)
+    del content  # a large file is not held twice
+    if looks_like_arff(text.content):
+        return read_arff(text.content)
     if looks_sparse(text.content):
-        return Lines.of(plain_lines(text.content))
+        return Lines.of(text.content)
     return with_encoding(read_delimited(text.content, hints.decimal, hints.verbatim), text, hints)
 
 

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from svmqp.errors import InputError
 from svmqp.io.formats.content import PathLike
 
-_TABLE_NAME = re.compile(r"(?i).*\.(parquet|parq|pq|csv|tsv)(\.(gz|bz2|xz|zip))?")
+_TABLE_NAME = re.compile(r"(?i).*\.(parquet|parq|pq|csv|tsv|fits?|ecsv|vot)(\.(gz|bz2|xz|zip))?")
+OTHER_NAMES = "To read files of other names, list them or give a glob."
 
 
 class Files(NamedTuple):
     paths: list[Path]  # each once; those of a folder or a glob in counting order
-    doubtful: set[Path]  # those that a folder holds under a name that is not a table's
-    hidden: list[Path]  # by a name that starts with . or _, and not among `paths`
+    doubtful: list[Path]  # a folder's other files: hidden, or not named as a table is
     root: Path  # below which a folder named key=value gives a column
     alone: bool  # one file was named, and nothing else
 
@@ -31,26 +31,29 @@ def find_files(names: PathLike | Sequence[PathLike]) -> Files:
     given = [Path(names)] if isinstance(names, str | os.PathLike) else list(map(Path, names))
     if not given:
         raise InputError("Give at least one file.")
-    paths, doubtful, hidden = [], set(), []
+    paths, doubtful = [], []
     for path in given:
         if path.is_dir():
-            found = sorted(filter(Path.is_file, path.rglob("*")), key=_counting_order)
-            unseen = {f for f in found if any(p[0] in "._" for p in f.relative_to(path).parts)}
-            hidden += [file for file in found if file in unseen and file.stat().st_size]
-            found = [file for file in found if file not in unseen]
-            doubtful |= {file for file in found if not _TABLE_NAME.fullmatch(file.name)}
+            inside = sorted(filter(Path.is_file, path.rglob("*")), key=_counting_order)
+            found = [file for file in inside if _is_table(file.relative_to(path))]
+            doubtful += sorted(set(inside) - set(found))
         elif path.exists() or glob.escape(str(path)) == str(path):
             found = [path]
         else:
             matches = map(Path, glob.glob(str(path), recursive=True))
             found = sorted(filter(Path.is_file, matches), key=_counting_order)
         if not found:
-            raise InputError(f"{path} holds no file.")
+            raise InputError(f"{path} holds no file that is named as a table. {OTHER_NAMES}")
         paths += found
     paths = list({os.path.realpath(path): path for path in paths}.values())
     folders = [path.parent for path in paths] + list(filter(Path.is_dir, given))
     root = Path(os.path.commonpath([os.path.abspath(folder) for folder in folders]))
-    return Files(paths, doubtful, hidden, root, alone=len(given) == 1 and paths == given)
+    return Files(paths, doubtful, root, alone=len(given) == 1 and paths == given)
+
+
+def _is_table(path: Path) -> bool:
+    hidden = any(name.startswith((".", "_")) for name in path.parts)
+    return not hidden and bool(_TABLE_NAME.fullmatch(path.name))
 
 
 def _counting_order(path: Path) -> list[str | int]:

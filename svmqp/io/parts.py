@@ -7,7 +7,6 @@ groups; Dask does both, but is optional, and cuts text inside quotes.
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,17 +14,17 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, listed
 from svmqp.errors import InputError
 from svmqp.io.files import WORKBOOKS, Hints, open_file, with_encoding
-from svmqp.io.folders import Files
+from svmqp.io.folders import OTHER_NAMES, Files
 from svmqp.io.formats import astronomy
-from svmqp.io.formats.content import UNPACKERS, as_utf8, mapped, naming
-from svmqp.io.formats.delimited import read_rows, row_spans
+from svmqp.io.formats.arff import looks_like_arff
+from svmqp.io.formats.content import UNPACKERS, as_utf8, naming
+from svmqp.io.formats.delimited import read_rows
 from svmqp.io.formats.dialect import Dialect
-from svmqp.io.formats.parquet import PARQUET, read_parquet, row_group_cells
+from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet, row_group_cells
 from svmqp.io.formats.sparse import looks_sparse
 
 T = TypeVar("T")
@@ -49,6 +48,7 @@ class Part:
     constants: Mapping[str, str | None] = field(default_factory=dict)
     groups: range | None = None
     span: range | None = None
+    lines_above: int = 0  # the span
     dialect: Dialect | None = None
     changes: tuple[Callable[[Table], Table], ...] = ()
     held: Table | None = None
@@ -56,30 +56,21 @@ class Part:
     def apply(self, function: Callable[[Table], T], columns: Sequence[str] | None = None) -> T:
         """`function` of the part's table, which has at least `columns`."""
         with naming(self.path):
-            if self.held is not None:
-                return function(self.held)
-            try:
-                return function(self._read(columns, numbered=False))
-            except InputError:
-                if not self.span:
-                    raise
-                return function(self._read(columns))  # the same error, with the right row
+            return function(self._read(columns) if self.held is None else self.held)
 
     def read(self) -> Table:
-        with naming(self.path):
-            return self._read()
+        return self.apply(lambda table: table)
 
     def changed(self, change: Callable[[Table], Table]) -> Part:
         if self.held is not None:
             return replace(self, held=self.apply(change))
         return replace(self, changes=(*self.changes, change))
 
-    def _read(self, columns: Sequence[str] | None = None, numbered: bool = True) -> Table:
-        """To number a text file's rows truly, all the lines above them have to be counted."""
+    def _read(self, columns: Sequence[str] | None) -> Table:
         if self.groups is not None:
             table = read_parquet(self.path, self.hints.decimal, self.groups, columns)
         elif self.dialect and self.span:
-            table = self._lines(self.dialect, self.span, numbered)
+            table = self._lines(self.dialect, self.span)
         elif isinstance(content := open_file(self.path, self.hints), Table):
             table = content
         else:
@@ -92,63 +83,31 @@ class Part:
             table = change(table)
         return table
 
-    def _lines(self, dialect: Dialect, span: range, numbered: bool) -> Table:
-        above, start, hints = 0, 0, self.hints
+    def _lines(self, dialect: Dialect, span: range) -> Table:
+        hints = self.hints
         with self.path.open("rb") as file:
-            while numbered and (left := span.start - file.tell()):
-                above += file.read(min(left, PART_BYTES)).count(b"\n")
             file.seek(span.start)
             text = as_utf8(file.read(len(span)), hints.encoding, hints.usual_encoding)
         if span.start == 0:
-            start, above = dialect.start(text.content), dialect.lines_above
+            body, above = dialect.body(text.content), dialect.lines_above
         else:  # what was said of the heading is said once
+            body, above = text.content, self.lines_above
             dialect = replace(dialect, heading=dialect.heading._replace(notes=()))
-        table = read_rows(dialect, text.content, start, above + 1, hints.decimal, hints.verbatim)
+        table = read_rows(dialect, body, above + 1, hints.decimal, hints.verbatim)
         return with_encoding(table, text, hints)
 
 
 def split(files: Files, hints: Hints) -> tuple[list[Part], list[str]]:
-    """The parts of the table, and a note that names the files that are not read.
-
-    A file whose name is not a table's is read if it has most of the table's columns. If no name is
-    a table's, the largest file that can be read gives the columns.
-    """
-    filled = [path for path in files.paths if path.stat().st_size or files.alone]
-    sure = [path for path in filled if path not in files.doubtful]
-    by_size = sorted(set(filled) - set(sure), key=lambda path: (-path.stat().st_size, path))
-    parts = {path: _parts_of(path, files.root, hints) for path in sure}
-    wanted = parts[sure[0]][0].apply(_names) if sure and by_size else None
-    for path in by_size:
-        try:
-            cut = _parts_of(path, files.root, hints)
-            names = cut[0].apply(_names)
-        except InputError:
-            if wanted and _most_of(wanted, _first_words(path)):
-                raise  # it is a part of the table, with a fault to mend
-            continue
-        if wanted is None or _most_of(wanted, names):
-            parts[path], wanted = cut, wanted or names
-    if not parts:
-        likeliest = (by_size or files.paths)[0]
-        _parts_of(likeliest, files.root, hints)[0].apply(len)  # raises, and says why
-    unread = [str(path) for path in (*files.paths, *files.hidden) if path not in parts]
-    note = f"Not read, as hidden, empty or no part of the table: {counted(len(unread), 'file')}"
-    notes = [f"{note}, {listed(unread)}."] if unread else []
-    return [part for path in files.paths for part in parts.get(path, ())], notes
-
-
-def _names(table: Table) -> set[str]:
-    return set(map(folded, table.header.names))
-
-
-def _first_words(path: Path) -> set[str]:
-    with path.open("rb") as file:
-        line = file.readline(PART_BYTES).decode(errors="replace")
-    return {folded(word) for word in re.split('[,;|\t"]', line) + line.split()}
-
-
-def _most_of(wanted: set[str], names: set[str]) -> bool:
-    return 2 * len(names & wanted) > len(wanted)
+    """The parts of the table, and a note that names the files that are not read."""
+    empty = [path for path in files.paths if not path.stat().st_size]
+    filled = [path for path in files.paths if path.stat().st_size] or empty
+    parts = [part for path in filled for part in _parts_of(path, files.root, hints)]
+    unread = [str(path) for path in files.doubtful if path.stat().st_size] + list(map(str, empty))
+    note = (
+        f"Not read, as hidden, empty or not named as a table: {counted(len(unread), 'file')}, "
+        f"{listed(unread)}. {OTHER_NAMES}"
+    )
+    return parts, [note] if unread else []
 
 
 def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
@@ -157,18 +116,30 @@ def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
     with naming(path):
         with path.open("rb") as file:
             head = file.read(PART_BYTES if path.stat().st_size > PART_BYTES else len(PARQUET))
-        if head.startswith(PARQUET):
+        if head.startswith(PARQUET) and not is_astropys(path):
             return [replace(whole, groups=groups) for groups in _batches(row_group_cells(path))]
         # Packed files, UTF-16 and astropy's formats cannot be entered in the middle.
         sealed = head.startswith((*UNPACKERS, *WORKBOOKS)) or b"\0" in head or b"\n" not in head
         if len(head) < PART_BYTES or sealed or astronomy.format_of(head):
             return [whole]
         text = as_utf8(head[: head.rindex(b"\n") + 1], hints.encoding, hints.usual_encoding).content
+        if looks_like_arff(text):
+            return [whole]
         if looks_sparse(text):
             raise InputError(_NOT_A_TABLE)
-        whole = replace(whole, dialect=Dialect.of(text))
-    spans = row_spans(mapped(path), 0, PART_BYTES, quoted=b'"' in head)
-    return [replace(whole, span=range(*ends)) for ends in spans]
+        return list(_cut_between_rows(replace(whole, dialect=Dialect.of(text))))
+
+
+def _cut_between_rows(whole: Part) -> Iterator[Part]:
+    start = above = 0
+    with whole.path.open("rb") as file:
+        while block := file.read(PART_BYTES) + file.readline():
+            lines, quotes = block.count(b"\n"), block.count(b'"')
+            limit = file.tell() + PART_BYTES  # a stray quote may never close
+            while quotes % 2 and file.tell() < limit and (line := file.readline()):
+                lines, quotes = lines + 1, quotes + line.count(b'"')
+            yield replace(whole, span=range(start, file.tell()), lines_above=above)
+            start, above = file.tell(), above + lines
 
 
 def _partition_keys(folder: Path) -> dict[str, Any]:

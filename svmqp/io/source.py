@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from svmqp.data.tables.pairing import Header
 from svmqp.data.tables.table import Table
-from svmqp.display.words import counted, joined
+from svmqp.display.words import counted, joined, listed
 from svmqp.errors import InputError
 from svmqp.io.files import Hints, open_file
 from svmqp.io.folders import Files
@@ -58,12 +58,24 @@ class Source:
 
     @cached_property
     def sample(self) -> Table:
-        """Rows from parts all over the table, with every column that any of them has."""
-        if len(self.parts) == 1 and (whole := self.parts[0].held) is not None:
-            return whole
+        """Rows from parts all over the table, with every column that any of them has.
+
+        It has a decimal mark if one is stated, or if each column shows the same one on its own.
+        """
+        table = self.parts[0].held
+        if table is None or self.parts[1:]:
+            table = self._excerpts()
+        return table.assuming(*table.marks) if len(table.marks) == 1 else table
+
+    def _excerpts(self) -> Table:
         count = len(self.parts) if self.held else _SAMPLED_PARTS
         picked = np.unique(np.linspace(0, len(self.parts) - 1, count).round().astype(int))
         excerpts = self.only(picked).gather(_excerpt, "sampling")
+        code_pages = sorted({excerpt.encoding for excerpt in excerpts if excerpt.encoding})
+        if len(code_pages) > 1:
+            raise InputError(
+                f"The text could be in {listed(code_pages, 'or')}. State which with --encoding."
+            )
         names = excerpts[0].header.names
         for excerpt in excerpts:
             known = Header(names)
@@ -73,10 +85,10 @@ class Source:
         return Table.of(
             cells,
             np.arange(len(cells)),
-            commonest([excerpt.decimal for excerpt in excerpts]),
+            self.parts[0].hints.decimal,
             index=excerpts[0].index,
             typed=all(excerpt.typed for excerpt in excerpts),
-            encoding=commonest([excerpt.encoding for excerpt in excerpts]),
+            encoding=min(code_pages, default=None),
         )
 
     def only(self, positions: Any) -> Source:
@@ -175,12 +187,12 @@ def commonest(answers: Sequence[str | None]) -> str | None:
 
 
 def _held(parts: Sequence[Part]) -> list[Part] | None:
-    """The parts in memory, or None if they are too large. The first code page holds for all."""
-    held, cells, encoding = [], 0, parts[0].hints.usual_encoding
+    """The parts in memory, or None if they are too large."""
+    held, cells = [], 0
     for part in parts:
-        table = replace(part, hints=replace(part.hints, usual_encoding=encoding)).read()
+        table = part.read()
         held.append(replace(part, held=table))
-        cells, encoding = cells + len(table) * table.cells.num_columns, encoding or table.encoding
+        cells += len(table) * table.cells.num_columns
         if cells > HELD_CELLS:
             return None
     return held

@@ -21,8 +21,12 @@ def _numeral(decimal: str, thousands: str) -> str:
     return rf"^[+-]?({finite}|[iI]nf(inity)?)$"
 
 
-_NUMERAL = {".": _numeral(".", ","), ",": _numeral(",", ".")}
-_ANY_NUMERAL = re.compile("|".join(_NUMERAL.values()))
+_NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
+NUMERAL = "|".join(_NUMERALS.values())
+_ANY_NUMERAL = re.compile(NUMERAL)
+# Numbers with more to them, which no float can stand for.
+LIMIT = r"(?i)^\s*[<>≤≥]=?\s*([-+]?[\d.,]+(e[-+]?\d+)?|l?lo[dq]|m?[dr]l)\s*$"
+SIGNED = r"^[-+(\s]*([A-Z]*\p{Sc}[-\s\pZ]*\d[\d.,\pZ]*|\d[\d.,\pZ]*[%\p{Sc}])[)\s]*$"
 
 
 def is_number(cell: str) -> bool:
@@ -34,47 +38,62 @@ def as_number(cell: str) -> float | None:
     return parse(pa.array([cell]), None)[0][0].as_py() if is_number(cell) else None
 
 
-def decimal_mark(cells: Cells) -> str | None:
-    """The mark of most of the cells that can be read in one way only. None if there are none."""
-    point, comma = _readable(_tidied(cells))
-    lead = pc.sum(point, min_count=0).as_py() - pc.sum(comma, min_count=0).as_py()
-    return None if lead == 0 else "." if lead > 0 else ","
+def marks(cells: Cells) -> set[str | None]:
+    """The decimal mark that a column shows, or None if it needs one and does not show it."""
+    cells = _tidied(cells)
+    point, comma = _readable(cells)
+    marked = pc.and_(pc.or_(point, comma), pc.match_substring_regex(cells, "[.,]"))
+    return {_shown_mark(cells, point, comma)} if _any(marked) else set()
 
 
-def parse(cells: Cells, table_mark: str | None) -> tuple[Any, Any]:
+def parse(cells: Cells, mark: str | None, wary: bool = False) -> tuple[Any, Any]:
     """The cells as floats, null where there is none, and a mask of those that hold other text.
 
-    1,234 and 1.234 go by the column's other cells, or else by the table's. With neither to go by,
-    a point is a decimal point, and a comma is not guessed at.
+    1,234 and 1.234 go by the column's other cells, or else by `mark`. With neither, they are left
+    unread, except that a column without commas has decimal points unless the caller is `wary`.
     """
-    if (values := _plain(cells, table_mark)) is not None:
+    by_point = mark == "." or not (mark or wary)
+    if by_point and (values := plain(cells)) is not None:
         return values, pa.repeat(False, len(cells))
     cells = _tidied(cells)
-    if (values := _plain(cells, table_mark)) is not None:
+    if by_point and (values := plain(cells)) is not None:
         return values, pa.repeat(False, len(cells))
     point, comma = _readable(cells)
-    mark = decimal_mark(cells) or table_mark
+    mark = _shown_mark(cells, point, comma) or mark
+    if not mark and (wary or _any(pc.and_(comma, pc.match_substring(cells, ",")))):
+        two_ways = pc.and_(pc.and_(point, comma), pc.match_substring_regex(cells, "[.,]"))
+        point, comma = pc.and_not(point, two_ways), pc.and_not(comma, two_ways)
     if mark == ",":
         point = pc.and_not(point, comma)
-    elif mark is None:
-        point = pc.and_not(point, pc.and_(comma, pc.match_substring(cells, ",")))
-        comma = pc.and_not(comma, _readable(cells)[0])
     with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
-    plain = pc.if_else(point, cells, pc.if_else(comma, with_point, None))
-    values = pc.replace_substring_regex(plain, "[, '’]", "").cast(pa.float64())
+    digits = pc.if_else(point, cells, pc.if_else(comma, with_point, None))
+    values = pc.replace_substring_regex(digits, "[, '’]", "").cast(pa.float64())
     return values, pc.and_(values.is_null(), cells.is_valid())
 
 
-def _plain(cells: Cells, table_mark: str | None) -> Any:
+def plain(cells: Cells) -> Any:
     """The floats, if every cell is written as a program would write it: much the fastest way."""
-    if table_mark != ",":
-        with suppress(pa.ArrowInvalid):
-            return cells.cast(pa.float64())
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.float64())
     return None
 
 
+def _shown_mark(cells: Cells, point: Any, comma: Any) -> str | None:
+    """The mark of the cells that can be read in one way only, if they agree."""
+    only_comma = pc.and_not(comma, point)
+    if _any(pc.and_not(point, comma)):
+        return None if _any(only_comma) else "."
+    # 1.234,5 shows that 12.001 is twelve thousand and one. 1,2 does not: it may be a typo.
+    dotted = pc.and_(comma, pc.match_substring(cells, "."))
+    return "," if _any(pc.and_(only_comma, dotted) if _any(dotted) else only_comma) else None
+
+
+def _any(mask: Any) -> bool:
+    return bool(pc.any(mask).as_py())
+
+
 def _readable(cells: Cells) -> tuple[Any, Any]:
-    point, comma = (pc.match_substring_regex(cells, pattern) for pattern in _NUMERAL.values())
+    point, comma = (pc.match_substring_regex(cells, pattern) for pattern in _NUMERALS.values())
     return point, comma
 
 

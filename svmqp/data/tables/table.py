@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,22 @@ _NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
 # Threads pay for themselves only on columns longer than this.
 _THREADED_FROM_ROWS = 10_000
 IF_A_GAP = "Correct the cell, or if it stands for a gap, state that with --missing."
+# What is wrong with a cell that is no number, and the remedy, by a pattern that it matches.
+_FAULTS = {
+    numerals.LIMIT: (
+        "is a limit, which is neither a value nor a gap",
+        "Give such cells a value within the limit and an error that spans it, such as half the "
+        "limit for both, or leave the column out with --ignore.",
+    ),
+    numerals.SIGNED: (
+        "is a number with a sign of currency or per cent",
+        "Save the column as plain numbers, or leave it out with --ignore.",
+    ),
+    numerals.NUMERAL: (
+        "could have a decimal mark or a mark for thousands",
+        "State the decimal mark with --decimal.",
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +56,8 @@ class Table:
 
     cells: pa.Table
     rows: pd.Index
-    decimal: str | None = None  # None while nothing tells
+    decimal: str | None = None  # for columns that do not show their own
+    wary: bool = False  # the file has decimal commas, so 1.234 is not plainly a fraction
     notes: tuple[str, ...] = ()  # what reading passed over, or had to decide
     units: Mapping[str, str] = field(default_factory=dict)
     index: tuple[str, ...] = ()  # the columns that the file itself marks as its index
@@ -50,16 +67,13 @@ class Table:
 
     @classmethod
     def of(cls, cells: pa.Table, rows: Any, decimal: str | None = None, **known: Any) -> Table:
-        """A file's table, with a name for every column, and with its decimal mark."""
+        """A file's table, with a name for every column."""
         names = [name.strip() for name in cells.column_names]
         used = [j for j, name in enumerate(names) if name or cells[j].null_count < len(cells)]
         cells = pa.table(
             [_ordinary(cells[j]) for j in used], [names[j] or f"Unnamed: {j}" for j in used]
         )
-        table = cls(cells, pd.Index(rows), decimal, **known)
-        text = [column for column in table.sample.cells.columns if is_text(column)]
-        pooled = pa.chunked_array([c for t in text for c in t.cast("string").chunks], pa.string())
-        return replace(table, decimal=decimal or numerals.decimal_mark(pooled.combine_chunks()))
+        return cls(cells, pd.Index(rows), decimal, **known)
 
     @classmethod
     def of_frame(cls, frame: Any) -> Table:
@@ -93,6 +107,19 @@ class Table:
         """The first rows."""
         return self[:_TOP_ROWS]
 
+    @cached_property
+    def worded(self) -> list[str]:
+        """The columns of the sample that hold text other than plain numbers."""
+        columns = zip(self.header.names, self.sample.cells.columns, strict=True)
+        return [name for name, cells in columns if is_text(cells) and numerals.plain(cells) is None]
+
+    @cached_property
+    def marks(self) -> set[str | None]:
+        """The decimal marks that the columns show, each on its own, if any number has a comma."""
+        if not any(_matches(self.sample.text(n), r"^[-+−]?[\d.\pZ]*,\d") for n in self.worded):
+            return set()
+        return set().union(*map(numerals.marks, filter(is_text, self.sample.cells.columns)))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -108,8 +135,17 @@ class Table:
         return replace(self, notes=(*self.notes, *notes))
 
     def assuming(self, decimal: str | None) -> Table:
-        """The table with this decimal mark, unless its own cells have told one."""
-        return self if self.decimal or not decimal else replace(self, decimal=decimal)
+        """The table with this decimal mark, unless one was stated."""
+        if self.decimal or not decimal:
+            return self
+        table = replace(self, decimal=decimal)
+        doubts = (None in numerals.marks(c) for c in self.sample.cells.columns if is_text(c))
+        if decimal == "," and any(doubts):
+            return table.noted(
+                "Where a column does not show its decimal mark, it is a comma, as in the training "
+                "rows: 1.234 is 1234. --decimal states another."
+            )
+        return table
 
     def without(self, words: Sequence[str]) -> Table:
         """The table with a gap for each cell that is one of these words, such as ND."""
@@ -121,13 +157,6 @@ class Table:
             for c in self.cells.columns
         ]
         return replace(self, cells=pa.table(columns, self.cells.column_names))
-
-    def without_empty_rows(self) -> Table:
-        columns = self.cells.columns
-        if not all(column.null_count for column in columns):
-            return self
-        filled = (column.is_valid().to_numpy() for column in columns)
-        return self[reduce(np.logical_or, filled, np.zeros(len(self), bool))]
 
     def has(self, name: str) -> bool:
         return bool(self.header.candidates(name))
@@ -157,23 +186,28 @@ class Table:
             return not (self.sample.has_words(name) or self.has_words(name))
         cells = self.sample.column(name).drop_null()
         cells = cells if len(cells) else column
-        values, unread = numerals.parse(cells, self.decimal or ".")
+        if numerals.plain(cells) is not None:
+            return True
+        values, unread = numerals.parse(cells, ".")
+        numbers = pc.count(values).as_py() + _matches(cells, numerals.SIGNED)
         words = cells.filter(unread).to_pylist()
-        if words and pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py():
+        if words and _matches(cells, r"^0\d+$"):
             return False  # codes, such as 000 beside c0c
+        if numbers:  # without any, <30 and >60 are categories
+            numbers += _matches(cells, numerals.LIMIT)
         names = {word for word in words if _NAME.fullmatch(word.strip())}
-        return pc.count(values).as_py() >= len(words) and len(names) < _MANY_WORDS
+        return 2 * numbers >= pc.count(values).as_py() + len(words) and len(names) < _MANY_WORDS
 
     def has_words(self, name: str) -> bool:
         """Whether any cell is neither a number nor a gap."""
-        return bool(pc.any(numerals.parse(self.text(name), self.decimal)[1]).as_py())
+        return bool(pc.any(numerals.parse(self.text(name), ".")[1]).as_py())
 
     def has_codes(self, name: str) -> bool:
         """Whether it holds digits that are no quantity: 007, or more than a float keeps."""
         cells = self.sample.text(name)
-        if not pc.all(pc.match_substring_regex(cells, r"^\d*$")).as_py():
+        if not pc.all(pc.or_(pc.ascii_is_decimal(cells), pc.equal(cells, ""))).as_py():
             return False
-        return bool(pc.any(pc.match_substring_regex(cells, r"^0\d|^\d{16}")).as_py())
+        return bool(_matches(cells, r"^0\d|^\d{16}"))
 
     def numbers(self, names: Sequence[str]) -> dict[str, Array]:
         """These columns as floats, with NaN for a gap. Other text is an error."""
@@ -186,10 +220,7 @@ class Table:
 
     def readable(self, name: str) -> Array:
         """A numeric column as floats, with NaN for any cell that is not a number."""
-        column = self.column(name)
-        if not is_text(column):
-            return self._floats(name)
-        return numerals.parse(column, self.decimal)[0].to_numpy()
+        return self._parse(name)[0].to_numpy()
 
     def refuse(
         self, name: str, bad: Any, fault: str, remedy: str = "Correct the cell, or leave it empty."
@@ -205,9 +236,11 @@ class Table:
             )
 
     def to_frame(self) -> pd.DataFrame:
-        """Numbers as numbers, and the rest as text. Ids that a float would spoil stay text."""
+        """Numbers as numbers, and the rest as text. Ids, prices and percentages stay text."""
         names = self.header.names
-        numbers = self.numbers([n for n in names if self.is_numeric(n) and not self.has_codes(n)])
+        signed = {n for n in self.worded if _matches(self.sample.text(n), numerals.SIGNED)}
+        numeric = [name for name in names if name not in signed and self.is_numeric(name)]
+        numbers = self.numbers([name for name in numeric if not self.has_codes(name)])
         columns = {n: numbers[n] if n in numbers else self.text(n).to_pandas() for n in names}
         for name, values in numbers.items():  # Arrow lends its memory read-only
             columns[name] = values if values.flags.writeable else values.copy()
@@ -220,19 +253,25 @@ class Table:
     def _parsed(self) -> dict[str, Array]:
         return {}
 
-    def _floats(self, name: str) -> Array:
+    def _parse(self, name: str) -> tuple[Any, Any]:
+        """The floats, and a mask of the cells that hold other text, if any can."""
         column = self.column(name)
         if _holds_numbers(column):
-            return column.cast(pa.float64(), safe=False).to_numpy()
-        cells = column if is_text(column) else self.text(name)
-        values, unread = numerals.parse(cells, self.decimal)
-        if pc.any(unread).as_py():
-            bad = np.asarray(unread)
-            if numerals.is_number(cells[bad.argmax()].as_py()):
-                fault = "could have a decimal or a thousands comma"
-                self.refuse(name, bad, fault, "State the decimal mark with --decimal.")
-            self.refuse(name, bad, "is not a number", IF_A_GAP)
+            return column.cast(pa.float64(), safe=False), None
+        return numerals.parse(_as_text(column), self.decimal, self.wary)
+
+    def _floats(self, name: str) -> Array:
+        values, unread = self._parse(name)
+        if values.null_count and unread and (bad := np.asarray(unread)).any():
+            cell = self.text(name).slice(bad.argmax(), 1)
+            faults = (fault for pattern, fault in _FAULTS.items() if _matches(cell, pattern))
+            self.refuse(name, bad, *next(faults, ("is not a number", IF_A_GAP)))
         return values.to_numpy()
+
+
+def _matches(cells: Any, pattern: str) -> int:
+    """How many of the cells hold the pattern."""
+    return int(pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
 def _from_pandas(column: pd.Series) -> Any:
@@ -247,9 +286,8 @@ def _from_pandas(column: pd.Series) -> Any:
 def _ordinary(column: Any) -> Any:
     """A column of a type that every Arrow function takes: numbers, times or plain text."""
     if pa.types.is_dictionary(column.type):
-        decoded = [chunk.dictionary_decode() for chunk in column.chunks]
-        return _ordinary(pa.chunked_array(decoded, column.type.value_type))
-    plain = _holds_numbers(column) or is_text(column) or pa.types.is_temporal(column.type)
+        return _ordinary(column.cast(column.type.value_type))
+    plain = is_text(column) or _holds_numbers(column) or pa.types.is_temporal(column.type)
     return column if plain else _as_text(column)
 
 

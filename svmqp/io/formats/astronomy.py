@@ -1,17 +1,18 @@
-"""FITS, VOTable, ECSV, IPAC and AAS machine-readable tables, through astropy."""
+"""What astropy reads: FITS, VOTable, ECSV, IPAC, AAS machine-readable tables and its Parquet."""
 
 import io
 import re
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
 from svmqp.display.words import listed
 from svmqp.errors import InputError
-from svmqp.io.formats.content import Content
+from svmqp.io.formats.content import as_utf8
 
 # By astropy's name for each format: ours, and what the start of such a file holds.
 _FORMATS = {
@@ -20,12 +21,15 @@ _FORMATS = {
     "ascii.ecsv": ("an ECSV file", rb"\A\W*%ECSV"),
     "ascii.ipac": ("an IPAC table", rb"\A(\\.*\n|\s*\n)*(\|.*\|\s*?\n)+ [^|\n]+(\n|\Z)"),
     "ascii.mrt": ("a machine-readable table", rb"(?i)\nByte-by-byte Description"),
+    "parquet": ("a Parquet file of astropy's", rb"\APAR1"),
 }
 # Room for the longest header of keywords or authors that comes before those signs.
 _HEAD_BYTES = 2**18
+# Warnings that change no cell: of units that bend the rules, and of cells that `_from_fits` masks.
+_HARMLESS = r".*did not parse as|.*contains multiple slashes|Column '.*' contains NULL"
 
 
-def format_of(content: Content) -> str | None:
+def format_of(content: bytes) -> str | None:
     head = content[:_HEAD_BYTES]
     return next((name for name, (_, sign) in _FORMATS.items() if re.search(sign, head)), None)
 
@@ -34,7 +38,8 @@ def read_catalogue(content: bytes, kind: str, sheet: str | None) -> Table:
     """Of several tables in one file, that named `sheet`, or else the one with the most cells."""
     what = _FORMATS[kind][0]
     try:
-        with warnings.catch_warnings(action="ignore"):  # of units and keywords that bend the rules
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as told:
+            warnings.filterwarnings("ignore", _HARMLESS)
             tables = _tables(content, kind)
     except ImportError:
         remedy = "pip install astropy (it is the extra svmqp[astro])"
@@ -48,6 +53,7 @@ def read_catalogue(content: bytes, kind: str, sheet: str | None) -> Table:
     name = max(names, key=lambda name: len(tables[name]) * len(tables[name].columns))
     read = Table.of_frame(tables[name])
     table = Table.of(read.cells, pd.RangeIndex(1, len(read) + 1), units=read.units, typed=True)
+    table = table.noted(*dict.fromkeys(f"astropy warns: {each.message}" for each in told))
     note = f"Table {name!r} is the largest, and was read; --sheet picks another."
     return table.noted(note) if len(names) > 1 else table
 
@@ -58,18 +64,31 @@ def _tables(content: bytes, kind: str) -> dict[str, Any]:
 
     if kind == "fits":
         found = [
-            (each.name, table.Table.read(each))
+            (each.name, _from_fits(each))
             for each in fits.HDUList.fromstring(content)
             if isinstance(each, fits.TableHDU | fits.BinTableHDU)
         ]
     elif kind == "votable":
         parsed = votable.parse(io.BytesIO(content)).iter_tables()
         found = [(each.name, each.to_table(use_names_over_ids=True)) for each in parsed]
+    elif kind == "parquet":
+        found = [("", table.Table.read(io.BytesIO(content), format=kind))]
     else:
-        lines = content.decode("utf-8-sig", "replace").splitlines()
+        lines = as_utf8(content).content.decode().splitlines()
         found = [("", table.Table.read(lines, format=kind, guess=False))]
     names = [name for name, _ in found]
     return {
         name if name and names.count(name) == 1 else str(number): each
         for number, (name, each) in enumerate(found, 1)
     }
+
+
+def _from_fits(extension: Any) -> Any:
+    """An undefined logical cell is a zero byte, which astropy would read as false."""
+    from astropy.table import MaskedColumn, Table
+
+    table, stored = Table.read(extension), np.asarray(extension.data)
+    for name in table.colnames:
+        if name in stored.dtype.names and extension.columns[name].format.endswith("L"):
+            table[name] = MaskedColumn(table[name], mask=stored[name] == 0)
+    return table

@@ -3,25 +3,18 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice, takewhile
-from typing import Any
-
-import pyarrow as pa
+from itertools import islice
 
 from svmqp.data.tables.numerals import NO_VALUE, is_number
 from svmqp.errors import InputError
-from svmqp.io.formats.content import Content, plain_lines
 from svmqp.io.formats.heading import SAMPLE_ROWS, Heading, find_heading
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
 # CleverCSV tries every dialect on its sample, so that is kept short, but to no fewer than 3 lines.
 _SNIFFED_CHARACTERS, _SNIFFED_LINES = 8000, 3
-_LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|.+")
-_INTEGER, _FLOAT = re.compile(r"0|-?[1-9]\d*"), re.compile(r"-?\d*\.?\d*([eE][+-]?\d+)?")
-_SURE_POINT = re.compile(r"\b0\.|\.(?!\d{3}$)")  # unlike that of 1.234, which may be a thousand
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
@@ -33,11 +26,10 @@ class Dialect:
     heading: Heading
     lines_above: int
     padded: bool  # a space follows each separator
-    types: Mapping[int, Any]  # of the columns that start with many different plain numbers
 
     @classmethod
-    def of(cls, text: Content) -> Dialect:
-        stream = (plain_lines(line[0]).decode().replace("\0", "") for line in _LINE.finditer(text))
+    def of(cls, text: bytes) -> Dialect:
+        stream = (line.decode().replace("\0", "") for line in io.BytesIO(text))
         comments: list[str] = []
         lines: list[str] = []
         for line in stream:
@@ -46,21 +38,21 @@ class Dialect:
                 break
             comments.append(line)
         separator = _separator(lines)
-        hashed = _hashed_rows(comments, lines, separator)
-        del comments[len(comments) - hashed :]
-        comment = next((line for line in reversed(comments) if line.strip("# \t\n")), "")
+        fields = [_split([line.lstrip("# \t")], separator)[0][0] for line in comments]
+        # The last comment that has only words may name the columns.
+        words = [k for k, cells in enumerate(fields) if cells and not any(map(is_number, cells))]
         rows, starts = _split(
             ["\n" if line.startswith("# ") else line for line in lines], separator
         )
-        heading = find_heading(rows, _split([comment.lstrip("# \t")], separator)[0][0])
+        heading = find_heading(rows, fields[words[-1]] if words else ())
         padded = any(line.count(separator) == line.count(separator + " ") > 0 for line in lines)
-        types = _number_types(rows[heading.body :], len(heading.names))
-        above = len(comments) + (0 if hashed else starts[heading.body])
-        return cls(separator, heading, above, padded, types)
+        # Without a header below them, later comments may be rows whose ids start with #.
+        above = len(comments) + starts[heading.body] if heading.body else max(words, default=-1) + 1
+        return cls(separator, heading, above, padded)
 
-    def start(self, text: Content) -> int:
-        """Where the rows start in the file's text."""
-        return sum(len(line[0]) for line in islice(_LINE.finditer(text), self.lines_above))
+    def body(self, text: bytes) -> bytes:
+        """The rows in the file's text."""
+        return text[sum(map(len, islice(io.BytesIO(text), self.lines_above))) :]
 
     def is_row(self, line: str) -> bool:
         """Whether a line that starts with # has a cell that fits each column, as an id #7 does."""
@@ -74,30 +66,6 @@ class Dialect:
             return False
         numbers = [cells[j] for j in numeric if j < len(cells)]
         return any(map(is_number, numbers)) or all(cell.lower() in NO_VALUE for cell in numbers)
-
-
-def _hashed_rows(comments: list[str], lines: list[str], separator: str) -> int:
-    """How many of the last comments look like the rows below, where no header stands between."""
-
-    def numbers(line: str) -> list[bool]:
-        return list(map(is_number, _split([line], separator)[0][0][1:]))
-
-    first = numbers(lines[0]) if lines else []
-    return len(list(takewhile(lambda line: any(first) and numbers(line) == first, comments[::-1])))
-
-
-def _number_types(rows: list[list[str]], width: int) -> dict[int, Any]:
-    """Labels and codes, whose spelling matters, have few values or start with + or 0."""
-    types = {}
-    for j, cells in enumerate(zip(*(row for row in rows if len(row) == width), strict=True)):
-        distinct = set(cells) - {""}
-        if 2 * len(distinct) <= SAMPLE_ROWS:
-            continue
-        if all(map(_INTEGER.fullmatch, distinct)):
-            types[j] = pa.int64()
-        elif all(map(_FLOAT.fullmatch, distinct)) and any(map(_SURE_POINT.search, distinct)):
-            types[j] = pa.float64()
-    return types
 
 
 def _separator(lines: list[str]) -> str:

@@ -1,14 +1,13 @@
 """Find the column names among a table's first rows, below any title and above any units."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 from svmqp.data.tables.numerals import NO_VALUE, is_number
 from svmqp.data.tables.units import unit_in
-from svmqp.display.words import counted
+from svmqp.display.words import counted, listed
 from svmqp.errors import InputError
 
 Row: TypeAlias = Sequence[str]
@@ -16,9 +15,8 @@ Row: TypeAlias = Sequence[str]
 # Enough rows that most of them are data, below the longest title.
 SAMPLE_ROWS = 200
 LABEL_NAMES = ("label", "class", "target")
-# Fewer rows than this do not show what a column's numbers are like.
-_ENOUGH_ROWS = 8
-_YEAR = re.compile(r"(19|20)\d\d")
+# The last few of those rows show what the columns hold.
+_TYPICAL_ROWS = 30
 
 
 class Heading(NamedTuple):
@@ -30,11 +28,11 @@ class Heading(NamedTuple):
 
 
 def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
-    """`comment` is the last comment above the rows, where NumPy and others put the names."""
-    filled = {at: [cell.strip() for cell in row] for at, row in enumerate(rows) if _count(row)}
+    """`comment` has the words above the rows, where NumPy and others put the names."""
+    filled = {at: list(map(str.strip, row)) for at, row in enumerate(rows) if "".join(row).strip()}
     if not filled:
         raise InputError("The file holds no table: it is empty, or has only comments.")
-    lower = list(filled.values())[len(filled) // 2 :]
+    lower = list(filled.values())[len(filled) // 2 :][-_TYPICAL_ROWS:]
     width = max(Counter(map(len, lower)).most_common(), key=lambda tally: tally[::-1])[0]
     columns = _columns(lower, width)
     numeric = [j for j, cells in enumerate(columns) if _mostly_numbers(cells)]
@@ -48,8 +46,7 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
         names, top, body = _fitted(filled[header], columns), header, header + 1
         between = [filled[at] for at in above if at > header] if first < len(rows) else []
         if between and all(_is_units(row, columns, numeric) for row in between):
-            stated = zip(names, map(unit_in, between[0]), strict=False)
-            units, body = {name: unit for name, unit in stated if unit}, above[-1] + 1
+            units, body = _units(names, between, numeric), above[-1] + 1
             notes.append(f"{counted(len(between), 'row')} below the header held units, not data.")
     else:
         top = body = first if first < len(rows) else min(filled)
@@ -57,7 +54,7 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
         if _is_numbered_header(filled[top], below):
             names, body = _fitted(filled[top], columns), top + 1
             notes.append("The first row holds numbers, and was taken for the header.")
-        elif len(comment) == width and all(comment[1:]) and not any(map(is_number, comment)):
+        elif len(comment) == width and all(comment[1:]):
             names = list(comment)
         else:
             names = [f"column{j + 1}" for j in range(width)]
@@ -73,7 +70,7 @@ def _columns(rows: Sequence[Row], width: int) -> list[list[str]]:
 
 def _count(row: Row) -> int:
     """How many different cells the row has, empty ones apart."""
-    return len({cell.strip() for cell in row} - {""})
+    return len(set(row) - {""})
 
 
 def _mostly_numbers(cells: Row) -> bool:
@@ -93,45 +90,44 @@ def _is_units(row: Row, columns: Sequence[Row], numeric: Sequence[int]) -> bool:
     return enough and not any(map(is_number, others)) and not _recurs(others, columns)
 
 
+def _units(names: Row, rows: Sequence[Row], numeric: Sequence[int]) -> dict[str, str]:
+    """What the one row of units states, rules of dashes apart. A second header is an error."""
+    row, *others = [row for row in rows if any(map(unit_in, row))] or [[]]
+    heads = [name for j, name in enumerate(names) if j in numeric and j < len(row) and row[j]]
+    if others or _count(heads) < len(heads):
+        raise InputError(
+            f"The header takes several rows: {listed(names)}, and then {listed(row)}. Join them "
+            "into one row of names. Only one row of units may follow it."
+        )
+    stated = zip(names, map(unit_in, row), strict=False)
+    return {name: unit for name, unit in stated if unit and unit != name}
+
+
 def _is_numbered_header(row: Row, columns: Sequence[Row]) -> bool:
     """Whether a row that is mostly numbers holds names, such as 0, 1, 2, years or wavelengths.
 
     Never if one of its words recurs in the `columns` below, as a label does. Otherwise, it does if
-    the numbers count from 0, or a word is a label's name, or the numbers rise beside a word, or
-    they are years or unlike the numbers below.
+    the numbers count from 0, or a word is a label's name, or they are in order, and stand beside
+    a word that is no id or are whole above fractions.
     """
-    numbers = [cell for cell in row if is_number(cell)]
-    words = [cell if cell not in numbers else "" for cell in row]
+    numbers = list(filter(is_number, row))
+    words = ["" if is_number(cell) or cell.lower() in NO_VALUE else cell for cell in row]
     if len(numbers) > 1 and numbers == list(map(str, range(len(numbers)))):
         return not _recurs(words if any(words) else row, columns)
-    if len(set(numbers)) < len(numbers) or _recurs(words, columns):
+    if _recurs(words, columns) or not any(columns):
         return False
-    pairs = list(zip(row, columns, strict=False))
     if any(word.lower() in LABEL_NAMES for word in words):
         return True
-    misfits = [_is_misfit(cell, column) for cell, column in pairs if cell in numbers]
-    # A word that its column never holds again tells only if the others there do repeat.
-    lone_word = any(c not in numbers and c and len(set(col)) < len(col) for c, col in pairs)
-    plain = [float(cell) for cell in numbers if cell.replace(".", "", 1).isdecimal()]
-    rising = len(plain) == len(numbers) > 2 and all(a < b for a, b in pairwise(plain))
-    years = len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers))
-    if (rising and any(words)) or (lone_word and (years or 2 * sum(misfits) > len(misfits))):
-        return True
-    return len(misfits) > 1 and all(misfits) and len(plain) == len(numbers)
-
-
-def _is_misfit(cell: str, column: Row) -> bool:
-    """Whether a number is unlike those below it: whole among fractions, or far outside them."""
-    below = [other.replace(",", ".") for other in column if is_number(other)]
-    try:
-        value, values = float(cell), list(map(float, below))
-    except ValueError:  # marks for thousands, which a name would not have
+    values = [float(cell) for cell in numbers if cell.replace(".", "", 1).isdecimal()]
+    if (
+        len(values) < 2
+        or len(values) < len(numbers)
+        or sorted(set(values)) not in (values, values[::-1])
+    ):
         return False
-    if len(values) < _ENOUGH_ROWS:
-        return False
-    low, high = min(values), max(values)
-    whole_alone = value != 0 and cell.isdecimal() and all("." in other for other in below)
-    return whole_alone or max(low - value, value - high) > high - low
+    below = dict(zip_longest(row, columns, fillvalue=""))
+    named = any(len(set(below[w])) < len(below[w]) or _mostly_numbers(below[w]) for w in words if w)
+    return named or all(n.isdecimal() and all("." in cell for cell in below[n]) for n in numbers)
 
 
 def _recurs(row: Row, columns: Sequence[Row]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,9 +35,15 @@ def read_parquet(
         require_room(shape, "The table", "Give the command its folder, which it reads in parts.")
         cells = file.read_row_groups(groups, None if columns is None else names)
         saved_by_pandas = file.schema_arrow.pandas_metadata or {}
-    table = Table.of(cells, sum(sizes[: groups.start]) + 1 + np.arange(len(cells)), decimal)
+    rows = sum(sizes[: groups.start]) + 1 + np.arange(len(cells))
     index = [name for name in saved_by_pandas.get("index_columns", ()) if isinstance(name, str)]
-    return replace(table, index=tuple(index))
+    return Table.of(cells, rows, decimal, index=tuple(index))
+
+
+def is_astropys(source: Any) -> bool:
+    """Whether astropy wrote it, with masks and units that only astropy reads back."""
+    with _parquet(source) as file:
+        return b"table_meta_yaml" in (file.schema_arrow.metadata or {})
 
 
 def row_group_cells(path: PathLike) -> list[int]:

@@ -17,20 +17,20 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.tables.numerals import EXACT_INTEGERS
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
-from svmqp.io.formats.content import Content, plain_lines
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_FIRST_PAIR = re.compile(rf"^[ \t]*[^\s,;#]*([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}([\s#]|$)".encode())
+_MULTI_LABEL = r"\d+(,\d+)+"
+_FIRST_PAIR = re.compile(
+    rf"[ \t]*([^\s,;#]*|{_MULTI_LABEL})([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}([\s#]|$)".encode()
+)
 # Enough to get past any comments to the first row.
 _HEAD_BYTES = 2**17
-# An index of more digits would not survive being parsed as a float.
-_INDEX = r"\d{1,15}"
 
 
-def looks_sparse(text: Content) -> bool:
-    """Whether the first line that has more than one field goes on with index:value."""
-    head = plain_lines(text[:_HEAD_BYTES])
-    line = re.search(rb"^[ \t]*[^#\s]\S*[ \t]+\S.*", head, re.MULTILINE)
+def looks_sparse(text: bytes) -> bool:
+    """Whether the first line of several fields, bare counts apart, goes on with index:value."""
+    head = text[:_HEAD_BYTES]
+    line = re.search(rb"^(?![\d \t]*$)[ \t]*[^#\s]\S*[ \t]+\S.*", head, re.MULTILINE)
     above = head[: line.start()] if line else b""
     header = re.search(rb"^[^#\n]*[,;]", above, re.MULTILINE)
     return bool(line and not header and _FIRST_PAIR.match(line.group()))
@@ -48,17 +48,19 @@ class Lines:
 
     @classmethod
     def of(cls, text: bytes, indices: int = 1) -> Lines:
-        numbers, fields = split_fields(text)
+        numbers, fields = split_fields(re.sub(rb"qid:\d+(?!\S)", b"", text))
         heads, rest = pc.list_element(fields, 0), pc.list_slice(fields, 1)
         if pc.any(pc.match_substring_regex(heads, rf"^\d+:{_NUMBER}$")).as_py():
             at = pc.index(pc.match_substring(heads, ":"), True).as_py()
             raise InputError(f"Line {numbers[at]} must start with a label or an id; 0 will do.")
         pairs, line = rest.flatten(), rest.value_parent_indices().to_numpy()
-        if b"qid:" in text:
-            wanted = pc.invert(pc.starts_with(pairs, "qid:"))
-            pairs, line = pairs.filter(wanted), line[wanted.to_numpy(zero_copy_only=False)]
-        form = ",".join(indices * [_INDEX])
+        form = ",".join(indices * [r"\d+"])
         at = pc.index(pc.match_substring_regex(pairs, f"^{form}:{_NUMBER}$"), False).as_py()
+        if at == 0 and pairs[0].as_py().isdecimal():
+            raise InputError(
+                f"Line {numbers[line[0]]} has no index:value pairs. If it counts the rows and "
+                "the features, delete it."
+            )
         if at >= 0:
             raise InputError(
                 f"Line {numbers[line[at]]}: {excerpt(pairs[at].as_py())} is not of "
@@ -66,7 +68,10 @@ class Lines:
             )
         parts = pc.split_pattern(pc.replace_substring(pairs, ",", ":"), ":").flatten()
         table = parts.cast(pa.float64()).to_numpy().reshape(-1, indices + 1)
-        lines = cls(numbers, heads, line, table[:, :-1].astype(np.int64), table[:, -1].copy())
+        index = table[:, :-1].clip(max=EXACT_INTEGERS).astype(np.int64)
+        lines = cls(numbers, heads, line, index, table[:, -1].copy())
+        too_large = (index == EXACT_INTEGERS).any(axis=1)
+        lines.refuse(too_large, "has an index that is too large; number the features without gaps")
         lines.refuse(np.isinf(lines.value), "has a number that is too large")
         return lines
 
@@ -84,9 +89,8 @@ class Lines:
         column = self.index[:, -1] - first_index
         self.refuse(column < 0, "has index 0, but indices start at 1 here")
         width = width or int(column.max(initial=0)) + 1
-        kept = column < width if column.max(initial=0) >= width else slice(None)
-        shape = (len(self.numbers), width)
-        index = np.int32 if max(len(column), *shape) <= np.iinfo(np.int32).max else np.int64
+        kept, shape = column < width, (len(self.numbers), width)
+        index = sp.get_index_dtype(maxval=max(len(column), *shape))
         where = self.line[kept].astype(index), column[kept].astype(index)
         matrix = sp.csr_array((self.value[kept], where), shape)
         if matrix.nnz < len(where[0]):
@@ -110,6 +114,12 @@ class Lines:
         self.refuse(repeated.to_numpy(), "gives the same index twice")
 
     def labels(self) -> NDArray[Any]:
+        at = pc.index(pc.match_substring_regex(self.heads, f"^{_MULTI_LABEL}$"), True).as_py()
+        if at >= 0:
+            raise InputError(
+                f"Line {self.numbers[at]} has several labels, {self.heads[at]}. Multi-label files "
+                "are not read: write a file for each label, with +1 or -1 on every line."
+            )
         return as_label_array(self.heads)
 
 
