@@ -56,17 +56,14 @@ class Part:
     def apply(self, function: Callable[[Table], T], columns: Sequence[str] | None = None) -> T:
         """`function` of the part's table, which has at least `columns`."""
         with naming(self.path):
-            return function(self._read(columns) if self.held is None else self.held)
-
-    def read(self) -> Table:
-        return self.apply(lambda table: table)
+            return function(self.read(columns) if self.held is None else self.held)
 
     def changed(self, change: Callable[[Table], Table]) -> Part:
         if self.held is not None:
             return replace(self, held=self.apply(change))
         return replace(self, changes=(*self.changes, change))
 
-    def _read(self, columns: Sequence[str] | None) -> Table:
+    def read(self, columns: Sequence[str] | None = None) -> Table:
         if self.groups is not None:
             table = read_parquet(self.path, self.hints.decimal, self.groups, columns)
         elif self.dialect and self.span:

@@ -190,7 +190,8 @@ def _held(parts: Sequence[Part]) -> list[Part] | None:
     """The parts in memory, or None if they are too large."""
     held, cells = [], 0
     for part in parts:
-        table = part.read()
+        with naming(part.path):
+            table = part.read()
         held.append(replace(part, held=table))
         cells += len(table) * table.cells.num_columns
         if cells > HELD_CELLS:

@@ -85,6 +85,34 @@ def test_a_bad_cell_in_a_later_part_is_named_by_its_row_in_the_file(run, survey,
     assert "a.csv: Row 82, column 'radius'" in run("train survey", code=2).err
 
 
+@pytest.mark.parametrize("files", ["new.csv", "new.csv other.csv"])
+def test_a_row_of_gaps_keeps_its_place_and_a_blank_line_is_no_row(run, files):
+    Path("old.csv").write_text("x,y,label\n1,2,low\n2,1,low\n7,9,high\n8,7,high\n")
+    Path("new.csv").write_text("x,y\n\n1,1\n,\n\n# a note\n9,9\n,\n\n")
+    Path("other.csv").write_text("x,y\n")
+    run("train old.csv -C 1 --kernel linear -o model.json")
+    labels = run(f"predict model.json {files}").table.predicted_label
+    assert (len(labels), labels[0], labels[2]) == (4, "low", "high")
+
+
+@pytest.mark.parametrize("files", ["new.csv", "new.csv new2.csv"])
+def test_an_unused_column_does_not_change_how_the_others_are_read(run, files):
+    Path("old.csv").write_text("x,label\n1.001,low\n2.002,low\n7.007,high\n8.008,high\n")
+    for name in files.split():
+        Path(name).write_text('x,refs\n1.501,"1,2"\n7.501,7\n')
+    run("train old.csv -C 1 --kernel linear -o model.json")
+    assert run(f"predict model.json {files}").table.predicted_label[:2].tolist() == ["low", "high"]
+
+
+def test_a_mark_that_is_taken_from_training_is_told(run):
+    Path("old.csv").write_text("x;label\n1,5;low\n2,5;low\n1.700,5;high\n1.800,5;high\n")
+    Path("new.csv").write_text("x\n1.750\n")
+    run("train old.csv -C 1 --kernel linear -o model.json")
+    result = run("predict model.json new.csv")
+    assert (result.table.predicted_label[0], "1.234 is 1234" in result.err) == ("high", True)
+    assert run("predict model.json new.csv --decimal .").table.predicted_label[0] == "low"
+
+
 def test_a_cluster_does_the_work(run, survey, monkeypatch):
     monkeypatch.setattr(in_parts, "_KEPT_CELLS", 0)
     monkeypatch.setattr(parts, "PART_BYTES", 2**20)

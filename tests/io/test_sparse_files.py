@@ -46,6 +46,8 @@ def test_a_test_file_is_cut_or_padded(saved):
         ("1 2:1 2:3", "Line 2 gives the same index twice"),
         ("1:1 2:3", "Line 2 must start with a label"),
         ("1 99999999999:1", "the limit is"),
+        (f"1 {2**63 + 5}:1", "Line 2 has an index that is too large"),
+        ("1,3 2:1", "Line 2 has several labels, 1,3. Multi-label"),
     ],
 )
 def test_a_bad_line_is_named(saved, line, message):

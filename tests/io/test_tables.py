@@ -75,6 +75,7 @@ SAME_TABLE = {
     "title": "Survey of 2024,,,\n,,,\nRows,3\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "units": f"{HEADER}\n,mm,mm,\n{BODY}",
+    "units and a rule": f"{HEADER}\n,mm,mm,\n--,--,--,--\n{BODY}",
     "empty rows": CLEAN.replace("008", "\n   \n,,,\n008") + ",,,\n\n",
     "trailing separators": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     **{
@@ -98,7 +99,7 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, name):
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 @pytest.mark.parametrize("remark", ["plain", '"a, b"', '"two\nlines, here"', '5" disk'])
-def test_a_text_of_many_blocks_is_cut_between_its_rows(read, monkeypatch, remark, line_end):
+def test_a_text_of_many_blocks_keeps_its_rows(read, monkeypatch, remark, line_end):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 100)
     remarks = [remark if k % 7 == 3 else "none" for k in range(300)]
     text = "x,remark\n" + "".join(f"{k / 8},{each}\n" for k, each in enumerate(remarks))
@@ -129,6 +130,8 @@ def test_an_accent_far_down_a_file_decides_its_encoding(read):
         ("0,1,1\n1,0,1\n0,0,0\n1,1,0\n", ["column1", "column2", "column3"], 4),
         ("0,1,label\n1.5,2,a\n2.5,1,b\n", ["0", "1", "label"], 2),
         ("400,410,420,type\n.1,.2,.3,a\n.2,.1,.3,b\n", ["400", "410", "420", "type"], 2),
+        ("2019,2020\n1.5,2.5\n2.5,0.5\n", ["2019", "2020"], 2),
+        ("s1,1.5,2.5,3.5\ns2,1.0,0.5,2.0\n", ["column1", "column2", "column3", "column4"], 2),
         (",x,y\n0,1.5,a\n1,2.5,b\n", ["Unnamed: 0", "x", "y"], 2),
         ('"x" "y"\n"1" 1.5 "a b"\n"2" 2.5 "b"\n', ["Unnamed: 0", "x", "y"], 2),
         ("x,y,kind\nNA,NA,a\n1,2,a\n2,1,b\n", ["x", "y", "kind"], 3),
@@ -149,13 +152,38 @@ def test_marks_for_a_gap(read):
     assert_array_equal(table.x, [1, *[np.nan] * 6, 1])
 
 
-def test_an_ambiguous_comma_goes_by_the_other_cells_or_is_refused(read):
-    assert read("x;y\n1,234;0,5\n2,500;1,5\n").x.tolist() == [1.234, 2.5]
-    assert read("x;y\n1.234;0,5\n2.500;1,5\n").x.tolist() == [1234, 2500]
-    assert read("x;y\n1,234;0.5\n2,500;1.5\n").x.tolist() == [1234, 2500]
-    assert read("x;y\n1,234;1\n2,500;2\n", decimal=",").x.tolist() == [1.234, 2.5]
+@pytest.mark.parametrize(
+    ("text", "decimal", "values"),
+    [
+        ("x;y\n1,234;1\n2,5;2\n", None, [1.234, 2.5]),
+        ("x;y\n1,234;1\n999.5;2\n", None, [1234, 999.5]),
+        ("x;y\n1.234;1\n2.500,5;2\n", None, [1234, 2500.5]),
+        ("x;y\n1.234;1\n2.500;2\n", None, [1.234, 2.5]),
+        ('x,y\n1.234,"1,2"\n2.500,7\n', None, [1.234, 2.5]),
+        ("x;y\n1,234;1\n2,500;2\n", ",", [1.234, 2.5]),
+        ("x;y\n1.234;0,5\n2.500;2\n", ",", [1234, 2500]),
+        ("x;y\n1.234;0,5\n2.500;2\n", ".", [1.234, 2.5]),
+    ],
+)
+def test_a_number_goes_by_its_own_column_or_by_the_stated_mark(read, text, decimal, values):
+    assert read(text, decimal=decimal).x.tolist() == values
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "x;y\n1,234;1\n2,500;2\n",
+        "x;y\n1,234;0,5\n2,500;1,5\n",
+        "x;y\n1,234;0.5\n2,500;1.5\n",
+        "x;y\n1.234;0,5\n2.500;1,5\n",
+        'x,y\n1.234,1\n2.500,2\n"1,2",3\n',
+        workbook(data=[["x", "y"], ["1.234", "0,5"], ["2.500", "1,5"]]),
+    ],
+    ids=range(6),
+)
+def test_a_number_that_could_be_read_in_two_ways_is_refused(read, saved):
     with pytest.raises(InputError, match=r"Row 2, column 'x'.*--decimal"):
-        read("x;y\n1,234;1\n2,500;2\n")
+        read(saved)
 
 
 def test_a_spreadsheet_number_among_decimal_commas_keeps_its_value(read):
@@ -175,6 +203,10 @@ def test_a_spreadsheet_number_among_decimal_commas_keeps_its_value(read):
         ("x,y\n1,2\n2.5¹,4\n5,6\n", "Row 3, column 'x': '2.5¹' is not a number"),
         ("x,x\n1,2\n", "More than one column is named 'x'"),
         (workbook(data=[["title"], ["x", "y"], [1, 2], [3, "high"], [4, 5]]), "Row 4, column 'y'"),
+        ("x,y\n1,2\n<LOD,4\n<LOD,6\n<0.5,8\n2,2\n", "Row 3, column 'x': '<LOD' is a limit"),
+        ("leaf,,kind\nwidth,length,\n1,2,a\n3,4,b\n", "several rows: 'leaf'.*then 'width'"),
+        ("x,y\nwidth,length\nmm,cm\n1,2\n3,4\n5,6\n", "Only one row of units"),
+        ("id,x\na,1\nb,2\nMean,1.5\n", "Row 4 says 'Mean'"),
         ("", "empty"),
         (zipped("a.csv", "b.csv"), "several files"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
@@ -195,12 +227,8 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
         read(gzip.compress(b"x,y\n" + b"1,2\n" * 1000))
 
 
-@pytest.mark.parametrize("mapped_from", [1, 2**30])
 @pytest.mark.parametrize(("last", "value"), [("7.5", 7.5), ("NA", np.nan), ('"1,000.5"', 1000.5)])
-def test_a_long_column_is_parsed_at_once_or_else_as_text(
-    read, monkeypatch, mapped_from, last, value
-):
-    monkeypatch.setattr(content, "_MAPPED_FROM_BYTES", mapped_from)
+def test_the_last_cell_of_a_long_column_is_read_like_the_rest(read, last, value):
     rows = "n,x,kind\n" + "".join(f"{k},{k / 8},+1\n" for k in range(300))
     frame = read(f"{rows}{last},{last},+1\n")
     assert_array_equal(frame.x, [*np.arange(300) / 8, value])
@@ -208,3 +236,14 @@ def test_a_long_column_is_parsed_at_once_or_else_as_text(
     frame.loc[0, "x"] = 1  # the frame is the caller's own
     with pytest.raises(InputError, match="Row 302, column 'x': 'high'"):
         read(f"{rows}1,high,+1\n")
+
+
+def test_prices_percentages_and_bands_stay_text_in_a_frame(read):
+    frame = read("x,price,share,age\n1,$5.50,11%,<30\n2,$6,12%,>60\n")
+    assert frame.iloc[0].tolist() == [1, "$5.50", "11%", "<30"]
+
+
+def test_one_gap_among_thousands_of_columns(read):
+    values = np.arange(9000.0).reshape(3, 3000)
+    values[0, 5] = np.nan
+    assert_array_equal(read(pd.DataFrame(values).add_prefix("g").to_csv(index=False)), values)

@@ -242,9 +242,7 @@ class Table:
         numeric = [name for name in names if name not in signed and self.is_numeric(name)]
         numbers = self.numbers([name for name in numeric if not self.has_codes(name)])
         columns = {n: numbers[n] if n in numbers else self.text(n).to_pandas() for n in names}
-        for name, values in numbers.items():  # Arrow lends its memory read-only
-            columns[name] = values if values.flags.writeable else values.copy()
-        frame = pd.DataFrame(columns, copy=False)
+        frame = pd.DataFrame(columns)
         if self.units:
             frame.attrs["units"] = dict(self.units)
         return frame

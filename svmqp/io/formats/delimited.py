@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from svmqp.data.arrays import Indices
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, excerpt
 from svmqp.errors import InputError
 from svmqp.io.formats.asides import without_asides
 from svmqp.io.formats.dialect import Dialect
-from svmqp.runtime.resources import thread_count
 
-# Arrow parses blocks of this size side by side, and no row may be longer.
+# Arrow parses a block of this size at a time, so no row may be longer.
 _BLOCK_BYTES = 2**24
 # A line in a quoted cell is taken for a swallowed row if it has as many separators as a row, and
 # at least this many, since prose may have a few.
@@ -43,7 +41,7 @@ def read_rows(
     """The rows in `body`, whose first line is numbered `first_row`. Every cell stays text."""
     notes, quoted = list(dialect.heading.notes), b'"' in body
     if dialect.separator == " ":
-        body = _single_spaced(body)
+        body = b"\n".join(b" ".join(line.split()) for line in body.split(b"\n"))
     elif dialect.padded and quoted:
         body = body.replace(f'{dialect.separator} "'.encode(), f'{dialect.separator}"'.encode())
     # Arrow would take a blank line for a row of gaps.
@@ -77,10 +75,8 @@ def _without_comments(dialect: Dialect, body: bytes, notes: list[str]) -> bytes:
     return rows
 
 
-def _row_numbers(dialect: Dialect, rows: int, misfits: list[Any], first_row: int) -> pd.Index:
+def _row_numbers(dialect: Dialect, rows: int, misfits: list[Any], first_row: int) -> Indices:
     """A line with too few or too many cells is an error, unless it is blank."""
-    if not misfits:
-        return pd.RangeIndex(first_row, first_row + rows)
     for line in misfits:
         if line.text.strip(f" \t`{_NO_ROW}{dialect.separator}"):
             raise InputError(
@@ -90,7 +86,7 @@ def _row_numbers(dialect: Dialect, rows: int, misfits: list[Any], first_row: int
                 "its quotes, or start it with # to make it a comment."
             )
     lines = np.delete(np.arange(rows + len(misfits)), [m.number - 1 for m in misfits])
-    return pd.Index(first_row + lines)
+    return first_row + lines
 
 
 def _refuse_swallowed_rows(dialect: Dialect, table: Table, unpaired: bool) -> None:
@@ -107,40 +103,30 @@ def _refuse_swallowed_rows(dialect: Dialect, table: Table, unpaired: bool) -> No
 
 def _cells(dialect: Dialect, body: bytes, quoted: bool) -> tuple[pa.Table, list[Any]]:
     """The rows that have a cell for each column, and the lines that do not."""
-    keys = list(map(str, range(len(dialect.heading.names))))
-    reading = arrow_csv.ReadOptions(
-        column_names=keys, use_threads=thread_count() > 1, block_size=_BLOCK_BYTES
-    )
-    parsing = arrow_csv.ParseOptions(
-        delimiter=dialect.separator, newlines_in_values=quoted, ignore_empty_lines=False
-    )
-    converting = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(keys, pa.string()),
-        null_values=["", " ", _NO_ROW],
-        strings_can_be_null=True,
-    )
     misfits: list[Any] = []
 
     def set_aside(line: Any) -> str:
         misfits.append(line)
         return "skip"
 
-    def read() -> pa.Table:
-        cells = arrow_csv.read_csv(pa.BufferReader(body or b"\n"), reading, parsing, converting)
-        return cells.rename_columns(dialect.heading.names)[: None if body else 0]
-
-    with suppress(pa.ArrowInvalid):
-        return read(), misfits
-    # Only on one thread does Arrow number the lines that do not fit.
-    reading.use_threads, parsing.invalid_row_handler = False, set_aside
+    names = dialect.heading.names
     try:
-        return read(), misfits
+        cells = arrow_csv.read_csv(
+            pa.BufferReader(body or _NO_ROW.encode()),
+            # Only on one thread does Arrow number the lines that do not fit.
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            arrow_csv.ParseOptions(
+                delimiter=dialect.separator,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=["", " ", _NO_ROW],
+                strings_can_be_null=True,
+            ),
+        )
     except pa.ArrowInvalid as error:
         raise InputError(f"The rows cannot be read ({error}). Close every quote.") from error
-
-
-def _single_spaced(body: bytes) -> bytes:
-    body = body.replace(b"\t", b" ")
-    while b"  " in body:
-        body = body.replace(b"  ", b" ")
-    return body.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+    return cells, misfits

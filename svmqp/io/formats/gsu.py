@@ -121,7 +121,8 @@ def _unrounded(cov: Array) -> Array:
     On a unit diagonal, rounding moves no eigenvalue by more than 2 d times `_ROUNDING`.
     """
     size = np.sqrt(np.einsum("nii->ni", cov))
-    units = np.where(size > 0, size, 1)[:, :, None] * np.where(size > 0, size, 1)[:, None, :]
+    size = np.where(size > 0, size, 1)
+    units = size[:, :, None] * size[:, None, :]
     values, vectors = np.linalg.eigh(cov / units)
     symmetric = np.abs((cov - cov.mT) / units).max(axis=(1, 2)) <= 2 * _ROUNDING
     reach = 2 * cov.shape[1] * _ROUNDING

@@ -1,8 +1,8 @@
 """Find the column names among a table's first rows, below any title and above any units."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+from statistics import multimode
 from typing import NamedTuple, TypeAlias
 
 from svmqp.data.tables.numerals import NO_VALUE, is_number
@@ -33,7 +33,7 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
     if not filled:
         raise InputError("The file holds no table: it is empty, or has only comments.")
     lower = list(filled.values())[len(filled) // 2 :][-_TYPICAL_ROWS:]
-    width = max(Counter(map(len, lower)).most_common(), key=lambda tally: tally[::-1])[0]
+    width = max(multimode(map(len, lower)))
     columns = _columns(lower, width)
     numeric = [j for j, cells in enumerate(columns) if _mostly_numbers(cells)]
     first = next((at for at, row in filled.items() if _is_data(row, numeric)), len(rows))
@@ -45,7 +45,8 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
     if header is not None and 2 * _count(filled[header]) >= sum(map(any, columns)):
         names, top, body = _fitted(filled[header], columns), header, header + 1
         between = [filled[at] for at in above if at > header] if first < len(rows) else []
-        if between and all(_is_units(row, columns, numeric) for row in between):
+        data = [row for at, row in filled.items() if at >= first]
+        if between and all(_is_units(row, _columns(data, width), numeric) for row in between):
             units, body = _units(names, between, numeric), above[-1] + 1
             notes.append(f"{counted(len(between), 'row')} below the header held units, not data.")
     else:

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def read_workbook(
             _refuse_strays(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            each.name: _rows(book.get_sheet_by_name(each.name))
+            each.name: _rows(book, each.name)
             for each in book.sheets_metadata
             if each.typ == SheetTypeEnum.WorkSheet
             and (folded(each.name) == folded(sheet) if sheet else each.visible == _VISIBLE)
@@ -61,16 +62,20 @@ def read_workbook(
     columns = [_column([row[j] for row in body]) for j in range(len(heading.names))]
     cells, numbers = pa.table(columns, names=heading.names), heading.body + 1 + np.arange(len(body))
     table = Table.of(cells, numbers, decimal, units=heading.units)
+    table = replace(table, wary="," in table.marks)
     return without_asides(table.noted(*notes, *heading.notes), keep_empty)
 
 
-def _rows(sheet: Any) -> list[list[Any]]:
+def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
     """A merged cell holds its value in every row and column that it spans."""
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    with suppress(MergedCellsNotSupported):  # in ods
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
-            for row in rows[top : bottom + 1]:
-                row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # ods
+        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
+    rows = sheet.to_python(False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+        for row in rows[top : bottom + 1]:
+            row[left : right + 1] = rows[top][left : left + 1] * len(row[left : right + 1])
     return rows
 
 
