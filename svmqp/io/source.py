@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -70,7 +71,7 @@ class Source:
     def _excerpts(self) -> Table:
         count = len(self.parts) if self.held else _SAMPLED_PARTS
         picked = np.unique(np.linspace(0, len(self.parts) - 1, count).round().astype(int))
-        excerpts = self.only(picked).gather(_excerpt, "sampling")
+        excerpts = self.only(picked).gather(attrgetter("sample"), "sampling")
         code_pages = sorted({excerpt.encoding for excerpt in excerpts if excerpt.encoding})
         if len(code_pages) > 1:
             raise InputError(
@@ -197,14 +198,6 @@ def _held(parts: Sequence[Part]) -> list[Part] | None:
         if cells > HELD_CELLS:
             return None
     return held
-
-
-def _excerpt(table: Table) -> Table:
-    """The first rows, which show row numbers, and then some from all over."""
-    top = table.top
-    rest = table[len(top) :].sample
-    cells = pa.concat_tables([top.cells, rest.cells]).combine_chunks()
-    return replace(table, cells=cells, rows=top.rows.append(rest.rows))
 
 
 def _text_or_gaps(table: Table, name: str) -> Any:

@@ -104,12 +104,19 @@ def test_an_unused_column_does_not_change_how_the_others_are_read(run, files):
     assert run(f"predict model.json {files}").table.predicted_label[:2].tolist() == ["low", "high"]
 
 
+def test_in_a_table_of_one_column_a_blank_line_is_a_gap_and_a_comment_is_not(run):
+    Path("old.csv").write_text("x,label\n1,low\n2,low\n7,high\n8,high\n")
+    Path("new.csv").write_text("x\n1\n\n# a note\n9\n")
+    run("train old.csv -C 1 --kernel linear -o model.json")
+    assert run("predict model.json new.csv").table.predicted_label[::2].tolist() == ["low", "high"]
+
+
 def test_a_mark_that_is_taken_from_training_is_told(run):
     Path("old.csv").write_text("x;label\n1,5;low\n2,5;low\n1.700,5;high\n1.800,5;high\n")
     Path("new.csv").write_text("x\n1.750\n")
     run("train old.csv -C 1 --kernel linear -o model.json")
     result = run("predict model.json new.csv")
-    assert (result.table.predicted_label[0], "1.234 is 1234" in result.err) == ("high", True)
+    assert (result.table.predicted_label[0], "it is ','" in result.err) == ("high", True)
     assert run("predict model.json new.csv --decimal .").table.predicted_label[0] == "low"
 
 

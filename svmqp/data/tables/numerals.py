@@ -22,8 +22,8 @@ def _numeral(decimal: str, thousands: str) -> str:
 
 
 _NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
-NUMERAL = "|".join(_NUMERALS.values())
-_ANY_NUMERAL = re.compile(NUMERAL)
+_ANY_NUMERAL = re.compile("|".join(_NUMERALS.values()))
+TWO_WAYS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}([eE][+-]?\d+)?$"  # a fraction, or thousands
 # Numbers with more to them, which no float can stand for.
 LIMIT = r"(?i)^\s*[<>≤≥]=?\s*([-+]?[\d.,]+(e[-+]?\d+)?|l?lo[dq]|m?[dr]l)\s*$"
 SIGNED = r"^[-+(\s]*([A-Z]*\p{Sc}[-\s\pZ]*\d[\d.,\pZ]*|\d[\d.,\pZ]*[%\p{Sc}])[)\s]*$"
@@ -41,9 +41,8 @@ def as_number(cell: str) -> float | None:
 def marks(cells: Cells) -> set[str | None]:
     """The decimal mark that a column shows, or None if it needs one and does not show it."""
     cells = _tidied(cells)
-    point, comma = _readable(cells)
-    marked = pc.and_(pc.or_(point, comma), pc.match_substring_regex(cells, "[.,]"))
-    return {_shown_mark(cells, point, comma)} if _any(marked) else set()
+    mark = _shown_mark(cells, *_readable(cells))
+    return {mark} if mark or _any(pc.match_substring_regex(cells, TWO_WAYS)) else set()
 
 
 def parse(cells: Cells, mark: str | None, wary: bool = False) -> tuple[Any, Any]:
@@ -61,7 +60,7 @@ def parse(cells: Cells, mark: str | None, wary: bool = False) -> tuple[Any, Any]
     point, comma = _readable(cells)
     mark = _shown_mark(cells, point, comma) or mark
     if not mark and (wary or _any(pc.and_(comma, pc.match_substring(cells, ",")))):
-        two_ways = pc.and_(pc.and_(point, comma), pc.match_substring_regex(cells, "[.,]"))
+        two_ways = pc.match_substring_regex(cells, TWO_WAYS)
         point, comma = pc.and_not(point, two_ways), pc.and_not(comma, two_ways)
     if mark == ",":
         point = pc.and_not(point, comma)

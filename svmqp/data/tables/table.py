@@ -24,8 +24,6 @@ from svmqp.runtime.resources import threaded_map
 # A sample is some runs of rows from all over the table. Slicing costs nothing, whereas picking
 # single rows would first join up every column's chunks.
 _RUNS, _RUN_ROWS = 20, 50
-# Enough of the first rows to show whether a column counts them.
-_TOP_ROWS = 200
 # With this many different words among its numbers, a column holds names, as 2011fe beside 1166.
 _MANY_WORDS = 20
 _NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
@@ -43,7 +41,7 @@ _FAULTS = {
         "is a number with a sign of currency or per cent",
         "Save the column as plain numbers, or leave it out with --ignore.",
     ),
-    numerals.NUMERAL: (
+    numerals.TWO_WAYS: (
         "could have a decimal mark or a mark for thousands",
         "State the decimal mark with --decimal.",
     ),
@@ -104,8 +102,8 @@ class Table:
 
     @cached_property
     def top(self) -> Table:
-        """The first rows."""
-        return self[:_TOP_ROWS]
+        """The first rows, with which the sample starts too."""
+        return self[:_RUN_ROWS]
 
     @cached_property
     def worded(self) -> list[str]:
@@ -140,10 +138,10 @@ class Table:
             return self
         table = replace(self, decimal=decimal)
         doubts = (None in numerals.marks(c) for c in self.sample.cells.columns if is_text(c))
-        if decimal == "," and any(doubts):
+        if (decimal == "," or self.marks) and any(doubts):
             return table.noted(
-                "Where a column does not show its decimal mark, it is a comma, as in the training "
-                "rows: 1.234 is 1234. --decimal states another."
+                f"Where a column does not show its decimal mark, as with 1.234 or 1,234, it is "
+                f"{decimal!r}, as in the training rows. --decimal states another."
             )
         return table
 

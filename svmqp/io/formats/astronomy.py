@@ -6,13 +6,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
-from svmqp.display.words import listed
 from svmqp.errors import InputError
 from svmqp.io.formats.content import as_utf8
+from svmqp.io.formats.sheets import choose_sheet
 
 # By astropy's name for each format: ours, and what the start of such a file holds.
 _FORMATS = {
@@ -46,16 +44,10 @@ def read_catalogue(content: bytes, kind: str, sheet: str | None) -> Table:
         raise InputError(f"This is {what}, which needs astropy: {remedy}.") from None
     except Exception as error:  # astropy's readers raise a dozen kinds
         raise InputError(f"This is {what}, but it is damaged or cut short ({error}).") from error
-    names = [name for name in tables if not sheet or folded(name) == folded(sheet)]
-    if not names:
-        others = f" {sheet!r}; its tables are {listed(tables)}" if tables else ""
-        raise InputError(f"This is {what} that holds no table{others}.")
-    name = max(names, key=lambda name: len(tables[name]) * len(tables[name].columns))
+    name, notes = choose_sheet({n: len(t) * len(t.columns) for n, t in tables.items()}, sheet)
+    notes += dict.fromkeys(f"astropy warns: {each.message}" for each in told)
     read = Table.of_frame(tables[name])
-    table = Table.of(read.cells, pd.RangeIndex(1, len(read) + 1), units=read.units, typed=True)
-    table = table.noted(*dict.fromkeys(f"astropy warns: {each.message}" for each in told))
-    note = f"Table {name!r} is the largest, and was read; --sheet picks another."
-    return table.noted(note) if len(names) > 1 else table
+    return Table.of(read.cells, read.rows + 1, notes=tuple(notes), units=read.units, typed=True)
 
 
 def _tables(content: bytes, kind: str) -> dict[str, Any]:
@@ -88,7 +80,7 @@ def _from_fits(extension: Any) -> Any:
     from astropy.table import MaskedColumn, Table
 
     table, stored = Table.read(extension), np.asarray(extension.data)
-    for name in table.colnames:
-        if name in stored.dtype.names and extension.columns[name].format.endswith("L"):
-            table[name] = MaskedColumn(table[name], mask=stored[name] == 0)
+    for column in extension.columns:
+        if column.format.endswith("L"):
+            table[column.name] = MaskedColumn(table[column.name], mask=stored[column.name] == 0)
     return table

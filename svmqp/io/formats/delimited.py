@@ -26,8 +26,6 @@ _BLOCK_BYTES = 2**24
 _FEWEST_SEPARATORS = 3
 # Quoted cells are matched too, so that their lines are passed over.
 _COMMENT_OR_BLANK = re.compile(rb'(?m)("[^"]*")|^[ \t]*(#.*|(?=\n))')
-# DOS's end of file. It also stands in for a line that is no row, so that rows keep their numbers.
-_NO_ROW = "\x1a"
 
 
 def read_delimited(text: bytes, decimal: str | None, keep_empty: bool) -> Table:
@@ -63,7 +61,9 @@ def _without_comments(dialect: Dialect, body: bytes, notes: list[str]) -> bytes:
         quoted, comment = match.groups()
         is_row = bool(comment) and dialect.is_row(comment.decode())
         tally[is_row] += bool(comment)
-        return match[0] if quoted or is_row else _NO_ROW.encode()
+        # Of a table of one column, a blank line is a gap.
+        is_gap = not comment and len(dialect.heading.names) == 1
+        return match[0] if quoted or is_row or is_gap else _no_row(dialect)
 
     rows = _COMMENT_OR_BLANK.sub(kept, body)
     if tally[False]:
@@ -75,10 +75,15 @@ def _without_comments(dialect: Dialect, body: bytes, notes: list[str]) -> bytes:
     return rows
 
 
+def _no_row(dialect: Dialect) -> bytes:
+    """A line with an empty cell too many. It is skipped but counted, so rows keep their numbers."""
+    return dialect.separator.encode() * len(dialect.heading.names)
+
+
 def _row_numbers(dialect: Dialect, rows: int, misfits: list[Any], first_row: int) -> Indices:
     """A line with too few or too many cells is an error, unless it is blank."""
     for line in misfits:
-        if line.text.strip(f" \t`{_NO_ROW}{dialect.separator}"):
+        if line.text.strip(f" \t`\x1a{dialect.separator}"):
             raise InputError(
                 f"Row {first_row + line.number - 1} has {counted(line.actual_columns, 'cell')} "
                 f"where the table has {line.expected_columns}: "
@@ -112,7 +117,7 @@ def _cells(dialect: Dialect, body: bytes, quoted: bool) -> tuple[pa.Table, list[
     names = dialect.heading.names
     try:
         cells = arrow_csv.read_csv(
-            pa.BufferReader(body or _NO_ROW.encode()),
+            pa.BufferReader(body or _no_row(dialect)),
             # Only on one thread does Arrow number the lines that do not fit.
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             arrow_csv.ParseOptions(
@@ -123,7 +128,7 @@ def _cells(dialect: Dialect, body: bytes, quoted: bool) -> tuple[pa.Table, list[
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
-                null_values=["", " ", _NO_ROW],
+                null_values=["", " "],
                 strings_can_be_null=True,
             ),
         )

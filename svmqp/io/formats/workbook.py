@@ -17,13 +17,12 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
-from svmqp.display.words import listed
 from svmqp.errors import InputError, TooLargeError
 from svmqp.io.formats.asides import without_asides
 from svmqp.io.formats.content import ZIP
 from svmqp.io.formats.heading import SAMPLE_ROWS, find_heading
+from svmqp.io.formats.sheets import choose_sheet
 
 # calamine holds the whole rectangle around a sheet's cells, at 32 bytes a cell, so one stray cell
 # can cost gigabytes. A sheet is refused if about this many of those cells are empty.
@@ -36,27 +35,21 @@ def read_workbook(
     content: bytes, sheet: str | None, decimal: str | None, keep_empty: bool
 ) -> Table:
     """The named sheet, or else the visible one with the most filled cells."""
-    notes: list[str] = []
     try:
         if content.startswith(ZIP):
             _refuse_strays(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            each.name: _rows(book, each.name)
+            each.name: _rows(book, each.name) if sheet or each.visible == _VISIBLE else []
             for each in book.sheets_metadata
             if each.typ == SheetTypeEnum.WorkSheet
-            and (folded(each.name) == folded(sheet) if sheet else each.visible == _VISIBLE)
         }
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"The file is damaged, or is an archive of several files ({error})."
         ) from error
-    if not sheets:
-        which = f"sheet {sheet!r}" if sheet else "visible sheet"
-        raise InputError(f"There is no {which}; the sheets are {listed(book.sheet_names)}.")
-    name = max(sheets, key=lambda name: sum(len(row) - row.count("") for row in sheets[name]))
-    if len(book.sheet_names) > 1 and not sheet:
-        notes.append(f"Read {name!r}, the largest visible sheet; --sheet picks another.")
+    sizes = {name: sum(len(row) - row.count("") for row in rows) for name, rows in sheets.items()}
+    name, notes = choose_sheet(sizes, sheet)
     heading = find_heading([list(map(_text, row)) for row in sheets[name][:SAMPLE_ROWS]])
     body = sheets[name][heading.body :]
     columns = [_column([row[j] for row in body]) for j in range(len(heading.names))]
