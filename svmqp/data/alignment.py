@@ -4,7 +4,6 @@ Position decides only where one side has no labels, so that nothing can contradi
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -113,23 +112,7 @@ def _owners(labels: list[Any], names: list[Any]) -> list[Any]:
     if set(labels) == set(names):
         return labels
     header = Header(names)
-    owners = [next(iter(header.error_owners(label)), label) for label in labels]
-    if set(owners) != set(names) and len(labels) > 1:
-        # A convention that we do not know is still one: dx, dy for x, y.
-        name_of = dict(zip(_stems(names), names, strict=True))
-        if set(stems := _stems(labels)) == set(name_of):
-            return [name_of[stem] for stem in stems]
-    return owners
-
-
-def _stems(labels: list[Any]) -> list[str]:
-    """The labels without the beginning and the ending that they all share."""
-    texts = list(map(str, labels))
-    for _ in range(2):  # each round strips the shared beginning, and reverses the texts
-        letters = map(set, zip(*texts, strict=False))
-        shared = len(list(takewhile(lambda found: len(found) == 1, letters)))
-        texts = [text[shared:][::-1] for text in texts]
-    return texts
+    return [next(iter(header.error_owners(label)), label) for label in labels]
 
 
 def _places(labels: list[Any], names: Sequence[Any], what: str, partial: bool = False) -> list[int]:

@@ -28,9 +28,6 @@ from svmqp.data.transforms import affine, mapped, selected
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 
-# Whether a table has any errors nearly always shows in this many of them, which spares a pass.
-_FIRST_ERRORS = 1000
-
 
 class Gaussians:
     """n samples xᵢ ~ N(meanᵢ, Σᵢ) in d dimensions. It goes wherever an X goes.
@@ -76,7 +73,7 @@ class Gaussians:
             values = in_units_of(mean, form, errors_in_order(form, values, mean))
             noise = structure(form, values, self._mean, copy)
             entries = stored(noise.values)
-            if entries.flat[:_FIRST_ERRORS].any() or entries.any():
+            if entries[:1].any() or entries.any():  # the first row nearly always spares a pass
                 self._noise = noise
 
     @classmethod
@@ -98,7 +95,8 @@ class Gaussians:
         names, such as x_err, e_x, x_ivar, or x_err1 with x_err2, and x_y_corr correlates two.
         `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names. Stand-ins such as
         -999 become gaps; `missing` lists them instead, and `[]` has none. A text column among
-        `features` is one-hot coded. Warnings tell what was decided.
+        `features` is one-hot coded. x_std, x_sd and x_var are errors unless they are among
+        `features`. Warnings tell what was decided.
         """
         if is_lazy(frame):
             return cls._on_dask.from_frame(frame, features, errors=errors, missing=missing)
@@ -106,9 +104,7 @@ class Gaussians:
         from svmqp.data.tables.table import Table
 
         table = Table.of_frame(frame)
-        reader = survey_frame(table, features, errors, missing).reader
-        mean, noise, _ = reader(table)
-        return Gaussians.assemble(mean, noise, reader.names if table.named else None)
+        return survey_frame(table, features, errors, missing).reader.rows(table)
 
     @property
     def mean(self) -> Matrix:

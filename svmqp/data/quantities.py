@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.data.arrays import as_floats
-from svmqp.data.tables.units import conversion
+from svmqp.data.tables.units import conversion, step
 from svmqp.errors import InputError
 
 
@@ -25,12 +25,11 @@ def in_units_of(mean: Any, form: str, errors: Any) -> Any:
             f"{form} is in {given or 'a dimensionless unit'}, and mean has no unit. "
             "Give both a unit, or neither."
         )
-    step = getattr(unit, "function_unit", unit)  # two AB magnitudes differ by plain ones
     try:
         if form in ("var", "cov"):
-            converted = errors.to(step**2)
+            converted = errors.to(step(unit) ** 2)
         else:
-            converted = errors.to(unit if given == unit else step)
+            converted = errors.to(unit if given == unit else step(unit))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{form} is in {given}, which cannot be converted for a mean in {unit}. "
@@ -47,10 +46,9 @@ def _by_column(mean: Any, form: str, errors: Any) -> Any:
         pairs = np.broadcast(*map(np.array, units))
     except ValueError:
         return errors  # its shape will be refused
-    factors = np.array([conversion(str(e), str(m), 2 if form == "var" else 1) for e, m in pairs])
-    if (factors == 1).all():
-        return errors
-    return as_floats(errors, form) * (factors**2 if form == "var" else factors)
+    power, subject = 2 if form == "var" else 1, f"{form} is not in the unit of mean."
+    factors = np.abs([conversion(str(e), str(m), power, subject) for e, m in pairs])
+    return errors if (factors == 1).all() else as_floats(errors, form) * factors**power
 
 
 def _column_units(frame: Any) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
@@ -32,13 +33,13 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 class Estimator(BaseEstimator):
     @property
     def _needs_errors(self) -> bool:
-        """Whether a frame must come with the error columns that training had."""
+        """Whether new rows must come with errors, as the training rows did."""
         fitted = getattr(self, "model_", None) or getattr(self, "step_", None)
-        return getattr(fitted, "needs_errors", False)
+        return self._had_errors and getattr(fitted, "needs_errors", False)
 
     def _training_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its width and its names noted."""
-        data, self._schema = measured(_checked(X))
+        data, self._schema = measured(_checked(X), keep_summaries=True)
         if is_lazy(data):
             raise InputError(
                 "An estimator is fitted in memory. Compute X first, or state the problem on Dask, "
@@ -47,6 +48,7 @@ class Estimator(BaseEstimator):
         if not len(data):
             raise InputError("X has no rows; give it at least one.")
         self.n_features_in_, self._largest_errors = data.shape[1], largest_errors(data)
+        self._had_errors = not data.noise.exact
         if data.feature_names:
             self.feature_names_in_ = np.array(data.feature_names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -143,6 +145,12 @@ class Classifier(ClassifierMixin, Predictor):
         data = self._new_rows(X)
         return self.model_.decision_function(data)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Labels may be bytes, as a FITS table's are."""
+        predicted = self.predict(X)
+        labels = map(_bytes_as_text, (as_labels(y, len(predicted)), predicted))
+        return accuracy_score(*labels, sample_weight=sample_weight)
+
     def side_probability(self, X: Any) -> Array:
         """See `Model.side_probability`. It is not a class probability."""
         data = self._new_rows(X)
@@ -168,6 +176,12 @@ class Regressor(RegressorMixin, Predictor):
     def _keep(self, training: Training) -> None:
         super()._keep(training)
         self.n_iter_ = training.iterations
+
+
+def _bytes_as_text(labels: NDArray[Any]) -> NDArray[Any]:
+    if labels.dtype.kind == "O":
+        labels = np.array(labels.tolist())
+    return np.char.decode(labels, errors="surrogateescape") if labels.dtype.kind == "S" else labels
 
 
 def _checked(X: Any) -> Any:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import columns_at
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
-from svmqp.data.tables.from_frame import stated_errors, stated_gaps
+from svmqp.data.tables.from_frame import stated_gaps
 from svmqp.data.tables.pairing import several
 from svmqp.data.tables.schema import Schema
 from svmqp.errors import InputError
@@ -104,7 +104,7 @@ def read_dataset(
         classes=list(map(str, several(classes))),
         features=several(features),
         ignore=several(ignore),
-        errors=stated_errors(errors),
+        errors=errors or {},
         missing=stand_ins,
         gap_words=gap_words,
         weights=weights,

@@ -1,26 +1,25 @@
 """Give each of a table's columns its role: label or target, weight, group, feature, error, none."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
-from svmqp.data.tables.pairing import Header, Pairing, pair_columns
+from svmqp.data.tables.notes import about_errors
+from svmqp.data.tables.pairing import Header, Pairing, pair_columns, stated_errors
 from svmqp.data.tables.spellings import folded
-from svmqp.data.tables.survey import about_unpaired
 from svmqp.data.tables.table import Table
 from svmqp.display.words import listed
 from svmqp.errors import InputError
-from svmqp.io.classes import Classes, tally_of
+from svmqp.io.classes import MAX_CLASSES, Classes, tally_of
 from svmqp.io.formats.heading import LABEL_NAMES
 from svmqp.io.screening import LEAK, TEXT, reason_to_leave_out
 
 # A numeric column of more distinct values than this is not guessed to hold classes.
 _NUMERIC_CLASSES = 20
-# For a hint in an error message, so many columns are looked at, and so many named.
-_COLUMNS_TRIED, _COLUMNS_HINTED = 200, 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +31,7 @@ class Choices:
     classes: Sequence[str] = ()
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
-    errors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    errors: Mapping[str, Any] = field(default_factory=dict)
     missing: Sequence[float] | None = None
     gap_words: tuple[str, ...] = ()
     weights: str | None = None
@@ -94,8 +93,8 @@ def response_column(table: Table, choices: Choices) -> str:
     for name in (*free[-1:], *header.candidates("y")):
         if _holds_classes(table, name, choices.classes):
             return name
-    likely = [n for n in free[:_COLUMNS_TRIED] if _holds_classes(table, n, choices.classes)]
-    hint = f"; it could be {listed(likely, 'or', _COLUMNS_HINTED)}" if likely else ""
+    likely = [n for n in free if _holds_classes(table, n, choices.classes)]
+    hint = f"; it could be {listed(likely, 'or')}" if likely else ""
     raise InputError(f"Name the column of classes with --label{hint}. For a number, use --target.")
 
 
@@ -105,16 +104,14 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
     roles = {weights: "the weights", groups: "the groups"}
     roles[response] = "the label" if classes else "the target"
     ignored = [name for name in matching(header, choices.ignore) if name not in roles]
-    stated = {header.find(name): own for name, own in choices.errors.items()}
-    stated_errors = {header.find(column) for own in stated.values() for column in own}
-    usable = [name for name in header.names if name not in roles and name not in ignored]
-    free = set(usable) - stated_errors
-    values = [name for name in header.values() if name in free]
-    stated = {name: own for name, own in stated.items() if name in usable}
+    stated = stated_errors(header, choices.errors)
+    unused = {*roles, *ignored}
+    taken = unused.union(*stated.values())
+    values = [name for name in header.values() if name not in taken]
 
     named = [header.find(name) for name in choices.features if not _is_pattern(header, name)]
     for name in named:
-        if name in roles or name in ignored:
+        if name in unused:
             role = roles.get(name, "named by --ignore")
             raise InputError(f"Column {name!r} is {role}, so it cannot be among the --features.")
     offered = matching(header, choices.features) if choices.features else values
@@ -124,20 +121,21 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
     left_out = dict.fromkeys(ignored, "by --ignore")
     unwanted = set(values) - set(offered)
     left_out |= {name: "not in --features" for name in values if name in unwanted}
-    measured = pair_columns(usable, offered, stated).errors
+    pairing = pair_columns(header, offered, stated, unused)
     sample = table.sample
     codes = classes.codes(sample.text(response)) if classes else np.full(len(sample), -1)
     for name in offered:
-        screened = name not in named and name not in measured
+        screened = name not in named and name not in pairing.errors
         if screened and (reason := reason_to_leave_out(table, name, codes)):
             left_out[name] = reason
-    features = [name for name in offered if name not in left_out]
-    if not features:
+    pairing = pairing.without(left_out)
+    overruled = {name for name, owners in header.owners.items() if owners.keys() & stated.keys()}
+    left_out |= dict.fromkeys(sorted(overruled - taken - set(offered)), "not in --errors")
+    if not pairing.features:
         remedy = f"Name {listed(offered, 'or')} in --features to use it." if offered else ""
         raise InputError(f"No column of measurements is left to train on. {remedy}".strip())
-    pairing = pair_columns(usable, features, stated)
-    text = [name for name in named if name not in measured and not table.is_numeric(name)]
-    notes = list(_notes(table, usable, pairing, left_out, response))
+    text = [name for name in named if name not in pairing.errors and not table.is_numeric(name)]
+    notes = [*about_errors(header, pairing, stated), *_notes(table, left_out, response)]
     return Roles(response, weights, groups, pairing, text, left_out, notes)
 
 
@@ -154,17 +152,9 @@ def matching(header: Header, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _notes(
-    table: Table, usable: list[str], pairing: Pairing, left_out: dict[str, str], response: str
-) -> Iterator[str]:
-    features = set(pairing.features)
-    errors = {column for columns in pairing.errors.values() for column in columns}
-    # An error needs no word if its value is not used either.
-    owned = {n for n in usable if (o := table.header.error_owners(n)) and features.isdisjoint(o)}
-    strays = [name for name in usable if name in features or name not in errors | owned]
-    yield from about_unpaired([n for n in strays if n in features or n not in left_out], features)
-    if own := [name for name in owned if response in table.header.error_owners(name)]:
-        yield f"The errors of {response!r} itself are not used: {listed(sorted(own))}."
+def _notes(table: Table, left_out: dict[str, str], response: str) -> Iterator[str]:
+    if own := [name for name, owners in table.header.owners.items() if response in owners]:
+        yield f"The errors of {response!r} itself are not used: {listed(own)}."
     if leaks := [name for name, reason in left_out.items() if reason == LEAK]:
         yield (
             f"Left out as seemingly derived from the label: {listed(leaks)}. "
@@ -183,13 +173,9 @@ def _is_pattern(header: Header, name: str) -> bool:
 
 
 def _holds_classes(table: Table, name: str, wanted: Sequence[str]) -> bool:
-    tally = tally_of(table.sample.text(name))
-    if wanted and all(Classes.matching(wanted, tally).counts):
+    texts = table.sample.text(name)
+    if wanted and all(Classes.matching(wanted, tally_of(texts)).counts):
         return True
-    with suppress(InputError):
-        classes = Classes.choose(tally)
-        few = len(classes.names) <= max(2, len(table.sample) / 2)
-        if few and (not table.is_numeric(name) or len(classes.names) <= _NUMERIC_CLASSES):
-            classes.require_trainable(name)
-            return True
-    return False
+    count = pc.count_distinct(texts).as_py()
+    most = _NUMERIC_CLASSES if table.is_numeric(name) else MAX_CLASSES
+    return count == 2 or 2 < count <= min(most, len(texts) / 2)

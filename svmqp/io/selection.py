@@ -13,18 +13,17 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
-from svmqp.data.gaussians import Gaussians
-from svmqp.data.tables.pairing import Pairing
-from svmqp.data.tables.reading import Reader, Tally
+from svmqp.data.tables.pairing import stated_errors
+from svmqp.data.tables.reading import Reader, Tally, read_column
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.survey import about_stand_ins, survey
+from svmqp.data.tables.survey import fit_schema, survey
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, joined, listed, tallied
 from svmqp.errors import InputError
 from svmqp.io.classes import Classes, tally_of
 from svmqp.io.formats.content import naming
 from svmqp.io.roles import Choices, Roles, choose_roles, response_column
-from svmqp.io.source import Source, commonest
+from svmqp.io.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,17 +69,16 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Response:
-    """The column that is to be predicted: `classes`, or else numbers that `reader` cleans."""
+    """The column that is to be predicted: `classes`, or else numbers that `schema` reads."""
 
     name: str
     classes: Classes | None
-    reader: Reader | None = None
+    schema: Schema
 
     def values(self, table: Table) -> NDArray[Any]:
         if self.classes:
             return self.classes.codes(table.text(self.name))
-        assert self.reader
-        return self.reader.columns(table).values[self.name]
+        return read_column(table, self.name, self.schema)
 
     def where_known(self, table: Table) -> Table:
         values = self.values(table)
@@ -96,9 +94,7 @@ class Selection:
     reader: Reader
 
     def __call__(self, table: Table) -> Examples:
-        mean, noise, _ = self.reader(table)
-        data = Gaussians.assemble(mean, noise, self.reader.names)
-        response = self.response.values(table)
+        data, response = self.reader.rows(table), self.response.values(table)
         return Examples(data, response, self._weights(table), self._groups(table), table.rows)
 
     def _weights(self, table: Table) -> Array | None:
@@ -126,100 +122,68 @@ class Selected(NamedTuple):
     sizes: NDArray[Any]
 
 
-class _Census(NamedTuple):
-    labels: Counter[str]
-    decimal: str | None
-    notes: Sequence[str]
-
-
 def select(source: Source, choices: Choices) -> Selected:
     """Choose the rows and the columns, and learn how they are read, in a few passes."""
     source = source.changed(partial(Table.without, words=choices.gap_words))
     sample, first = source.sample, source.parts[0].path
     with naming(first):
         name = response_column(sample, choices)
-    source = source.written_alike(None, sample.encoding)
-    count = partial(_census, None if choices.target else name)
-    census = source.gather(count, "counting the labels in", [name])
-    decimal = commonest([part.decimal for part in census]) or sample.decimal
-    source = source.written_alike(decimal, sample.encoding)
-    notes = [*source.notes, *source.by_file([part.notes for part in census])]
-
-    if choices.target:
-        response, others, target_notes = _targets(source, name, choices)
-        notes += target_notes
-    else:
-        with naming(first):
-            classes = Classes.choose(sum((p.labels for p in census), Counter()), choices.classes)
-            classes.require_trainable(f"Column {name!r}")
-        response, others = Response(name, classes), classes.others
-        notes += classes.notes
-    with naming(first):
-        roles = choose_roles(sample, name, response.classes, choices)
-
-    source = source.changed(response.where_known)
-    stated = {sample.header.find(feature): own for feature, own in choices.errors.items()}
-    known = Schema(
-        errors=stated, gap_words=choices.gap_words, decimal=decimal, encoding=sample.encoding
+        errors = stated_errors(sample.header, choices.errors)
+    schema = Schema(
+        errors=errors, gap_words=choices.gap_words, decimal=sample.decimal, encoding=sample.encoding
     )
-    gather = partial(source.gather, doing="measuring", columns=roles.read)
-    found = survey(gather, len(source.parts), roles.pairing, known, roles.text, choices.missing)
-    rows, tally, reader = sum(found.lengths), found.tally, found.reader
+    source = source.written_alike(sample.decimal, sample.encoding)
+    gather = partial(source.gather, doing=f"looking at {name!r} in", columns=[name])
+    labels, remarks = zip(*gather(partial(_census, None if choices.target else name)), strict=True)
+    counts: Counter[str] = sum(labels, Counter())
 
-    features = reader.pairing.features
-    empty = [feature for feature in features if tally.missing_values[feature] == rows]
-    if len(empty) == len(features):
+    with naming(first):
+        classes = None if choices.target else Classes.choose(counts, choices.classes)
+        if classes:
+            classes.require_trainable(f"Column {name!r}")
+        roles = choose_roles(sample, name, classes, choices)
+    if classes:
+        notes = list(classes.notes)
+    else:
+        schema, notes = fit_schema(gather, schema, [name], (), choices.missing)
+        if choices.missing is None and name in schema.stand_ins:
+            marks = joined(f"{mark:.10g}" for mark in schema.stand_ins[name] if np.isfinite(mark))
+            notes.append(
+                f"{marks} in {name!r} stood for no target. --missing states others, or none."
+            )
+
+    response = Response(name, classes, schema)
+    source = source.changed(response.where_known)
+    gather = partial(source.gather, doing="measuring", columns=roles.read)
+    found = survey(gather, len(source.parts), roles.pairing, schema, roles.text, choices.missing)
+    rows, tally = sum(found.lengths), found.tally
+    if not rows:
+        raise InputError(f"Column {name!r} holds no number to predict.")
+    empty = [feature for feature, gaps in tally.missing_values.items() if gaps == rows]
+    reader = replace(found.reader, pairing=found.reader.pairing.without(empty))
+    if not reader.names:
         raise InputError(f"{first}: There is no value in {listed(empty, 'or')}.")
     for feature in empty:
         del tally.missing_values[feature]
-    filled = [feature for feature in features if feature not in empty]
-    reader = replace(reader, pairing=reader.pairing.narrowed(filled, reader.missing_errors))
     inventory = Inventory(
         rows=rows,
-        classes=response.classes,
+        classes=classes,
         features=list(reader.names),
         uncertain=list(reader.missing_errors),
         response=name,
-        rows_left_out=others,
+        rows_left_out=classes.others if classes else dict(counts - Counter({"": rows})),
         left_out=roles.left_out | dict.fromkeys(empty, "empty"),
         largest_errors=reader.missing_errors,
         tally=tally,
-        schema=_with_target(reader.schema, response),
-        notes=[*notes, *roles.notes, *found.notes],
+        schema=reader.schema,
+        notes=[*source.notes, *source.by_file(remarks), *notes, *roles.notes, *found.notes],
     )
     sizes = np.array(found.lengths)[:, None]
-    if response.classes:
-        sizes = np.array([replace(response.classes, tally=part.labels).counts for part in census])
+    if classes:
+        sizes = np.array([replace(classes, tally=part).counts for part in labels])
     return Selected(source, Selection(response, roles, reader), inventory, sizes)
 
 
-def _census(label: str | None, table: Table) -> _Census:
-    return _Census(tally_of(table.text(label)) if label else Counter(), table.decimal, table.notes)
-
-
-def _targets(
-    source: Source, name: str, choices: Choices
-) -> tuple[Response, dict[str, int], list[str]]:
-    """The response, how many rows lack it, and notes. Its stand-ins are gaps too."""
-    gather = partial(source.gather, doing="measuring the target in", columns=[name])
-    found = survey(gather, len(source.parts), Pairing((name,)), Schema(), (), choices.missing)
-    if (gaps := found.tally.missing_values[name]) == sum(found.lengths):
-        raise InputError(f"Column {name!r} holds no number to predict.")
-    return (
-        Response(name, None, found.reader),
-        {"": gaps} if gaps else {},
-        [*about_stand_ins(found.tally.stand_ins), *found.notes],
-    )
-
-
-def _with_target(schema: Schema, response: Response) -> Schema:
-    """`predict` reads the true targets as training did."""
-    if response.reader is None:
-        return schema
-    own = response.reader.schema
-    return replace(
-        schema,
-        stand_ins={**schema.stand_ins, **own.stand_ins},
-        ranges={**schema.ranges, **own.ranges},
-        units={**schema.units, **own.units},
-    )
+def _census(label: str | None, table: Table) -> tuple[Counter[str], Sequence[str]]:
+    """A part's rows by label, and its notes. All the rows of a regression count under ""."""
+    return tally_of(table.text(label)) if label else Counter({"": len(table)}), table.notes

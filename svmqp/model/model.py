@@ -81,8 +81,9 @@ class Model(Tabulated):
 
     @property
     def needs_errors(self) -> bool:
-        """Whether predictions depend on the errors, so that a table must have their columns."""
-        return any(step.needs_errors for step in self.steps)
+        """Whether predictions depend on the errors, so that new rows must come with theirs."""
+        trained_exact = self.feature_names is not None and not self.uncertain
+        return not trained_exact and any(step.needs_errors for step in self.steps)
 
     def read(self, X: Any) -> Gaussians:
         """`X` as the model takes it: the features in order, with errors, before the steps."""

@@ -127,6 +127,39 @@ def test_errors_can_be_stated_and_strays_are_told():
     assert_clean(read(text, errors={"A": "err_of_a"}))
 
 
+@pytest.mark.parametrize("errors", [None, {"band_2": "band_2_sigma"}])
+def test_a_number_in_a_values_name_does_not_divide_its_errors(errors):
+    assert_clean(read(CSV.replace("a,a_err", "band_2,band_2_sigma", 1), errors=errors))
+
+
+def test_a_number_that_could_divide_stated_errors_is_refused():
+    with pytest.raises(InputError, match="'band_2_sigma' could belong to the name"):
+        read(CSV.replace("a_err", "band_2_sigma", 1), errors={"a": "band_2_sigma"})
+
+
+def test_errors_of_one_letter_are_offered():
+    text = CLEAN.rename(columns={"a_err": "da"}).assign(sb=CLEAN.a_err).to_csv(index=False)
+    dataset = read(text, label="label")
+    assert dataset.data.noise.exact
+    assert "--errors a=da,b=sb " in dataset.notes[0]
+
+
+def test_a_summary_is_an_error_unless_it_is_named_and_that_is_told():
+    text = CSV.replace("a_err", "a_std", 1)
+    assert_clean(read(text), "Read as errors, and not as features: 'a_std'")
+    data = read(text, features=["*", "a_std"]).data
+    assert (data.feature_names, data.noise.exact) == (("a", "a_std", "b"), True)
+
+
+def test_an_error_column_that_is_overruled_is_told():
+    assert read(CSV, errors={"a": None}).notes == ["Left out: not in --errors: a_err."]
+
+
+def test_group_ids_are_text():
+    text = CLEAN.assign(plate=["1.1", "1.10", "01", "1"] * 10).to_csv(index=False)
+    assert_array_equal(read(text, groups="plate").groups, [0, 1, 2, 3] * 10)
+
+
 def test_a_word_can_be_stated_to_stand_for_a_gap():
     text = CSV.replace(LINES[0], "ND" + LINES[0][LINES[0].index(",") :])
     with pytest.raises(InputError, match=r"Row 2, column 'a': 'ND' .* --missing"):

@@ -12,12 +12,9 @@ from svmqp.data.lazy.parts import Parts
 from svmqp.data.lazy.tasks import example_row
 from svmqp.data.tables.from_frame import survey_frame
 from svmqp.data.tables.pairing import Header, several
-from svmqp.data.tables.reading import Reader
+from svmqp.data.tables.survey import SAMPLE_ROWS
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
-
-# This many rows of each partition show whether a column of text spells numbers.
-_SAMPLE_ROWS = 100
 
 
 def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Parts, Gaussians]:
@@ -31,7 +28,7 @@ def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Pa
     reader, names = found.reader, found.reader.names if table.named else None
     parts = _parts(frame, reader.pairing.columns).with_lengths(found.lengths)
     form = "cov" if reader.pairing.correlations else "std" if reader.pairing.errors else None
-    return parts.map(partial(_read, reader, names)), example_row(len(reader.names), form, names)
+    return parts.map(partial(_of_frame, reader.rows)), example_row(len(reader.names), form, names)
 
 
 def _sample(frame: Any, features: Any) -> pd.DataFrame:
@@ -43,7 +40,8 @@ def _sample(frame: Any, features: Any) -> pd.DataFrame:
         text = [label for label in text if str(label) in chosen]
     if not text:
         return frame._meta
-    cells = frame[text].map_partitions(pd.DataFrame.head, _SAMPLE_ROWS).compute()
+    rows = SAMPLE_ROWS // frame.npartitions + 1
+    cells = frame[text].map_partitions(pd.DataFrame.head, rows).compute()
     sample = frame._meta_nonempty.iloc[np.zeros(len(cells), int)].reset_index(drop=True)
     sample[text] = cells.reset_index(drop=True)
     return sample
@@ -56,13 +54,8 @@ def _parts(frame: Any, columns: Sequence[str]) -> Parts:
 
 
 def _gather(frame: Any, function: Callable[[Table], Any], columns: Sequence[str]) -> list[Any]:
-    return _parts(frame, columns).reduce(partial(_listed, function), list.__add__)
+    return _parts(frame, columns).reduce(lambda part: [_of_frame(function, part)], list.__add__)
 
 
-def _listed(function: Callable[[Table], Any], part: pd.DataFrame) -> list[Any]:
-    return [function(Table.of_frame(part))]
-
-
-def _read(reader: Reader, names: Any, part: pd.DataFrame) -> Gaussians:
-    mean, noise, _ = reader(Table.of_frame(part))
-    return Gaussians.assemble(mean, noise, names)
+def _of_frame(function: Callable[[Table], Any], part: pd.DataFrame) -> Any:
+    return function(Table.of_frame(part))

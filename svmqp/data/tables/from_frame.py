@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.data.tables.notes import about_errors, about_stand_ins
 from svmqp.data.tables.numerals import as_number
-from svmqp.data.tables.pairing import pair_columns, several
+from svmqp.data.tables.pairing import pair_columns, several, stated_errors
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.survey import Survey, about_stand_ins, about_unpaired, survey
+from svmqp.data.tables.survey import Survey, survey
 from svmqp.data.tables.table import Table
 from svmqp.display.words import joined
 from svmqp.errors import InputError, warn
@@ -29,37 +30,28 @@ def survey_frame(
     """
     missing, words = stated_gaps(missing)
     table = table.without(words)
-    names, stated = table.header.names, stated_errors(errors)
-    chosen = None if features is None else list(map(str, several(features)))
-    pairing = pair_columns(names, chosen, stated)
+    header = table.header
+    stated = stated_errors(header, errors)
+    taken = set().union(*stated.values())
+    values = [name for name in header.values() if name not in taken]
+    pairing = pair_columns(
+        header, values if features is None else list(map(str, several(features))), stated
+    )
     text = [f for f in pairing.features if f not in pairing.errors and not table.is_numeric(f)]
     if features is None:
-        pairing = pair_columns(names, [f for f in pairing.features if f not in text], stated)
+        pairing, text = pairing.without(text), []
     if not pairing.features:
         raise InputError("The frame has no numeric column to use as a feature.")
-    found = survey(
-        partial(gather, columns=pairing.columns) if gather else lambda function: [function(table)],
-        parts,
-        pairing,
-        Schema(
-            errors={table.header.find(name): own for name, own in stated.items()}, gap_words=words
-        ),
-        text=() if features is None else text,
-        missing=missing,
-    )
+    passes = partial(gather, columns=pairing.columns) if gather else lambda read: [read(table)]
+    found = survey(passes, parts, pairing, Schema(errors=stated, gap_words=words), text, missing)
     sizes, counts = found.reader.missing_errors, found.tally.missing_errors
     if missing is None:
         warn(about_stand_ins(found.tally.stand_ins))
     warn(found.notes)
-    if features is None:
-        warn(about_unpaired(pairing.features, pairing.features))
+    warn(about_errors(header, pairing, stated))
     if filled := joined(f"{n:,} in {name!r} to {sizes[name]:.3g}" for name, n in counts.items()):
         warn([f"Missing errors were set: {filled}."])
     return found
-
-
-def stated_errors(errors: Mapping[Any, Any] | None) -> dict[str, tuple[str, ...]]:
-    return {str(name): tuple(map(str, several(own))) for name, own in (errors or {}).items()}
 
 
 def stated_gaps(missing: Any) -> tuple[list[float] | None, tuple[str, ...]]:

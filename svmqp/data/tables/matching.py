@@ -12,34 +12,45 @@ import scipy.sparse as sp
 from svmqp.data.arrays import columns_at
 from svmqp.data.export import deviations
 from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.tables import stand_ins
+from svmqp.data.tables.errors import largest_ordinary
 from svmqp.data.tables.frames import as_pandas
+from svmqp.data.tables.notes import about_kept
 from svmqp.data.tables.pairing import Header
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.stand_ins import largest_ordinary
 from svmqp.errors import InputError, warn
 
 
 class Measured(NamedTuple):
     data: Gaussians
-    schema: Schema | None = None  # of a frame that was read with its errors
+    schema: Schema | None = None  # of a frame that has errors or units
 
 
-def measured(X: Any, copy: bool = False) -> Measured:
-    """Training rows for whatever uses errors. A frame's error columns become errors."""
+def measured(X: Any, copy: bool = False, keep_summaries: bool = False) -> Measured:
+    """Training rows for whatever uses errors. A frame's error columns become errors.
+
+    Its numbers are taken as they are, as an array's would be: a stand-in only gets a warning.
+    With `keep_summaries`, columns such as x_std are features.
+    """
     X = as_pandas(X)
-    columns = list(getattr(X, "columns", ()))
-    if len(Header(columns).values()) == len(columns):
-        return Measured(as_gaussians(X, copy))
+    header = Header(map(str, getattr(X, "columns", ())))
+    values = {*header.values(), *(header.summaries if keep_summaries else ())}
+    plain = values.issuperset(header.names)
     if hasattr(X, "dask"):
-        return Measured(Gaussians.from_frame(X))
+        return Measured(as_gaussians(X) if plain else Gaussians.from_frame(X, missing=[]))
+    data = as_gaussians(X, copy and plain)  # which refuses text
+    if hasattr(X, "columns") and not sp.issparse(data.mean):
+        warn(about_kept(stand_ins.among(header.names, data.mean)))
+    if plain:
+        units = X.attrs.get("units") if hasattr(X, "iloc") else None
+        return Measured(data, Schema(units=dict(units)) if units else None)
     from svmqp.data.tables.from_frame import survey_frame
     from svmqp.data.tables.table import Table
 
     table = Table.of_frame(X)
-    table.numbers(table.header.names)  # text is refused, as in a frame without errors
-    reader = survey_frame(table).reader
-    mean, noise, _ = reader(table)
-    return Measured(Gaussians.assemble(mean, noise, reader.names), reader.schema)
+    features = [name for name in header.names if name in values]
+    reader = survey_frame(table, features, missing=[]).reader
+    return Measured(reader.rows(table), reader.schema)
 
 
 def matched(
@@ -68,6 +79,11 @@ def matched(
     if data.shape[1] != count:
         raise InputError(
             f"X has {data.shape[1]} features, but {owner} is expecting {count} features as input."
+        )
+    if needs_errors and not isinstance(X, Gaussians):
+        raise InputError(
+            f"X has no errors, and {owner} needs them: they change its predictions. Pass "
+            "Gaussians(X, std=...), or Gaussians(X) to say that the rows are exact."
         )
     return data
 
@@ -98,5 +114,5 @@ def _from_frame(
     table = Table.of_frame(frame)
     reader, _ = reader_as_trained(table.header, names, missing_errors, schema, needs_errors)
     mean, noise, tally = reader(table)
-    warn(about_new_rows(tally, schema))
+    warn(about_new_rows(tally))
     return Gaussians.assemble(mean, noise, names)

@@ -4,6 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from svmqp.data.tables.spellings import (
@@ -39,11 +40,13 @@ class Pairing:
         errors = (column for columns in self.errors.values() for column in columns)
         return list(dict.fromkeys((*self.features, *errors, *self.correlations)))
 
-    def narrowed(self, features: Sequence[Name], uncertain: Iterable[Name]) -> "Pairing":
-        """Only these features, and the errors of only the `uncertain` ones."""
-        errors = {feature: self.errors[feature] for feature in uncertain}
-        pairs = {c: pair for c, pair in self.correlations.items() if errors.keys() >= set(pair)}
-        return Pairing(tuple(features), errors, pairs)
+    def without(self, features: Iterable[Name], errors_of: Iterable[Name] = ()) -> "Pairing":
+        """Without these features, and without the errors of some others."""
+        dropped = set(features)
+        exact = dropped.union(errors_of)
+        errors = {name: own for name, own in self.errors.items() if name not in exact}
+        pairs = {c: pair for c, pair in self.correlations.items() if exact.isdisjoint(pair)}
+        return Pairing(tuple(name for name in self.features if name not in dropped), errors, pairs)
 
 
 class Header:
@@ -53,12 +56,8 @@ class Header:
         self.names = list(names)
         self._counts = Counter(self.names)
         self._spellings: dict[str, list[Name]] = defaultdict(list)
-        self._without_units: dict[str, list[Name]] = defaultdict(list)
         for name in self._counts:
             self._spellings[folded(name)].append(name)
-            stem, unit = split_unit(name)
-            if unit:
-                self._without_units[stem.lower()].append(name)
 
     def candidates(self, name: Name) -> list[Name]:
         return [name] if name in self._counts else self._spellings.get(folded(name), [])
@@ -78,6 +77,24 @@ class Header:
             raise InputError(f"More than one column is named {found[0]!r}; rename one.")
         return found[0]
 
+    def in_any_unit(self, name: Name) -> list[Name]:
+        """The `candidates`, or else the columns of that name in another unit."""
+        return self.candidates(name) or self._with_units.get(split_unit(name)[0].lower(), [])
+
+    def find_in_any_unit(self, name: Name) -> Name:
+        found = self.in_any_unit(name)
+        return self.find(found[0] if len(found) == 1 else name)
+
+    @cached_property
+    def owners(self) -> dict[Name, dict[Name, Spelling]]:
+        """The `error_owners` of each column that has any."""
+        return {name: found for name in self.names if (found := self.error_owners(name))}
+
+    @cached_property
+    def summaries(self) -> set[Name]:
+        """The error columns that could as well be features, such as x_std."""
+        return {name for name, own in self.owners.items() if any(s.summary for s in own.values())}
+
     def error_owners(self, column: Name) -> dict[Name, Spelling]:
         """The columns whose error this one could be. x_err_1 is x_1's, if there is one, not x's."""
         if is_reddening(column) and f"e{column[1:]}" not in self._counts:
@@ -88,7 +105,7 @@ class Header:
         found = [(owner, how) for stem, how in whole for owner in self.candidates(stem)] or [
             (owner, how)
             for stem, how in (*readings(name), *whole)
-            for owner in self._in_any_unit(stem, unit)
+            for owner in self._named(stem, unit)
             if owner != column
         ]
         longest = max((len(split_unit(owner)[0]) for owner, _ in found), default=0)
@@ -113,36 +130,55 @@ class Header:
 
     def values(self) -> list[Name]:
         """The columns that are neither errors nor correlations."""
-        return [n for n in self.names if not self.error_owners(n) and not self.correlated(n)]
+        return [n for n in self.names if n not in self.owners and not self.correlated(n)]
 
-    def _in_any_unit(self, stem: str, unit: str | None) -> list[Name]:
+    @cached_property
+    def _with_units(self) -> dict[str, list[Name]]:
+        """The columns that have a unit in their names, by the rest of the name."""
+        found = defaultdict(list)
+        for name in self._counts:
+            stem, unit = split_unit(name)
+            if unit:
+                found[stem.lower()].append(name)
+        return found
+
+    def _named(self, stem: str, unit: str | None) -> list[Name]:
         # Beside a bare x, which may be a percentage itself, x_err (%) could be read in two ways.
         bare = [] if unit == "%" else self.candidates(stem)
-        return bare or self._without_units.get(stem.lower(), [])
+        return bare or self._with_units.get(stem.lower(), [])
 
 
 def pair_columns(
-    names: Iterable[Name],
-    features: Sequence[Name] | None = None,
-    errors: Mapping[Name, Any] | None = None,
+    header: Header,
+    features: Sequence[Name],
+    errors: Mapping[Name, Sequence[Name]] | None = None,
+    unused: Collection[Name] = (),
 ) -> Pairing:
-    """Pair each feature with its errors. `errors` overrides the names' conventions."""
-    header = Header(names)
-    stated = {
-        header.find(feature): {header.find(column): spelling_of(column) for column in several(own)}
-        for feature, own in (errors or {}).items()
-    }
-    taken = {column for columns in stated.values() for column in columns}
-    if features is None:
-        features = [name for name in header.values() if name not in taken]
-    chosen = tuple(map(header.find, several(features)))
+    """Pair each feature with its errors. `errors`, by columns' exact names, overrides conventions.
+
+    No `unused` column is paired by its name, and nor is a summary that is one of the features.
+    """
+    errors, chosen = errors or {}, tuple(map(header.find, features))
     if repeated := [name for name, count in Counter(chosen).items() if count > 1]:
         raise InputError(f"The features name {listed(repeated)} more than once.")
+    taken = {*unused, *header.summaries.intersection(chosen)}.union(*errors.values())
+    found = _errors_by_name(header, set(chosen) - set(errors), taken)
+    for feature, own in errors.items():
+        # The 2 of band_2_sigma belongs to band_2's name, whether the pair is stated or not.
+        found[feature] = {c: header.owners.get(c, {}).get(feature) or spelling_of(c) for c in own}
+    paired = {feature: found[feature] for feature in chosen if found.get(feature)}
+    return Pairing(chosen, paired, _correlations_by_name(header, set(paired), taken))
+
+
+def stated_errors(header: Header, errors: Mapping[Any, Any] | None) -> dict[str, tuple[str, ...]]:
+    """The pairs that a user states, by the columns' exact names."""
+    stated = {
+        header.find(str(name)): tuple(header.find(str(column)) for column in several(own))
+        for name, own in (errors or {}).items()
+    }
     if crowded := [feature for feature, columns in stated.items() if len(columns) > 2]:
         raise InputError(f"Give {listed(crowded)} one error column, or an upper and a lower one.")
-    found = _errors_by_name(header, set(chosen) - set(stated), taken) | stated
-    paired = {feature: found[feature] for feature in chosen if found.get(feature)}
-    return Pairing(chosen, paired, _correlations_by_name(header, set(paired)))
+    return stated
 
 
 def several(names: Any) -> list[Name]:
@@ -156,8 +192,10 @@ def _errors_by_name(
     header: Header, features: set[Name], taken: set[Name]
 ) -> dict[Name, dict[Name, Spelling]]:
     found: dict[Name, dict[Name, Spelling]] = defaultdict(dict)
-    for column in header.names:
-        owners = header.error_owners(column)
+    for column, possible in header.owners.items():
+        owners = {
+            owner: how for owner, how in possible.items() if owner in features or owner not in taken
+        }
         if column in taken or features.isdisjoint(owners):
             continue
         if len(owners) > 1:
@@ -178,12 +216,14 @@ def _are_two_sides(columns: Iterable[Name], spellings: Collection[Spelling]) -> 
     )
 
 
-def _correlations_by_name(header: Header, uncertain: set[Name]) -> dict[Name, tuple[Name, Name]]:
+def _correlations_by_name(
+    header: Header, uncertain: set[Name], taken: set[Name]
+) -> dict[Name, tuple[Name, Name]]:
     found: dict[Name, tuple[Name, Name]] = {}
     seen: dict[frozenset[Name], Name] = {}
     for column in header.names:
         pairs = header.correlated(column)
-        if not any(uncertain.issuperset(pair) for pair in pairs):
+        if column in taken or not any(uncertain.issuperset(pair) for pair in pairs):
             continue
         if len(pairs) > 1:
             raise _ambiguous(f"Column {column!r} could correlate {listed(pairs, 'or')}")

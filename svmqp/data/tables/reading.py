@@ -5,29 +5,28 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from svmqp.data.arrays import Array, Mask, read_only
+from svmqp.data.arrays import Array, read_only
 from svmqp.data.covariance import Covariance, Diagonal, no_errors
 from svmqp.data.error_forms import structure
+from svmqp.data.gaussians import Gaussians
 from svmqp.data.samples import Sums
 from svmqp.data.tables import stand_ins
+from svmqp.data.tables.errors import largest_ordinary, to_values_unit
 from svmqp.data.tables.pairing import Pairing
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.spellings import Spelling, split_unit, underscored
 from svmqp.data.tables.table import IF_A_GAP, Table
-from svmqp.data.tables.units import PERCENT, conversion
-from svmqp.errors import InputError
+from svmqp.data.tables.units import conversion, shift
 from svmqp.runtime.resources import require_room, threaded_map
 
 # Sums of squares overflow not far past this.
 _LARGEST = 1e150
-# Columns are laid side by side in blocks of this many cells, which stay in the processor's cache.
-_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 2**17, 256
+# Columns are laid side by side in blocks of this many rows, which stay in the processor's cache.
+_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -37,117 +36,103 @@ class Tally(Sums):
     missing_values: Counter[str] = field(default_factory=Counter)
     missing_errors: Counter[str] = field(default_factory=Counter)  # of values that are present
     stand_ins: Counter[tuple[str, float]] = field(default_factory=Counter)
+    kept: Counter[tuple[str, float]] = field(default_factory=Counter)  # as the schema lacks them
+    converted: Counter[str] = field(default_factory=Counter)  # to the unit of training
     unseen: Counter[str] = field(default_factory=Counter)  # text that is none of the categories
-
-
-class Columns(NamedTuple):
-    """Each feature's values and standard deviations, with NaN where one is missing."""
-
-    values: dict[str, Array]
-    deviations: dict[str, Array]
-    tally: Tally
-
-
-class Reading(NamedTuple):
-    mean: Array
-    noise: Covariance
-    tally: Tally
 
 
 @dataclass(frozen=True)
 class Reader:
-    """`missing_errors` has the error that a feature's value gets where its own is missing."""
+    """`missing_errors` has the error that a feature's value gets where its own is missing.
+
+    `named_units` are those in the names of columns that had another name in training.
+    """
 
     pairing: Pairing
-    schema: Schema = field(default_factory=Schema)
+    schema: Schema
     missing_errors: Mapping[str, float] = field(default_factory=dict)
+    named_units: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def names(self) -> tuple[str, ...]:
         """The features, with one for each value of a text column."""
         return tuple(name for column in self.pairing.features for name in self.schema.coded(column))
 
-    def __call__(self, table: Table) -> Reading:
+    def __call__(self, table: Table) -> tuple[Array, Covariance, Tally]:
         values, deviations, tally = self.columns(table)
         mean = _side_by_side(list(values.values()))
-        for feature, std in deviations.items():
-            if tally.missing_errors[feature] or tally.missing_values[feature]:
-                size = self.missing_errors.get(feature) or stand_ins.largest_ordinary(std)
-                sizes = size * ~np.isnan(values[feature])
-                deviations[feature] = np.where(np.isnan(std), sizes, std)
+        tally.kept.update(stand_ins.among(list(values), mean))
         if not deviations:
-            return Reading(mean, no_errors(len(values)), tally)
+            return mean, no_errors(len(values)), tally
+        for feature, std in deviations.items():
+            if (gaps := np.isnan(std)).any():
+                size = self.missing_errors.get(feature) or largest_ordinary(std)
+                deviations[feature] = np.where(gaps, size * ~np.isnan(values[feature]), std)
         exact = np.zeros(len(table))
         std = _side_by_side([deviations.get(name, exact) for name in values])
         if self.pairing.correlations:
-            covariances = self._covariances(self._prepared(table), std)
-            return Reading(mean, structure("cov", covariances, mean), tally)
-        return Reading(mean, Diagonal(std, len(values), squared=False), tally)
+            covariances = self._covariances(self.schema.prepared(table), std)
+            return mean, structure("cov", covariances, mean), tally
+        return mean, Diagonal(std, len(values), squared=False), tally
 
-    def columns(self, table: Table) -> Columns:
-        table, categories = self._prepared(table), self.schema.categories
-        # The table parses these side by side, and keeps them for the calls below.
-        table.numbers([name for name in self.pairing.columns if name not in categories])
-        values, deviations, tally = found = Columns({}, {}, Tally())
+    def rows(self, table: Table) -> Gaussians:
+        mean, noise, _ = self(table)
+        return Gaussians.assemble(mean, noise, self.names if table.named else None)
+
+    def columns(self, table: Table) -> tuple[dict[str, Array], dict[str, Array], Tally]:
+        """Each feature's values and standard deviations, with NaN where one is missing."""
+        table, categories = self.schema.prepared(table), self.schema.categories
+        parsed = table.numbers([name for name in self.pairing.columns if name not in categories])
+        values: dict[str, Array] = {}
+        deviations, tally = {}, Tally()
         for feature in self.pairing.features:
             if feature in categories:
                 values |= self._one_hot(table, feature, tally)
                 continue
-            cells = self._cleaned(table, feature, tally)
+            cells = self._cleaned(table, feature, parsed[feature], tally)
+            factor, offset = self._to_trained_unit(table, feature)
             if feature in self.pairing.errors:
                 std = self._deviations(table, feature, cells, tally)
-                if not np.isfinite(std).all():
-                    unmeasured = np.isinf(std)  # an inverse variance of 0
+                if (unmeasured := np.isinf(std)).any():  # an inverse variance of 0
                     cells, std = (np.where(unmeasured, np.nan, each) for each in (cells, std))
-                    tally.missing_errors[feature] = _count(np.isnan(std) & ~np.isnan(cells))
-                deviations[feature] = std
+                tally.missing_errors[feature] = int(np.sum(np.isnan(std) & ~np.isnan(cells)))
+                deviations[feature] = abs(factor) * std
+            if factor != 1 or offset:
+                cells, tally.converted[feature] = factor * cells + offset, len(cells)
             values[feature] = cells
-            tally.missing_values[feature] = _count(np.isnan(cells))
-            if (factor := self._in_trained_unit(table, feature)) != 1:
-                values[feature] = factor * cells
-                if feature in deviations:
-                    deviations[feature] = factor * deviations[feature]
-        return found
+            tally.missing_values[feature] = int(np.count_nonzero(np.isnan(cells)))
+        return values, deviations, tally
 
-    def _cleaned(self, table: Table, name: str, tally: Tally) -> Array:
-        """A column as finite floats, with NaN for each gap and stand-in."""
-        values = table.numbers([name])[name]
-        marks = list(self.schema.stand_ins.get(name, ()))
-        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-        if (known := self.schema.ranges.get(name)) and (low < known[0] or high > known[-1]):
-            factor = self._in_trained_unit(table, name)
-            marks += stand_ins.beyond(values, known[0] / factor, known[-1] / factor)
-        for mark in marks:
+    def _cleaned(self, table: Table, name: str, values: Array, tally: Tally) -> Array:
+        """A column's `values` as finite floats, with NaN for each stand-in."""
+        huge = np.count_nonzero(np.abs(values) > _LARGEST)
+        for mark in self.schema.stand_ins.get(name, stand_ins.INFINITIES if huge else ()):
             if (cells := stand_ins.cells_of(values, mark)).any():
                 tally.stand_ins[name, mark] += int(cells.sum())
                 values = np.where(cells, np.nan, values)
-        if max(high, -low) > _LARGEST:
+        if huge:
             table.refuse(name, np.isinf(values), "is not finite", IF_A_GAP)
             table.refuse(name, np.abs(values) > _LARGEST, "is too large to compute with", IF_A_GAP)
         return values
 
-    def _in_trained_unit(self, table: Table, name: str) -> float:
-        """The factor from a column's unit to the one that it had in training."""
-        try:
-            return conversion(table.unit(name), self.schema.units.get(name))
-        except InputError as error:
-            raise InputError(f"Column {name!r} was in another unit before. {error}") from None
-
-    def _prepared(self, table: Table) -> Table:
-        return table.assuming(self.schema.decimal).without(self.schema.gap_words)
+    def _to_trained_unit(self, table: Table, name: str) -> tuple[float, float]:
+        """The factor and the offset from a column's unit to the one that it had in training."""
+        unit, trained = table.unit(name) or self.named_units.get(name), self.schema.units.get(name)
+        subject = f"Column {name!r} was in another unit before."
+        return conversion(unit, trained, 1, subject), shift(unit, trained, subject)
 
     def _deviations(self, table: Table, feature: str, values: Array, tally: Tally) -> Array:
-        columns, gaps, sides = self.pairing.errors[feature], np.isnan(values), []
-        for name, spelling in columns.items():
-            cells = self._cleaned(table, name, tally)
-            cells = np.where(gaps, np.nan, cells) if gaps.any() else cells
-            if len(columns) > 1 or spelling.side:
+        columns, sides = self.pairing.errors[feature], []
+        units = {name: table.unit(name) for name in (feature, *columns)}
+        for name, parsed in table.numbers(list(columns)).items():
+            power, times, side, _ = columns[name]
+            cells = np.where(np.isnan(values), np.nan, self._cleaned(table, name, parsed, tally))
+            if len(columns) > 1 or side:
                 cells = np.abs(cells)
             table.refuse(name, cells < 0, "is negative, which an error cannot be", IF_A_GAP)
+            factor = to_values_unit(units, name, power, feature, values) / times
             with np.errstate(divide="ignore"):
-                cells = cells if spelling.power == 1 else cells ** (1 / spelling.power)
-            factor = _to_values_unit(table, name, spelling, feature, values) / spelling.times
-            sides.append(cells if np.all(factor == 1) else cells * factor)
+                sides.append(factor * cells ** (1 / power))
         if len(sides) == 1:
             return sides[0]
         return (np.fmax(*sides) + np.fmin(*sides)) / 2  # one side alone counts twice
@@ -157,9 +142,9 @@ class Reader:
         require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
         cov = np.zeros((n, d, d))
         cov[:, range(d), range(d)] = std**2
-        for column, pair in self.pairing.correlations.items():
-            i, j = map(self.names.index, pair)
-            correlation = np.nan_to_num(self._cleaned(table, column, Tally()))
+        for column, parsed in table.numbers(list(self.pairing.correlations)).items():
+            i, j = map(self.names.index, self.pairing.correlations[column])
+            correlation = np.nan_to_num(self._cleaned(table, column, parsed, Tally()))
             table.refuse(column, np.abs(correlation) > 1, "is not between -1 and 1")
             cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
         return cov
@@ -175,37 +160,19 @@ class Reader:
         return {name: 1.0 * (codes == k) for k, name in enumerate(self.schema.coded(column))}
 
 
-def _count(cells: Mask) -> int:
-    return int(np.count_nonzero(cells))
-
-
-def _to_values_unit(
-    table: Table, name: str, spelling: Spelling, feature: str, values: Array
-) -> float | Array:
-    """What the errors in column `name` are multiplied by to be in the unit of their `values`."""
-    unit, target = _unit(table, name, feature), _unit(table, feature, name)
-    if unit == PERCENT and target not in (PERCENT, None):
-        return 1 if "%" in target else np.abs(values) / 100
-    try:
-        return conversion(unit, target, spelling.power)
-    except InputError as error:
-        raise InputError(f"Column {name!r} holds the errors of {feature!r}. {error}") from None
-
-
-def _unit(table: Table, name: str, partner: str) -> str | None:
-    """Brackets that both names have, as log(g) and e_log(g) do, say nothing about a difference."""
-    stem, bracket = split_unit(name)
-    shared = bracket and underscored(name)[len(stem) :].lstrip("_") in underscored(partner)
-    return table.unit(name) or (None if shared else bracket)
+def read_column(table: Table, name: str, schema: Schema) -> Array:
+    """One column of numbers, such as a target, with NaN for each gap."""
+    values, _, _ = Reader(Pairing((name,)), schema).columns(table)
+    return values[name]
 
 
 def _side_by_side(columns: Sequence[Array]) -> Array:
     """np.column_stack, a few rows at a time, which is several times faster."""
     table = np.empty((len(columns[0]), len(columns)))
-    step = max(_BLOCK_CELLS // len(columns), _LEAST_BLOCK_ROWS)
 
     def write(start: int) -> None:
-        table[start : start + step].T[:] = [column[start : start + step] for column in columns]
+        rows = slice(start, start + _BLOCK_ROWS)
+        table[rows].T[:] = [column[rows] for column in columns]
 
-    list(threaded_map(write, range(0, len(table), step)))
+    list(threaded_map(write, range(0, len(table), _BLOCK_ROWS)))
     return read_only(table)

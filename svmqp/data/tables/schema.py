@@ -13,19 +13,21 @@ class Schema:
 
     # Error columns that were stated, in place of those that the names suggest.
     errors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # Numbers that stand for a gap, such as -999.
+    # Numbers that stand for a gap, such as -999. A column that is absent has only ±inf.
     stand_ins: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     gap_words: tuple[str, ...] = ()  # stated for every column, such as ND
-    # The lowest and the highest real value, by which a stand-in that is new can be told.
-    ranges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     # The values of a text column. Each became a feature of 0 and 1, named column=value.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    units: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str | None] = field(default_factory=dict)
     # These two decide only where a new file's own content does not.
     decimal: str | None = None
     encoding: str | None = None
     # Of a sparse file that uses few of its indices: the columns that became features, rising.
     positions: tuple[int, ...] = ()
+
+    def prepared(self, table: Any) -> Any:
+        """The table with the decimal mark and the words for a gap that hold for every column."""
+        return table.assuming(self.decimal).without(self.gap_words)
 
     def coded(self, column: str) -> list[str]:
         """The features that a column becomes."""
@@ -40,7 +42,7 @@ class Schema:
         """What is known of each column, under the names that another table has for it."""
         by_column: dict[str, Any] = {
             key: {new: fact for old, fact in getattr(self, key).items() for new in new_names(old)}
-            for key in ("stand_ins", "ranges", "categories", "units")
+            for key in ("stand_ins", "categories", "units")
         }
         return replace(self, **by_column)
 
@@ -53,35 +55,33 @@ class Schema:
     def from_json(cls, fields: Any) -> Schema:
         """Raises ValueError if `fields` is not what `to_json` gives."""
         try:
-            return cls(**{name: _READERS[name](value) for name, value in fields.items()})
+            # Some files of version 2 have the columns' ranges, which nothing reads.
+            stated = {key: value for key, value in fields.items() if key != "ranges"}
+            return cls(**{key: _read(_SHAPES[key], value) for key, value in stated.items()})
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError("its schema is not one that svmqp writes") from error
 
 
-def _one(kind: Any, value: Any) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(value)
-    return value
+def _read(shape: Any, value: Any) -> Any:
+    """`value`, checked against one of `_SHAPES`. Its lists become tuples."""
+    if isinstance(shape, dict):
+        return {name: _read(shape[str], each) for name, each in value.items()}
+    if isinstance(shape, list) and isinstance(value, list | tuple):
+        return tuple(_read(shape[0], each) for each in value)
+    if shape is float:
+        return float(_read(str, value))
+    if value in shape if isinstance(shape, set) else type(value) is shape:
+        return value
+    raise TypeError(value)
 
 
-def _several(kind: Any, values: Any) -> tuple[Any, ...]:
-    return tuple(_one(kind, value) for value in _one(list | tuple, values))
-
-
-def _by_column(kind: Any) -> Any:
-    return lambda columns: {name: _several(kind, values) for name, values in columns.items()}
-
-
-_READERS = {
-    "errors": _by_column(str),
-    "stand_ins": lambda columns: {
-        n: tuple(map(float, _several(str, v))) for n, v in columns.items()
-    },
-    "gap_words": lambda words: _several(str, words),
-    "ranges": _by_column(int | float),
-    "categories": _by_column(str),
-    "units": lambda units: {name: _one(str, unit) for name, unit in units.items()},
-    "decimal": {".": ".", ",": ","}.__getitem__,
-    "encoding": lambda name: _one(str, name),
-    "positions": lambda positions: _several(int, positions),
+_SHAPES = {
+    "errors": {str: [str]},
+    "stand_ins": {str: [float]},
+    "gap_words": [str],
+    "categories": {str: [str]},
+    "units": {str: str},
+    "decimal": {".", ","},
+    "encoding": str,
+    "positions": [int],
 }

@@ -6,8 +6,9 @@ first (Unc_x), last (xERR, Ca ±1σ) or in the middle (psfMagErr_u, FLUX_IVAR_G)
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any, NamedTuple
+
+from svmqp.errors import InputError
 
 UPPER, LOWER = "upper", "lower"
 
@@ -37,8 +38,8 @@ _NOT_FIRST, _NOT_LAST = ("std", "var"), ("sig",)
 _HINT = re.compile(r"^e[A-Z][a-z]|^(?i:cov)_")
 _COLOUR_INDEX = re.compile(r"\w+-\w+|B_?V|BP_RP")
 _BRACKET = re.compile(r"(?<=.)_?(?:\(([^()]*)\)|\[([^\[\]]*)\]|(?<=_)/_(.+))$")
-# Each name of even a very wide table is looked at several times.
-_REMEMBERED_NAMES = 2**16
+# As often as an error, such a column is a summary of the row's own readings, like their mean.
+_SUMMARY = re.compile(r"std(_?dev)?|stdev|sd|var(iance)?")
 
 
 class Spelling(NamedTuple):
@@ -47,16 +48,21 @@ class Spelling(NamedTuple):
     power: int = 1
     times: int = 1
     side: str | None = None
+    summary: bool = False
 
 
-@lru_cache(_REMEMBERED_NAMES)
 def readings(name: str) -> tuple[tuple[str, Spelling], ...]:
     """Each way to read an underscored name as an error: its stem, and what it then holds."""
     return tuple(_readings(name)) if _ANY_ERROR_WORD.search(name) else ()
 
 
 def spelling_of(column: Any) -> Spelling:
-    """What a column holds that the user has stated to be an error."""
+    """What a column holds that the user has stated to be the error of an unlike name."""
+    if re.search("_[23]_(sigma|σ)", folded(column)):
+        raise InputError(
+            f"The number in {column!r} could belong to the name, or multiply the error. "
+            "Rename the column to end in _err, or in _2sigma or _3sigma."
+        )
     return next((spelling for _, spelling in readings(split_unit(column)[0])), Spelling())
 
 
@@ -103,6 +109,7 @@ def _readings(name: str) -> Iterator[tuple[str, Spelling]]:
                 power=-2 if re.search("i(nv_?)?var", phrase) else 2 if "var" in phrase else 1,
                 times=int(multiple[0]) if multiple else 1,
                 side=next((side for side in (UPPER, LOWER) if found.groupdict().get(side)), None),
+                summary=bool(_SUMMARY.fullmatch(found[0].lower())),
             )
             if before:
                 yield re.sub(r"[_.-]$", "", before) + after, spelling

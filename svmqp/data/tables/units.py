@@ -1,6 +1,7 @@
 """Convert between the units that a table states, with astropy."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from svmqp.errors import InputError
@@ -18,36 +19,47 @@ def unit_in(cell: str) -> str | None:
     return None if _NO_UNIT.fullmatch(unit) else unit
 
 
-def conversion(unit: str | None, target: str | None, power: int = 1) -> float:
-    """What a size in `unit` ** (1 / power) is multiplied by to be in `target`.
+def conversion(unit: str | None, target: str | None, power: int, subject: str) -> float:
+    """What a difference in `unit` ** (1 / power) is multiplied by to be in `target`.
 
     `power` is 2 if `unit` is that of a variance. Where only one unit is stated, it holds for both.
+    `subject` is the first sentence of a refusal.
     """
     if not unit or not target or unit == target:
         return 1.0
+    return _between(unit, target, subject, lambda a, b: (step(a) ** (1 / power)).to(step(b)))
+
+
+def shift(unit: str | None, target: str | None, subject: str) -> float:
+    """What 0 in `unit` is in `target`. Between logarithmic units, such as dex(m), that is not 0."""
+    if not unit or not target or unit == target:
+        return 0.0
+    return _between(unit, target, subject, lambda a, b: a.to(b, 0.0))
+
+
+def step(unit: Any) -> Any:
+    """A difference between two values in mag(AB) is in mag."""
+    return getattr(unit, "function_unit", unit)
+
+
+def _between(unit: str, target: str, subject: str, measure: Callable[[Any, Any], float]) -> float:
     try:
         from astropy import units
     except ImportError:
         raise InputError(
-            f"Converting {unit!r} to {target!r} needs astropy: pip install astropy."
+            f"{subject} Converting {unit!r} to {target!r} needs astropy: pip install astropy."
         ) from None
     # A word that astropy lacks, as in 1/nanomaggies^2, can still cancel against itself.
     words = set(re.findall("[A-Za-z]+", f"{unit} {target}"))
     unknown = [word for word in words if not _parses(units, word)]
     try:
         with units.add_enabled_units([units.def_unit(word) for word in unknown]):
-            given, wanted = (_linear(units.Unit(text)) for text in (unit, target))
-            return float((given ** (1 / power)).to(wanted))
+            return float(measure(units.Unit(unit), units.Unit(target)))
     except (ValueError, TypeError):
         raise InputError(
-            f"{unit!r} cannot be converted to {target!r}. Give both columns in one unit."
+            f"{subject} {unit!r} cannot be converted to {target!r}. Give both columns in one unit."
         ) from None
 
 
 def _parses(units: Any, text: str) -> bool:
     return not isinstance(units.Unit(text, parse_strict="silent"), units.UnrecognizedUnit)
-
-
-def _linear(unit: Any) -> Any:
-    """A difference between two values in mag(AB) is in mag."""
-    return getattr(unit, "function_unit", unit)

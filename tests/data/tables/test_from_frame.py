@@ -65,7 +65,7 @@ def test_text_columns_are_no_features():
         ({"x": [1], "x_err": [1], "e_x": [1]}, "'x_err' or 'e_x'"),
         ({"x": [1], "x_err1": [1], "x_var": [1]}, "'x_err1' or 'x_var'"),
         ({"xy": [1], "Xy": [1], "XY_err": [1]}, "'xy' or 'Xy'"),
-        ({"x": [1, 2], "x_err": [1, -999]}, "Row 1, column 'x_err'.*negative"),
+        ({"x": [1, 2], "x_err": [1, -0.5]}, "Row 1, column 'x_err'.*negative"),
         ({"x": [1, "2", "high"]}, "Row 2, column 'x': 'high'"),
         ({"x": [1], "e_x": [1], "y": [1], "e_y": [1], "x_y_corr": [2]}, "between -1 and 1"),
         ({"name": ["a"]}, "no numeric column"),

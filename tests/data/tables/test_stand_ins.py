@@ -1,5 +1,3 @@
-import warnings
-
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -23,15 +21,15 @@ def column(real, extra):
         (NORMAL, [-999, -999]),
         (NORMAL, [-999, -999, -99, -99, 9999, 9999]),
         (NORMAL, [1e30, 1e30]),
-        (NORMAL, [-1234.5, -1234.5]),
+        (NORMAL, [-999]),
         (NORMAL, [-np.inf]),
         (NORMAL, [-9999] * 900),
         (MAGNITUDES, [99.99, 99.99]),
         (MAGNITUDES, np.float32([99.99, 99.99])),
         (HEAVY_TAILED, [-999, -999]),
-        (np.append(NORMAL, [53, 55]), [99, 99]),
-        (np.abs(NORMAL), [-1, -1]),
-        (COUNTS % 5 + 1, [99, 99]),
+        (HEAVY_TAILED - 3, [-999]),
+        (MAGNITUDES, [-9]),
+        (COUNTS % 5 + 1, [-99, -99]),
     ],
 )
 def test_stand_ins_become_gaps_and_are_told(real, marks):
@@ -46,9 +44,13 @@ def test_stand_ins_become_gaps_and_are_told(real, marks):
     [
         (COUNTS, [-1, -1]),
         (COUNTS % 2, [-1, -1]),
-        (COUNTS + 38, [99, 99]),
+        (COUNTS + 70, [99, 99]),
         (COUNTS % 3 * 10, [1000, 1000]),
         (NORMAL, [1e6]),
+        (NORMAL, [-1234.5, -1234.5]),
+        (np.abs(NORMAL), [-1, -1]),
+        (1013 + NORMAL, [999, 999]),
+        (np.resize([0.49, 1.49, 2.49], 60), [9.99] * 20),
         (HEAVY_TAILED, [999, 999]),
         (HEAVY_TAILED * 1e30, [HEAVY_TAILED.max() * 2e30] * 2),
     ],
@@ -59,7 +61,13 @@ def test_real_values_are_left_alone(real, values):
 
 
 @pytest.mark.parametrize(
-    ("real", "values"), [(NORMAL, [-999]), (5000 + NORMAL, [0, 0]), (COUNTS * 0, [99, 99])]
+    ("real", "values"),
+    [
+        (np.resize([4.99, 19.99], 60), [99.99] * 9),
+        (COUNTS % 3 + 9, [999, 999]),
+        (COUNTS * 0, [99]),
+        (COUNTS, [99]),
+    ],
 )
 def test_a_doubtful_value_is_kept_and_told(real, values):
     frame = column(real, values)
@@ -77,16 +85,14 @@ def test_stand_ins_can_be_stated_or_turned_off():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_stand_in_may_repeat_across_columns_and_partitions():
-    frame = pd.DataFrame({"x": NORMAL, "y": NORMAL, "z": NORMAL})
-    frame.loc[0, "x"] = frame.loc[1, "y"] = -999
-    frame.loc[[0, 199], "z"] = 99
-    for each in (frame, dd.from_pandas(frame, npartitions=3)):
-        assert np.isnan(np.asarray(Gaussians.from_frame(each).mean)).sum(axis=0).tolist() == [
-            1,
-            1,
-            2,
-        ]
+def test_partitions_are_judged_as_one_column():
+    rising = np.arange(200.0)
+    frame = pd.DataFrame({"few_a_part": rising // 8, "within": rising % 20, "x": NORMAL})
+    frame.loc[0, ["few_a_part", "within"]] = 99
+    frame.loc[199, ["within", "x"]] = 150, -999
+    for each in (frame, frame[::-1], dd.from_pandas(frame, npartitions=5)):
+        gaps = np.isnan(np.asarray(Gaussians.from_frame(each).mean))
+        assert gaps.sum(axis=0).tolist() == [1, 0, 1]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -102,23 +108,11 @@ def test_errors_that_dwarf_the_spread_are_told():
         Gaussians.from_frame(pd.DataFrame({"x": NORMAL, "x_err": 300.0}))
 
 
-@pytest.mark.parametrize(
-    ("rows", "wrong", "size", "told"),
-    [
-        (400_000, [1], 11.3, False),  # the tail of a long table
-        (400_000, [1], 99, True),  # a stand-in that does not repeat
-        (400_000, [1], 220, True),  # one cell in the wrong unit
-        (400_000, range(1000), np.linspace(11, 30, 1000), True),  # a run of them
-        (2_000, [1], 11.3, True),
-    ],
-)
-def test_the_largest_error_is_judged_by_the_number_of_rows(rows, wrong, size, told):
-    rng = np.random.default_rng(0)
-    errors = rng.lognormal(np.log(0.22), 0.73, rows)
-    errors[wrong] = size
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        Gaussians.from_frame(pd.DataFrame({"x": rng.normal(size=rows), "x_err": errors}))
-    assert any("largest error dwarfs" in str(each.message) for each in caught) == told
+def test_rare_errors_in_a_long_table_are_kept():
+    errors = np.zeros(100_000)
+    errors[1] = 0.5
+    data = Gaussians.from_frame(pd.DataFrame({"x": np.resize(NORMAL, 100_000), "x_err": errors}))
+    assert_array_equal(data.std[:, 0], errors)
 
 
 @pytest.mark.parametrize("written", ["-99.9", "−99.9", "-99,9"])
