@@ -66,7 +66,7 @@ def _parser() -> ArgumentParser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     root.add_argument("--version", action="version", version=f"svmqp {__version__}")
-    root.set_defaults(json=False, output=None)
+    root.set_defaults(json=False, output=None, model=None, plot=None, loss=None, epsilon=None)
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, summary: str, examples: str) -> ArgumentParser:
@@ -168,10 +168,24 @@ def _add_problem(command: ArgumentParser) -> Any:
     _add_names(group, "--features", "use these; * and ? are wildcards; named text is one-hot coded")
     _add_names(group, "--ignore", "leave these columns out; * and ? are wildcards")
     add("--weights", metavar="COLUMN", help="each row's weight")
-    add("--balanced", action="store_true", help="give every class the same total weight")
+    add(
+        "--balanced",
+        dest="class_weight",
+        action="store_const",
+        const="balanced",
+        help="give every class the same total weight",
+    )
 
     group = command.add_argument_group("problem")
     add = group.add_argument
+    belongs_to: dict[str, tuple[str, list[str]]] = {}
+    command.set_defaults(belongs_to=belongs_to)
+
+    def add_for(owner: str, values: list[str], option: str, help: str, **how: Any) -> None:
+        """An option that would do nothing unless `owner` has one of these values."""
+        action = add(option, help=f"for {' and '.join(values)}: {help}", **how)
+        belongs_to[action.dest] = owner, values
+
     add(
         "--problem",
         choices=["hard", "soft", "expected", "chance"],
@@ -186,18 +200,26 @@ def _add_problem(command: ArgumentParser) -> Any:
     )
     strength.add_argument("--lam", type=_positive, help="weight of the penalty on the mean loss")
     add("--loss", type=_loss, choices=_LOSSES, metavar="NAME", help=", ".join(_LOSSES))
-    add("--epsilon", type=float, metavar="E", help="for epsilon_insensitive (default: 0.1)")
-    add("--quantile", type=float, metavar="Q", help="for quantile (default: 0.5)")
-    add("--delta", type=_positive, metavar="D", help="for huber (default: 1)")
+    add_for("loss", ["epsilon_insensitive"], "--epsilon", "default 0.1", type=float, metavar="E")
+    add_for("loss", ["quantile"], "--quantile", "default 0.5", type=float, metavar="Q")
+    add_for("loss", ["huber"], "--delta", "default 1", type=_positive, metavar="D")
     add("--penalty", type=str.lower, choices=["l2", "l1", "elasticnet"], help="default: l2")
-    add("--l1-ratio", type=float, metavar="R", help="for elasticnet: l1's share (default: 0.5)")
-    add("--confidence", type=_positive, metavar="P", help="for chance (default: 0.9)")
-    add("--bound", choices=["gaussian", "chebyshev"], help="for chance (default: gaussian)")
+    add_for(
+        "penalty", ["elasticnet"], "--l1-ratio", "l1's share, default 0.5", type=float, metavar="R"
+    )
+    add_for("problem", ["chance"], "--confidence", "default 0.9", type=_positive, metavar="P")
+    add_for("problem", ["chance"], "--bound", "default gaussian", choices=["gaussian", "chebyshev"])
     add("--kernel", choices=["linear", "rbf", "poly"], help="default: linear, a flat boundary")
-    add("--gamma", type=_gamma, help="for rbf and poly: a number, scale (the default) or auto")
-    add("--degree", type=int, metavar="N", help="for poly (default: 3)")
-    add("--coef0", type=float, metavar="R", help="for poly: (gamma x.z + R) ** N (default: 0)")
-    add("--no-scale", action="store_true", help="keep the features in their own units")
+    add_for("kernel", ["rbf", "poly"], "--gamma", "a number, scale (default) or auto", type=_gamma)
+    add_for("kernel", ["poly"], "--degree", "default 3", type=int, metavar="N")
+    add_for("kernel", ["poly"], "--coef0", "(gamma x.z + R)^N, default 0", type=float, metavar="R")
+    add(
+        "--no-scale",
+        dest="scale",
+        action="store_false",
+        default=None,
+        help="keep the features in their own units",
+    )
     add("--deconvolve", action="store_const", const=True, help="first allow for each row's noise")
 
     solving = command.add_argument_group("solving")

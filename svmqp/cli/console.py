@@ -13,8 +13,8 @@ from typing import Any, TextIO
 
 from svmqp.display.text import printable
 
-# Reports wrap at the terminal's width, within what is comfortable to read.
-_NARROWEST, _WIDEST = 60, 100
+# Reports wrap at the terminal's width, up to what is comfortable to read.
+_WIDEST = 100
 _NAME_WIDTH = 12
 
 # A name, and a text to wrap or else the lines of a table.
@@ -60,7 +60,7 @@ def print_fields(fields: Iterable[Field], stream: TextIO | None = None) -> None:
     """Names on the left, and their values wrapped on the right."""
     columns = shutil.get_terminal_size((_WIDEST, 0)).columns
     wrapper = textwrap.TextWrapper(
-        min(_WIDEST, max(_NARROWEST, columns)),
+        min(_WIDEST, columns),
         subsequent_indent=_NAME_WIDTH * " ",
         break_long_words=False,
         break_on_hyphens=False,

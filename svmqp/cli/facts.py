@@ -4,43 +4,34 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.parts import as_regression_loss
 from svmqp.io.selection import Inventory
-from svmqp.training.findings import Confusion
 from svmqp.training.outcome import Outcome
+from svmqp.training.race import Entry, Race
 from svmqp.training.target_units import REGRESSION_LOSSES
 from svmqp.training.validation import HeldOut
-
-KERNEL_SETTINGS = ("gamma", "degree", "coef0")
 
 
 def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
     training, regression = outcome.training, outcome.recipe.regression
-    found = {
-        "status": str(training.status),
-        "objective": training.objective,
-        "gap": training.gap,
-        **({} if regression else {"margin": training.margin}),
-        **_scores(outcome.fitted, regression),
-        "scored_rows": len(outcome.fitted.y),
-    }
+    batch = training.batch
+    found = {"status": training.status, "objective": batch.objective.sum(), "gap": batch.gap.max()}
+    if not regression:
+        found["margin"] = training.answer(int(batch.lengths.argmax())).margin
+    found |= _scores(outcome.fitted, regression) | {"scored_rows": len(outcome.fitted.y)}
     if held_out := outcome.held_out:
         scores = _scores(held_out, regression)
         if not regression:
-            scores |= {"accuracy_error": held_out.accuracy_error, "auc": held_out.auc}
+            variance = held_out.accuracy * (1 - held_out.accuracy) / len(held_out.y)
+            scores |= {"accuracy_error": np.sqrt(variance), "auc": held_out.auc}
         found |= {"cv_folds": folds} | {f"cv_{name}": score for name, score in scores.items()}
-    if search := outcome.search:
-        found |= {
-            "tuned": search.params,
-            "search_metric": search.metric,
-            "search_score": search.score,
-            "candidates": [standing._asdict() for standing in search.table],
-        }
+    if outcome.search:
+        found |= _about_search(outcome.search)
     return found | {
         **_findings(outcome),
         **_about_input(outcome.inventory),
-        **_about_problem(outcome),
-        "backend": training.backend,
+        **about_problem(outcome),
+        "planes": len(batch),
+        "backend": batch.report(0).stats.backend,
         "iterations": training.iterations,
         "notes": [*outcome.inventory.notes, *outcome.cautions],
     }
@@ -51,19 +42,44 @@ def _scores(predictions: HeldOut, regression: bool) -> dict[str, Any]:
     return {name: getattr(predictions, name) for name in names}
 
 
+def _about_search(race: Race) -> dict[str, Any]:
+    """The candidates are the best of each kind, from the simplest."""
+    best: dict[str, Entry] = {}
+    for entry in race.entries:
+        best[entry.name] = max(best.get(entry.name, entry), entry, key=lambda each: each.mean)
+    best[race.winner.name] = race.winner
+    return {
+        "tuned": race.winner.params,
+        "search_metric": race.metric[0],
+        "search_score": race.winner.mean,
+        "candidates": [
+            {
+                "name": name,
+                "params": entry.params,
+                "score": entry.mean,
+                "folds": len(entry.trials),
+                "chosen": entry is race.winner,
+            }
+            for name, entry in best.items()
+        ],
+    }
+
+
 def _findings(outcome: Outcome) -> dict[str, Any]:
     found: dict[str, Any] = {"constant": outcome.constant, "importances": outcome.importances}
     if (classes := outcome.inventory.classes) is None:
         return found | {"baseline": np.std(outcome.fitted.y)}
     judged, count = outcome.unseen or outcome.fitted, len(classes.names)
     cells = np.bincount(count * judged.y + judged.predicted, minlength=count**2)
-    confusion = Confusion(classes.labels, cells.reshape(count, count))
+    confusion = cells.reshape(count, count)
+    with np.errstate(invalid="ignore"):  # a class that is never predicted has no precision
+        precision, recall = (confusion.diagonal() / confusion.sum(axis) for axis in (0, 1))
     return found | {
         "baseline": max(classes.counts) / outcome.inventory.rows,
         "confusion_of": "held-out rows" if outcome.unseen else "training rows",
-        "confusion": confusion.counts,
-        "precision": confusion.precision,
-        "recall": confusion.recall,
+        "confusion": confusion,
+        "precision": precision,
+        "recall": recall,
         "never_predicted": outcome.never_predicted,
     }
 
@@ -90,16 +106,14 @@ def _about_input(inventory: Inventory) -> dict[str, Any]:
     }
 
 
-def _about_problem(outcome: Outcome) -> dict[str, Any]:
+def about_problem(outcome: Outcome) -> dict[str, Any]:
     recipe, training = outcome.recipe, outcome.training
-    kernel = training.kernel
-    loss: dict[str, Any] = {"loss": recipe.loss or "hinge"}
-    if recipe.regression:
-        own = as_regression_loss(recipe.loss)
-        for name, (kind, setting, _) in REGRESSION_LOSSES.items():
-            if type(own) is kind:
-                (value,) = own.settings.values()
-                loss = {"loss": name, setting: value}
+    kernel, shape = training.kernel, ("gamma", "degree", "coef0")
+    loss = {"loss": recipe.loss or "hinge"}
+    for name, (kind, setting, _) in REGRESSION_LOSSES.items():
+        if type(recipe.loss) is kind:
+            (value,) = recipe.loss.settings.values()
+            loss = {"loss": name, setting: value}
     penalty = {"penalty": recipe.penalty}
     if not isinstance(recipe.penalty, str):
         penalty = {"penalty": "elasticnet", "l1_ratio": recipe.penalty.l1_ratio}
@@ -107,15 +121,18 @@ def _about_problem(outcome: Outcome) -> dict[str, Any]:
         "problem": training.problem,
         **loss,
         **penalty,
+        "kernel": recipe.kernel if kernel else "linear",
+        **{
+            name: getattr(kernel, name)
+            for name in ("gamma", "degree", "coef0")
+            if hasattr(kernel, name)
+        },
         "C": None if training.problem == "hard" or recipe.lam else recipe.C or 1.0,
         "lam": recipe.lam,
-        "kernel": recipe.kernel if kernel else "linear",
-        **{name: getattr(kernel, name) for name in KERNEL_SETTINGS if hasattr(kernel, name)},
         "scaled": recipe.scale,
         "deconvolved": recipe.deconvolve,
         "normal_scores": recipe.normal_scores,
         "error_features": recipe.error_features,
         "landmarks": recipe.landmarks,
         "multi_class": recipe.multi_class,
-        "planes": len(training.batch),
     }

@@ -15,32 +15,15 @@ from svmqp.io.files import Hints
 from svmqp.io.folders import Files, find_files
 from svmqp.io.roles import Choices
 from svmqp.program.penalties import ElasticNet
+from svmqp.training.recipe import Recipe
 from svmqp.training.target_units import REGRESSION_LOSSES
-
-# Each of these would do nothing without one of the choices that it belongs to.
-_BELONGS_TO = {
-    "confidence": ("problem", ["chance"]),
-    "bound": ("problem", ["chance"]),
-    "gamma": ("kernel", ["rbf", "poly"]),
-    "degree": ("kernel", ["poly"]),
-    "coef0": ("kernel", ["poly"]),
-    "l1_ratio": ("penalty", ["elasticnet"]),
-    "epsilon": ("loss", ["epsilon_insensitive"]),
-    "quantile": ("loss", ["quantile"]),
-    "delta": ("loss", ["huber"]),
-}
-# The options that are fields of a `Recipe` as they stand.
-_FIELDS = (
-    "problem", "C", "lam", "confidence", "bound", "kernel", "gamma", "degree", "coef0", "loss",
-    "penalty", "deconvolve", "multi_class", "backend", "tol", "max_iter", "time_limit",
-)  # fmt: skip
 
 
 def files(options: Namespace) -> Files:
     """The input files. No output may be one of them."""
     found = find_files(options.files)
-    others = options.labels, options.covariances, getattr(options, "model", None)
-    for output in filter(None, [options.output, getattr(options, "plot", None)]):
+    others = options.labels, options.covariances, options.model
+    for output in filter(None, [options.output, options.plot]):
         # A model saved in the table's folder may be saved there again.
         stray = output.suffix == ".json"
         inputs = [path for path in found.paths if not (stray and path in found.doubtful)]
@@ -49,11 +32,11 @@ def files(options: Namespace) -> Files:
 
 
 def hints(options: Namespace) -> Hints:
-    return Hints(**stated(options, (field.name for field in fields(Hints))))
+    return Hints(**_fields_of(Hints, options))
 
 
 def choices(options: Namespace) -> Choices:
-    given = stated(options, (field.name for field in fields(Choices)))
+    given = _fields_of(Choices, options)
     errors: dict[str, tuple[str, ...]] = {}
     for value, column in options.errors or ():
         errors[value] = errors.get(value, ()) + (column,) * bool(column)
@@ -64,19 +47,19 @@ def choices(options: Namespace) -> Choices:
 
 def settings(options: Namespace) -> dict[str, Any]:
     """The fields of a `Recipe` that the options state."""
-    given = stated(options, _FIELDS)
+    given = _fields_of(Recipe, options)
     if options.epsilon is not None:
         given.setdefault("loss", "epsilon_insensitive")
-    for name in stated(options, _BELONGS_TO):
-        owner, values = _BELONGS_TO[name]
+    for name in stated(options, options.belongs_to):
+        owner, values = options.belongs_to[name]
         if given.get(owner) not in values:
             raise InputError(f"--{name.replace('_', '-')} needs --{owner} {' or '.join(values)}.")
-    weighted = options.C or options.lam or options.weights or options.balanced
+    weighted = options.C or options.lam or options.weights or options.class_weight
     if options.problem == "hard" and (weighted or options.loss):
         raise InputError(
             "The hard margin has no loss, so no -C, --lam, --loss, --weights or --balanced."
         )
-    for_classes = options.balanced or options.problem in ("hard", "chance")
+    for_classes = options.class_weight or options.problem in ("hard", "chance")
     if _is_regression(options) and (for_classes or options.loss not in (None, *REGRESSION_LOSSES)):
         raise InputError(
             "A regression takes --problem soft or expected, no --balanced, and --loss "
@@ -89,10 +72,6 @@ def settings(options: Namespace) -> dict[str, Any]:
             given["loss"] = loss(number)
     if options.penalty == "elasticnet":
         given["penalty"] = ElasticNet(**stated(options, ["l1_ratio"]))
-    if options.no_scale:
-        given["scale"] = False
-    if options.balanced:
-        given["class_weight"] = "balanced"
     return given | {"progress": sys.stderr.isatty()}
 
 
@@ -100,9 +79,13 @@ def stated(options: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
+def _fields_of(kind: Any, options: Namespace) -> dict[str, Any]:
+    """The stated options that are named as fields of this dataclass."""
+    return stated(options, (field.name for field in fields(kind)))
+
+
 def _is_regression(options: Namespace) -> bool:
-    given = stated(options, ("target", "epsilon", "loss"))
-    return given.pop("loss", None) in REGRESSION_LOSSES or bool(given)
+    return options.loss in REGRESSION_LOSSES or bool(stated(options, ("target", "epsilon")))
 
 
 def _require_safe(output: Path, inputs: list[Path]) -> None:

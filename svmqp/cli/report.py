@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from svmqp.cli import console
 from svmqp.cli.console import Field
-from svmqp.cli.facts import KERNEL_SETTINGS
+from svmqp.cli.facts import about_problem
 from svmqp.display.tables import aligned
 from svmqp.display.words import counted, joined, tallied
 from svmqp.io.selection import Inventory
@@ -25,20 +26,19 @@ _CLASSIFIERS = {
     "chance": "chance constraint",
 }
 _REGRESSIONS = {"soft": "regression", "expected": "expected regression"}
-_NUMBERS = ("epsilon", "quantile", "delta", "l1_ratio", *KERNEL_SETTINGS, "C", "lam")
 _UNITS = {True: "standardised", False: "not rescaled"}
-# A wider matrix would not fit a terminal, and a longer list of features would not be read.
-_MATRIX_CLASSES, _LEADING_FEATURES = 8, 8
+# No more classes or features than this fit side by side in a terminal.
+_MOST_ABREAST = 8
 
 
 def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
     yield from _inventory(outcome.inventory)
     if outcome.search:
         yield "search", _candidates(facts, len(outcome.search.folds))
-    yield "problem", ", ".join(_problem(facts))
+    yield "problem", ", ".join(_problem(facts, outcome))
     yield from _certificate(facts)
     yield from _errors(facts, outcome) if "target" in facts else _accuracy(facts)
-    if leading := list(islice(outcome.importances.items(), _LEADING_FEATURES)):
+    if leading := list(islice(outcome.importances.items(), _MOST_ABREAST)):
         yield "matter most", joined(f"{name} ({share:.1%})" for name, share in leading)
     if facts["penalty"] != "l2":
         w = outcome.model.w
@@ -77,7 +77,7 @@ def _candidates(facts: Facts, folds: int) -> list[str]:
     return aligned(rows, "<><")
 
 
-def _problem(facts: Facts) -> Iterator[str]:
+def _problem(facts: Facts, outcome: Outcome) -> Iterator[str]:
     yield (_REGRESSIONS if "target" in facts else _CLASSIFIERS)[facts["problem"]]
     if facts["loss"] != "hinge":
         yield f"{facts['loss'].replace('_', ' ')} loss"
@@ -85,7 +85,9 @@ def _problem(facts: Facts) -> Iterator[str]:
         yield f"{facts['penalty']} penalty"
     if facts["kernel"] != "linear":
         yield f"{facts['kernel']} kernel" + " on landmarks" * facts["landmarks"]
-    yield from (f"{name} = {facts[name]:g}" for name in _NUMBERS if facts.get(name) is not None)
+    for name, value in about_problem(outcome).items():
+        if isinstance(value, Real) and not isinstance(value, bool):
+            yield f"{name} = {value:g}"
     yield "normal scores" if facts["normal_scores"] else _UNITS[facts["scaled"]]
     if facts["deconvolved"]:
         yield "deconvolved"
@@ -115,7 +117,7 @@ def _accuracy(facts: Facts) -> Iterator[Field]:
     largest = names[np.argmax(facts["class_rows"])]
     yield "baseline", f"{facts['baseline']:.4f} by always predicting the majority, {largest}"
 
-    whole = len(names) <= _MATRIX_CLASSES
+    whole = len(names) <= _MOST_ABREAST
     middle = names if whole else ["rows", "most often taken for"]
     rows = [["", *middle, "precision", "recall"]]
     for k, (name, row) in enumerate(zip(names, counts, strict=True)):

@@ -27,9 +27,11 @@ def train(given: Namespace) -> Exit:
             on_progress=show,
             **settings,
         )
+        show("scoring")
+        found = facts(outcome, given.cv)
     if given.output:
         outcome.model.save(given.output)
-    found = facts(outcome, given.cv) | {
+    found |= {
         "seconds": time.perf_counter() - began,
         "model": given.output and str(given.output),
     }

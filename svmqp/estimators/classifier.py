@@ -1,25 +1,17 @@
 """Any classification problem of the family, as a scikit-learn classifier."""
 
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
 from svmqp.data.arrays import Array
 from svmqp.errors import InputError
-from svmqp.estimators.base import Classifier
+from svmqp.estimators.shared import Labelling
 from svmqp.estimators.stated import Stated
-from svmqp.training import Examples, Training, calibrated, train
+from svmqp.training import Recipe
 
 
-def _has_probabilities(classifier: Any) -> bool:
-    if not classifier.probability:
-        raise AttributeError("predict_proba is not available when probability=False")
-    return True
-
-
-class SVMClassifier(Classifier, Stated):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SVMClassifier(Labelling, Stated):
     """A certified SVM for exact or Gaussian rows. On exact rows it matches `SVC`.
 
     It does not rescale X: put a `GaussianScaler` before it.
@@ -51,68 +43,10 @@ class SVMClassifier(Classifier, Stated):
     coef_, intercept_, support_, support_vectors_, dual_coef_, n_support_ : as in `SVC`.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        kernel: Any = "linear",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        loss: Any = "hinge",
-        penalty: Any = "l2",
-        constraints: Any = None,
-        problem: str = "auto",
-        noise_scale: float = 1.0,
-        confidence: float = 0.9,
-        bound: str = "gaussian",
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        multi_class: str = "ovo",
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        probability: bool = False,
-        backend: Any = "auto",
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        verbose: bool | int = False,
-        random_state: Any = None,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        dual: bool | str = "auto",
-        intercept_scaling: float = 1,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.loss = loss
-        self.penalty = penalty
-        self.constraints = constraints
-        self.problem = problem
-        self.noise_scale = noise_scale
-        self.confidence = confidence
-        self.bound = bound
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.multi_class = multi_class
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.probability = probability
-        self.backend = backend
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
+    multi_class: str = "ovo"
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    probability: bool = False
 
     def decision_function(self, X: Any) -> Array:
         """w·x + b, shape (n,). For more classes (n, classes), or with shape "ovo" (n, planes)."""
@@ -120,24 +54,7 @@ class SVMClassifier(Classifier, Stated):
             return -self.model_.scores(self._new_rows(X))
         return super().decision_function(X)
 
-    @available_if(_has_probabilities)
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, shape (n, classes)."""
-        data = self._new_rows(X)
-        if self.model_.calibration is None:
-            raise NotFittedError(
-                "predict_proba is not available when fitted with probability=False"
-            )
-        return self.model_.predict_proba(data)
-
-    @available_if(_has_probabilities)
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
-
-    def _train(self, examples: Examples, start: Training | None) -> Training:
+    def _recipe(self, **choices: Any) -> Recipe:
         if (shape := self.decision_function_shape) not in ("ovr", "ovo"):
             raise InputError(f"decision_function_shape must be 'ovr' or 'ovo', not {shape!r}.")
-        recipe = self._recipe(progress=bool(self.verbose))
-        training = train(examples.data, examples.y, recipe, examples.weights, start, warn=False)
-        return calibrated(training, examples, recipe) if self.probability else training
+        return super()._recipe(**choices)

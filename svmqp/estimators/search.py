@@ -3,7 +3,8 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,13 +15,27 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from svmqp.data.arrays import Array
 from svmqp.errors import InputError
-from svmqp.estimators.base import Classifier, Predictor, Regressor, as_input_error
-from svmqp.training import Examples, Grid, Recipe, Search, Training, search
+from svmqp.estimators.base import Regressor, as_input_error
+from svmqp.estimators.shared import Labelling, Solving, as_text
+from svmqp.training import Examples, Grid, Recipe, Training, fit, train
+from svmqp.training.race import Race
 
 
-class _Searching(Predictor):
+@dataclass(eq=False, repr=False)
+class _Searching(Solving):
+    Cs: Any = None
+    _: KW_ONLY
+    noise_scales: Any = None
+    deconvolve: bool | str = "auto"
+    error_features: bool | str = "auto"
+    kernel: Any = "auto"
+    gammas: Any = None
+    cv: Any = None
+    scoring: Any = None
+    scale: bool = True
+    n_jobs: int | None = None
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Race the candidates, then refit the best. Rows of one group stay in one fold."""
         if isinstance(self.scoring, list | tuple | set | dict):
@@ -28,32 +43,39 @@ class _Searching(Predictor):
         examples = self._examples(X, y, sample_weight, groups)
         with as_input_error():
             check_scoring(self, self.scoring)
-            splitter, folds = check_cv(self.cv, examples.y, classifier=is_classifier(self)), self.cv
-            if not isinstance(folds, Integral | None):
-                folds = list(splitter.split(examples.data, examples.y, groups))
-        found = search(
+            cv, labels = self.cv, as_text(examples.y)
+            splitter = check_cv(cv, labels, classifier=is_classifier(self))
+            if not isinstance(cv, Integral | None):
+                cv = list(splitter.split(examples.data, labels, groups))
+        training, _, race = fit(
             examples,
             self._recipe(fill=True, regression=not is_classifier(self)),
             Grid(**{field.name: getattr(self, field.name) for field in fields(Grid)}),
-            folds,
-            None if self.scoring is None else self._trial_score,
-            self._run_all if self.n_jobs else map,
+            refit=partial(train, warn=False),
+            cv=cv,
+            scorer=None if self.scoring is None else self._trial_score,
+            run_all=self._run_all if self.n_jobs else map,
         )
-        self._keep(found.train(warn=False))
-        self._record(found)
+        assert race is not None
+        self._keep(training)
+        self._record(race)
         self._warn_if_unproved()
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By `scoring`. Without one, the accuracy, or a regression's R²."""
         if self.scoring is None:
-            return self._default_score(X, y, sample_weight)
+            return super().score(X, y, sample_weight)
         scorer = check_scoring(self, self.scoring)
         weighs = sample_weight is not None and _takes_weights(scorer)
         # A scorer may call `score` in its turn.
         unscored = copy.copy(self)
         unscored.scoring = None
-        return scorer(unscored, X, y, **({"sample_weight": sample_weight} if weighs else {}))
+        if hasattr(self, "classes_"):
+            unscored.classes_ = as_text(self.classes_)
+            unscored.model_ = replace(self.model_, classes=unscored.classes_)
+        weights = {"sample_weight": sample_weight} if weighs else {}
+        return scorer(unscored, X, as_text(y), **weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,16 +90,16 @@ class _Searching(Predictor):
     def _run_all(self, job: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return Parallel(self.n_jobs, require="sharedmem")(map(delayed(job), items))
 
-    def _record(self, found: Search) -> None:
-        self.best_index_, self.best_params_ = found.best, found.params
-        self.best_score_ = found.score
-        params = [entry.candidate.params for entry in found.entries]
-        means = np.array([entry.mean for entry in found.entries])
-        scores = np.full((len(found.folds), len(params)), np.nan)
-        for k, entry in enumerate(found.entries):
+    def _record(self, race: Race) -> None:
+        self.best_index_ = race.entries.index(race.winner)
+        self.best_params_, self.best_score_ = race.winner.params, race.winner.mean
+        params = [entry.params for entry in race.entries]
+        means = np.array([entry.mean for entry in race.entries])
+        scores = np.full((len(race.folds), len(params)), np.nan)
+        for k, entry in enumerate(race.entries):
             scores[: len(entry.trials), k] = entry.scores
         self.cv_results_ = {
-            "candidate": np.array([entry.candidate.name for entry in found.entries]),
+            "candidate": np.array([entry.name for entry in race.entries]),
             "params": params,
             **{f"param_{key}": _column(params, key) for each in params for key in each},
             **{f"split{k}_test_score": row for k, row in enumerate(scores)},
@@ -87,7 +109,8 @@ class _Searching(Predictor):
         }
 
 
-class SVMClassifierCV(_Searching, Classifier):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SVMClassifierCV(_Searching, Labelling):
     """Pick the best of a short list of whole recipes by cross-validation, and calibrate it.
 
     The list runs from the plain SVM, through the expected hinge and deconvolved rows, to an RBF
@@ -115,69 +138,8 @@ class SVMClassifierCV(_Searching, Classifier):
     solutions_, certificates_, support_ : the winner's, as in `SVMClassifier`.
     """
 
-    def __init__(
-        self,
-        Cs: Any = None,
-        *,
-        noise_scales: Any = None,
-        deconvolve: bool | str = "auto",
-        error_features: bool | str = "auto",
-        kernel: Any = "auto",
-        gammas: Any = None,
-        degree: int = 3,
-        coef0: float = 0.0,
-        cv: Any = None,
-        scoring: Any = None,
-        scale: bool = True,
-        loss: Any = "hinge",
-        penalty: Any = "l2",
-        problem: str = "auto",
-        confidence: float = 0.9,
-        bound: str = "gaussian",
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        backend: Any = "auto",
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.Cs = Cs
-        self.noise_scales = noise_scales
-        self.deconvolve = deconvolve
-        self.error_features = error_features
-        self.kernel = kernel
-        self.gammas = gammas
-        self.degree = degree
-        self.coef0 = coef0
-        self.cv = cv
-        self.scoring = scoring
-        self.scale = scale
-        self.loss = loss
-        self.penalty = penalty
-        self.problem = problem
-        self.confidence = confidence
-        self.bound = bound
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.backend = backend
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_jobs = n_jobs
 
-    _default_score = Classifier.score
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, shape (n, classes), calibrated on the held-out scores."""
-        data = self._new_rows(X)
-        return self.model_.predict_proba(data)
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`."""
-        return np.log(self.predict_proba(X))
-
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class SVMRegressorCV(_Searching, Regressor):
     """The search of `SVMClassifierCV`, for a numeric target in any units.
 
@@ -190,52 +152,7 @@ class SVMRegressorCV(_Searching, Regressor):
     The other parameters and the attributes are those of `SVMClassifierCV`.
     """
 
-    def __init__(
-        self,
-        Cs: Any = None,
-        *,
-        noise_scales: Any = None,
-        deconvolve: bool | str = "auto",
-        error_features: bool | str = "auto",
-        kernel: Any = "auto",
-        gammas: Any = None,
-        degree: int = 3,
-        coef0: float = 0.0,
-        cv: Any = None,
-        scoring: Any = None,
-        scale: bool = True,
-        loss: Any = None,
-        penalty: Any = "l2",
-        problem: str = "auto",
-        fit_intercept: bool = True,
-        backend: Any = "auto",
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        time_limit: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.Cs = Cs
-        self.noise_scales = noise_scales
-        self.deconvolve = deconvolve
-        self.error_features = error_features
-        self.kernel = kernel
-        self.gammas = gammas
-        self.degree = degree
-        self.coef0 = coef0
-        self.cv = cv
-        self.scoring = scoring
-        self.scale = scale
-        self.loss = loss
-        self.penalty = penalty
-        self.problem = problem
-        self.fit_intercept = fit_intercept
-        self.backend = backend
-        self.tol = tol
-        self.max_iter = max_iter
-        self.time_limit = time_limit
-        self.n_jobs = n_jobs
-
-    _default_score = Regressor.score
+    loss: Any = None
 
 
 def _takes_weights(scorer: Any) -> bool:

@@ -1,6 +1,7 @@
 """What `SVMClassifier` and `SVMRegressor` share: one stated model, with LIBSVM's attributes."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,9 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only, rows_of
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import NoWeightsError
-from svmqp.estimators.base import Predictor
+from svmqp.estimators.shared import Solving
 from svmqp.model import voting
-from svmqp.training import Examples, Training
+from svmqp.training import fit, train
 from svmqp.training.recipe import is_precomputed
 
 # A plane does not need its support's rows, and past this many, which SVC takes minutes to reach,
@@ -22,14 +23,34 @@ _MOST_COPIED_ROWS = 20_000
 _ROUNDING_ULPS = 8
 
 
-class Stated(Predictor):
+@dataclass(eq=False, repr=False)
+class Stated(Solving):
+    C: float = 1.0
+    _: KW_ONLY
+    kernel: Any = "linear"
+    gamma: float | str = "scale"
+    constraints: Any = None
+    noise_scale: float = 1.0
+    warm_start: bool = False
+    verbose: bool | int = False
+    random_state: Any = None
+    shrinking: bool = True
+    cache_size: float = 200
+    dual: bool | str = "auto"
+    intercept_scaling: float = 1
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the stated problem: with more than two classes, one for each plane."""
         examples, precomputed = self._examples(X, y, sample_weight), is_precomputed(self.kernel)
         if precomputed and _in_single_precision(X):
             examples = replace(examples, data=_without_rounding(examples.data))
         start = getattr(self, "training_", None) if self.warm_start else None
-        training = self._train(examples, start)
+        training = fit(
+            examples,
+            self._recipe(progress=bool(self.verbose)),
+            probability=getattr(self, "probability", False),
+            refit=partial(train, warm_start=start, warn=False),
+        ).training
         self._keep(training)
         values = examples.data.mean
         self._sparse, self.shape_fit_ = sp.issparse(values), values.shape
@@ -39,9 +60,6 @@ class Stated(Predictor):
         self._support_rows = rows_of(values, training.support) if wanted else None
         self._warn_if_unproved()
         return self
-
-    def _train(self, examples: Examples, start: Training | None) -> Training:
-        raise NotImplementedError
 
     @property
     def coef_(self) -> Matrix:
@@ -63,7 +81,8 @@ class Stated(Predictor):
     @property
     def n_support_(self) -> Indices:
         """How many of `support_` each class has."""
-        return self._fitted.support_counts
+        training = self._fitted
+        return np.bincount(training.member[training.support], minlength=training.member.max() + 1)
 
     @property
     def support_vectors_(self) -> Matrix:
@@ -93,7 +112,7 @@ class Stated(Predictor):
         if self._sign == 1:
             return self._like_X(by_plane)
         count, (plane, point) = len(training.classes), by_plane.coords
-        own = np.repeat(np.arange(count), training.support_counts)[point]
+        own = training.member[training.support][point].astype(np.intp)
         rival = np.add(*voting.pairs(count))[plane] - own
         shape = count - 1, len(training.support)
         return self._like_X(sp.coo_array((by_plane.data, (rival - (rival > own), point)), shape))

@@ -2,9 +2,9 @@
 
 from svmqp.data.examples import Examples
 from svmqp.training.candidates import Grid
+from svmqp.training.driver import fit
 from svmqp.training.fitting import train
 from svmqp.training.planes import Training
 from svmqp.training.recipe import Recipe
-from svmqp.training.search import Search, calibrated, search
 
-__all__ = ["Examples", "Grid", "Recipe", "Search", "Training", "calibrated", "search", "train"]
+__all__ = ["Examples", "Grid", "Recipe", "Training", "fit", "train"]

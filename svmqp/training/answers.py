@@ -20,6 +20,10 @@ class Answer:
     `support` and `alpha` number the rows of this one problem: for a pair, those of its two classes.
     """
 
+    status: Status
+    certificate: Certificate
+    stats: Stats
+    message: str
     _batch: Batch
     _plane: int
     _whole: Model
@@ -30,24 +34,8 @@ class Answer:
         return f"<Solution: {self.status}, objective {self.objective:.9g}, gap {gap:.1e}>"
 
     @property
-    def status(self) -> Status:
-        return self._batch.report(self._plane).status
-
-    @property
     def objective(self) -> float:
         return float(self._batch.objective[self._plane])
-
-    @property
-    def certificate(self) -> Certificate:
-        return self._batch.report(self._plane).certificate
-
-    @property
-    def stats(self) -> Stats:
-        return self._batch.report(self._plane).stats
-
-    @property
-    def message(self) -> str:
-        return self._batch.report(self._plane).message
 
     @property
     def w(self) -> Array:

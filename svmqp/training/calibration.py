@@ -1,6 +1,7 @@
 """Fit a `Calibration` to scores of held-out rows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -21,16 +22,33 @@ _PRIOR_LOG_ODDS = 10.0
 _FEWEST_ROWS = 20
 # Newton's method from zero gains about one unit of log-odds a step, and then converges at once.
 _NEWTON_STEPS = 25
-# How far the joint fit may soften or sharpen the planes' own log-odds, and to what precision.
-_SHARPENING, _SHARPENING_TOLERANCE = (0.5, 4.0), 0.02
+# How far the joint fit may soften or sharpen the planes' own log-odds.
+_SHARPENING = 0.5, 4.0
 
 
 def with_calibration(training: Training, scores: Array, held: Examples, recipe: Recipe) -> Training:
     """`training`, with probabilities fitted to these held-out rows and their planes' scores."""
     classes, follows_vote = training.classes, recipe.class_weight is None
+    if classes is None or not (known := np.isin(held.y, classes)).any():
+        return training
+    held, scores = held[known], scores[known]
     member = np.searchsorted(classes, held.y)
     found = calibrate(scores, member, held.weights, len(classes), recipe.multi_class, follows_vote)
     return replace(training, model=replace(training.model, calibration=found))
+
+
+def among(classes: Any, scores: Array, own_classes: Any, multi_class: str) -> Array:
+    """A fold's scores in the columns of all the classes' planes, with NaN for those it lacks."""
+    present = np.isin(classes, own_classes)
+    if present.all():
+        return scores
+    if multi_class == "ovo":
+        present = np.logical_and(*(present[side] for side in voting.pairs(len(classes))))
+    elif present.sum() == 2:  # their one plane speaks for both
+        scores = np.hstack([-scores, scores])
+    widened = np.full((len(scores), len(present)), np.nan)
+    widened[:, present] = scores
+    return widened
 
 
 def calibrate(
@@ -64,8 +82,7 @@ def calibrate(
         # As in Platt's targets, each label is doubted a little, so that none comes out certain.
         return -weights @ (logs[np.arange(len(member)), member] + doubt * logs.mean(axis=1))
 
-    options = {"xatol": _SHARPENING_TOLERANCE}
-    factor = minimize_scalar(log_loss, bounds=_SHARPENING, options=options).x
+    factor = minimize_scalar(log_loss, bounds=_SHARPENING).x
     return Calibration(factor * slope, factor * offset, follows_vote)
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, NamedTuple
+from itertools import compress, product
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,8 +15,9 @@ from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
 from svmqp.program.losses import EpsilonInsensitive
-from svmqp.training.folds import drawn
-from svmqp.training.preparation import prepare
+from svmqp.training.folds import sample
+from svmqp.training.preparation import Preparation
+from svmqp.training.race import Entry
 from svmqp.training.recipe import Recipe, is_precomputed
 from svmqp.training.weighing import deviation_of, unit_weight
 
@@ -25,10 +26,8 @@ _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 # Where C times the rows is less, every multiplier is at its cap. The intercept then swings with the
 # classes' counts, and the folds say little of the final fit.
 _LEAST_C_ROWS = 5
-# A solve that reads the errors, or is of standardised sparse rows, costs several plain ones.
-_DEAR_CS = (0.1, 10.0)
-# Sparse rows as they come, which are mostly of unit length or of zeros and ones.
-_SPARSE_CS = (0.1, 1.0, 10.0)
+# A solve that reads the errors, or is of sparse rows, costs several plain ones.
+_DEAR_CS = (0.1, 1.0, 10.0)
 # Values of C for a kernel whose gamma is one over the summed variance, at which a typical pair of
 # rows has k = exp(-2).
 _CURVED_CS = (1.0, 8.0)
@@ -37,26 +36,23 @@ _MIXTURE_CS = (0.3, 1.0)
 # Weighted features follow fine detail: the rounds of weighting, gamma, and its values of C. Heavy
 # noise leaves them nothing to follow, and choosing among them would only fit the folds' noise.
 _DETAILED = ((1, 1.0, (1.0, 4.0)), (1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (16.0, 64.0)))
-# Ramps of weighted features win on most real tables. The last C is for fine detail too.
-_RAMP_GAMMA, _RAMP_CS = 0.5, (1.0, 4.0, 32.0)
-# A kernel that the user names gets a wider look.
-_GAMMA_FACTORS, _NAMED_CS = (0.1, 1.0, 10.0), (1.0, 8.0, 64.0)
+# Ramps of weighted features win on most real tables.
+_RAMP_GAMMA = 0.5
+# They get a wider look, as does a kernel that the user names. The last C is for fine detail.
+_WIDE_CS = (1.0, 4.0, 32.0)
+_GAMMA_FACTORS = (0.1, 1.0, 10.0)
 # More components added at most half a point on noisy tables of a few thousand rows.
 _COMPONENTS = 4
 # A mixture is tried where the errors make up this much of a column's median deviation.
 _HEAVY_NOISE = 0.5
-# A posterior costs features³ a row and component. Past these widths it is found only on request.
-_DECONVOLVED_FEATURES, _MIXTURE_FEATURES = 100, 64
-# Ramps make four features of each, and past this width the kernel would be slow.
-_RAMPED_FEATURES = 100
+# A wider table is too slow to deconvolve unasked, at features³ a row, or to cut into ramps.
+_WIDEST = 100
 # The most rows x components x features³ for the final fit, which is about ten seconds' work.
 _POSTERIOR_WORK = 4e10
 # Posteriors with their covariances hold rows x features² numbers: this is 512 MB.
 _POSTERIOR_CELLS = 2**26
 # Enough rows to measure a spread to a few percent.
 _SURVEYED_ROWS = 2_000
-# Residuals under this share of the target's deviation are free, as SVR's are on standard targets.
-_TUBE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,18 +71,6 @@ class Grid:
                 raise InputError(f"{name} must be 'auto', True or False, not {value!r}.")
 
 
-class Candidate(NamedTuple):
-    """`choices` and `C` are fields of a `Recipe`. Candidates of one kind share a `name`."""
-
-    name: str
-    choices: dict[str, Any]
-    C: Any
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return self.choices | {"C": self.C}
-
-
 def settled(recipe: Recipe, examples: Examples) -> Recipe:
     """The recipe with what the data decides outright, and no search is needed for."""
     if recipe.problem == "hard":
@@ -95,23 +79,23 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
         raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
     recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
     if recipe.regression and recipe.loss is None:
-        tube = _TUBE * deviation_of(examples.y, examples.weights)
+        tube = EpsilonInsensitive().epsilon * deviation_of(examples)  # as on a standardised target
         return replace(recipe, loss=EpsilonInsensitive(tube))
     recipe = replace(recipe, break_ties=True)
     # A pair of classes has too few documents to learn from, where each word is rare.
     return replace(recipe, multi_class="ovr") if sp.issparse(examples.data.mean) else recipe
 
 
-def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Candidate]:
+def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     """Changes to `recipe`, whose kernel may be "auto". C rises fastest."""
     menu = _Menu(examples, recipe, grid)
     kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
     stated, weights = _listed(grid.Cs, "Cs"), examples.weights
-    unit = recipe.unit_of_C(examples.y, weights) / unit_weight(weights)
+    unit = recipe.unit_of_C(examples) / unit_weight(weights)
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
     least = min(_LEAST_C_ROWS / rows, 1)
     return [
-        Candidate(_name(choices, recipe), choices, C)
+        Entry(_name(choices, recipe), choices, C)
         for choices, Cs in kinds
         for C in stated or [unit * C for C in Cs if C >= least]
     ]
@@ -125,10 +109,7 @@ class _Menu:
 
     def __init__(self, examples: Examples, recipe: Recipe, grid: Grid) -> None:
         self.recipe, self.grid, self.shape = recipe, grid, examples.data.shape
-        rows = (
-            np.arange(len(examples)) if examples.weights is None else examples.weights.nonzero()[0]
-        )
-        self.sample = examples[np.sort(drawn(rows, _SURVEYED_ROWS))]
+        self.sample = sample(examples, _SURVEYED_ROWS)
         data = self.sample.data
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
         if grid.error_features is True and not self.dense:
@@ -144,7 +125,7 @@ class _Menu:
     def planes(self) -> _Kinds:
         if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
             if not self.dense and self.recipe.scale:  # standardising gives rare words great weight
-                yield self._choices("linear", False, 0.0) | {"scale": False}, _SPARSE_CS
+                yield self._choices("linear", False, 0.0) | {"scale": False}, _DEAR_CS
             for deconvolve in self._deconvolving:
                 for noise_scale in self._noise_scales(deconvolve, default=(1.0,)):
                     choices = self._choices("linear", deconvolve, noise_scale)
@@ -161,13 +142,11 @@ class _Menu:
             scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
             for noise_scale, shape in product(scales, shapes):
                 choices = self._choices(self.kernel, deconvolve, noise_scale) | shape
-                yield choices, _NAMED_CS if named else _CURVED_CS
-        per_class = not self.recipe.regression
-        components = _COMPONENTS * (len(np.unique(self.sample.y)) if per_class else 1)
-        if deconvolve and self.heavy_noise and self._affords(components):
-            mixture = {"n_components": _COMPONENTS, "per_class": per_class}
+                yield choices, _WIDE_CS if named else _CURVED_CS
+        classes = 1 if self.recipe.regression else len(np.unique(self.sample.y))
+        if deconvolve and self.heavy_noise and self._affords(_COMPONENTS * classes):
             choices = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
-            yield choices | mixture, _MIXTURE_CS
+            yield choices | {"n_components": _COMPONENTS}, _MIXTURE_CS
 
     def on_normal_scores(self) -> _Kinds:
         """These features have a summed variance of 1, so a factor of gamma is gamma itself."""
@@ -181,8 +160,8 @@ class _Menu:
         yield choices | {"gamma": 1.0}, _CURVED_CS
         for rounds, gamma, Cs in _DETAILED * (not self.heavy_noise):
             yield choices | {"relevance": rounds, "gamma": gamma}, Cs
-        ramps = {"relevance": 1, "ramps": self.shape[1] <= _RAMPED_FEATURES, "gamma": _RAMP_GAMMA}
-        yield choices | ramps, _RAMP_CS[:-1] if self.heavy_noise else _RAMP_CS
+        ramps = {"relevance": 1, "ramps": self.shape[1] <= _WIDEST, "gamma": _RAMP_GAMMA}
+        yield choices | ramps, _WIDE_CS[:-1] if self.heavy_noise else _WIDE_CS
 
     @property
     def _deconvolving(self) -> list[bool]:
@@ -192,8 +171,8 @@ class _Menu:
         return [False, True] if able else [False]
 
     def _affords(self, components: int) -> bool:
-        (n, d), widest = self.shape, _DECONVOLVED_FEATURES if components == 1 else _MIXTURE_FEATURES
-        return d <= widest and n * components * d**3 <= _POSTERIOR_WORK
+        n, d = self.shape
+        return d <= _WIDEST and n * components * d**3 <= _POSTERIOR_WORK
 
     def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float) -> dict[str, Any]:
         choices = {"kernel": kernel, "deconvolve": deconvolve, "noise_scale": noise_scale}
@@ -216,7 +195,7 @@ class _Menu:
         if stated := _listed(self.grid.gammas, "gammas"):
             return [{"gamma": gamma} for gamma in stated]
         recipe = replace(self.recipe, **self._choices("linear", deconvolve, 0.0))
-        rows = prepare(self.sample.data, recipe, self.sample.weights)[1]
+        rows = Preparation(self.sample, self.sample.weights).finish(recipe)[1].data
         spread = float(np.sum(column_moments(rows.mean, self.sample.weights)[1] ** 2)) or 1.0
         return [{"gamma": factor / spread} for factor in factors]
 
@@ -230,23 +209,22 @@ def _heavy_noise(data: Gaussians) -> bool:
 
 
 def _name(choices: dict[str, Any], recipe: Recipe) -> str:
-    kernel, chosen = choices["kernel"], choices.get
+    tried = replace(recipe, **choices)
+    curved, mixed = tried.kernel != "linear", tried.n_components > 1
+    kernel = tried.kernel.replace("rbf", "RBF") if isinstance(tried.kernel, str) else "kernel"
     expected = "expected loss" if recipe.regression else "expected hinge"
-    loss = "chance constraint" if recipe.problem == "chance" else expected
-    words = [kernel.replace("rbf", "RBF") if isinstance(kernel, str) else "kernel"]
-    words = [] if kernel == "linear" else words
-    words += [loss] if chosen("noise_scale") else [] if words else ["plain SVM"]
-    if chosen("n_components"):
-        words.append("mixture for each class" if chosen("per_class") else "mixture")
-    elif chosen("deconvolve") and not chosen("normal_scores"):
-        words.append("deconvolved")
-    words += ["not rescaled"] * (chosen("scale") is False)
-    extras = {
-        "normal_scores": "normal scores",
-        "error_features": "error sizes",
-        "relevance": "ramps" if chosen("ramps") else "weighted",
+    words = {
+        kernel: curved,
+        "plain SVM": not (curved or tried.noise_scale),
+        "chance constraint" if recipe.problem == "chance" else expected: tried.noise_scale,
+        "mixture" if recipe.regression else "mixture for each class": mixed,
+        "deconvolved": tried.deconvolve and not (mixed or tried.normal_scores),
+        "not rescaled": tried.scale != recipe.scale,
+        "normal scores": tried.normal_scores,
+        "error sizes": tried.error_features,
+        "ramps" if tried.ramps else "weighted": tried.relevance,
     }
-    return ", ".join(words + [text for key, text in extras.items() if chosen(key)])
+    return ", ".join(compress(words, words.values()))
 
 
 def _listed(values: Any, name: str) -> list[float]:

@@ -4,19 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians
 from svmqp.model.steps.deconvolution import Mixture
 from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.population import fit_population
-from svmqp.training.planes import Targets
 
 # A mixture is only a prior here, and held-out accuracy stops rising long before EM settles.
-MIXTURE_LIMITS: dict[str, Any] = {"max_iter": 10, "tol": 0.03}
+_LIMITS: dict[str, Any] = {"max_iter": 10, "tol": 0.03}
 
 
 def mixture_for_each_class(
-    data: Gaussians, weights: Array | None, targets: Targets, most: int
+    data: Gaussians, weights: Array | None, member: Indices, most: int
 ) -> Memberships:
     """Each class's own mixture, of at most `most` Gaussians, joined into one.
 
@@ -24,13 +23,14 @@ def mixture_for_each_class(
     half as much as the rows' posterior means, which hold about half the population's variance.
     """
     d, weights, parts = data.shape[1], np.ones(len(data)) if weights is None else weights, []
-    for k in range(len(targets.classes)):
-        rows = np.flatnonzero(targets.y == k)
+    classes = np.arange(member.max() + 1)
+    for k in classes:
+        rows = np.flatnonzero(member == k)
         count = int(np.clip(len(rows) // d, 1, most))  # d rows each, at the least
-        own = fit_population(data[rows], weights[rows], n_components=count, **MIXTURE_LIMITS)[0]
+        own = fit_population(data[rows], weights[rows], n_components=count, **_LIMITS)[0]
         shares = own.shares * weights[rows].sum()
         parts.append((shares, own.means, own.covariances, np.full(len(shares), k)))
     shares, means, covariances, owners = map(np.concatenate, zip(*parts, strict=True))
-    belongs = owners == np.arange(len(targets.classes))[:, None]
+    belongs = owners == classes[:, None]
     mixture = Mixture(shares / shares.sum(), means, covariances)
     return Memberships(mixture, np.sqrt(mixture.covariance.trace() / 2) * belongs)

@@ -1,11 +1,9 @@
-"""What a scientist asks of a fitted model: what it gets wrong, and which features it leans on."""
+"""Which features a fitted model leans on."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
 from svmqp.data.covariance import Covariance
@@ -18,46 +16,6 @@ from svmqp.training.folds import drawn
 # Rows that are scored to weigh all the features, shared out among them, but no fewer than the
 # second number each. That ranks the leading features, in well under a second.
 _SCORED_ROWS, _FEWEST_ROWS = 10_000, 10
-
-
-@dataclass(frozen=True, eq=False)
-class Confusion:
-    """`counts[i, j]` rows of class i were predicted to be of class j."""
-
-    classes: NDArray[Any]
-    counts: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, y: NDArray[Any], predicted: NDArray[Any]) -> "Confusion":
-        classes, member = np.unique(np.concatenate([y, predicted]), return_inverse=True)
-        count, (true, said) = len(classes), np.split(member, 2)
-        return cls(classes, np.bincount(true * count + said, minlength=count**2).reshape(-1, count))
-
-    @property
-    def accuracy(self) -> float:
-        return float(self.counts.trace() / self.counts.sum())
-
-    @property
-    def precision(self) -> Array:
-        """Of the rows predicted to be of each class, the share that are. NaN if there are none."""
-        return self._share_right(self.counts.sum(axis=0))
-
-    @property
-    def recall(self) -> Array:
-        """Of each class's rows, the share that are predicted to be of it."""
-        return self._share_right(self.counts.sum(axis=1))
-
-    @property
-    def never_predicted(self) -> NDArray[Any]:
-        return self.classes[~self.counts.any(axis=0)]
-
-    @property
-    def constant(self) -> bool:
-        """Whether every row got the same class."""
-        return bool(self.counts.any(axis=0).sum() == 1)
-
-    def _share_right(self, totals: Any) -> Array:
-        return self.counts.diagonal() / np.where(totals > 0, totals, np.nan)
 
 
 def importances(model: Model, data: Gaussians) -> Array | None:

@@ -16,14 +16,15 @@ from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import end_to_end, on_dask
 from svmqp.io.selection import Selected, Selection
 from svmqp.io.source import threads_of_dask
-from svmqp.model import Step
+from svmqp.model import Model, Step
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
+from svmqp.solving.batch import Batch
 from svmqp.solving.solution import Solution, Status
 from svmqp.training.planes import ConflictError, Training
-from svmqp.training.preparation import prepare
-from svmqp.training.recipe import Recipe
+from svmqp.training.preparation import Preparation
+from svmqp.training.recipe import Recipe, problem_name
 
 # So few prepared numbers (32 MiB) stay in memory, which saves reading the files on every pass.
 _KEPT_CELLS = 2**22
@@ -57,18 +58,22 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
     """The scaling and the planes are those of all the rows. Other steps are fitted to the drawn."""
     drawn, totals = measures.drawn, measures.class_weights
     scaling = (Scaling.of(*measures.moments[1:]),) * recipe.scale
-    scaled = rows_after(scaling, drawn.data)
-    steps, example = prepare(scaled, replace(recipe, scale=False), drawn.weights)
+    scaled = replace(drawn, data=rows_after(scaling, drawn.data))
+    steps, example = Preparation(scaled, drawn.weights).finish(replace(recipe, scale=False))
     present, factors = None, np.ones(len(totals))
     if not recipe.regression:
         present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
         factors = factors if costs is None else costs / np.where(totals > 0, totals, 1)
     prepared = _Prepared(table.selection, (*scaling, *steps), factors, bool(recipe.noise_scale))
-    correlated = prepared.keeps_errors and (isinstance(example.noise, Factor) or recipe.deconvolve)
+    correlated = isinstance(example.data.noise, Factor) or recipe.deconvolve
+    correlated = correlated and prepared.keeps_errors
     pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
     with threads_of_dask():
         solutions = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
-    return Training.of(solutions, present, prepared.steps)
+    batch = Batch.of(solutions)
+    w, b, _ = batch.planes()
+    model = Model(w, b, present, steps=prepared.steps)
+    return Training(model, batch, problem_name(solutions[0].problem), np.zeros(0, np.int16))
 
 
 @dataclass(frozen=True)
@@ -116,7 +121,7 @@ def _solve(
         tasks = dask.persist(*tasks)
     rows = on_dask(table, tasks, lengths[lengths > 0].tolist(), correlated)
     weighted = table.selection.roles.weights or recipe.class_weight
-    solution = recipe.solve(recipe.state(rows.data, rows.y, rows.weights if weighted else None))
+    solution = recipe.solve(recipe.state(rows if weighted else replace(rows, weights=None)))
     if solution.status is Status.INFEASIBLE:
         raise ConflictError(pair, np.zeros(0, np.intp))
     return solution

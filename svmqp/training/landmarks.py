@@ -10,23 +10,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Matrix, dense
+from svmqp.data.arrays import Array, dense
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.nystrom import nystrom
 from svmqp.kernels.products import runs
 from svmqp.model import voting
 from svmqp.runtime.resources import serial_blas, threaded_map
-from svmqp.training.folds import drawn
-from svmqp.training.planes import Targets, Training, fit_planes
+from svmqp.training.folds import sample
+from svmqp.training.planes import Training, fit_planes
 from svmqp.training.recipe import Recipe
 
-# Every row is paired with the sample's support. This many kernel values take a few seconds, which
-# sets the sample's size, within the range below.
-_SAMPLE_WORK = 6 * 10**9
-_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 12_000
-# The sample's fit gives only directions.
-_SAMPLE_TOL = 1e-3
+# An exact fit to this many rows takes a second or two.
+_SAMPLED = 12_000
 # The lifted table holds at most this many numbers (1 GiB), in at most this many components, past
 # which a second-order solver no longer pays. There are this many landmarks for each component.
 _LIFTED_CELLS, _MOST_COMPONENTS, _LANDMARKS_EACH = 2**27, 256, 3
@@ -36,15 +33,13 @@ _INDEPENDENT = 1e-8
 _BLOCK_ROWS = 2**14
 
 
-def fit_on_landmarks(X: Matrix, targets: Targets, recipe: Recipe) -> Training:
+def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
     """The recipe's kernel model, of exact rows."""
-    n, kernel = X.shape[0], recipe.stated_kernel
+    X, n, kernel = examples.data.mean, len(examples), recipe.stated_kernel
     assert kernel is not None
     recipe = replace(recipe, kernel=kernel.fitted(X))
-    size = int(np.clip(_SAMPLE_WORK // n, _FEWEST_SAMPLED, _MOST_SAMPLED))
-    rows = np.sort(drawn(targets.rows, size, None if recipe.regression else targets.y))
-    rough = replace(recipe, tol=max(recipe.tol, _SAMPLE_TOL), progress=False)
-    (first,) = fit_planes(exact_rows(X[rows]), targets.take(rows), rough, [recipe.C])
+    some = sample(examples, _SAMPLED, not recipe.regression)
+    (first,) = fit_planes(some, recipe.rough, [recipe.C])
     planes = _class_directions(first)
     components = _components(planes, max(1, min(_MOST_COMPONENTS, _LIFTED_CELLS // n)))
 
@@ -60,7 +55,8 @@ def fit_on_landmarks(X: Matrix, targets: Targets, recipe: Recipe) -> Training:
     with serial_blas():
         # A user's function need not be safe to call from two threads.
         list((map if kernel.function else threaded_map)(lift, runs(n, _BLOCK_ROWS)))
-    (linear,) = fit_planes(exact_rows(lifted), targets, replace(recipe, kernel=None), [recipe.C])
+    examples = replace(examples, data=exact_rows(lifted))
+    (linear,) = fit_planes(examples, replace(recipe, kernel=None), [recipe.C])
 
     # A weighted sum of the directions is one expansion, with an output for each plane.
     batch = linear.batch

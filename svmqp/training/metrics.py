@@ -1,10 +1,10 @@
 """What the search goes by, unless it is given a scorer: a loss for each row, and their score."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from svmqp.builders.parts import as_regression_loss
 from svmqp.data.arrays import Array
@@ -13,70 +13,41 @@ from svmqp.program.losses import RegressionLoss
 from svmqp.training.recipe import Recipe
 from svmqp.training.weighing import deviation_of
 
-
-class Metric(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def losses(self, held: Examples, predicted: NDArray[Any]) -> Array:
-        """Each row's loss, weighted so that the mean is what counts."""
-
-    def score(self, held: Examples, losses: Array) -> float:
-        """Higher is better."""
+# A score, of which more is better, and each row's loss, weighted so that the mean is what counts.
+Verdict = tuple[float, Array]
 
 
-def metric_for(recipe: Recipe, examples: Examples) -> Metric:
+def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Callable[[Examples, Any], Verdict]]:
+    """The metric's name, and the function that judges the predictions for held-out rows."""
     if not recipe.regression:
-        return Accuracy("accuracy" if recipe.class_weight is None else "weighted accuracy")
+        return "accuracy" if recipe.class_weight is None else "weighted accuracy", _accuracy
     loss = as_regression_loss(recipe.loss)
     if loss.costs[0] != loss.costs[1]:
-        return OwnLoss(loss)
-    return RSquared(deviation_of(examples.y, examples.weights) ** 2)
+        return "negative mean loss", partial(_own_loss, loss)
+    return "R2", partial(_r_squared, deviation_of(table) ** 2 or 1.0)
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    name: str
-
-    def losses(self, held: Examples, predicted: NDArray[Any]) -> Array:
-        return _weighted(1.0 * (predicted != held.y), held.weights)
-
-    def score(self, held: Examples, losses: Array) -> float:
-        return 1 - float(losses.mean())
+def _accuracy(held: Examples, predicted: Any) -> Verdict:
+    losses = _weighted(1.0 * (predicted != held.y), held)
+    return 1 - losses.mean(), losses
 
 
-@dataclass(frozen=True)
-class RSquared:
+def _r_squared(table_variance: float, held: Examples, predicted: Array) -> Verdict:
     """A fold of one row has no variance, so its error is measured against the whole table's."""
+    from sklearn.metrics import r2_score  # see `make_folds`
 
-    table_variance: float
-    name = "R2"
-
-    def losses(self, held: Examples, predicted: NDArray[Any]) -> Array:
-        return _weighted((held.y - predicted) ** 2, held.weights)
-
-    def score(self, held: Examples, losses: Array) -> float:
-        """As in scikit-learn, a constant target scores 1 if it is met, and otherwise 0."""
-        variance = self.losses(held, np.average(held.y, weights=held.weights)).mean()
-        variance = variance if len(held) > 1 else self.table_variance
-        return float(1 - losses.mean() / variance if variance else not losses.any())
+    losses = _weighted((held.y - predicted) ** 2, held)
+    if len(held) == 1:
+        return 1 - losses[0] / table_variance, losses
+    return r2_score(held.y, predicted, sample_weight=held.weights), losses
 
 
-@dataclass(frozen=True)
-class OwnLoss:
+def _own_loss(loss: RegressionLoss, held: Examples, predicted: Array) -> Verdict:
     """For a loss that aims away from the mean, as a quantile's does. R² would pull it back."""
-
-    loss: RegressionLoss
-    name = "negative mean loss"
-
-    def losses(self, held: Examples, predicted: NDArray[Any]) -> Array:
-        loss, residual = self.loss, held.y - predicted
-        sides = [loss.side.value(sign * residual - loss.tube) for sign in (-1, 1)]
-        return _weighted(np.dot(loss.costs, sides), held.weights)
-
-    def score(self, held: Examples, losses: Array) -> float:
-        return -float(losses.mean())
+    sides = [loss.side.value(sign * (held.y - predicted) - loss.tube) for sign in (-1, 1)]
+    losses = _weighted(np.dot(loss.costs, sides), held)
+    return -losses.mean(), losses
 
 
-def _weighted(losses: Array, weights: Array | None) -> Array:
-    return losses if weights is None else losses * weights / weights.mean()
+def _weighted(losses: Array, held: Examples) -> Array:
+    return losses if held.weights is None else losses * held.weights / held.weights.mean()

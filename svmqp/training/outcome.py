@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,11 +13,11 @@ from svmqp.data.examples import Examples
 from svmqp.display.words import listed
 from svmqp.io.selection import Inventory
 from svmqp.model import Model
-from svmqp.training.findings import Confusion, importances
+from svmqp.training.findings import importances
 from svmqp.training.folds import drawn
 from svmqp.training.planes import Training
+from svmqp.training.race import Race
 from svmqp.training.recipe import Recipe
-from svmqp.training.search import Search
 from svmqp.training.validation import HeldOut
 
 # A kernel model is scored on no more of its training rows. That gives its accuracy to 0.2%.
@@ -31,45 +32,42 @@ _FAR_FROM_UNIT = 30
 class Outcome:
     """`model` has the file's own labels and names. Elsewhere classes are counted from 0.
 
-    `fitted` has the predictions for the training rows, or for a draw of very many. `held_out` has
-    those of `cv`. `importances` gives each feature's share in the scores, largest first.
+    `examples` are the rows in memory, and `held_out` has the predictions of `cv`.
     """
 
     model: Model
     inventory: Inventory
-    recipe: Recipe
+    examples: Examples
+    held_out: HeldOut | None
     training: Training
-    fitted: HeldOut
-    importances: dict[str, float]
-    search: Search | None = None
-    held_out: HeldOut | None = None
+    recipe: Recipe
+    search: Race | None
 
-    @classmethod
-    def of(
-        cls,
-        model: Model,
-        inventory: Inventory,
-        recipe: Recipe,
-        training: Training,
-        examples: Examples,
-        search: Search | None,
-        held_out: HeldOut | None,
-    ) -> Outcome:
-        if training.kernel and len(examples) > _SCORED_KERNEL_ROWS:
-            examples = examples[drawn(np.arange(len(examples)), _SCORED_KERNEL_ROWS)]
-        fitted = HeldOut(examples.y, training.model.predict(examples.data))
-        outcome = cls(model, inventory, recipe, training, fitted, {}, search, held_out)
-        if outcome.constant or (shares := importances(training.model, examples.data)) is None:
-            return outcome
-        order = np.argsort(-shares, kind="stable")[: min(np.count_nonzero(shares), _MOST_RANKED)]
-        return replace(
-            outcome, importances={inventory.features[j]: shares[j].item() for j in order}
-        )
+    @cached_property
+    def fitted(self) -> HeldOut:
+        """The predictions for the training rows, or for a draw of very many."""
+        rows = self.examples
+        if self.training.kernel and len(rows) > _SCORED_KERNEL_ROWS:
+            rows = rows[drawn(np.arange(len(rows)), _SCORED_KERNEL_ROWS)]
+        return HeldOut(rows.y, self.training.model.predict(rows.data))
+
+    @cached_property
+    def importances(self) -> dict[str, float]:
+        """Each feature's share in the scores, largest first."""
+        shares = None if self.constant else importances(self.training.model, self.examples.data)
+        if shares is None:
+            return {}
+        order = np.argsort(-shares, kind="stable")[:_MOST_RANKED]
+        return {self.inventory.features[j]: shares[j].item() for j in order if shares[j]}
 
     @property
     def unseen(self) -> HeldOut | None:
-        """Predictions for rows that were not trained on, if there are any."""
-        return self.held_out or (self.search.held_out if self.search else None)
+        """Predictions for rows that were not trained on. A search's flatter its winner a little."""
+        if self.held_out or not self.search:
+            return self.held_out
+        rows = np.concatenate([fold.held for fold in self.search.folds])
+        predicted = np.concatenate([trial.predicted for trial in self.search.winner.trials])
+        return HeldOut(self.examples.y[rows], predicted)
 
     @property
     def constant(self) -> bool:
@@ -82,7 +80,7 @@ class Outcome:
     def never_predicted(self) -> list[str]:
         if (classes := self.inventory.classes) is None:
             return []
-        codes = Confusion.of(self.fitted.y, self.fitted.predicted).never_predicted
+        codes = np.setdiff1d(self.fitted.y, self.fitted.predicted)
         return [classes.names[code] for code in codes]
 
     @property
@@ -111,7 +109,7 @@ class Outcome:
 
     def _about_the_targets_unit(self) -> Iterator[str]:
         recipe, deviation = self.recipe, np.std(self.fitted.y)
-        if not (recipe.C or recipe.lam) and (C := recipe.unit_of_C(self.fitted.y)) > _FAR_FROM_UNIT:
+        if not (recipe.C or recipe.lam) and (C := recipe.unit_of_C(self.examples)) > _FAR_FROM_UNIT:
             yield f"C = 1 is small for a target of deviation {deviation:.3g}. Try -C {C:.0f}."
         if 0 < deviation < (tube := as_regression_loss(recipe.loss).tube):
             yield f"--epsilon {tube:g} is more than the target's deviation, {deviation:.3g}."

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices
-from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.arrays import Indices
+from svmqp.data.examples import Examples
+from svmqp.data.gaussians import require_complete
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel
-from svmqp.model import Model, Step, voting
+from svmqp.model import Model, voting
 from svmqp.runtime.resources import require_room
 from svmqp.solving.batch import Batch, Tasks, solve_batch
 from svmqp.solving.reporting import named_rows
-from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solution import Status
 from svmqp.training.answers import Answer, classes_of_plane
-from svmqp.training.recipe import Recipe, problem_name
+from svmqp.training.recipe import Recipe
 
 # More distinct labels than this are usually a measurement or an id. 500 make 124,750 pairs.
 MAX_CLASSES = {"ovo": 500, "ovr": 10_000}
@@ -42,37 +43,12 @@ class ConflictError(NotSeparableError):
         )
 
 
-class Targets(NamedTuple):
-    """`y` is each row's place among `classes`, -1 if it has no weight, or a regression's target.
-
-    `costs` are the rows' weights, times those of their classes.
-    """
-
-    classes: Any
-    y: NDArray[Any]
-    costs: Array | None
-
-    @property
-    def rows(self) -> Indices:
-        """Those that have weight."""
-        return np.arange(len(self.y)) if self.costs is None else np.flatnonzero(self.costs)
-
-    def take(self, rows: Indices) -> Targets:
-        return Targets(self.classes, self.y[rows], None if self.costs is None else self.costs[rows])
-
-    def tasks(self, multi_class: str) -> Tasks:
-        if self.classes is None:
-            return Tasks.regression(self.y, self.costs)
-        if multi_class == "ovr" and len(self.classes) > 2:
-            return Tasks.one_against_rest(self.y, self.costs)
-        return Tasks.one_against_one(self.y, self.costs)
-
-
-def checked_targets(y: NDArray[Any], weights: Array | None, recipe: Recipe) -> Targets:
-    """Too many classes are refused here, before any step is fitted."""
+def checked_classes(examples: Examples, recipe: Recipe) -> tuple[Any, Indices]:
+    """The classes, and each row's `member` of a `Training`. Too many classes are refused."""
+    y, weights = examples.y, examples.weights
     if recipe.regression:
-        return Targets(None, y, weights)
-    classes, member, costs = weighed_classes(y, weights, recipe.class_weight)
+        return None, np.zeros(len(y), np.intp) if weights is None else np.where(weights, 0, -1)
+    classes, member, _ = weighed_classes(y, weights, None)
     if (count := len(classes)) > (most := MAX_CLASSES[recipe.multi_class]):
         raise InputError(
             f"y has {count:,} distinct labels, which would take "
@@ -83,7 +59,7 @@ def checked_targets(y: NDArray[Any], weights: Array | None, recipe: Recipe) -> T
         )
     # A row is listed, with its side and its weight, in a problem for each class.
     require_room((len(y), count, 3), "The problems' rows", "Use fewer rows, or merge classes.")
-    return Targets(classes, member, costs)
+    return classes, member
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +75,6 @@ class Training:
     problem: str
     member: NDArray[Any]
 
-    @classmethod
-    def of(cls, solutions: Sequence[Solution], classes: Any, steps: tuple[Step, ...]) -> Training:
-        """From a linear solution for each pair of `classes`, which are None in a regression."""
-        batch = Batch.of(solutions)
-        w, b, _ = batch.planes()
-        model = Model(w, b, classes, steps=steps)
-        return cls(model, batch, problem_name(solutions[0].problem), np.zeros(0, np.int16))
-
     @property
     def classes(self) -> Any:
         return self.model.classes
@@ -115,9 +83,12 @@ class Training:
     def kernel(self) -> Kernel | None:
         return self.batch.kernel
 
+    def answer(self, plane: int) -> Answer:
+        return Answer(*self.batch.report(plane), self.batch, plane, self.model, self.member)
+
     @property
     def answers(self) -> list[Answer]:
-        return [Answer(self.batch, k, self.model, self.member) for k in range(len(self.batch))]
+        return [self.answer(plane) for plane in range(len(self.batch))]
 
     @property
     def status(self) -> Status:
@@ -135,27 +106,8 @@ class Training:
         return "".join(short)
 
     @property
-    def objective(self) -> float:
-        """The sum over the planes."""
-        return float(self.batch.objective.sum())
-
-    @property
-    def gap(self) -> float:
-        """The largest."""
-        return float(self.batch.gap.max())
-
-    @property
-    def margin(self) -> float:
-        """The smallest."""
-        return Answer(self.batch, int(self.batch.lengths.argmax()), self.model, self.member).margin
-
-    @property
     def iterations(self) -> int:
         return int(self.batch.iterations.sum())
-
-    @property
-    def backend(self) -> str:
-        return self.batch.report(0).stats.backend
 
     @cached_property
     def support(self) -> Indices:
@@ -165,22 +117,23 @@ class Training:
         rows = np.flatnonzero(holds)
         return rows[np.argsort(self.member[rows], kind="stable")]
 
-    @property
-    def support_counts(self) -> Indices:
-        count = 1 if self.classes is None else len(self.classes)
-        return np.bincount(self.member[self.support], minlength=count)
-
 
 def fit_planes(
-    data: Gaussians,
-    targets: Targets,
-    recipe: Recipe,
-    Cs: Sequence[Any],
-    warm_start: Training | None = None,
+    examples: Examples, recipe: Recipe, Cs: Sequence[Any], warm_start: Training | None = None
 ) -> list[Training]:
-    """A fit to the prepared rows for each of `Cs`. None is the recipe's `lam`, or else C = 1."""
-    require_complete(data.mean)
-    name, build, data, keywords = recipe.statement(data)
+    """A fit to the prepared rows for each of `Cs`. None is the recipe's `lam`, or else C = 1.
+
+    The rows' weights include those of their classes: see `with_costs`.
+    """
+    classes, member = checked_classes(examples, recipe)
+    require_complete(examples.data.mean)
+    if recipe.regression:
+        tasks = Tasks.regression(examples.y, examples.weights)
+    elif recipe.multi_class == "ovr" and len(classes) > 2:
+        tasks = Tasks.one_against_rest(member, examples.weights)
+    else:
+        tasks = Tasks.one_against_one(member, examples.weights)
+    name, build, data, keywords = recipe.statement(examples.data)
     strengths: dict[str, Any] = {}
     if name != "hard" and recipe.lam is not None:
         strengths["lams"] = [recipe.lam]
@@ -189,7 +142,7 @@ def fit_planes(
     batch = solve_batch(
         build,
         data,
-        targets.tasks(recipe.multi_class),
+        tasks,
         keywords=keywords,
         warm_start=warm_start.batch if warm_start else None,
         together=recipe.together,
@@ -198,16 +151,13 @@ def fit_planes(
     )
     for k, report in batch.reports.items():
         if report.status is Status.INFEASIBLE:
-            sides = targets.classes[classes_of_plane(k, len(targets.classes), recipe.multi_class)]
+            sides = classes[classes_of_plane(k, len(classes), recipe.multi_class)]
             raise ConflictError(sides.tolist(), batch.coefficients[[k]].nonzero()[1])
-    member = targets.y
-    if targets.classes is None:
-        member = np.zeros(len(data)) if targets.costs is None else np.sign(targets.costs) - 1
     fits, member = [], member.astype(np.int16)
     vote: Any = {"multi_class": recipe.multi_class, "break_ties": bool(recipe.break_ties)}
     for place in range(len(Cs)):
         own = batch if len(Cs) == 1 else batch.take(slice(place, None, len(Cs)))
         w, b, steps = own.planes()
-        model = Model(w, b, targets.classes, steps=steps, **vote)
+        model = Model(w, b, classes, steps=steps, **vote)
         fits.append(Training(model, own, name, member))
     return fits

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.kernels.products import runs
 from svmqp.model.steps import Step, rows_after, values_after
@@ -23,8 +24,8 @@ from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.resources import serial_blas, threaded_map
-from svmqp.training.class_mixtures import MIXTURE_LIMITS, mixture_for_each_class
-from svmqp.training.planes import Targets
+from svmqp.training.class_mixtures import mixture_for_each_class
+from svmqp.training.planes import checked_classes
 from svmqp.training.recipe import Recipe
 from svmqp.training.relevance import relevance
 
@@ -41,12 +42,15 @@ Steps = tuple[Step, ...]
 class Preparation:
     """Rows on their way to a problem. What several recipes have in common is fitted once.
 
+    The `examples` carry their classes' weights too. The steps go by `weights`, which do not.
+
     These fields of a `Recipe` ask for steps:
 
     - `scale`: standardise the values and their errors.
     - `fill`: fill gaps from the other columns.
-    - `deconvolve`: replace each row by its posterior, in a population of `n_components` Gaussians,
-      or with `per_class` of up to that many for each class, whose posteriors are added too.
+    - `deconvolve`: replace each row by its posterior, in a population of one Gaussian.
+    - `n_components`: or of up to this many for each class, whose posteriors are added as features.
+      A regression's rows are one class.
     - `normal_scores`: the normal scores of the raw columns, and of the whitened components of the
       rows after the steps above, with a summed variance of 1.
     - `error_features`: add the normal scores of the errors and of signal to noise, and gap flags.
@@ -54,21 +58,21 @@ class Preparation:
     - `ramps`: then cut each of those features into ramps between its quartiles.
     """
 
-    def __init__(
-        self, data: Gaussians, weights: Array | None, targets: Targets | None = None
-    ) -> None:
-        self.data, self.weights, self.targets = data, weights, targets
+    def __init__(self, examples: Examples, weights: Array | None) -> None:
+        self.examples, self.data, self.weights = examples, examples.data, weights
         self._kept: dict[Any, Any] = {}
 
-    def finish(self, recipe: Recipe) -> tuple[Steps, Gaussians]:
+    def finish(self, recipe: Recipe) -> tuple[Steps, Examples]:
         """The fitted steps, and the rows after them. Errors that no loss will read are dropped."""
-        if recipe.normal_scores or recipe.error_features or recipe.per_class:
-            steps, values = self._features(recipe)
-            return steps, exact_rows(values)
         steps = self._cleaning(recipe)
-        if steps and recipe.noise_scale == 0:
-            return steps, exact_rows(self._values(steps))
-        return steps, rows_after(steps, self.data)
+        if recipe.normal_scores or recipe.error_features or recipe.n_components > 1:
+            steps, values = self._features(steps, recipe)
+            data = exact_rows(values)
+        elif steps and recipe.noise_scale == 0:
+            data = exact_rows(self._values(steps))
+        else:
+            data = rows_after(steps, self.data)
+        return steps, replace(self.examples, data=data)
 
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._kept:
@@ -91,13 +95,9 @@ class Preparation:
         first = (self._scaling,) if recipe.scale else ()
         if not recipe.deconvolve:
             return self._filling(first) if recipe.fill else first
-        if recipe.n_components == 1 and not recipe.per_class:
+        if recipe.n_components == 1:
             return (*first, self._population(first))
-        if not recipe.per_class:
-            rows, count = rows_after(first, self.data), recipe.n_components
-            fit = partial(fit_population, rows, self.weights, n_components=count, **MIXTURE_LIMITS)
-            return (*first, self._once(("mixture", first, count), fit)[0])
-        return (*first, self._memberships(first, recipe.n_components).mixture)
+        return (*first, self._memberships(first, recipe).mixture)
 
     def _population(self, first: Steps) -> Deconvolution:
         """Filling and deconvolving share it."""
@@ -106,14 +106,12 @@ class Preparation:
             lambda: fit_population(rows_after(first, self.data), self.weights)[0],
         )
 
-    def _memberships(self, first: Steps, most: int) -> Memberships:
+    def _memberships(self, first: Steps, recipe: Recipe) -> Memberships:
         def fit() -> Memberships:
-            assert self.targets is not None
-            return mixture_for_each_class(
-                rows_after(first, self.data), self.weights, self.targets, most
-            )
+            rows, member = rows_after(first, self.data), checked_classes(self.examples, recipe)[1]
+            return mixture_for_each_class(rows, self.weights, member, recipe.n_components)
 
-        return self._once(("memberships", first, most), fit)
+        return self._once(("memberships", first, recipe.n_components), fit)
 
     def _filling(self, first: Steps) -> Steps:
         """The `first` steps, and one that fills gaps, in these rows or in new ones."""
@@ -133,13 +131,13 @@ class Preparation:
         measured = exact_rows(_values_in_blocks(first, self.data))
         return (fit_population(measured, self.weights, gaps_only=True)[0],)
 
-    def _features(self, recipe: Recipe) -> tuple[Steps, Matrix]:
-        branches = [self._cleaning(recipe)]
+    def _features(self, cleaning: Steps, recipe: Recipe) -> tuple[Steps, Matrix]:
+        branches = [cleaning]
         if recipe.normal_scores:
-            branches = [self._normal_scores, *self._components(branches[0])]
-        if recipe.per_class:
-            first = (self._scaling,) if recipe.scale else ()
-            branches.append((*first, self._memberships(first, recipe.n_components)))
+            branches = [self._normal_scores, *self._components(cleaning)]
+        if recipe.n_components > 1 and not recipe.regression:
+            scaling = cleaning[:-1]
+            branches.append((*scaling, self._memberships(scaling, recipe)))
         if recipe.error_features:
             branches[0] = branches[0] or (Scaling(np.zeros(d := self.data.shape[1]), np.ones(d)),)
             branches.append(self._error_features)
@@ -150,8 +148,7 @@ class Preparation:
         variances = column_moments(values, self.weights)[1] ** 2
         factors = _to_unit_variance(np.ones(len(variances)), variances)
         for number in range(recipe.relevance):
-            assert self.targets is not None
-            weigh = partial(relevance, values, factors, self.targets, recipe)
+            weigh = partial(relevance, values, factors, self.examples, recipe)
             slopes = self._once(("relevance", number, *branches), weigh)
             factors = _to_unit_variance(factors * slopes, variances)
         if recipe.ramps:
@@ -186,13 +183,6 @@ class Preparation:
     @cached_property
     def _error_features(self) -> Steps:
         return (ErrorFeatures.fit(self.data, self.weights),)
-
-
-def prepare(
-    data: Gaussians, recipe: Recipe, weights: Array | None = None
-) -> tuple[Steps, Gaussians]:
-    """The steps that the recipe asks for, fitted without labels, and the rows after them."""
-    return Preparation(data, weights).finish(recipe)
 
 
 def _to_unit_variance(factors: Array, variances: Array) -> Array:

@@ -6,6 +6,7 @@ puts it behind the leader. The field is also cut as those rows add up, which bou
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -18,17 +19,16 @@ from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
+from svmqp.io.source import Progress, quiet
 from svmqp.model.steps import values_after
-from svmqp.training.calibration import with_calibration
-from svmqp.training.candidates import Candidate
+from svmqp.training.calibration import among, with_calibration
 from svmqp.training.fitting import finished
 from svmqp.training.folds import Fold
-from svmqp.training.metrics import Metric
-from svmqp.training.planes import Training, checked_targets, fit_planes
+from svmqp.training.metrics import Verdict, metric_for
+from svmqp.training.planes import Training, fit_planes
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe, is_precomputed
-
-Scorer = Callable[[Training, Examples], float]
+from svmqp.training.weighing import with_costs
 
 # Behind by this many standard errors, a candidate has about one chance in forty of being level.
 _BEHIND = 2.0
@@ -38,8 +38,6 @@ _FEWEST_ROWS = 10
 _FIELD_ROWS = 8_000
 # The fewest to which the field is cut, so that the last folds still decide something.
 _FINALISTS = 3
-# Means this close, relative to their size, differ only by the order in which they were summed.
-_TIE = 1e-12
 # Held-out scores kept for calibration, per candidate and fold: 4 MB.
 _KEPT_SCORES = 2**19
 
@@ -60,11 +58,20 @@ class Trial(NamedTuple):
 
 @dataclass(eq=False)
 class Entry:
-    """A candidate's record. One that was dropped remembers the leader of that time."""
+    """A candidate and its record. One that was dropped remembers the leader of that time.
 
-    candidate: Candidate
+    `choices` and `C` are fields of a `Recipe`. Candidates of one kind share a `name`.
+    """
+
+    name: str
+    choices: dict[str, Any]
+    C: Any
     trials: list[Trial] = field(default_factory=list)
     beaten_by: Entry | None = None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.choices | {"C": self.C}
 
     @property
     def scores(self) -> Array:
@@ -82,85 +89,99 @@ class Entry:
         return self.beaten_by.mean - shortfall
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Race:
-    """A `scorer` replaces the metric's score. `run_all` may be a `map` that works in parallel."""
+    """`entries` are changes to `recipe`, whose steps are all fitted inside each fold.
+
+    A `scorer` replaces the metric's score. `run_all` may be a `map` that works in parallel.
+    """
 
     examples: Examples
     recipe: Recipe
-    metric: Metric
-    scorer: Scorer | None = None
+    entries: list[Entry]
+    folds: list[Fold]
+    scorer: Callable[[Training, Examples], float] | None = None
     run_all: Callable[..., Iterable[Any]] = map
-    on_progress: Callable[[str], Any] | None = None
+    on_progress: Progress = quiet
 
-    def run(self, candidates: list[Candidate], folds: list[Fold]) -> list[Entry]:
-        entries = running = [Entry(candidate) for candidate in candidates]
-        held = 0
-        for number, fold in enumerate(folds, 1):
-            if self.on_progress:
-                self.on_progress(f"fold {number} of {len(folds)}, {len(running)} candidates")
-            self._run_fold(running, fold)
-            held += len(fold.held)
-            if number < len(folds) and held >= _FEWEST_ROWS and not np.isnan(running[0].mean):
+    def run(self) -> Race:
+        """Fill in the entries' records."""
+        # Class weights count in the metric too, or the race would favour whatever undoes them.
+        costed = with_costs(self.examples, self.recipe.class_weight)
+        running, held = self.entries, 0
+        for number, fold in enumerate(self.folds, 1):
+            if held >= _FEWEST_ROWS and not np.isnan(running[0].mean):
                 running = _survivors(running)
-        if all(np.isnan(entry.mean) for entry in running):
+            self.on_progress(f"fold {number} of {len(self.folds)}, {len(running)} candidates")
+            self._run_fold(running, fold, costed)
+            held += len(fold.held)
+        if np.isnan(self.winner.mean):
             raise InputError("The score is undefined on every fold; use another cv or scoring.")
-        return entries
+        return self
 
     @cached_property
-    def _costs(self) -> Array | None:
-        """Class weights count in the metric too, or the race would favour whatever undoes them."""
-        return checked_targets(self.examples.y, self.examples.weights, self.recipe).costs
+    def metric(self) -> tuple[str, Callable[[Examples, Any], Verdict]]:
+        return metric_for(self.recipe, self.examples)
 
-    def _run_fold(self, entries: list[Entry], fold: Fold) -> None:
-        seen, held = self.examples[fold.seen], self.examples[fold.held]
+    @cached_property
+    def winner(self) -> Entry:
+        return _leader([entry for entry in self.entries if entry.beaten_by is None])
+
+    def calibrated(self, training: Training) -> Training:
+        """`training`, a fit of the winner, with probabilities from its held-out scores."""
+        if training.classes is None:
+            return training
+        scores, rows, multi_class = [], [], self.recipe.multi_class
+        for fold, trial in zip(self.folds, self.winner.trials, strict=True):
+            scores.append(among(training.classes, trial.plane_scores, trial.classes, multi_class))
+            rows.append(fold.held[: len(trial.plane_scores)])
+        held = self.examples[np.concatenate(rows)]
+        return with_calibration(training, np.vstack(scores), held, self.recipe)
+
+    def _run_fold(self, entries: list[Entry], fold: Fold, costed: Examples) -> None:
+        seen, held = costed[fold.seen], costed[fold.held]
         if is_precomputed(self.recipe.kernel):
             seen, held = (replace(part, data=part.data[:, fold.seen]) for part in (seen, held))
-        seen_costs, held_costs = (
-            None if self._costs is None else self._costs[rows] for rows in fold
-        )
-        targets = checked_targets(seen.y, seen_costs, replace(self.recipe, class_weight=None))
-        preparation = Preparation(seen.data, seen.weights, targets)
-        job = partial(self._trials, preparation, held, replace(held, weights=held_costs))
+        weights = self.examples.weights
+        seen_weights, held_weights = (None if weights is None else weights[rows] for rows in fold)
+        preparation = Preparation(seen, seen_weights)
+        job = partial(self._try, preparation, replace(held, weights=held_weights), held)
         # Neighbours that differ only in C are solved together.
-        paths = [list(path) for _, path in groupby(entries, lambda entry: entry.candidate.choices)]
-        for path, trials in zip(paths, self.run_all(job, paths), strict=True):
-            for entry, trial in zip(path, trials, strict=True):
-                entry.trials.append(trial)
+        paths = [list(path) for _, path in groupby(entries, lambda entry: entry.choices)]
+        list(self.run_all(job, paths))
 
-    def _trials(
+    def _try(
         self, preparation: Preparation, held: Examples, costed: Examples, path: list[Entry]
-    ) -> list[Trial]:
-        recipe = replace(self.recipe, **path[0].candidate.choices, progress=False)
+    ) -> None:
+        recipe = replace(self.recipe, **path[0].choices, progress=False)
         steps, rows = preparation.finish(recipe)
-        assert preparation.targets is not None
-        fits = fit_planes(rows, preparation.targets, recipe, [entry.candidate.C for entry in path])
+        fits = fit_planes(rows, recipe, [entry.C for entry in path])
         prepared = exact_rows(values_after(steps, held.data))
-        trials = []
-        for training in fits:
+        _, judge = self.metric
+        for entry, training in zip(path, fits, strict=True):
             model = training.model
             scores = model.scores(prepared)
             predicted = scores[:, 0] if recipe.regression else model.classes[model.winners(scores)]
-            losses = self.metric.losses(costed, predicted)
-            score = self.metric.score(costed, losses)
+            score, losses = judge(costed, predicted)
             if self.scorer is not None:
+                # It may want probabilities. They are calibrated on the very rows that are scored,
+                # which is only two numbers for each plane, and flatters every candidate alike.
                 whole = finished(training, steps, preparation.data)
-                score = self.scorer(_with_probabilities(whole, scores, held, recipe), held)
+                score = self.scorer(with_calibration(whole, scores, held, recipe), held)
             kept = scores[: 1 + _KEPT_SCORES // scores.shape[1]].copy()
-            trials.append(Trial(score, losses, predicted, kept, training.classes))
-        return trials
+            entry.trials.append(Trial(score, losses, predicted, kept, training.classes))
 
 
-def leader(entries: list[Entry]) -> int:
-    """The place of the best. Candidates come simplest first, and the first wins a tie."""
-    means = np.fmax([-np.inf if entry.beaten_by else entry.mean for entry in entries], -np.inf)
-    return int(np.isclose(means, means.max(), rtol=_TIE, atol=0).argmax())
+def _leader(running: list[Entry]) -> Entry:
+    """Candidates come simplest first, and the first wins a tie, to within rounding."""
+    best = np.fmax.reduce([entry.mean for entry in running])
+    return next((entry for entry in running if math.isclose(entry.mean, best)), running[0])
 
 
 def _survivors(running: list[Entry]) -> list[Entry]:
-    best = running[leader(running)]
+    best = _leader(running)
     losses = np.array([np.concatenate([t.losses for t in entry.trials]) for entry in running])
-    excess, rows = losses - losses[leader(running)], losses.shape[1]
+    excess, rows = losses - losses[running.index(best)], losses.shape[1]
     behind = excess.mean(axis=1) > _BEHIND * excess.std(axis=1) / np.sqrt(rows)
     place = np.argsort(np.argsort([-entry.mean for entry in running], kind="stable"))
     outranked = place >= max(_FINALISTS, _FIELD_ROWS // rows)
@@ -168,22 +189,6 @@ def _survivors(running: list[Entry]) -> list[Entry]:
         if out and entry is not best:
             entry.beaten_by = best
     return [entry for entry in running if entry.beaten_by is None]
-
-
-def _with_probabilities(
-    training: Training, scores: Array, held: Examples, recipe: Recipe
-) -> Training:
-    """The fit with probabilities, in case the scorer wants them.
-
-    They are calibrated on the very rows that are scored. That is only two numbers for each plane,
-    and it flatters every candidate alike.
-    """
-    if training.classes is None:
-        return training
-    known = np.flatnonzero(np.isin(held.y, training.classes))
-    if not len(known):
-        return training
-    return with_calibration(training, scores[known], held[known], recipe)
 
 
 def _mean(scores: Array) -> float:

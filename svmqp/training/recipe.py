@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from svmqp.builders.problems import (
     Regression,
     SoftMargin,
 )
-from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.errors import InputError
 from svmqp.kernels import Kernel
@@ -36,15 +36,8 @@ _CLASSIFIERS: dict[str, type[Problem]] = {
 }
 _REGRESSIONS: dict[str, type[Problem]] = {"soft": Regression, "expected": ExpectedRegression}
 KERNELS = ("linear", "rbf", "poly", "precomputed")
-
-
-class Statement(NamedTuple):
-    """`build(data, y, **keywords)` is the problem called `name`, less its weights and its C."""
-
-    name: str
-    build: Any
-    data: Gaussians
-    keywords: dict[str, Any]
+# A gap this small moves too few predictions to reorder candidates, or to turn a direction.
+_ROUGH_TOL = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +54,6 @@ class Recipe:
     fill: bool = False
     deconvolve: bool = False
     n_components: int = 1
-    per_class: bool = False
     normal_scores: bool = False
     error_features: bool = False
     relevance: int = 0
@@ -124,18 +116,23 @@ class Recipe:
         names = ("backend", "tol", "max_iter", "time_limit", "progress")
         return {name: getattr(self, name) for name in names}
 
-    def unit_of_C(self, y: Any, weights: Array | None = None) -> float:
+    @property
+    def rough(self) -> Recipe:
+        """For a fit that only guides the final one."""
+        return replace(self, tol=max(self.tol, _ROUGH_TOL), progress=False)
+
+    def unit_of_C(self, examples: Examples) -> float:
         """The C at which a target in its own units is fitted as a standardised one is at C = 1."""
         if not self.regression:
             return 1.0
-        size = np.array([deviation_of(y, weights) or 1.0])
+        size = np.array([deviation_of(examples) or 1.0])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
         penalty = unchecked_penalty(self.penalty)
         growth = penalty.value(size) / penalty.value(np.ones(1)) if penalty.norms else size**2
         return float((growth / as_regression_loss(self.loss).side.value(size))[0])
 
-    def statement(self, data: Gaussians) -> Statement:
-        """Which problem these prepared rows are given, and with what."""
+    def statement(self, data: Gaussians) -> tuple[str, Any, Gaussians, dict[str, Any]]:
+        """The name and the class of these prepared rows' problem, and its data and keywords."""
         name = self._problem_for(data)
         keywords = {
             "penalty": self.penalty,
@@ -155,14 +152,14 @@ class Recipe:
         if name in ("expected", "chance") and self.noise_scale != 1:
             noise = data.noise.scaled(np.full((1, 1), float(self.noise_scale)))
             data = Gaussians.assemble(data.mean, noise, data.feature_names)
-        return Statement(name, self._problems[name], data, keywords)
+        return name, self._problems[name], data, keywords
 
-    def state(self, data: Gaussians, y: Any, weights: Array | None = None) -> Problem:
+    def state(self, examples: Examples) -> Problem:
         """The problem for prepared rows of two classes, or with a target."""
-        name, build, data, keywords = self.statement(as_gaussians(data))
+        name, build, data, keywords = self.statement(as_gaussians(examples.data))
         if name != "hard":
-            keywords |= {"C": self.C, "lam": self.lam, "sample_weight": weights}
-        return build(data, y, **keywords)
+            keywords |= {"C": self.C, "lam": self.lam, "sample_weight": examples.weights}
+        return build(data, examples.y, **keywords)
 
     def solve(self, problem: Problem) -> Solution:
         return solve(problem, **self.solving)

@@ -11,36 +11,36 @@ from dataclasses import replace
 import numpy as np
 
 from svmqp.data.arrays import Array, dense
+from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.model import voting
-from svmqp.training.folds import drawn
-from svmqp.training.planes import Targets, fit_planes
+from svmqp.training.folds import sample
+from svmqp.training.planes import fit_planes
 from svmqp.training.recipe import Recipe
 from svmqp.training.weighing import unit_weight
 
-# The first fit needs only the broad shape: this many rows, a moderate C, and a loose gap.
-_FITTED_ROWS, _C, _TOL = 3_000, 2.0, 1e-2
+# The first fit needs only the broad shape: this many rows, and a moderate C.
+_FITTED_ROWS, _C = 3_000, 2.0
 # Slopes at this many rows give each mean square to about a tenth.
 _SLOPED_ROWS = 500
 # No feature's weight falls below this share of the largest, so that none is divided by zero.
 _LEAST_WEIGHT = 1e-3
 
 
-def relevance(values: Array, factors: Array, targets: Targets, recipe: Recipe) -> Array:
+def relevance(values: Array, factors: Array, examples: Examples, recipe: Recipe) -> Array:
     """A weight in (0, 1] for each column of values x factors, whose variances add up to 1."""
-    rows = drawn(targets.rows, _FITTED_ROWS, None if recipe.regression else targets.y)
-    X, targets = values[rows] * factors, targets.take(rows)
-    first = replace(recipe, kernel="rbf", gamma=1.0, tol=_TOL, progress=False)
-    C = _C * recipe.unit_of_C(targets.y, targets.costs) / unit_weight(targets.costs)
-    (fit,) = fit_planes(exact_rows(X), targets, first, [C])
+    rows = sample(replace(examples, data=exact_rows(values)), _FITTED_ROWS, not recipe.regression)
+    X = rows.data.mean * factors
+    first = replace(recipe.rough, kernel="rbf", gamma=1.0)
+    C = _C * recipe.unit_of_C(rows) / unit_weight(rows.weights)
+    (fit,) = fit_planes(replace(rows, data=exact_rows(X)), first, [C])
     model, expansion = fit.model, fit.batch.expansion
     assert expansion is not None
-    X, y = X[:_SLOPED_ROWS], targets.y[:_SLOPED_ROWS]
-    plane = np.zeros(len(X), np.intp)
-    if model.w.ndim == 2:  # each row speaks for the plane of its class that it is nearest to losing
+    X, y = X[:_SLOPED_ROWS], fit.member[:_SLOPED_ROWS]
+    normals = model.w
+    if normals.ndim == 2:  # each row speaks for the plane of its class that it is nearest to losing
         sides = voting.sides(y, len(model.classes), model.multi_class)
-        plane = np.where(sides != 0, sides * model.scores(X), np.inf).argmin(axis=1)
-    normals = model.w[plane] if model.w.ndim == 2 else model.w[None, :]
+        normals = normals[np.where(sides != 0, sides * model.scores(X), np.inf).argmin(axis=1)]
     coefficients = dense((normals / expansion.lengths) @ expansion.weights.T)
     # The slope of k(x, z) in x is 2γ k(x, z) (z - x).
     pulls = expansion.kernel(X, expansion.points) * coefficients

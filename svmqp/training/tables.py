@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
-from svmqp.data.weights import weighed_classes
 from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.dataset import Dataset
@@ -20,14 +19,16 @@ from svmqp.io.source import Progress, quiet
 from svmqp.model import Model, Step, voting
 from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
+from svmqp.training.driver import fit
 from svmqp.training.fitting import train
+from svmqp.training.folds import FOLDS, exact_folds
 from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
-from svmqp.training.preparation import prepare
+from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
-from svmqp.training.search import FOLDS, Search, search
 from svmqp.training.target_units import suited_to_target
-from svmqp.training.validation import cross_validate, exact_folds
+from svmqp.training.validation import cross_validate
+from svmqp.training.weighing import with_costs
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
 _OPEN_SETTINGS = {"class_weight", "multi_class", "tol", "time_limit", "progress"}
@@ -55,32 +56,27 @@ def train_dataset(
     stated, tune = _plan(dataset, settings, tune, cv)
     measures = in_parts.measure(dataset.parts) if dataset.parts else None
     examples = measures.drawn if measures else dataset.rows
-    stated = suited_to_target(stated, examples.y, examples.weights, tune)
-    if cv:  # fail now, and not after the fit
-        exact_folds(cv, examples, stratified=not stated.regression)
-    try:
-        found = _search(examples, stated, error_sizes, on_progress) if tune else None
-        recipe = found.recipe if found else stated
+    grid = _grid(stated, error_sizes) if tune else None
+    stated = suited_to_target(stated, examples, tune)
+    folds = exact_folds(examples, cv, not stated.regression) if cv else None  # fail before the fit
+
+    def refit(rows: Examples, recipe: Recipe) -> Training:
         on_progress(f"fitting {inventory.rows:,} rows")
         if dataset.parts and measures:
-            training = in_parts.train_in_parts(dataset.parts, measures, recipe)
-        else:
-            training = train(examples.data, examples.y, recipe, examples.weights)
-    except ConflictError as conflict:
-        raise not_separable(dataset, conflict.classes, conflict.rows) from None
-    training = found.calibrate(training) if found else training
+            return in_parts.train_in_parts(dataset.parts, measures, recipe)
+        return train(rows, recipe)
 
     def fit_a_fold(seen: Examples) -> Training:
         on_progress(f"fold {next(numbers)} of {cv}")
-        silent = replace(stated, progress=False)
-        chosen = _search(seen, silent, error_sizes, quiet).recipe if tune else silent
-        return train(seen.data, seen.y, chosen, seen.weights)
+        return fit(seen, replace(stated, progress=False), grid).training
 
+    try:
+        fitted = fit(examples, stated, grid, refit=refit, on_progress=on_progress)
+    except ConflictError as conflict:
+        raise not_separable(dataset, conflict.classes, conflict.rows) from None
     numbers = count(1)
-    held_out = cross_validate(examples, cv, fit_a_fold, stated.regression) if cv else None
-    on_progress("scoring")
-    model = _named(training, inventory)
-    return Outcome.of(model, inventory, recipe, training, examples, found, held_out)
+    held_out = cross_validate(examples, folds, fit_a_fold) if folds else None
+    return Outcome(_named(fitted.training, inventory), inventory, examples, held_out, *fitted)
 
 
 def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
@@ -110,13 +106,10 @@ def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step
     if classes and len(classes.names) > 2:
         raise InputError(f"The classes are {listed(classes.names)}; pick two with --classes A,B.")
     recipe = replace(recipe, fill=bool(dataset.inventory.tally.missing_values))
-    steps, data = prepare(rows.data, recipe, rows.weights)
-    if classes is None:
-        recipe = suited_to_target(recipe, rows.y, rows.weights)
-        return recipe.state(data, rows.y, rows.weights), steps
-    costs = weighed_classes(rows.y, rows.weights, recipe.class_weight)[2]
-    labels = as_label_array(pa.array(classes.names))[rows.y]
-    return recipe.state(data, labels, costs), steps
+    steps, rows = Preparation(with_costs(rows, recipe.class_weight), rows.weights).finish(recipe)
+    if classes:
+        rows = replace(rows, y=as_label_array(pa.array(classes.names))[rows.y])
+    return suited_to_target(recipe, rows).state(rows), steps
 
 
 def not_separable(dataset: Dataset, codes: Any, rows: Indices) -> NotSeparableError:
@@ -158,15 +151,14 @@ def _plan(
     return replace(recipe, together=settings.get("together", not few)), tune
 
 
-def _search(examples: Examples, recipe: Recipe, error_sizes: bool, on_progress: Progress) -> Search:
+def _grid(recipe: Recipe, error_sizes: bool) -> Grid:
     if recipe.C or recipe.lam or recipe.problem == "hard":
         raise InputError("--tune chooses C, so it goes without -C, --lam and --problem hard.")
-    grid = Grid(
+    return Grid(
         deconvolve=recipe.deconvolve or ("auto" if recipe.fill else False),
         error_features="auto" if error_sizes else False,
         gammas=None if isinstance(recipe.gamma, str) else [recipe.gamma],
     )
-    return search(examples, recipe, grid, on_progress=on_progress)
 
 
 def _named(training: Training, inventory: Inventory) -> Model:

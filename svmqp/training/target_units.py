@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from svmqp.data.arrays import Array
+from svmqp.data.examples import Examples
 from svmqp.program.losses import EpsilonInsensitive, Huber, Quantile
 from svmqp.training.recipe import Recipe
 from svmqp.training.weighing import deviation_of
@@ -16,9 +16,7 @@ REGRESSION_LOSSES = {
 _LENGTHS = ("epsilon", "delta")  # a quantile has no unit
 
 
-def suited_to_target(
-    recipe: Recipe, target: Array, weights: Array | None, tune: bool = False
-) -> Recipe:
+def suited_to_target(recipe: Recipe, examples: Examples, tune: bool = False) -> Recipe:
     """The recipe with a loss in place of a loss's name, and with a C unless `tune` is to find it.
 
     Where the features are standardised and no strength is stated, the defaults are those for a
@@ -31,6 +29,6 @@ def suited_to_target(
     if isinstance(name, str) and name in REGRESSION_LOSSES:
         loss, setting, value = REGRESSION_LOSSES[name]
         if relative and setting in _LENGTHS:
-            value *= deviation_of(target, weights) or 1.0
+            value *= deviation_of(examples) or 1.0
         recipe = replace(recipe, loss=loss(value))
-    return replace(recipe, C=recipe.unit_of_C(target, weights)) if relative and not tune else recipe
+    return replace(recipe, C=recipe.unit_of_C(examples)) if relative and not tune else recipe

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
-from svmqp.errors import InputError
-from svmqp.training.folds import Fold, make_folds, most_folds
+from svmqp.training.folds import Fold
 from svmqp.training.planes import Training
 
 
@@ -18,7 +17,8 @@ from svmqp.training.planes import Training
 class HeldOut:
     """Each row's prediction by the model that did not see it. Every row counts once.
 
-    `auc` is the mean over folds and classes, each against the rest, if there is any.
+    `auc` is the mean over folds and classes, each against the rest, if there is any. The other
+    scores are not scikit-learn's, whose import would double the time of a small stated fit.
     """
 
     y: NDArray[Any]
@@ -28,11 +28,6 @@ class HeldOut:
     @property
     def accuracy(self) -> float:
         return float(np.mean(self.predicted == self.y))
-
-    @property
-    def accuracy_error(self) -> float:
-        """The accuracy's standard error."""
-        return float(np.sqrt(self.accuracy * (1 - self.accuracy) / len(self.y)))
 
     @property
     def rmse(self) -> float:
@@ -49,28 +44,16 @@ class HeldOut:
 
 
 def cross_validate(
-    examples: Examples, count: int, fit: Callable[[Examples], Training], regression: bool = False
+    examples: Examples, folds: list[Fold], fit: Callable[[Examples], Training]
 ) -> HeldOut:
-    """Call `fit` on each of `count` folds, so that every step and choice is made inside it."""
+    """Call `fit` on each fold, so that every step and choice is made inside it."""
     predicted, areas = np.empty_like(examples.y), []
-    for fold in exact_folds(count, examples, stratified=not regression):
-        seen, held = examples[fold.seen], examples[fold.held]
-        model = fit(seen).model
+    for fold in folds:
+        model, held = fit(examples[fold.seen]).model, examples[fold.held]
         predicted[fold.held] = model.predict(held.data)
-        if not regression:
+        if model.classes is not None:
             areas += _areas(model.decision_function(held.data), model.classes, held.y)
     return HeldOut(examples.y, predicted, float(np.mean(areas)) if areas else None)
-
-
-def exact_folds(count: int, examples: Examples, stratified: bool) -> list[Fold]:
-    if count > (most := most_folds(examples, stratified)):
-        needs = " of each class" * stratified
-        needs += ", and that many groups" * (examples.groups is not None)
-        raise InputError(f"{count} folds need that many rows{needs}; there are only {most}.")
-    folds = make_folds(examples, count, stratified)
-    if stratified and any(len(np.unique(examples.y[fold.seen])) < 2 for fold in folds):
-        raise InputError("A class lies in too few groups to be both trained on and held out.")
-    return folds
 
 
 def _areas(scores: Array, classes: Any, labels: NDArray[Any]) -> list[float]:

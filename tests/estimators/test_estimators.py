@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask.base import tokenize
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import LinearConstraint
 from sklearn.base import clone
@@ -170,6 +171,28 @@ def test_mistakes_name_the_tool_that_mends_them():
 def test_pandas_labels_keep_their_type(dtype, kind):
     y = pd.Series([0, 1]).astype(dtype)
     assert SVMClassifier().fit([[0], [1]], y).predict([[1]]).dtype.kind == kind
+
+
+@pytest.mark.parametrize("dtype", [bytes, object])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVMClassifier(probability=True),
+        SVMClassifierCV(Cs=[1], kernel="linear"),
+        SVMClassifierCV(Cs=[1], kernel="linear", cv=StratifiedKFold(2), scoring="f1_macro"),
+        SVMClassifierCV(Cs=[1], kernel="linear", cv=2, scoring="neg_log_loss"),
+    ],
+)
+def test_bytes_labels_from_fits_do_as_text_does(estimator, dtype):
+    words = np.where(CLEAN[:, 0] > 0.8, "qsé", np.where(Y > 0, "star", "galaxy"))
+    encoded = np.strings.encode(words).astype(dtype)
+    on_text, on_bytes = (clone(estimator).fit(CLEAN, y) for y in (words, encoded))
+    assert_array_equal(on_bytes.predict(CLEAN), np.strings.encode(on_text.predict(CLEAN)))
+    assert on_bytes.score(CLEAN, encoded) == on_text.score(CLEAN, words)
+
+
+def test_dask_tells_two_fits_apart():
+    assert tokenize(SVMClassifier().fit(CLEAN, Y)) != tokenize(SVMClassifier().fit(-CLEAN, Y))
 
 
 def test_a_text_cell_is_named():

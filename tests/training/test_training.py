@@ -5,14 +5,13 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_circles
-from sklearn.metrics import confusion_matrix, precision_score, recall_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.svm import SVR
 
 from svmqp import Gaussians, Model
 from svmqp.training import Examples, Recipe, landmarks, train
-from svmqp.training.findings import Confusion, importances
-from svmqp.training.folds import drawn
+from svmqp.training.findings import importances
+from svmqp.training.folds import drawn, exact_folds
 from svmqp.training.validation import cross_validate
 
 
@@ -25,7 +24,8 @@ def test_a_regression_is_held_out_as_scikit_learn_would():
     rng = np.random.default_rng(0)
     X, recipe = rng.normal(size=(60, 2)), Recipe(regression=True)
     y = X @ [1, 2] + rng.normal(size=60)
-    found = cross_validate(Examples(Gaussians(X), y), 3, lambda e: train(e.data, e.y, recipe), True)
+    rows = Examples(Gaussians(X), y)
+    found = cross_validate(rows, exact_folds(rows, 3, False), lambda seen: train(seen, recipe))
     folds = KFold(3, shuffle=True, random_state=0)
     expected = cross_val_predict(SVR(kernel="linear", tol=1e-8), X, y, cv=folds)
     assert_allclose(found.predicted, expected, atol=5e-3)
@@ -34,24 +34,16 @@ def test_a_regression_is_held_out_as_scikit_learn_would():
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_landmarks_come_close_to_the_exact_kernel_model(classes, monkeypatch, tmp_path):
-    monkeypatch.setattr(landmarks, "_MOST_SAMPLED", 150)
+    monkeypatch.setattr(landmarks, "_SAMPLED", 150)
     monkeypatch.setattr(landmarks, "_MOST_COMPONENTS", 30)
     X, y = make_circles(900, noise=0.2, factor=0.5, random_state=0)
     y = y + (classes - 2) * (X[:, 0] > 0)
-    exact, lifted = (train(X, y, Recipe(kernel="rbf", landmarks=flag)) for flag in (False, True))
-    assert exact.objective * (1 - 1e-6) <= lifted.objective <= exact.objective * 1.03
+    rows = Examples(Gaussians(X), y)
+    exact, lifted = (train(rows, Recipe(kernel="rbf", landmarks=flag)) for flag in (False, True))
+    optimum = exact.batch.objective.sum()
+    assert optimum * (1 - 1e-6) <= lifted.batch.objective.sum() <= optimum * 1.03
     lifted.model.save(tmp_path / "m.json")
     assert np.mean(Model.load(tmp_path / "m.json").predict(X) == exact.model.predict(X)) > 0.99
-
-
-def test_confusion_agrees_with_scikit_learn():
-    y, said = np.array([*"aaaabbbcc"]), np.array([*"aaabbabab"])
-    found = Confusion.of(y, said)
-    assert_array_equal(found.counts, confusion_matrix(y, said))
-    assert_allclose(found.precision, precision_score(y, said, average=None, zero_division=np.nan))
-    assert_allclose(found.recall, recall_score(y, said, average=None))
-    assert (list(found.never_predicted), found.constant) == (["c"], False)
-    assert Confusion.of(y, np.full(9, "a")).constant
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
