@@ -122,11 +122,7 @@ def about_problem(outcome: Outcome) -> dict[str, Any]:
         **loss,
         **penalty,
         "kernel": recipe.kernel if kernel else "linear",
-        **{
-            name: getattr(kernel, name)
-            for name in ("gamma", "degree", "coef0")
-            if hasattr(kernel, name)
-        },
+        **{name: getattr(kernel, name) for name in shape if hasattr(kernel, name)},
         "C": None if training.problem == "hard" or recipe.lam else recipe.C or 1.0,
         "lam": recipe.lam,
         "scaled": recipe.scale,

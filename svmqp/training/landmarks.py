@@ -17,13 +17,15 @@ from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.nystrom import nystrom
 from svmqp.kernels.products import runs
 from svmqp.model import voting
-from svmqp.runtime.resources import serial_blas, threaded_map
+from svmqp.runtime.resources import serial_blas
 from svmqp.training.folds import sample
 from svmqp.training.planes import Training, fit_planes
 from svmqp.training.recipe import Recipe
 
-# An exact fit to this many rows takes a second or two.
-_SAMPLED = 12_000
+# Every row is paired with the sample's support. This many kernel values take a few seconds, which
+# sets the sample's size, within the range below.
+_SAMPLE_WORK = 6 * 10**9
+_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 12_000
 # The lifted table holds at most this many numbers (1 GiB), in at most this many components, past
 # which a second-order solver no longer pays. There are this many landmarks for each component.
 _LIFTED_CELLS, _MOST_COMPONENTS, _LANDMARKS_EACH = 2**27, 256, 3
@@ -38,7 +40,8 @@ def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
     X, n, kernel = examples.data.mean, len(examples), recipe.stated_kernel
     assert kernel is not None
     recipe = replace(recipe, kernel=kernel.fitted(X))
-    some = sample(examples, _SAMPLED, not recipe.regression)
+    size = int(np.clip(_SAMPLE_WORK // n, _FEWEST_SAMPLED, _MOST_SAMPLED))
+    some = sample(examples, size, not recipe.regression)
     (first,) = fit_planes(some, recipe.rough, [recipe.C])
     planes = _class_directions(first)
     components = _components(planes, max(1, min(_MOST_COMPONENTS, _LIFTED_CELLS // n)))
@@ -47,14 +50,9 @@ def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
     basis = _orthonormal(both)
 
     lifted = np.empty((n, basis.shape[1]))
-
     # The two are evaluated apart: the planes have many points, and the components many outputs.
-    def lift(block: slice) -> None:
+    for block in runs(n, _BLOCK_ROWS):
         lifted[block] = np.hstack([planes.at(X[block]), components.at(X[block])]) @ basis
-
-    with serial_blas():
-        # A user's function need not be safe to call from two threads.
-        list((map if kernel.function else threaded_map)(lift, runs(n, _BLOCK_ROWS)))
     examples = replace(examples, data=exact_rows(lifted))
     (linear,) = fit_planes(examples, replace(recipe, kernel=None), [recipe.C])
 

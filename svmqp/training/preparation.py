@@ -80,10 +80,6 @@ class Preparation:
         return self._kept[key]
 
     def _values(self, steps: Steps) -> Matrix:
-        """The means after these steps. Those kept from the first few steps are used again."""
-        for done in range(len(steps), 0, -1):
-            if steps[:done] in self._kept and not any(s.reads_errors for s in steps[done:]):
-                return _values_in_blocks(steps[done:], exact_rows(self._kept[steps[:done]]))
         return self._once(steps, lambda: _values_in_blocks(steps, self.data))
 
     @cached_property

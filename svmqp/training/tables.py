@@ -32,9 +32,8 @@ from svmqp.training.weighing import with_costs
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
 _OPEN_SETTINGS = {"class_weight", "multi_class", "tol", "time_limit", "progress"}
-# Solving many problems together first takes seconds of compiling, on a fresh install. So few
-# problems, of so few rows, are done sooner one by one. A search solves about 100 for each plane.
-_FEW_PROBLEMS, _FEW_ROWS, _PROBLEMS_A_SEARCH = 300, 1000, 100
+# The loop that solves problems together takes half a second to load. So few are done sooner singly.
+_FEW_PROBLEMS = 100
 
 
 def train_dataset(
@@ -146,9 +145,8 @@ def _plan(
     if is_open and (tune or most_folds >= FOLDS):
         tune, recipe = True, replace(recipe, kernel="linear" if dataset.parts else "auto")
     planes = voting.plane_count(len(classes.names), recipe.multi_class) if classes else 1
-    problems = planes * (_PROBLEMS_A_SEARCH if tune else 1) * (1 + (cv or 0))
-    few = problems == 1 or (problems <= _FEW_PROBLEMS and rows <= _FEW_ROWS)
-    return replace(recipe, together=settings.get("together", not few)), tune
+    many = tune or planes * (1 + (cv or 0)) > _FEW_PROBLEMS
+    return replace(recipe, together=many), tune
 
 
 def _grid(recipe: Recipe, error_sizes: bool) -> Grid:

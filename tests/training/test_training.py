@@ -34,7 +34,7 @@ def test_a_regression_is_held_out_as_scikit_learn_would():
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_landmarks_come_close_to_the_exact_kernel_model(classes, monkeypatch, tmp_path):
-    monkeypatch.setattr(landmarks, "_SAMPLED", 150)
+    monkeypatch.setattr(landmarks, "_MOST_SAMPLED", 150)
     monkeypatch.setattr(landmarks, "_MOST_COMPONENTS", 30)
     X, y = make_circles(900, noise=0.2, factor=0.5, random_state=0)
     y = y + (classes - 2) * (X[:, 0] > 0)
