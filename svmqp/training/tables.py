@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
+from svmqp.data.weights import as_weights
 from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io.dataset import Dataset
@@ -55,6 +56,7 @@ def train_dataset(
     stated, tune = _plan(dataset, settings, tune, cv)
     measures = in_parts.measure(dataset.parts) if dataset.parts else None
     examples = measures.drawn if measures else dataset.rows
+    as_weights(examples.weights, len(examples))  # refuses a column of zeros
     grid = _grid(stated, error_sizes) if tune else None
     stated = suited_to_target(stated, examples, tune)
     folds = exact_folds(examples, cv, not stated.regression) if cv else None  # fail before the fit

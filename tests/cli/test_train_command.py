@@ -178,6 +178,12 @@ def test_the_tuned_model_is_the_one_that_is_reported(run, small):
     assert report["objective"] == approx(again["objective"])
 
 
+@pytest.mark.parametrize("options", ["", "-C 1", "--target texture --ignore diagnosis"])
+def test_a_table_without_any_weight_is_refused(run, small, options):
+    small.assign(w=0).to_csv("table.csv", index=False)
+    assert "is zero" in run(f"train table.csv --weights w {options}", code=2).err
+
+
 def test_sparse_files_keep_their_units(run):
     Path("course").write_text("-1\n-1 1:2 2:2\n+1 1:2\n+1 1:3\n")
     report = run("train course -C 100 --json").json
