@@ -13,7 +13,6 @@ from svmqp.cli import console, options
 from svmqp.cli.console import Exit
 from svmqp.data.tables.as_trained import about_new_rows
 from svmqp.data.tables.reading import Tally
-from svmqp.data.tables.schema import Schema
 from svmqp.display.words import counted
 from svmqp.io import output
 from svmqp.io.predictions import Predictions, predict_files
@@ -65,7 +64,7 @@ def predict(given: Namespace) -> Exit:
             listing["predictions"] = [row for table in tables for row in table.to_pylist()]
         else:
             sys.stdout.writelines(text.decode() for text in output.as_text(tables))
-    notes = [*totals.notes, *about_new_rows(totals.tally, model.schema or Schema())]
+    notes = [*totals.notes, *about_new_rows(totals.tally)]
     console.tell_notes(notes)
     facts = {
         "rows": totals.rows,

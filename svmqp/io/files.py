@@ -9,6 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from svmqp.data.tables.errors import convert_errors
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError, warn
 from svmqp.io.formats import astronomy
@@ -71,6 +72,7 @@ def read_table(
             raise InputError("This is a LIBSVM file; read it with read_libsvm.")
         frame = table.to_frame()
     warn(table.notes)
+    convert_errors(frame)
     return frame
 
 

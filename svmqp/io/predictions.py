@@ -13,8 +13,8 @@ import scipy.sparse as sp
 from svmqp.data.arrays import columns_at
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.as_trained import reader_as_trained
-from svmqp.data.tables.pairing import Header, Pairing
-from svmqp.data.tables.reading import Reader, Tally
+from svmqp.data.tables.pairing import Header
+from svmqp.data.tables.reading import Reader, Tally, read_column
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.table import Table
 from svmqp.display.words import listed
@@ -104,7 +104,7 @@ class _Predictor:
         # The targets have the stand-ins and the unit of training's, whatever their name is now.
         name, schema = table.header.find(self.truth), self.model.schema or Schema()
         schema = schema.renamed(lambda old: [name] if old == self.model.label_name else [])
-        return Reader(Pairing((name,)), schema).columns(table).values[name]
+        return read_column(table, name, schema)
 
 
 def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[Predictions]:
@@ -129,7 +129,7 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
         )
         if choices.missing is not None:
             marks = dict.fromkeys(header.names, tuple(choices.missing))
-            schema = replace(schema, stand_ins=marks, ranges={})
+            schema = replace(schema, stand_ins=marks)
         largest = dict(zip(model.uncertain, model.largest_errors, strict=False))
         reader, bare = reader_as_trained(usable, names, largest, schema, model.needs_errors)
 

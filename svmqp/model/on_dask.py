@@ -20,7 +20,7 @@ def lazy_on_dask(method: _RowMethod) -> _RowMethod:
         if not is_lazy(X):
             return method(model, X)
         in_memory = getattr(model, method.__name__)
-        parts, example = _parts(X), in_memory(np.ones((1, model.n_features)))
+        parts, example = _parts(X), in_memory(Gaussians(np.ones((1, model.n_features))))
         if not isinstance(example, tuple):
             return parts.joined(in_memory, example)
         found = parts.map(in_memory)

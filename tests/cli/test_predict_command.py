@@ -138,11 +138,12 @@ def test_stand_ins_are_remembered_and_new_ones_are_noticed(run, small):
     small.loc[:3, "radius"] = -999
     small.to_csv("table.csv", index=False)
     assert "-999 in radius (4)" in run("train table.csv -C 1 -o model.json").out
-    row, model = small[:1].assign(texture=9999), svmqp.Model.load("model.json")
-    emptied = scores(run, row.assign(radius=np.nan, texture=np.nan))
+    row, model = small[:1], svmqp.Model.load("model.json")
+    emptied = scores(run, row.assign(radius=np.nan))
     assert scores(run, row) == emptied != scores(run, row, "--missing", "none")
-    with pytest.warns(UserWarning, match="9999 in 'texture'"):
-        assert_allclose(model.decision_function(row), emptied)
+    with pytest.warns(UserWarning, match="Kept as real .* -999 in 'texture'"):
+        kept = model.decision_function(row.assign(texture=-999))
+    assert_allclose(kept, scores(run, row.assign(texture=-999)))
 
 
 def test_the_decimal_mark_of_training_decides_where_a_file_cannot_tell(run):

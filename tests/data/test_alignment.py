@@ -16,14 +16,14 @@ MEAN = pd.DataFrame(np.zeros((3, 2)), columns=["a", "b"])
 STD = np.array([[1.0, 2], [3, 4], [5, 6]])
 
 
-@pytest.mark.parametrize("labels", [["b", "a"], ["b_err", "a_err"], ["e_b", "a_sd"], ["db", "da"]])
+@pytest.mark.parametrize("labels", [["b", "a"], ["b_err", "a_err"], ["e_b", "a_sd"]])
 def test_errors_follow_their_features(labels):
     turned = pd.DataFrame(STD[:, ::-1], columns=labels)
     assert_array_equal(Gaussians(MEAN, std=turned).noise.values, STD)
     assert_array_equal(Gaussians(MEAN, var=turned.iloc[0]).noise.values, STD[:1])
 
 
-@pytest.mark.parametrize("labels", [["p", "q"], ["a_err", "c_err"], ["a", "a_err"], ["a_err"]])
+@pytest.mark.parametrize("labels", [["db", "da"], ["a_err", "c_err"], ["a", "a_err"], ["a_err"]])
 def test_errors_of_other_features_are_refused(labels):
     with pytest.raises(InputError, match=r"std .*features' names"):
         Gaussians(MEAN, std=pd.DataFrame(STD[:, : len(labels)], columns=labels))

@@ -208,7 +208,9 @@ def test_errors_reach_prediction_through_every_tool():
     folds, scores, blind = list(StratifiedKFold(2).split(VALUES, Y)), np.zeros(120), np.zeros(120)
     for seen, held in folds:
         fitted = pipeline().fit(DATA[seen], Y[seen])
-        scores[held], blind[held] = map(fitted.decision_function, (DATA[held], VALUES[held]))
+        scores[held], blind[held] = map(
+            fitted.decision_function, (DATA[held], Gaussians(VALUES[held]))
+        )
     right = np.mean(np.sign(scores) == Y)
     assert right != np.mean(np.sign(blind) == Y)
 
@@ -221,10 +223,11 @@ def test_errors_reach_prediction_through_every_tool():
     part, _, errors, _ = train_test_split(DATA, ERRORS, random_state=0)
     assert_allclose(part.spread([1, 0, 0, 0]), errors[:, 0])
     calibrated = CalibratedClassifierCV(pipeline(), cv=2).fit(DATA, Y)
-    assert not np.allclose(calibrated.predict_proba(DATA), calibrated.predict_proba(VALUES))
+    assert not np.allclose(
+        calibrated.predict_proba(DATA), calibrated.predict_proba(Gaussians(VALUES))
+    )
 
 
-@pytest.mark.filterwarnings("ignore:The largest error dwarfs")
 def test_frames_keep_their_names_and_their_errors():
     columns = [*"abcd", *(f"{name}_err" for name in "abcd")]
     frame = pd.DataFrame(np.hstack([VALUES, ERRORS]), columns=columns)

@@ -217,16 +217,15 @@ def test_the_largest_table_of_a_fits_file_is_read():
         read(Path("table").read_bytes()[:-2500])
 
 
-def test_a_hidden_sheet_and_a_stray_cell_do_not_count():
+def test_a_hidden_sheet_does_not_count():
     book, file = openpyxl.Workbook(), io.BytesIO()
     shown, hidden = book.active, book.create_sheet("old")
     hidden.sheet_state = "hidden"
     for row in [list(CLEAN), *CLEAN.to_numpy().tolist()]:
         shown.append(row)
         hidden.append(2 * row)
-    shown["XFD1000000"] = "oops"
     book.save(file)
-    assert_clean(read(file.getvalue()), "'XFD1000000'")
+    assert_clean(read(file.getvalue()), "'Sheet' is the largest visible one")
 
 
 @pytest.fixture(params=["held in memory", "read on each pass"])
@@ -239,15 +238,15 @@ def folder(request, monkeypatch):
 
 def test_a_folder_reads_every_part_and_names_the_other_files(folder):
     CLEAN[:10].to_csv(folder / "1.csv", index=False)
-    CLEAN[10:20].to_csv(folder / "2.txt", sep="\t", index=False)
-    with zipfile.ZipFile(folder / "3.zip", "w") as archive:
+    CLEAN[10:20].to_csv(folder / "2.tsv", sep="\t", index=False)
+    with zipfile.ZipFile(folder / "3.csv.zip", "w") as archive:
         archive.writestr("3.csv", CLEAN[20:30].to_csv(index=False))
-    catalogue()[30:].write(folder / "4", format="fits")
+    catalogue()[30:].write(folder / "4.fits")
     (folder / "README.txt").write_text("Stars, mostly.\n")
     (folder / "_old.csv").write_text(CSV)
     assert_clean(read_dataset(folder), "2 files, 'parts/README.txt' and 'parts/_old.csv'")
-    (folder / "2.txt").write_text(CSV + "1,2\n")
-    with pytest.raises(InputError, match=r"2\.txt: Row 42 has 2 cells"):
+    (folder / "2.tsv").write_text(CSV + "1,2\n")
+    with pytest.raises(InputError, match=r"2\.tsv: Row 42 has 2 cells"):
         read_dataset(folder)
 
 
@@ -290,9 +289,7 @@ def test_a_large_file_is_not_cut_inside_a_cell_of_several_lines(monkeypatch, par
 
 
 @pytest.mark.parametrize("word", ["mean", "Average", "median"])
-def test_a_last_row_named_like_an_average_is_skipped_only_if_it_holds_one(word):
-    names = [f"w{k}" for k in range(39)]
-    assert_clean(read(with_ids([*names, word])))
-    numbers = CLEAN.iloc[:, :3].agg("median" if word == "median" else "mean").round(2)
-    cells = [word, *map(str, numbers), str(CLEAN.label[0])]
-    assert_clean(read(with_ids([*names, "last"]) + ",".join(cells)), "total or summary")
+def test_a_last_row_named_like_an_average_is_skipped_only_if_it_leaves_a_gap(word):
+    assert_clean(read(with_ids("s") + f"{word},0.1,0.3,5,\n"), "total or summary")
+    with pytest.raises(InputError, match="could be data or a summary"):
+        read(with_ids("s") + f"{word},0.1,0.3,5,dwarf\n")

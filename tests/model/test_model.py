@@ -95,7 +95,7 @@ def test_blocks_change_nothing_and_errors_count_rows_from_the_top(monkeypatch):
     with pytest.raises(InputError, match=r"NaN in row 41, column 1.*Deconvolver"):
         THREE.predict(data)
     with pytest.raises(InputError, match="infinity in row 41, column 1"):
-        model.predict(np.nan_to_num(values, nan=np.inf))
+        model.predict(Gaussians(np.nan_to_num(values, nan=np.inf)))
     with pytest.raises(InputError, match="X has 3 features"):
         model.predict(np.zeros((1, 3)))
 
