@@ -25,9 +25,8 @@ def files(options: Namespace) -> Files:
     others = options.labels, options.covariances, options.model
     for output in filter(None, [options.output, options.plot]):
         # A model saved in the table's folder may be saved there again.
-        stray = output.suffix == ".json"
-        inputs = [path for path in found.paths if not (stray and path in found.doubtful)]
-        _require_safe(output, [*inputs, *map(Path, filter(None, others))])
+        unread = [] if output.suffix == ".json" else found.doubtful
+        _require_safe(output, [*found.paths, *unread, *map(Path, filter(None, others))])
     return found
 
 

@@ -25,4 +25,5 @@ class Examples:
         return len(self.y)
 
     def __getitem__(self, rows: Any) -> Examples:
-        return Examples(*(None if part is None else part[rows] for part in vars(self).values()))
+        others = self.y, self.weights, self.groups, self.names
+        return Examples(self.data[rows], *(None if x is None else x[rows] for x in others))

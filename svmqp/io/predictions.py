@@ -137,7 +137,7 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
     carried = [name for name in header.names if name not in used]
     keeps_types = len(source.parts) == 1 or all(part.groups is not None for part in source.parts)
     source = source.written_alike(
-        sample.decimal or schema.decimal, sample.encoding or schema.encoding
+        schema.decimal or sample.decimal, sample.encoding or schema.encoding
     )
     notes = list(source.notes)
     if bare:

@@ -32,10 +32,11 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     """Judged on a table's first rows and on its sample, whose classes are `codes` (or -1)."""
     if name in table.index or _ID_NAME.fullmatch(folded(name)) or re.search("[a-z](ID|Id)$", name):
         return IDENTIFIER
-    if not table.is_numeric(name) or table.has_codes(name):
+    if not table.is_numeric(name):
         return TEXT
     values = table.sample.readable(name)
-    if (values % 1 == 0).all() and _numbers_the_rows(table, name, values):
+    whole = not (values % 1 > 0).any()
+    if whole and (table.has_codes(name) or _numbers_the_rows(table, name, values)):
         return IDENTIFIER
     known = (codes >= 0) & np.isfinite(values)
     values, codes = values[known], codes[known]
@@ -62,10 +63,11 @@ def _is_count(values: Array) -> bool:
 
 def _restates(values: Array, codes: Indices) -> bool:
     """Whether there is one value for each class, and one class for each value."""
-    classes, counts = np.unique(codes, return_counts=True)
-    if len(classes) < 2 or counts.min() < _ENOUGH_ROWS or len(np.unique(values)) != len(classes):
+    counts = np.bincount(codes)
+    counts = counts[counts > 0]
+    if len(counts) < 2 or counts.min() < _ENOUGH_ROWS or len(np.unique(values)) != len(counts):
         return False
-    return len(np.unique(np.column_stack([values, codes]), axis=0)) == len(classes)
+    return len(np.unique(np.column_stack([values, codes]), axis=0)) == len(counts)
 
 
 def _vetoes(values: Array, codes: Indices) -> bool:

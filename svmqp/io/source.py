@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -179,12 +179,6 @@ def cluster(address: str | None) -> Iterator[int | None]:
         raise InputError(f"No Dask scheduler answers at {address} ({error}).") from error
     with client:
         yield max(1, sum(client.nthreads().values()))
-
-
-def commonest(answers: Sequence[str | None]) -> str | None:
-    """The most frequent answer that is not None, if there is one."""
-    tally = Counter(filter(None, answers))
-    return max(tally, key=tally.__getitem__, default=None)
 
 
 def _held(parts: Sequence[Part]) -> list[Part] | None:

@@ -18,6 +18,7 @@ from svmqp.kernels.file import expansion_fields, read_expansion
 from svmqp.model.calibration import Calibration
 from svmqp.model.steps.deconvolution import Deconvolution, Mixture
 from svmqp.model.steps.error_features import ErrorFeatures
+from svmqp.model.steps.mean_filling import MeanFilling
 from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
 from svmqp.model.steps.projection import Projection
@@ -47,6 +48,7 @@ STEP_KINDS: dict[str, Any] = {
     "scaling": Scaling,
     "deconvolution": Deconvolution,
     "mixture": Mixture,
+    "mean_filling": MeanFilling,
     "normal_scores": NormalScores,
     "error_features": ErrorFeatures,
     "projection": Projection,

@@ -16,9 +16,10 @@ from svmqp.model.steps import Step, rows_after, values_after
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.inputs import refuse_infinite
+from svmqp.model.steps.mean_filling import MeanFilling
 from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
-from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS, fit_population
+from svmqp.model.steps.population import MAX_FEATURES, MAX_FEATURES_WITH_ERRORS, fit_population
 from svmqp.model.steps.projection import Projection
 from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.scaling import Scaling, column_moments
@@ -117,6 +118,10 @@ class Preparation:
         values = self.data.mean
         if sp.issparse(values):
             return ()
+        if values.shape[1] > MAX_FEATURES:
+            return (
+                MeanFilling(*column_moments(_values_in_blocks(first, self.data), self.weights)),
+            )
         if np.isnan(values).any():
             if values.shape[1] <= MAX_FEATURES_WITH_ERRORS:
                 return (replace(self._population(first), gaps_only=True),)

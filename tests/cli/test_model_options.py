@@ -192,3 +192,17 @@ def test_a_regressions_loss_makes_a_sparse_files_labels_targets(run):
 def test_options_that_do_not_go_together(run, options, message):
     X.assign(label=["low", "high"] * 40).to_csv("table.csv", index=False)
     assert message in run(f"train table.csv {options}", code=2).err
+
+
+def test_a_gap_among_too_many_columns_for_a_covariance_gets_its_columns_mean(run, rng):
+    wide = pd.DataFrame(rng.standard_normal((30, 1200))).add_prefix("g")
+    wide.iloc[3, 7] = np.nan
+    wide.assign(label=np.arange(30) % 2).to_csv("wide.csv", index=False)
+    run("train wide.csv -C 1 -o model.json")
+    model = svmqp.Model.load("model.json")
+    assert model.decision_function(wide) == approx(
+        model.decision_function(wide.fillna(wide.mean()))
+    )
+    spread = np.zeros(30)
+    spread[3] = abs(model.w[7])
+    assert model.assess(wide).spread == approx(spread)

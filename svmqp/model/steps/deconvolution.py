@@ -139,7 +139,7 @@ class Population(Step):
                 variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
 
         compared_in_blocks(write, read, self._changed(data, gaps), self.means, self.covariances)
-        return mean, _with_gap_errors(data.noise, gaps, np.maximum(variances, 0))
+        return mean, with_gap_errors(data.noise, gaps, np.maximum(variances, 0))
 
     def _sharp(self, block: Gaussians) -> Mask:
         """The values that are measured more finely than the population varies.
@@ -221,7 +221,7 @@ def _times_rows(noise: Covariance, vectors: Array) -> Array:
     return np.einsum("ndr,nr->nd", noise.values, np.einsum("ndr,nd->nr", noise.values, vectors))
 
 
-def _with_gap_errors(noise: Covariance, gaps: Mask, variances: Array) -> Covariance:
+def with_gap_errors(noise: Covariance, gaps: Mask, variances: Array) -> Covariance:
     """The measured values' errors, and independent ones with these variances at the gaps."""
     if isinstance(noise, Diagonal):
         return Diagonal(np.where(gaps, variances, noise.variances), noise.d)
