@@ -40,9 +40,8 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
         return IDENTIFIER
     known = (codes >= 0) & np.isfinite(values)
     values, codes = values[known], codes[known]
-    if _restates(values, codes) or (_VERDICT_NAME.search(folded(name)) and _vetoes(values, codes)):
-        return LEAK
-    return None
+    is_verdict = _VERDICT_NAME.search(folded(name)) and _vetoes(values, codes)
+    return LEAK if is_verdict or _restates(values, codes) else None
 
 
 def _numbers_the_rows(table: Table, name: str, whole_numbers: Array) -> bool:

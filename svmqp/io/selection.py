@@ -60,7 +60,7 @@ class Inventory:
             yield "stand-ins", f"read as gaps (--missing states others, or none): {tallied(cells)}"
         if gaps := tally.missing_values:
             values = counted(gaps.total(), "missing value")
-            yield "filled", f"{values}, from the other columns: {tallied(gaps)}"
+            yield "filled", f"{values}, from the values given: {tallied(gaps)}"
         if gaps := tally.missing_errors:
             errors = counted(gaps.total(), "missing error")
             sizes = {f"{self.largest_errors[name]:.3g} in {name}": n for name, n in gaps.items()}

@@ -194,8 +194,8 @@ def test_options_that_do_not_go_together(run, options, message):
     assert message in run(f"train table.csv {options}", code=2).err
 
 
-def test_a_gap_among_too_many_columns_for_a_covariance_gets_its_columns_mean(run, rng):
-    wide = pd.DataFrame(rng.standard_normal((30, 1200))).add_prefix("g")
+def test_a_gap_among_too_many_columns_for_a_covariance_gets_its_columns_mean(run):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 1200))).add_prefix("g")
     wide.iloc[3, 7] = np.nan
     wide.assign(label=np.arange(30) % 2).to_csv("wide.csv", index=False)
     run("train wide.csv -C 1 -o model.json")

@@ -104,8 +104,8 @@ def test_columns_that_are_no_measurements_are_left_out_with_a_reason(run, small)
     n, sick = len(small), (small.diagnosis == "malignant").to_numpy()
     rng = np.random.default_rng(0)
     spoilers = {
-        "line": (np.arange(n) + 5, "ids"),
-        "No": (np.cumsum(rng.integers(1, 3, n)), "ids"),
+        "line": (np.arange(n) + 1, "ids"),
+        "No": (rng.permutation(n), "ids"),
         "Sample code number": (rng.integers(0, 10**6, n), "ids"),
         "kepid": (rng.integers(10**7, 10**8, n), "ids"),
         "Source": (rng.integers(10**18, 2 * 10**18, n), "ids"),

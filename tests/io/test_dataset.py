@@ -72,7 +72,7 @@ SAME_TABLE = {
     "total and mean": (with_ids("s") + f"Total,{SUMS},\nMean:,1,1,1,\n", "rows 42 and 43"),
     "total in another language": (CSV + f"{SUMS},Summe\n", "row 42"),
     "a hash below the units": (with_ids(HASHED).replace("\n", "\n,m,m,s,\n", 1), "14 rows"),
-    "codes among words": (with_ids(["000", "000", "0c0", "100"] * 10), "not numbers: name"),
+    "codes among words": (with_ids(["000", "000", "0c0", "100"] * 10), "row numbers: name"),
     "total first": (with_ids("s").replace("\n", f"\nTotal,{SUMS},\n", 1), "row 2"),
     "subtotals": (
         "name," + HEADER + "".join(map(with_subtotal, (CLEAN[:15], CLEAN[15:]))),

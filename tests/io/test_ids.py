@@ -22,8 +22,9 @@ COLUMNS = {
 @pytest.mark.parametrize("rows", [60, 3000])
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("case", COLUMNS)
-def test_which_columns_are_ids(tmp_path, rng, case, shuffled, rows):
+def test_which_columns_are_ids(tmp_path, case, shuffled, rows):
     name, values, is_feature = COLUMNS[case]
+    rng = np.random.default_rng(0)
     k = rng.permutation(rows) if shuffled else np.arange(rows)
     table = pd.DataFrame({name: values(k), "x": rng.random(rows), "label": k % 2})
     table.to_csv(tmp_path / "rows.csv", index=False)
