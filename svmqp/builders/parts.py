@@ -13,7 +13,11 @@ from svmqp.program.penalties import Penalty
 from svmqp.program.penalties.checks import require_valid_penalty
 from svmqp.program.penalties.penalty import Redefined
 
-_LOSSES = {"hinge": losses.Hinge(), "squared_hinge": losses.SQUARED_HINGE}
+_LOSSES = {
+    "hinge": losses.Hinge(),
+    "squared_hinge": losses.SQUARED_HINGE,
+    "logistic": losses.Logistic(),
+}
 _PENALTIES = {"l2": penalties.L2, "l1": penalties.L1}
 # The methods that define a part of one's own. A regression loss has none of them to override.
 _OF_A_PENALTY = {"value", "prox", "conjugate"}
@@ -29,7 +33,7 @@ def as_loss(loss: Any) -> Loss:
         raise InputError(f"{loss!r} is a loss for a numeric target; use it in Regression.")
     found = _chosen(loss, "loss", _LOSSES, Loss, "or a subclass of svmqp.Loss")
     _require_no_ignored_method(found, Loss)
-    if found.quadratic is None:
+    if found.quadratic is None and type(found) is not losses.Logistic:
         require_valid_loss(found)
     return found
 
@@ -40,10 +44,12 @@ def as_regression_loss(loss: Any) -> RegressionLoss:
         return loss
     if isinstance(loss, Loss):
         return Mirrored(as_loss(loss))
+    if isinstance(loss, str) and loss.lower() == "squared":
+        return losses.Squared()
     if loss is not None:
         raise InputError(
-            "loss must be EpsilonInsensitive(epsilon), Quantile(q), Huber(delta) or a subclass of "
-            f"svmqp.Loss, not {loss!r}."
+            "loss must be EpsilonInsensitive(epsilon), Quantile(q), Huber(delta), 'squared' or a "
+            f"subclass of svmqp.Loss, not {loss!r}."
         )
     return EpsilonInsensitive()
 

@@ -105,6 +105,18 @@ class Huber(RegressionLoss):
 
 
 @dataclass(frozen=True)
+class Squared(RegressionLoss):
+    """r²/2, which gives least squares, ridge regression and the lasso."""
+
+    @property
+    def side(self) -> Loss:
+        return HuberHinge(np.inf, softness=1.0)
+
+    def formula(self, r: str) -> str:
+        return f"½({r})²" if " " in r else f"½{r}²"
+
+
+@dataclass(frozen=True)
 class Mirrored(RegressionLoss):
     """loss(r) + loss(-r), for a `Loss` of one's own."""
 
