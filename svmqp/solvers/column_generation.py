@@ -51,7 +51,7 @@ def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Can
         used[ratios.argmax()] = True  # a program has at least one weight
         if _THINNING * np.count_nonzero(used) > d:
             return
-        for point in _on_columns(solver, program, run, np.flatnonzero(used), point):  # noqa: B020
+        for point in on_columns(solver, program, run, np.flatnonzero(used), point):  # noqa: B020
             yield point
             ratios = _dual_ratios(program, point)
             if (ratios[~used] > 1).any():
@@ -70,7 +70,7 @@ def _dual_ratios(program: Program, point: Candidate) -> Array:
     return np.abs(v) / program.l1 * np.where(v > 0, high > 0, low < 0)
 
 
-def _on_columns(
+def on_columns(
     solver: Solver, program: Program, run: Run, columns: Indices, start: Candidate
 ) -> Iterator[Candidate]:
     """The solver's candidates with all other weights held at 0, as they are in `start`."""
