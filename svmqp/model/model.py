@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -116,12 +116,13 @@ class Model(Tabulated):
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, shape (n, classes), as calibrated on held-out rows."""
+        """Each class's probability, shape (n, classes). See `Calibration` and `logistic`."""
         self._require_classes("probabilities")
         if (calibration := self.calibration) is None:
             raise InputError(
-                "This model has no probabilities: they are calibrated on held-out rows. Train it "
-                "with SVMClassifierCV, or with `svmqp train` and no option about the model."
+                "This model has no probabilities. Train it with the logistic loss, or have them "
+                "calibrated on held-out rows: by SVMClassifierCV, or by `svmqp train` with no "
+                "option about the model."
             )
         return self._from_scores(
             X, lambda s: calibration.probabilities(s, *self._vote, self.break_ties)
@@ -168,6 +169,16 @@ class Model(Tabulated):
         found = [self._assessed(*each) for each in self._blocks(self.read(X), errors=True)]
         columns = zip(*found, strict=True)
         return Assessment._make(None if c[0] is None else np.concatenate(c) for c in columns)
+
+    def logistic(self) -> Model:
+        """This model, with each plane's score taken as its log-odds, as the logistic loss fits it.
+
+        With two classes, `predict_proba` is then 1 / (1 + exp(-score)).
+        """
+        slope = np.ones(np.size(self.b))
+        # Only a vote among pairs can disagree with the probabilities.
+        votes = self.w.ndim == 2 and self.multi_class == "ovo"
+        return replace(self, calibration=Calibration(slope, 0 * slope, votes))
 
     def winners(self, scores: Array) -> Indices:
         """Each row's place among `classes`, from its `scores`."""
