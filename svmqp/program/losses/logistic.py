@@ -1,24 +1,66 @@
-"""The logistic loss, log(1 + exp(-y·score)). Since m = 1 - y·score, that is log(1 + exp(m - 1))."""
+"""The logistic loss, log(1 + exp(-y·score)). Since m = 1 - y·score, that is log(1 + exp(m - 1)).
+
+It is the maximum over 0 ≤ a ≤ 1 of a·m - k(a), where k(a) = a + a log a + (1 - a) log(1 - a).
+Its average over errors has no closed form, and is left to quadrature.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.program.losses.loss import Loss
+from svmqp.program.losses.records import Derivatives, Plane
 
 
 @dataclass(frozen=True)
 class Logistic(Loss):
+    """Written with the odds of the less likely class, exp(-|m - 1|), which cannot overflow."""
+
+    kinks = ()
+
     def value(self, m: Array) -> Array:
-        return np.logaddexp(0, m - 1)
+        return np.maximum(m - 1, 0) + np.log1p(_odds(m))
 
     def slope(self, m: Array) -> Array:
-        return expit(m - 1)
+        odds = _odds(m)
+        return np.maximum(odds, m > 1) / (1 + odds)
 
     def expression(self, m: Any) -> Any:
         import cvxpy
 
         return cvxpy.logistic(m - 1)
+
+    def formula(self, m: str, s: str | None) -> str:
+        return f"log(1 + exp({m} - 1))" if s is None else f"E {self.formula(f'{m} + {s}Z', None)}"
+
+    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
+        if s.any():
+            return super().derivatives(m, s, smoothing)
+        odds = _odds(m)
+        zeros = np.zeros_like(m)
+        return Derivatives(self.value(m), self.slope(m), zeros, odds / (1 + odds) ** 2, zeros)
+
+    def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
+        """k is a difference, so it is raised by a bound on its rounding and on that of its sum."""
+        if s.any():
+            return super().plane(a, m, s)
+        a = self.slope(m) if a is None else np.clip(a, 0, 1)
+        entropy = -a * np.log(np.maximum(a, TINY)) - (1 - a) * np.log1p(-np.minimum(a, 1 - EPS / 2))
+        return Plane(a, 0.0, a - entropy + 32 * EPS * (a + entropy))
+
+    def room(self, a: Array) -> tuple[Array, Array, Array]:
+        """(room, slope, curvature): k(a + δ) ≤ k(a) + slope·δ + curvature·δ²/2 for |δ| ≤ room.
+
+        k″ = 1 / (a(1 - a)) is largest at the end of that range that is nearer to 0 or to 1.
+        """
+        room = np.minimum(a, 1 - a) / 2
+        inside = room > TINY
+        a = np.where(inside, a, 1 / 2)
+        nearest = np.where(inside, room, 1 / 2)
+        return room * inside, 1 + np.log(a / (1 - a)), 1 / (nearest * (1 - nearest))
+
+
+def _odds(m: Array) -> Array:
+    return np.exp(-np.abs(m - 1))
