@@ -17,7 +17,8 @@ from svmqp import __version__
 
 _ONE_FILE = "a table (text, Parquet, xlsx, FITS, ...) or a LIBSVM file"
 _ONE_TABLE = f"{_ONE_FILE}; or a table's parts, in several files, a folder or a glob"
-_LOSSES = ["hinge", "squared_hinge", "epsilon_insensitive", "quantile", "huber"]
+_TUBES = ["epsilon_insensitive", "squared_epsilon_insensitive"]
+_LOSSES = ["hinge", "squared_hinge", "logistic", *_TUBES, "squared", "huber", "quantile"]
 _OVERVIEW = """\
 examples:
   svmqp train tumours.csv --label diagnosis -o model.json
@@ -35,6 +36,7 @@ examples:
   svmqp train koi.csv --label koi_disposition --classes "CONFIRMED,FALSE POSITIVE"
   svmqp train stars.fits --label type --features "*mag,parallax" --penalty l1 -C 0.1
   svmqp train houses.xlsx --target price --loss quantile --quantile 0.9 --tune
+  svmqp train trial.csv --label outcome --loss logistic --penalty none
   svmqp train heart_scale --kernel rbf -C 10 --cv 5 --json
   svmqp train means.txt --labels labels.txt --covariances covariances.txt
   svmqp train survey/ --label type -o model.json"""
@@ -198,12 +200,12 @@ def _add_problem(command: ArgumentParser) -> Any:
         help="weight of the summed loss (default: 1; without -C, --lam and --no-scale, the "
         "defaults of C, E and D are for a standardised target)",
     )
-    strength.add_argument("--lam", type=_positive, help="weight of the penalty on the mean loss")
+    strength.add_argument("--lam", type=_lam, help="weight of the penalty on the mean loss, or 0")
     add("--loss", type=_loss, choices=_LOSSES, metavar="NAME", help=", ".join(_LOSSES))
-    add_for("loss", ["epsilon_insensitive"], "--epsilon", "default 0.1", type=float, metavar="E")
+    add_for("loss", _TUBES, "--epsilon", "default 0.1", type=float, metavar="E")
     add_for("loss", ["quantile"], "--quantile", "default 0.5", type=float, metavar="Q")
     add_for("loss", ["huber"], "--delta", "default 1", type=_positive, metavar="D")
-    add("--penalty", type=str.lower, choices=["l2", "l1", "elasticnet"], help="default: l2")
+    add("--penalty", type=str.lower, choices=["l2", "l1", "elasticnet", "none"], help="default: l2")
     add_for(
         "penalty", ["elasticnet"], "--l1-ratio", "l1's share, default 0.5", type=float, metavar="R"
     )
@@ -273,6 +275,10 @@ def _positive(text: str) -> float:
     except ValueError:
         pass
     raise ArgumentTypeError(f"must be a positive number, not {text!r}")
+
+
+def _lam(text: str) -> float:
+    return 0.0 if set(text) in ({"0"}, {"0", "."}) else _positive(text)
 
 
 def _gamma(text: str) -> float | str:

@@ -7,7 +7,6 @@ import numpy as np
 from svmqp.io.selection import Inventory
 from svmqp.training.outcome import Outcome
 from svmqp.training.race import Entry, Race
-from svmqp.training.target_units import REGRESSION_LOSSES
 from svmqp.training.validation import HeldOut
 
 
@@ -15,7 +14,7 @@ def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
     training, regression = outcome.training, outcome.recipe.regression
     batch = training.batch
     found = {"status": training.status, "objective": batch.objective.sum(), "gap": batch.gap.max()}
-    if not regression:
+    if not regression and outcome.recipe.loss_name != "logistic":
         found["margin"] = training.answer(int(batch.lengths.argmax())).margin
     found |= _scores(outcome.fitted, regression) | {"scored_rows": len(outcome.fitted.y)}
     if held_out := outcome.held_out:
@@ -109,21 +108,17 @@ def _about_input(inventory: Inventory) -> dict[str, Any]:
 def about_problem(outcome: Outcome) -> dict[str, Any]:
     recipe, training = outcome.recipe, outcome.training
     kernel, shape = training.kernel, ("gamma", "degree", "coef0")
-    loss = {"loss": recipe.loss or "hinge"}
-    for name, (kind, setting, _) in REGRESSION_LOSSES.items():
-        if type(recipe.loss) is kind:
-            (value,) = recipe.loss.settings.values()
-            loss = {"loss": name, setting: value}
-    penalty = {"penalty": recipe.penalty}
-    if not isinstance(recipe.penalty, str):
+    penalty = {"penalty": recipe.penalty if recipe.penalised else "none"}
+    if not isinstance(penalty["penalty"], str):
         penalty = {"penalty": "elasticnet", "l1_ratio": recipe.penalty.l1_ratio}
     return {
         "problem": training.problem,
-        **loss,
+        "loss": recipe.loss_name,
+        **recipe.loss_settings,
         **penalty,
         "kernel": recipe.kernel if kernel else "linear",
         **{name: getattr(kernel, name) for name in shape if hasattr(kernel, name)},
-        "C": None if training.problem == "hard" or recipe.lam else recipe.C or 1.0,
+        "C": None if training.problem == "hard" or recipe.lam is not None else recipe.C or 1.0,
         "lam": recipe.lam,
         "scaled": recipe.scale,
         "deconvolved": recipe.deconvolve,

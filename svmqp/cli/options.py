@@ -15,8 +15,8 @@ from svmqp.io.files import Hints
 from svmqp.io.folders import Files, find_files
 from svmqp.io.roles import Choices
 from svmqp.program.penalties import ElasticNet
+from svmqp.training.named_losses import REGRESSION_LOSSES
 from svmqp.training.recipe import Recipe
-from svmqp.training.target_units import REGRESSION_LOSSES
 
 
 def files(options: Namespace) -> Files:
@@ -53,7 +53,7 @@ def settings(options: Namespace) -> dict[str, Any]:
         owner, values = options.belongs_to[name]
         if given.get(owner) not in values:
             raise InputError(f"--{name.replace('_', '-')} needs --{owner} {' or '.join(values)}.")
-    weighted = options.C or options.lam or options.weights or options.class_weight
+    weighted = stated(options, ("C", "lam")) or options.weights or options.class_weight
     if options.problem == "hard" and (weighted or options.loss):
         raise InputError(
             "The hard margin has no loss, so no -C, --lam, --loss, --weights or --balanced."
@@ -65,10 +65,8 @@ def settings(options: Namespace) -> dict[str, Any]:
             f"{' or '.join(REGRESSION_LOSSES)}."
         )
 
-    if given.get("loss") in REGRESSION_LOSSES:
-        loss, option, _ = REGRESSION_LOSSES[given["loss"]]
-        if (number := getattr(options, option)) is not None:  # the default waits for the target
-            given["loss"] = loss(number)
+    if options.penalty == "none":
+        given["penalty"] = None
     if options.penalty == "elasticnet":
         given["penalty"] = ElasticNet(**stated(options, ["l1_ratio"]))
     return given | {"progress": sys.stderr.isatty()}

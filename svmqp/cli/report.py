@@ -40,7 +40,7 @@ def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
     yield from _errors(facts, outcome) if "target" in facts else _accuracy(facts)
     if leading := list(islice(outcome.importances.items(), _MOST_ABREAST)):
         yield "matter most", joined(f"{name} ({share:.1%})" for name, share in leading)
-    if facts["penalty"] != "l2":
+    if facts["penalty"] not in ("l2", "none"):
         w = outcome.model.w
         yield "weights", f"{len(np.unique(w.nonzero()[-1])):,} of {w.shape[-1]:,} are not zero"
     for caution in outcome.cautions:
@@ -82,7 +82,7 @@ def _problem(facts: Facts, outcome: Outcome) -> Iterator[str]:
     if facts["loss"] != "hinge":
         yield f"{facts['loss'].replace('_', ' ')} loss"
     if facts["penalty"] != "l2":
-        yield f"{facts['penalty']} penalty"
+        yield f"{facts['penalty']} penalty".replace("none", "no")
     if facts["kernel"] != "linear":
         yield f"{facts['kernel']} kernel" + " on landmarks" * facts["landmarks"]
     for name, value in about_problem(outcome).items():

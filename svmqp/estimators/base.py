@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import exceptions
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +16,6 @@ from svmqp import errors
 from svmqp.builders.arguments import require_aligned
 from svmqp.data.arrays import Array, as_floats, as_vector
 from svmqp.data.gaussians import Gaussians, is_lazy
-from svmqp.data.labels import as_labels, distinct
 from svmqp.data.tables.matching import largest_errors, matched, measured
 from svmqp.data.weights import as_weights
 from svmqp.errors import InputError
@@ -82,7 +80,7 @@ class Predictor(Estimator):
     @property
     def solutions_(self) -> list[Any]:
         """Each plane's solution, less its problem."""
-        return list(self._fitted.answers)
+        return self._fitted.answers
 
     @property
     def certificates_(self) -> list[Any]:
@@ -124,7 +122,7 @@ class Predictor(Estimator):
         own = {name: value for name, value in vars(self).items() if name in _RECIPE_FIELDS}
         if own["max_iter"] == -1:  # scikit-learn's way to say no limit
             own["max_iter"] = None
-        return Recipe(**(own | choices))
+        return Recipe(regression=isinstance(self, RegressorMixin), **(own | choices))
 
     def _keep(self, training: Training) -> None:
         self.training_, self.model_ = training, training.model
@@ -134,38 +132,9 @@ class Predictor(Estimator):
         if training.classes is not None:
             self.classes_ = training.classes
 
-    def _warn_if_unproved(self) -> None:
-        if message := self.training_.message:
-            errors.warn([message], ConvergenceWarning)
-
-
-class Classifier(ClassifierMixin, Predictor):
-    def decision_function(self, X: Any) -> Array:
-        """As `SVC`'s: w·x + b, shape (n,), or for more than two classes (n, classes)."""
-        data = self._new_rows(X)
-        return self.model_.decision_function(data)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. Labels may be bytes, as a FITS table's are."""
-        predicted = self.predict(X)
-        labels = map(_bytes_as_text, (as_labels(y, len(predicted)), predicted))
-        return accuracy_score(*labels, sample_weight=sample_weight)
-
-    def side_probability(self, X: Any) -> Array:
-        """See `Model.side_probability`. It is not a class probability."""
-        data = self._new_rows(X)
-        return self.model_.side_probability(data)
-
-    def _targets(self, y: Any, rows: int) -> NDArray[Any]:
-        labels = as_labels(y, rows)
-        if labels.dtype.kind == "O":
-            labels = labels.astype(distinct(labels).dtype)
-        if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
-            raise InputError(
-                "Unknown label type: continuous. y has fractions, and a classifier takes classes; "
-                "use SVMRegressor to predict a number."
-            )
-        return labels
+    def _warn(self) -> None:
+        errors.warn(filter(None, [self.training_.message]), ConvergenceWarning)
+        errors.warn(filter(None, [self.training_.remark]))
 
 
 class Regressor(RegressorMixin, Predictor):
@@ -176,12 +145,6 @@ class Regressor(RegressorMixin, Predictor):
     def _keep(self, training: Training) -> None:
         super()._keep(training)
         self.n_iter_ = training.iterations
-
-
-def _bytes_as_text(labels: NDArray[Any]) -> NDArray[Any]:
-    if labels.dtype.kind == "O":
-        labels = np.array(labels.tolist())
-    return np.char.decode(labels, errors="surrogateescape") if labels.dtype.kind == "S" else labels
 
 
 def _checked(X: Any) -> Any:

@@ -21,7 +21,8 @@ class SVMClassifier(Labelling, Stated):
     C : the weight of the loss against the penalty. Infinity gives the hard margin of the means.
     kernel : "linear", "rbf", "poly", "precomputed", a `Kernel`, or a function of two tables.
     gamma, degree, coef0 : as in `SVC`, for "rbf" and "poly".
-    loss, penalty, constraints : those of `SoftMargin`. Constraints hold for each plane's w.
+    loss : as in `SoftMargin`. "logistic" has `predict_proba` with no further fit.
+    penalty, penalty_weights, bounds, constraints : those of `SoftMargin`, for each plane's w.
     problem : "soft", "expected", "chance" or "hard". "auto" is the expected hinge if X has errors.
     noise_scale : multiplies the errors in the loss. 0 gives the plain SVM.
     confidence, bound : those of `ChanceConstrained`, for `problem="chance"`.

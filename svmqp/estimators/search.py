@@ -49,7 +49,7 @@ class _Searching(Solving):
                 cv = list(splitter.split(examples.data, labels, groups))
         training, _, race = fit(
             examples,
-            self._recipe(fill=True, regression=not is_classifier(self)),
+            self._recipe(fill=True),
             Grid(**{field.name: getattr(self, field.name) for field in fields(Grid)}),
             refit=partial(train, warn=False),
             cv=cv,
@@ -59,7 +59,7 @@ class _Searching(Solving):
         assert race is not None
         self._keep(training)
         self._record(race)
-        self._warn_if_unproved()
+        self._warn()
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -129,7 +129,8 @@ class SVMClassifierCV(_Searching, Labelling):
     scale : whether to standardise.
     n_jobs : how many recipes run at once. Each already uses every core where it can.
 
-    The other parameters are those of `SVMClassifier`.
+    The other parameters are those of `SVMClassifier`. `penalty_weights` weigh the standardised
+    columns' weights.
 
     Attributes
     ----------
@@ -145,7 +146,8 @@ class SVMRegressorCV(_Searching, Regressor):
 
     Parameters
     ----------
-    loss : any loss of `Regression`. By default, ε-insensitive with a tenth of y's deviation.
+    loss : as in `SVMRegressor`. By name, its ε is a tenth of y's deviation, its δ is that
+        deviation, and its quantile is the median.
     Cs : in y's units. The defaults follow y's deviation.
     scoring : as in scikit-learn. By default R², or for a quantile its own loss.
 

@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from svmqp.data.arrays import Array
-from svmqp.estimators.base import Classifier, Predictor
+from svmqp.data.labels import as_labels, distinct
+from svmqp.errors import InputError
+from svmqp.estimators.base import Predictor
+from svmqp.training import Recipe
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -22,6 +27,7 @@ class Solving(Predictor):
     degree: int = 3
     coef0: float = 0.0
     penalty: Any = "l2"
+    penalty_weights: Any = None
     problem: str = "auto"
     fit_intercept: bool = True
     backend: Any = "auto"
@@ -35,25 +41,38 @@ class Solving(Predictor):
 
 
 def _has_probabilities(classifier: Any) -> bool:
-    if not getattr(classifier, "probability", True):  # a search always has them
-        raise AttributeError("predict_proba is not available when probability=False")
+    calibrated = getattr(classifier, "probability", True)  # a search always is
+    if not (calibrated or Recipe(loss=classifier.loss).loss_name == "logistic"):
+        raise AttributeError(
+            "predict_proba is not available when probability=False, but for loss='logistic'"
+        )
     return True
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Labelling(Classifier):
+class Labelling(ClassifierMixin, Predictor):
     loss: Any = "hinge"
     confidence: float = 0.9
     bound: str = "gaussian"
     class_weight: Any = None
 
+    def decision_function(self, X: Any) -> Array:
+        """As `SVC`'s: w·x + b, shape (n,), or for more than two classes (n, classes)."""
+        data = self._new_rows(X)
+        return self.model_.decision_function(data)
+
+    def side_probability(self, X: Any) -> Array:
+        """See `Model.side_probability`. It is not a class probability."""
+        data = self._new_rows(X)
+        return self.model_.side_probability(data)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
+        """The accuracy. Labels may be bytes, as a FITS table's are."""
         return accuracy_score(as_text(y), as_text(self.predict(X)), sample_weight=sample_weight)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, shape (n, classes), calibrated on held-out scores."""
+        """Each class's probability, shape (n, classes), calibrated or the logistic loss's own."""
         data = self._new_rows(X)
         if self.model_.calibration is None:
             raise NotFittedError(
@@ -65,6 +84,17 @@ class Labelling(Classifier):
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
+
+    def _targets(self, y: Any, rows: int) -> NDArray[Any]:
+        labels = as_labels(y, rows)
+        if labels.dtype.kind == "O":
+            labels = labels.astype(distinct(labels).dtype)
+        if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+            raise InputError(
+                "Unknown label type: continuous. y has fractions, and a classifier takes classes; "
+                "use SVMRegressor to predict a number."
+            )
+        return labels
 
 
 def as_text(y: Any) -> Any:

@@ -29,6 +29,7 @@ class Stated(Solving):
     _: KW_ONLY
     kernel: Any = "linear"
     gamma: float | str = "scale"
+    bounds: Any = None
     constraints: Any = None
     noise_scale: float = 1.0
     warm_start: bool = False
@@ -58,7 +59,7 @@ class Stated(Solving):
         wanted = training.problem in ("hard", "soft") and not precomputed
         wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
         self._support_rows = rows_of(values, training.support) if wanted else None
-        self._warn_if_unproved()
+        self._warn()
         return self
 
     @property

@@ -41,9 +41,9 @@ def description(model: Any) -> Table:
         rows += [("features", _first(names))] if names else []
         rows += [("w", listing(model.w))] if model.w.ndim == 1 else []
     rows.append(("b", number(model.b) if model.w.ndim == 1 else listing(model.b)))
-    if calibration := model.calibration:
-        own = (calibration.slope == 1).all()
-        rows.append(("probabilities", "the logistic of w·x + b" if own else "calibrated"))
+    if model.calibration:
+        source = "the logistic of w·x + b" if model.is_logistic else "calibrated"
+        rows.append(("probabilities", source))
     return Table(title, rows)
 
 

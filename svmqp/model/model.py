@@ -85,6 +85,11 @@ class Model(Tabulated):
         trained_exact = self.feature_names is not None and not self.uncertain
         return not trained_exact and any(step.needs_errors for step in self.steps)
 
+    @property
+    def is_logistic(self) -> bool:
+        """Whether the scores themselves are the log-odds, as after `logistic`."""
+        return self.calibration is not None and bool((self.calibration.slope == 1).all())
+
     def read(self, X: Any) -> Gaussians:
         """`X` as the model takes it: the features in order, with errors, before the steps."""
         largest = dict(zip(self.uncertain, self.largest_errors, strict=False))

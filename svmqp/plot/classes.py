@@ -91,8 +91,11 @@ class ClassPicture:
         width = 1.8 if len(leads) == 1 else 0.6  # votes jump, so their curves show the grid's steps
         self._trace(leads, self._qualified("boundary", model), color=INK, lw=width, zorder=4)
         if len(leads) == 1:
-            self.ax.contourf(*self._grid(), *leads, [-1, 1], colors=[INK], alpha=_BAND_OPACITY)
-            self._trace([leads[0] + 1, leads[0] - 1], "margin", color=INK, lw=0.8, ls="--")
+            edge, name = (np.log(3), "25% and 75%") if model.is_logistic else (1, "margin")
+            self.ax.contourf(
+                *self._grid(), *leads, [-edge, edge], colors=[INK], alpha=_BAND_OPACITY
+            )
+            self._trace([leads[0] + edge, leads[0] - edge], name, color=INK, lw=0.8, ls="--")
             return
         for lead, (colour, _) in zip(leads, looks(len(leads)), strict=True):
             self.ax.contourf(*self._grid(), lead, [0, np.inf], colors=[colour], alpha=_BAND_OPACITY)

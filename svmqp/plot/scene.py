@@ -16,6 +16,7 @@ from svmqp.display.tables import number
 from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.plot.marks import CROWD
+from svmqp.program.losses import Logistic
 from svmqp.solving.solution import Solution, Status
 
 # More marks than this only hide each other.
@@ -93,8 +94,14 @@ def _worth_ringing(solution: Solution) -> Indices:
     if hasattr(solution.certificate.witness if infeasible else solution.alpha, "index"):
         return none  # a Series: the rows of a shuffled frame have no numbers
     support = np.asarray(solution.support)
-    has_band = solution.problem.program.samples.margin != 0
-    return support if infeasible or (has_band and len(support) <= CROWD) else none
+    return (
+        support if infeasible or (_has_band(solution.problem) and len(support) <= CROWD) else none
+    )
+
+
+def _has_band(problem: Problem) -> bool:
+    """Whether rows past some edge cost nothing. If not, every row is in the support."""
+    return problem.program.samples.margin != 0 and not isinstance(problem.program.loss, Logistic)
 
 
 def _at(per_row: Any, rows: Indices) -> Array:
@@ -102,7 +109,7 @@ def _at(per_row: Any, rows: Indices) -> Array:
 
 
 def _outcome(solution: Solution) -> str:
-    if solution.problem.classes is None:
+    if solution.problem.classes is None or not _has_band(solution.problem):
         outcome = f"objective {number(solution.objective, 4)}"
     elif solution.margin == np.inf:
         outcome = "w = 0, no plane"

@@ -14,12 +14,11 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
-from svmqp.program.losses import EpsilonInsensitive
 from svmqp.training.folds import sample
 from svmqp.training.preparation import Preparation
 from svmqp.training.race import Entry
 from svmqp.training.recipe import Recipe, is_precomputed
-from svmqp.training.weighing import deviation_of, unit_weight
+from svmqp.training.weighing import unit_weight
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
@@ -78,9 +77,8 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
     if is_precomputed(recipe.kernel):
         raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
     recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
-    if recipe.regression and recipe.loss is None:
-        tube = EpsilonInsensitive().epsilon * deviation_of(examples)  # as on a standardised target
-        return replace(recipe, loss=EpsilonInsensitive(tube))
+    if recipe.regression:
+        return recipe.for_target(examples)
     recipe = replace(recipe, break_ties=True)
     # A pair of classes has too few documents to learn from, where each word is rare.
     return replace(recipe, multi_class="ovr") if sp.issparse(examples.data.mean) else recipe
@@ -91,6 +89,8 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     menu = _Menu(examples, recipe, grid)
     kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
     stated, weights = _listed(grid.Cs, "Cs"), examples.weights
+    if not recipe.penalised:  # every C then has the same solution
+        stated = [1.0]
     unit = recipe.unit_of_C(examples) / unit_weight(weights)
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
     least = min(_LEAST_C_ROWS / rows, 1)
@@ -114,9 +114,12 @@ class _Menu:
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
         if grid.error_features is True and not self.dense:
             raise InputError("error_features would make the sparse rows dense; leave it out.")
+        if grid.error_features is True and recipe.penalty_weights is not None:
+            raise InputError("error_features adds columns that have no penalty_weights; drop one.")
         self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
         self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
         bendable = self.dense and recipe.penalty == "l2" and recipe.constraints is None
+        bendable &= recipe.penalty_weights is None and recipe.bounds is None
         bendable &= recipe.backend == "auto"  # a backend that was named may take no kernel
         self.kernel = (
             ("rbf" if bendable else "linear") if recipe.kernel == "auto" else recipe.kernel

@@ -16,7 +16,7 @@ from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import end_to_end, on_dask
 from svmqp.io.selection import Selected, Selection
 from svmqp.io.source import threads_of_dask
-from svmqp.model import Model, Step
+from svmqp.model import Step
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
@@ -70,10 +70,9 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
     pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
     with threads_of_dask():
         solutions = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
-    batch = Batch.of(solutions)
-    w, b, _ = batch.planes()
-    model = Model(w, b, present, steps=prepared.steps)
-    return Training(model, batch, problem_name(solutions[0].problem), np.zeros(0, np.int16))
+    name, no_rows = problem_name(solutions[0].problem), np.zeros(0, np.int16)
+    training = Training.of(Batch.of(solutions), present, recipe, name, no_rows)
+    return replace(training, model=replace(training.model, steps=prepared.steps))
 
 
 @dataclass(frozen=True)

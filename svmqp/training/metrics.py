@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.parts import as_regression_loss
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.program.losses import RegressionLoss
@@ -21,7 +20,7 @@ def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Callable[[Examples
     """The metric's name, and the function that judges the predictions for held-out rows."""
     if not recipe.regression:
         return "accuracy" if recipe.class_weight is None else "weighted accuracy", _accuracy
-    loss = as_regression_loss(recipe.loss)
+    loss = recipe.regression_loss
     if loss.costs[0] != loss.costs[1]:
         return "negative mean loss", partial(_own_loss, loss)
     return "R2", partial(_r_squared, deviation_of(table) ** 2 or 1.0)

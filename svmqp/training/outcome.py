@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from svmqp.builders.parts import as_regression_loss
 from svmqp.data.examples import Examples
 from svmqp.display.words import listed
 from svmqp.io.selection import Inventory
@@ -89,6 +88,7 @@ class Outcome:
         remedies = ["--balanced"] * (not recipe.regression and not recipe.class_weight)
         # A ridge has no slope at 0, so if w = 0 is best under it, that is so at any C.
         at_any_C = recipe.penalty == "l2" and not self.training.batch.lengths.any()
+        at_any_C |= not recipe.penalised
         remedies += ["other --features" if self.search or at_any_C else "a larger -C, or --tune"]
         if self.constant:
             yield (
@@ -98,6 +98,8 @@ class Outcome:
         elif absent := self.never_predicted:
             offer = "" if recipe.class_weight else " --balanced gives every class the same weight."
             yield f"{listed(absent)} {'are' if absent[1:] else 'is'} never predicted.{offer}"
+        if not self.constant and self.training.remark:
+            yield self.training.remark
         if recipe.error_features:
             yield (
                 "Error sizes and gaps were used as features. They can mirror how the labelled rows "
@@ -109,7 +111,7 @@ class Outcome:
 
     def _about_the_targets_unit(self) -> Iterator[str]:
         recipe, deviation = self.recipe, np.std(self.fitted.y)
-        if not (recipe.C or recipe.lam) and (C := recipe.unit_of_C(self.examples)) > _FAR_FROM_UNIT:
+        if not recipe.strength and (C := recipe.unit_of_C(self.examples)) > _FAR_FROM_UNIT:
             yield f"C = 1 is small for a target of deviation {deviation:.3g}. Try -C {C:.0f}."
-        if 0 < deviation < (tube := as_regression_loss(recipe.loss).tube):
+        if 0 < deviation < (tube := recipe.regression_loss.tube):
             yield f"--epsilon {tube:g} is more than the target's deviation, {deviation:.3g}."

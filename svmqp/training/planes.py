@@ -74,6 +74,18 @@ class Training:
     batch: Batch
     problem: str
     member: NDArray[Any]
+    has_free_weights: bool
+
+    @classmethod
+    def of(cls, batch: Batch, classes: Any, recipe: Recipe, problem: str, member: Any) -> Training:
+        """The batch's planes, as a model of prepared rows."""
+        w, b, steps = batch.planes()
+        ties = bool(recipe.break_ties)
+        model = Model(w, b, classes, steps=steps, multi_class=recipe.multi_class, break_ties=ties)
+        if classes is not None and recipe.loss_name == "logistic":
+            model = model.logistic()
+        free = not recipe.penalised or recipe.penalty_weights is not None
+        return cls(model, batch, problem, member, free)
 
     @property
     def classes(self) -> Any:
@@ -104,6 +116,15 @@ class Training:
                 f"{len(short):,} of {len(self.batch):,} planes are not proved optimal: {short[0]}"
             )
         return "".join(short)
+
+    @property
+    def remark(self) -> str:
+        """What a proved fit says of its free weights, such as that some are held at 0."""
+        reports = self.batch.reports.values() if self.has_free_weights else ()
+        said = [each.message for each in reports if each.message and each.status is Status.OPTIMAL]
+        if said and len(self.batch) > 1:
+            return f"{len(said):,} of {len(self.batch):,} planes have a note. The first: {said[0]}"
+        return "".join(said)
 
     @property
     def iterations(self) -> int:
@@ -153,11 +174,6 @@ def fit_planes(
         if report.status is Status.INFEASIBLE:
             sides = classes[classes_of_plane(k, len(classes), recipe.multi_class)]
             raise ConflictError(sides.tolist(), batch.coefficients[[k]].nonzero()[1])
-    fits, member = [], member.astype(np.int16)
-    vote: Any = {"multi_class": recipe.multi_class, "break_ties": bool(recipe.break_ties)}
-    for place in range(len(Cs)):
-        own = batch if len(Cs) == 1 else batch.take(slice(place, None, len(Cs)))
-        w, b, steps = own.planes()
-        model = Model(w, b, classes, steps=steps, **vote)
-        fits.append(Training(model, own, name, member))
-    return fits
+    member, count = member.astype(np.int16), len(Cs)
+    batches = [batch.take(slice(k, None, count)) for k in range(count)] if count > 1 else [batch]
+    return [Training.of(own, classes, recipe, name, member) for own in batches]

@@ -70,7 +70,7 @@ class Preparation:
             steps, values = self._features(steps, recipe)
             data = exact_rows(values)
         elif steps and recipe.noise_scale == 0:
-            data = exact_rows(self._values(steps))
+            data = exact_rows(self._values(steps), self.data.feature_names)
         else:
             data = rows_after(steps, self.data)
         return steps, replace(self.examples, data=data)

@@ -24,8 +24,10 @@ from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
+from svmqp.program.losses import Logistic, RegressionLoss
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
+from svmqp.training.named_losses import REGRESSION_LOSSES
 from svmqp.training.weighing import deviation_of
 
 _CLASSIFIERS: dict[str, type[Problem]] = {
@@ -47,7 +49,9 @@ class Recipe:
     `problem="auto"` is the hard margin for C = inf, the expected loss if the prepared rows have
     errors, and otherwise the loss of the means. `noise_scale` multiplies the errors in the loss.
     `kernel` is a `Kernel`, a function, or a name that goes with `gamma`, `degree` and `coef0`.
-    `loss=None` is the problem's own default. `Preparation` explains the first group of fields.
+    `loss=None` is the problem's own default, and a regression's named loss takes its `epsilon`,
+    `quantile` or `delta`. `Preparation` explains the first group of fields. What is given for each
+    feature, such as `penalty_weights` and `bounds`, speaks of the prepared columns.
     """
 
     scale: bool = False
@@ -63,7 +67,12 @@ class Recipe:
     regression: bool = False
     problem: str = "auto"
     loss: Any = None
+    epsilon: float | None = None
+    quantile: float | None = None
+    delta: float | None = None
     penalty: Any = "l2"
+    penalty_weights: Any = None
+    bounds: Any = None
     constraints: Any = None
     kernel: Any = "linear"
     gamma: float | str = "scale"
@@ -111,6 +120,37 @@ class Recipe:
         return Kernel.rbf(self.gamma) if self.kernel == "rbf" else None
 
     @property
+    def loss_name(self) -> str:
+        default = "epsilon_insensitive" if self.regression else "hinge"
+        return "logistic" if self.loss == Logistic() else str(self.loss or default).lower()
+
+    @property
+    def loss_settings(self) -> dict[str, float]:
+        """The numbers that a named loss takes, as stated or by default."""
+        _, defaults = REGRESSION_LOSSES.get(self.loss_name, (None, {}))
+        return defaults | self._stated(*defaults)
+
+    @property
+    def regression_loss(self) -> RegressionLoss:
+        if self.loss_name in REGRESSION_LOSSES:
+            return REGRESSION_LOSSES[self.loss_name][0](*self.loss_settings.values())
+        if isinstance(self.loss, str):
+            raise InputError(
+                f"loss must be one of {tuple(REGRESSION_LOSSES)} or an object such as "
+                f"Quantile(0.9), not {self.loss!r}."
+            )
+        return as_regression_loss(self.loss)
+
+    @property
+    def strength(self) -> dict[str, float]:
+        """`C` or `lam`, if either is stated."""
+        return self._stated("C", "lam")
+
+    @property
+    def penalised(self) -> bool:
+        return self.penalty is not None and self.lam != 0
+
+    @property
     def solving(self) -> dict[str, Any]:
         """The keywords of `solve`."""
         names = ("backend", "tol", "max_iter", "time_limit", "progress")
@@ -123,13 +163,21 @@ class Recipe:
 
     def unit_of_C(self, examples: Examples) -> float:
         """The C at which a target in its own units is fitted as a standardised one is at C = 1."""
-        if not self.regression:
+        if not (self.regression and self.penalised):
             return 1.0
         size = np.array([deviation_of(examples) or 1.0])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
         penalty = unchecked_penalty(self.penalty)
         growth = penalty.value(size) / penalty.value(np.ones(1)) if penalty.norms else size**2
-        return float((growth / as_regression_loss(self.loss).side.value(size))[0])
+        return float((growth / size / self.regression_loss.side.slope(size))[0])
+
+    def for_target(self, examples: Examples) -> Recipe:
+        """With the default ε or δ that suits a standardised target, in this one's units."""
+        for name in self.loss_settings.keys() & {"epsilon", "delta"}:  # a quantile has no unit
+            if getattr(self, name) is None:
+                length: Any = self.loss_settings[name] * (deviation_of(examples) or 1.0)
+                return replace(self, **{name: length})
+        return self
 
     def statement(self, data: Gaussians) -> tuple[str, Any, Gaussians, dict[str, Any]]:
         """The name and the class of these prepared rows' problem, and its data and keywords."""
@@ -138,17 +186,14 @@ class Recipe:
             "penalty": self.penalty,
             "fit_intercept": self.fit_intercept,
             "kernel": self.stated_kernel,
+            **self._stated("penalty_weights", "bounds", "constraints"),
         }
-        if name in ("hard", "chance") and self.loss not in (None, "hinge"):
+        if name in ("soft", "expected"):
+            keywords["loss"] = self.regression_loss if self.regression else self.loss or "hinge"
+        elif self.loss_name != "hinge":
             raise InputError(f"The {name} problem has its own loss; leave out loss={self.loss!r}.")
-        if name == "hard" and self.constraints is not None:
-            raise InputError("The hard margin takes no constraints; give a finite C.")
-        if name != "hard":
-            keywords["constraints"] = self.constraints
         if name == "chance":
             keywords |= {"confidence": self.confidence, "bound": self.bound}
-        elif name != "hard" and self.loss is not None:
-            keywords["loss"] = self.loss
         if name in ("expected", "chance") and self.noise_scale != 1:
             noise = data.noise.scaled(np.full((1, 1), float(self.noise_scale)))
             data = Gaussians.assemble(data.mean, noise, data.feature_names)
@@ -158,11 +203,14 @@ class Recipe:
         """The problem for prepared rows of two classes, or with a target."""
         name, build, data, keywords = self.statement(as_gaussians(examples.data))
         if name != "hard":
-            keywords |= {"C": self.C, "lam": self.lam, "sample_weight": examples.weights}
+            keywords |= self.strength | {"sample_weight": examples.weights}
         return build(data, examples.y, **keywords)
 
     def solve(self, problem: Problem) -> Solution:
         return solve(problem, **self.solving)
+
+    def _stated(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @property
     def _problems(self) -> dict[str, type[Problem]]:

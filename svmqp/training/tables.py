@@ -27,7 +27,6 @@ from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
-from svmqp.training.target_units import suited_to_target
 from svmqp.training.validation import cross_validate
 from svmqp.training.weighing import with_costs
 
@@ -58,7 +57,7 @@ def train_dataset(
     examples = measures.drawn if measures else dataset.rows
     as_weights(examples.weights, len(examples))  # refuses a column of zeros
     grid = _grid(stated, error_sizes) if tune else None
-    stated = suited_to_target(stated, examples, tune)
+    stated = stated if tune else _with_defaults(stated, examples)
     folds = exact_folds(examples, cv, not stated.regression) if cv else None  # fail before the fit
 
     def refit(rows: Examples, recipe: Recipe) -> Training:
@@ -110,7 +109,7 @@ def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step
     steps, rows = Preparation(with_costs(rows, recipe.class_weight), rows.weights).finish(recipe)
     if classes:
         rows = replace(rows, y=as_label_array(pa.array(classes.names))[rows.y])
-    return suited_to_target(recipe, rows).state(rows), steps
+    return _with_defaults(recipe, rows).state(rows), steps
 
 
 def not_separable(dataset: Dataset, codes: Any, rows: Indices) -> NotSeparableError:
@@ -151,8 +150,19 @@ def _plan(
     return replace(recipe, together=many), tune
 
 
+def _with_defaults(recipe: Recipe, examples: Examples) -> Recipe:
+    """With standardised features and no stated strength, they are those of a standardised target.
+
+    Otherwise a target in large or small units would get a constant model.
+    """
+    if recipe.regression and recipe.scale and not recipe.strength:
+        recipe = recipe.for_target(examples)
+        return replace(recipe, C=recipe.unit_of_C(examples))
+    return recipe
+
+
 def _grid(recipe: Recipe, error_sizes: bool) -> Grid:
-    if recipe.C or recipe.lam or recipe.problem == "hard":
+    if recipe.strength or recipe.problem == "hard":
         raise InputError("--tune chooses C, so it goes without -C, --lam and --problem hard.")
     return Grid(
         deconvolve=recipe.deconvolve or ("auto" if recipe.fill else False),

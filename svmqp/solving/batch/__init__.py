@@ -56,7 +56,7 @@ def solve_batch(
     if Cs is not None and lams is not None:
         raise InputError("Give lam or C, not both: C = 1 / (lam * total weight).")
     name, given = ("C", Cs) if lams is None else ("lam", lams)
-    values = np.array([1.0] if given is None else [as_positive(value, name) for value in given])
+    values = np.array([0 if v == 0 and lams else as_positive(v, name) for v in given or [1]], float)
     keywords = dict(keywords or {})
     if (kernel := keywords.pop("kernel", None)) is not None:
         kernel = fitted_kernel(kernel, data.mean)  # all tasks share one gamma

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.parts import as_loss, as_penalty, as_regression_loss
+from svmqp.builders.parts import as_loss, as_regression_loss, unchecked_penalty
 from svmqp.builders.problems import ChanceConstrained, Problem, Regression
 from svmqp.data.arrays import Array, Indices, as_flag
 from svmqp.data.covariance import Diagonal
@@ -55,10 +55,11 @@ class Family:
 
     @property
     def free_penalty(self) -> Penalty | None:
-        """The penalty, if nothing else confines w."""
-        if any(self.keywords.get(key) is not None for key in ("bounds", "constraints")):
+        """The penalty, if it is the same for every weight, and nothing else confines them."""
+        by_feature = ("penalty_weights", "bounds", "constraints")
+        if not self.values.all() or any(self.keywords.get(key) is not None for key in by_feature):
             return None
-        return as_penalty(self.keywords.get("penalty", "l2"), self.data.shape[1])
+        return unchecked_penalty(self.keywords.get("penalty", "l2"))
 
     def row_terms(self) -> RowTerms | None:
         """None unless the problems are quadratic programs with a C, and ½‖w‖² alone."""
