@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's conventions for input, and prediction."""
 
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -29,6 +30,10 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 
 class Estimator(BaseEstimator):
+    def __dask_tokenize__(self) -> bytes:
+        """Dask would know a dataclass by its fields alone, and so take two fits for one."""
+        return pickle.dumps(self)
+
     @property
     def _needs_errors(self) -> bool:
         """Whether new rows must come with errors, as the training rows did."""

@@ -4,7 +4,6 @@ The estimators are dataclasses, so that each parameter is declared once, and is 
 scikit-learn requires.
 """
 
-import pickle
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,10 +33,6 @@ class Solving(Predictor):
     tol: float = 1e-6
     max_iter: int | None = None
     time_limit: float | None = None
-
-    def __dask_tokenize__(self) -> bytes:
-        """Dask would know a dataclass by its fields alone, and so take two fits for one."""
-        return pickle.dumps(self)
 
 
 def _has_probabilities(classifier: Any) -> bool:

@@ -58,7 +58,7 @@ class Stated(Solving):
         # With errors in the loss, nearly every row is in the support.
         wanted = training.problem in ("hard", "soft") and not precomputed
         wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
-        self._support_rows = rows_of(values, training.support) if wanted else None
+        self._support_rows = self._kept_rows(values) if wanted else None
         self._warn()
         return self
 
@@ -91,15 +91,14 @@ class Stated(Solving):
         training = self._fitted
         if is_precomputed(training.kernel):
             return np.empty((0, 0))
-        if self._support_rows is not None:
-            return self._like_X(self._support_rows)
-        if training.kernel is None or training.problem not in ("hard", "soft"):
+        if self._support_rows is None:
             raise AttributeError(
                 "support_vectors_ is not kept where the model does not need them: in a linear "
                 f"model that is pickled or has over {_MOST_COPIED_ROWS:,}, and with a loss that "
                 "uses errors. Use X[support_]."
             )
-        return self._like_X(self._kernel_points())
+        # They are kept in the order of X's rows, and `support_` goes class by class.
+        return self._like_X(self._support_rows[np.argsort(np.argsort(self.support_))])
 
     @property
     def dual_coef_(self) -> Matrix:
@@ -124,16 +123,10 @@ class Stated(Solving):
         return int(bool(self._fitted.message))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out a plane's support rows, and holds a kernel's only once."""
+        """A pickle leaves out a plane's support rows."""
         state = super().__getstate__()
-        if (rows := state.get("_support_rows")) is None:
-            return state
-        if self.training_.kernel is not None:
-            # They differ where a row lies on the margin with α = 0.
-            same_count = self._points().shape == rows.shape
-            if not same_count or (self._like_X(self._kernel_points()) != self._like_X(rows)).sum():
-                return state
-        return state | {"_support_rows": None}
+        is_plane = "training_" in state and self.training_.kernel is None
+        return state | {"_support_rows": None} if is_plane else state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -146,13 +139,13 @@ class Stated(Solving):
         model = self._fitted.model
         return -1 if model.w.ndim == 2 and model.multi_class == "ovo" else 1
 
-    def _points(self) -> Matrix:
-        assert self.training_.batch.expansion is not None
-        return self.training_.batch.expansion.points
-
-    def _kernel_points(self) -> Matrix:
-        """The model holds them in the order of X's rows, and `support_` class by class."""
-        return self._points()[np.argsort(np.argsort(self.support_))]
+    def _kept_rows(self, X: Matrix) -> Matrix:
+        """The support's rows. If they are a kernel model's own points, they are held only once."""
+        rows, step = rows_of(X, np.sort(self.support_)), self.training_.batch.expansion
+        # The two differ where a row lies on the margin with α = 0.
+        if step is None or step.points.shape != rows.shape:
+            return rows
+        return rows if (self._like_X(step.points) != rows).sum() else step.points
 
     def _like_X(self, values: Matrix) -> Matrix:
         return sp.csr_array(values) if self._sparse else dense(values)

@@ -1,5 +1,6 @@
 """Transformers that carry each row's errors along with its values."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -77,7 +78,7 @@ class GaussianScaler(_Transformer):
 
     def inverse_transform(self, X: Any) -> Any:
         """Back to the original units."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self._applied(self.step_.undo, X)
 
     def __sklearn_tags__(self) -> Any:
@@ -86,6 +87,7 @@ class GaussianScaler(_Transformer):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Deconvolver(_Transformer):
     """Fit the population behind noisy rows, and replace each row by its posterior Gaussian.
 
@@ -107,20 +109,11 @@ class Deconvolver(_Transformer):
     n_iter_ : the EM steps taken.
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 1,
-        gaps_only: bool = False,
-        max_rows: int = MAX_ROWS,
-        max_iter: int = MAX_STEPS,
-        tol: float = TOLERANCE,
-    ) -> None:
-        self.n_components = n_components
-        self.gaps_only = gaps_only
-        self.max_rows = max_rows
-        self.max_iter = max_iter
-        self.tol = tol
+    n_components: int = 1
+    gaps_only: bool = False
+    max_rows: int = MAX_ROWS
+    max_iter: int = MAX_STEPS
+    tol: float = TOLERANCE
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the population's mean and covariance. The labels are not used."""

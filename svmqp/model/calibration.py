@@ -41,7 +41,7 @@ class Calibration:
     ) -> Array:
         """From scores of shape (n, planes) to the chances of `count` classes, (n, count)."""
         z = np.clip(self.slope * scores + self.offset, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
-        logs = log_expit(z) if multi_class == "ovr" and count > 2 else _coupled(z, count)
+        logs = log_expit(z) if voting.against_rest(count, multi_class) else _coupled(z, count)
         if self.follows_vote:
             chosen = np.arange(len(logs)), voting.winners(scores, count, multi_class, break_ties)
             own = logs[chosen]

@@ -25,12 +25,12 @@ def pairs(classes: int) -> tuple[Indices, Indices]:
 
 
 def plane_count(classes: int, multi_class: str = "ovo") -> int:
-    return classes if _against_rest(classes, multi_class) else classes * (classes - 1) // 2
+    return classes if against_rest(classes, multi_class) else classes * (classes - 1) // 2
 
 
 def sides(members: Indices, classes: int, multi_class: str = "ovo") -> Array:
     """For rows of these classes, their side of each plane: -1, +1, or 0 if they take no part."""
-    if _against_rest(classes, multi_class):
+    if against_rest(classes, multi_class):
         return np.where(members[:, None] == np.arange(classes), 1.0, -1.0)
     return pair_sides(classes)[members].toarray()
 
@@ -58,7 +58,7 @@ def class_scores(scores: Array, classes: int, multi_class: str = "ovo") -> Array
     One against one, it is the votes plus the class's summed scores, squeezed into ±1/3 so that
     they can break a tie but never outweigh a vote.
     """
-    if _against_rest(classes, multi_class):
+    if against_rest(classes, multi_class):
         return scores
     total = (pair_sides(classes) @ scores.T).T
     return votes(scores, classes) + total / (3 * (np.abs(total) + 1))
@@ -98,7 +98,7 @@ def _contests(winner: int, classes: int, multi_class: str) -> tuple[Indices, sp.
     return table.indices[row], sp.csr_array((table.data[row], places[:-1], places))
 
 
-def _against_rest(classes: int, multi_class: str) -> bool:
+def against_rest(classes: int, multi_class: str) -> bool:
     return multi_class == "ovr" and classes > 2
 
 

@@ -102,6 +102,6 @@ class Answer:
 
 def classes_of_plane(plane: int, count: int, multi_class: str) -> list[int]:
     """Of `count` classes, the two that the plane parts, or the one that it parts from the rest."""
-    if multi_class == "ovr" and count > 2:
+    if voting.against_rest(count, multi_class):
         return [plane]
     return [side[plane] for side in voting.pairs(count)]

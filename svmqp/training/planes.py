@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from svmqp.builders.problems import Penalised
 from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import require_complete
@@ -109,21 +110,19 @@ class Training:
     @property
     def message(self) -> str:
         """Why not every plane is proved optimal. Empty if all are."""
-        reports = self.batch.reports.values()
-        short = [report.message for report in reports if report.status is not Status.OPTIMAL]
-        if short and len(self.batch) > 1:
-            return (
-                f"{len(short):,} of {len(self.batch):,} planes are not proved optimal: {short[0]}"
-            )
-        return "".join(short)
+        return self._said_of(Status.INACCURATE, "are not proved optimal")
 
     @property
     def remark(self) -> str:
         """What a proved fit says of its free weights, such as that some are held at 0."""
-        reports = self.batch.reports.values() if self.has_free_weights else ()
-        said = [each.message for each in reports if each.message and each.status is Status.OPTIMAL]
+        return self._said_of(Status.OPTIMAL, "have a note") * self.has_free_weights
+
+    def _said_of(self, status: Status, verdict: str) -> str:
+        """The first message of a plane with this status, and how many planes have one."""
+        reports = self.batch.reports.values()
+        said = [each.message for each in reports if each.message and each.status is status]
         if said and len(self.batch) > 1:
-            return f"{len(said):,} of {len(self.batch):,} planes have a note. The first: {said[0]}"
+            return f"{len(said):,} of {len(self.batch):,} planes {verdict}: {said[0]}"
         return "".join(said)
 
     @property
@@ -150,24 +149,21 @@ def fit_planes(
     require_complete(examples.data.mean)
     if recipe.regression:
         tasks = Tasks.regression(examples.y, examples.weights)
-    elif recipe.multi_class == "ovr" and len(classes) > 2:
+    elif voting.against_rest(len(classes), recipe.multi_class):
         tasks = Tasks.one_against_rest(member, examples.weights)
     else:
         tasks = Tasks.one_against_one(member, examples.weights)
     name, build, data, keywords = recipe.statement(examples.data)
-    strengths: dict[str, Any] = {}
-    if name != "hard" and recipe.lam is not None:
-        strengths["lams"] = [recipe.lam]
-    if name != "hard" and (recipe.lam is None or Cs != [None]):  # solve_batch refuses both at once
-        strengths["Cs"] = [1.0 if C is None else C for C in Cs]
+    tunable = issubclass(build, Penalised)
     batch = solve_batch(
         build,
         data,
         tasks,
-        keywords=keywords,
+        Cs if tunable and Cs != [None] else None,
+        keywords,
+        lams=None if recipe.lam is None else [recipe.lam],
         warm_start=warm_start.batch if warm_start else None,
         together=recipe.together,
-        **strengths,
         **recipe.solving,
     )
     for k, report in batch.reports.items():

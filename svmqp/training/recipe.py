@@ -153,8 +153,7 @@ class Recipe:
     @property
     def solving(self) -> dict[str, Any]:
         """The keywords of `solve`."""
-        names = ("backend", "tol", "max_iter", "time_limit", "progress")
-        return {name: getattr(self, name) for name in names}
+        return self._stated("backend", "tol", "max_iter", "time_limit", "progress")
 
     @property
     def rough(self) -> Recipe:

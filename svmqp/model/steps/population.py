@@ -33,8 +33,6 @@ _MAX_WORK = 5e9
 _STEPS_AT_MAX_WORK = 9
 # A covariance from fewer rows than this for each feature is mostly noise.
 _ROWS_PER_FEATURE = 3
-# A long table starts from the fit to this many of its rows, so that few steps read all of them.
-_FIRST_ROWS = 2_000
 # In standard units. It keeps the covariance of a constant column invertible.
 _LEAST_VARIANCE = 1e-12
 # Correlations are shrunk by one row in at most this many, which bounds the condition of T.
@@ -81,12 +79,8 @@ def fit_population(
     drawn, work = _affordable(data, drawn, n_components)
     max_iter = min(max_iter, int(_STEPS_AT_MAX_WORK * _MAX_WORK / max(work, 1)))
     units = Scaling.fit(data, weights)
-    point, steps = np.vstack([np.zeros(d), np.eye(d)]), 0
-    stages = [drawn[:_FIRST_ROWS], drawn] if len(drawn) > 2 * _FIRST_ROWS else [drawn]
-    for rows in stages:
-        fit = _Fit(units(data[rows]), weights[rows])
-        point, taken = fit.one_gaussian(point, max_iter, tol)
-        steps += taken
+    fit = _Fit(units(data[drawn]), weights[drawn])
+    point, steps = fit.one_gaussian(np.eye(d + 1, d, -1), max_iter, tol)
     single = Deconvolution(point[0], fit.covariance(point))
     scales = np.outer(units.scale, units.scale)
     if n_components == 1:

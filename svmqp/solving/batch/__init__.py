@@ -47,7 +47,7 @@ def solve_batch(
     """Solve `build(data[rows], y, C=C, **keywords)` for each task and each C, or each lam.
 
     `build` is a problem's class, and `data` has no gaps. Problem k is task k // len(Cs), at
-    Cs[k % len(Cs)]. A hard margin takes neither list. The other options are those of `solve`, for
+    Cs[k % len(Cs)]. With neither list, C is 1. The other options are those of `solve`, for
     each problem, but nothing warns: see the batch's `status` and `message`.
 
     Solving `together` needs a loop that takes seconds to compile, once after installation, and half
@@ -60,7 +60,7 @@ def solve_batch(
     keywords = dict(keywords or {})
     if (kernel := keywords.pop("kernel", None)) is not None:
         kernel = fitted_kernel(kernel, data.mean)  # all tasks share one gamma
-    family = Family(build, data, tasks, None if given is None else name, values, kernel, keywords)
+    family = Family(build, data, tasks, name, values, kernel, keywords)
     run = new_run(tol, max_iter, time_limit)
     earlier = warm_start if warm_start is not None and len(warm_start) == len(family) else None
 

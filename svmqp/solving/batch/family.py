@@ -9,7 +9,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.parts import as_loss, as_regression_loss, unchecked_penalty
-from svmqp.builders.problems import ChanceConstrained, Problem, Regression
+from svmqp.builders.problems import (
+    ExpectedHinge,
+    ExpectedRegression,
+    HardMargin,
+    Penalised,
+    Problem,
+    Regression,
+    SoftMargin,
+)
 from svmqp.data.arrays import Array, Indices, as_flag
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians, exact_rows
@@ -18,6 +26,8 @@ from svmqp.kernels.precomputed import Precomputed
 from svmqp.program.losses import Quadratic
 from svmqp.program.penalties import L2, Elastic, Penalty
 from svmqp.solving.batch.tasks import Tasks
+
+_MAY_BE_QUADRATIC = SoftMargin, ExpectedHinge, Regression, ExpectedRegression
 
 
 class RowTerms(NamedTuple):
@@ -33,14 +43,14 @@ class RowTerms(NamedTuple):
 class Family:
     """`build(rows, y, **keywords)` for each task, at each of the `values` of the keyword `name`.
 
-    The name is "C" or "lam". A hard margin has none, and one value that is not used. Problem k is
-    task k // len(values), at value k % len(values).
+    The name is "C" or "lam". A problem that has neither gets one value, which is not used.
+    Problem k is task k // len(values), at value k % len(values).
     """
 
     build: Any
     data: Gaussians
     tasks: Tasks
-    name: str | None
+    name: str
     values: Array
     kernel: Kernel | None
     keywords: dict[str, Any]
@@ -64,12 +74,7 @@ class Family:
     def row_terms(self) -> RowTerms | None:
         """None unless the problems are quadratic programs with a C, and ½‖w‖² alone."""
         uncertain = self.build.uses_errors and not self.data.noise.exact
-        if (
-            uncertain
-            or self.name is None
-            or self.build is ChanceConstrained
-            or self.free_penalty != L2
-        ):
+        if uncertain or self.build not in _MAY_BE_QUADRATIC or self.free_penalty != L2:
             return None
         intercept = as_flag(self.keywords.get("fit_intercept", True), "fit_intercept")
         if issubclass(self.build, Regression):
@@ -100,12 +105,12 @@ class Family:
         if len(rows) < len(data):
             square = isinstance(self.kernel, Precomputed)
             data = exact_rows(data.mean[rows][:, rows]) if square else data[rows]
-        weights = {} if self.name is None else {"sample_weight": weight}
+        weights = {} if self.build is HardMargin else {"sample_weight": weight}
         data = data if columns is None else data[:, columns]
         return self.build(data, y, kernel=self.kernel, **weights, **self.keywords)
 
     def at(self, problem: Any, place: int) -> Problem:
         """A task's problem at one of the values."""
-        if self.name is None:
+        if not isinstance(problem, Penalised):
             return problem
         return problem.with_penalty(**{self.name: float(self.values[place])})
