@@ -14,6 +14,8 @@ if TYPE_CHECKING:
         ExpectedHinge,
         ExpectedRegression,
         HardMargin,
+        NuMargin,
+        OneClass,
         Regression,
         SoftMargin,
     )
@@ -47,7 +49,7 @@ _HOMES = {
     "builders.forms.atom": "gaussian_hinge",
     "builders.forms.expected_hinge": "expected_hinge",
     "builders.problems": "ChanceConstrained ExpectedHinge ExpectedRegression HardMargin "
-    "Regression SoftMargin",
+    "NuMargin OneClass Regression SoftMargin",
     "program.losses": "EpsilonInsensitive Huber Loss Quantile",
     "program.penalties": "ElasticNet Penalty",
     "builders.forms.qp": "QP",

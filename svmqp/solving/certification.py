@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.builders.cvxpy_models import as_problem
-from svmqp.builders.problems import Problem
+from svmqp.builders.problems import NuProblem, OneClass, Problem
 from svmqp.data.arrays import Array
 from svmqp.display.tables import number
 from svmqp.errors import InputError
@@ -16,6 +16,7 @@ from svmqp.proof.candidate import Candidate
 from svmqp.proof.judge import Judge
 from svmqp.solvers import registry
 from svmqp.solvers.run import Run
+from svmqp.solving import nu
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.reporting import build_solution, certificate
 from svmqp.solving.solution import Certificate
@@ -38,6 +39,8 @@ def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
     program = problem.program
     w, b = checked_answer(problem, w, b)
     run = Run(REFERENCE_TOL, start=Candidate(w, b))
+    if isinstance(problem, NuProblem):
+        return nu.certify(problem, w, b, nu.solve(problem, registry.AUTO, run))
     reference = judge_backend(program, registry.choose(program, "auto"), run)
     if reference.overlap is not None:
         return build_solution(problem, reference, run).certificate
@@ -47,7 +50,7 @@ def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
 
 def checked_answer(problem: Problem, w: Any, b: Any) -> tuple[Array, float]:
     w, b = problem.checked_point(w, b)
-    if b and not problem.fit_intercept:
+    if b and not (problem.fit_intercept or isinstance(problem, OneClass)):
         raise InputError(f"b is {b:g}, and the problem has fit_intercept=False; pass b=0.")
     return w, b
 

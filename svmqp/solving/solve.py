@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmqp.builders.cvxpy_models import as_problem
-from svmqp.builders.problems import Problem
+from svmqp.builders.problems import NuProblem, Problem
 from svmqp.data.arrays import Array, as_positive
 from svmqp.errors import ConvergenceWarning, InputError, warn
 from svmqp.solvers import registry
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
+from svmqp.solving import nu
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.own_backend import Backend as OwnBackend
 from svmqp.solving.reporting import build_solution
@@ -87,6 +88,8 @@ def attempt(
             run.on_checkpoint = stack.enter_context(gap_display(backend.name, run.tol))
         if isinstance(backend, OwnBackend):
             return backend.solve(problem, run)
+        if isinstance(problem, NuProblem):
+            return nu.solve(problem, backend, run)
         return build_solution(problem, judge_backend(problem.program, backend, run), run)
 
 
@@ -105,7 +108,11 @@ def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
 
 
 def choose(problem: Problem, backend: Any) -> Backend | OwnBackend:
-    return backend if isinstance(backend, OwnBackend) else registry.choose(problem.program, backend)
+    if not isinstance(backend, OwnBackend):
+        return registry.choose(problem.program, backend)
+    if isinstance(problem, NuProblem):
+        raise InputError("A Backend of your own takes no problem with nu; certify its answer.")
+    return backend
 
 
 def _show_iterates(run: Run, callback: Callable[[Iterate], Any]) -> None:

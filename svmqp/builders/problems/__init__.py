@@ -6,6 +6,7 @@ from svmqp.builders.problems.classification import (
     HardMargin,
     SoftMargin,
 )
+from svmqp.builders.problems.nu import NuMargin, NuProblem, OneClass
 from svmqp.builders.problems.problem import Penalised, Problem
 from svmqp.builders.problems.regression import ExpectedRegression, Regression
 
@@ -14,6 +15,9 @@ __all__ = [
     "ExpectedHinge",
     "ExpectedRegression",
     "HardMargin",
+    "NuMargin",
+    "NuProblem",
+    "OneClass",
     "Penalised",
     "Problem",
     "Regression",
