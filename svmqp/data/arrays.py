@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.copying import contiguous, taken
+from svmqp.data.copying import contiguous
 from svmqp.data.masks import unmasked
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
@@ -115,10 +115,10 @@ def dense(values: Matrix) -> Array:
 
 
 def rows_of(values: Matrix, rows: Any) -> Matrix:
-    """values[rows]. For row numbers `take` is several times faster, and threads can share it."""
-    if not (isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp):
-        return values[rows]
-    return taken(values, rows)
+    """values[rows]. For row numbers `take` is several times faster."""
+    if isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp:
+        return values.take(rows, axis=0)
+    return values[rows]
 
 
 def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:

@@ -40,15 +40,3 @@ def _cannot_change(array: NDArray[Any]) -> bool:
     while isinstance(owner, np.ndarray):
         owner = owner.base
     return isinstance(owner, mmap.mmap) and memoryview(owner).readonly
-
-
-def taken(array: NDArray[Any], rows: NDArray[np.intp]) -> NDArray[Any]:
-    """array[rows]."""
-    if len(rows) * array[:1].nbytes < _THREADED_FROM_BYTES:
-        return array.take(rows, axis=0)
-    # Given `out`, `take` writes to a buffer first unless it may wrap. So check the range here.
-    np.empty(len(array), bool).take([rows.min(), rows.max()])
-    result = np.empty((len(rows), *array.shape[1:]), array.dtype)
-    shares = zip(*(np.array_split(each, thread_count()) for each in (rows, result)), strict=True)
-    list(threaded_map(lambda share: array.take(share[0], 0, share[1], "wrap"), list(shares)))
-    return result
