@@ -18,9 +18,6 @@ from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, s
 from svmqp.data.rows import as_rows
 from svmqp.runtime.resources import require_room
 
-# A factor of fewer numbers is multiplied in less time than a call to BLAS takes.
-_WORTH_A_BLAS_CALL = 100
-
 
 @dataclass(frozen=True, eq=False)
 class Covariance(ABC):
@@ -159,7 +156,7 @@ class Diagonal(Covariance):
         return self.variances @ (products.sum(keepdims=True) if isotropic else products)
 
     def times(self, w: Array) -> Matrix:
-        return as_rows(self.variances).scaled(w).matrix
+        return product(self.variances, w[None, :])
 
     def times_parallel(self, w: Array) -> tuple[Array, Array]:
         isotropic = self.values.shape[1] == 1
@@ -206,10 +203,7 @@ class Factor(Covariance):
         return np.einsum("nk,nk->n", left, left if u is w else u @ self.values)
 
     def times(self, w: Array) -> Matrix:
-        left, (_, d, k) = w @ self.values, self.values.shape
-        if k == 1 or d * k < _WORTH_A_BLAS_CALL:
-            return np.einsum("ndk,nk->nd", self.values, left)
-        return (self.values @ left[:, :, None])[:, :, 0]
+        return np.einsum("ndk,nk->nd", self.values, w @ self.values)
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self._per_stored_row(weights) @ self.times(w)

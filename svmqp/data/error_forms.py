@@ -20,7 +20,7 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.factoring import cholesky, many_small, pivoted_cholesky
 from svmqp.errors import InputError
 from svmqp.runtime.compiling import compiled
-from svmqp.runtime.resources import serial_blas, thread_count, threaded_map
+from svmqp.runtime.resources import serial_blas, threaded_map
 
 # Matrices are checked and factorised this many numbers at a time, which stay in the cache.
 _BATCH_CELLS = 2**18
@@ -74,20 +74,14 @@ def _independent(name: str, given: Any, mean: Matrix, copy: bool) -> Matrix:
         )
     values = (as_matrix if sp.issparse(given) else as_floats)(given, name, copy)
     require_shape(name, values.shape, *mean.shape)
-    if not _finite_and_unsigned(stored(values)):
+    entries = stored(values)
+    if not 0 <= entries.min(initial=0) <= entries.max(initial=0) < np.inf:
         if values.shape == mean.shape and not sp.issparse(mean):
             values = np.where(np.isnan(mean) & np.isnan(values), 0.0, values)  # a gap has no error
         require_finite(values, name, "Give every value a finite error, or 0 if it is exact.")
         remedy = "Errors cannot be negative; pass their absolute size."
         refuse_entries(values, lambda x: x < 0, name, remedy)
     return values if values.ndim == 2 else values.reshape(1, -1)
-
-
-def _finite_and_unsigned(values: Array) -> bool:
-    """One pass: read as integers, NaN and negative numbers lie above infinity."""
-    bits, infinity = values.reshape(-1).view(np.uint64), np.float64(np.inf).view(np.uint64)
-    pieces = np.array_split(bits, thread_count()) if bits.size > _BATCH_CELLS else [bits]
-    return all(threaded_map(lambda piece: piece.max(initial=0) < infinity, pieces))
 
 
 def _factors(cov: Array, rounding: float) -> Array:
