@@ -27,8 +27,6 @@ _SPARSE_SHARE = 0.3
 # NumPy reduces long rows many times faster than short ones. So rows of under _SHORT_ROW numbers are
 # laid side by side, _ABREAST at a time.
 _ABREAST, _SHORT_ROW = 32, 256
-# A column that is not stored in every row is nearly always missing from one of the first 100.
-_FIRST_ROWS = 100
 # Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
 # Half a square of this many tiles a side keeps a few cores busy, and leaves each tile efficient.
@@ -268,24 +266,13 @@ class SparseRows(Rows):
 
     def extent(self) -> Extent:
         X = self.matrix
-        low, high, full = np.zeros(X.shape[1]), np.zeros(X.shape[1]), self._full_columns()
-        low[full], high[full] = np.inf, -np.inf
-        if self._large:
-            sparse_loops.widen(X, low, high)
-        else:
+        full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+        low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
+        with np.errstate(invalid="ignore"):  # a NaN shows in the extent, and is refused from there
             np.minimum.at(low, X.indices, X.data)
             np.maximum.at(high, X.indices, X.data)
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
         return Extent(low, high, radius, int(np.diff(X.indptr).max(initial=0)))
-
-    def _full_columns(self) -> Indices:
-        """The columns stored in every row. In text, the first few rows show that there are none."""
-        X = self.matrix
-        for rows in (min(_FIRST_ROWS, X.shape[0]), X.shape[0]):
-            counts = np.bincount(X.indices[: X.indptr[rows]], minlength=X.shape[1])
-            if counts.max() < rows:
-                break
-        return np.flatnonzero(counts == rows)
 
     def used_columns(self) -> Indices:
         return np.unique(self.matrix.indices)

@@ -1,6 +1,6 @@
 """Passes over a large CSR matrix as compiled loops.
 
-NumPy's scattered minima hold the GIL, and SciPy's products read rows whose coefficient is zero.
+SciPy would copy the cells to square them, and its products read rows whose coefficient is zero.
 """
 
 from collections.abc import Callable
@@ -53,12 +53,6 @@ def _filled(loop: Callable[..., None], X: Matrix, *arguments: Array) -> Matrix:
     return with_cells(X, cells)
 
 
-def widen(X: Matrix, low: Array, high: Array) -> None:
-    """Make each column's interval hold its stored numbers. A NaN among them shows in `low`."""
-    may_fall = low.any() or not X.data.min(initial=0) >= 0  # counts and weights of words do not
-    compiled(_widen)(*csr_arrays(X)[:2], low, high, bool(may_fall))
-
-
 def combine(X: Matrix, coefficients: Array) -> Array:
     """coefficients @ X, for coefficients of shape (n,) or (k, n)."""
     sums, arrays = np.zeros((*coefficients.shape[:-1], X.shape[1])), csr_arrays(X)
@@ -90,14 +84,6 @@ def _add_scaled(
     for i in range(first, stop):
         for k in range(starts[i], starts[i + 1]):
             cells[k] = values[k] + left[i] * added[k] * right[columns[k]]
-
-
-def _widen(values: Array, columns: Indices, low: Array, high: Array, may_fall: bool) -> None:
-    for k in range(len(values)):
-        j = columns[k]
-        high[j] = max(high[j], values[k])
-        if may_fall:
-            low[j] = np.minimum(low[j], values[k])
 
 
 def _add_rows(
