@@ -1,6 +1,7 @@
 """Turn what callers pass into checked, read-only float64 arrays."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -132,27 +133,23 @@ def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
 
 def first_copies(X: Matrix) -> Indices:
     """For each row, the first row that equals it."""
-    if not sp.issparse(X):
-        X = np.add(X, 0.0, order="C")  # -0.0 + 0.0 is 0.0
-        keys = X.view(f"V{X.itemsize * X.shape[1]}").ravel()
-        order = np.argsort(keys, kind="stable")
-        return order[np.searchsorted(keys, keys, sorter=order)]
-    X = X.copy()
-    X.eliminate_zeros()
-    X.sort_indices()
-    lengths, first = np.diff(X.indptr), np.empty(X.shape[0], np.intp)
-    for length in np.unique(lengths):  # rows with equally many entries make a dense table
-        rows = np.flatnonzero(lengths == length)
-        at = X.indptr[rows, None] + np.arange(length)
-        first[rows] = rows[first_copies(np.hstack([X.indices[at], X.data[at]])) if length else 0]
-    return first
+    if sp.issparse(X):
+        X = X.sorted_indices()
+        X.eliminate_zeros()
+        keys = [X.indices[a:z].tobytes() + X.data[a:z].tobytes() for a, z in pairwise(X.indptr)]
+    else:
+        keys = [row.tobytes() for row in X + 0.0]  # -0.0 + 0.0 is 0.0
+    first: dict[bytes, int] = {}
+    return np.array([first.setdefault(key, row) for row, key in enumerate(keys)], np.intp)
 
 
-def require_finite(values: Matrix, name: str, remedy: str = "", first_row: int = 0) -> None:
-    entries = stored(values)
-    if not np.isfinite([entries.min(initial=0), entries.max(initial=0)]).all():
-        remedy = remedy or "Every entry must be a finite number."
-        refuse_entries(values, lambda x: ~np.isfinite(x), name, remedy, first_row)
+def require_finite(
+    values: Matrix,
+    name: str,
+    remedy: str = "Every entry must be a finite number.",
+    first_row: int = 0,
+) -> None:
+    refuse_entries(values, lambda x: ~np.isfinite(x), name, remedy, first_row)
 
 
 def refuse_entries(

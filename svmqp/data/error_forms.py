@@ -11,21 +11,17 @@ from svmqp.data.arrays import (
     Matrix,
     as_floats,
     as_matrix,
-    read_only,
     refuse_entries,
     require_finite,
     stored,
 )
 from svmqp.data.covariance import Covariance, Diagonal, Factor
-from svmqp.data.factoring import cholesky, many_small, pivoted_cholesky
+from svmqp.data.factoring import cholesky, pivoted_cholesky
 from svmqp.errors import InputError
-from svmqp.runtime.compiling import compiled
 from svmqp.runtime.resources import serial_blas, threaded_map
 
 # Matrices are checked and factorised this many numbers at a time, which stay in the cache.
 _BATCH_CELLS = 2**18
-# Covariances up to this side have a compiled loop, which repays Numba's import from so many cells.
-_SMALL_SIDE, _COMPILED_FROM_CELLS = 32, 2 * 10**7
 # How far an entry may be out, over the product of the two deviations, in a matrix that was computed
 # in double precision and in single.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-5
@@ -88,14 +84,9 @@ def _factors(cov: Array, rounding: float) -> Array:
     """F with F Fᵀ = cov, shape (n, d, rank). A matrix that has none is refused."""
     n, d, _ = cov.shape
     factors, step = np.zeros((n, d, d)), max(1, _BATCH_CELLS // d**2)
-    worth_compiling = d <= _SMALL_SIDE and cov.size >= _COMPILED_FROM_CELLS
 
     def write(start: int) -> int:
-        batch, into = cov[start : start + step], factors[start : start + step]
-        if worth_compiling:
-            if compiled(many_small)(read_only(batch), into):
-                return d
-            into[:] = 0
+        batch = cov[start : start + step]
         first_row = start if n > 1 else None
         F, symmetric = cholesky(batch), np.array_equal(batch, batch.mT)
         if F is None or not symmetric:
@@ -110,7 +101,7 @@ def _factors(cov: Array, rounding: float) -> Array:
                 "correlations that are beyond -1 or 1 or contradict each other"
             )
             _require_close(batch, F @ F.mT, rounding, first_row, fault)
-        into[:, :, : F.shape[2]] = F
+        factors[start : start + step, :, : F.shape[2]] = F
         return F.shape[2]
 
     with serial_blas(), np.errstate(invalid="ignore", over="ignore"):

@@ -7,9 +7,6 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Array
 
-# `many_small` factors this many matrices abreast, one in each lane of the processor's vectors.
-_ABREAST = 32
-
 
 def factorised(cov: Array) -> Array:
     """F of shape (n, d, rank), for a stack of positive semidefinite matrices."""
@@ -39,41 +36,6 @@ def cholesky(cov: Array) -> Array | None:
     np.einsum("nii->ni", F)[exact] = 0
     used = np.argsort(exact, axis=1, kind="stable")[:, : (~exact).sum(axis=1).max()]
     return np.take_along_axis(F, used[:, None, :], axis=2)
-
-
-def many_small(cov: Array, F: Array) -> bool:
-    """A loop to compile: Cholesky's factors, into the lower triangles of F.
-
-    It gives up unless every matrix is exactly symmetric, and definite. Up to a few dozen features
-    it is faster than LAPACK, whose calls then cost more than their arithmetic.
-    """
-    n, d, _ = cov.shape
-    L, left = np.empty((d, d, _ABREAST)), np.empty(_ABREAST)
-    for start in range(0, n, _ABREAST):
-        lanes, fit = min(_ABREAST, n - start), True
-        for k in range(lanes):
-            for i in range(d):
-                for j in range(i + 1):
-                    L[i, j, k] = cov[start + k, i, j]
-                    fit &= cov[start + k, i, j] == cov[start + k, j, i]
-        for i in range(d):
-            for j in range(i + 1):
-                for k in range(lanes):
-                    left[k] = L[i, j, k]
-                for c in range(j):
-                    for k in range(lanes):
-                        left[k] -= L[i, c, k] * L[j, c, k]
-                for k in range(lanes):
-                    L[i, j, k] = left[k] / L[j, j, k] if j < i else np.sqrt(left[k])
-            for k in range(lanes):
-                fit &= 0 < L[i, i, k] < np.inf
-        if not fit:
-            return False
-        for k in range(lanes):
-            for i in range(d):
-                for j in range(i + 1):
-                    F[start + k, i, j] = L[i, j, k]
-    return True
 
 
 def pivoted_cholesky(cov: Array) -> Array:

@@ -38,10 +38,6 @@ def as_labels(y: Any, rows: int) -> NDArray[Any]:
 
 def distinct(labels: NDArray[Any]) -> NDArray[Any]:
     """The labels that occur, sorted."""
-    if labels.dtype.kind in "biuf" and labels.size:  # two classes need no sorting
-        ends = np.unique([labels.min(), labels.max()])
-        if ((labels == ends[0]) | (labels == ends[-1])).all():
-            return ends
     if labels.dtype.kind != "O":
         return np.unique(labels)
     try:

@@ -260,8 +260,6 @@ class SparseRows(Rows):
         return products
 
     def squared_norms(self) -> Array:
-        if self._large:
-            return sparse_loops.squared_norms(self.matrix)
         return with_cells(self.matrix, self.matrix.data**2) @ np.ones(self.shape[1])
 
     def extent(self) -> Extent:

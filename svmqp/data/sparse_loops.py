@@ -1,6 +1,6 @@
 """Passes over a large CSR matrix as compiled loops.
 
-SciPy would copy the cells to square them, and its products read rows whose coefficient is zero.
+SciPy makes several passes to scale or add cells, and reads rows whose coefficient is zero.
 """
 
 from collections.abc import Callable
@@ -21,12 +21,6 @@ def csr_arrays(X: Matrix) -> tuple[Array, Indices, Indices]:
     """(values, columns, starts). Unsigned indices spare a loop the test for a negative one."""
     columns = X.indices.view(f"u{X.indices.itemsize}")
     return read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.uint64))
-
-
-def squared_norms(X: Matrix) -> Array:
-    (values, _, starts), norms = csr_arrays(X), np.zeros(X.shape[0])
-    compiled(_add_squares)(values, starts, norms)
-    return norms
 
 
 def scaled(X: Matrix, scale: Array) -> Matrix:
@@ -59,14 +53,6 @@ def combine(X: Matrix, coefficients: Array) -> Array:
     for each, into in zip(np.atleast_2d(coefficients), np.atleast_2d(sums), strict=True):
         compiled(_add_rows)(*arrays, np.array(each, dtype=float), into)
     return sums
-
-
-def _add_squares(values: Array, starts: Indices, norms: Array) -> None:
-    for i in range(len(norms)):
-        total = 0.0
-        for k in range(starts[i], starts[i + 1]):
-            total += values[k] * values[k]
-        norms[i] = total
 
 
 def _scale(

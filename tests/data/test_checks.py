@@ -1,4 +1,4 @@
-"""The loops that check and summarise large input, against NumPy on small input."""
+"""Covariances and sparse rows are checked and summarised as NumPy would."""
 
 import numpy as np
 import pytest
@@ -6,14 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import svmqp
-from svmqp.data import error_forms, sparse_loops
 from svmqp.data.rows import SparseRows
-
-
-@pytest.fixture(autouse=True)
-def always_compiled(monkeypatch):
-    monkeypatch.setattr(error_forms, "_COMPILED_FROM_CELLS", 0)
-    monkeypatch.setattr(sparse_loops, "WORTH_COMPILING", 0)
 
 
 def covariances(d=5):
@@ -27,8 +20,7 @@ def gaussians(cov):
 
 
 @pytest.mark.parametrize("d", [1, 2, 7, 32])
-def test_definite_covariances_get_lapacks_factors(d, monkeypatch):
-    monkeypatch.setattr(error_forms, "cholesky", lambda _: pytest.fail("The loop gave up."))
+def test_definite_covariances_get_lapacks_factors(d):
     cov = covariances(d)
     assert_allclose(gaussians(cov).noise.values, np.linalg.cholesky(cov), atol=1e-12)
 
