@@ -121,7 +121,7 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
 
 
 def _next_rho(solved: list[_Trial], ends: dict[bool, _Trial]) -> float:
-    """The secant in logarithms, where it stays in the bracket. An open bracket grows ever faster."""
+    """The secant in logarithms, if it stays in the bracket. An open bracket grows ever faster."""
     x, y = np.log([(each.rho, each.filled) for each in solved[-2:]]).T
     secant = np.exp(x[-1] - y[-1] * (x[-1] - x[0]) / (y[-1] - y[0]))
     if len(ends) == 2:
@@ -133,7 +133,7 @@ def _next_rho(solved: list[_Trial], ends: dict[bool, _Trial]) -> float:
 
 
 def _blend(problem: NuProblem, low: _Trial, high: _Trial) -> tuple[float, Candidate]:
-    """The point between two whose Σα is right. The path is piecewise linear in ρ, so often exact."""
+    """The point between two whose Σα is right. It is exact on one straight piece of the path."""
     share = (1 - low.filled) / (high.filled - low.filled)
     shares = np.array([1 - share, share])
     parts = shares * [low.rho, high.rho]

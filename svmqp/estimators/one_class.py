@@ -1,0 +1,105 @@
+"""`OneClass`, as a scikit-learn outlier detector."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import OutlierMixin
+
+from svmqp import errors
+from svmqp.builders.arguments import require_aligned, row_weights
+from svmqp.builders.problems import OneClass
+from svmqp.data.arrays import Array, Indices, read_only, rows_of
+from svmqp.estimators.base import ConvergenceWarning, Estimator
+from svmqp.solving.solution import Status
+from svmqp.solving.solve import attempt, choose, new_run
+from svmqp.training.recipe import Recipe, is_precomputed
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class OneClassSVM(OutlierMixin, Estimator):
+    """Certified outlier detection on exact or Gaussian rows. On exact rows it is scikit-learn's.
+
+    The parameters, the attributes and their scale are those of `sklearn.svm.OneClassSVM`, so the
+    multipliers add up to `nu` times the rows' total weight. `tol` is the proved relative gap, and
+    `shrinking` and `cache_size` are unused. `backend` and `time_limit` are those of `solve`.
+    `certificates_` holds the proof, in the scale of `OneClass`, and `model_` can be saved.
+    """
+
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-6
+    nu: float = 0.5
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool | int = False
+    max_iter: int | None = -1
+    backend: Any = "auto"
+    time_limit: float | None = None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Solve `OneClass`. y is not used."""
+        data = self._training_rows(X)
+        require_aligned(X, sample_weight=sample_weight)
+        weights = row_weights(sample_weight, len(data))
+        recipe = Recipe(kernel=self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
+        problem = OneClass(data, self.nu, sample_weight=weights, kernel=recipe.stated_kernel)
+        run = new_run(self.tol, None if self.max_iter == -1 else self.max_iter, self.time_limit)
+        solution = attempt(problem, choose(problem, self.backend), run, bool(self.verbose))
+
+        size, model = self.nu * weights.sum(), solution.model
+        self.model_ = replace(model, w=size * model.w, b=size * model.b, schema=self._schema)
+        self.intercept_ = np.array([self.model_.b])
+        self.offset_ = -self.intercept_
+        self.support_ = solution.support
+        self.n_support_ = np.array([len(self.support_)])
+        self.support_vectors_ = rows_of(data.mean, self.support_)
+        if is_precomputed(self.kernel):
+            self.support_vectors_ = np.empty((0, 0))
+        like_X = sp.csr_array if sp.issparse(data.mean) else np.asarray
+        self.dual_coef_ = like_X(size * solution.alpha[None, self.support_])
+        self.certificates_ = [solution.certificate]
+        self.fit_status_ = int(solution.status is not Status.OPTIMAL)
+        self.n_iter_ = int(solution.stats.iterations)
+        self.shape_fit_ = data.shape
+        if solution.message:
+            errors.warn([solution.message], ConvergenceWarning if self.fit_status_ else UserWarning)
+        return self
+
+    @property
+    def coef_(self) -> Array:
+        """w, shape (1, d). A kernel has none."""
+        self._require_fitted()
+        if self.model_.steps:
+            raise errors.NoWeightsError("coef_ is only available when using a linear kernel.")
+        return read_only(self.model_.w[None])
+
+    def decision_function(self, X: Any) -> Array:
+        """w·φ(x) - ρ, which is positive inside and negative for an outlier."""
+        data = self._new_rows(X)
+        return self.model_.decision_function(data)
+
+    def score_samples(self, X: Any) -> Array:
+        """w·φ(x)."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """1 for a row inside, and -1 for an outlier."""
+        return np.where(self.decision_function(X) > 0, 1, -1)
+
+    def side_probability(self, X: Any) -> Array:
+        """The chance that each row's true position is inside, given its errors."""
+        data = self._new_rows(X)
+        return self.model_.side_probability(data)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        return tags
