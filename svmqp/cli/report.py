@@ -78,9 +78,9 @@ def _candidates(facts: Facts, folds: int) -> list[str]:
 
 
 def _problem(facts: Facts, outcome: Outcome) -> Iterator[str]:
-    yield (_REGRESSIONS if "target" in facts else _CLASSIFIERS)[facts["problem"]]
-    if facts["loss"] != "hinge":
-        yield f"{facts['loss'].replace('_', ' ')} loss"
+    name = (_REGRESSIONS if "target" in facts else _CLASSIFIERS)[facts["problem"]]
+    loss = f"{facts['loss'].replace('_', ' ')} loss"
+    yield name if facts["loss"] == "hinge" else f"{name}, {loss}".replace("hinge, ", "")
     if facts["penalty"] != "l2":
         yield f"{facts['penalty']} penalty".replace("none", "no")
     if facts["kernel"] != "linear":

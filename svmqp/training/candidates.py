@@ -215,7 +215,7 @@ def _name(choices: dict[str, Any], recipe: Recipe) -> str:
     tried = replace(recipe, **choices)
     curved, mixed = tried.kernel != "linear", tried.n_components > 1
     kernel = tried.kernel.replace("rbf", "RBF") if isinstance(tried.kernel, str) else "kernel"
-    expected = "expected loss" if recipe.regression else "expected hinge"
+    expected = "expected hinge" if recipe.loss_name == "hinge" else "expected loss"
     words = {
         kernel: curved,
         "plain SVM": not (curved or tried.noise_scale),
