@@ -36,6 +36,13 @@ def separable(n, d, seed=0):
     return pool[clear][:n], np.sign(distance[clear][:n])
 
 
+def wide(n=200, d=20_000, seed=0):
+    """Standard normal cells plus half a normal shared by each row: (X, 20 columns' sum + noise)."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d)) + rng.standard_normal((n, 1)) / 2
+    return X, X[:, :20].sum(axis=1) + rng.standard_normal(n)
+
+
 def text(n, d, words=75, seed=0):
     """Documents of Zipf-distributed words, as sparse tf-idf rows of unit length."""
     rng = np.random.default_rng(seed)
