@@ -2,11 +2,12 @@
 
     1. Solve with only the working set of weights, and every other held at 0.
     2. With the multipliers α and μ that this gives, find v = Σαyx - Gᵀμ for every column.
-    3. A weight may stay at 0 if |vⱼ| ≤ l1. If all may, stop. Otherwise let in those of the largest
-       |vⱼ| / l1, down to a little under 1, and go back to 1.
+    3. A weight may stay at 0 if |vⱼ| ≤ l1. If all may, stop. Otherwise keep those that are not 0,
+       let in those of the largest |vⱼ| / l1, down to a little under 1, and go back to 1.
 
-The working set grows as in Massias, Gramfort and Salmon (2018), but for any loss and around any
-solver. Unlike there, a column never leaves, so a degenerate linear program cannot cycle.
+The working set is that of Massias, Gramfort and Salmon (2018), but for any loss and around any
+solver. Unlike there, a column leaves at most once, so a degenerate linear program cannot cycle. A
+weight without an L1 penalty is always in it.
 """
 
 from collections.abc import Iterator
@@ -16,13 +17,13 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.program import Program
-from svmqp.proof.candidate import Candidate, Listed
+from svmqp.proof.candidate import Candidate, Listed, Predicted
 from svmqp.proof.totals import TermCheck, add_up
 from svmqp.solvers.backend import Solver
 from svmqp.solvers.run import Run
 
 # At most as many columns join at once as there are free weights, or else this many.
-_FIRST_COLUMNS = 150
+_FIRST_COLUMNS = 100
 # A column joins if |vⱼ| is this share of l1, since the next solve may well take it past l1.
 _NEARLY_FREE = 0.8
 # A working set pays while it has under one column in this many.
@@ -34,7 +35,7 @@ def is_wide_and_sparse(program: Program) -> bool:
     if not program.in_memory or program.penalty.norms is None:
         return False
     n, d = program.block.X.stored.shape
-    return d > max(_THINNING * _FIRST_COLUMNS, n) and bool(program.l1.all())
+    return d > max(_THINNING * (_FIRST_COLUMNS + np.count_nonzero(program.l1 == 0)), n)
 
 
 def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Candidate]:
@@ -42,19 +43,25 @@ def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Can
     d = program.shape[1]
     point = run.start or Candidate(np.zeros(d), 0.0)
     point = replace(point, w=program.constraints.restored(point.w))
-    used = point.w != 0
+    used = np.zeros(d, bool)
+    staying = program.l1 == 0
     ratios = _dual_ratios(program, point)
     while not run.exhausted:
+        before = used
+        used = (point.w != 0) | (before & staying) | (program.l1 == 0)
         joining = np.flatnonzero(~used & (ratios > _NEARLY_FREE))
         room = max(_FIRST_COLUMNS, np.count_nonzero(point.w))
         used[joining[np.argsort(-ratios[joining])[:room]]] = True
         used[ratios.argmax()] = True  # a program has at least one weight
+        staying |= before & ~used
         if _THINNING * np.count_nonzero(used) > d:
             return
         for point in on_columns(solver, program, run, np.flatnonzero(used), point):  # noqa: B020
-            yield point
             ratios = _dual_ratios(program, point)
-            if (ratios[~used] > 1).any():
+            incomplete = (ratios[~used] > 1).any()
+            if run.exhausted or not incomplete:
+                yield point
+            if incomplete:
                 break
         else:
             return
@@ -62,12 +69,17 @@ def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Can
 
 def _dual_ratios(program: Program, point: Candidate) -> Array:
     """|vⱼ| / l1 for each weight, or 0 if its bounds do not let it go the way that v pulls."""
-    totals = add_up(program, TermCheck.of(program, point))
-    v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
+    block = program.block
+    if block.exact:  # one product, where the proof's sums cost three
+        a = point.multipliers or Predicted(program.loss, np.append(point.w, point.b), 0.0)
+        v = block.X.combine(program.to_alpha(a(block)) * block.y)
+    else:
+        totals = add_up(program, TermCheck.of(program, point))
+        v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
     if point.mu is not None:
         v -= point.mu @ program.constraints.G
     low, high = program.box or (-np.inf, np.inf)
-    return np.abs(v) / program.l1 * np.where(v > 0, high > 0, low < 0)
+    return np.abs(v) / np.where(program.l1, program.l1, np.inf) * np.where(v > 0, high > 0, low < 0)
 
 
 def on_columns(

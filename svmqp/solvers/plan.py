@@ -21,7 +21,7 @@ from svmqp.solvers import coordinate_descent, interior_point, newton, projected_
 from svmqp.solvers.backend import Solver, Stage
 from svmqp.solvers.column_generation import generate_columns, is_wide_and_sparse
 from svmqp.solvers.interior_point.central_path import follow_path
-from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM
+from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM, mostly_ridged
 from svmqp.solvers.reductions.conditioning import choose_frame
 from svmqp.solvers.reductions.kernel_factor import distinct_points, doubly_factored, factored
 from svmqp.solvers.run import Run
@@ -93,8 +93,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
 def begins_by_descent(program: Program) -> bool:
     """Whether dual coordinate descent goes first."""
-    in_reach = program.in_memory and program.explicit and program.is_qp
-    return in_reach and program.strongly_convex and _gram_is_dear(program.block)
+    return coordinate_descent.applies(program) and _gram_is_dear(program.block)
 
 
 def suits_a_batch(terms: Indices, problems: int, features: int | None) -> Array:
@@ -114,7 +113,7 @@ def work_in_a_batch(terms: Indices, features: int | None) -> Indices:
 def _wide_and_sparse(program: Program, run: Run) -> Iterator[Candidate]:
     """On sparse rows a pass is so cheap that steps by coordinates may as well see every column."""
     if _passes_are_cheap(program) and not program.hard:
-        if program.strongly_convex or not program.piecewise_linear:
+        if mostly_ridged(program) or not program.piecewise_linear:
             return
         # A linear program needs factors for its last digits, but only of the weights that are free.
         for found in newton.solve(program, run, _SUPPORT_STAGES):
@@ -122,7 +121,14 @@ def _wide_and_sparse(program: Program, run: Run) -> Iterator[Candidate]:
         # Each free weight holds one term at its kink. Twice as many of the nearest are in doubt.
         distances = np.sort(np.abs(program.block.shortfall(found.w, found.b)))
         run.start = replace(found, band=distances[: 2 * np.count_nonzero(found.w) + 1][-1])
-    yield from generate_columns(_on_all_columns, program, run)
+    yield from generate_columns(_on_a_working_set, program, run)
+
+
+def _on_a_working_set(program: Program, run: Run) -> Iterator[Candidate]:
+    """Few of its weights change sides from the last one's, which only Newton's method exploits."""
+    if program.is_qp and not program.has_kink:
+        yield from newton.solve(program, run, _SMOOTH_STAGES)
+    yield from _on_all_columns(program, run)
 
 
 def _on_all_columns(program: Program, run: Run) -> Iterator[Candidate]:

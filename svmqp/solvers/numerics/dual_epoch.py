@@ -1,10 +1,12 @@
 """Epochs of coordinate ascent on a dual, for `coordinate_descent` and for Newton's wide steps.
 
-    maximise  Σ (offset·α - softness·α²/2) - R*(Σαyx) - b·e - ρe²/2        with e = Σ α·y·ones
+    maximise  Σ (offset·α - k(α)) - R*(Σαyx) - b·e - ρe²/2        with e = Σ α·y·ones
 
-over floor ≤ α ≤ cap. A step moves one α past the maximum along it, as in successive
-over-relaxation, and costs that row's non-zeros. One α cannot move alone and keep e at 0. So e is
-penalised, and b, its multiplier, moves by ρe after each epoch: an augmented Lagrangian.
+over floor ≤ α ≤ cap. k is softness·α²/2, or for a logistic term the function whose slope is
+1 + logit(α/cap). A step moves one α past the maximum along it, as in successive over-relaxation,
+and costs that row's non-zeros. One α cannot move alone and keep e at 0. So e is penalised, and b,
+its multiplier, moves by ρe after each epoch: an augmented Lagrangian. A weight without a ridge is
+treated alike. It is lent one, whose centre follows it after each epoch.
 """
 
 from typing import NamedTuple
@@ -12,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import TINY, Array, Indices, read_only
+from svmqp.data.arrays import EPS, TINY, Array, Indices, read_only
 from svmqp.data.rows import Rows
 from svmqp.data.sparse_loops import csr_arrays
+from svmqp.program import Program
 from svmqp.runtime.compiling import CACHE_LINE, compiled, helper, prefetch
 
 # Work is counted in cells read. A visit to a term costs this many more, and a call of NumPy's this.
@@ -25,6 +28,8 @@ CELLS_A_CALL = 5000
 OVER_RELAXATION = 1.25
 # ρ, as a share of a term's own curvature. More would slow every step.
 _BALANCE_STIFFNESS = 0.01
+# A rare column without a ridge adds the curvature of this many rows. With 1 it is slow to settle.
+_RARE_STIFFNESS = 4
 # However few of its weights are free, a term keeps this share of its curvature.
 _LEAST_CURVATURE = 1e-3
 # The order is random, so memory is asked early for the row that is this many places on.
@@ -32,7 +37,7 @@ _AHEAD = 2
 
 
 class DualTerms(NamedTuple):
-    """An entry for each term. `squares` is its curvature in R*: ‖x‖², if R is ½‖w‖²."""
+    """An entry for each term."""
 
     y: Array
     floor: Array
@@ -40,17 +45,16 @@ class DualTerms(NamedTuple):
     offset: Array
     softness: Array
     ones: Array
-    squares: Array
+    logistic: Array
 
 
 class Shrinkage(NamedTuple):
-    """An entry for each weight: w is gain·v, moved up to l1 towards the kink, and then clipped."""
+    """An entry for each weight: R has l1·|w - kink|, and w is held between `low` and `high`."""
 
-    gain: Array | float
     kink: Array | float
-    l1: Array
     low: Array | float
     high: Array | float
+    l1: Array
 
 
 class _Dual(NamedTuple):
@@ -71,30 +75,76 @@ class _Dual(NamedTuple):
 
 
 class Epochs:
-    """α, v = Σαyx and w, which change in place; b; and the `active` terms, which are visited.
+    """α, which changes in place; w and b; and the `active` terms, which are visited.
 
-    Without `shrinkage`, w is v. `violation` is the most that a term broke its KKT condition by.
+    R is Σ ridge·w²/2 and the `shrinkage`, and v is Σαyx. The `loose` weights have little or no
+    ridge. Inside, the columns are scaled so that every ridge is 1.
+    `violation` is the most that a term broke its KKT condition by.
     """
 
     def __init__(
-        self, X: Rows, terms: DualTerms, shrinkage: Shrinkage | None, alpha: Array, v: Array
+        self,
+        X: Rows,
+        terms: DualTerms,
+        ridge: Array,
+        shrinkage: Shrinkage | None,
+        alpha: Array,
+        v: Array,
+        loose: Indices,
     ) -> None:
         self.alpha = alpha
-        self.v = self.w = v
+        self.loose = loose
+        stiffened = with_lent_ridge(X, ridge, loose)
+        self._lent = 1 - ridge[loose] / stiffened[loose]
+        self._centre = self.drift = np.zeros(len(loose))
+        self._root = root = np.sqrt(stiffened)
+        X = X if (root == 1).all() else X.scaled(1 / root)
+        self.squares = X.squared_norms()
+        w = v = v / root
+        self._shrinkage = shrinkage
         table = np.zeros((0, len(Shrinkage._fields)))
         if shrinkage is not None:
-            table = np.column_stack(np.broadcast_arrays(*shrinkage))
-            gain, kink, l1, low, high = table.T
-            self.w = kink.clip(gain * v - l1, gain * v + l1).clip(low, high)
-        self.rho = _BALANCE_STIFFNESS * (np.mean(terms.squares * terms.ones) or 1.0)
+            table = np.column_stack(
+                [*(stop * root for stop in shrinkage[:-1]), shrinkage.l1 / root]
+            )
+            w = _shrunk(v, table)
+        self.rho = _BALANCE_STIFFNESS * (np.mean(self.squares * terms.ones) or 1.0)
         self.b = 0.0
         self.imbalance = float(alpha @ (terms.y * terms.ones))
         self.active = np.arange(len(alpha))
         self.violation = np.inf
         self.cells_read = 0.0
         self._rng = np.random.default_rng(0)
-        tables = read_only(np.column_stack(terms)), read_only(table)
-        self._dual = _Dual(*_flat(X), *tables, self.rho, alpha, v, self.w)
+        tables = read_only(np.column_stack([*terms, self.squares])), read_only(table)
+        self._dual = _Dual(*_flat(X), *tables, self.rho, alpha, v, w)
+
+    @property
+    def w(self) -> Array:
+        scaled = self._dual.w
+        if self._shrinkage is None:
+            return scaled / self._root
+        # Scaling back must not move a weight off its kink or bound.
+        at_stops = list(scaled == self._dual.shrinkage.T[:-1])
+        return np.select(at_stops, self._shrinkage[:-1], scaled / self._root)
+
+    @property
+    def ridge_cost(self) -> float:
+        return float(self._dual.w @ self._dual.w / 2)
+
+    @property
+    def pull(self) -> Array:
+        """How much of each loose weight's v only its lent ridge has answered."""
+        return self._lent * self.drift * self._root[self.loose]
+
+    def recentre(self, centre: Array) -> None:
+        """Move the lent ridges to these loose weights. `drift` is how far, in scaled weights."""
+        dual, loose = self._dual, self.loose
+        centre = centre * self._root[loose]
+        self.drift = centre - self._centre
+        self._centre = centre
+        dual.v[loose] += self._lent * self.drift
+        if self._shrinkage is not None:
+            dual.w[loose] = _shrunk(dual.v[loose], dual.shrinkage[loose])
 
     def take_one(self, shrink: bool) -> float:
         """Visit the active terms in a random order: the sum of the gaps that they were found at.
@@ -108,8 +158,37 @@ class Epochs:
         )
         self.active = self.active[:kept]
         self.b += self.rho * self.imbalance
+        self.recentre(self._dual.w[self.loose] / self._root[self.loose])
         self.cells_read += cells + CELLS_A_TERM * kept + CELLS_A_CALL
         return gap
+
+
+def mostly_ridged(program: Program) -> bool:
+    """Whether so few weights lack a ridge that a dual method can lend them one."""
+    return np.count_nonzero(program.l2 == 0) ** 2 < len(program.l2)
+
+
+def with_lent_ridge(X: Rows, ridge: Array, loose: Indices) -> Array:
+    """The ridge, raised so that no `loose` column adds much to the curvature of its rows.
+
+    A full column then adds as much as b does.
+    """
+    if not len(loose):
+        return ridge
+    lent = np.zeros(len(ridge))
+    lent[loose] = np.inf
+    squares = X.column_squares(np.ones(X.shape[0]))
+    typical = squares @ (1 / (ridge + lent)) / X.shape[0] or 1.0
+    cells = (X.matrix[:, loose] != 0).sum(axis=0)
+    lent[loose] = (
+        squares[loose] / (typical * (_BALANCE_STIFFNESS * cells + _RARE_STIFFNESS)) + TINY**0.5
+    )
+    return np.maximum(ridge, lent)
+
+
+def _shrunk(v: Array, table: Array) -> Array:
+    kink, low, high, l1 = table.T
+    return kink.clip(v - l1, v + l1).clip(low, high)
 
 
 def _flat(X: Rows) -> tuple[Array, Indices, Indices]:
@@ -124,6 +203,26 @@ def _flat(X: Rows) -> tuple[Array, Indices, Indices]:
 def soft_threshold(x: float, kink: float, l1: float) -> float:
     """x moved up to l1 towards the kink."""
     return min(max(kink, x - l1), x + l1)
+
+
+@helper
+def _logistic_step(alpha: float, cap: float, m: float, curvature: float) -> tuple[float, float]:
+    """The α' at which m - curvature·(α' - α) = 1 + logit(α'/cap), and about the gap that α had.
+
+    Newton's method on the logit converges from anywhere, if it stops at the inflection on its way.
+    """
+    new = alpha
+    logit = first = np.log((alpha + TINY**0.5) / (cap - alpha + cap * EPS))
+    change = np.inf
+    while abs(change) > 1:  # a shorter step lands near enough, since the next epoch takes another
+        residual = m - 1 - logit - curvature * (new - alpha)
+        change = residual / (1 + curvature * new * (1 - new / cap))
+        if logit * (logit + change) < 0:
+            logit, change = 0.0, np.inf
+        else:
+            logit += change
+        new = cap / (1 + np.exp(-logit))
+    return new, (m - 1 - first) ** 2 * new * (1 - new / cap) / 2
 
 
 def _shuffle(order: Indices, uniform: Array) -> None:
@@ -154,7 +253,7 @@ def _epoch(
                     prefetch(columns, cell)
 
         # ── the term's shortfall, which is the dual's slope along its α
-        y, floor, cap, offset, softness, one, squares = terms[i]
+        y, floor, cap, offset, softness, one, logistic, squares = terms[i]
         first, stop = starts[i], starts[i + 1]
         score = one * (b + rho * imbalance)
         if len(columns):
@@ -168,13 +267,13 @@ def _epoch(
 
         # ── shrinking, and the term's share of the gap
         room = cap - alpha[i] if m > 0 else alpha[i] - floor
-        if room > 0 or abs(m) <= clear:
+        if logistic or room > 0 or abs(m) <= clear:
             active[kept] = i
             kept += 1
-        if room <= 0:
+        if room <= 0 and not logistic:
             continue
         room = min(room, abs(m) / (2 * softness)) if softness else room
-        gap += abs(m) * (room if room < np.inf else alpha[i])
+        share = abs(m) * (room if room < np.inf else alpha[i])
         violation = max(violation, abs(m))
 
         # ── the step
@@ -186,14 +285,15 @@ def _epoch(
             nearness = 0.0
             for k in range(first, stop):
                 j = columns[k] if len(columns) else k - first
-                gain = shrinkage[j, 0]
-                free = soft_threshold(gain * v[j], shrinkage[j, 1], shrinkage[j, 2])
-                in_kink = shrinkage[j, 2] - abs(gain * v[j] - shrinkage[j, 1])
-                held = abs(free - w[j]) + max(in_kink, 0)
-                of_free += gain * values[k] ** 2 * (held == 0)
-                nearness = max(nearness, gain * abs(values[k]) * (held > 0) / (held + TINY))
+                kink, _, _, l1 = shrinkage[j]
+                held = abs(soft_threshold(v[j], kink, l1) - w[j]) + max(l1 - abs(v[j] - kink), 0)
+                of_free += values[k] ** 2 * (held == 0)
+                nearness = max(nearness, abs(values[k]) * (held > 0) / (held + TINY))
             step = max(step, abs(m) / max(of_free, abs(m) * nearness))
         new = min(max(alpha[i] + (step if m > 0 else -step), floor), cap)
+        if logistic:
+            new, share = _logistic_step(alpha[i], cap, m, curvature / OVER_RELAXATION)
+        gap += share
         push = (new - alpha[i]) * y
         alpha[i] = new
         imbalance += push * one
@@ -203,8 +303,8 @@ def _epoch(
             for k in range(first, stop):
                 j = columns[k] if len(columns) else k - first
                 v[j] += push * values[k]
-                free = soft_threshold(shrinkage[j, 0] * v[j], shrinkage[j, 1], shrinkage[j, 2])
-                w[j] = min(max(free, shrinkage[j, 3]), shrinkage[j, 4])
+                kink, low, high, l1 = shrinkage[j]
+                w[j] = min(max(soft_threshold(v[j], kink, l1), low), high)
         elif len(columns):
             for k in range(first, stop):
                 w[columns[k]] += push * values[k]

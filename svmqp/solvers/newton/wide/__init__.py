@@ -22,6 +22,7 @@ from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.dense import ESTIMATED_STEPS, DenseSteps
 from svmqp.solvers.newton.wide import by_columns, by_factoring, by_rows
 from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.dual_epoch import mostly_ridged
 
 # Up to the first width the whole Hessian is always the cheaper; up to the second it can be.
 _NARROW = 300
@@ -34,7 +35,7 @@ _MOST_PASSES = 1000
 
 
 def may_go_without_hessian(program: Program) -> bool:
-    most = MAX_SUBSAMPLE_CELLS // program.shape[1] * program.strongly_convex
+    most = MAX_SUBSAMPLE_CELLS // program.shape[1] * mostly_ridged(program)
     return (
         program.in_memory
         and program.penalty.norms is not None
@@ -51,12 +52,12 @@ def needs_no_hessian(program: Program) -> bool:
     if d > _FAIRLY_NARROW or isinstance(block.noise.stored, Factor):
         return d > _FAIRLY_NARROW
     # Errors, or an L1 penalty on a smooth loss, make sparse rows several times quicker without it.
-    stiff = block.exact and (program.strongly_convex or program.piecewise_linear)
+    stiff = block.exact and (mostly_ridged(program) or program.piecewise_linear)
     return (block.X.stored.is_sparse and not stiff) or (n < d and _can_factor(program))
 
 
 def _can_factor(program: Program) -> bool:
-    return program.strongly_convex and not program.constraints.count
+    return mostly_ridged(program) and not program.constraints.count
 
 
 class WideSteps:
@@ -88,7 +89,7 @@ class WideSteps:
 
     def _coordinate_step(self, model: RowModel) -> tuple[Step, bool]:
         passes = np.clip(min(model.g.shape) ** 3 / model.g.cells, _LEAST_PASSES, _MOST_PASSES)
-        if self.program.strongly_convex:
+        if mostly_ridged(self.program):
             return by_rows.minimum(model, passes * model.g.cells, self.run)
         if self._columns is None or not self.program.block.exact:
             self._columns = by_columns.Columns(model.g.matrix)

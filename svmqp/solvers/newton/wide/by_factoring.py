@@ -12,11 +12,14 @@ from svmqp.data.covariance import Factor
 from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.hessian import FLAT
 from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.dual_epoch import with_lent_ridge
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE, newton_system
 from svmqp.solvers.run import Run
 
 # The free weights usually settle in under ten steps, and a step's length in as many halvings.
 _MAX_TRIES = 30
+# A weight without a ridge gets this share of a lent one, which hardly shortens its step.
+_LENT = 1e-4
 
 
 def minimum(model: RowModel, run: Run) -> Step:
@@ -39,6 +42,8 @@ def minimum(model: RowModel, run: Run) -> Step:
         h = np.pad(h, (0, len(rows)), constant_values=1)
         ones = np.pad(ones, (0, len(rows)))
         diagonal = model.program.l2
+    lent = with_lent_ridge(g, diagonal, np.flatnonzero(model.program.l2 == 0))
+    diagonal = np.maximum(diagonal, _LENT * lent)
     factorise = newton_system(g, ones, run)
     lam = -gradient[-1] * ones * h / (h @ ones or 1.0)  # the steps keep this sum
     slope = gradient[:-1] + g.combine(lam)

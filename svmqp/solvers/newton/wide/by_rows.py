@@ -1,8 +1,8 @@
 """Minimise a `RowModel` that has a ridge, by coordinate ascent on its dual.
 
 A row's ½h(g·Δ)² is the maximum over λ of -λ g·Δ - λ²/(2h), so the model is a program of the kind
-that `dual_epoch` solves, once each weight is scaled to a curvature of 1. A large h, as at a sharp
-kink, does not slow this down as it would a method on the weights.
+that `dual_epoch` solves. A large h, as at a sharp kink, does not slow this down as it would a
+method on the weights.
 """
 
 import numpy as np
@@ -22,8 +22,8 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     program, constraints = model.program, model.program.constraints
     w = model.here.u[:-1]
     n, k = len(model.h), constraints.count
-    root = np.sqrt(model.diagonal[:-1])
-    g = (model.g.stacked(-constraints.G) if k else model.g).scaled(1 / root)
+    ridge = model.diagonal[:-1]
+    g = model.g.stacked(-constraints.G) if k else model.g
 
     def joined(of_rows: float, of_constraints: float) -> np.ndarray:
         return np.repeat([of_rows, of_constraints], [n, k])
@@ -35,16 +35,15 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
         offset=np.append(np.zeros(n), constraints.excess(w) if k else []),
         softness=np.append(1 / model.h, np.zeros(k)),
         ones=joined(program.intercept, 0.0),
-        squares=g.squared_norms(),
+        logistic=np.zeros(n + k),
     )
-    stops = -w, model.low[:-1], model.high[:-1]
-    kink, low, high = (stop * root for stop in stops)
     shaped = program.l1.any() or program.box is not None
-    shrinkage = Shrinkage(1.0, kink, program.l1 / root, low, high) if shaped else None
-    v = -(model.here.gradient[:-1] + (model.mu @ constraints.G if k else 0)) / root
-    epochs = Epochs(g, terms, shrinkage, np.append(np.zeros(n), model.mu), v)
+    shrinkage = Shrinkage(-w, model.low[:-1], model.high[:-1], program.l1) if shaped else None
+    v = -(model.here.gradient[:-1] + (model.mu @ constraints.G if k else 0))
+    alpha = np.append(np.zeros(n), model.mu)
+    epochs = Epochs(g, terms, ridge, shrinkage, alpha, v, np.flatnonzero(program.l2 == 0))
     epochs.imbalance = -model.here.gradient[-1]
-    stiffness = model.h * terms.squares[:n]
+    stiffness = model.h * epochs.squares[:n]
     turning = stiffness > _FORCING * min(stiffness.mean(), 1)
     epochs.active = np.flatnonzero(np.append(turning, np.ones(k)))
 
@@ -52,12 +51,8 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     while not converged and epochs.cells_read < cells and not run.out_of_time:
         gap = epochs.take_one(shrink=False) + abs(epochs.imbalance * epochs.b)
         lam = epochs.alpha[model.curved]
-        converged = (
-            gap <= _FORCING * (epochs.w @ epochs.w + lam @ (lam / model.h[model.curved])) / 2
-        )
-    delta = epochs.w / root
-    if shaped:  # scaling back must not move a weight off its kink or bound
-        delta = np.select([epochs.w == stop for stop in (kink, low, high)], stops, delta)
+        converged = gap <= _FORCING * (epochs.ridge_cost + lam @ (lam / model.h[model.curved]) / 2)
+    delta = epochs.w
     if k:  # G w ≤ h is met only as closely as the model is minimised
         end = constraints.restored(w + delta)
         delta = np.where(end == w + delta, delta, end - w)
