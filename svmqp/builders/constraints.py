@@ -79,11 +79,9 @@ def as_constraints(
     if box is None or penalty.norms is not None:
         return stated
     # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
-    G, h, _, _ = _one_sided(sp.eye_array(d, format="csr"), *box)
-    own, tolerance = stated.on_w, np.zeros(len(h))
-    if own.count:
-        tolerance = np.append(np.broadcast_to(own.tolerance, own.count), tolerance)
-        G, h = sp.vstack([own.G, G], "csr"), np.append(own.h, h)
+    own = stated.on_w
+    G, h = own.as_rows(d)
+    tolerance = np.pad(np.broadcast_to(own.tolerance, own.count), (0, len(h) - own.count))
     return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d)), tolerance))
 
 

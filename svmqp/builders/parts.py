@@ -4,12 +4,17 @@ from collections.abc import Mapping, Set
 from inspect import getattr_static
 from typing import Any
 
+import numpy as np
+
+from svmqp.data.alignment import in_feature_order
+from svmqp.data.arrays import as_vector, refuse_entries
+from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.program import losses, penalties
 from svmqp.program.losses import EpsilonInsensitive, Loss, RegressionLoss
 from svmqp.program.losses.checks import require_valid_loss
 from svmqp.program.losses.regression import Mirrored
-from svmqp.program.penalties import Penalty
+from svmqp.program.penalties import Elastic, GroupLasso, GroupNorms, Penalty
 from svmqp.program.penalties.checks import require_valid_penalty
 from svmqp.program.penalties.penalty import Redefined
 
@@ -23,7 +28,7 @@ _PENALTIES = {"l2": penalties.L2, "l1": penalties.L1}
 _OF_A_PENALTY = {"value", "prox", "conjugate"}
 _DEFINING = _OF_A_PENALTY | {"slope", "expression", "__call__"}
 # Solvers read these in place of a part's methods, and they cannot be checked against those.
-_SHORTCUTS = {"quadratic", "kappa", "norms"}
+_SHORTCUTS = {"quadratic", "kappa", "norms", "free", "room"}
 # These change only what is printed.
 _COSMETIC = {"name", "formula", "settings"}
 
@@ -54,18 +59,50 @@ def as_regression_loss(loss: Any) -> RegressionLoss:
     return EpsilonInsensitive()
 
 
-def as_penalty(penalty: Any, d: int) -> Penalty:
+def as_penalty(
+    penalty: Any, d: int, weights: Any = None, names: tuple[str, ...] | None = None
+) -> Penalty:
+    """`weights` multiply the penalty of each of the d features, which may have `names`."""
     found = unchecked_penalty(penalty)
-    if found.norms is None:
+    if isinstance(found, GroupLasso):
+        found = _in_feature_order(found, d, names)
+    elif found.norms is None:
         require_valid_penalty(found, d)
-    return found
+    if weights is None:
+        return found
+    weights = in_feature_order(weights, names, "penalty_weights", 1.0)
+    p = as_vector(weights, "penalty_weights", d, "feature") + 0.0
+    refuse_entries(p, np.signbit, "penalty_weights", "Use 0 to leave a weight free.")
+    if found.norms is not None:
+        return found if (p == 1).all() else Elastic(*(p * part for part in found.norms))
+    if isinstance(found, GroupLasso):
+        costs = np.zeros_like(found.costs)
+        costs[found.member] = p
+        if (costs[found.member] == p).all():
+            return GroupNorms(found.member, costs)
+        raise InputError("With GroupLasso, penalty_weights must be the same within each group.")
+    raise InputError(
+        f"penalty_weights need a built-in penalty. Weigh the features inside {found.name} itself."
+    )
+
+
+def _in_feature_order(penalty: GroupLasso, d: int, names: tuple[str, ...] | None) -> GroupLasso:
+    penalty = GroupLasso(list(in_feature_order(penalty.groups, names, "groups")))
+    if len(penalty.groups) != d:
+        raise InputError(
+            f"GroupLasso has {counted(len(penalty.groups), 'label')}, and X has "
+            f"{counted(d, 'feature')}. Give one label for each."
+        )
+    return penalty
 
 
 def unchecked_penalty(penalty: Any) -> Penalty:
     """Until `as_penalty` has tried them, only the methods of one with `norms` can be trusted."""
-    others = "ElasticNet(l1_ratio) or a subclass of svmqp.Penalty"
+    if penalty is None:
+        return penalties.NO_PENALTY
+    others = "None, ElasticNet(l1_ratio), GroupLasso(groups) or a subclass of svmqp.Penalty"
     found = _chosen(penalty, "penalty", _PENALTIES, Penalty, others)
-    if isinstance(found, penalties.Elastic) and _overridden(found, _OF_A_PENALTY):
+    if isinstance(found, Elastic) and _overridden(found, _OF_A_PENALTY):
         honoured = _OF_A_PENALTY | {"expression", "formula"}
         _require_no_ignored_method(found, Penalty, honoured)
         return Redefined(found, 1.0, 1.0, _overridden(found, honoured))

@@ -62,6 +62,18 @@ class Constraints:
         """How much of each row's excess rounding may account for."""
         return _ROUNDING * (self.sizes @ np.abs(w) + np.abs(self.h)) + self.tolerance
 
+    def as_rows(self, d: int) -> tuple[Matrix, Array]:
+        """(G, h), with a further row for each finite bound on the d weights."""
+        low, high = self.box or np.outer([-np.inf, np.inf], np.ones(d))
+        each = sp.eye_array(d, format="csr")
+        G = sp.vstack([*[self.G] * bool(self.count), -each, each], "csr")
+        h = np.concatenate([*[self.h] * bool(self.count), -low, high])
+        return G[h < np.inf], h[h < np.inf] + 0.0
+
+    def met_by(self, w: Array) -> bool:
+        """Whether G w ≤ h holds as well as `projected` can make it."""
+        return bool((self.excess(w) <= self.rounding(w) + self._noise(w)).all())
+
     def binding(self, w: Array, mu: Array, objective: float, typical: Array) -> Array:
         """μ, with 0 for each row that is slack.
 
@@ -98,8 +110,7 @@ class Constraints:
         w = self.clip(w)
         if not self.count or not np.isfinite(w).all():
             return w
-        # Where the constraints meet at 0, no projection is accurate relative to its own result.
-        noise = _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
+        noise = self._noise(w)
         best = None
         least = np.inf
         for _ in range(_MAX_PROJECTIONS):
@@ -146,6 +157,10 @@ class Constraints:
     @cached_property
     def _used(self) -> Indices:
         return np.unique(self.G.indices)
+
+    def _noise(self, w: Array) -> Array:
+        """Where the constraints meet at 0, no projection is accurate relative to its own result."""
+        return _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
 
     def _shortest_move(self, w: Array, room: Array, columns: Indices, freely: bool) -> Array | None:
         """The shortest Δ on these columns with G Δ ≤ room.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import TINY, Array
 from svmqp.data.samples import Block, Samples, Sums
 from svmqp.program.form import Program
 from svmqp.program.fused import can_fuse, fused_sweep
@@ -21,7 +21,7 @@ SHRINK = 0.2
 
 
 class Evaluation(NamedTuple):
-    """The objective at u and ε; and its `smooth` part, the loss and the ridge, with its gradient.
+    """The objective at u and ε; and its `smooth` part, without the norm, with its gradient.
 
     `bias` bounds how much of the duality gap is due to the smoothing. Many terms with errors, in
     memory, also give their `slopes` chunk by chunk: each term's weight·r/s if the loss is averaged
@@ -35,6 +35,12 @@ class Evaluation(NamedTuple):
     gradient: Array
     bias: float
     slopes: list[Array]
+    floor: float = 0.0
+
+    @property
+    def size(self) -> float:
+        """What a gap is a share of. With a linear term the value itself can be 0 or negative."""
+        return max(abs(self.value), self.floor, TINY)
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,13 @@ def evaluate(
     total = samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
     ridge = program.l2 * w
     gradient = np.append(ridge - C * total.signed_sum, -C * total.imbalance * program.intercept)
-    value = program.penalty.value(w) + C * total.loss
-    smooth = np.dot(ridge, w) / 2 + C * total.loss
-    return Evaluation(u, smoothing, value, smooth, gradient, C * total.bias, total.slopes)
+    if program.linear is not None:
+        gradient[:-1] += program.linear
+    rest = program.affine_part(w) + C * total.loss
+    value = program.penalty.value(w) + rest
+    smooth = np.dot(ridge, w) / 2 + rest
+    floor = program.gap_floor(w, u[-1]) if len(program.free) or program.least else 0.0
+    return Evaluation(u, smoothing, value, smooth, gradient, C * total.bias, total.slopes, floor)
 
 
 def streamed_if_fused(program: Program) -> Samples:

@@ -11,6 +11,7 @@ from svmqp.data.samples import Block, Samples
 from svmqp.program.constraints import Constraints
 from svmqp.program.losses import HINGE, Loss, Quadratic
 from svmqp.program.penalties import L2, Penalty
+from svmqp.program.rank import redundant_columns
 
 # Smaller problems are solved in less time than it takes to import Numba.
 _COMPILED_FROM_CELLS = 2_000_000
@@ -22,9 +23,10 @@ _IN_DOUBLED_PRECISION = 1e3 * EPS
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """min R(w) + C Σ weightᵢ loss(mᵢ, sᵢ) over the terms, for w within the constraints.
+    """min R(w) + q·w + constant + C Σ weightᵢ loss(mᵢ, sᵢ), for w within the constraints.
 
-    b = 0 unless `intercept`. The hard margin is the hinge with C = ∞.
+    The sum is over the terms, and q is `linear`. b = 0 unless `intercept`; a b that has a cost or
+    a constraint is a free weight on a column of ones. The hard margin is the hinge with C = ∞.
     """
 
     samples: Samples
@@ -33,6 +35,8 @@ class Program:
     intercept: bool
     penalty: Penalty = L2
     constraints: Constraints = field(default_factory=Constraints)
+    linear: Array | None = None
+    constant: float = 0.0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,7 +59,12 @@ class Program:
     @property
     def piecewise_linear(self) -> bool:
         """Whether every term's loss is the plain hinge."""
-        return self.quadratic == HINGE
+        return not self.mixed and self.quadratic == HINGE
+
+    @property
+    def mixed(self) -> bool:
+        """Whether the terms are of different kinds, each with its own cap and softness."""
+        return self.quadratic is not None and np.ndim(self.quadratic.cap) > 0
 
     @property
     def has_kink(self) -> bool:
@@ -78,14 +87,34 @@ class Program:
         return np.full(self.samples.shape[1], (self.penalty.norms or (0.0, 0.0))[1])
 
     @cached_property
+    def free(self) -> Indices:
+        """The weights that have no penalty."""
+        return self.penalty.free(self.shape[1])
+
+    @cached_property
+    def redundant(self) -> Indices:
+        """The free weights that are held at 0, since their columns depend on the others."""
+        return redundant_columns(self)
+
+    @cached_property
+    def centre(self) -> Array:
+        """A point among the rows, which sparse rows can be measured from and stay sparse."""
+        return self.samples.pilot.X.typical_row(self.extent)
+
+    @property
+    def least(self) -> float:
+        """A lower bound that needs no multipliers."""
+        return self.constant if self.linear is None else -np.inf
+
+    @cached_property
     def strongly_convex(self) -> bool:
         """Whether every weight has a ridge, so that the multipliers determine w."""
         return bool(self.l2.all())
 
     @cached_property
     def ridge_only(self) -> bool:
-        """Whether the penalty is ½‖w‖² and w is free, so that w is a sum of the rows."""
-        return self.penalty == L2 and not self.constraints
+        """Whether the penalty is ½‖w‖² and nothing else acts on w, which is a sum of the rows."""
+        return self.penalty == L2 and not self.constraints and self.linear is None
 
     @property
     def in_memory(self) -> bool:
@@ -150,36 +179,45 @@ class Program:
 
     def on_columns(self, columns: Indices, w: Array) -> "Program":
         """The program in these weights alone. The others are 0, as they are in the feasible w."""
-        block = self.block.written_out() if not self.block.exact else self.block
-        X = as_rows(block.X.stored.matrix[:, columns])
-        X = X if block.X.copies == 1 else type(block.X)(X)
         return replace(
             self,
-            samples=replace(block, X=X, noise=block.noise.on_columns(columns)),
+            samples=self.samples.transformed(partial(block_on_columns, columns)),
             penalty=self.penalty.on_columns(columns),
             constraints=self.constraints.on_columns(columns, w),
+            linear=None if self.linear is None else self.linear[columns],
         )
 
-    def gap_floor(self, b: float) -> float:
-        """The least that a gap is measured against, since a regression's optimum can be 0.
+    def affine_part(self, w: Array) -> float:
+        """q·w + constant."""
+        return self.constant + (0.0 if self.linear is None else float(self.linear @ w))
 
-        It is the loss of residuals as small as the last digit of the largest target or of b,
-        divided by the default tolerance. Inside a tube rounding costs nothing, so there the
-        residuals are those that doubled precision leaves. A classifier has no floor.
+    def affine_size(self, w: Array) -> float:
+        """|q|·|w| + |constant|, which is how much of the objective may cancel."""
+        return abs(self.constant) + (0.0 if self.linear is None else np.abs(self.linear * w).sum())
+
+    def gap_floor(self, w: Array, b: float) -> float:
+        """The least that a gap is measured against, since an optimum can be 0.
+
+        In a regression it is the loss of residuals as small as the last digit of the largest target
+        or of b, divided by the default tolerance. Inside a tube rounding costs nothing, so there
+        the residuals are those that doubled precision leaves. A classifier has no floor. Where a
+        linear term can cancel the rest, the floor leaves twelve digits of that term.
         """
+        floor = _USUAL_TOL * self.affine_size(w)
         if (margin := self.samples.margin) > 0:
-            return 0.0
+            return floor
         summary = self.samples.summary
         residual = EPS * (summary.targets.size + abs(b)) * (_IN_DOUBLED_PRECISION if margin else 2)
-        loss = np.diff(self.loss.value(np.array([0.0, residual]))).item()
-        return self.C * summary.weights.sum() * loss / _USUAL_TOL
+        loss = np.diff(self.loss.value(np.array([[0.0], [residual]])), axis=0).mean()
+        return floor + self.C * summary.weights.sum() * loss / _USUAL_TOL
 
     def objective(self, w: Array, b: float) -> float:
         """No constraint is checked. With a kernel, ‖w‖ is a length in its feature space."""
         penalty = self.penalty.value(w) if self.explicit else self.length(w) ** 2 / 2
         if self.hard:
             return penalty
-        return penalty + self.C * self.samples.reduce(partial(_total_loss, self.loss, w, b))
+        loss = self.samples.reduce(partial(_total_loss, self.loss, w, b))
+        return penalty + self.affine_part(w) + self.C * loss
 
     def length(self, w: Array) -> float:
         """‖w‖."""
@@ -188,3 +226,10 @@ class Program:
 
 def _total_loss(loss: Loss, w: Array, b: float, block: Block) -> float:
     return block.total(loss(block.shortfall(w, b), block.noise.spread(w)))
+
+
+def block_on_columns(columns: Indices, block: Block) -> Block:
+    block = block if block.exact else block.written_out()
+    X = as_rows(block.X.stored.matrix[:, columns])
+    X = X if block.X.copies == 1 else type(block.X)(X)
+    return replace(block, X=X, noise=block.noise.on_columns(columns))

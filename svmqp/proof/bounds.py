@@ -7,30 +7,35 @@ tolerance, the sums are taken again in doubled precision.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, TINY, Array
+from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.proof.candidate import Candidate
+from svmqp.program.losses import Logistic
+from svmqp.proof.candidate import Candidate, PerTerm
 from svmqp.proof.lower import Lower, lower_bound
-from svmqp.proof.rounding import outward, relative_gap, uncrossed
+from svmqp.proof.rounding import RELATIVE_ALLOWANCE, outward, relative_gap, uncrossed
 from svmqp.proof.totals import TermCheck, Totals, add_up, score_rounding
 
 # Doubled precision is worth its cost once rounding is this share of the gap.
 _ROUNDING_MATTERS = 0.1
 # A row this far short is on the wrong side of the plane, whatever the precision.
 _MISCLASSIFIED = 1.01
+# A term is clear of its kink by this share of a typical shortfall.
+_CLEAR = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
     """A certified candidate, in the program's own scale.
 
-    A term's balanced multiplier is α = class_scale[sign] · weight · a. For terms in memory, `terms`
-    holds each chunk's (weight · a, whether it is on or inside the margin). `allowance` is the part
-    of the gap that is due to rounding.
+    A term's balanced multiplier is α = class_scale[sign] · weight · a, and `mu` goes with those.
+    For terms in memory, `terms` holds each chunk's (weight · a, whether it is on or inside the
+    margin). `allowance` is the part of the gap that is due to rounding.
     """
 
     candidate: Candidate
@@ -40,6 +45,7 @@ class Bounds:
     floor: float
     residuals: dict[str, float]
     class_scale: Array
+    mu: Array | None
     terms: list[tuple[Array, Any]]
     largest_a: float
     allowance: float
@@ -59,7 +65,7 @@ class Extremes:
         self.primal = min(getattr(self, "primal", found), found, key=lambda each: each.upper)
         self.dual = max(getattr(self, "dual", found), found, key=lambda each: each.lower)
         self.gap = relative_gap(
-            float(uncrossed(self.dual.lower, self.primal.upper)),
+            float(uncrossed(self.dual.lower, self.primal.upper, self.primal.floor)),
             self.primal.upper,
             self.primal.floor,
         )
@@ -87,6 +93,10 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
     """
     candidate = _sanitised(program, candidate)
     bounds = _bounds(program, candidate, doubled=False)
+    if not bounds.gap <= tol and len(program.free) and program.quadratic and candidate.multipliers:
+        sparser = _complementary(program, bounds)
+        if (other := _bounds(program, sparser, doubled=False)).lower > bounds.lower:
+            candidate, bounds = sparser, other
     if bounds.gap <= tol or bounds.allowance < _ROUNDING_MATTERS * min(bounds.gap, 1):
         return bounds
     if bounds.residuals["feasibility"] > _MISCLASSIFIED and program.is_large:
@@ -103,6 +113,34 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
         if bounds.gap <= tol:
             break
     return bounds
+
+
+def binding_multipliers(program: Program, bounds: Bounds, mu: Array) -> Array:
+    """μ, with 0 for each row of G w ≤ h that is slack."""
+    w = bounds.candidate.w
+    # A typical weight moves the scores by a typical shortfall.
+    ranges = program.extent.high - program.extent.low
+    typical = program.samples.target_scale[1] / np.where(ranges > 0, ranges, np.inf)
+    typical += np.abs(w).max() * (ranges == 0)
+    return program.constraints.binding(w, mu, max(abs(bounds.objective), bounds.floor), typical)
+
+
+def _complementary(program: Program, bounds: Bounds) -> Candidate:
+    """The candidate, with no multiplier on any term or constraint that is slack.
+
+    If a free weight could grow for ever at no cost, as a category's can whose rows are all in one
+    class, only multipliers that are exactly 0 on those rows give a bound.
+    """
+    point = bounds.candidate
+    assert point.multipliers is not None
+    clear = _CLEAR * program.samples.target_scale[1]
+    multipliers = partial(_unless_clear, point.multipliers, point.w, point.b, clear)
+    mu = None if point.mu is None else binding_multipliers(program, bounds, point.mu)
+    return replace(point, multipliers=multipliers, mu=mu)
+
+
+def _unless_clear(multipliers: PerTerm, w: Array, b: float, clear: float, block: Block) -> Array:
+    return multipliers(block) * (block.shortfall(w, b) > -clear)
 
 
 def _sanitised(program: Program, candidate: Candidate) -> Candidate:
@@ -126,10 +164,10 @@ def _bounds(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
     check = TermCheck.of(program, candidate, doubled)
     totals = add_up(program, check)
     above = (_hard_upper if program.hard else _soft_upper)(program, totals, check)
-    below = lower_bound(program, totals, candidate.mu, above.bound)
-    lower, upper = map(float, outward(below.bound, above.bound))
-    lower = float(uncrossed(lower, upper))
-    floor = program.gap_floor(above.point.b)
+    below = lower_bound(program, totals, check, above.bound)
+    floor = program.gap_floor(above.point.w, above.point.b)
+    lower, upper = map(float, outward(below.bound, above.bound, program.least))
+    lower = float(uncrossed(lower, upper, floor))
     allowance = above.allowance + below.allowance
     return Bounds(
         candidate=above.point,
@@ -139,9 +177,12 @@ def _bounds(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
         floor=floor,
         residuals=_residuals(program, totals, below._replace(bound=lower), above),
         class_scale=below.class_scale,
+        mu=None if candidate.mu is None else below.multiple * candidate.mu,
         terms=totals.terms,
         largest_a=totals.largest_a,
-        allowance=float(allowance if program.hard else np.divide(allowance, max(upper, floor))),
+        allowance=float(
+            allowance if program.hard else np.divide(allowance, max(abs(upper), floor))
+        ),
     )
 
 
@@ -150,11 +191,15 @@ def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     constraints = program.constraints
     image, _, square_error = program.extent.image(point.w, check.doubled)
     penalty = program.penalty.value(point.w) if program.explicit else np.dot(point.w, image) / 2
-    objective = penalty + program.C * totals.loss
+    affine = program.affine_part(point.w)
+    objective = penalty + affine + program.C * totals.loss
     bound = penalty + square_error / 2 + program.C * totals.loss_at_worst
+    bound += TINY * isinstance(program.loss, Logistic)  # it underflows, but is never 0
+    if size := program.affine_size(point.w):
+        bound += affine + RELATIVE_ALLOWANCE * (bound + size)
     if point.mu is not None:  # what rounding leaves of a constraint is charged at its multiplier
         excess = constraints.excess(point.w) + constraints.rounding(point.w)
-        bound += point.mu @ np.maximum(excess, 0)
+        bound += point.mu @ np.maximum(excess, 0) if constraints.met_by(point.w) else np.inf
     return _Upper(bound, objective, point, image, bound - objective)
 
 
@@ -169,6 +214,9 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
             return stretch**2 * np.dot(point.w, image) / 2
         return program.penalty.value(stretch * point.w)
 
+    if program.constraints:  # scaling could break them, so rounding is allowed here as it is there
+        bound = penalty(1.0) if totals.worst_m <= 2 * check.score_error else np.inf
+        return _Upper(bound, penalty(1.0), point, image, 0.0)
     closest = 1 - totals.worst_m
     error = EPS + check.kernel_error if check.doubled else check.score_error
     bound = np.inf
@@ -189,7 +237,7 @@ def _residuals(program: Program, totals: Totals, below: Lower, above: _Upper) ->
     """The relative error in each KKT condition."""
 
     def share(part: float, whole: float) -> float:
-        return float(max(part, 0.0) / whole) if whole > 0 else 0.0
+        return float(max(part, 0.0) / abs(whole)) if whole else 0.0
 
     w = above.point.w
     v, conjugate, _, u, image = below.conjugate

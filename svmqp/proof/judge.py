@@ -4,12 +4,14 @@ import time
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.data.arrays import Array
-from svmqp.data.samples import Block
+from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.proof.bounds import Bounds, Extremes, bracket
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.farkas import farkas_weights
 from svmqp.proof.kernel_witness import find_kernel_witness
 from svmqp.proof.witness import find_witness
 
@@ -24,10 +26,11 @@ _SEARCH_SPEED = 1e9
 
 
 class Overlap(NamedTuple):
-    """The few rows of a witness, and their weights."""
+    """The few rows of a witness, and their weights. The constraints may be part of the conflict."""
 
     rows: Block
     weights: Array
+    constrained: bool = False
 
 
 class Judge:
@@ -56,9 +59,27 @@ class Judge:
         if self.best is None or as_good or _rank(found) < _rank(self.best):
             self.best = found
         self.extremes.add(found)
-        if self.program.hard and self.extremes.gap == np.inf:
+        if self.program.hard and not self.program.constraints and self.extremes.gap == np.inf:
             self.overlap = self._overlap(candidate)
         return found
+
+    def seek_conflict_with_constraints(self) -> None:
+        """The rows can be separated, but perhaps by no w that the constraints allow."""
+        assert self.best is not None
+        program = self.program
+        d = program.shape[1]
+        multipliers = self.extremes.dual.candidate.multipliers
+        if program.in_memory or multipliers is None:
+            rows = program.samples.subsample(MAX_SUBSAMPLE_CELLS // program.samples.row_cells)
+        else:
+            rows = program.samples.highest(multipliers, _SUSPECTS_A_FEATURE * d + _SUSPECTS)
+        G, h = program.constraints.as_rows(d)
+        margins = sp.csr_array(rows.X.matrix * rows.y[:, None])
+        A = sp.block_array([[margins, rows.y[:, None] * program.intercept], [-G, None]])
+        seconds = self.deadline - time.perf_counter()
+        if (weights := farkas_weights(A, np.append(rows.offset, -h), 0, seconds)) is not None:
+            used = np.flatnonzero(weights[: len(rows.y)])
+            self.overlap = Overlap(rows.take(used), weights[used], constrained=True)
 
     def _overlap(self, candidate: Candidate) -> Overlap | None:
         """Where no plane exists, the multipliers pile up on the rows in conflict."""

@@ -3,11 +3,12 @@
 Put a plane a·m + r·s - k under each term's loss, and scale one sign's planes until Σ αᵢyᵢ = 0,
 where αᵢ = C·weightᵢ·aᵢ. Then for any μ ≥ 0, any vector t and any ε, the optimum is at least
 
-    D = Σ C·weightᵢ (aᵢ·offsetᵢ - kᵢ) - μ·h - R*(v)
-    v = Σ C·weightᵢ (aᵢyᵢxᵢ - rᵢ Σᵢt / sqrt(tᵀΣᵢt + ε²)) - Gᵀμ
+    D = Σ C·weightᵢ (aᵢ·offsetᵢ - kᵢ) - μ·h + constant - R*(v)
+    v = Σ C·weightᵢ (aᵢyᵢxᵢ - rᵢ Σᵢt / sqrt(tᵀΣᵢt + ε²)) - Gᵀμ - q
 
 R* is the conjugate of the penalty within the box. No loss is negative, so a plane that is scaled
-down is still under it: any share of (α, μ) gives a bound too.
+down is still under it: any share of (α, μ) gives a bound too. Where R* would be infinite,
+see `free_weights`.
 """
 
 from collections.abc import Callable
@@ -15,16 +16,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.data.doubled import Doubled
 from svmqp.program import Program
+from svmqp.proof.free_weights import corrected
 from svmqp.proof.rounding import (
     DOUBLED_SUMMING_ERROR,
     RELATIVE_ALLOWANCE,
     ridge_allowance,
     summing_error,
 )
-from svmqp.proof.totals import Totals
+from svmqp.proof.totals import TermCheck, Totals
 
 # Far enough past the best multiple that rounding cannot hide the excess.
 _BEYOND = 1.001
@@ -35,13 +37,15 @@ _LESS = 0.75
 class Lower(NamedTuple):
     """The bound, and what was given up for rounding: for the hard margin, as a share of the bound.
 
-    A term's balanced multiplier is α = class_scale[sign] · weight · a.
+    A term's balanced multiplier is α = class_scale[sign] · weight · a, and μ is multiplied by
+    `multiple`.
     """
 
     bound: float
     allowance: float
     class_scale: Array
     conjugate: "Conjugate"
+    multiple: float
 
 
 class Conjugate(NamedTuple):
@@ -57,51 +61,67 @@ class Conjugate(NamedTuple):
     image: Array | None = None
 
 
-def lower_bound(program: Program, totals: Totals, mu: Array | None, upper: float) -> Lower:
-    """`upper` bounds the optimum, and so its penalty."""
-    class_scale, v, moment = _balance(program, totals)
+def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float) -> Lower:
+    """`upper` bounds the optimum, and so its penalty, unless there is a linear term."""
+    class_scale, v, moment = _balance(program, totals, program.intercept and not check.loose)
     constraints = program.constraints
+    margin = program.samples.margin
     mass = class_scale @ totals.mass.high
     error = mass * (DOUBLED_SUMMING_ERROR if totals.doubled else summing_error(totals.depth))
     v_error = np.zeros_like(v)
-    if mu is not None:
-        v = v - constraints.G.T @ mu
-        v_error = summing_error(len(mu)) * (constraints.sizes.T @ mu)
-
-    # With a ceiling above the optimum, a hard margin's bound falls past the best k.
-    ceiling = 2 * upper if program.hard else upper
-
-    def conjugate_at(k: float) -> Conjugate:
-        return _conjugate(program, k * v, k * error, k * v_error, ceiling, totals.doubled)
-
-    if program.hard:
-        return _best_multiple(program, conjugate_at, class_scale, mass - error, upper)
-    margin = program.samples.margin
     parts = [margin * mass, moment, float(-class_scale @ totals.intercepts)]
     allowance = error * (abs(margin) + totals.target_size)
-    if mu is not None:
+    if (mu := check.candidate.mu) is not None:
+        v = v - constraints.G.T @ mu
+        v_error = summing_error(len(mu)) * (constraints.sizes.T @ mu)
         parts.append(float(-mu @ constraints.h))
         allowance += summing_error(len(mu)) * (mu @ np.abs(constraints.h))
+    if program.linear is not None:
+        v = v - program.linear
+        v_error += 2 * EPS * np.abs(program.linear)
+    k = 1.0
+    exact = program.redundant
+    if check.loose:
+        found = corrected(program, check.loose, totals.room, check.candidate, check.centre, v)
+        if found is None:
+            return Lower(-np.inf, 0.0, class_scale, Conjugate(v, 0.0, 0.0), k)
+        v, doubt, cost, k = found
+        v_error += doubt
+        parts.append(-cost)
+        exact = np.append(exact, check.loose.columns)
     linear = sum(parts) - allowance - RELATIVE_ALLOWANCE * sum(map(abs, parts))
+
+    # With a ceiling above the optimum, a hard margin's bound falls past the best k.
+    ceiling = 2 * upper if program.hard else upper - program.least
+
+    def conjugate_at(k: float) -> Conjugate:
+        return _conjugate(program, k * v, k * error, k * v_error, exact, ceiling, totals.doubled)
+
+    if program.hard:
+        return _best_multiple(program, conjugate_at, class_scale, linear, upper)
 
     def bound_at(k: float) -> Lower:
         found = conjugate_at(k)
         bound = k * linear - found.value - found.allowance
-        return Lower(bound, allowance + found.allowance, k * class_scale, found)
+        return Lower(bound, allowance + found.allowance, k * class_scale, found, k)
 
     # Far from the optimum R*(v) swamps the rest, and a share of the multipliers proves more.
-    best = bound_at(k := 1.0)
-    while 2 * best.bound < linear > 0 and (less := bound_at(k := _LESS * k)).bound > best.bound:
+    best = bound_at(k)
+    while (
+        program.linear is None
+        and 2 * best.bound < linear > 0
+        and (less := bound_at(k := _LESS * k)).bound > best.bound
+    ):
         best = less._replace(allowance=best.allowance)
-    return best
+    return best._replace(bound=best.bound + program.constant - EPS * abs(program.constant))
 
 
-def _balance(program: Program, totals: Totals) -> tuple[Array, Array, float]:
+def _balance(program: Program, totals: Totals, needed: bool) -> tuple[Array, Array, float]:
     """Scale down the heavier sign's planes until Σαy = 0: (each sign's scale, v, Σ α·y·target)."""
     mass = totals.mass
     shares = [Doubled(1.0), Doubled(1.0)]
     heavy = int((mass[1] - mass[0]).high > 0)
-    if program.intercept and mass[heavy].high > 0:
+    if needed and mass[heavy].high > 0:
         shares[heavy] = mass[1 - heavy] / mass[heavy]
     class_scale = program.alpha_scale * np.array([share.high for share in shares])
 
@@ -114,23 +134,39 @@ def _balance(program: Program, totals: Totals) -> tuple[Array, Array, float]:
 
 
 def _conjugate(
-    program: Program, v: Array, error: float, v_error: Array, ceiling: float, doubled: bool
+    program: Program,
+    v: Array,
+    error: float,
+    v_error: Array,
+    exact: Indices,
+    ceiling: float,
+    doubled: bool,
 ) -> Conjugate:
-    """`error` bounds the sum of the errors in the α, and `v_error` what else is wrong with v."""
+    """`error` bounds the sum of the errors in the α, and `v_error` what else is wrong with v.
+
+    Neither applies to the columns that are `exact`.
+    """
     penalty = program.boxed_penalty
     extent = program.extent
     if (u := penalty.maximiser(v)) is None:
         v_error = v_error + error * extent.sizes + RELATIVE_ALLOWANCE * np.abs(v)
+        v_error[exact] = 0
         value = penalty.conjugate(v, ceiling)
         worst = penalty.conjugate(v + np.copysign(v_error, v), ceiling)
-        least_w = np.abs(program.constraints.clip(np.zeros_like(v)))
-        return Conjugate(v, value, max(worst - value, 0) + 2 * float(v_error @ least_w))
+        # An error of the other sign gains at the box's point nearest to 0, or with no penalty at
+        # its far end.
+        reach = np.abs(program.constraints.clip(np.zeros_like(v)))
+        if program.box is not None:
+            boxed = np.setdiff1d(program.free, exact)
+            reach[boxed] = np.abs(program.box).max(axis=0)[boxed]
+        allowance = max(worst - value, 0) + 2 * float(v_error @ reach)
+        return Conjugate(v, value, allowance + RELATIVE_ALLOWANCE * abs(value))
     image, _, square_error = extent.image(u, doubled)
     value = v @ image - (penalty.value(u) if program.explicit else u @ image / 2)
     ridge = program.l2.min()
     allowance = ridge_allowance(error, extent.reach(u), extent.radius, ridge)
     allowance += square_error / 2 + RELATIVE_ALLOWANCE * np.abs(v) @ np.abs(image)
-    if program.constraints.count:
+    if v_error.any():
         allowance += v_error @ (np.abs(u) + (v_error + 2 * error * extent.radius) / ridge)
     return Conjugate(v, value, allowance, u, image)
 
@@ -152,13 +188,14 @@ def _best_multiple(
         found = Conjugate(k * v, k * k * value, allowance, k * u, k * image)
     else:
         k = 0.0
-        if mass > 0 and upper < np.inf:  # k·Σα is w·∇R at the optimum: a small multiple of R
-            k = _maximum(lambda k: k * mass - sum(conjugate_at(k)[1:3]), 8 * upper / mass)
+        if mass > 0 and 0 < upper < np.inf:  # k·Σα is w·∇R at the optimum: a small multiple of R
+            most = upper / mass * (EPS**-0.5 if program.box else 8)  # but a bound can push harder
+            k = _maximum(lambda k: k * mass - sum(conjugate_at(k)[1:3]), most)
         found = conjugate_at(k)
         # A norm's best k stops just where its allowance would begin, so that is read further on.
         allowance = conjugate_at(_BEYOND * k).allowance
     share = allowance / (k * mass / 2) if k else float(mass > 0)
-    return Lower(k * mass - found.value - found.allowance, share, k * class_scale, found)
+    return Lower(k * mass - found.value - found.allowance, share, k * class_scale, found, k)
 
 
 def _maximum(concave: Callable[[float], float], most: float) -> float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import EPS
+from svmqp.data.arrays import EPS, TINY
 from svmqp.errors import SvmqpError
 
 # Covers the rounding of sums of non-negative terms, and of the special functions.
@@ -34,15 +34,19 @@ def ridge_allowance(error: Any, reach: Any, radius: Any, ridge: float = 1.0) -> 
     return error * reach + (error * radius) ** 2 / (2 * ridge)
 
 
-def outward(lower: Any, upper: Any) -> tuple[Any, Any]:
-    """The bounds moved apart by their last allowance. One that is not a number proves nothing."""
-    lower = np.where((lower > 0) & (lower < np.inf), lower, 0.0) * (1 - RELATIVE_ALLOWANCE)
-    return lower, np.fmin(upper, np.inf) * (1 + RELATIVE_ALLOWANCE)
+def outward(lower: Any, upper: Any, least: float = 0.0) -> tuple[Any, Any]:
+    """The bounds moved apart by their last allowance. No objective is under `least`.
+
+    One that is not a number proves nothing.
+    """
+    lower = np.where((lower > least) & (lower < np.inf), lower, least)
+    upper = np.fmin(upper, np.inf)
+    return lower - RELATIVE_ALLOWANCE * abs(lower), upper + RELATIVE_ALLOWANCE * abs(upper)
 
 
-def uncrossed(lower: Any, upper: Any) -> Any:
+def uncrossed(lower: Any, upper: Any, floor: float = 0.0) -> Any:
     """The lower bound. One that is above the upper bound is a fault, and raises."""
-    if np.any(lower > upper * (1 + _CROSSED)):
+    if np.any(lower > upper + _CROSSED * abs(upper) + _CROSSED**0.5 * floor):
         raise SvmqpError(
             f"The lower bound {np.max(lower):.12g} is above the objective {np.min(upper):.12g}, so "
             "nothing is proved. If the loss, the penalty or the kernel is your own, it is not "
@@ -52,7 +56,7 @@ def uncrossed(lower: Any, upper: Any) -> Any:
 
 
 def relative_gap(lower: float, upper: float, floor: float = 0.0) -> float:
-    """(upper - lower) / max(upper, floor), and infinite while no feasible point is known."""
+    """(upper - lower) / max(|upper|, floor), and infinite while no feasible point is known."""
     if not upper < np.inf:
         return np.inf
-    return (upper - lower) / max(upper, floor) if upper > lower else 0.0
+    return (upper - lower) / max(abs(upper), floor, TINY) if upper > lower else 0.0

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, Array, product
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
 from svmqp.program import Program
@@ -17,6 +17,7 @@ from svmqp.program.evaluation import reciprocal, streamed_if_fused
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Loss, Plane
 from svmqp.proof.candidate import Candidate
+from svmqp.proof.free_weights import Loose, Room, room_of_terms
 from svmqp.proof.rounding import score_error
 
 # The largest multiplier, where the loss sets no cap. Sums of such do not overflow.
@@ -56,7 +57,8 @@ class TermCheck:
     """
 
     loss: Loss
-    hard: bool
+    C: float
+    loose: Loose | None
     candidate: Candidate
     doubled: bool
     score_error: float
@@ -69,7 +71,8 @@ class TermCheck:
         summary = program.samples.summary
         return cls(
             program.loss,
-            program.hard,
+            program.C,
+            Loose.of(program),
             candidate,
             doubled,
             score_error=score_rounding(program, candidate),
@@ -77,6 +80,11 @@ class TermCheck:
             centre=summary.targets.middle * (program.intercept and not doubled),
             resolution=margin_resolution(program, candidate.w),
         )
+
+    @property
+    def may_fuse(self) -> bool:
+        """Whether the compiled pass gives all that is needed."""
+        return not self.doubled and self.loose is None
 
     def __call__(self, block: Block) -> tuple[Array, Array, Plane]:
         """Each term's m and s, and the plane that is put under its loss."""
@@ -93,8 +101,8 @@ class TermCheck:
         """The candidate's a, forced into the range of the loss's slopes."""
         if self.candidate.multipliers is None:
             return None
-        cap = np.inf if self.hard or self.loss.quadratic is None else self.loss.quadratic.cap
-        return np.fmin(np.fmax(self.candidate.multipliers(block), 0), min(cap, _HUGE))
+        cap = np.inf if np.inf == self.C or self.loss.quadratic is None else self.loss.quadratic.cap
+        return np.fmin(np.fmax(self.candidate.multipliers(block), 0), np.minimum(cap, _HUGE))
 
     def plane(self, block: Block, a: Array | None, m: Array, s: Array) -> Plane:
         if not block.exact or (shape := self.loss.quadratic) is None:
@@ -115,7 +123,7 @@ class Totals:
     By sign, negative first: `mass` is Σ a, `moment` is Σ a y (target - centre), `intercepts` is
     Σ k, and `signed_sum` is Σ (a y x - r Σt/s), shape (2, d). `depth` bounds how many roundings one
     of their terms has been through, unless the sums are `doubled`. For terms in memory, `terms`
-    holds (weight · a, tight) chunk by chunk.
+    holds (weight · a, tight) chunk by chunk. With free weights, `room` is what they need.
     """
 
     loss: float
@@ -130,6 +138,7 @@ class Totals:
     depth: int
     doubled: bool
     terms: list[tuple[Array, Any]]
+    room: Any
 
     def __add__(self, other: Totals) -> Totals:
         return Totals(
@@ -145,6 +154,7 @@ class Totals:
             max(self.depth, other.depth) + 1,
             self.doubled,
             self.terms + other.terms,
+            self.room and self.room + other.room,
         )
 
 
@@ -153,7 +163,7 @@ def _add(a: Doubled, b: Doubled, doubled: bool) -> Doubled:
 
 
 def add_up(program: Program, check: TermCheck) -> Totals:
-    fused = program.is_large and not check.doubled and check.candidate.multipliers is None
+    fused = program.is_large and check.may_fuse and check.candidate.multipliers is None
     samples = streamed_if_fused(program) if fused else program.samples
     return samples.reduce(partial(_of_block, check, program.in_memory, program.is_large))
 
@@ -164,7 +174,7 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
     n = len(block.y)
     error = check.score_error * EPS + check.kernel_error if check.doubled else check.score_error
     slopes_fit = block.exact or point.multipliers is None
-    fusing = compiled and slopes_fit and not check.doubled and can_fuse(loss, block)
+    fusing = compiled and slopes_fit and check.may_fuse and can_fuse(loss, block)
     if fusing:
         swept = fused_sweep(loss, block, np.append(point.w, point.b), 0.0, check.slopes(block))
         m = swept.m
@@ -203,6 +213,7 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
         depth=depth,
         doubled=check.doubled,
         terms=[(weighted, tight)] if keep_terms else [],
+        room=check.loose and _room(check, check.loose, block, plane, m),
     )
 
 
@@ -232,7 +243,6 @@ def _moment(check: TermCheck, block: Block, weighted: Array) -> tuple[Doubled, f
 def _mass_and_signed_sum(
     check: TermCheck, block: Block, plane: Plane, run: int
 ) -> tuple[Doubled, Doubled]:
-    point = check.candidate
     weighted = block.classes * (block.weight * plane.a)
     if check.doubled:
         by_sign = [block.X.doubled_combine(row * block.y) for row in weighted]
@@ -247,20 +257,35 @@ def _mass_and_signed_sum(
         mass = Doubled(weighted.sum(axis=1))
     if block.exact:
         return mass, signed_sum
-    parts = np.atleast_2d(point.w if point.direction is None else point.direction)
-    spread = _sum_over_errors(block, plane.r, parts, point.smoothing)
+    spread = _sum_over_errors(block, plane.r, check.candidate)
     return mass, _add(signed_sum, Doubled(-spread), check.doubled)
 
 
-def _sum_over_errors(block: Block, r: Array, parts: Array, smoothing: float) -> Array:
-    """Σ weight·r·Σt / sqrt(tᵀΣt + ε²) for each sign, where t is the sum of the rows of `parts`.
-
-    They are never added up, since at a kink a correction below the last digit of w still counts.
-    """
-    squares = sum(block.noise.between(t, t) for t in parts)
-    cross = sum(block.noise.between(p, q) for p, q in combinations(parts, 2))
-    variance = squares * (1 + 8 * EPS * (len(parts) > 1)) + 2 * cross
-    share = block.weight * r * reciprocal(np.sqrt(variance + smoothing**2))
+def _sum_over_errors(block: Block, r: Array, point: Candidate) -> Array:
+    """Σ weight·r·Σt / sqrt(tᵀΣt + ε²) for each sign."""
+    parts, inverse_s = _direction(block, point)
+    share = block.weight * r * inverse_s
     return np.array(
         [sum(block.noise.sum_times(c, t) for t in parts) for c in block.classes * share]
     )
+
+
+def _direction(block: Block, point: Candidate) -> tuple[Array, Array]:
+    """Rows whose sum is t, and 1 / sqrt(tᵀΣt + ε²) for each term.
+
+    They are never added up, since at a kink a correction below the last digit of w still counts.
+    """
+    parts = np.atleast_2d(point.w if point.direction is None else point.direction)
+    squares = sum(block.noise.between(t, t) for t in parts)
+    cross = sum(block.noise.between(p, q) for p, q in combinations(parts, 2))
+    variance = squares * (1 + 8 * EPS * (len(parts) > 1)) + 2 * cross
+    return parts, reciprocal(np.sqrt(variance + point.smoothing**2))
+
+
+def _room(check: TermCheck, loose: Loose, block: Block, plane: Plane, m: Array) -> Room:
+    bent = None
+    if not block.exact:
+        parts, inverse_s = _direction(block, check.candidate)
+        slope = np.broadcast_to(plane.r * inverse_s, len(m))
+        bent = product(sum(map(block.noise.times, parts)), slope[:, None])
+    return room_of_terms(loose, check.C, check.loss, block, plane, m, check.candidate.w, bent)

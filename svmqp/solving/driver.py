@@ -10,6 +10,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array
 from svmqp.kernels.space import forget_products
 from svmqp.program import Program
+from svmqp.program.constraints import Constraints
 from svmqp.program.losses import HINGE
 from svmqp.program.penalties import L2
 from svmqp.proof.bounds import Bounds
@@ -40,7 +41,9 @@ def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
     # Whether a hard margin exists does not depend on the penalty, so the L2 problem settles it.
     if program.hard and not (backend.finds_overlap and program.ridge_only):
         scouting = Run(run.tol, time_limit=run.time_limit, began=run.began)
-        judge = judge_backend(replace(program, penalty=L2), AUTO, scouting)
+        judge = judge_backend(
+            replace(program, penalty=L2, constraints=Constraints()), AUTO, scouting
+        )
         if judge.overlap is not None:
             return judge
     # An overflow in a backend gives a poor candidate, and the certificate says so.
@@ -60,6 +63,8 @@ def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
             _examine(judge, run, run.start or _origin(program))
         if not judge.decided:
             judge.examine(judge.extremes.paired(program))
+        if program.hard and program.constraints and judge.extremes.gap == np.inf:
+            judge.seek_conflict_with_constraints()
     return judge
 
 
@@ -83,7 +88,7 @@ def _nudged(program: Program, best: Bounds, tol: float) -> Iterator[Program]:
 
     Their answers are judged on the user's own program, like any other candidate.
     """
-    if program.hard or not (program.in_memory and program.explicit):
+    if (program.hard and not program.constraints) or not (program.in_memory and program.explicit):
         return
     block = program.block
     point = best.candidate
@@ -95,7 +100,8 @@ def _nudged(program: Program, best: Bounds, tol: float) -> Iterator[Program]:
     # A norm's multipliers lie on the edge of its dual ball, and rounding that pushes them out costs
     # its share of the whole objective. Moving them inside costs a share of the penalty.
     relief = min(0.5, np.divide(tol / 4 * best.upper, program.penalty.value(point.w)))
-    if program.l2.min() < 1 and relief > tol:
+    is_norm = program.l1.any() or program.penalty.norms is None
+    if is_norm and relief > tol and not program.hard and program.linear is None:
         yield replace(program, C=program.C / (1 - relief))
 
 
@@ -108,7 +114,9 @@ def _propose(program: Program, stage: Stage, run: Run, judge: Judge, outside: bo
         # Made feasible among centred rows, w moves no score by more than its own rounding.
         feasible = replace(candidate, w=reduced.constraints.restored(candidate.w))
         found = frame.leave(feasible)
-        if found.mu is not None:  # the slopes a stand for α at the judged program's C
+        if (
+            found.mu is not None and not program.hard
+        ):  # the slopes a stand for α at the judged program's C
             found = replace(found, mu=found.mu * (judge.program.C / program.C))
         return _examine(judge, run, found)
 
@@ -155,13 +163,16 @@ def _constant(program: Program, point: Candidate) -> Candidate | None:
     if not spread < _NEARLY_CONSTANT * min(gross, 1) or program.hard or not point.w.any():
         return None
     b = point.b
-    if program.loss.quadratic == HINGE and program.intercept:  # the best b is then at a kink
+    if (
+        not program.mixed and program.loss.quadratic == HINGE and program.intercept
+    ):  # the best b is then at a kink
         negative, positive = summary.weights
         if program.samples.margin > 0 and not np.isclose(negative, positive):
             b = np.sign(positive - negative)
         elif program.samples.margin <= 0 and program.in_memory:
             b = best_intercept(program, program.block.offset)
-    as_good = program.objective(zero, b) <= program.objective(point.w, point.b) * (1 + _AS_GOOD)
+    best = program.objective(point.w, point.b)
+    as_good = program.objective(zero, b) <= best + _AS_GOOD * abs(best)
     if not as_good or program.constraints.violation(zero) > 0:
         return None
     return replace(point.moved_to(zero, b, program.loss), polished=True)

@@ -12,8 +12,8 @@ from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.samples import Block
 from svmqp.display.words import joined
 from svmqp.program import Program
-from svmqp.program.penalties import L2
-from svmqp.proof.bounds import Bounds
+from svmqp.program.losses import Logistic
+from svmqp.proof.bounds import Bounds, binding_multipliers
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge, Overlap
 from svmqp.proof.totals import TermCheck
@@ -43,20 +43,15 @@ def build_solution(problem: Problem, judge: Judge, run: Run) -> Solution:
     best = judge.best
     assert best is not None
     w = read_only(best.candidate.w + 0.0)
-    mu = best.candidate.mu
+    mu = best.mu
     if judge.optimal:
         status = Status.OPTIMAL
         summary = " ".join(_remarks(problem, best, run, backend))
         if mu is not None:
-            # A typical weight moves the scores by a typical shortfall.
-            ranges = program.extent.high - program.extent.low
-            typical = program.samples.target_scale[1] / np.where(ranges > 0, ranges, np.inf)
-            mu = program.constraints.binding(
-                w, mu, best.objective, typical + np.abs(w).max() * (ranges == 0)
-            )
+            mu = binding_multipliers(program, best, mu)
     else:
         status = Status.INACCURATE
-        summary = _why_inaccurate(program, best, run, backend)
+        summary = _no_minimum(program, best) or _why_inaccurate(program, best, run, backend)
     objective = problem.scale * best.objective if best.upper < np.inf else np.inf
     point = w, float(best.candidate.b) + 0.0
     proof = certificate(problem, best)
@@ -112,6 +107,13 @@ def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator
     if run.rescued:
         cause = run.stopped or "stopped making progress"
         yield f"{backend} {cause} short of tol={run.tol:g}; the active-set polish reached it."
+    if len(held := problem.program.redundant):
+        names = problem.data.feature_names
+        listed = joined((repr(names[j]) if names else str(j) for j in held), _ROWS_NAMED)
+        yield (
+            "A column that has no penalty, and is a linear combination of earlier ones"
+            f"{' and the intercept' * problem.fit_intercept}, has its weight held at 0: {listed}."
+        )
     if problem.classes is None and not w.any():
         fits = best.objective <= best.floor
         advice = "That fits every target with no loss." if fits else _why_zero(problem.program)
@@ -126,7 +128,7 @@ def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator
 
 def _why_zero(program: Program) -> str:
     """A ridge has no slope at 0, so it is never what holds w there."""
-    if program.penalty == L2:
+    if program.penalty.norms is not None and not program.l1.any() and not program.constraints:
         return "At any C, w = 0 is best: no plane has less loss than a constant."
     return (
         "The penalty holds w at 0. A larger C frees it if any plane has less loss than a constant."
@@ -147,14 +149,19 @@ def _only_side(program: Program, w: Array, b: float) -> int:
 
 def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
     assert problem.classes is not None
-    rows, weights = overlap
+    rows, weights, constrained = overlap
     witness = problem.program.samples.per_row(Listed(rows.index, weights))
     sides = [
         f"{named_rows(rows.index[rows.y == sign])} ({label!r})"
         for sign, label in zip((-1, 1), problem.classes.tolist(), strict=True)
         if sign in rows.y
     ]
-    if problem.fit_intercept:
+    if constrained:
+        conflict = (
+            "No plane within the bounds and constraints separates the classes: "
+            f"{' and '.join(sides)} conflict with them."
+        )
+    elif problem.fit_intercept:
         conflict = (
             "No plane separates the classes: "
             f"a weighted mean of {sides[0]} is also one of {sides[1]}."
@@ -169,7 +176,9 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
         f"{conflict} The weights are in certificate.witness. Use SoftMargin to allow violations."
     )
     mismatch = problem.program.length(rows.X.combine(weights * rows.y))
-    proof = Certificate(np.inf, np.inf, {"witness": float(mismatch)}, witness)
+    proof = Certificate(
+        np.inf, np.inf, {} if constrained else {"witness": float(mismatch)}, witness
+    )
     by_row = partial(tuple, (None, read_only(rows.index)))
     return Solution(problem, Status.INFEASIBLE, np.inf, by_row, proof, stats, message, None)
 
@@ -177,6 +186,35 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
 def named_rows(index: Indices) -> str:
     """row 3; or rows 3, 5, 8 and 20 more."""
     return f"row{'s' * (len(index) > 1)} {joined(map(str, index), _ROWS_NAMED)}"
+
+
+def _no_minimum(program: Program, best: Bounds) -> str:
+    """Under the logistic loss, free weights that separate some rows gain by growing for ever."""
+    if not (isinstance(program.loss, Logistic) and len(program.free)):
+        return ""
+    w = best.candidate.w
+    b = best.candidate.b
+    free = np.zeros_like(w)
+    free[program.free] = w[program.free]
+    remedy = "Give those weights a penalty, such as penalty='l2'."
+    if not program.constraints and not program.samples.reduce(partial(_beyond, 1.0, free, b)):
+        return (
+            "The weights that have no penalty separate the classes, so the logistic loss has no "
+            f"minimum: it falls for ever as they grow. {remedy} HardMargin finds the widest margin."
+        )
+    counted = program.samples.summary.counts.sum()
+    if sure := int(counted - program.samples.reduce(partial(_beyond, np.log(_NEGLIGIBLE), w, b))):
+        return (
+            f"No minimum was proved, and {sure:,} rows are fitted with a probability of nearly 1. "
+            "If the weights that have no penalty can separate such rows from the rest, the "
+            f"logistic loss has no minimum. {remedy}"
+        )
+    return ""
+
+
+def _beyond(limit: float, w: Array, b: float, block: Block) -> int:
+    """How many terms have at least this shortfall."""
+    return int(np.count_nonzero((block.shortfall(w, b) >= limit) & (block.weight > 0)))
 
 
 def _why_inaccurate(program: Program, best: Bounds, run: Run, backend: str) -> str:

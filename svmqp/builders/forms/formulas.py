@@ -33,7 +33,8 @@ def formulation(
     mapped = ["φ(x)·φ(z) = k(x, z)"] * bool(feature_space)
     if program.hard:
         lines = [("minimise", _times(factor, program.penalty.formula()))]
-        lines += [("subject to", f"yᵢ({score}) ≥ 1"), *(("where", each) for each in mapped)]
+        lines += [("subject to", f"yᵢ({score}) ≥ 1"), *_constraints(program, "and")]
+        lines += [("where", each) for each in mapped]
         return lines + _own_parts(program, "") + space
 
     loss, settings = program.loss, {"C": program.C} if lam is None else {"λ": lam}
@@ -51,7 +52,11 @@ def formulation(
     symbols += ["sᵢ = √(wᵀΣᵢw)"] * uses_errors + ["Z ~ N(0, 1)"] * ("Z" in term) + mapped
 
     objective = _times(factor, _objective(program, term, lam is not None, residual_loss))
-    lines = [("minimise", objective), *_constraints(program), ("where", ",  ".join(symbols))]
+    lines = [
+        ("minimise", objective),
+        *_constraints(program, "subject to"),
+        ("where", ",  ".join(symbols)),
+    ]
     lines.append(
         ("with", ",  ".join(f"{name} = {number(size)}" for name, size in settings.items()))
     )
@@ -70,12 +75,12 @@ def _objective(program: Program, term: str, averaged: bool, residual_loss: Any) 
 
     weighted = program.samples.reduce(weighted_terms) > 0
     total = f"∑ cᵢ {term}" if weighted else f"∑ {term}"
-    if not averaged:
-        return f"{program.penalty.formula()} + C {total}"
-    return f"{program.penalty.formula('λ')} + {total} / {'∑ cᵢ' if weighted else 'n'}"
+    penalty = program.penalty.formula("λ" * averaged)
+    loss = f"{total} / {'∑ cᵢ' if weighted else 'n'}" if averaged else f"C {total}"
+    return loss if penalty == "0" else f"{penalty} + {loss}"
 
 
-def _constraints(program: Program) -> list[tuple[str, str]]:
+def _constraints(program: Program, lead: str) -> list[tuple[str, str]]:
     stated = []
     if program.box is not None:
         low, high = map(_side, program.box)
@@ -84,7 +89,7 @@ def _constraints(program: Program) -> list[tuple[str, str]]:
         single, equal = (int(mask.sum()) for mask in split_equalities(program.constraints))
         stated += [f"G w ≤ h ({counted(single, 'row')})"] * bool(single)
         stated += [f"A w = a ({counted(equal, 'row')})"] * bool(equal)
-    return [("subject to", ",  ".join(stated))] * bool(stated)
+    return [(lead, ",  ".join(stated))] * bool(stated)
 
 
 def _own_parts(program: Program, term: str) -> list[tuple[str, str]]:

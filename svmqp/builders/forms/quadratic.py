@@ -13,6 +13,7 @@ from svmqp.display.matrices import Run, run_length
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.program.constraints import Constraints
+from svmqp.program.evaluation import reciprocal
 from svmqp.runtime.resources import require_room
 
 # A matrix that is mostly zeros is still a NumPy array up to this many entries, which is 32 MB.
@@ -58,7 +59,7 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
     block, norms, loss = program.block, program.penalty.norms, program.loss.quadratic
     assert norms is not None and loss is not None
     (n, d), costs = block.shape, program.alpha_scale * block.weight
-    each_term, each_weight = sp.eye_array(n), sp.eye_array(d)
+    each_term, each_weight = sp.eye_array(n), sp.eye_array(d, format="csr")
 
     variables = [_Variables(("b", None), 0.0, 0.0)] * program.intercept
     variables.append(_Variables(("w", names or d), norms.l2, 0.0))
@@ -71,11 +72,12 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
     if loss.softness:
         variables.append(_Variables(("η", n), costs / loss.softness, 0.0))
         margins["η"] = each_term
-    if norms.l1:
-        variables.append(_Variables(("t", d), 0.0, norms.l1))
+    if count := len(kinked := np.flatnonzero(program.l1)):
+        variables.append(_Variables(("t", count), 0.0, program.l1[kinked]))
         for name, sign in (("t# ≥ w#", -1), ("t# ≥ -w#", 1)):
+            blocks = {"t": sp.eye_array(count), "w": sign * each_weight[kinked]}
             rows.append(
-                _Inequalities(name, {"t": each_weight, "w": sign * each_weight}, np.zeros(d))
+                _Inequalities(name if count == d else "bound on t", blocks, np.zeros(count))
             )
     limits, equalities = _on_weights(program.constraints, d)
     return _assembled(variables, rows + limits, equalities, scale)
@@ -86,14 +88,15 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
 
     Qᵢⱼ = yᵢyⱼ xᵢ·xⱼ and p = -1, subject to 0 ≤ α ≤ C·weight and Σ αᵢyᵢ = 0. Then w = Σ αᵢyᵢxᵢ.
     A regression has p = ε - y·target. A squared loss adds to Q's diagonal, and lifts α's cap.
-    The L1 penalty has no xᵢ·xⱼ in Q, and keeps each entry of Σ αᵢyᵢxᵢ within ±1 instead.
+    The L1 penalty has no xᵢ·xⱼ in Q, and keeps each entry of Σ αᵢyᵢxᵢ within ±1 instead. For a
+    free weight that entry is 0.
     """
-    block, norms, loss = program.block, program.penalty.norms, program.loss.quadratic
-    assert norms is not None and loss is not None
-    if program.constraints or (norms.l1 and norms.l2):
+    block, loss = program.block, program.loss.quadratic
+    assert loss is not None
+    if program.constraints or (program.l1.any() and program.l2.any()):
         cause = "bounds or constraints on w" if program.constraints else "an elastic net"
         raise InputError(f"With {cause} the dual is not a QP in alpha alone; use qp() instead.")
-    (n, d), weighted = block.shape, block.weight > 0
+    n, weighted = block.shape[0], block.weight > 0
     each_term, costs = sp.eye_array(n, format="csr"), program.C * block.weight[weighted]
     caps, softness = np.zeros(n), np.zeros(n)
     caps[weighted], softness[weighted] = loss.cap * costs, loss.softness / costs
@@ -103,16 +106,23 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
         _Inequalities("bound below", {"α": each_term}, np.zeros(n)),
         _Inequalities("bound above", {"α": -each_term[capped]}, -caps[capped]),
     ]
-    if norms.l1:
-        pull = (block.X.matrix * block.y[:, None]).T
+    balanced = [sp.csr_array(block.y[None, :])] * program.intercept
+    if not program.strongly_convex:
+        pull = sp.csr_array(block.X.matrix * block.y[:, None]).T.tocsr()
+        kinked = np.flatnonzero(program.l1)
         for name, sign in (("pull# ≥ -1", 1), ("pull# ≤ 1", -1)):
-            rows.append(_Inequalities(name, {"α": sign * pull}, np.full(d, -norms.l1)))
-    balance = _Inequalities("", {"α": block.y[None, :]}, np.zeros(1)) if program.intercept else None
+            label = name if (program.l1 == 1).all() else "bound on pull"
+            rows.append(_Inequalities(label, {"α": sign * pull[kinked]}, -program.l1[kinked]))
+        balanced += [pull[program.free]] * bool(len(program.free))
+    balance = None
+    if balanced:
+        sums = sp.vstack(balanced)
+        balance = _Inequalities("", {"α": sums}, np.zeros(sums.shape[0]))
     qp = _assembled([_Variables(("α", n), softness, -block.offset)], rows, balance, scale)
-    if norms.l1:
+    if not program.l2.any():
         return qp
     require_room((n, n), "The dual QP's matrix Q", "Use qp(), the primal, or call solve(problem).")
-    Q = block.X.outer(np.ones(d))
+    Q = block.X.outer(reciprocal(program.l2))
     Q *= scale * block.y
     Q *= block.y[:, None]
     Q[np.diag_indices(n)] += scale * softness

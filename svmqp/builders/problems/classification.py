@@ -32,34 +32,9 @@ class _TwoClasses(Problem):
 
 
 class HardMargin(_TwoClasses):
-    """The widest empty band between two classes: min R(w) subject to y(w·x + b) ≥ 1."""
+    """The widest empty band between two classes: min R(w) subject to y(w·x + b) ≥ 1.
 
-    def __init__(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        penalty: Any = "l2",
-        fit_intercept: bool = True,
-        kernel: Any = None,
-        copy: bool = True,
-    ) -> None:
-        self._build(
-            X, y, Hinge(), penalty=penalty, fit_intercept=fit_intercept, kernel=kernel, copy=copy
-        )
-        require_whole_numbers_kept(X, self.data)
-
-
-class SoftMargin(_TwoClasses, Penalised):
-    """The SVM, with loss max(0, m) by default. Of Gaussians it uses the means.
-
-    With weights c, `C` states R(w) + C Σ c·loss, and `lam` states λ R(w) + Σ c·loss / Σ c. The
-    default is C = 1.
-
-    - `loss`: "hinge", "squared_hinge" or your own `Loss`
-    - `penalty`, which is R: "l2" for ½‖w‖², "l1", an `ElasticNet` or your own `Penalty`
-    - `bounds=(low, high)` and `constraints`, SciPy's `LinearConstraint` or a list, confine w
-    - `copy=False` lends X, which you must then leave unchanged
+    The keyword arguments are those of `SoftMargin`.
     """
 
     def __init__(
@@ -67,11 +42,8 @@ class SoftMargin(_TwoClasses, Penalised):
         X: Any,
         y: Any,
         *,
-        lam: float | None = None,
-        C: float | None = None,
-        loss: Any = "hinge",
         penalty: Any = "l2",
-        sample_weight: Any = None,
+        penalty_weights: Any = None,
         bounds: Any = None,
         constraints: Any = None,
         fit_intercept: bool = True,
@@ -79,24 +51,31 @@ class SoftMargin(_TwoClasses, Penalised):
         copy: bool = True,
     ) -> None:
         self._build(
-            X, y, as_loss(loss), penalty=penalty, sample_weight=sample_weight, bounds=bounds,
-            constraints=constraints, fit_intercept=fit_intercept, kernel=kernel, copy=copy,
-        )  # fmt: skip
-        self._set_strength(lam, C)
+            X,
+            y,
+            Hinge(),
+            penalty=penalty,
+            penalty_weights=penalty_weights,
+            bounds=bounds,
+            constraints=constraints,
+            fit_intercept=fit_intercept,
+            kernel=kernel,
+            copy=copy,
+        )
+        require_whole_numbers_kept(X, self.data)
 
 
-class _WithErrors(_TwoClasses, Penalised):
-    uses_errors = True
-
+class _Soft(_TwoClasses, Penalised):
     def __init__(
         self,
-        data: Any,
+        X: Any,
         y: Any,
         *,
         lam: float | None = None,
         C: float | None = None,
         loss: Any = "hinge",
         penalty: Any = "l2",
+        penalty_weights: Any = None,
         sample_weight: Any = None,
         bounds: Any = None,
         constraints: Any = None,
@@ -105,10 +84,41 @@ class _WithErrors(_TwoClasses, Penalised):
         copy: bool = True,
     ) -> None:
         self._build(
-            data, y, as_loss(loss), penalty=penalty, sample_weight=sample_weight, bounds=bounds,
-            constraints=constraints, fit_intercept=fit_intercept, kernel=kernel, copy=copy,
-        )  # fmt: skip
+            X,
+            y,
+            as_loss(loss),
+            penalty=penalty,
+            penalty_weights=penalty_weights,
+            sample_weight=sample_weight,
+            bounds=bounds,
+            constraints=constraints,
+            fit_intercept=fit_intercept,
+            kernel=kernel,
+            copy=copy,
+        )
         self._set_strength(lam, C)
+
+
+class SoftMargin(_Soft):
+    """The SVM, with loss max(0, m) by default. Of Gaussians it uses the means.
+
+    With weights c, `C` states R(w) + C Σ c·loss, and `lam` states λ R(w) + Σ c·loss / Σ c. The
+    default is C = 1.
+
+    - `loss`: "hinge", "squared_hinge", "logistic" or your own `Loss`
+    - `penalty`, which is R: "l2" for ½‖w‖², "l1", an `ElasticNet`, a `GroupLasso`, your own
+      `Penalty`, or None. `lam=0` also means none, and leaves the mean loss
+    - `penalty_weights` multiply each feature's penalty, by position or by name. 0 leaves it free
+    - `bounds=(low, high)` and `constraints`, SciPy's `LinearConstraint` or a list, confine w
+    - `copy=False` lends X, which you must then leave unchanged
+    """
+
+
+class _WithErrors(_Soft):
+    uses_errors = True
+
+    def __init__(self, data: Any, y: Any, **options: Any) -> None:
+        super().__init__(data, y, **options)
 
 
 class ExpectedHinge(_WithErrors):

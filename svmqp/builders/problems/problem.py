@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -30,7 +31,10 @@ from svmqp.model import Model
 from svmqp.program import Program
 from svmqp.program.evaluation import evaluate
 from svmqp.program.losses import Loss
-from svmqp.program.penalties import L2, Penalty
+from svmqp.program.penalties import L2, NO_PENALTY, Penalty
+
+# The proof factors a matrix of the free columns, whose shorter side is at most this.
+_MOST_FREE = 5000
 
 
 class Problem(Formulated):
@@ -47,24 +51,32 @@ class Problem(Formulated):
     constraints: StatedConstraints
     lam: float | None = None
     factor: float = 1.0
+    _stated_penalty: Penalty
     uses_errors = False
     _embedding: Embedding | None = None
     _schema: Schema | None = None
 
     def _build(
-        self, X: Any, y: Any, loss: Loss, *, penalty: Any, fit_intercept: Any, kernel: Any,
-        copy: Any, sample_weight: Any = None, bounds: Any = None, constraints: Any = None,
-    ) -> None:  # fmt: skip
+        self,
+        X: Any,
+        y: Any,
+        loss: Loss,
+        *,
+        penalty: Any,
+        fit_intercept: Any,
+        kernel: Any,
+        copy: Any,
+        penalty_weights: Any = None,
+        sample_weight: Any = None,
+        bounds: Any = None,
+        constraints: Any = None,
+    ) -> None:
         intercept = as_flag(fit_intercept, "fit_intercept")
         copy = as_flag(copy, "copy")
         data, schema = measured(X, copy) if self.uses_errors else (as_gaussians(X, copy), None)
         vars(self).update(data=data, _schema=schema)
-        penalty = as_penalty(penalty, data.shape[1])
-        if kernel is not None and penalty != L2:
-            raise InputError(
-                "A kernel model has no weight for each feature, only a length, so its penalty is "
-                "'l2'. Leave out the kernel or the penalty."
-            )
+        penalty = as_penalty(penalty, data.shape[1], penalty_weights, data.feature_names)
+        _require_solvable(penalty, data.shape, kernel)
         stated = as_constraints(bounds, constraints, data, penalty)
         if kernel is not None and stated.on_w:
             raise InputError(
@@ -75,7 +87,7 @@ class Problem(Formulated):
         if kernel is not None:
             samples, vars(self)["_embedding"] = embed(kernel, samples)
         program = Program(self._terms(samples), loss, np.inf, intercept, penalty, stated.on_w)
-        vars(self).update(program=program, constraints=stated)
+        vars(self).update(program=program, constraints=stated, _stated_penalty=penalty)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         """The checked rows of `data`, with their labels or targets."""
@@ -218,7 +230,10 @@ class Penalised(Problem):
 
     @property
     def C(self) -> float:
-        """C, or if `lam` was given, the C that has the same solution: 1 / (λ Σ weights)."""
+        """C, or if `lam` was given, the C that has the same solution: 1 / (λ Σ weights).
+
+        With λ = 0 there is no penalty, and it is 1 / Σ weights.
+        """
         return self.program.C
 
     def with_penalty(self, *, lam: float | None = None, C: float | None = None) -> Self:
@@ -234,7 +249,12 @@ class Penalised(Problem):
     def _set_strength(self, lam: float | None, C: float | None) -> None:
         if lam is not None and C is not None:
             raise InputError("Give lam or C, not both: C = 1 / (lam * total weight).")
-        if lam is None:
+        penalty = self._stated_penalty
+        if isinstance(lam, Real) and lam == 0:
+            penalty = NO_PENALTY
+            _require_solvable(penalty, self.data.shape, self.kernel)
+            C = 1 / self._total_weight
+        elif lam is None:
             C = 1.0 if C is None else as_positive(C, "C")
         else:
             lam = as_positive(lam, "lam")
@@ -243,4 +263,18 @@ class Penalised(Problem):
                 raise InputError(
                     f"lam={lam:g} makes C = 1 / (lam * total weight) {C:g}; change it."
                 )
-        vars(self).update(lam=lam, program=replace(self.program, C=C))
+        vars(self).update(lam=lam, program=replace(self.program, C=C, penalty=penalty))
+
+
+def _require_solvable(penalty: Penalty, shape: tuple[int, int], kernel: Any) -> None:
+    if kernel is not None and penalty != L2:
+        raise InputError(
+            "A kernel model has no weight for each feature, only a length, so its penalty is "
+            "'l2', with no penalty_weights and lam above 0. Leave out the kernel or the penalty."
+        )
+    n, d = shape
+    if min(free := len(penalty.free(d)), n) > _MOST_FREE:
+        raise InputError(
+            f"{free:,} weights have no penalty, and the limit is {_MOST_FREE:,} on this many rows. "
+            "Give them a small one."
+        )

@@ -18,8 +18,9 @@ from svmqp.program.losses import RegressionLoss
 class Regression(Penalised):
     """min R(w) + C Σ c·loss(r). Of Gaussians it uses the means.
 
-    `loss` is `EpsilonInsensitive(0.1)` by default, or a `Quantile` or a `Huber`. Your own `Loss`
-    is charged on both sides, as loss(r) + loss(-r). The other keywords are those of `SoftMargin`.
+    `loss` is `EpsilonInsensitive(0.1)` by default, or a `Quantile`, a `Huber`, or "squared" for
+    r²/2. Your own `Loss` is charged on both sides, as loss(r) + loss(-r). The other keywords are
+    those of `SoftMargin`.
     """
 
     loss: RegressionLoss
@@ -33,6 +34,7 @@ class Regression(Penalised):
         C: float | None = None,
         loss: Any = None,
         penalty: Any = "l2",
+        penalty_weights: Any = None,
         sample_weight: Any = None,
         bounds: Any = None,
         constraints: Any = None,
@@ -42,9 +44,18 @@ class Regression(Penalised):
     ) -> None:
         vars(self)["loss"] = as_regression_loss(loss)
         self._build(
-            X, target, self.loss.side, penalty=penalty, sample_weight=sample_weight, bounds=bounds,
-            constraints=constraints, fit_intercept=fit_intercept, kernel=kernel, copy=copy,
-        )  # fmt: skip
+            X,
+            target,
+            self.loss.side,
+            penalty=penalty,
+            penalty_weights=penalty_weights,
+            sample_weight=sample_weight,
+            bounds=bounds,
+            constraints=constraints,
+            fit_intercept=fit_intercept,
+            kernel=kernel,
+            copy=copy,
+        )
         self._set_strength(lam, C)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:

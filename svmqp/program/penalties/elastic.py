@@ -18,7 +18,7 @@ from svmqp.program.penalties.penalty import Norms, Penalty
 class Elastic(Penalty):
     """Σ l1·|w| + l2·w²/2, inside `box`. It acts on each weight alone, so a box is only a clip.
 
-    l1 and l2 are numbers, or arrays of shape (d,). Every weight has l1 > 0 or l2 > 0.
+    l1 and l2 are numbers, or arrays of shape (d,). A weight with neither is free.
     """
 
     l1: Any
@@ -47,19 +47,15 @@ class Elastic(Penalty):
         # to 0, and gains its excess for each unit of l1·|u|. It stops at the box, and all
         # together stop where Σ l1·|u| reaches the ceiling.
         shrunk = self._shrunk(v, 1.0)
-        ridged = self.l2 > 0
-        no_ridge = 1 - ridged
-        base = self._clipped(shrunk * (ridged / (self.l2 + no_ridge)))
-        l1 = self.l1 + ridged  # never 0
-        excess = np.abs(shrunk) * (no_ridge / l1)
-        gain = 0.0
-        if self.box is not None:
-            room = np.abs(self._clipped(np.copysign(np.inf, v)) - base) * l1
-            boxed = room < ceiling
+        base = self._clipped(shrunk / np.where(self.l2 > 0, self.l2, np.inf))
+        pulled = (shrunk != 0) & (self.l2 == 0)
+        excess = np.abs(shrunk[pulled])
+        l1 = np.broadcast_to(self.l1, len(v))[pulled]
+        room = np.abs(self._clipped(np.copysign(np.inf, v)) - base)[pulled]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            boxed = room * l1 < ceiling
             gain = excess[boxed] @ room[boxed]
-            excess = excess[~boxed]
-        free = excess.max(initial=0)
-        gain += free and ceiling * free
+            gain += 0.0 if boxed.all() else ceiling * (excess / l1)[~boxed].max()
         return float(v @ base - Elastic.value(self, base) + gain)
 
     def expression(self, w: Any) -> Any:
@@ -73,8 +69,12 @@ class Elastic(Penalty):
         )
 
     def formula(self, factor: str = "") -> str:
+        if not np.any(self.l1 + self.l2):
+            return "0"
         if np.ndim(self.l1 + self.l2):
-            return super().formula(factor)
+            ratio = np.max(self.l1) / np.max(self.l1 + self.l2)
+            each = Elastic(ratio, 1 - ratio).formula().replace("‖w‖₁", "|wⱼ|").replace("‖w‖", "wⱼ")
+            return f"{factor}∑ pⱼ ({each})" if 0 < ratio < 1 else f"{factor}∑ pⱼ {each}"
         if self.l1 and self.l2:
             both = f"{number(self.l1)}‖w‖₁ + {number(self.l2 / 2)}‖w‖²"
             return f"{factor}({both})" if factor else both
@@ -83,6 +83,9 @@ class Elastic(Penalty):
     @property
     def norms(self) -> Norms:
         return Norms(self.l1, self.l2)
+
+    def free(self, d: int) -> Indices:
+        return np.flatnonzero(np.full(d, self.l1 + self.l2 == 0))
 
     def nonsmooth_change(self, w: Array, step: Array) -> float:
         # A weight that keeps its sign changes by ±step, with no cancellation.
@@ -104,7 +107,7 @@ class Elastic(Penalty):
     def rescaled(self, factor: float, d: int) -> tuple[Penalty, float]:
         l1 = self.l1 / factor
         l2 = self.l2 / factor**2
-        weight = float(np.max(l1 + l2))
+        weight = float(np.max(l1 + l2)) or 1.0
         return Elastic(l1 / weight, l2 / weight), weight
 
     def on_columns(self, columns: Indices) -> Penalty:
@@ -151,3 +154,4 @@ class ElasticNet(Elastic):
 
 L1 = ElasticNet(1)
 L2 = ElasticNet(0)
+NO_PENALTY = Elastic(0.0, 0.0)

@@ -60,6 +60,10 @@ class Penalty(ABC):
         """The penalty as data, if it is made of the two usual norms."""
         return None
 
+    def free(self, d: int) -> Indices:
+        """Which of the d weights it does not depend on."""
+        return np.zeros(0, np.intp)
+
     def nonsmooth_change(self, w: Array, step: Array) -> float:
         """How much the penalty, less the l2 part of its `norms`, grows from w to w + step."""
         return self.value(w + step) - self.value(w)
@@ -78,7 +82,7 @@ class Penalty(ABC):
         return self
 
     def on_columns(self, columns: Indices) -> Penalty:
-        """The penalty of these weights alone. Only one with `norms` is asked."""
+        """The penalty of these weights alone. Only a built-in one is asked."""
         raise NotImplementedError
 
     def rescaled(self, factor: float, d: int) -> tuple[Penalty, float]:

@@ -52,7 +52,9 @@ def follow_path(
     """
     system = KKTSystem(program, run, careful)
     point = _cold(system) if start is None else _warm(system, start)
-    target = target or min(run.tol / 10, _CLEAR_GAP if run.polish or program.l1.any() else 1.0)
+    target = target or min(
+        run.tol / 10, _CLEAR_GAP if run.polish or not program.strongly_convex else 1.0
+    )
     best, best_gap, stalls = point, np.inf, 0
     for _ in range(_MAX_STEPS):
         system.soften_constraints(point)
@@ -105,14 +107,21 @@ def _estimated_gap(system: KKTSystem, point: Iterate, residuals: Residuals) -> t
     program, n = system.program, system.terms.n
     alpha, _, _, xi = positive = point.positive
     w = point.u[:-1]
-    objective = program.penalty.value(w) + system.caps[:n] @ xi[:n]
+    penalty = program.penalty.value(w)
+    if not penalty and program.linear is None and residuals.m.max() < 0:
+        return 0.0, 0.0  # there is no loss either, and nothing is lower
+    objective = penalty + program.affine_part(w) + system.caps[:n] @ xi[:n]
     objective += np.dot(system.softness * alpha, alpha) / 2
+    if len(program.free) or program.least:
+        objective = max(abs(objective), program.gap_floor(w, point.u[-1]))
     complementarity = np.vdot(positive[:2], positive[2:]) / objective
 
     # A ridge pays for a weight's residual by its square. Under an L1 penalty, |v| ≤ l1 still holds
-    # while the residual fits in the room that the weight's own term has left.
+    # while the residual fits in the room that the weight's own term has left. A free weight
+    # pays in full, as b does.
     size = np.abs(residuals.of_w)
     of_w = size**2 / (2 * program.l2 * objective)
+    of_w[program.free] = (size * (1 + np.abs(w)))[program.free] / objective
     if len(penalised := system.of_weights.penalised):
         room = positive[:2, len(system.terms.y) :][:, : len(penalised)].min(axis=0)
         outside = np.maximum(size[penalised] - room, 0) / program.l1[penalised]

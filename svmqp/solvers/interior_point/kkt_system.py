@@ -2,7 +2,7 @@
 
 Each term has a multiplier α, the room β = cap - α, a surplus z and a slack ξ, all positive, and
 
-    l2·w + l1 = Σ αᵢyᵢxᵢ        Σ αᵢyᵢ = 0        ξ - z = m - softness·α        αz = βξ = 0
+    l2·w + l1 + q = Σ αᵢyᵢxᵢ      Σ αᵢyᵢ = 0      ξ - z = m - softness·α        αz = βξ = 0
 
 The sums are over the `Terms` of the rows and the constraints, and then the `WeightTerms`, which
 stand for the bounds and for the kink of l1·|w|. All but
@@ -110,6 +110,8 @@ class KKTSystem:
         of_w = self.terms.X.combine(signed[:count]) - self.program.l2 * point.u[:-1]
         if len(signed) > count:
             of_w += self._by_weight(signed[count:]) - self.program.l1
+        if self.program.linear is not None:
+            of_w -= self.program.linear
         m = self.shortfall(point.u)
         of_m = m + z - xi - self.softness * alpha
         return Residuals(of_w, signed[:count] @ self.terms.ones, of_m, m)
@@ -150,7 +152,7 @@ class KKTSystem:
         self.softness[rows] = self._constraint_softness = min(self._constraint_softness, softness)
 
     def _solver(self, weights: Array) -> Solve:
-        if len(weights) == self.terms.n:
+        if len(weights) == self.terms.n and self.program.strongly_convex:
             return self._factorise(weights, self.program.l2)
         count, X = len(self.terms.y), self.terms.X
         diagonal = self.program.l2 + self._by_weight(weights[count:])

@@ -28,6 +28,8 @@ _CG_ACCURACY = 1e-6
 _MAX_CG_STEPS = 400
 # A factorisation that fails is tried again with this many times the lift.
 _MORE_LIFT = 30
+# Eliminating Δw divides by the diagonal. A free weight's 0 becomes this share of the least other.
+_NEARLY_FREE = 1e-7
 
 
 def cholesky_solver(H: Array) -> Callable[[Array], Array]:
@@ -95,7 +97,20 @@ def newton_system(X: Rows, ones: Array, run: Run) -> Factorise:
         X = DenseRows(dense(X.matrix))  # `gram` would make this one slab at every step
     if d <= MAX_SIDE and (3 * d <= 2 * n or n > MAX_SIDE):  # by rows, XXᵀ is often formed once
         return partial(_by_features, X, ones)
-    return _by_rows(X, ones) if n <= MAX_SIDE else _by_iteration(as_rows(X.matrix), ones, run)
+    by_rows = _by_rows(X, ones) if n <= MAX_SIDE else _by_iteration(as_rows(X.matrix), ones, run)
+
+    def factorise(weights: Array, diagonal: Array) -> Solve:
+        if diagonal.all():
+            return by_rows(weights, diagonal)
+        if d <= min(MAX_SIDE, 2 * n) or not diagonal.any():
+            return _by_features(X, ones, weights, diagonal)
+        squares = X.column_squares(np.ones(n))
+        stiffness = 1 / np.max(squares / np.where(diagonal > 0, diagonal, np.inf))
+        return by_rows(
+            weights, np.where(diagonal > 0, diagonal, _NEARLY_FREE * stiffness * squares)
+        )
+
+    return factorise
 
 
 def orthogonal_system(X: Rows, ones: Array, run: Run) -> Factorise:

@@ -5,7 +5,7 @@ With x' = (x - centre) / scale and target' = (target - origin) / unit,
     w' = w · scale / unit        b' = (b + w·centre - origin) / unit        m' = m / unit
 
 The objective is divided by the penalty's new weight. Scaling columns one by one would change the
-problem.
+problem. Redundant columns are left out.
 
 A soft margin at a very small C is magnified in the same way: see `magnification`.
 """
@@ -21,6 +21,7 @@ from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block, power_of_two
 from svmqp.program import Program
+from svmqp.program.form import block_on_columns
 from svmqp.proof.candidate import Candidate, Listed, PerTerm
 
 # A copy of so few numbers costs nothing.
@@ -37,7 +38,8 @@ _TAME = 2.0**12
 class Frame:
     """The change of coordinates. Terms of zero weight are dropped, however wild their values.
 
-    `mu_scale` takes the new constraints' multipliers to the old ones'.
+    `mu_scale` takes the new constraints' multipliers to the old ones'. `kept` is a mask of the
+    columns, unless all are kept.
     """
 
     centre: Array
@@ -45,6 +47,7 @@ class Frame:
     origin: float
     unit: float
     mu_scale: Array | float = 1.0
+    kept: Array | None = None
 
     @property
     def factor(self) -> float:
@@ -66,28 +69,43 @@ class Frame:
             block = replace(block, X=block.X.moved(self.centre, self.scale), noise=noise)
         return block
 
+    def _widened(self, w: Array) -> Array:
+        if self.kept is None:
+            return w
+        whole = np.zeros((*w.shape[:-1], len(self.kept)))
+        whole[..., self.kept] = w
+        return whole
+
     def program(self, program: Program) -> Program:
         samples = program.samples
         drops_rows = samples.summary.counts.sum() < samples.shape[0]
         if self.moves_rows or drops_rows or samples.margin <= 0:
             samples = samples.transformed(self.block)
         penalty, weight = program.penalty.rescaled(self.factor, samples.shape[1])
-        return replace(
+        moved = replace(
             program,
             samples=samples,
             loss=program.loss.rescaled(self.unit),
             C=program.C * self.unit / weight,
             penalty=penalty,
             constraints=program.constraints.rescaled(self.factor),
+            linear=None if program.linear is None else program.linear / (self.factor * weight),
+            constant=program.constant / weight,
         )
+        if self.kept is None:
+            return moved
+        feasible = moved.constraints.restored(np.zeros(len(self.kept)))
+        return moved.on_columns(np.flatnonzero(self.kept), feasible)
 
-    def enter(self, point: Candidate) -> Candidate:
+    def enter(self, point: Candidate) -> Candidate | None:
+        if self.kept is not None:  # a start may have weight on the columns that are left out
+            return None
         b = self._sum(point.w, point.b, -self.origin) / self.unit
         mu = None if point.mu is None else point.mu / self.mu_scale
         return replace(point, w=point.w * self.factor, b=b, mu=mu)
 
     def leave(self, point: Candidate) -> Candidate:
-        w = point.w / self.factor
+        w = self._widened(point.w) / self.factor
         multipliers = point.multipliers
         by_number = isinstance(multipliers, Listed) and multipliers.rest is None
         if multipliers is not None and not by_number:
@@ -97,7 +115,9 @@ class Frame:
             w=w,
             b=self._sum(-w, point.b * self.unit, self.origin),
             multipliers=multipliers,
-            direction=None if point.direction is None else point.direction / self.factor,
+            direction=None
+            if point.direction is None
+            else self._widened(point.direction) / self.factor,
             smoothing=point.smoothing * self.unit,
             mu=None if point.mu is None else point.mu * self.mu_scale,
         )
@@ -105,7 +125,10 @@ class Frame:
     def _as_seen(self, multipliers: PerTerm, block: Block) -> Array:
         """Multipliers of the terms exactly as the backend saw them, rounding included."""
         a = np.zeros(len(block.y))
-        a[block.weight > 0] = multipliers(self.block(block))
+        seen = self.block(block)
+        if self.kept is not None:
+            seen = block_on_columns(np.flatnonzero(self.kept), seen)
+        a[block.weight > 0] = multipliers(seen)
         return a
 
     def _sum(self, w: Array, b: float, origin: float) -> float:
@@ -129,10 +152,18 @@ def choose_frame(program: Program) -> Frame:
     elif samples.margin > 0 and program.piecewise_linear and program.ridge_only:
         origin, unit = magnification(program.C, summary.weights, summary.extent.diameter)
     centre, scale = _of_rows(program) if program.explicit else (np.zeros(d), 1.0)
-    frame = Frame(centre, scale, origin, unit)
+    kept = np.isin(np.arange(d), program.redundant, invert=True) if len(program.free) else None
+    frame = Frame(
+        centre,
+        scale,
+        origin,
+        unit,
+        kept=None if kept is None or kept.all() or not kept.any() else kept,
+    )
     if not program.constraints.count:
         return frame
-    weight = program.penalty.rescaled(frame.factor, d)[1]
+    # A hard margin's α is not rescaled, since the bound takes its best multiple; so nor is μ.
+    weight = 1.0 if program.hard else program.penalty.rescaled(frame.factor, d)[1]
     return replace(frame, mu_scale=weight * frame.factor / program.constraints.row_sizes)
 
 
@@ -156,7 +187,7 @@ def _of_rows(program: Program) -> tuple[Array, float]:
     """Large data that is already tame is left where it is, since moving it means a copy."""
     samples = program.samples
     pilot = samples.pilot
-    centre = pilot.X.typical_row(samples.summary.extent) * program.intercept
+    centre = program.centre * program.intercept
     squares = pilot.X.moved(centre, 1.0).column_squares(np.full(len(pilot.y), 1 / len(pilot.y)))
     size = np.sqrt(squares.sum())
     scale = power_of_two(size) if size > 0 else 1.0
