@@ -201,6 +201,9 @@ def _add_problem(command: ArgumentParser) -> Any:
         "defaults of C, E and D are for a standardised target)",
     )
     strength.add_argument("--lam", type=_lam, help="weight of the penalty on the mean loss, or 0")
+    strength.add_argument(
+        "--nu", type=_positive, help="the most rows inside the margin, as a share"
+    )
     add("--loss", type=_loss, choices=_LOSSES, metavar="NAME", help=", ".join(_LOSSES))
     add_for("loss", _TUBES, "--epsilon", "default 0.1", type=float, metavar="E")
     add_for("loss", ["quantile"], "--quantile", "default 0.5", type=float, metavar="Q")

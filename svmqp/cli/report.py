@@ -24,6 +24,7 @@ _CLASSIFIERS = {
     "soft": "soft margin",
     "expected": "expected hinge",
     "chance": "chance constraint",
+    "nu": "nu margin",
 }
 _REGRESSIONS = {"soft": "regression", "expected": "expected regression"}
 _UNITS = {True: "standardised", False: "not rescaled"}

@@ -19,6 +19,7 @@ class SVMClassifier(Labelling, Stated):
     Parameters
     ----------
     C : the weight of the loss against the penalty. Infinity gives the hard margin of the means.
+    nu : in place of `C`, as in `NuSVC`: at most this share of the rows is inside the margin.
     kernel : "linear", "rbf", "poly", "precomputed", a `Kernel`, or a function of two tables.
     gamma, degree, coef0 : as in `SVC`, for "rbf" and "poly".
     loss : as in `SoftMargin`. "logistic" has `predict_proba` with no further fit.
@@ -44,6 +45,7 @@ class SVMClassifier(Labelling, Stated):
     coef_, intercept_, support_, support_vectors_, dual_coef_, n_support_ : as in `SVC`.
     """
 
+    nu: float | None = None
     multi_class: str = "ovo"
     decision_function_shape: str = "ovr"
     break_ties: bool = False

@@ -56,7 +56,7 @@ class Stated(Solving):
         values = examples.data.mean
         self._sparse, self.shape_fit_ = sp.issparse(values), values.shape
         # With errors in the loss, nearly every row is in the support.
-        wanted = training.problem in ("hard", "soft") and not precomputed
+        wanted = training.problem in ("hard", "soft", "nu") and not precomputed
         wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
         self._support_rows = self._kept_rows(values) if wanted else None
         self._warn()

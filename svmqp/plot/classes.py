@@ -90,15 +90,16 @@ class ClassPicture:
             return  # a constant model's scores are ±1 and rounding, which would draw a false margin
         width = 1.8 if len(leads) == 1 else 0.6  # votes jump, so their curves show the grid's steps
         self._trace(leads, self._qualified("boundary", model), color=INK, lw=width, zorder=4)
-        if len(leads) == 1:
+        if len(leads) > 1:
+            for lead, (colour, _) in zip(leads, looks(len(leads)), strict=True):
+                self._shade(lead, 0, np.inf, colour)
+        elif self.scene.has_margin:
             edge, name = (np.log(3), "25% and 75%") if model.is_logistic else (1, "margin")
-            self.ax.contourf(
-                *self._grid(), *leads, [-edge, edge], colors=[INK], alpha=_BAND_OPACITY
-            )
+            self._shade(leads[0], -edge, edge, INK)
             self._trace([leads[0] + edge, leads[0] - edge], name, color=INK, lw=0.8, ls="--")
-            return
-        for lead, (colour, _) in zip(leads, looks(len(leads)), strict=True):
-            self.ax.contourf(*self._grid(), lead, [0, np.inf], colors=[colour], alpha=_BAND_OPACITY)
+
+    def _shade(self, surface: Array, low: float, high: float, colour: str) -> None:
+        self.ax.contourf(*self._grid(), surface, [low, high], colors=[colour], alpha=_BAND_OPACITY)
 
     def _qualified(self, name: str, model: Model) -> str:
         """Rows need not lie on their own side of a curve that holds only in the slice."""

@@ -45,7 +45,7 @@ def draw_marks(ax: Axes, points: Array, codes: Indices, names: list[str]) -> Non
     for turn in range(turns):
         for rows, name, (colour, marker) in zip(series, names, looks(len(names)), strict=True):
             x, y = rows[turn::turns].T
-            label = None if turn else entry(name)
+            label = None if turn or not len(rows) else entry(name)
             ax.scatter(x, y, c=colour, marker=marker, label=label, zorder=3, **style)
 
 

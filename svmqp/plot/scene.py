@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.builders.problems import Problem
+from svmqp.builders.problems import OneClass, Problem
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.labels import as_labels
@@ -44,6 +44,7 @@ class Scene:
     strength: Array = field(default_factory=lambda: np.zeros(0))
     ring_name: str = "support"
     conflict: Problem | None = None
+    has_margin: bool = True
     tube: float = 0.0  # a regression's residuals cost nothing up to this size
 
     def heading(self, drawn: int, notes: Sequence[str] = ()) -> str:
@@ -66,7 +67,16 @@ def of_problem(problem: Problem, also: Any = ()) -> Scene:
         data = Gaussians.assemble(terms.X.matrix, terms.noise, problem.data.feature_names)
     y = terms.targets if regression else (terms.y > 0).astype(np.intp)
     tube = max(-samples.margin, 0.0)
-    return Scene(problem.headline, data, index, problem.shape[0], y, problem.classes, tube=tube)
+    return Scene(
+        problem.headline,
+        data,
+        index,
+        problem.shape[0],
+        y,
+        problem.classes,
+        has_margin=not isinstance(problem, OneClass),
+        tube=tube,
+    )
 
 
 def of_solution(solution: Solution) -> Scene:
@@ -109,13 +119,14 @@ def _at(per_row: Any, rows: Indices) -> Array:
 
 
 def _outcome(solution: Solution) -> str:
-    if solution.problem.classes is None or not _has_band(solution.problem):
+    problem = solution.problem
+    if problem.classes is None or isinstance(problem, OneClass) or not _has_band(problem):
         outcome = f"objective {number(solution.objective, 4)}"
     elif solution.margin == np.inf:
         outcome = "w = 0, no plane"
     else:
         outcome = f"margin {number(solution.margin, 4)}"
-        outcome += " in feature space" * (solution.problem.kernel is not None)
+        outcome += " in feature space" * (problem.kernel is not None)
     return outcome + " (inaccurate)" * (solution.status is Status.INACCURATE)
 
 

@@ -88,9 +88,10 @@ class Outcome:
         remedies = ["--balanced"] * (not recipe.regression and not recipe.class_weight)
         # A ridge has no slope at 0, so if w = 0 is best under it, that is so at any C.
         at_any_C = recipe.penalty == "l2" and not self.training.batch.lengths.any()
-        at_any_C |= not recipe.penalised
         remedies += ["other --features" if self.search or at_any_C else "a larger -C, or --tune"]
-        if self.constant:
+        if self.training.remark:
+            yield self.training.remark
+        elif self.constant:
             yield (
                 "The model is constant: it predicts the same for every row, whatever its features. "
                 f"Try {', '.join(remedies)}."
@@ -98,8 +99,6 @@ class Outcome:
         elif absent := self.never_predicted:
             offer = "" if recipe.class_weight else " --balanced gives every class the same weight."
             yield f"{listed(absent)} {'are' if absent[1:] else 'is'} never predicted.{offer}"
-        if not self.constant and self.training.remark:
-            yield self.training.remark
         if recipe.error_features:
             yield (
                 "Error sizes and gaps were used as features. They can mirror how the labelled rows "

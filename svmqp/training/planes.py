@@ -75,7 +75,7 @@ class Training:
     batch: Batch
     problem: str
     member: NDArray[Any]
-    has_free_weights: bool
+    makes_remarks: bool
 
     @classmethod
     def of(cls, batch: Batch, classes: Any, recipe: Recipe, problem: str, member: Any) -> Training:
@@ -85,8 +85,9 @@ class Training:
         model = Model(w, b, classes, steps=steps, multi_class=recipe.multi_class, break_ties=ties)
         if classes is not None and recipe.loss_name == "logistic":
             model = model.logistic()
-        free = not recipe.penalised or recipe.penalty_weights is not None
-        return cls(model, batch, problem, member, free)
+        # The others can only say that a model is constant, as many in a user's grid of C are.
+        remarks = problem == "nu" or not recipe.penalised or recipe.penalty_weights is not None
+        return cls(model, batch, problem, member, remarks)
 
     @property
     def classes(self) -> Any:
@@ -114,8 +115,8 @@ class Training:
 
     @property
     def remark(self) -> str:
-        """What a proved fit says of its free weights, such as that some are held at 0."""
-        return self._said_of(Status.OPTIMAL, "have a note") * self.has_free_weights
+        """What a proved fit has to say, such as that some free weights are held at 0."""
+        return self._said_of(Status.OPTIMAL, "have a note") * self.makes_remarks
 
     def _said_of(self, status: Status, verdict: str) -> str:
         """The first message of a plane with this status, and how many planes have one."""

@@ -14,6 +14,7 @@ from svmqp.builders.problems import (
     ExpectedHinge,
     ExpectedRegression,
     HardMargin,
+    NuMargin,
     Problem,
     Regression,
     SoftMargin,
@@ -35,6 +36,7 @@ _CLASSIFIERS: dict[str, type[Problem]] = {
     "soft": SoftMargin,
     "expected": ExpectedHinge,
     "chance": ChanceConstrained,
+    "nu": NuMargin,
 }
 _REGRESSIONS: dict[str, type[Problem]] = {"soft": Regression, "expected": ExpectedRegression}
 KERNELS = ("linear", "rbf", "poly", "precomputed")
@@ -46,8 +48,9 @@ _ROUGH_TOL = 1e-3
 class Recipe:
     """How to prepare the rows, which problem to state, and how to solve it.
 
-    `problem="auto"` is the hard margin for C = inf, the expected loss if the prepared rows have
-    errors, and otherwise the loss of the means. `noise_scale` multiplies the errors in the loss.
+    `problem="auto"` is the ν margin if there is a `nu`, the hard margin for C = inf, the expected
+    loss if the prepared rows have errors, and otherwise the loss of the means. `noise_scale`
+    multiplies the errors in the loss.
     `kernel` is a `Kernel`, a function, or a name that goes with `gamma`, `degree` and `coef0`.
     `loss=None` is the problem's own default, and a regression's named loss takes its `epsilon`,
     `quantile` or `delta`. `Preparation` explains the first group of fields. What is given for each
@@ -80,6 +83,7 @@ class Recipe:
     coef0: float = 0.0
     C: float | None = None
     lam: float | None = None
+    nu: float | None = None
     confidence: float = 0.9
     bound: str = "gaussian"
     noise_scale: float = 1.0
@@ -143,8 +147,8 @@ class Recipe:
 
     @property
     def strength(self) -> dict[str, float]:
-        """`C` or `lam`, if either is stated."""
-        return self._stated("C", "lam")
+        """Whichever of `C`, `lam` and `nu` is stated."""
+        return self._stated("C", "lam", "nu")
 
     @property
     def penalised(self) -> bool:
@@ -181,12 +185,15 @@ class Recipe:
     def statement(self, data: Gaussians) -> tuple[str, Any, Gaussians, dict[str, Any]]:
         """The name and the class of these prepared rows' problem, and its data and keywords."""
         name = self._problem_for(data)
-        keywords = {
-            "penalty": self.penalty,
-            "fit_intercept": self.fit_intercept,
-            "kernel": self.stated_kernel,
-            **self._stated("penalty_weights", "bounds", "constraints"),
-        }
+        keywords = self._stated("penalty_weights", "bounds", "constraints")
+        if self.penalty != "l2":
+            keywords["penalty"] = self.penalty
+        if name == "nu" and (keywords or self.C not in (None, 1)):
+            raise InputError(
+                f"nu goes without {next(iter(keywords), 'C')}; leave out one of the two."
+            )
+        keywords |= self._stated("nu")
+        keywords |= {"fit_intercept": self.fit_intercept, "kernel": self.stated_kernel}
         if name in ("soft", "expected"):
             keywords["loss"] = self.regression_loss if self.regression else self.loss or "hinge"
         elif self.loss_name != "hinge":
@@ -216,6 +223,10 @@ class Recipe:
         return _REGRESSIONS if self.regression else _CLASSIFIERS
 
     def _problem_for(self, data: Gaussians) -> str:
+        if self.nu is not None:
+            if self.regression or self.problem not in ("auto", "soft", "nu"):
+                raise InputError("nu is for a soft margin between classes; leave it out.")
+            return "nu"
         if np.inf == self.C and self.problem in ("auto", "soft") and not self.regression:
             return "hard"
         if self.problem != "auto":

@@ -163,7 +163,7 @@ def _with_defaults(recipe: Recipe, examples: Examples) -> Recipe:
 
 def _grid(recipe: Recipe, error_sizes: bool) -> Grid:
     if recipe.strength or recipe.problem == "hard":
-        raise InputError("--tune chooses C, so it goes without -C, --lam and --problem hard.")
+        raise InputError("--tune chooses C, so it goes without -C, --lam, --nu and --problem hard.")
     return Grid(
         deconvolve=recipe.deconvolve or ("auto" if recipe.fill else False),
         error_features="auto" if error_sizes else False,

@@ -206,3 +206,17 @@ def test_a_gap_among_too_many_columns_for_a_covariance_gets_its_columns_mean(run
     spread = np.zeros(30)
     spread[3] = abs(model.w[7])
     assert model.assess(wide).spread == approx(spread)
+
+
+def test_the_logistic_loss_writes_the_logistic_of_the_score(run, small):
+    report = run("train small.csv --loss logistic -o model.json").out
+    assert "expected logistic loss" in report and "margin" not in report
+    table = run("predict model.json small.csv").table
+    score, chance = (table[name].astype(float) for name in ("score", "probability_malignant"))
+    np.testing.assert_allclose(chance, 1 / (1 + np.exp(-score)))
+
+
+def test_nu_is_reported_in_place_of_c(run, small):
+    found = run("train small.csv --nu 0.5 --json").json
+    assert (found["problem"], found["nu"], found["C"]) == ("nu", 0.5, None)
+    assert found["status"] == "optimal" and found["objective"] < 0

@@ -8,6 +8,7 @@ from sklearn import linear_model
 from sklearn.datasets import make_blobs
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import NuSVC
 
 import svmqp
 from svmqp import InputError
@@ -82,3 +83,27 @@ def test_the_search_takes_a_named_loss_in_the_targets_units():
     search = SVMRegressorCV(loss="huber", kernel="linear", cv=2)
     small, large = (search.fit(X, unit * TARGET).predict(X) / unit for unit in (1, 1000))
     assert_allclose(small, large, atol=1e-2)
+
+
+@pytest.mark.parametrize(("kernel", "classes"), [("linear", 2), ("rbf", 2), ("rbf", 3)])
+def test_nu_matches_nu_svc(kernel, classes):
+    options = {"nu": 0.64, "kernel": kernel, "tol": 1e-9, "decision_function_shape": "ovo"}
+    y = LABELS % classes
+    ours, theirs = SVMClassifier(**options).fit(X, y), NuSVC(**options).fit(X, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=2e-3)
+    assert_array_equal(ours.support_vectors_, theirs.support_vectors_)
+    assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("other", "named"),
+    [({"C": 2}, "C"), ({"penalty": "l1"}, "penalty"), ({"loss": "logistic"}, "loss")],
+)
+def test_nu_refuses_what_it_would_ignore(other, named):
+    with pytest.raises(InputError, match=f"nu .* {named}"):
+        SVMClassifier(nu=0.5, **other).fit(X, LABELS)
+
+
+def test_a_nu_that_leaves_no_plane_is_heard_of():
+    with pytest.warns(UserWarning, match="constant"):
+        SVMClassifier(nu=0.05).fit(X, LABELS % 2)

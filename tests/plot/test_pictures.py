@@ -230,3 +230,17 @@ def test_a_constant_model_says_so_and_has_no_margin():
     data = svmqp.Gaussians(np.arange(16.0).reshape(8, 2), std=50)
     ax = boundary(svmqp.solve(svmqp.ExpectedHinge(data, ["a"] * 6 + ["b"] * 2)))
     assert "all are predicted a" in ax.get_title() and not ax.lines
+
+
+def test_only_a_model_that_has_a_margin_is_drawn_with_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 2))
+    y = X.sum(axis=1) + rng.normal(size=40) > 0
+    logistic = svmqp.solve(svmqp.SoftMargin(X, y, loss="logistic")).model.logistic()
+    one_class = svmqp.solve(svmqp.OneClass(X + 3, 0.2))
+    names = [
+        ax.get_legend_handles_labels()[1]
+        for ax in (svmqp.plot.boundary(logistic, X, y), svmqp.plot.boundary(one_class))
+    ]
+    assert names[0] == ["class False", "class True", "boundary", "25% and 75%"]
+    assert names[1] == ["class 1", "support", "boundary"]
