@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import columns_at
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.lazy.gaussians import LazyGaussians
 from svmqp.data.tables.from_frame import stated_gaps
 from svmqp.data.tables.pairing import several
 from svmqp.data.tables.schema import Schema
@@ -134,19 +135,17 @@ def on_dask(
     selected: Selected, tasks: Sequence[Any], lengths: Sequence[int], correlated: bool
 ) -> Examples:
     """The `Examples` that the tasks give, end to end, without computing them."""
-    from svmqp.data.lazy.tasks import lazy_gaussians, stacked
+    from svmqp.data.lazy.parts import Parts
 
-    inventory = selected.inventory
-    data = lazy_gaussians(
-        [task.data for task in tasks],
-        lengths,
-        len(inventory.features),
-        uncertain=bool(inventory.uncertain or inventory.tally.missing_values),
-        correlated=correlated,
-        names=tuple(inventory.features),
+    inventory, parts = selected.inventory, Parts.of_tasks(tasks).with_lengths(lengths)
+    names = tuple(inventory.features)
+    uncertain = inventory.uncertain or inventory.tally.missing_values
+    form = "cov" if correlated else "std" if uncertain else None
+    return Examples(
+        LazyGaussians.in_form(parts.map(attrgetter("data")), len(names), form, names),
+        parts.joined(attrgetter("y"), np.empty(0, int if inventory.classes else float)),
+        parts.joined(attrgetter("weights"), np.empty(0)),
     )
-    response = stacked(tasks, attrgetter("y"), lengths, int if inventory.classes else float)
-    return Examples(data, response, stacked(tasks, attrgetter("weights"), lengths))
 
 
 def end_to_end(parts: Sequence[Examples]) -> Examples:

@@ -44,7 +44,6 @@ class Hints:
     labels: PathLike | None = None  # these three go with a file of SVM-GSU means
     covariances: PathLike | None = None
     isotropic: bool | None = None
-    usual_encoding: str | None = None  # that of the same table's other files
     verbatim: bool = False  # a row of gaps keeps its place
 
     def __post_init__(self) -> None:
@@ -108,7 +107,7 @@ def open_file(path: PathLike, hints: Hints) -> Table | Lines:
         return read_workbook(content, hints.sheet, hints.decimal, hints.verbatim)
     if kind := astronomy.format_of(content):
         return astronomy.read_catalogue(content, kind, hints.sheet)
-    text = as_utf8(content, hints.encoding, hints.usual_encoding)
+    text = as_utf8(content, hints.encoding)
     del content  # a large file is not held twice
     if looks_like_arff(text.content):
         return read_arff(text.content)
@@ -119,7 +118,7 @@ def open_file(path: PathLike, hints: Hints) -> Table | Lines:
 
 def with_encoding(table: Table, text: Text, hints: Hints) -> Table:
     """The table with its code page, and with a note if that was guessed."""
-    if text.code_page and not hints.encoding and not hints.usual_encoding:
+    if text.code_page and not hints.encoding:
         note = f"The text was read as {text.code_page}. If names look wrong, use --encoding."
         table = table.noted(note)
     return replace(table, encoding=text.code_page)

@@ -84,7 +84,7 @@ class Part:
         hints = self.hints
         with self.path.open("rb") as file:
             file.seek(span.start)
-            text = as_utf8(file.read(len(span)), hints.encoding, hints.usual_encoding)
+            text = as_utf8(file.read(len(span)), hints.encoding)
         if span.start == 0:
             body, above = dialect.body(text.content), dialect.lines_above
         else:  # what was said of the heading is said once
@@ -119,7 +119,7 @@ def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
         sealed = head.startswith((*UNPACKERS, *WORKBOOKS)) or b"\0" in head or b"\n" not in head
         if len(head) < PART_BYTES or sealed or astronomy.format_of(head):
             return [whole]
-        text = as_utf8(head[: head.rindex(b"\n") + 1], hints.encoding, hints.usual_encoding).content
+        text = as_utf8(head[: head.rindex(b"\n") + 1], hints.encoding).content
         if looks_like_arff(text):
             return [whole]
         if looks_sparse(text):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +61,7 @@ def predict_files(
     if hints.gsu:
         yield _predict_gsu(model, files.only(workers), choices, hints)
         return
-    schema = model.schema or Schema()
-    content = open_source(
-        files, replace(hints, usual_encoding=schema.encoding, verbatim=True), progress, workers
-    )
+    content = open_source(files, replace(hints, verbatim=True), progress, workers)
     if isinstance(content, Source):
         yield from _predict_table(model, content, choices)
         return
@@ -136,9 +134,7 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
     used = set(reader.pairing.columns) - set(reader.schema.categories)
     carried = [name for name in header.names if name not in used]
     keeps_types = len(source.parts) == 1 or all(part.groups is not None for part in source.parts)
-    source = source.written_alike(
-        schema.decimal or sample.decimal, sample.encoding or schema.encoding
-    )
+    source = source.changed(partial(Table.assuming, decimal=schema.decimal or sample.decimal))
     notes = list(source.notes)
     if bare:
         notes.append(f"There is no error column for {listed(bare)}; taken as exact.")

@@ -129,12 +129,15 @@ def select(source: Source, choices: Choices) -> Selected:
     with naming(first):
         name = response_column(sample, choices)
         errors = stated_errors(sample.header, choices.errors)
-    schema = Schema(
-        errors=errors, gap_words=choices.gap_words, decimal=sample.decimal, encoding=sample.encoding
-    )
-    source = source.written_alike(sample.decimal, sample.encoding)
+    schema = Schema(errors=errors, gap_words=choices.gap_words, decimal=sample.decimal)
+    source = source.changed(partial(Table.assuming, decimal=sample.decimal))
     gather = partial(source.gather, doing=f"looking at {name!r} in", columns=[name])
-    labels, remarks = zip(*gather(partial(_census, None if choices.target else name)), strict=True)
+    census = gather(partial(_census, None if choices.target else name))
+    labels, remarks, encodings = zip(*census, strict=True)
+    if len(pages := sorted(set(encodings) - {None})) > 1:
+        raise InputError(
+            f"The text could be in {listed(pages, 'or')}. State which with --encoding."
+        )
     counts: Counter[str] = sum(labels, Counter())
 
     with naming(first):
@@ -184,6 +187,7 @@ def select(source: Source, choices: Choices) -> Selected:
     return Selected(source, Selection(response, roles, reader), inventory, sizes)
 
 
-def _census(label: str | None, table: Table) -> tuple[Counter[str], Sequence[str]]:
-    """A part's rows by label, and its notes. All the rows of a regression count under ""."""
-    return tally_of(table.text(label)) if label else Counter({"": len(table)}), table.notes
+def _census(label: str | None, table: Table) -> tuple[Counter[str], Sequence[str], str | None]:
+    """A part's rows by label, its notes and its code page. A regression's rows count under ""."""
+    labels = tally_of(table.text(label)) if label else Counter({"": len(table)})
+    return labels, table.notes, table.encoding

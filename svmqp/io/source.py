@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from svmqp.data.tables.pairing import Header
 from svmqp.data.tables.table import Table
-from svmqp.display.words import counted, joined, listed
+from svmqp.display.words import counted, joined
 from svmqp.errors import InputError
 from svmqp.io.files import Hints, open_file
 from svmqp.io.folders import Files
@@ -72,11 +72,6 @@ class Source:
         count = len(self.parts) if self.held else _SAMPLED_PARTS
         picked = np.unique(np.linspace(0, len(self.parts) - 1, count).round().astype(int))
         excerpts = self.only(picked).gather(attrgetter("sample"), "sampling")
-        code_pages = sorted({excerpt.encoding for excerpt in excerpts if excerpt.encoding})
-        if len(code_pages) > 1:
-            raise InputError(
-                f"The text could be in {listed(code_pages, 'or')}. State which with --encoding."
-            )
         names = excerpts[0].header.names
         for excerpt in excerpts:
             known = Header(names)
@@ -89,7 +84,6 @@ class Source:
             self.parts[0].hints.decimal,
             index=excerpts[0].index,
             typed=all(excerpt.typed for excerpt in excerpts),
-            encoding=min(code_pages, default=None),
         )
 
     def only(self, positions: Any) -> Source:
@@ -98,11 +92,6 @@ class Source:
     def changed(self, change: Callable[[Table], Table]) -> Source:
         """The table with `change` made to each part."""
         return replace(self, parts=[part.changed(change) for part in self.parts])
-
-    def written_alike(self, decimal: str | None, encoding: str | None) -> Source:
-        """The table with this mark and this code page for each part that does not show its own."""
-        parts = [replace(p, hints=replace(p.hints, usual_encoding=encoding)) for p in self.parts]
-        return replace(self, parts=parts).changed(partial(Table.assuming, decimal=decimal))
 
     def gather(
         self, function: Callable[[Table], T], doing: str, columns: Sequence[str] | None = None

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svmqp.data.gaussians import Gaussians
 from svmqp.data.lazy.parts import Parts
-from svmqp.data.lazy.tasks import example_row
 from svmqp.data.tables.from_frame import survey_frame
 from svmqp.data.tables.pairing import Header, several
 from svmqp.data.tables.survey import SAMPLE_ROWS
@@ -17,8 +15,10 @@ from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
 
 
-def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Parts, Gaussians]:
-    """A `Gaussians` for each partition, and a made-up row of the same form."""
+def read_frame(
+    frame: Any, features: Any, errors: Any, missing: Any
+) -> tuple[Parts, int, str | None, Any]:
+    """A `Gaussians` for each partition; their width, the form of their errors and their names."""
     if not hasattr(frame, "columns"):
         raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
     table = Table.of_frame(_sample(frame, features))
@@ -28,7 +28,7 @@ def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> tuple[Pa
     reader, names = found.reader, found.reader.names if table.named else None
     parts = _parts(frame, reader.pairing.columns).with_lengths(found.lengths)
     form = "cov" if reader.pairing.correlations else "std" if reader.pairing.errors else None
-    return parts.map(partial(_of_frame, reader.rows)), example_row(len(reader.names), form, names)
+    return parts.map(partial(_of_frame, reader.rows)), len(reader.names), form, names
 
 
 def _sample(frame: Any, features: Any) -> pd.DataFrame:

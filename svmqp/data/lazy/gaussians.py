@@ -12,7 +12,7 @@ import numpy as np
 
 from svmqp.data.alignment import errors_in_order, feature_places
 from svmqp.data.arrays import Array, as_matrix
-from svmqp.data.covariance import Covariance, no_errors
+from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.error_forms import require_shape, structure
 from svmqp.data.export import as_frame
 from svmqp.data.gaussians import Gaussians, column_names, given_errors, rows_and_columns
@@ -64,13 +64,19 @@ class LazyGaussians(Gaussians, for_dask=True):
     ) -> Gaussians:
         from svmqp.data.lazy.frames import read_frame
 
-        return cls.of_parts(*read_frame(frame, features, errors, missing))
+        return cls.in_form(*read_frame(frame, features, errors, missing))
 
     @classmethod
     def of_parts(cls, parts: Parts, example: Gaussians) -> LazyGaussians:
         table = object.__new__(cls)
         table.parts, table.example, table._names = parts, example, example.feature_names
         return table
+
+    @classmethod
+    def in_form(cls, parts: Parts, d: int, form: str | None, names: Any) -> LazyGaussians:
+        """The parts' errors, all stored as `form` says: "cov", "std", or None if there are none."""
+        alike = partial(_in_form, form, names)
+        return cls.of_parts(parts.map(alike), alike(Gaussians(np.ones((1, d)), std=1.0)))
 
     def transformed(self, function: Callable[[Gaussians], Gaussians]) -> LazyGaussians:
         """The table with `function`, which keeps every row, applied to each partition."""
@@ -159,6 +165,17 @@ def _with_own_errors(names: Any, form: str, mean: Any, values: Any) -> Gaussians
         return Gaussians.assemble(mean, structure(form, values, mean), names)
     except InputError as error:
         raise InputError(f"{error} (Rows are counted within their partition.)") from None
+
+
+def _in_form(form: str | None, names: Any, data: Gaussians) -> Gaussians:
+    """A part whose own errors happen to be simpler must still store them as the others do."""
+    noise, d = data.noise, data.shape[1]
+    if form is None:
+        noise = no_errors(d)
+    elif isinstance(noise, Diagonal):
+        noise = Diagonal(data.std, d, squared=False)
+        noise = Factor(noise.values[:, :, None] * np.eye(d), d) if form == "cov" else noise
+    return Gaussians.assemble(data.mean, noise, names)
 
 
 def _selected(table: Gaussians, mask: Any) -> Gaussians:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 
 import dask
 import dask.array as da
+import dask.bag as db
 import numpy as np
 import scipy.sparse as sp
 from dask.highlevelgraph import HighLevelGraph
@@ -145,18 +145,11 @@ class Parts:
 
     def reduce(self, function: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
         """One pass. The results merge in a tree on the workers, and only the root comes back."""
-        root = da.reduction(
-            self.map(partial(_boxed, function)).array,
-            _keep,
-            partial(_merge_boxes, merge),
-            concatenate=False,
-            split_every=_FAN_IN,
-            dtype=object,
-            meta=_OBJECTS,
-            name="svmqp-merge",
-        )
+        results = self.map(lambda part: [function(part)]).array.to_delayed()
+        root = db.from_delayed(list(results)).fold(merge, split_every=_FAN_IN)
         with serial_blas():  # the local scheduler already has a thread on each core
-            return root.to_delayed().item().compute().value
+            # As a bag it would run in other processes, and as a delayed task it runs on threads.
+            return root.to_delayed(optimize_graph=False).compute()
 
 
 def _whole_rows(chunks: Any, axis: int = 1) -> Any:
@@ -178,33 +171,6 @@ def _concatenated(pieces: Sequence[Any], axis: int) -> Any:
         return (sp.hstack if axis else sp.vstack)(pieces, format="csr")
     masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
     return (np.ma.concatenate if masked else np.concatenate)(pieces, axis)
-
-
-@dataclass(frozen=True)
-class _Box:
-    """Hides a list or a tuple from Dask, which would look inside it."""
-
-    value: Any
-
-
-def _boxed(function: Callable[[Any], Any], part: Any) -> _Box:
-    return _Box(function(part))
-
-
-def _keep(box: Any, axis: Any, keepdims: bool, computing_meta: bool = False) -> Any:
-    return box
-
-
-def _merge_boxes(
-    merge: Callable[[Any, Any], Any],
-    boxes: Any,
-    axis: Any,
-    keepdims: bool,
-    computing_meta: bool = False,
-) -> Any:
-    if computing_meta or isinstance(boxes, _Box):
-        return boxes
-    return _Box(functools.reduce(merge, (box.value for box in boxes)))
 
 
 def _blockwise(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

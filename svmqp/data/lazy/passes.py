@@ -32,11 +32,10 @@ class Fingerprint:
     @classmethod
     def of(cls, tables: Sequence[Any]) -> Fingerprint:
         """`tables` are arrays, dense or sparse, with an entry for each row."""
-        weights = _random_weights(tables[0].shape[0])
-        tables = list(map(_numbers, tables))
+        rows = tables[0].shape[0]
         with np.errstate(over="ignore"):
-            squares = np.hstack(list(map(_column_squares, tables)))
-        return cls(len(weights), _column_sums(weights, tables), _ROUNDING * np.sqrt(squares))
+            squares = _column_sums(np.ones(rows), [_numbers(table) ** 2 for table in tables])
+        return cls(rows, _column_sums(_random_weights(rows), tables), _ROUNDING * np.sqrt(squares))
 
     def matches(self, tables: Sequence[Any]) -> bool:
         if tables[0].shape[0] != self.rows:
@@ -65,13 +64,6 @@ def _random_weights(count: int) -> Array:
 
 def _column_sums(weights: Array, tables: Sequence[Any]) -> Array:
     return np.hstack([_weighted_sum(weights, _numbers(table)) for table in tables])
-
-
-def _column_squares(table: Matrix) -> Any:
-    if sp.issparse(table):
-        return table.power(2).sum(axis=0)
-    table = table.reshape(*table.shape, *[1] * (3 - table.ndim))
-    return np.einsum("ndk,ndk->d", table, table)
 
 
 def _weighted_sum(weights: Array, table: Matrix) -> Any:

@@ -67,11 +67,11 @@ class Derivation:
     @classmethod
     def of(cls, frame: Any) -> Derivation:
         name = uuid.uuid4().hex
-        return cls({name: frame}, partial(_partition, name))
+        return cls({name: frame}, lambda _, partitions: partitions[name])
 
     @classmethod
     def holding(cls, objects: Any) -> Derivation:
-        return cls({}, partial(_held, objects))
+        return cls({}, lambda k, _: objects[k])
 
     def map(self, function: Callable[..., Any], *others: Derivation) -> Derivation:
         frames = {name: frame for each in (self, *others) for name, frame in each.frames.items()}
@@ -105,14 +105,6 @@ def _indexed(values: Any, index: Any) -> Any:
     if isinstance(values, pd.DataFrame):
         return values.set_axis(index)
     return (pd.Series if np.ndim(values) == 1 else pd.DataFrame)(values, index)
-
-
-def _partition(name: str, number: int, frames: dict[str, Any]) -> Any:
-    return frames[name]
-
-
-def _held(objects: Any, number: int, frames: dict[str, Any]) -> Any:
-    return objects[number]
 
 
 def _applied(function: Any, builds: list[Any], number: int, frames: dict[str, Any]) -> Any:

@@ -19,9 +19,7 @@ class Schema:
     # The values of a text column. Each became a feature of 0 and 1, named column=value.
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     units: Mapping[str, str | None] = field(default_factory=dict)
-    # These two decide only where a new file's own content does not.
-    decimal: str | None = None
-    encoding: str | None = None
+    decimal: str | None = None  # for the columns of a new file that do not show their own
     # Of a sparse file that uses few of its indices: the columns that became features, rising.
     positions: tuple[int, ...] = ()
 
@@ -55,8 +53,8 @@ class Schema:
     def from_json(cls, fields: Any) -> Schema:
         """Raises ValueError if `fields` is not what `to_json` gives."""
         try:
-            # Some files of version 2 have the columns' ranges, which nothing reads.
-            stated = {key: value for key, value in fields.items() if key != "ranges"}
+            # Some files of version 2 have two fields that nothing reads.
+            stated = {key: fields[key] for key in fields.keys() - {"ranges", "encoding"}}
             return cls(**{key: _read(_SHAPES[key], value) for key, value in stated.items()})
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError("its schema is not one that svmqp writes") from error
@@ -82,6 +80,5 @@ _SHAPES = {
     "categories": {str: [str]},
     "units": {str: str},
     "decimal": {".", ","},
-    "encoding": str,
     "positions": [int],
 }

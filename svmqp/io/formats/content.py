@@ -61,15 +61,12 @@ class Text(NamedTuple):
     code_page: str | None = None  # what it was saved in, unless that was Unicode
 
 
-def as_utf8(content: bytes, encoding: str | None = None, usual: str | None = None) -> Text:
-    """Unless it is stated, chardet tells the encoding. A `usual` code page excludes the others."""
+def as_utf8(content: bytes, encoding: str | None = None) -> Text:
+    """Unless it is stated, chardet tells the encoding."""
     encoding = (
         encoding
         or chardet.detect(
-            content,
-            encoding_era=chardet.EncodingEra.ALL if usual else chardet.EncodingEra.MODERN_WEB,
-            include_encodings=(*_UNICODE, usual) if usual else None,
-            max_bytes=len(content) + 1,
+            content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1
         )["encoding"]
     )
     try:
