@@ -40,20 +40,16 @@ def in_feature_order(
 
 def feature_places(columns: Any, names: Sequence[str] | None, d: int) -> Indices:
     """The positions of `columns`: a name or a position, a list of them, a slice or a mask."""
-    numbered = isinstance(columns, np.ndarray) and columns.dtype.kind in "biu"
-    wanted = np.asarray(columns, None if numbered else object).ravel()
-    if columns is ... or isinstance(columns, slice):
-        places = np.arange(d)[columns]
-    elif not numbered and any(isinstance(each, str) for each in wanted):
+    wanted = columns if columns is ... or isinstance(columns, slice) else np.ravel(columns)
+    if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "OU":
         if names is None:
             raise InputError("These features have no names; choose them by position.")
         header, place = Header(names), {name: j for j, name in enumerate(names)}
-        places = np.array([place[header.find(name)] for name in wanted])
-    else:
-        try:
-            places = np.arange(d)[np.ravel(columns) if wanted.size else []]
-        except IndexError as error:
-            raise InputError(f"{columns!r} does not choose among {d} features.") from error
+        wanted = [place[header.find(name)] for name in wanted.tolist()]
+    try:
+        places = np.arange(d)[wanted if np.size(wanted) else []]
+    except IndexError as error:
+        raise InputError(f"{columns!r} does not choose among {d} features.") from error
     if not places.size:
         raise InputError("No column was chosen; choose at least one feature.")
     return places

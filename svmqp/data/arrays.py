@@ -122,6 +122,11 @@ def rows_of(values: Matrix, rows: Any) -> Matrix:
     return values[rows]
 
 
+def columns_of(values: Matrix, columns: Indices) -> Matrix:
+    """values[:, columns], in C order or as canonical CSR, which indexing does not give."""
+    return values[:, columns].sorted_indices() if sp.issparse(values) else values.take(columns, 1)
+
+
 def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
     """X[:, positions] for rising positions, in memory that does not depend on X's width."""
     wanted, entries = np.asarray(positions), X.tocoo()
@@ -144,12 +149,9 @@ def first_copies(X: Matrix) -> Indices:
 
 
 def require_finite(
-    values: Matrix,
-    name: str,
-    remedy: str = "Every entry must be a finite number.",
-    first_row: int = 0,
+    values: Matrix, name: str, remedy: str = "Every entry must be a finite number."
 ) -> None:
-    refuse_entries(values, lambda x: ~np.isfinite(x), name, remedy, first_row)
+    refuse_entries(values, lambda x: ~np.isfinite(x), name, remedy)
 
 
 def refuse_entries(

@@ -10,8 +10,6 @@ from svmqp.runtime.resources import thread_count, threaded_map
 
 # Below this size, handing pieces to threads costs more than it saves.
 _THREADED_FROM_BYTES = 4 * 2**20
-# A piece of this size stays in a core's cache while its rows and columns change places.
-_PIECE_BYTES = 2**20
 
 
 def contiguous(array: NDArray[Any], dtype: Any, copy: bool) -> NDArray[Any]:
@@ -21,16 +19,8 @@ def contiguous(array: NDArray[Any], dtype: Any, copy: bool) -> NDArray[Any]:
     if array.nbytes < _THREADED_FROM_BYTES or array.dtype.kind not in "biuf":
         return np.array(array, dtype, order="C")
     result = np.empty(array.shape, dtype)
-    step = max(1, _PIECE_BYTES // result[:1].nbytes)
-
-    def write(share: range) -> None:
-        for start in share:
-            result[start : start + step] = array[start : start + step]
-
-    # Each thread has one run of pieces, so that no two wait for the same new page of memory.
-    starts = range(0, len(array), step)
-    each = -(-len(starts) // thread_count())
-    list(threaded_map(write, [starts[k : k + each] for k in range(0, len(starts), each)]))
+    shares = zip(*(np.array_split(each, thread_count()) for each in (result, array)), strict=True)
+    list(threaded_map(lambda share: np.copyto(*share), list(shares)))
     return result
 
 

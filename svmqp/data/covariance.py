@@ -14,7 +14,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, stored, with_cells
+from svmqp.data.arrays import (
+    Array,
+    Indices,
+    Matrix,
+    columns_of,
+    dense,
+    product,
+    rows_of,
+    stored,
+    with_cells,
+)
 from svmqp.data.rows import as_rows
 from svmqp.runtime.resources import require_room
 
@@ -56,7 +66,7 @@ class Covariance(ABC):
     def on_columns(self, columns: Indices) -> Covariance:
         """The covariances of these features alone."""
         own_columns = self.values.shape[1] == self.d
-        values = self.values[:, columns] if own_columns else self.values
+        values = columns_of(self.values, columns) if own_columns else self.values
         return replace(self, values=values, d=len(columns))
 
     def stacked(self, others: list[Covariance], lengths: list[int]) -> Covariance:

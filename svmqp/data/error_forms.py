@@ -37,9 +37,9 @@ def structure(name: str, given: Any, mean: Matrix, copy: bool = False) -> Covari
         return Diagonal(values, d, squared=name == "var")
     values = as_floats(given, name, copy and name == "factor")  # of a cov, only factors are kept
     require_shape(name, values.shape, n, d)
+    require_finite(values, name)
     stack = values if values.ndim == 3 else values[None]
     if name == "factor":
-        require_finite(values, name)
         return Factor(stack, d)
     single = getattr(given, "dtype", None) == np.float32
     return Factor(_factors(stack, _SINGLE_ROUNDING if single else _DOUBLE_ROUNDING), d)
@@ -88,13 +88,10 @@ def _factors(cov: Array, rounding: float) -> Array:
     def write(start: int) -> int:
         batch = cov[start : start + step]
         first_row = start if n > 1 else None
-        F, symmetric = cholesky(batch), np.array_equal(batch, batch.mT)
-        if F is None or not symmetric:
-            require_finite(cov[0] if n == 1 else batch, "cov", first_row=start)
-        if not symmetric:
+        if not np.array_equal(batch, batch.mT):
             fault = "is not symmetric. Fill both triangles with the same values"
             _require_close(batch, batch.mT, rounding, first_row, fault)
-        if F is None:
+        if (F := cholesky(batch)) is None:
             F = pivoted_cholesky(batch)
             fault = (
                 "is not positive semidefinite. Check for a negative variance, or for "

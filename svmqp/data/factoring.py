@@ -29,8 +29,6 @@ def cholesky(cov: Array) -> Array | None:
         F = np.linalg.cholesky(cov)
     except np.linalg.LinAlgError:
         return None
-    if not np.isfinite(np.einsum("nii->ni", F)).all():  # any NaN or infinity reaches the diagonal
-        return None
     if not exact.any():
         return F
     np.einsum("nii->ni", F)[exact] = 0

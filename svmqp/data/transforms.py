@@ -1,7 +1,6 @@
 """New columns from old ones, with their errors. Each function gives (means, covariances)."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     as_floats,
+    columns_of,
     product,
     refuse_entries,
     require_finite,
@@ -24,11 +24,11 @@ from svmqp.errors import InputError
 
 def selected(mean: Matrix, noise: Covariance, columns: Indices) -> tuple[Matrix, Covariance]:
     """These columns. One that is chosen twice is correlated with itself."""
-    values = noise.values
     if isinstance(noise, Diagonal | Factor) and np.diff(np.sort(columns)).all():
-        values = values if values.shape[1] == 1 else _columns(values, columns)
-        return _columns(mean, columns), replace(noise, values=values, d=len(columns))
-    return _columns(mean, columns), noise.mapped(1.0 * (columns[:, None] == np.arange(noise.d)))
+        noise = noise.on_columns(columns)
+    else:
+        noise = noise.mapped(1.0 * (columns[:, None] == np.arange(noise.d)))
+    return columns_of(mean, columns), noise
 
 
 def affine(mean: Matrix, noise: Covariance, A: Any, shift: Any) -> tuple[Matrix, Covariance]:
@@ -77,12 +77,6 @@ def mapped(
         require_finite(whole, name, "Keep the values inside the function's domain.")
     result[np.isnan(mean)] = np.nan
     return result, noise.scaled(slopes)
-
-
-def _columns(values: Matrix, columns: Indices) -> Matrix:
-    if sp.issparse(values):
-        return values[:, columns].sorted_indices()
-    return values.take(columns, axis=1)  # in C order, which indexing does not give
 
 
 def _times(X: Matrix, A: Array) -> Matrix:

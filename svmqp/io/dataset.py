@@ -201,32 +201,26 @@ def _from_arrays(
 ) -> Dataset:
     """`rows.y` is as the file has it. `indices` are the features' numbers there."""
     choices.require_no_columns()
-    data, y = rows.data, rows.y
-    uncertain = indices[data.noise.sum_diagonal(np.ones(len(y))) > 0]
-    inventory = Inventory(
-        rows=len(y),
-        classes=None,
-        features=list(map(str, indices.tolist())),
-        uncertain=list(map(str, uncertain)),
-        schema=schema,
-        notes=notes,
-    )
+    y, classes = rows.y, None
+    uncertain = indices[rows.data.noise.sum_diagonal(np.ones(len(y))) > 0]
     if choices.regression:
         if y.dtype.kind == "U" or not np.isfinite(y).all():
             raise InputError("For a regression, every label must be a finite number.")
-        return Dataset(replace(rows, y=y.astype(float)), inventory)
-    texts = label_texts(y)
-    classes = Classes.choose(tally_of(texts), choices.classes)
-    classes.require_trainable("The file", "for a regression, choose its --loss")
-    codes = classes.codes(texts)
-    kept = np.flatnonzero(codes >= 0) if classes.others else ...
-    return Dataset(
-        Examples(data[kept], codes[kept], names=rows.names[kept]),
-        replace(
-            inventory,
-            rows=sum(classes.counts),
-            classes=classes,
-            rows_left_out=classes.others,
-            notes=[*notes, *classes.notes],
-        ),
+        rows = replace(rows, y=y.astype(float))
+    else:
+        texts = label_texts(y)
+        classes = Classes.choose(tally_of(texts), choices.classes)
+        classes.require_trainable("The file", "for a regression, choose its --loss")
+        rows, notes = replace(rows, y=classes.codes(texts)), [*notes, *classes.notes]
+        if classes.others:
+            rows = rows[np.flatnonzero(rows.y >= 0)]
+    inventory = Inventory(
+        rows=len(rows),
+        classes=classes,
+        features=list(map(str, indices.tolist())),
+        uncertain=list(map(str, uncertain)),
+        rows_left_out=classes.others if classes else {},
+        schema=schema,
+        notes=notes,
     )
+    return Dataset(rows, inventory)

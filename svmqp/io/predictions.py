@@ -91,8 +91,8 @@ class _Predictor:
         absent = pa.nulls(len(table), pa.string())
         carried = {name: cells(name) if table.has(name) else absent for name in self.carried}
         data = Gaussians.assemble(mean, noise)
-        found = _predictions(self.model, data, carried, self._truth(table))
-        return found._replace(tally=tally, notes=table.notes)
+        found = _predictions(self.model, data, carried, self._truth(table), table.notes)
+        return found._replace(tally=tally)
 
     def _truth(self, table: Table) -> Any:
         if not self.truth or not table.has(self.truth):
@@ -152,12 +152,9 @@ def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions
     X = lines.matrix(positions[-1] + 1 if positions else model.n_features, first_index)
     data = Gaussians(columns_at(X, positions) if positions else X, copy=False)
     labels = lines.labels()
-    classes = [] if model.classes is None else model.classes.astype(str)
-    if labels.dtype.kind == "U" and not np.isin(labels, classes).any():
-        found = _predictions(model, data, {"id": lines.heads.cast(pa.string())}, None)
-    else:
-        found = _predictions(model, data, {}, _truth_from(model, labels))
-    return found._replace(notes=lines.notes)
+    if labels.dtype.kind == "U" and not np.isin(labels, _class_names(model)).any():
+        return _predictions(model, data, {"id": lines.heads.cast(pa.string())}, None, lines.notes)
+    return _predictions(model, data, {}, _truth_from(model, labels), lines.notes)
 
 
 def _predict_gsu(model: Model, means: PathLike, choices: Choices, hints: Hints) -> Predictions:
@@ -169,8 +166,7 @@ def _predict_gsu(model: Model, means: PathLike, choices: Choices, hints: Hints) 
         )
     others = hints.labels, hints.covariances, hints.isotropic
     (data, y, ids), notes = join_gsu(means, *others, model.n_features)
-    found = _predictions(model, data, {"id": pa.array(ids)}, _truth_from(model, y))
-    return found._replace(notes=notes)
+    return _predictions(model, data, {"id": pa.array(ids)}, _truth_from(model, y), notes)
 
 
 def _numbering(model: Model) -> tuple[int, tuple[int, ...]]:
@@ -191,7 +187,9 @@ def _truth_from(model: Model, labels: Any) -> Any:
     return None if labels.dtype.kind == "U" else labels.astype(float)
 
 
-def _predictions(model: Model, data: Gaussians, carried: dict[str, Any], truth: Any) -> Predictions:
+def _predictions(
+    model: Model, data: Gaussians, carried: dict[str, Any], truth: Any, notes: Sequence[str]
+) -> Predictions:
     """`truth` has the rows' labels as text, or their targets."""
     spreads, misses = not data.noise.exact and _has_spread(model), np.zeros(0)
     size = max(1, _BLOCK_SCORES // np.size(model.b))
@@ -205,12 +203,12 @@ def _predictions(model: Model, data: Gaussians, carried: dict[str, Any], truth: 
     for name in own.keys() & {"predicted_label", "rival"}:
         own[name] = pa.array(_class_names(model)).take(own[name])
     columns = {_apart(name, own, carried): cells for name, cells in carried.items()} | own
-    return Predictions(pa.table(columns), misses)
+    return Predictions(pa.table(columns), misses, notes=notes)
 
 
 def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
     """The columns that `predict` adds, with classes counted from 0."""
-    names = [] if model.classes is None else _class_names(model)
+    names = _class_names(model)
     judge = replace(model, classes=np.arange(len(names)) if names else None)
     if not spreads:
         # All follows from the scores. They are worked out once, and given as rows to a model whose
@@ -245,7 +243,8 @@ def _has_spread(model: Model) -> bool:
 
 
 def _class_names(model: Model) -> list[str]:
-    return [str(name) for name in model.classes.tolist()]
+    """A regression has none."""
+    return [] if model.classes is None else list(map(str, model.classes.tolist()))
 
 
 def _apart(name: str, ours: Any, carried: Any) -> str:

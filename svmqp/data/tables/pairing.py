@@ -101,7 +101,7 @@ class Header:
             return {}
         name, unit = split_unit(column)
         # Brackets may be part of the stem, as in e_log(g), so the whole name is tried first.
-        whole = readings(underscored(column))
+        whole = list(readings(underscored(column)))
         found = [(owner, how) for stem, how in whole for owner in self.candidates(stem)] or [
             (owner, how)
             for stem, how in (*readings(name), *whole)

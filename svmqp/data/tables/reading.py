@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,12 +21,10 @@ from svmqp.data.tables.pairing import Pairing
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.table import IF_A_GAP, Table
 from svmqp.data.tables.units import conversion, shift
-from svmqp.runtime.resources import require_room, threaded_map
+from svmqp.runtime.resources import require_room
 
 # Sums of squares overflow not far past this.
 _LARGEST = 1e150
-# Columns are laid side by side in blocks of this many rows, which stay in the processor's cache.
-_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Reader:
 
     def __call__(self, table: Table) -> tuple[Array, Covariance, Tally]:
         values, deviations, tally = self.columns(table)
-        mean = _side_by_side(list(values.values()))
+        mean = read_only(np.column_stack(list(values.values())))
         tally.kept.update(stand_ins.among(list(values), mean))
         if not deviations:
             return mean, no_errors(len(values)), tally
@@ -69,7 +67,7 @@ class Reader:
                 size = self.missing_errors.get(feature) or largest_ordinary(std)
                 deviations[feature] = np.where(gaps, size * ~np.isnan(values[feature]), std)
         exact = np.zeros(len(table))
-        std = _side_by_side([deviations.get(name, exact) for name in values])
+        std = read_only(np.column_stack([deviations.get(name, exact) for name in values]))
         if self.pairing.correlations:
             covariances = self._covariances(self.schema.prepared(table), std)
             return mean, structure("cov", covariances, mean), tally
@@ -164,15 +162,3 @@ def read_column(table: Table, name: str, schema: Schema) -> Array:
     """One column of numbers, such as a target, with NaN for each gap."""
     values, _, _ = Reader(Pairing((name,)), schema).columns(table)
     return values[name]
-
-
-def _side_by_side(columns: Sequence[Array]) -> Array:
-    """np.column_stack, a few rows at a time, which is several times faster."""
-    table = np.empty((len(columns[0]), len(columns)))
-
-    def write(start: int) -> None:
-        rows = slice(start, start + _BLOCK_ROWS)
-        table[rows].T[:] = [column[rows] for column in columns]
-
-    list(threaded_map(write, range(0, len(table), _BLOCK_ROWS)))
-    return read_only(table)

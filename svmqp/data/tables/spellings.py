@@ -51,9 +51,26 @@ class Spelling(NamedTuple):
     summary: bool = False
 
 
-def readings(name: str) -> tuple[tuple[str, Spelling], ...]:
+def readings(name: str) -> Iterator[tuple[str, Spelling]]:
     """Each way to read an underscored name as an error: its stem, and what it then holds."""
-    return tuple(_readings(name)) if _ANY_ERROR_WORD.search(name) else ()
+    if not _ANY_ERROR_WORD.search(name):
+        return
+    for start in range(len(name)):
+        for found in filter(None, (word.match(name, start) for word in _ERROR_WORDS)):
+            before, phrase, after = name[:start], found["phrase"].lower(), name[found.end() :]
+            if (not before and phrase in _NOT_FIRST) or (not after and phrase in _NOT_LAST):
+                continue
+            multiple = re.search("[123]", phrase)
+            spelling = Spelling(
+                power=-2 if re.search("i(nv_?)?var", phrase) else 2 if "var" in phrase else 1,
+                times=int(multiple[0]) if multiple else 1,
+                side=next((side for side in (UPPER, LOWER) if found.groupdict().get(side)), None),
+                summary=bool(_SUMMARY.fullmatch(found[0].lower())),
+            )
+            if before:
+                yield re.sub(r"[_.-]$", "", before) + after, spelling
+            if after:
+                yield before + re.sub(r"^[_.-]", "", after), spelling
 
 
 def spelling_of(column: Any) -> Spelling:
@@ -96,22 +113,3 @@ def underscored(name: Any) -> str:
 def folded(name: Any) -> str:
     """`name` without its letter case and spacing: ' Radius Err' is 'radius_err'."""
     return underscored(name).lower()
-
-
-def _readings(name: str) -> Iterator[tuple[str, Spelling]]:
-    for start in range(len(name)):
-        for found in filter(None, (word.match(name, start) for word in _ERROR_WORDS)):
-            before, phrase, after = name[:start], found["phrase"].lower(), name[found.end() :]
-            if (not before and phrase in _NOT_FIRST) or (not after and phrase in _NOT_LAST):
-                continue
-            multiple = re.search("[123]", phrase)
-            spelling = Spelling(
-                power=-2 if re.search("i(nv_?)?var", phrase) else 2 if "var" in phrase else 1,
-                times=int(multiple[0]) if multiple else 1,
-                side=next((side for side in (UPPER, LOWER) if found.groupdict().get(side)), None),
-                summary=bool(_SUMMARY.fullmatch(found[0].lower())),
-            )
-            if before:
-                yield re.sub(r"[_.-]$", "", before) + after, spelling
-            if after:
-                yield before + re.sub(r"^[_.-]", "", after), spelling

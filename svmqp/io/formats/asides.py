@@ -1,7 +1,6 @@
 """Rows that people put into a table, and that are not its data: totals, and the header again."""
 
 import re
-from functools import reduce
 
 import numpy as np
 import pyarrow.compute as pc
@@ -21,7 +20,8 @@ _ROUNDING = 1e-3
 def without_asides(table: Table, keep_empty: bool) -> Table:
     """The table without such rows, and with a note of each kind."""
     if not keep_empty and all(column.null_count for column in table.cells.columns):
-        table = _without(table, _empty(table), "empty")
+        gaps = [np.asarray(column.is_null()) for column in table.cells.columns]
+        table = _without(table, np.all(gaps, axis=0), "empty")
     if not len(table) or len(set(table.header.names)) < len(table.header.names):
         return table
     table = _without(table, _repeats_header(table), "the header stands again")
@@ -34,11 +34,6 @@ def _without(table: Table, rows: Mask, reason: str) -> Table:
     numbers = table.rows[rows].tolist()
     which = f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"
     return table[~rows].noted(f"Skipped {which}: {reason}.")
-
-
-def _empty(table: Table) -> Mask:
-    gaps = (np.asarray(column.is_null()) for column in table.cells.columns)
-    return reduce(np.logical_and, gaps, np.ones(len(table), bool))
 
 
 def _repeats_header(table: Table) -> Mask:
