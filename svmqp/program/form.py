@@ -200,11 +200,14 @@ class Program:
 
         In a regression it is the loss of residuals as small as the last digit of the largest target
         or of b, divided by the default tolerance. Inside a tube rounding costs nothing, so there
-        the residuals are those that doubled precision leaves. A classifier has no floor. Where a
-        linear term can cancel the rest, the floor leaves twelve digits of that term.
+        the residuals are those that doubled precision leaves. A classifier's optimum is 0 only if
+        free weights separate its classes, and then the other weights are as small as a last digit.
+        Where a linear term can cancel the rest, the floor leaves twelve digits of that term.
         """
         floor = _USUAL_TOL * self.affine_size(w)
         if (margin := self.samples.margin) > 0:
+            if len(self.free) and self.quadratic:
+                floor += self.penalty.value(EPS / (self.extent.sizes + 1)) / _USUAL_TOL
             return floor
         summary = self.samples.summary
         residual = EPS * (summary.targets.size + abs(b)) * (_IN_DOUBLED_PRECISION if margin else 2)

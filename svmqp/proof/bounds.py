@@ -197,9 +197,12 @@ def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     bound += TINY * isinstance(program.loss, Logistic)  # it underflows, but is never 0
     if size := program.affine_size(point.w):
         bound += affine + RELATIVE_ALLOWANCE * (bound + size)
-    if point.mu is not None:  # what rounding leaves of a constraint is charged at its multiplier
+    if point.mu is not None and not constraints.met_by(point.w):
+        bound = np.inf
+    elif point.mu is not None and objective > program.least + program.gap_floor(point.w, point.b):
+        # What rounding leaves of a constraint is charged at its multiplier. At no cost that is 0.
         excess = constraints.excess(point.w) + constraints.rounding(point.w)
-        bound += point.mu @ np.maximum(excess, 0) if constraints.met_by(point.w) else np.inf
+        bound += point.mu @ np.maximum(excess, 0)
     return _Upper(bound, objective, point, image, bound - objective)
 
 
