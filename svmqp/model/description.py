@@ -1,12 +1,11 @@
 """A model as a small table, for a terminal or a notebook."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from svmqp.display.tables import Table, listing, number
-from svmqp.display.words import counted
+from svmqp.display.words import counted, joined
 
 # More names or weights than this would no longer be read at a glance.
 _SHOWN = 10
@@ -25,7 +24,7 @@ def description(model: Any) -> Table:
     else:
         title = f"Model: {len(model.classes):,} classes, {features}"
         against = "the rest" if model.multi_class == "ovr" else "one"
-        rows.append(("classes", _first(model.classes.tolist())))
+        rows.append(("classes", joined(map(str, model.classes.tolist()), _SHOWN)))
         rows.append(("planes", f"{len(model.b):,}, one against {against}"))
     for k, step in enumerate(model.steps, 1):
         first, *others = str(step).split("\n")
@@ -38,15 +37,10 @@ def description(model: Any) -> Table:
         if len(names) > _SHOWN:
             rows.append(("", f"and {counted(len(names) - _SHOWN, 'weight')} no larger than these"))
     else:
-        rows += [("features", _first(names))] if names else []
+        rows += [("features", joined(names, _SHOWN))] if names else []
         rows += [("w", listing(model.w))] if model.w.ndim == 1 else []
     rows.append(("b", number(model.b) if model.w.ndim == 1 else listing(model.b)))
     if model.calibration:
         source = "the logistic of w·x + b" if model.is_logistic else "calibrated"
         rows.append(("probabilities", source))
     return Table(title, rows)
-
-
-def _first(names: Sequence[Any]) -> str:
-    shown = ", ".join(map(str, names[:_SHOWN]))
-    return shown if len(names) <= _SHOWN else f"{shown}, … ({len(names):,} in all)"

@@ -68,7 +68,7 @@ class Planes:
 
 def lengths(W: Matrix) -> Array:
     """‖w‖ for each plane."""
-    return np.sqrt((W**2).sum(axis=1) if sp.issparse(W) else np.einsum("pd,pd->p", W, W))
+    return np.sqrt((W**2).sum(axis=1))
 
 
 def spreads(noise: Covariance, W: Matrix) -> Array:

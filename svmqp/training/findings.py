@@ -9,6 +9,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.covariance import Covariance
 from svmqp.data.gaussians import Gaussians
 from svmqp.model import Model
+from svmqp.model.planes import Planes, lengths
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.training.folds import drawn
@@ -58,5 +59,4 @@ def _of_a_plane(model: Model, data: Gaussians) -> Array | None:
             deviations = deviations / step.scale
         elif not isinstance(step, Deconvolution):
             return None
-    squares = model.w**2
-    return deviations * np.sqrt(squares.sum(axis=0) if squares.ndim == 2 else squares)
+    return deviations * lengths(Planes(model.w).W.T)

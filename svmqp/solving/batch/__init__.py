@@ -61,7 +61,8 @@ def solve_batch(
     if (kernel := keywords.pop("kernel", None)) is not None:
         kernel = fitted_kernel(kernel, data.mean)  # all tasks share one gamma
     family = Family(build, data, tasks, name, values, kernel, keywords)
-    run = new_run(tol, max_iter, time_limit)
+    options = Options(backend, partial(new_run, tol, max_iter, time_limit), progress)
+    run = options.new_run()
     earlier = warm_start if warm_start is not None and len(warm_start) == len(family) else None
 
     parts = []
@@ -71,6 +72,5 @@ def solve_batch(
     for part in parts:
         left[part.problems] = False
     if left.any():
-        options = Options(backend, partial(new_run, tol, max_iter, time_limit), progress)
         parts += solve_singly(family, left, options, earlier)
     return assemble(family, parts)

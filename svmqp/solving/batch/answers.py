@@ -104,7 +104,7 @@ class Batch:
         if step is None:
             w = self.w if count > 1 else dense(self.w)[0]
         elif count > 1:
-            w = sp.csr_array((step.lengths, np.arange(count), np.arange(count + 1)), (count, count))
+            w = sp.diags_array(step.lengths, format="csr")
         else:
             w = step.lengths
             step = replace(step, weights=dense(step.weights))

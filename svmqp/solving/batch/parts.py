@@ -22,10 +22,7 @@ class Entries(NamedTuple):
     values: Array
 
     def matrix(self, shape: tuple[int, int]) -> sp.csr_array:
-        """The entries are distinct, so this skips the slower way through SciPy's COO format."""
-        order = np.argsort(self.rows * shape[1] + self.columns)
-        starts = np.searchsorted(self.rows[order], np.arange(shape[0] + 1))
-        return sp.csr_array((self.values[order], self.columns[order], starts), shape)
+        return sp.csr_array((self.values, (self.rows, self.columns)), shape)
 
 
 class Part(NamedTuple):

@@ -28,8 +28,7 @@ class Tasks:
         `member` is each row's class, counted from 0, or -1 to leave the row out.
         """
         rows, edges = _by_class(member, weight)
-        classes = np.arange(len(edges) - 1)
-        sides = np.column_stack(np.nonzero(classes[:, None] < classes)).ravel()
+        sides = np.column_stack(np.triu_indices(len(edges) - 1, 1)).ravel()
         places, starts = _spans(edges[sides], edges[sides + 1])
         y = np.repeat(2.0 * (np.arange(len(sides)) % 2) - 1, np.diff(starts))
         return cls._weighed(starts[::2], rows[places], y, weight)
@@ -57,12 +56,10 @@ class Tasks:
 
     @property
     def sizes(self) -> Indices:
-        return self.starts[1:] - self.starts[:-1]
+        return np.diff(self.starts)
 
     def take(self, tasks: Indices) -> Tasks:
         """Some of the tasks, in increasing order."""
-        if len(tasks) == len(self):
-            return self
         places, starts = _spans(self.starts[tasks], self.starts[tasks + 1])
         return Tasks(starts, self.rows[places], self.y[places], self.weight[places])
 
@@ -75,8 +72,7 @@ class Tasks:
 
 def _spans(firsts: Indices, stops: Indices) -> tuple[Indices, Indices]:
     """range(first, stop) for each pair, end to end, and where each begins and the last ends."""
-    starts = np.zeros(len(firsts) + 1, np.intp)
-    np.cumsum(stops - firsts, out=starts[1:])
+    starts = np.append(0, np.cumsum(stops - firsts))
     return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], stops - firsts), starts
 
 

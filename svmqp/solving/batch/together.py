@@ -61,8 +61,7 @@ def _chunks(tasks: Indices, terms: Indices) -> list[Indices]:
     """Runs of tasks with about equally many terms. Costs differ, so each thread gets four."""
     ends = np.cumsum(terms)
     size = min(max(ends[-1] // (4 * thread_count()), _LEAST_CHUNK_TERMS), _MOST_CHUNK_TERMS)
-    chunk = (ends - terms) // size
-    return np.split(tasks, np.flatnonzero(chunk[1:] != chunk[:-1]) + 1) if chunk[-1] else [tasks]
+    return np.split(tasks, np.flatnonzero(np.diff((ends - terms) // size)) + 1)
 
 
 @dataclass(frozen=True, eq=False)
