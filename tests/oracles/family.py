@@ -19,7 +19,8 @@ KAPPA = norm.ppf(0.9)
 class Member:
     """`y` holds signs or targets. `setting` is ε, q or δ. `limits` are triples (A, low, high).
 
-    The penalty is l1_ratio·‖w‖₁ + (1 - l1_ratio)/2·‖w‖². C = ∞ is the hard margin.
+    The penalty is l1_ratio·‖w‖₁ + (1 - l1_ratio)/2·‖w‖². `costs` multiply each weight's
+    share of that. With `groups` it is their group lasso. C = ∞ is the hard margin.
     """
 
     X: np.ndarray
@@ -35,19 +36,27 @@ class Member:
     limits: list = field(default_factory=list)
     sparse: bool = False
     name: str = ""
+    costs: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
     def problem(self, **changes):
         X = sp.csr_array(self.X) if self.sparse else self.X
         options = {"penalty": svmqp.ElasticNet(self.l1_ratio), "fit_intercept": self.intercept}
+        options |= {"penalty_weights": self.costs, "bounds": self.bounds}
+        options["constraints"] = [LinearConstraint(*limit) for limit in self.limits]
+        if self.groups is not None:
+            options["penalty"] = svmqp.GroupLasso(self.groups)
         if np.inf == self.C:
             return svmqp.HardMargin(X, self.y, **options | changes)
-        options |= {"C": self.C, "sample_weight": self.weight, "bounds": self.bounds}
-        options["constraints"] = [LinearConstraint(*limit) for limit in self.limits]
+        options |= {"C": self.C, "sample_weight": self.weight}
         kind = svmqp.ChanceConstrained
         if self.loss in TARGET_LOSSES:
             kind = svmqp.ExpectedRegression if self.errors else svmqp.Regression
             losses = svmqp.EpsilonInsensitive, svmqp.Quantile, svmqp.Huber
             options["loss"] = losses[TARGET_LOSSES.index(self.loss)](self.setting)
+        elif self.loss == "squared":
+            kind = svmqp.ExpectedRegression if self.errors else svmqp.Regression
+            options["loss"] = self.loss
         elif self.loss != "chance":
             kind = svmqp.ExpectedHinge if self.errors else svmqp.SoftMargin
             options["loss"] = self.loss
@@ -65,7 +74,7 @@ class Member:
         else:
             cells = self.errors.get("var", 0) + self.errors.get("std", 0) ** 2
             variance = np.broadcast_to(cells, self.X.shape) @ w**2
-        if self.loss in TARGET_LOSSES:
+        if self.loss in (*TARGET_LOSSES, "squared"):
             m = (self.y.astype(np.longdouble) - b) - scores
         else:
             m = 1 - self.y * (scores + b)
@@ -86,9 +95,12 @@ class Member:
 
     def by_cvxpy(self):
         """(optimum, w, multipliers) from Clarabel, for exact rows or a chance constraint."""
-        w = cp.Variable(self.X.shape[1])
-        scores = self.X @ w + (cp.Variable() if self.intercept else 0)
-        penalty = self.l1_ratio * cp.norm1(w) + (1 - self.l1_ratio) / 2 * cp.sum_squares(w)
+        w, self.cvxpy_b = cp.Variable(self.X.shape[1]), cp.Variable()
+        scores = self.X @ w + self.cvxpy_b * self.intercept
+        costs = np.ones(w.size) if self.costs is None else self.costs
+        penalty = costs @ (self.l1_ratio * cp.abs(w) + (1 - self.l1_ratio) / 2 * cp.square(w))
+        if self.groups is not None:
+            penalty = sum(cp.norm(cp.multiply(costs, w)[self.groups == g]) for g in set(self.groups))
         r, m, setting = self.y - scores, 1 - cp.multiply(self.y, scores), self.setting
         if self.loss == "chance":
             m += KAPPA * cp.norm(cp.multiply(self.errors["std"], w[None, :]), 2, axis=1)
@@ -96,6 +108,8 @@ class Member:
             "squared_hinge": lambda: cp.square(cp.pos(m)),
             "epsilon": lambda: cp.pos(cp.abs(r) - setting),
             "quantile": lambda: cp.maximum(setting * r, (setting - 1) * r),
+            "logistic": lambda: cp.logistic(m - 1),
+            "squared": lambda: cp.square(r) / 2,
             "huber": lambda: cp.huber(r, setting) / 2,
         }.get(self.loss, lambda: cp.pos(m))()
         sides = [
@@ -103,7 +117,7 @@ class Member:
             for A, low, high in self.all_limits
         ]
         if np.inf == self.C:
-            stated = cp.Problem(cp.Minimize(penalty), [m <= 0])
+            stated = cp.Problem(cp.Minimize(penalty), [m <= 0, *(side for pair in sides for side in pair)])
         else:
             objective = cp.Minimize(penalty + self.C * (self._weights + 0 * self.y) @ losses)
             stated = cp.Problem(objective, [side for pair in sides for side in pair])
@@ -119,12 +133,19 @@ class Member:
         return 1.0 if self.weight is None else self.weight
 
     def _penalty(self, w):
-        return self.l1_ratio * abs(w).sum() + (1 - self.l1_ratio) / 2 * (w @ w)
+        costs = 1.0 if self.costs is None else self.costs
+        if self.groups is not None:
+            return sum(np.linalg.norm((costs * w)[self.groups == g]) for g in set(self.groups))
+        return np.sum(costs * (self.l1_ratio * abs(w) + (1 - self.l1_ratio) / 2 * w * w))
 
     def _losses(self, m, s):
         setting = self.setting
         if self.loss == "chance":
             return np.maximum(m + KAPPA * s, 0)
+        if self.loss == "logistic":  # of exact rows only
+            return np.logaddexp(0, m - 1)
+        if self.loss == "squared":
+            return (m * m + s * s) / 2
         if self.loss == "epsilon":
             return _mean_hinge(m - setting, s) + _mean_hinge(-m - setting, s)
         if self.loss == "quantile":

@@ -20,15 +20,15 @@ class GroupNorms(Penalty):
     costs: Array
 
     def value(self, w: Array) -> float:
-        return float(self.costs @ self._lengths(w))
+        return float(self.costs @ self.lengths(w))
 
     def prox(self, v: Array, step: float) -> Array:
-        lengths = self._lengths(v)
+        lengths = self.lengths(v)
         kept = np.maximum(lengths - step * self.costs, 0) / (lengths + TINY)
         return v * kept[self.member]
 
     def conjugate(self, v: Array, ceiling: float) -> float:
-        lengths = self._lengths(v)
+        lengths = self.lengths(v)
         over = lengths > self.costs
         return ceiling * (lengths[over] / self.costs[over] - 1).max() if over.any() else 0.0
 
@@ -53,7 +53,7 @@ class GroupNorms(Penalty):
         largest = self.costs.max() or 1.0
         return GroupNorms(self.member, self.costs / largest), largest / factor
 
-    def _lengths(self, w: Array) -> Array:
+    def lengths(self, w: Array) -> Array:
         return np.sqrt(np.bincount(self.member, w * w, len(self.costs)))
 
 

@@ -1,0 +1,58 @@
+"""Newton's step under a group lasso, by the primal-dual method of Chan, Golub and Mulet (1999).
+
+Each ‖w_g‖ is rounded to s = sqrt(‖w_g‖² + ε²), and its gradient p = w_g/s is a variable of its own.
+That keeps the inner steps good while ε falls to nothing. Unlike a `prox`, they do not mind how the
+columns are scaled.
+"""
+
+import numpy as np
+
+from svmqp.data.arrays import Array
+from svmqp.program import Program
+from svmqp.program.evaluation import SHRINK, Evaluation
+from svmqp.program.penalties import GroupNorms
+from svmqp.solvers.newton.active_set import QuadraticModel, Step
+from svmqp.solvers.numerics.linear_systems import cholesky_solver
+from svmqp.solvers.run import Run
+
+# The rounding ends at this share of the objective, for each group.
+_LAST_BIAS = 1e-14
+_MAX_ROUNDS = 150
+# A group that is within this many ε of 0 is at 0: its ‖p‖ is clearly under 1.
+_AT_ZERO = 1e3
+
+
+def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, run: Run) -> Step:
+    penalty = program.penalty
+    assert isinstance(penalty, GroupNorms)
+    member = penalty.member
+    costs = penalty.costs[member]
+    together = member == member[:, None]
+    u = here.u
+    p = np.zeros(len(member))
+    bias = here.size * SHRINK
+    for _ in range(_MAX_ROUNDS):
+        w = u[:-1]
+        epsilon = bias / np.where(costs > 0, costs, 1.0)
+        s = np.hypot(penalty.lengths(w)[member], epsilon)
+        bend = together * np.outer(p, w / s)
+        curvature = (np.eye(len(w)) - (bend + bend.T) / 2) * (costs / s)
+        gradient = here.gradient + np.nan_to_num(H, posinf=0) @ (u - here.u)
+        gradient[:-1] += costs * w / s
+        inner = H + np.pad(curvature, (0, 1))
+        if program.constraints:
+            step = QuadraticModel(inner, u, 0 * w, program.constraints, mu, run).minimum(gradient)
+        else:
+            step = Step(-cholesky_solver(inner)(gradient))
+        mu = step.mu
+        dw = step.delta[:-1]
+        p = (w + dw - p * (together @ (w * dw)) / s) / s
+        p /= np.maximum(penalty.lengths(p)[member], 1)
+        u = u + step.delta
+        last = bias <= _LAST_BIAS * here.size
+        if not -gradient @ step.delta > bias:
+            if last or run.out_of_time:
+                break
+            bias *= SHRINK**2
+    vanished = (s < _AT_ZERO * epsilon) & (costs > 0) & last
+    return step._replace(delta=np.where(np.append(vanished, False), 0.0, u) - here.u)
