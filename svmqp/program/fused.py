@@ -1,6 +1,7 @@
 """The sums of `evaluation` as one compiled loop, which reads each row once.
 
-It covers dense rows with dense errors, and every loss that is `Quadratic` on exact rows.
+It covers dense rows with dense errors, and every loss that is `Quadratic` on exact rows. It covers
+the logistic loss on exact rows too, which has no kink, and is never smoothed here.
 """
 
 import math
@@ -12,7 +13,7 @@ from svmqp.data.arrays import EPS, Array, read_only
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
-from svmqp.program.losses import Loss, gaussian_hinge_derivatives
+from svmqp.program.losses import HINGE, Logistic, Loss, gaussian_hinge_derivatives
 from svmqp.runtime.compiling import CACHE_LINE, compiled, helper, prefetch
 
 # Beyond this many standard deviations a term's loss is that of its mean, to 1e-21 of s.
@@ -78,13 +79,17 @@ class _Point(NamedTuple):
 
 
 class _Loss(NamedTuple):
-    """A `Quadratic` at ε = `smoothing`: `averaged` over the errors, or else taken at m + κs."""
+    """A `Quadratic` at ε = `smoothing`: `averaged` over the errors, or else taken at m + κs.
+
+    The `logistic` loss has none of these.
+    """
 
     cap: float
     softness: float
     averaged: bool
     kappa: float
     smoothing: float
+    logistic: bool
 
 
 class _PerTerm(NamedTuple):
@@ -106,6 +111,7 @@ def can_fuse(loss: Loss, block: Block) -> bool:
     shape = loss.quadratic
     arrays = isinstance(block.X.stored, DenseRows) and isinstance(noise.values, np.ndarray)
     known = shape is not None and not (shape.softness and loss.kappa is not None)
+    known |= type(loss) is Logistic and block.exact
     return known and arrays and isinstance(noise, Diagonal | Factor)
 
 
@@ -114,8 +120,7 @@ def fused_sweep(
 ) -> FusedSums:
     """Given `a`, for exact terms, the sums use it and not the loss's slopes, and `loss` is 0."""
     noise = block.noise.stored
-    shape = loss.quadratic
-    assert shape is not None
+    cap, softness = map(float, loss.quadratic or HINGE)
     n, d = block.shape
     form, rank = _form(noise)
     errors = noise.values.reshape(len(noise.values), -1)
@@ -125,13 +130,11 @@ def fused_sweep(
     terms = _Terms._make([*of_terms, float(block.margin), form, rank])
     point = _Point(w, w * w, float(u[-1]))
     kappa = float(loss.kappa or 0)
-    cost = _Loss(
-        float(shape.cap), float(shape.softness), loss.kappa is None, kappa, float(smoothing)
-    )
+    cost = _Loss(cap, softness, loss.kappa is None, kappa, float(smoothing), not loss.quadratic)
     spread_weight = np.empty(n)
     spread_weight[:] = smoothing**2 + (block.noise.between(w, w) if form == _UNREAD else 0.0)
     slope = np.empty(n) if a is None else np.array(a)
-    out = _PerTerm(np.empty(n), slope, np.zeros(n if shape.softness else 1), spread_weight)
+    out = _PerTerm(np.empty(n), slope, np.zeros(n if softness else 1), spread_weight)
     sums = np.zeros((2, d + d * rank + 1))
     total, curvature = compiled(_accumulate)(terms, point, cost, a is None, out, sums)
     by_errors = sums[:, d:-1].reshape(2, d, rank).sum(axis=2)
@@ -178,7 +181,7 @@ def _accumulate(
     """
     X, errors, y, weight, target, margin, form, rank = terms
     w, w_squared, b = point
-    cap, softness, averaged, kappa, smoothing = loss
+    cap, softness, averaged, kappa, smoothing, logistic = loss
     shortfall, slope, k, spread_weight = out
     d = X.shape[1]
     knee = min(cap * softness, 1e150)
@@ -225,8 +228,15 @@ def _accumulate(
             shift = b - target[i * targeted]
             shortfall[i] = margin - y[i] * (shortfall[i] + shift)
 
+        # ── the logistic loss
+        for i in range(first, stop if find_slopes and logistic else first):
+            z = shortfall[i] - 1
+            odds = math.exp(-abs(z))
+            slope[i] = max(odds, z > 0) / (1 + odds)
+            total += weight[i] * (max(z, 0.0) + math.log1p(odds))
+
         # ── the hinge, averaged or robust
-        for i in range(first, stop if find_slopes and not softness else first):
+        for i in range(first, stop if find_slopes and not (softness or logistic) else first):
             s = math.sqrt(spread_weight[i])
             inverse_s = 1 / s if s > 0 else 0.0
             m = shortfall[i] + kappa * s

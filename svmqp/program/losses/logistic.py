@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.program.losses.loss import Loss
@@ -16,16 +17,13 @@ from svmqp.program.losses.records import Derivatives, Plane
 
 @dataclass(frozen=True)
 class Logistic(Loss):
-    """Written with the odds of the less likely class, exp(-|m - 1|), which cannot overflow."""
-
     kinks = ()
 
     def value(self, m: Array) -> Array:
-        return np.maximum(m - 1, 0) + np.log1p(_odds(m))
+        return np.maximum(m - 1, 0) + np.log1p(np.exp(-np.abs(m - 1)))  # logaddexp is slower
 
     def slope(self, m: Array) -> Array:
-        odds = _odds(m)
-        return np.maximum(odds, m > 1) / (1 + odds)
+        return expit(m - 1)
 
     def expression(self, m: Any) -> Any:
         import cvxpy
@@ -38,9 +36,9 @@ class Logistic(Loss):
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         if s.any():
             return super().derivatives(m, s, smoothing)
-        odds = _odds(m)
+        a = self.slope(m)
         zeros = np.zeros_like(m)
-        return Derivatives(self.value(m), self.slope(m), zeros, odds / (1 + odds) ** 2, zeros)
+        return Derivatives(self.value(m), a, zeros, a * expit(1 - m), zeros)
 
     def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
         """k is a difference, so it is raised by a bound on its rounding and on that of its sum."""
@@ -60,7 +58,3 @@ class Logistic(Loss):
         a = np.where(inside, a, 1 / 2)
         nearest = np.where(inside, room, 1 / 2)
         return room * inside, 1 + np.log(a / (1 - a)), 1 / (nearest * (1 - nearest))
-
-
-def _odds(m: Array) -> Array:
-    return np.exp(-np.abs(m - 1))

@@ -24,6 +24,7 @@ from svmqp.program import Program
 from svmqp.program.evaluation import SHRINK
 from svmqp.program.losses import StudentHinge
 from svmqp.proof.candidate import Candidate
+from svmqp.solvers.newton import least_squares
 from svmqp.solvers.newton.descent import MAX_STEPS, Descent
 from svmqp.solvers.newton.subsamples import WARM_SMOOTHING, approach, descend_to_noise, is_smooth
 from svmqp.solvers.newton.wide import may_go_without_hessian
@@ -54,6 +55,8 @@ def can_step(program: Program) -> bool:
 
 
 def solve(program: Program, run: Run, stages: int = _MAX_STAGES) -> Iterator[Candidate]:
+    if least_squares.applies(program):
+        yield from least_squares.solve(program, run)
     descent = approach(program, run)
     may_drop_smoothing = program.in_memory
     outcomes = []

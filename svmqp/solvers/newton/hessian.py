@@ -156,11 +156,14 @@ def missing_curvature(program: Program, here: Evaluation, along_b: float) -> Arr
 
 
 def bounded(program: Program, H: Array, here: Evaluation) -> Array:
-    """H with its `missing_curvature`, and with b pinned if there is no intercept."""
-    least = missing_curvature(program, here, H[-1, -1])
+    """H with its `missing_curvature`."""
+    return definite(program, H + np.diag(missing_curvature(program, here, H[-1, -1])))
+
+
+def definite(program: Program, H: Array) -> Array:
+    """H, changed in place so that it can be factored. Without an intercept, b is pinned."""
     if not program.ridge_only:  # an active set needs every part of H definite, despite its rounding
-        least += 4 * len(H) * EPS * H.diagonal()
-    H = H + np.diag(least)
+        H += np.diag(4 * len(H) * EPS * H.diagonal())
     if not program.intercept:
         pin_intercept(H)
     return H
