@@ -42,7 +42,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     ridge = np.ones(factor.shape[1])
 
     def step(u: Array, enough: float) -> Array:
-        """Its objective is within `enough` of the quadratic model's least."""
+        """What it leaves of c - β makes a duality gap of under `enough`."""
         terms = term_derivatives(program.loss, u, 0.0, block)[0]
         c, W = block.X.combine(program.to_alpha(np.array([terms.by_m * block.y, terms.curvature])))
         W += TINY**0.5
@@ -54,7 +54,9 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
                 lambda v: v / W + times(v), lambda r: inexact(r)[2], left, run
             )
             delta += correction
-            if W @ (left - (shift := inexact(left)[1])) ** 2 < enough:
+            shift = inexact(left)[1]
+            pull = W * (left - shift)
+            if pull @ times(pull) < enough:
                 break
         return np.append(delta, db + shift)
 
