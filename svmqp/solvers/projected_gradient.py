@@ -167,7 +167,7 @@ def _method_of_multipliers(stand_in: _StandIn, run: Run) -> Iterator[Candidate]:
         stand_in.a, stand_in.mu = a, mu
         if gain > _STALLED * last_gain:
             stand_in.width = max(stand_in.width / 2, _NARROWEST)
-        if bias > max(gain, AIM * run.tol * value):
+        if bias > max(gain, AIM * run.tol * abs(value)):
             stand_in.smoothing *= SHRINK
         last_gain = gain
         stand_in.restate()

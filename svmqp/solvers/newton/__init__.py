@@ -47,7 +47,7 @@ class _Outcome(Enum):
     SETTLED = auto()  # no step at this ε would matter
     BLOCKED = auto()  # the line search found no lower point
     SLOW = auto()  # it ran out of steps
-    HALTED = auto()  # by a limit, or by an overflow
+    HALTED = auto()  # by a limit, by an overflow, or for want of a minimum
 
 
 def can_step(program: Program) -> bool:
@@ -67,7 +67,7 @@ def solve(program: Program, run: Run, stages: int = _MAX_STAGES) -> Iterator[Can
             break
         here = descent.here
         if not here.smoothing:
-            if outcomes[-1] is _Outcome.SETTLED and not program.has_kink:
+            if not (program.has_kink if outcomes[-1] is _Outcome.SETTLED else program.loss.kinks):
                 break
             # There is a kink after all. At w = 0, for instance, no errors round it.
             smoothing = WARM_SMOOTHING
@@ -95,13 +95,13 @@ def _minimise(descent: Descent) -> Generator[Candidate, None, _Outcome]:
     aim = descent.run.tol
     for _ in range(MAX_STEPS):
         here = descent.here
-        if descent.run.exhausted or not np.isfinite(descent.decrement):
+        if descent.run.exhausted or not np.isfinite(descent.decrement) or descent.has_no_minimum:
             return _Outcome.HALTED
         if descent.is_sharp and descent.predicted_gap <= aim:
             aim = SHRINK * descent.predicted_gap
             yield descent.candidate()
-        enough = _CONVERGED * here.value if descent.is_sharp else _SETTLED * here.bias
-        solved = not descent.is_by_columns or descent.step.gap <= here.bias / here.value + aim
+        enough = _CONVERGED * here.size if descent.is_sharp else _SETTLED * here.bias
+        solved = not descent.is_by_columns or descent.step.gap <= here.bias / here.size + aim
         if descent.decrement <= enough and solved:
             return _Outcome.SETTLED
         if not descent.advance():

@@ -95,7 +95,12 @@ def _bfgs(H: Array, moved: Array, turned: Array) -> Array:
 
 
 def _gap_from(program: Program, here: Evaluation, gradient: Array) -> float:
-    """The relative gap that this much gradient leaves: its square, or without a ridge, itself."""
-    if program.strongly_convex:
-        return float(gradient @ gradient / (2 * program.l2.min() * here.value))
+    """The relative gap that this much gradient leaves: its square, or without a ridge, itself.
+
+    What it leaves on a free weight depends on the loss, and only the proof can tell.
+    """
+    ridge = np.delete(program.l2, program.free).min(initial=np.inf)
+    gradient = np.delete(gradient, program.free)
+    if ridge:
+        return float(gradient @ gradient / (2 * ridge * here.size))
     return float(np.abs(gradient).max())

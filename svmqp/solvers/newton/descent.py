@@ -51,13 +51,22 @@ class Descent:
     @property
     def is_sharp(self) -> bool:
         """Whether the smoothing's bias is within the tolerance."""
-        return self.here.bias <= AIM * self.run.tol * self.here.value
+        return self.here.bias <= AIM * self.run.tol * self.here.size
+
+    @property
+    def has_no_minimum(self) -> bool:
+        """Whether unpenalised weights have taken a loss that never reaches 0 to nearly nothing."""
+        program = self.program
+        n, d = program.shape
+        endless = len(program.free) == d and not (program.loss.kinks or program.constraints)
+        one_term = program.C * program.samples.summary.weights.sum() / n
+        return endless and self.here.size < self.run.tol * one_term
 
     @property
     def predicted_gap(self) -> float:
         """That of `candidate`: what is left to descend, and what the step's own error leaves."""
         left = self.decrement * (1 if self._steps.is_estimate else _GAP_A_DECREMENT)
-        return left / self.here.value + self.step.gap
+        return left / self.here.size + self.step.gap
 
     @property
     def minimiser(self) -> Array:
@@ -72,7 +81,7 @@ class Descent:
         step's end has weights exactly at 0 or at a bound, so with those that is the point.
         """
         u, smoothing, (delta, mu, _) = self.here.u, self.here.smoothing, self.step
-        near = self.decrement < self.run.tol * self.here.value
+        near = self.decrement < self.run.tol * self.here.size
         if self._steps.is_estimate and not smoothing and self.predicted_gap <= self.run.tol:
             # The loss's own slopes at the step's end are as good, and much cheaper to prove.
             return Candidate(u[:-1] + delta[:-1], u[-1] + delta[-1], mu=mu)
@@ -86,7 +95,7 @@ class Descent:
         here = self.here
         self.run.count("newton", here.u)
         if self._whole is self.program:
-            self.run.estimate((self.decrement + here.bias) / here.value)
+            self.run.estimate((self.decrement + here.bias) / here.size)
         there = self._line_search()
         if there is here and not self._steps.is_estimate:
             return False
@@ -128,7 +137,7 @@ class Descent:
         for _ in range(MAX_STEPS if first_slope < 0 else 0):
             there = self._evaluate(here.u + length * delta, here.smoothing)
             slope = there.gradient @ delta + self._chord
-            lower = slope <= 0 or there.value <= here.value * (1 + 64 * EPS)
+            lower = slope <= 0 or there.value <= here.value + 64 * EPS * here.size
             if lower and abs(slope) <= _FLAT * -first_slope:
                 return there
             if slope < 0:

@@ -25,7 +25,7 @@ from svmqp.solvers.numerics.linear_systems import bordered_gram, pin_intercept
 FLAT = 1e-12
 # Where nothing curves it, a step takes b no further than this many times its own size. Without a
 # ridge the same goes for w, but with the square of this: its gradient is taken to be the penalty's
-# slope, which is too large near the optimum.
+# slope, if it has one, which is too large near the optimum.
 _MOST_GROWTH = 100
 # A draw has this many terms for each feature, and is good to the root of the reciprocal.
 _DRAWN_A_FEATURE = 100
@@ -150,7 +150,10 @@ def missing_curvature(program: Program, here: Evaluation, along_b: float) -> Arr
     terms give b.
     """
     growth = _MOST_GROWTH * (1 + np.abs(here.u))
-    of_w = program.l1 / (_MOST_GROWTH * growth[:-1]) - program.l2
+    slope = np.where(
+        program.l1 + program.l2 > 0, program.l1, np.abs(here.gradient[:-1]) + TINY**0.5
+    )
+    of_w = slope / (_MOST_GROWTH * growth[:-1]) - program.l2
     of_b = abs(here.gradient[-1]) / growth[-1] + TINY**0.5 - along_b
     return np.maximum(np.append(of_w, of_b), 0)
 

@@ -55,10 +55,11 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
             )
             delta += correction
             shift = inexact(left)[1]
-            pull = W * (left - shift)
-            if pull @ times(pull) < enough:
+            db += shift
+            left -= shift
+            if W * left @ times(W * left) < enough:
                 break
-        return np.append(delta, db + shift)
+        return np.append(delta, db)
 
     u = np.zeros(n + 1)
     value = program.objective(u[:-1], 0.0)

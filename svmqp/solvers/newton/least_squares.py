@@ -23,7 +23,7 @@ _STEPS = 4
 
 def is_squared(program: Program) -> bool:
     """Whether each row's two terms make one parabola."""
-    shape = program.quadratic
+    shape = None if program.mixed else program.quadratic
     return shape is not None and shape.cap == np.inf and not program.samples.margin
 
 

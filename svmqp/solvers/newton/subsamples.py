@@ -36,15 +36,16 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
     """
     levels = _levels(program)
     smaller = None
-    value = np.inf
+    ceiling = np.inf
     if run.start is None:
         u = np.zeros(program.shape[1] + 1)
         smoothing = 1.0 if program.loss.kink_width(np.zeros(1)) < 1 / 2 else 0.0
         for level in levels:
             descent = Descent(replace(program, samples=level), u, smoothing, run, smaller, program)
-            descend_to_noise(_widened_if_lost(descent, value), len(level.y))
+            if not descend_to_noise(_widened_if_lost(descent, ceiling), len(level.y)):
+                continue
             u = descent.minimiser
-            value = descent.here.value
+            ceiling = descent.here.value + (_SLACK - 1) * descent.here.size
             smaller = level
             smoothing = descent.here.smoothing / 2  # the next level has less noise to hide a bias
             if level is not levels[-1] and is_smooth(program, level, u, 2 * smoothing):
@@ -58,7 +59,7 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
         if is_smooth(program, probed, u, min(2 * smoothing, SHRINK * WARM_SMOOTHING)):
             smoothing = 0.0
     lender = smaller if rough or not smoothing else None
-    return _widened_if_lost(Descent(program, u, smoothing, run, lender), value)
+    return _widened_if_lost(Descent(program, u, smoothing, run, lender), ceiling)
 
 
 def is_smooth(program: Program, terms: Block, u: Array, smoothing: float) -> bool:
@@ -67,25 +68,32 @@ def is_smooth(program: Program, terms: Block, u: Array, smoothing: float) -> boo
     return min(widths) > smoothing / 2
 
 
-def descend_to_noise(descent: Descent, terms: int) -> None:
+def descend_to_noise(descent: Descent, terms: int) -> bool:
     """Descend and sharpen until what is left is as small as the sampling error of so many terms.
 
-    That error is about one term's cost for each variable.
+    That error is about one term's cost for each variable. False if the objective falls without end,
+    as a subsample's can with free weights even if the whole has a minimum.
     """
     program = descent.program
     one_term = program.C * program.samples.summary.weights.sum() / terms
     for _ in range(MAX_STEPS):
         here = descent.here
-        noise = min(len(here.u) * one_term, _MOST_NOISE * here.value)
+        noise = min(len(here.u) * one_term, _MOST_NOISE * here.size)
         if descent.run.exhausted:
-            return
+            break
+        separated = len(program.free) and here.size < one_term * program.samples.margin
+        if separated or not np.isfinite(descent.decrement):
+            return False
         if descent.decrement > max(noise, here.bias / _SLACK) / _SLACK:
             if not descent.advance():
-                return
+                break
         elif here.bias > 2 * _SLACK * noise:  # the bias goes as ε²
             descent.resmooth(here.smoothing * max(SHRINK, np.sqrt(_SLACK * noise / here.bias)))
         else:
-            return
+            break
+    else:
+        return program.strongly_convex
+    return True
 
 
 def _levels(program: Program) -> list[Block]:
@@ -101,11 +109,11 @@ def _levels(program: Program) -> list[Block]:
     return levels
 
 
-def _widened_if_lost(descent: Descent, value_before: float) -> Descent:
+def _widened_if_lost(descent: Descent, ceiling: float) -> Descent:
     """If a subsample could be separated, rows that it missed lie far inside its margin.
 
-    The objective then leaps, and a sharp kink would let each step see only one of them.
+    The objective then leaps past `ceiling`, and a sharp kink would let each step see only one of them.
     """
-    if descent.here.value > _SLACK * value_before:
+    if descent.here.value > ceiling:
         descent.resmooth(1 / 2, exact=True)
     return descent
