@@ -11,7 +11,7 @@ objective by at most a known `bias`, which falls with ε.
 
 It offers a candidate whenever the bias and the step's predicted gap are both within the tolerance.
 It ends when a smooth loss has settled, when its stages are used up or several do not settle, or at
-a limit.
+a limit. `least_squares` needs none of this, and `kernel` has the steps for a kernel's coefficients.
 """
 
 from collections.abc import Generator, Iterator
@@ -66,7 +66,7 @@ def solve(program: Program, run: Run, stages: int = _MAX_STAGES) -> Iterator[Can
         if spent or outcomes[-1] is _Outcome.HALTED:
             break
         here = descent.here
-        if not here.smoothing:
+        if not here.smoothing:  # smoothing can still help a stalled loss whose curvature jumps
             if not (program.has_kink if outcomes[-1] is _Outcome.SETTLED else program.loss.kinks):
                 break
             # There is a kink after all. At w = 0, for instance, no errors round it.

@@ -112,7 +112,7 @@ def _levels(program: Program) -> list[Block]:
 def _widened_if_lost(descent: Descent, ceiling: float) -> Descent:
     """If a subsample could be separated, rows that it missed lie far inside its margin.
 
-    The objective then leaps past `ceiling`, and a sharp kink would let each step see only one of them.
+    The objective then leaps past `ceiling`, and a sharp kink would let a step see only one of them.
     """
     if descent.here.value > ceiling:
         descent.resmooth(1 / 2, exact=True)
