@@ -68,7 +68,7 @@ class Case(NamedTuple):
 def generate(kind, seed):
     """Raw units and offsets, repeated rows and columns, uneven weights, and ν up to its limits."""
     rng = np.random.default_rng([KINDS.index(kind), seed])
-    n, d = rng.choice([5, 20, 60, 150]), rng.choice([1, 2, 5, 30])
+    n, d = rng.choice([5, 20, 60, 150, 450], p=[0.2, 0.2, 0.3, 0.2, 0.1]), rng.choice([1, 2, 5, 30])
     X = rng.standard_normal((n, d))
     y = np.where(X[:, 0] + rng.choice([0, 0.3, 2]) * rng.standard_normal(n) > rng.random(), 1, -1)
     y[:2] = 1, -1
@@ -123,12 +123,17 @@ def verdict(case):
     with warnings.catch_warnings(action="ignore"):
         solution, theirs = svmqp.solve(case.problem()), peer_objective(case)
     (w, b), rho, proof = solution.point, solution.rho, solution.certificate
-    ours = case.objective(w, 0, rho) if case.y is None else case.objective(rho * w, rho * b, rho)
+    w, b = (w, 0) if case.y is None else (np.longdouble(rho) * w, np.longdouble(rho) * b)
+    ours = case.objective(w, b, rho)
+    # A kernel's coefficients may cancel by more digits than even extended precision has.
+    blur = np.finfo(np.longdouble).eps * abs(w).sum() * bool(case.gamma)
     size = max(abs(proof.upper), proof.floor)
-    true = proof.lower <= min(ours, theirs) + 1e-12 * size and ours <= proof.upper + 1e-8 * size
+    true = proof.lower <= min(ours, theirs) + blur and ours <= proof.upper + 1e-9 * size + blur
     optimal = solution.status == "optimal"
     if optimal:
-        true &= ours <= theirs + 1.01e-6 * size and abs(solution.objective - ours) <= 1e-6 * size
+        true &= (
+            ours <= theirs + 1.01e-6 * size and abs(solution.objective - ours) <= 1e-6 * size + blur
+        )
     outcome = "false" if not true else "right" if optimal else "undecided"
     return outcome, abs(ours - theirs) <= 1e-4 * size
 

@@ -16,6 +16,9 @@ from svmqp.solving.solution import Status
 from svmqp.solving.solve import attempt, choose, new_run
 from svmqp.training.recipe import Recipe, is_precomputed
 
+# ρ is lowered to this share of itself, or rounding would call half the boundary's rows outliers.
+_INSIDE = 1 - 1e-9
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class OneClassSVM(OutlierMixin, Estimator):
@@ -51,7 +54,9 @@ class OneClassSVM(OutlierMixin, Estimator):
         solution = attempt(problem, choose(problem, self.backend), run, bool(self.verbose))
 
         size, model = self.nu * weights.sum(), solution.model
-        self.model_ = replace(model, w=size * model.w, b=size * model.b, schema=self._schema)
+        self.model_ = replace(
+            model, w=size * model.w, b=size * model.b * _INSIDE, schema=self._schema
+        )
         self.intercept_ = np.array([self.model_.b])
         self.offset_ = -self.intercept_
         self.support_ = solution.support

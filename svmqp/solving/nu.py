@@ -94,7 +94,9 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
         if given > 0:
             rho, start = given, Candidate(w / given, b / given)
     if backend.name in ("auto", "smo") and fixed_mass.suits(program):
-        for rho, start in fixed_mass.solve(program, problem.mass, run):
+        given, found = fixed_mass.solve(program, problem.mass, run)
+        if given > 0:
+            rho, start = given, found
             yield _judged(problem, rho, start, run)
 
     solved: list[_Trial] = []
@@ -110,7 +112,7 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
             setattr(run, name, getattr(inner, name))
         yield (trial := _trial(problem, rho, judge, run))
         solved.append(trial)
-        ends[trial.filled > 1] = trial
+        ends[trial.filled > 1 - RELATIVE_ALLOWANCE] = trial
         if len(ends) == 2:
             yield (trial := _judged(problem, *_blend(problem, ends[False], ends[True]), run))
         depth = min(depth, -trial.certificate.lower / problem.scale)
@@ -134,7 +136,7 @@ def _next_rho(solved: list[_Trial], ends: dict[bool, _Trial]) -> float:
 
 def _blend(problem: NuProblem, low: _Trial, high: _Trial) -> tuple[float, Candidate]:
     """The point between two whose Σα is right. It is exact on one straight piece of the path."""
-    share = (1 - low.filled) / (high.filled - low.filled)
+    share = min((1 - low.filled) / (high.filled - low.filled), 1)
     shares = np.array([1 - share, share])
     parts = shares * [low.rho, high.rho]
     rho = parts.sum()
@@ -241,8 +243,8 @@ def _why_zero(problem: NuProblem, best: _Trial) -> str:
     if isinstance(problem, OneClass):
         cause, remedy = "the rows surround the origin", "use Kernel.rbf()"
     return (
-        f"The model is constant: w = 0 and ρ = 0, since {cause} for nu={problem.nu:g}. "
-        f"Raise nu above {min(best.filled * problem.nu, 1):.3g} if it can be, or {remedy}."
+        f"The model is constant: w = 0 and ρ = 0, since {cause} for any nu up to about "
+        f"{best.filled * problem.nu:.3g}. Raise nu, or {remedy}."
     )
 
 

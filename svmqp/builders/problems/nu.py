@@ -21,6 +21,7 @@ from svmqp.builders.problems.classification import ExpectedHinge, SoftMargin
 from svmqp.builders.problems.problem import Penalised, Problem
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.gaussians import is_lazy
+from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block, Samples
 from svmqp.display.tables import number
 from svmqp.errors import InputError
@@ -207,9 +208,10 @@ class _AllPositive(ExpectedHinge):
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         require_aligned(X, sample_weight=sample_weight)
         vars(self)["classes"] = np.array([-1, 1])
-        read = targeted_partitions if is_lazy(self.data) else targeted_samples
-        zeros = np.zeros(len(self.data))
-        return read(self.data, zeros, sample_weight, True).transformed(_of_a_class)
+        arguments = self.data, np.zeros(len(self.data)), sample_weight, True
+        if is_lazy(self.data):
+            return targeted_partitions(*arguments).transformed(_mirrored)
+        return _of_a_class(targeted_samples(*arguments))
 
 
 class _OneSign(Block):
@@ -227,6 +229,14 @@ class _OneSign(Block):
 
 def _of_a_class(block: Block) -> Block:
     return _OneSign(block.X, block.y, block.weight, block.noise, block.index)
+
+
+def _mirrored(block: Block) -> Block:
+    """A subsample on Dask needs both signs. Without a b, (-x, -1) is the same term as (x, 1)."""
+    y = (-1.0) ** np.cumsum(block.weight > 0)
+    return Block(
+        as_rows(sp.diags_array(y) @ block.X.matrix), y, block.weight, block.noise, block.index
+    )
 
 
 def _weight(block: Block) -> list[float]:
