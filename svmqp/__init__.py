@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from svmqp.kernels import Kernel
     from svmqp.model import Model
     from svmqp.program.losses import EpsilonInsensitive, Huber, Loss, Quantile
-    from svmqp.program.penalties import ElasticNet, Penalty
+    from svmqp.program.penalties import ElasticNet, GroupLasso, Penalty
     from svmqp.solving.certification import certify
     from svmqp.solving.comparison import Comparison
     from svmqp.solving.contest import compare
@@ -51,7 +51,7 @@ _HOMES = {
     "builders.problems": "ChanceConstrained ExpectedHinge ExpectedRegression HardMargin "
     "NuMargin OneClass Regression SoftMargin",
     "program.losses": "EpsilonInsensitive Huber Loss Quantile",
-    "program.penalties": "ElasticNet Penalty",
+    "program.penalties": "ElasticNet GroupLasso Penalty",
     "builders.forms.qp": "QP",
     "solving.comparison": "Comparison",
     "solving.contest": "compare",

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmqp.builders.problems.nu import NuProblem, OneClass
-from svmqp.data.arrays import EPS, TINY, Array, read_only
+from svmqp.data.arrays import EPS, Array, read_only
 from svmqp.data.samples import Block
 from svmqp.proof.candidate import Candidate, PerTerm
 from svmqp.proof.judge import Judge
-from svmqp.proof.rounding import RELATIVE_ALLOWANCE
+from svmqp.proof.rounding import RELATIVE_ALLOWANCE, uncrossed
 from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import AIM, Run
@@ -108,8 +108,10 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
         inner = replace(run, tol=tol, start=start, history=[], on_checkpoint=None)
         inner.on_iterate = run.on_iterate and partial(_show, problem, rho, run)
         judge = judge_backend(problem.soft_margin(rho).program, backend, inner)
-        for name in ("iterations", "last_method", "claim", "stopped"):
+        for name in ("iterations", "last_method", "claim"):
             setattr(run, name, getattr(inner, name))
+        # An outside solver always says why it ended, but only a limit ends the search.
+        run.stopped = run.stopped or (inner.stopped if "limit" in str(inner.stopped) else None)
         yield (trial := _trial(problem, rho, judge, run))
         solved.append(trial)
         ends[trial.filled > 1 - RELATIVE_ALLOWANCE] = trial
@@ -182,13 +184,12 @@ def _trial(problem: NuProblem, rho: float, judge: Judge, run: Run) -> _Trial:
     room = 1 if problem.program.samples.exact else 1 - problem.nu
     widest = problem.mass * _size(problem)
     length = length / max(least, 1) + max(1 - least, 0) * widest / room
+    upper = min(0.0, _upper(problem, rho, proved.upper))
+    lower = uncrossed(-(np.fmin(length, 2 * widest) ** 2) / 2 * (1 + RELATIVE_ALLOWANCE), upper)
     scale = problem.scale
-    certificate = Certificate(
-        float(-scale * length**2 / 2 * (1 + RELATIVE_ALLOWANCE)),
-        scale * min(0.0, _upper(problem, rho, proved.upper)),
-        proved.residuals | {"nu": abs(filled - 1)},
-        floor=scale * EPS * widest**2 + TINY,
-    )
+    residuals = proved.residuals | {"nu": abs(filled - 1)}
+    floor = scale * EPS * widest**2
+    certificate = Certificate(scale * float(lower), scale * upper, residuals, floor=floor)
     return _Trial(rho, judge.best.candidate, soft, filled, certificate)
 
 

@@ -48,7 +48,7 @@ class Certificate(Tabulated):
     @property
     def gap(self) -> float:
         """(upper - lower) / max(|upper|, floor). Infinite where there is no feasible point."""
-        return relative_gap(self.lower, self.upper, max(self.floor, -self.upper))
+        return relative_gap(self.lower, self.upper, self.floor)
 
     def _table(self) -> Table:
         residuals = [(f"{name} residual", f"{size:.1e}") for name, size in self.residuals.items()]

@@ -210,7 +210,8 @@ class _AllPositive(ExpectedHinge):
         vars(self)["classes"] = np.array([-1, 1])
         arguments = self.data, np.zeros(len(self.data)), sample_weight, True
         if is_lazy(self.data):
-            return targeted_partitions(*arguments).transformed(_mirrored)
+            rows: Any = targeted_partitions(*arguments).transformed(_mirrored)
+            return replace(rows, origin=None)  # so that subsamples are drawn from these
         return _of_a_class(targeted_samples(*arguments))
 
 
