@@ -185,6 +185,7 @@ def _trial(problem: NuProblem, rho: float, judge: Judge, run: Run) -> _Trial:
     widest = problem.mass * _size(problem)
     length = length / max(least, 1) + max(1 - least, 0) * widest / room
     upper = min(0.0, _upper(problem, rho, proved.upper))
+    # Any α that has the right sum bounds ‖v‖ too, and takes the place of one that overflowed.
     lower = uncrossed(-(np.fmin(length, 2 * widest) ** 2) / 2 * (1 + RELATIVE_ALLOWANCE), upper)
     scale = problem.scale
     residuals = proved.residuals | {"nu": abs(filled - 1)}
@@ -240,7 +241,7 @@ def _by_row(soft: Solution, factor: float) -> tuple[Any, Any]:
 
 
 def _why_zero(problem: NuProblem, best: _Trial) -> str:
-    cause, remedy = "the classes overlap too much", "try a kernel"
+    cause, remedy = "the classes overlap too much", "use a more flexible kernel"
     if isinstance(problem, OneClass):
         cause, remedy = "the rows surround the origin", "use Kernel.rbf()"
     return (
