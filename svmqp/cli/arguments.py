@@ -200,7 +200,7 @@ def _add_problem(command: ArgumentParser) -> Any:
         help="weight of the summed loss (default: 1; without -C, --lam and --no-scale, the "
         "defaults of C, E and D are for a standardised target)",
     )
-    strength.add_argument("--lam", type=_lam, help="weight of the penalty on the mean loss, or 0")
+    strength.add_argument("--lam", type=float, help="weight of the penalty on the mean loss, or 0")
     strength.add_argument(
         "--nu", type=_positive, help="the most rows inside the margin, as a share"
     )
@@ -278,10 +278,6 @@ def _positive(text: str) -> float:
     except ValueError:
         pass
     raise ArgumentTypeError(f"must be a positive number, not {text!r}")
-
-
-def _lam(text: str) -> float:
-    return 0.0 if set(text) in ({"0"}, {"0", "."}) else _positive(text)
 
 
 def _gamma(text: str) -> float | str:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,14 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 
 class Estimator(BaseEstimator):
+    _input_tags: ClassVar[tuple[str, ...]] = ()  # those of scikit-learn's that are true of it
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        for name in self._input_tags:
+            setattr(tags.input_tags, name, True)
+        return tags
+
     def __dask_tokenize__(self) -> bytes:
         """Dask would know a dataclass by its fields alone, and so take two fits for one."""
         return pickle.dumps(self)
@@ -76,6 +84,7 @@ class Predictor(Estimator):
     """An estimator whose fit is a `Training`."""
 
     training_: Training
+    _input_tags: ClassVar[tuple[str, ...]] = ("sparse",)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label, or a regression's value."""
@@ -94,11 +103,6 @@ class Predictor(Estimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "training_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     @property
     def _fitted(self) -> Training:

@@ -36,6 +36,8 @@ class _Searching(Solving):
     scale: bool = True
     n_jobs: int | None = None
 
+    _input_tags = "sparse", "allow_nan"
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Race the candidates, then refit the best. Rows of one group stay in one fold."""
         if isinstance(self.scoring, list | tuple | set | dict):
@@ -76,11 +78,6 @@ class _Searching(Solving):
             unscored.model_ = replace(self.model_, classes=unscored.classes_)
         weights = {"sample_weight": sample_weight} if weighs else {}
         return scorer(unscored, X, as_text(y), **weights)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _trial_score(self, training: Training, held: Examples) -> float:
         trial = copy.copy(self)

@@ -72,7 +72,7 @@ class Stated(Solving):
             )
         w = self._sign * self.model_.w
         by_pairs = sp.issparse(w) and self._sign == -1  # so many planes may not fit if dense
-        return w if by_pairs else read_only(np.atleast_2d(dense(w)))
+        return w if by_pairs else read_only(np.atleast_2d(dense(w)) + 0.0)
 
     @property
     def intercept_(self) -> Array:

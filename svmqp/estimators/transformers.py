@@ -52,11 +52,6 @@ class _Transformer(_KeepingErrors, _Framing, Estimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "step_")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
 
 class GaussianScaler(_Transformer):
     """Standardise each column's values, and scale its errors alike.
@@ -67,6 +62,8 @@ class GaussianScaler(_Transformer):
     ----------
     mean_, scale_ : what is subtracted from each column, and what it is then divided by.
     """
+
+    _input_tags = "sparse", "allow_nan"
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find each column's mean and standard deviation."""
@@ -80,11 +77,6 @@ class GaussianScaler(_Transformer):
         """Back to the original units."""
         self._require_fitted()
         return self._applied(self.step_.undo, X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -114,6 +106,8 @@ class Deconvolver(_Transformer):
     max_rows: int = MAX_ROWS
     max_iter: int = MAX_STEPS
     tol: float = TOLERANCE
+
+    _input_tags = ("allow_nan",)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the population's mean and covariance. The labels are not used."""

@@ -95,10 +95,6 @@ def choose_view(
     return View(origin, np.array([across, along]), labels)
 
 
-def feature_names(data: Gaussians, columns: Sequence[int]) -> list[str]:
-    return [data.feature_names[j] if data.feature_names else f"feature {j + 1}" for j in columns]
-
-
 def positions(features: Any, data: Gaussians, count: int) -> list[int]:
     """`count` different columns, given by name or by position."""
     d = data.shape[1]
@@ -122,7 +118,8 @@ def of_columns(data: Gaussians, columns: Sequence[int]) -> View:
     columns, origin = list(columns), medians(data.mean)
     basis = np.zeros((2, len(origin)))
     origin[columns], basis[range(len(columns)), columns] = 0.0, 1.0
-    across, up, *_ = *feature_names(data, columns), ""
+    names = data.feature_names
+    across, up, *_ = *(names[j] if names else f"feature {j + 1}" for j in columns), ""
     return View(origin, basis, (across, up), columns)
 
 

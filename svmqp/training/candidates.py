@@ -14,6 +14,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
+from svmqp.program.penalties import GroupLasso
 from svmqp.training.folds import sample
 from svmqp.training.preparation import Preparation
 from svmqp.training.race import Entry
@@ -88,9 +89,9 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     """Changes to `recipe`, whose kernel may be "auto". C rises fastest."""
     menu = _Menu(examples, recipe, grid)
     kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
-    stated, weights = _listed(grid.Cs, "Cs"), examples.weights
-    if not recipe.penalised:  # every C then has the same solution
-        stated = [1.0]
+    # With no penalty, every C has the same solution.
+    stated = _listed(grid.Cs, "Cs") if recipe.penalised else [1.0]
+    weights = examples.weights
     unit = recipe.unit_of_C(examples) / unit_weight(weights)
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
     least = min(_LEAST_C_ROWS / rows, 1)
@@ -114,12 +115,15 @@ class _Menu:
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
         if grid.error_features is True and not self.dense:
             raise InputError("error_features would make the sparse rows dense; leave it out.")
-        if grid.error_features is True and recipe.penalty_weights is not None:
-            raise InputError("error_features adds columns that have no penalty_weights; drop one.")
+        by_feature = recipe.penalty_weights is not None or isinstance(recipe.penalty, GroupLasso)
+        if grid.error_features is True and by_feature:
+            raise InputError(
+                "error_features adds columns, which have no penalty_weights and no group. "
+                "Leave it out."
+            )
         self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
         self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
-        bendable = self.dense and recipe.penalty == "l2" and recipe.constraints is None
-        bendable &= recipe.penalty_weights is None and recipe.bounds is None
+        bendable = self.dense and recipe.penalty == "l2" and not (by_feature or recipe.confined)
         bendable &= recipe.backend == "auto"  # a backend that was named may take no kernel
         self.kernel = (
             ("rbf" if bendable else "linear") if recipe.kernel == "auto" else recipe.kernel

@@ -24,7 +24,7 @@ from svmqp.solving.batch import Batch
 from svmqp.solving.solution import Solution, Status
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
-from svmqp.training.recipe import Recipe, problem_name
+from svmqp.training.recipe import Recipe
 
 # So few prepared numbers (32 MiB) stay in memory, which saves reading the files on every pass.
 _KEPT_CELLS = 2**22
@@ -69,9 +69,9 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
     correlated = correlated and prepared.keeps_errors
     pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
     with threads_of_dask():
-        solutions = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
-    name, no_rows = problem_name(solutions[0].problem), np.zeros(0, np.int16)
-    training = Training.of(Batch.of(solutions), present, recipe, name, no_rows)
+        solved = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
+    names, solutions = zip(*solved, strict=True)
+    training = Training.of(Batch.of(solutions), present, recipe, names[0], np.zeros(0, np.int16))
     return replace(training, model=replace(training.model, steps=prepared.steps))
 
 
@@ -110,7 +110,8 @@ def _measure(selection: Selection, share: float, classes: int, table: Table) -> 
 
 def _solve(
     table: Selected, prepared: _Prepared, pair: tuple[int, ...], recipe: Recipe, correlated: bool
-) -> Solution:
+) -> tuple[str, Solution]:
+    """The name of the pair's problem, and its solution."""
     import dask
 
     lengths, d = table.sizes[:, pair].sum(axis=1), len(table.inventory.features)
@@ -123,4 +124,4 @@ def _solve(
     solution = recipe.solve(recipe.state(rows if weighted else replace(rows, weights=None)))
     if solution.status is Status.INFEASIBLE:
         raise ConflictError(pair, np.zeros(0, np.intp))
-    return solution
+    return recipe.problem_for(rows.data), solution

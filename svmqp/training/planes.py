@@ -29,17 +29,22 @@ from svmqp.training.recipe import Recipe
 MAX_CLASSES = {"ovo": 500, "ovr": 10_000}
 
 
+@dataclass(eq=False)
 class ConflictError(NotSeparableError):
-    """No plane separates the two `classes`, or the one from the rest, as these `rows` prove."""
+    """No plane separates the two `classes`, or the one from the rest, as these `rows` prove.
 
-    def __init__(self, classes: Sequence[Any], rows: Indices) -> None:
-        super().__init__(classes, rows)
-        self.classes, self.rows = classes, rows
+    If the planes are `confined` by bounds or constraints, others may.
+    """
+
+    classes: Sequence[Any]
+    rows: Indices
+    confined: bool = False
 
     def __str__(self) -> str:
         first, second, *_ = *map(repr, self.classes), "the other classes"
         return (
-            f"No plane separates {first} from {second}: {named_rows(self.rows)} are in conflict. "
+            f"No plane {'within the bounds and constraints ' * self.confined}separates {first} "
+            f"from {second}: {named_rows(self.rows)} are in conflict. "
             "Use a finite C, which gives the SoftMargin."
         )
 
@@ -155,12 +160,11 @@ def fit_planes(
     else:
         tasks = Tasks.one_against_one(member, examples.weights)
     name, build, data, keywords = recipe.statement(examples.data)
-    tunable = issubclass(build, Penalised)
     batch = solve_batch(
         build,
         data,
         tasks,
-        Cs if tunable and Cs != [None] else None,
+        Cs if issubclass(build, Penalised) and Cs != [None] else None,
         keywords,
         lams=None if recipe.lam is None else [recipe.lam],
         warm_start=warm_start.batch if warm_start else None,
@@ -170,7 +174,7 @@ def fit_planes(
     for k, report in batch.reports.items():
         if report.status is Status.INFEASIBLE:
             sides = classes[classes_of_plane(k, len(classes), recipe.multi_class)]
-            raise ConflictError(sides.tolist(), batch.coefficients[[k]].nonzero()[1])
+            raise ConflictError(sides.tolist(), batch.coefficients[[k]].indices, recipe.confined)
     member, count = member.astype(np.int16), len(Cs)
     batches = [batch.take(slice(k, None, count)) for k in range(count)] if count > 1 else [batch]
     return [Training.of(own, classes, recipe, name, member) for own in batches]

@@ -26,6 +26,7 @@ from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
 from svmqp.program.losses import Logistic, RegressionLoss
+from svmqp.program.penalties import GroupLasso
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
 from svmqp.training.named_losses import REGRESSION_LOSSES
@@ -155,6 +156,10 @@ class Recipe:
         return self.penalty is not None and self.lam != 0
 
     @property
+    def confined(self) -> bool:
+        return bool(self._stated("bounds", "constraints"))
+
+    @property
     def solving(self) -> dict[str, Any]:
         """The keywords of `solve`."""
         return self._stated("backend", "tol", "max_iter", "time_limit", "progress")
@@ -171,7 +176,9 @@ class Recipe:
         size = np.array([deviation_of(examples) or 1.0])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
         penalty = unchecked_penalty(self.penalty)
-        growth = penalty.value(size) / penalty.value(np.ones(1)) if penalty.norms else size**2
+        growth: Any = size if isinstance(penalty, GroupLasso) else size**2
+        if penalty.norms:
+            growth = penalty.value(size) / penalty.value(np.ones(1))
         return float((growth / size / self.regression_loss.side.slope(size))[0])
 
     def for_target(self, examples: Examples) -> Recipe:
@@ -184,7 +191,7 @@ class Recipe:
 
     def statement(self, data: Gaussians) -> tuple[str, Any, Gaussians, dict[str, Any]]:
         """The name and the class of these prepared rows' problem, and its data and keywords."""
-        name = self._problem_for(data)
+        name = self.problem_for(data)
         keywords = self._stated("penalty_weights", "bounds", "constraints")
         if self.penalty != "l2":
             keywords["penalty"] = self.penalty
@@ -222,7 +229,7 @@ class Recipe:
     def _problems(self) -> dict[str, type[Problem]]:
         return _REGRESSIONS if self.regression else _CLASSIFIERS
 
-    def _problem_for(self, data: Gaussians) -> str:
+    def problem_for(self, data: Gaussians) -> str:
         if self.nu is not None:
             if self.regression or self.problem not in ("auto", "soft", "nu"):
                 raise InputError("nu is for a soft margin between classes; leave it out.")
@@ -239,9 +246,3 @@ class Recipe:
 def is_precomputed(kernel: Any) -> bool:
     """Whether X holds kernel values. That can be said by name or by `Kernel.precomputed()`."""
     return kernel == "precomputed" or isinstance(kernel, Precomputed)
-
-
-def problem_name(problem: Problem) -> str:
-    """The value of `Recipe.problem` that states it."""
-    builders = [*_CLASSIFIERS.items(), *_REGRESSIONS.items()]
-    return next(name for name, build in builders if type(problem) is build)

@@ -220,3 +220,12 @@ def test_nu_is_reported_in_place_of_c(run, small):
     found = run("train small.csv --nu 0.5 --json").json
     assert (found["problem"], found["nu"], found["C"]) == ("nu", 0.5, None)
     assert found["status"] == "optimal" and found["objective"] < 0
+
+
+@pytest.mark.parametrize(("option", "rows"), [("--penalty none", 1), ("--lam 0", 80)])
+def test_least_squares_with_no_penalty_names_a_dependent_column(run, option, rows):
+    table = X.assign(total=X.a + X.b, y=TARGET)
+    report = trained(run, table, f"--target y --loss squared {option}")
+    (squares,) = np.linalg.lstsq(X.assign(one=1), TARGET)[1]
+    assert report["objective"] == approx(squares / 2 / rows)
+    assert report["penalty"] == "none" and "held at 0: 'total'" in report["notes"][-1]

@@ -1,18 +1,22 @@
 """The logistic and squared losses, free weights and ν, each against scikit-learn's own model."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.datasets import make_blobs
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.svm import NuSVC
+from sklearn.svm import SVC, NuSVC
 
 import svmqp
 from svmqp import InputError
 from svmqp.estimators import SVMClassifier, SVMRegressor, SVMRegressorCV
+from svmqp.program.penalties import GroupLasso
 
 X, LABELS = make_blobs(120, 3, centers=3, cluster_std=5, random_state=0)
 TARGET = X @ [1, -0.5, 0.2] + np.random.default_rng(0).normal(3, 2, 120)
@@ -107,3 +111,51 @@ def test_nu_refuses_what_it_would_ignore(other, named):
 def test_a_nu_that_leaves_no_plane_is_heard_of():
     with pytest.warns(UserWarning, match="constant"):
         SVMClassifier(nu=0.05).fit(X, LABELS % 2)
+
+
+def test_no_penalty_is_least_squares_and_a_dependent_column_is_named():
+    with pytest.warns(UserWarning, match="held at 0: 'd'"):
+        ours = SVMRegressor(loss="squared", penalty=None).fit(FRAME.eval("d = a + b"), TARGET)
+    assert_allclose(ours.coef_[0], [*linear_model.LinearRegression().fit(X, TARGET).coef_, 0])
+
+
+def test_a_pair_of_sparse_classes_numbers_its_held_columns_as_x_does():
+    rows = sp.csr_array((np.ones(6), ([0, 1, 2, 3, 4, 5], [1, 1, 3, 3, 4, 4])), (6, 5))
+    with pytest.warns(UserWarning, match="held at 0: 0, 2, 3, 4"):
+        SVMClassifier(penalty=None).fit(rows, [0, 0, 1, 1, 2, 2])
+
+
+def test_separable_classes_have_no_logistic_minimum():
+    with pytest.warns(svmqp.ConvergenceWarning, match="no minimum"):
+        SVMClassifier(loss="logistic", penalty=None).fit(X, X[:, 0] > 0)
+
+
+def test_penalty_weights_are_a_change_of_units():
+    ours = SVMClassifier(0.01, penalty_weights={"c": 4, "a": 9}, tol=1e-10).fit(FRAME, LABELS)
+    theirs = SVC(C=0.01, kernel="linear", tol=1e-9).fit(X / [3, 1, 2], LABELS)
+    assert_allclose(ours.coef_, theirs.coef_ / [3, 1, 2], atol=1e-4)
+
+
+def test_the_search_keeps_the_names_that_penalty_weights_use():
+    search = SVMRegressorCV([1e-6], loss="squared", penalty="l1", penalty_weights={"b": 0}, cv=2)
+    alone = linear_model.LinearRegression().fit(X[:, [1]], TARGET).predict(X[:, [1]])
+    assert_allclose(search.fit(FRAME, TARGET).predict(FRAME), alone, atol=1e-2)
+    with pytest.raises(InputError, match="error_features adds columns"):
+        search.set_params(error_features=True).fit(FRAME, TARGET)
+
+
+def test_the_search_tries_one_c_with_no_penalty_and_scales_it_for_groups():
+    search = SVMRegressorCV(loss="squared", penalty=None, cv=2)
+    assert len(search.fit(X, TARGET).cv_results_["params"]) == 1
+    search.set_params(penalty=GroupLasso([0, 1, 1]))
+    small, large = (search.fit(X, unit * TARGET).cv_results_["param_C"] * unit for unit in (1, 100))
+    assert_allclose(small.astype(float), large.astype(float))
+
+
+def test_a_hard_margin_obeys_its_bounds_or_says_that_they_conflict():
+    rows, y = [[0, 0], [2, 2], [2, 0], [3, 0]], [0, 0, 1, 1]  # unbounded, w = (1, -1)
+    confined = SVMClassifier(np.inf, bounds=([2, None], None))
+    assert_allclose(confined.fit(rows, y).coef_, [[2, -1]], atol=1e-5)
+    with pytest.raises(svmqp.NotSeparableError, match="within the bounds") as caught:
+        SVMClassifier(np.inf, bounds=(0, None)).fit(rows, y)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

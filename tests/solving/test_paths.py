@@ -81,3 +81,12 @@ def test_a_path_of_the_expected_hinge_needs_few_steps():
         for solutions in (svmqp.path(problem, C=VALUES), cold_solves(problem, VALUES))
     )
     assert warm < cold / 2
+
+
+def test_a_path_may_end_with_no_penalty():
+    rng = np.random.default_rng(0)
+    X, target = rng.normal(size=(40, 3)), rng.normal(size=40)
+    lasso = svmqp.Regression(X, target, loss="squared", penalty="l1", penalty_weights=[0, 1, 1])
+    free, *_, held = svmqp.path(lasso, lam=[0, 0.01, 0.1, 1, 10])
+    np.testing.assert_allclose(free.w, np.linalg.lstsq(np.c_[X, np.ones(40)], target)[0][:3], 1e-4)
+    np.testing.assert_allclose(held.w, [np.polyfit(X[:, 0], target, 1)[0], 0, 0], 1e-4)

@@ -65,11 +65,12 @@ class Family:
 
     @property
     def free_penalty(self) -> Penalty | None:
-        """The penalty, if it is the same for every weight, and nothing else confines them."""
-        by_feature = ("penalty_weights", "bounds", "constraints")
-        if not self.values.all() or any(self.keywords.get(key) is not None for key in by_feature):
+        """The penalty, if there is one and the same for all weights, and nothing confines them."""
+        penalty = self.keywords.get("penalty", "l2")
+        by_feature = self.keywords.keys() & {"penalty_weights", "bounds", "constraints"}
+        if by_feature or penalty is None or not self.values.all():
             return None
-        return unchecked_penalty(self.keywords.get("penalty", "l2"))
+        return unchecked_penalty(penalty)
 
     def row_terms(self) -> RowTerms | None:
         """None unless the problems are quadratic programs with a C, and ½‖w‖² alone."""
