@@ -20,7 +20,7 @@ MULTI_CLASS = ("ovo", "ovr")
 
 def pairs(classes: int) -> tuple[Indices, Indices]:
     """The earlier and the later class of each pair: (0, 1), (0, 2), … (1, 2), …"""
-    return np.triu_indices(classes, 1)  # type: ignore[return-value]
+    return np.triu_indices(classes, 1)
 
 
 def plane_count(classes: int, multi_class: str = "ovo") -> int:
