@@ -14,7 +14,7 @@ import numpy as np
 from svmqp.builders.problems.nu import NuProblem, OneClass
 from svmqp.data.arrays import EPS, Array, read_only
 from svmqp.data.samples import Block
-from svmqp.proof.candidate import Candidate, PerTerm
+from svmqp.proof.candidate import Candidate, PerTerm, Predicted
 from svmqp.proof.judge import Judge
 from svmqp.proof.rounding import RELATIVE_ALLOWANCE, uncrossed
 from svmqp.runtime.resources import serial_blas
@@ -143,8 +143,9 @@ def _blend(problem: NuProblem, low: _Trial, high: _Trial) -> tuple[float, Candid
     parts = shares * [low.rho, high.rho]
     rho = parts.sum()
     loss = problem.program.loss
-    pair = [each.candidate.moved_to(*each.soft.point or (), loss) for each in (low, high)]
-    slopes = partial(_mixed, shares, [each.multipliers for each in pair])
+    pair = low.candidate, high.candidate
+    own = [each.multipliers or Predicted(loss, np.append(each.w, each.b), 0.0) for each in pair]
+    slopes = partial(_mixed, shares, own)
     w = parts @ [each.w for each in pair] / rho
     return rho, Candidate(w, parts @ [each.b for each in pair] / rho, slopes)
 
@@ -209,7 +210,7 @@ def _solution(problem: NuProblem, best: _Trial, run: Run) -> NuSolution:
     rho, soft, certificate = best.rho, best.soft, best.certificate
     optimal = certificate.gap <= run.tol
     summary = "" if optimal else _why_inaccurate(problem, certificate, run)
-    w, b = soft.point or ()
+    w, b = best.candidate.w, best.candidate.b
     objective = problem.scale * rho * (rho * soft.objective - problem.mass)
     by_alpha = rho if isinstance(problem, OneClass) else 1.0
     if certificate.upper == 0:  # no plane that was tried does better than none
