@@ -33,7 +33,15 @@ def survey(small, monkeypatch):
     return table
 
 
-@pytest.mark.parametrize("options", ["", "--deconvolve", "--problem soft --weights w --balanced"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "--deconvolve",
+        "--problem soft --weights w --balanced",
+        "--loss logistic --lam 0",
+    ],
+)
 def test_a_folder_gives_the_optimum_of_the_whole_table(run, survey, size, options):
     whole, cut = (
         run(f"train {name} --kernel linear --json {options}", "--label", "diagnosis").json
