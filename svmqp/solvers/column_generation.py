@@ -1,9 +1,9 @@
 """Column generation: an L1 penalty leaves few of many weights free, so solve on those alone.
 
     1. Solve with only the working set of weights, and every other held at 0.
-    2. With the multipliers α and μ that this gives, find v = Σαyx - Gᵀμ for every column.
-    3. A weight may stay at 0 if |vⱼ| ≤ l1. If all may, stop. Otherwise keep those that are not 0,
-       let in those of the largest |vⱼ| / l1, down to a little under 1, and go back to 1.
+    2. With the multipliers α and μ that this gives, find v = Σαyx - Gᵀμ - q for every column.
+    3. A weight may stay at 0 if |vⱼ| ≤ l1. If all may, stop. Otherwise let in those of the largest
+       |vⱼ| / l1, down to a little under 1, and go back to 1.
 
 The working set is that of Massias, Gramfort and Salmon (2018), but for any loss and around any
 solver. Unlike there, a column leaves at most once, so a degenerate linear program cannot cycle. A
@@ -22,8 +22,8 @@ from svmqp.proof.totals import TermCheck, add_up
 from svmqp.solvers.backend import Solver
 from svmqp.solvers.run import Run
 
-# At most as many columns join at once as there are free weights, or else this many.
-_FIRST_COLUMNS = 100
+# At most as many columns join at once as have a weight, or else this many.
+_FIRST_COLUMNS = 150
 # A column joins if |vⱼ| is this share of l1, since the next solve may well take it past l1.
 _NEARLY_FREE = 0.8
 # A working set pays while it has under one column in this many.
@@ -38,26 +38,31 @@ def is_wide_and_sparse(program: Program) -> bool:
     return d > max(_THINNING * (_FIRST_COLUMNS + np.count_nonzero(program.l1 == 0)), n)
 
 
-def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Candidate]:
-    """It ends once no column is left to join, or the working set has grown too large to pay."""
+def generate_columns(
+    solver: Solver, program: Program, run: Run, lean: bool = False
+) -> Iterator[Candidate]:
+    """It ends once no column is left to join, or the working set has grown too large to pay.
+
+    A `lean` set suits an active-set solver: columns join at half the pace, and leave at 0.
+    """
     d = program.shape[1]
     point = run.start or Candidate(np.zeros(d), 0.0)
     point = replace(point, w=program.constraints.restored(point.w))
     used = np.zeros(d, bool)
-    staying = program.l1 == 0
-    ratios = _dual_ratios(program, point)
+    staying = np.full(d, not lean)
+    ratios = dual_ratios(program, point)
     while not run.exhausted:
         before = used
         used = (point.w != 0) | (before & staying) | (program.l1 == 0)
         joining = np.flatnonzero(~used & (ratios > _NEARLY_FREE))
-        room = max(_FIRST_COLUMNS, np.count_nonzero(point.w))
+        room = max(_FIRST_COLUMNS, np.count_nonzero(point.w)) // (1 + lean)
         used[joining[np.argsort(-ratios[joining])[:room]]] = True
         used[ratios.argmax()] = True  # a program has at least one weight
         staying |= before & ~used
         if _THINNING * np.count_nonzero(used) > d:
             return
         for point in on_columns(solver, program, run, np.flatnonzero(used), point):  # noqa: B020
-            ratios = _dual_ratios(program, point)
+            ratios = dual_ratios(program, point)
             incomplete = (ratios[~used] > 1).any()
             if run.exhausted or not incomplete:
                 yield point
@@ -67,7 +72,7 @@ def generate_columns(solver: Solver, program: Program, run: Run) -> Iterator[Can
             return
 
 
-def _dual_ratios(program: Program, point: Candidate) -> Array:
+def dual_ratios(program: Program, point: Candidate) -> Array:
     """|vⱼ| / l1 for each weight, or 0 if its bounds do not let it go the way that v pulls."""
     block = program.block
     if block.exact:  # one product, where the proof's sums cost three
@@ -78,6 +83,8 @@ def _dual_ratios(program: Program, point: Candidate) -> Array:
         v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
     if point.mu is not None:
         v -= point.mu @ program.constraints.G
+    if program.linear is not None:
+        v -= program.linear
     low, high = program.box or (-np.inf, np.inf)
     return np.abs(v) / np.where(program.l1, program.l1, np.inf) * np.where(v > 0, high > 0, low < 0)
 

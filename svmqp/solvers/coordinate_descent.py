@@ -40,7 +40,8 @@ _PASSES_A_REVIEW = 10
 
 def applies(program: Program) -> bool:
     known = program.is_qp or (isinstance(program.loss, Logistic) and program.samples.exact)
-    return program.in_memory and program.explicit and known and mostly_ridged(program)
+    plain = program.in_memory and program.explicit and program.linear is None and not program.mixed
+    return plain and known and mostly_ridged(program)
 
 
 def solve(

@@ -3,7 +3,7 @@
 Each function is a generator that is resumed only while the certificate is undecided. So whatever
 follows a `yield` is the fallback for what came before it.
 
-Work is counted in cells read: see `_pass_cost` and `_interior_point_cost`.
+Work is counted in cells read: see `_pass_cost` and `_cost_to_finish`.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers import coordinate_descent, interior_point, newton, projected_gradient, smo
 from svmqp.solvers.backend import Solver, Stage
-from svmqp.solvers.column_generation import generate_columns, is_wide_and_sparse
+from svmqp.solvers.column_generation import dual_ratios, generate_columns, is_wide_and_sparse
 from svmqp.solvers.interior_point.central_path import follow_path
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM, mostly_ridged
 from svmqp.solvers.reductions.conditioning import choose_frame
@@ -51,6 +51,10 @@ _CRAWLING_STEPS_AN_ENTRY = 0.1
 _SMOOTH_STAGES = 6
 # After this many, it is plain which of an L1 penalty's weights are free.
 _SUPPORT_STAGES = 4
+# Newton's active-set search beats the interior-point method until an L1 penalty is this many times
+# weaker than one that removes every weight. A classifier's steps also have to find their rows.
+_GENTLE_REGRESSION = 1000
+_GENTLE_CLASSIFIER = 40
 # A batch of one linear problem has at most this many terms, since the interior-point method is
 # quick.
 _LONE_LINEAR_TERMS = 1500
@@ -86,6 +90,9 @@ def stages(program: Program) -> Iterator[Stage]:
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
     """A linear problem. If an L1 penalty leaves few of many weights free, work on those."""
+    if program.mixed:
+        yield from interior_point.solve(program, run)
+        return
     if is_wide_and_sparse(program):
         yield from _wide_and_sparse(program, run)
     yield from _on_all_columns(program, run)
@@ -121,23 +128,31 @@ def _wide_and_sparse(program: Program, run: Run) -> Iterator[Candidate]:
         # Each free weight holds one term at its kink. Twice as many of the nearest are in doubt.
         distances = np.sort(np.abs(program.block.shortfall(found.w, found.b)))
         run.start = replace(found, band=distances[: 2 * np.count_nonzero(found.w) + 1][-1])
-    yield from generate_columns(_on_a_working_set, program, run)
+    gentle = _is_gentle(program)
+    yield from generate_columns(_newton_first if gentle else _on_all_columns, program, run, gentle)
 
 
-def _on_a_working_set(program: Program, run: Run) -> Iterator[Candidate]:
+def _is_gentle(program: Program) -> bool:
+    """Whether the loss is smooth, and the L1 penalty is too strong for a nearly exact fit."""
+    origin = Candidate(np.zeros(program.shape[1]), 0.0)
+    curved = program.is_qp and program.loss.kink_width(np.zeros(1)) >= 1
+    most = _GENTLE_CLASSIFIER if program.samples.margin > 0 else _GENTLE_REGRESSION
+    return curved and dual_ratios(program, origin).max() <= most
+
+
+def _newton_first(program: Program, run: Run) -> Iterator[Candidate]:
     """Few of its weights change sides from the last one's, which only Newton's method exploits."""
-    if program.is_qp and not program.has_kink:
-        yield from newton.solve(program, run, _SMOOTH_STAGES)
+    yield from newton.solve(program, run, _SMOOTH_STAGES)
     yield from _on_all_columns(program, run)
 
 
 def _on_all_columns(program: Program, run: Run) -> Iterator[Candidate]:
     if begins_by_descent(program):
-        patience = partial(_interior_point_cost, program.block)
+        patience = partial(_cost_to_finish, program)
         for found in coordinate_descent.solve(program, run, patience):
             yield found
         # It is crawling, as it does for a large C or badly scaled columns: curvature is needed.
-        run.start = found if found.band < 1 else None
+        run.start = found if found.band < 1 or not program.is_qp else None
     if program.is_qp and program.piecewise_linear:
         yield from _straight_pieces(program, run)
     elif program.is_qp and program.in_memory:
@@ -159,14 +174,15 @@ def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
-    """Newton's method first on sparse rows, under a ridge, or on many terms.
+    """Newton's method first on sparse rows, with at most a ridge on w, or on many terms.
 
     Otherwise the active-set search in each step is dearer than a whole interior-point solve.
     """
     solvers: list[Solver] = [interior_point.solve, newton.solve]
+    smooth = program.linear is None and not (program.l1.any() or program.constraints)
     if _passes_are_cheap(program):
         solvers.reverse()
-    elif program.ridge_only or not (interior_point.has_few_terms(program) or run.iterations):
+    elif smooth or not (interior_point.has_few_terms(program) or run.iterations):
         solvers.insert(0, partial(newton.solve, stages=_SMOOTH_STAGES))
     for solver in solvers if newton.can_step(program) else [interior_point.solve]:
         yield from solver(program, run)
@@ -207,11 +223,12 @@ def _passes_are_cheap(program: Program) -> bool:
     return block.X.stored.is_sparse and _gram_is_dear(block) and not program.constraints.count
 
 
-def _interior_point_cost(block: Block, in_doubt: int) -> float:
-    """What it would take to finish, if so many terms may still change sides."""
+def _cost_to_finish(program: Program, in_doubt: int) -> float:
+    """What it takes if so many terms may still change sides. Newton's steps need no factors."""
+    block = program.block
     n, d = block.shape
     one_pass = _pass_cost(block)
-    side = min(in_doubt, d)
+    side = min(in_doubt, d) * program.is_qp
     passes = _FIXED_PASSES + _DOUBTFUL_PASSES * in_doubt / n
     products = side**2 * min(in_doubt, _TERMS_A_COLUMN * side)
     return min(passes * one_pass + _CELLS_A_PRODUCT * products, _MOST_PASSES * one_pass)

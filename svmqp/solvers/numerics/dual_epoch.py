@@ -94,7 +94,9 @@ class Epochs:
     ) -> None:
         self.alpha = alpha
         self.loose = loose
-        stiffened = with_lent_ridge(X, ridge, loose)
+        # What the terms curve by on their own account. A logistic one does so least at half its cap.
+        softness = 1 / np.mean(1 / np.where(terms.logistic, 4 / terms.cap, terms.softness))
+        stiffened = with_lent_ridge(X, ridge, loose, softness)
         self._lent = 1 - ridge[loose] / stiffened[loose]
         self._centre = self.drift = np.zeros(len(loose))
         self._root = root = np.sqrt(stiffened)
@@ -108,7 +110,7 @@ class Epochs:
                 [*(stop * root for stop in shrinkage[:-1]), shrinkage.l1 / root]
             )
             w = _shrunk(v, table)
-        self.rho = _BALANCE_STIFFNESS * (np.mean(self.squares * terms.ones) or 1.0)
+        self.rho = _BALANCE_STIFFNESS * (np.mean(self.squares * terms.ones) + softness or 1.0)
         self.b = 0.0
         self.imbalance = float(alpha @ (terms.y * terms.ones))
         self.active = np.arange(len(alpha))
@@ -168,7 +170,7 @@ def mostly_ridged(program: Program) -> bool:
     return np.count_nonzero(program.l2 == 0) ** 2 < len(program.l2)
 
 
-def with_lent_ridge(X: Rows, ridge: Array, loose: Indices) -> Array:
+def with_lent_ridge(X: Rows, ridge: Array, loose: Indices, softness: float = 0.0) -> Array:
     """The ridge, raised so that no `loose` column adds much to the curvature of its rows.
 
     A full column then adds as much as b does.
@@ -178,7 +180,7 @@ def with_lent_ridge(X: Rows, ridge: Array, loose: Indices) -> Array:
     lent = np.zeros(len(ridge))
     lent[loose] = np.inf
     squares = X.column_squares(np.ones(X.shape[0]))
-    typical = squares @ (1 / (ridge + lent)) / X.shape[0] or 1.0
+    typical = squares @ (1 / (ridge + lent)) / X.shape[0] + softness or 1.0
     cells = (X.matrix[:, loose] != 0).sum(axis=0)
     lent[loose] = (
         squares[loose] / (typical * (_BALANCE_STIFFNESS * cells + _RARE_STIFFNESS)) + TINY**0.5

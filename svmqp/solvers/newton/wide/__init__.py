@@ -38,7 +38,7 @@ def may_go_without_hessian(program: Program) -> bool:
     most = MAX_SUBSAMPLE_CELLS // program.shape[1] * mostly_ridged(program)
     return (
         program.in_memory
-        and program.penalty.norms is not None
+        and (mostly_ridged(program) or program.l1.any())
         and program.constraints.count <= most
     )
 
@@ -80,11 +80,15 @@ class WideSteps:
         if self._failed and len(here.u) <= _FAIRLY_NARROW:
             return self._dense(here, mu)
         model = RowModel(self.program, here, mu)
-        if not self._by_coordinates:
-            return by_factoring.minimum(model, self.run)
-        step, converged = self._coordinate_step(model)
-        self._failed |= not converged
-        self._by_coordinates = converged or not _can_factor(self.program)
+        if self._by_coordinates:
+            step, converged = self._coordinate_step(model)
+            self._failed |= not converged
+            self._by_coordinates = converged or not _can_factor(self.program)
+        else:
+            step = by_factoring.minimum(model, self.run)
+        if len(self.program.free) and not step.gap:
+            # The proof is linear in what a step leaves on free weights, and that is in its length.
+            return step._replace(gap=np.sqrt(model.diagonal @ step.delta**2 / here.size))
         return step
 
     def _coordinate_step(self, model: RowModel) -> tuple[Step, bool]:
