@@ -55,6 +55,8 @@ _SUPPORT_STAGES = 4
 # weaker than one that removes every weight. A classifier's steps also have to find their rows.
 _GENTLE_REGRESSION = 1000
 _GENTLE_CLASSIFIER = 40
+# Past this many weights, a step under a group lasso or a user's penalty costs hundreds of passes.
+_MOST_SPLIT = 500
 # A batch of one linear problem has at most this many terms, since the interior-point method is
 # quick.
 _LONE_LINEAR_TERMS = 1500
@@ -157,10 +159,12 @@ def _on_all_columns(program: Program, run: Run) -> Iterator[Candidate]:
         yield from _straight_pieces(program, run)
     elif program.is_qp and program.in_memory:
         yield from _quadratic_pieces(program, run)
-    elif newton.can_step(program) and not program.hard:
-        yield from newton.solve(program, run)
     else:
-        yield from projected_gradient.solve(program, run)
+        may_step = newton.can_step(program) and not program.hard
+        if not may_step or _prox_is_cheaper(program):
+            yield from projected_gradient.solve(program, run)
+        if may_step:
+            yield from newton.solve(program, run)
 
 
 def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
@@ -221,6 +225,12 @@ def _passes_are_cheap(program: Program) -> bool:
     """Whether Newton's steps by coordinates beat factoring. They are poor at G w ≤ h."""
     block = program.block
     return block.X.stored.is_sparse and _gram_is_dear(block) and not program.constraints.count
+
+
+def _prox_is_cheaper(program: Program) -> bool:
+    """Whether it is wide, with a penalty for which each Newton step needs a dense d x d matrix."""
+    n, d = program.shape
+    return program.in_memory and program.penalty.norms is None and d > max(n, _MOST_SPLIT)
 
 
 def _cost_to_finish(program: Program, in_doubt: int) -> float:

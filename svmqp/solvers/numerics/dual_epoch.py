@@ -94,7 +94,7 @@ class Epochs:
     ) -> None:
         self.alpha = alpha
         self.loose = loose
-        # What the terms curve by on their own account. A logistic one does so least at half its cap.
+        # The terms' own curvature, as a harmonic mean. A logistic term has least at half its cap.
         softness = 1 / np.mean(1 / np.where(terms.logistic, 4 / terms.cap, terms.softness))
         stiffened = with_lent_ridge(X, ridge, loose, softness)
         self._lent = 1 - ridge[loose] / stiffened[loose]
