@@ -45,11 +45,7 @@ class Gaussians:
     they must then stay as they are for as long as these samples, or a problem on them, are in use.
     """
 
-    _on_dask: ClassVar[Any]
-
-    def __init_subclass__(cls, for_dask: bool = False) -> None:
-        if for_dask:
-            Gaussians._on_dask = cls
+    _on_dask: ClassVar[Any]  # the subclass for rows on Dask, which its own module sets
 
     def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
         return super().__new__(cls._on_dask if is_lazy(mean) else cls)

@@ -67,7 +67,7 @@ def signs(labels: NDArray[Any], classes: NDArray[Any]) -> Array:
     """+1 where the label is classes[1], and -1 where it is classes[0]."""
     positive = labels == classes[1]
     _require_known(positive | (labels == classes[0]), labels, classes)
-    return read_only((2 * positive.view(np.int8) - 1).astype(float))
+    return read_only(2.0 * positive - 1)
 
 
 def members(labels: NDArray[Any], classes: NDArray[Any]) -> Indices:

@@ -221,17 +221,8 @@ class SparseRows(Rows):
         view.indptr = pointers - pointers[0]
         return SparseRows(view)
 
-    @property
-    def _large(self) -> bool:
-        return self.cells >= sparse_loops.WORTH_COMPILING
-
-    def combine(self, coefficients: Array) -> Array:
-        if self._large:
-            return sparse_loops.combine(self.matrix, coefficients)
-        return (self.matrix.T @ coefficients.T).T
-
     def scaled(self, scale: Array) -> Rows:
-        if self._large:
+        if self.cells >= sparse_loops.WORTH_COMPILING:
             return SparseRows(sparse_loops.scaled(self.matrix, scale))
         return super().scaled(scale)
 
@@ -252,7 +243,7 @@ class SparseRows(Rows):
         return products
 
     def squared_norms(self) -> Array:
-        return with_cells(self.matrix, self.matrix.data**2) @ np.ones(self.shape[1])
+        return with_cells(self.matrix, self.matrix.data**2).sum(axis=1)
 
     def extent(self) -> Extent:
         X = self.matrix

@@ -14,7 +14,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -153,12 +153,16 @@ class Samples(ABC):
 
     def thinned(self, rates: Array) -> Block:
         """One row at random from each run of 1/rate rows of a class: sorted data is no trap."""
-        return join(self.reduce(partial(_thinned, rates)))
+        return join(self.reduce(lambda block: [block.thinned(rates)]))
 
     def highest(self, key: Callable[[Block], Array], count: int) -> Block:
         """The `count` rows with the largest positive `key`, or all such rows if there are fewer."""
-        merge = partial(_merge_highest, count)
-        return self.reduce(partial(_highest_of, key, count), merge)[0]
+
+        def merge(first: _Ranked, second: _Ranked) -> _Ranked:
+            blocks, keys = zip(first, second, strict=True)
+            return _keep_highest(count, join(blocks), np.concatenate(keys))
+
+        return self.reduce(lambda block: _keep_highest(count, block, key(block)), merge)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -313,19 +317,7 @@ def summarise(block: Block) -> Summary:
     return Summary(block.X.extent(), classes @ counted, classes @ block.weight, targets)
 
 
-def _thinned(rates: Array, block: Block) -> list[Block]:
-    return [block.thinned(rates)]
-
-
 _Ranked = tuple[Block, Array]
-
-
-def _highest_of(key: Callable[[Block], Array], count: int, block: Block) -> _Ranked:
-    return _keep_highest(count, block, key(block))
-
-
-def _merge_highest(count: int, first: _Ranked, second: _Ranked) -> _Ranked:
-    return _keep_highest(count, join([first[0], second[0]]), np.append(first[1], second[1]))
 
 
 def _keep_highest(count: int, block: Block, keys: Array) -> _Ranked:

@@ -1,6 +1,6 @@
 """Passes over a large CSR matrix as compiled loops.
 
-SciPy makes several passes to scale or add cells, and reads rows whose coefficient is zero.
+SciPy makes several passes to scale the cells, or to add those of two matrices.
 """
 
 from collections.abc import Callable
@@ -47,14 +47,6 @@ def _filled(loop: Callable[..., None], X: Matrix, *arguments: Array) -> Matrix:
     return with_cells(X, cells)
 
 
-def combine(X: Matrix, coefficients: Array) -> Array:
-    """coefficients @ X, for coefficients of shape (n,) or (k, n)."""
-    sums, arrays = np.zeros((*coefficients.shape[:-1], X.shape[1])), csr_arrays(X)
-    for each, into in zip(np.atleast_2d(coefficients), np.atleast_2d(sums), strict=True):
-        compiled(_add_rows)(*arrays, np.array(each, dtype=float), into)
-    return sums
-
-
 def _scale(
     values: Array, columns: Indices, starts: Indices, scale: Array, cells: Array,
     first: int, stop: int,
@@ -70,12 +62,3 @@ def _add_scaled(
     for i in range(first, stop):
         for k in range(starts[i], starts[i + 1]):
             cells[k] = values[k] + left[i] * added[k] * right[columns[k]]
-
-
-def _add_rows(
-    values: Array, columns: Indices, starts: Indices, coefficients: Array, into: Array
-) -> None:
-    for i, coefficient in enumerate(coefficients):
-        if coefficient:
-            for k in range(starts[i], starts[i + 1]):
-                into[columns[k]] += coefficient * values[k]

@@ -35,7 +35,7 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     if not table.is_numeric(name):
         return TEXT
     values = table.sample.readable(name)
-    whole = not (values % 1 > 0).any()
+    whole = not (np.floor(values) < values).any()
     if whole and (table.has_codes(name) or _numbers_the_rows(table, name, values)):
         return IDENTIFIER
     known = (codes >= 0) & np.isfinite(values)

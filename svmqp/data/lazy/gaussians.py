@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # importing it imports Dask
     from svmqp.data.lazy.parts import Parts
 
 
-class LazyGaussians(Gaussians, for_dask=True):
+class LazyGaussians(Gaussians):
     """`parts` holds one `Gaussians` a partition. `example` is a made-up row of the same form."""
 
     parts: Parts
@@ -153,6 +153,9 @@ class LazyGaussians(Gaussians, for_dask=True):
         parts = self.parts.map(methodcaller("map", f, derivative, columns))
         # The made-up row may lie outside f's domain, so it only takes the form of the result.
         return self.of_parts(parts, self.example.map(np.ones_like, np.ones_like))
+
+
+Gaussians._on_dask = LazyGaussians
 
 
 def _with_shared_errors(names: Any, noise: Covariance, mean: Any) -> Gaussians:

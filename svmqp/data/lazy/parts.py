@@ -42,9 +42,9 @@ class Parts:
     def of(cls, table: Any) -> Parts:
         """The partitions of a Dask frame, or the bands of whole rows of a Dask array."""
         if isinstance(table, da.Array):
-            axes = "ijk"[: table.ndim]
-            bands = _blockwise(_whole_rows, "i", table, axes, concatenate=False, meta=_OBJECTS)
-            return cls(bands, unordered_shuffles(table))
+            bands = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
+            tasks = list(bands.to_delayed(optimize_graph=False).flat)
+            return cls.of_tasks(tasks).with_lengths(table.chunks[0])
         parts = cls.of_tasks(partitions(table))
         return replace(parts, derivation=Derivation.of(table)) if parts.shuffles else parts
 
@@ -152,25 +152,14 @@ class Parts:
             return root.to_delayed(optimize_graph=False).compute()
 
 
-def _whole_rows(chunks: Any, axis: int = 1) -> Any:
-    """One band's chunks, which Dask nests in a list for each further axis."""
-    if not isinstance(chunks, list):
-        return chunks
-    return _concatenated([_whole_rows(chunk, axis + 1) for chunk in chunks], axis)
-
-
 def _rows_between(start: int, stop: int, *parts: Any) -> Any:
-    return _concatenated(parts, 0)[start:stop]
-
-
-def _concatenated(pieces: Sequence[Any], axis: int) -> Any:
-    """`np.concatenate` that keeps masks and sparsity, and does not copy a single piece."""
-    if len(pieces) == 1:
-        return pieces[0]
-    if sp.issparse(pieces[0]):
-        return (sp.hstack if axis else sp.vstack)(pieces, format="csr")
-    masked = any(isinstance(piece, np.ma.MaskedArray) for piece in pieces)
-    return (np.ma.concatenate if masked else np.concatenate)(pieces, axis)
+    """Of the parts end to end. Masks and sparsity are kept, and a single part is not copied."""
+    if len(parts) == 1:
+        return parts[0][start:stop]
+    if sp.issparse(parts[0]):
+        return sp.vstack(parts, format="csr")[start:stop]
+    masked = any(map(np.ma.isMaskedArray, parts))
+    return (np.ma.concatenate if masked else np.concatenate)(parts)[start:stop]
 
 
 def _blockwise(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
