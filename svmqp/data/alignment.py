@@ -40,7 +40,7 @@ def in_feature_order(
 
 def feature_places(columns: Any, names: Sequence[str] | None, d: int) -> Indices:
     """The positions of `columns`: a name or a position, a list of them, a slice or a mask."""
-    wanted = columns if columns is ... or isinstance(columns, slice) else np.ravel(columns)
+    wanted: Any = columns if columns is ... or isinstance(columns, slice) else np.ravel(columns)
     if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "OU":
         if names is None:
             raise InputError("These features have no names; choose them by position.")

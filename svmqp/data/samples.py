@@ -159,8 +159,7 @@ class Samples(ABC):
         """The `count` rows with the largest positive `key`, or all such rows if there are fewer."""
 
         def merge(first: _Ranked, second: _Ranked) -> _Ranked:
-            blocks, keys = zip(first, second, strict=True)
-            return _keep_highest(count, join(blocks), np.concatenate(keys))
+            return _keep_highest(count, join([first[0], second[0]]), np.append(first[1], second[1]))
 
         return self.reduce(lambda block: _keep_highest(count, block, key(block)), merge)[0]
 

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import svmqp
+from svmqp.data.arrays import first_copies
 from svmqp.data.rows import SparseRows
 
 
@@ -64,3 +65,9 @@ def test_a_sparse_row_that_is_not_finite_is_refused(value):
     X.data[7] = value
     with pytest.raises(svmqp.InputError, match="row"):
         svmqp.SoftMargin(X, np.arange(60) % 2)
+
+
+@pytest.mark.parametrize("stored", [np.asfortranarray, sp.csr_array])
+def test_each_row_is_traced_to_its_first_copy(stored):
+    X = np.array([[1.0, 0], [0, 0], [0, 1], [1, -0.0], [0, 0], [0, 1]])
+    assert_array_equal(first_copies(stored(X)), [0, 1, 2, 0, 1, 2])
