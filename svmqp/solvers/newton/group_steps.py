@@ -20,6 +20,8 @@ _LAST_BIAS = 1e-14
 _MAX_ROUNDS = 150
 # A group that is within this many ε of 0 is at 0: its ‖p‖ is clearly under 1.
 _AT_ZERO = 1e3
+# p stays in its unit ball, and goes this share of the way to the edge.
+_TO_BOUNDARY = 0.9
 
 
 def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, run: Run) -> Step:
@@ -46,8 +48,8 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
             step = Step(-cholesky_solver(inner)(gradient))
         mu = step.mu
         dw = step.delta[:-1]
-        p = (w + dw - p * (together @ (w * dw)) / s) / s
-        p /= np.maximum(penalty.lengths(p)[member], 1)
+        dp = (w + dw - p * (together @ (w * dw)) / s) / s - p
+        p = p + np.fmin(1, _TO_BOUNDARY * _to_the_sphere(together, p, dp)) * dp
         u = u + step.delta
         last = bias <= _LAST_BIAS * here.size
         if not -gradient @ step.delta > bias:
@@ -56,3 +58,11 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
             bias *= SHRINK**2
     vanished = (s < _AT_ZERO * epsilon) & (costs > 0) & last
     return step._replace(delta=np.where(np.append(vanished, False), 0.0, u) - here.u)
+
+
+def _to_the_sphere(together: Array, p: Array, dp: Array) -> Array:
+    """The t at which each weight's group has ‖p + t·dp‖ = 1."""
+    room = np.maximum(1 - together @ p**2, 0)
+    along = together @ (p * dp)
+    speed = together @ dp**2
+    return (np.sqrt(along**2 + speed * room) - along) / speed
