@@ -228,6 +228,7 @@ class Program:
 
 
 def _total_loss(loss: Loss, w: Array, b: float, block: Block) -> float:
+    loss = loss.of_terms(block.index)
     return block.total(loss(block.shortfall(w, b), block.noise.spread(w)))
 
 

@@ -110,7 +110,8 @@ def can_fuse(loss: Loss, block: Block) -> bool:
     noise = block.noise.stored
     shape = loss.quadratic
     arrays = isinstance(block.X.stored, DenseRows) and isinstance(noise.values, np.ndarray)
-    known = shape is not None and not (shape.softness and loss.kappa is not None)
+    known = shape is not None and np.ndim(shape.cap) == 0
+    known = known and not (shape and shape.softness and loss.kappa is not None)
     known |= type(loss) is Logistic and block.exact
     return known and arrays and isinstance(noise, Diagonal | Factor)
 

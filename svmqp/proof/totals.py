@@ -108,7 +108,7 @@ class TermCheck:
         if not block.exact or (shape := self.loss.quadratic) is None:
             return self.loss.plane(a, m, s)
         a = self.loss.slope(m) if a is None else a
-        return Plane(a, 0.0, shape.softness and shape.softness / 2 * a * a)
+        return Plane(a, 0.0, shape.softness / 2 * a * a if np.any(shape.softness) else 0.0)
 
     def tight(self, block: Block, m: Array) -> Any:
         """Whether each term counts, and is on or inside the margin as far as rounding can tell."""
@@ -170,7 +170,8 @@ def add_up(program: Program, check: TermCheck) -> Totals:
 
 def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) -> Totals:
     point = check.candidate
-    loss = check.loss
+    loss = check.loss.of_terms(block.index)
+    check = replace(check, loss=loss)
     n = len(block.y)
     error = check.score_error * EPS + check.kernel_error if check.doubled else check.score_error
     slopes_fit = block.exact or point.multipliers is None

@@ -38,6 +38,7 @@ QUADRATIC = (
     Need(lambda p: p.loss.quadratic is not None, "it takes only the built-in losses"),
     Need(lambda p: p.penalty.norms is not None, "it takes only the built-in penalties"),
 )
+ALIKE = Need(lambda p: not p.mixed, "it takes only terms that all have the same loss")
 EXPLICIT = Need(lambda p: p.explicit, "it takes no kernel on exact rows")
 GRAM_FITS = Need(
     lambda p: p.explicit or p.samples.shape[1] <= _MAX_FACTORED_KERNEL,

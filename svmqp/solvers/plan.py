@@ -15,12 +15,15 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.proof.candidate import Candidate, Listed
+from svmqp.program.losses import SQUARED_HINGE
+from svmqp.proof.candidate import Candidate, Listed, Predicted
 from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers import coordinate_descent, interior_point, newton, projected_gradient, smo
 from svmqp.solvers.backend import Solver, Stage
 from svmqp.solvers.column_generation import dual_ratios, generate_columns, is_wide_and_sparse
 from svmqp.solvers.interior_point.central_path import follow_path
+from svmqp.solvers.newton import kernel
+from svmqp.solvers.newton.least_squares import is_squared
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM, mostly_ridged
 from svmqp.solvers.reductions.conditioning import choose_frame
 from svmqp.solvers.reductions.kernel_factor import distinct_points, doubly_factored, factored
@@ -57,6 +60,8 @@ _GENTLE_REGRESSION = 1000
 _GENTLE_CLASSIFIER = 40
 # Past this many weights, a step under a group lasso or a user's penalty costs hundreds of passes.
 _MOST_SPLIT = 500
+# A squared hinge's shortfalls are about 1 / (C·margin). Each C is a good start for the next.
+_STIFFNESSES = 10.0 ** np.arange(1, 14)
 # A batch of one linear problem has at most this many terms, since the interior-point method is
 # quick.
 _LONE_LINEAR_TERMS = 1500
@@ -77,7 +82,10 @@ def stages(program: Program) -> Iterator[Stage]:
     low_rank = space.kernel.dimensions(space.points.shape[1]) <= _SMALL_SIDE
     if program.hard:
         yield Stage(choose_frame(program), _copies_in_conflict)
-    if program.is_qp and len(points) >= _FEW_KERNEL_ROWS and not low_rank:
+    needs_no_factor = len(points) >= _FEW_KERNEL_ROWS and not low_rank
+    if needs_no_factor and (is_squared(program) or not (program.is_qp or program.has_kink)):
+        yield Stage(choose_frame(program), kernel.solve)
+    elif needs_no_factor and program.is_qp:
         yield Stage(
             choose_frame(program),
             partial(
@@ -159,12 +167,28 @@ def _on_all_columns(program: Program, run: Run) -> Iterator[Candidate]:
         yield from _straight_pieces(program, run)
     elif program.is_qp and program.in_memory:
         yield from _quadratic_pieces(program, run)
+    elif program.hard and program.in_memory and newton.can_step(program):
+        yield from _stiffening(program, run)
     else:
         may_step = newton.can_step(program) and not program.hard
         if not may_step or _prox_is_cheaper(program):
             yield from projected_gradient.solve(program, run)
         if may_step:
             yield from newton.solve(program, run)
+
+
+def _stiffening(program: Program, run: Run) -> Iterator[Candidate]:
+    """A hard margin, as the limit of the squared hinge while C grows.
+
+    The margin is a hair wider, so that what C leaves inside it is outside the true one.
+    """
+    rows = replace(program.block, margin=program.block.margin * (1 + run.tol / 4))
+    for C in _STIFFNESSES / (program.extent.diameter or 1.0):
+        soft = replace(program, samples=rows, loss=SQUARED_HINGE, C=C)
+        *_, found = newton.solve(soft, run, stages=1)
+        run.start = found
+        slopes = found.multipliers or Predicted(SQUARED_HINGE, np.append(found.w, found.b), 0.0)
+        yield replace(found, multipliers=Listed(rows.index, C * slopes(rows)))
 
 
 def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
@@ -184,7 +208,7 @@ def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     """
     solvers: list[Solver] = [interior_point.solve, newton.solve]
     smooth = program.linear is None and not (program.l1.any() or program.constraints)
-    if _passes_are_cheap(program):
+    if _passes_are_cheap(program) or is_squared(program):
         solvers.reverse()
     elif smooth or not (interior_point.has_few_terms(program) or run.iterations):
         solvers.insert(0, partial(newton.solve, stages=_SMOOTH_STAGES))

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.solvers import newton, plan
-from svmqp.solvers.backend import EXPLICIT, GRAM_FITS, IN_MEMORY, QUADRATIC, Backend, Need, Stage
+from svmqp.solvers.backend import (
+    ALIKE,
+    EXPLICIT,
+    GRAM_FITS,
+    IN_MEMORY,
+    QUADRATIC,
+    Backend,
+    Need,
+    Stage,
+)
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE
 from svmqp.solvers.outside.registry import CVXOPT, through_cvxpy
 
@@ -28,9 +37,9 @@ def _native(name: str, *needs: Need, finds_overlap: bool = False, kernels: bool 
 _BACKENDS = (
     _native("smo", _A_KERNEL, *QUADRATIC, kernels=True),
     _native("interior_point", *QUADRATIC, _HINGE_IF_ON_DASK, finds_overlap=True),
-    _native("newton", _A_LOSS, _A_STEP),
-    _native("coordinate_descent", IN_MEMORY, EXPLICIT, *QUADRATIC, _A_RIDGE),
-    _native("projected_gradient", IN_MEMORY, GRAM_FITS),
+    _native("newton", ALIKE, _A_LOSS, _A_STEP),
+    _native("coordinate_descent", ALIKE, IN_MEMORY, EXPLICIT, *QUADRATIC, _A_RIDGE),
+    _native("projected_gradient", ALIKE, IN_MEMORY, GRAM_FITS),
     CVXOPT,
 )
 BY_NAME = {backend.name: backend for backend in _BACKENDS}

@@ -43,3 +43,13 @@ def test_the_logistic_loss_is_logistic_regression_on_a_root_of_the_kernel(solve)
     assert ours.status == "optimal"
     scores = ours.model.decision_function(X)
     np.testing.assert_allclose(scores, peer.decision_function(root), atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_auto_takes_these_steps_on_a_longer_table(loss):
+    rows = np.random.default_rng(1).standard_normal((500, 8))
+    kind, y = (
+        (svmqp.Regression, rows[:, 0]) if loss == "squared" else (svmqp.SoftMargin, rows[:, 0] > 0)
+    )
+    solution = svmqp.solve(kind(rows, y, C=100, loss=loss, kernel=RBF))
+    assert solution.status == "optimal" and solution.stats.methods == ("newton",)

@@ -100,7 +100,9 @@ class Member:
         costs = np.ones(w.size) if self.costs is None else self.costs
         penalty = costs @ (self.l1_ratio * cp.abs(w) + (1 - self.l1_ratio) / 2 * cp.square(w))
         if self.groups is not None:
-            penalty = sum(cp.norm(cp.multiply(costs, w)[self.groups == g]) for g in set(self.groups))
+            penalty = sum(
+                cp.norm(cp.multiply(costs, w)[self.groups == g]) for g in set(self.groups)
+            )
         r, m, setting = self.y - scores, 1 - cp.multiply(self.y, scores), self.setting
         if self.loss == "chance":
             m += KAPPA * cp.norm(cp.multiply(self.errors["std"], w[None, :]), 2, axis=1)
@@ -117,7 +119,9 @@ class Member:
             for A, low, high in self.all_limits
         ]
         if np.inf == self.C:
-            stated = cp.Problem(cp.Minimize(penalty), [m <= 0, *(side for pair in sides for side in pair)])
+            stated = cp.Problem(
+                cp.Minimize(penalty), [m <= 0, *(side for pair in sides for side in pair)]
+            )
         else:
             objective = cp.Minimize(penalty + self.C * (self._weights + 0 * self.y) @ losses)
             stated = cp.Problem(objective, [side for pair in sides for side in pair])

@@ -130,7 +130,9 @@ def test_free_weights_with_errors():
 def test_groups_and_weights_go_by_name():
     frame = pd.DataFrame(X, columns=list("abcd"))
     groups = svmqp.GroupLasso({"d": "x", "c": "y", "b": "z", "a": "x"})
-    solution = svmqp.solve(svmqp.SoftMargin(frame, Y, penalty=groups, C=0.1, penalty_weights={"c": 9}))
+    solution = svmqp.solve(
+        svmqp.SoftMargin(frame, Y, penalty=groups, C=0.1, penalty_weights={"c": 9})
+    )
     w, b = cp.Variable(4), cp.Variable()
     losses = cp.sum(cp.pos(1 - cp.multiply(Y, X @ w + b)))
     penalty = cp.norm(w[[0, 3]]) + cp.abs(w[1]) + 9 * cp.abs(w[2])

@@ -50,7 +50,7 @@ def test_least_squares_has_as_many_certified_digits_as_qr(name):
     for seed in range(9):
         order = np.random.default_rng(seed).permutation(len(X))
         problem = svmqp.Regression(X[order], target[order], loss="squared", penalty=None)
-        ours = svmqp.solve(problem, "newton")
+        ours = svmqp.solve(problem)
         assert ours.status == "optimal"
         Q, R = np.linalg.qr(np.column_stack([np.ones(len(X)), X[order]]))
         found = np.array([np.append(ours.b, ours.w), solve_triangular(R, target[order] @ Q)])

@@ -30,7 +30,7 @@ from svmqp.kernels import Kernel
 from svmqp.model import Model
 from svmqp.program import Program
 from svmqp.program.evaluation import evaluate
-from svmqp.program.losses import Loss
+from svmqp.program.losses import Logistic, Loss
 from svmqp.program.penalties import L2, NO_PENALTY, Penalty
 
 # The proof factors a matrix of the free columns, whose shorter side is at most this.
@@ -212,13 +212,13 @@ class Problem(Formulated):
     def model(self, w: Array, b: float) -> Model:
         """The model that the point (w, b) stands for."""
         names = self.data.feature_names
-        if self._embedding is None:
-            return Model(w, b, self.classes, names, schema=self._schema)
-        length = self.program.length(w)
-        step = self._embedding.step(w, length)
-        return Model(
-            np.array([length or 1.0]), b, self.classes, names, (step,), schema=self._schema
-        )
+        steps = []
+        if self._embedding is not None:
+            length = self.program.length(w)
+            steps.append(self._embedding.step(w, length))
+            w = np.array([length or 1.0])
+        model = Model(w, b, self.classes, names, tuple(steps), schema=self._schema)
+        return model.logistic() if isinstance(self.program.loss, Logistic) else model
 
     def point_of(self, model: Model) -> tuple[Array, float]:
         """The (w, b) that stands for a model."""

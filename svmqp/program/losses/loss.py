@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices
 from svmqp.errors import InputError
 from svmqp.program.losses.quadrature import averaged
 from svmqp.program.losses.records import Derivatives, Plane, Quadratic
@@ -86,6 +86,10 @@ class Loss(ABC):
         kinks = np.array(self.kinks, float)
         jumps = self.slope(kinks + _BESIDE) - self.slope(kinks - _BESIDE)
         return float(s.min()) if (jumps > _JUMP).any() else np.inf
+
+    def of_terms(self, index: Indices) -> Loss:
+        """The loss of the terms with these numbers."""
+        return self
 
     def rescaled(self, unit: float) -> Loss:
         """m ↦ loss(unit·m) / unit, which has the same slopes."""

@@ -20,7 +20,7 @@ from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.newton.descent import MAX_STEPS
-from svmqp.solvers.numerics.linear_systems import MAX_SIDE, _conjugate_gradients, newton_system
+from svmqp.solvers.numerics.linear_systems import MAX_SIDE, conjugate_gradients, newton_system
 from svmqp.solvers.reductions.kernel_factor import distinct_points
 from svmqp.solvers.run import Run
 
@@ -50,7 +50,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         on_factor, db, delta = inexact((c - u[:-1]) / W)
         left = factor @ on_factor - times(delta)
         for _ in range(_RESTARTS):
-            correction, left = _conjugate_gradients(
+            correction, left = conjugate_gradients(
                 lambda v: v / W + times(v), lambda r: inexact(r)[2], left, run
             )
             delta += correction

@@ -43,7 +43,7 @@ def cholesky_solver(H: Array) -> Callable[[Array], Array]:
     return lambda r: dpotrs(factor, r, lower=True)[0]
 
 
-def _conjugate_gradients(
+def conjugate_gradients(
     times: Callable[[Array], Array],
     precondition: Callable[[Array], Array],
     residual: Array,
@@ -204,7 +204,7 @@ def _by_iteration(X: Rows, ones: Array, run: Run) -> Factorise:
             # The first guess has ones·λ right, and the preconditioner keeps it so.
             _, db, lam = inexact(r_w[largest], r_b, g - X.scores(r_w * tail))
             residual = g - X.scores(r_w / diagonal) - times(lam) - db * ones
-            correction, residual = _conjugate_gradients(times, precondition, residual, run)
+            correction, residual = conjugate_gradients(times, precondition, residual, run)
             lam = lam + correction
             return (r_w + X.combine(lam)) / diagonal, db + inexact(nothing, 0.0, residual)[1], lam
 

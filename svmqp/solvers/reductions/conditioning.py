@@ -19,7 +19,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.rows import CHUNK_CELLS
-from svmqp.data.samples import Block, power_of_two
+from svmqp.data.samples import Block, Interval, power_of_two
 from svmqp.program import Program
 from svmqp.program.form import block_on_columns
 from svmqp.proof.candidate import Candidate, Listed, PerTerm
@@ -81,6 +81,10 @@ class Frame:
         drops_rows = samples.summary.counts.sum() < samples.shape[0]
         if self.moves_rows or drops_rows or samples.margin <= 0:
             samples = samples.transformed(self.block)
+        if samples.margin <= 0 and not (self.moves_rows or drops_rows):  # this spares a pass
+            whole = program.samples.summary
+            ends = (np.array([whole.targets.low, whole.targets.high]) - self.origin) / self.unit
+            vars(samples)["summary"] = replace(whole, targets=Interval(*ends.tolist()))
         penalty, weight = program.penalty.rescaled(self.factor, samples.shape[1])
         moved = replace(
             program,
