@@ -121,7 +121,7 @@ def peer_objective(case):
 def verdict(case):
     """(right, undecided or false; whether Clarabel came within 1e-4 of the same objective)."""
     with warnings.catch_warnings(action="ignore"):
-        solution, theirs = svmqp.solve(case.problem()), peer_objective(case)
+        solution, theirs = svmqp.solve(case.problem(), time_limit=20), peer_objective(case)
     (w, b), rho, proof = solution.point, solution.rho, solution.certificate
     w, b = (w, 0) if case.y is None else (np.longdouble(rho) * w, np.longdouble(rho) * b)
     ours = case.objective(w, b, rho)

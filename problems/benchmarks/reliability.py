@@ -1,7 +1,7 @@
 """How often each solver is right, undecided, or claims what is not so.
 
 python -m problems.benchmarks.reliability [known] [against_peers] [small] [large] [paths]
-    [family] [large_family] [every_backend] [kernels] [shuffled_frames]
+    [family] [large_family] [linear_models] [with_nu] [every_backend] [kernels] [shuffled_frames]
 """
 
 import os
@@ -18,11 +18,12 @@ from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
 from sklearn.svm import SVC
 
 import svmqp
-from problems.benchmarks import kernel_cases, shuffled
+from problems.benchmarks import kernel_cases, nu, shuffled
 from problems.benchmarks.measuring import heading, row, run_parts
 from tests.oracles.awkward import Case, generate
 from tests.oracles.awkward_family import generate_member, member_verdict
 from tests.oracles.known_answers import hard_margins
+from tests.oracles.linear_models import generate_model, model_verdict
 from tests.oracles.verdicts import objective, verdict
 
 KINDS = ("hard", "soft", "expected", "chance")
@@ -174,6 +175,18 @@ def large_family():
     members("wide", 30)
 
 
+def linear_models():
+    """Free weights, groups, smooth losses and constrained hard margins, on raw columns."""
+    cases = [generate_model(seed) for seed in range(5000, 5500)]
+    found = (model_verdict(case, svmqp.solve(case.problem(), time_limit=20)) for case in cases)
+    report(f"{len(cases)} linear models", found)
+
+
+def with_nu():
+    cases = [nu.generate(kind, seed) for kind in nu.KINDS for seed in range(5000, 5040)]
+    report(f"{len(cases)} with ν", (nu.verdict(case)[0] for case in cases))
+
+
 def every_backend():
     cases = [*known_cases(), *(generate("hard", seed) for seed in range(36))]
     counts = defaultdict(Counter)
@@ -198,6 +211,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     heading("Cases", "Solver", "Right", "Undecided", "False claims")
     run_parts(
-        known, against_peers, small, large, paths, family, large_family, every_backend, kernels,
-        shuffled_frames,
+        known, against_peers, small, large, paths, family, large_family, linear_models, with_nu,
+        every_backend, kernels, shuffled_frames,
     )  # fmt: skip

@@ -58,8 +58,10 @@ def _as_tables_have(columns, X, y, rng):
 
 def model_verdict(member, solution):
     """Right, undecided or false, by the objective at svmqp's point and at Clarabel's."""
+    if "separate the classes, so the logistic loss has no minimum" in solution.message:
+        return "right" if _free_weights_separate(member, solution) else "false"
     if solution.status == "inaccurate":
-        return "right" if "no minimum" in solution.message else "undecided"
+        return "undecided"
     try:
         _, w, _ = member.by_cvxpy()
     except (cp.SolverError, TypeError):
@@ -75,3 +77,11 @@ def model_verdict(member, solution):
     bracketed = proof.lower <= min(reached, rival) + (1e-6 if member.all_limits else 1e-8) * size
     close = reached <= proof.lower + 2e-6 * size
     return "right" if bracketed and close and member.violation(solution.w) <= 1e-12 else "false"
+
+
+def _free_weights_separate(member, solution):
+    """If so, and nothing confines them, the logistic loss falls for ever as they grow."""
+    if member.costs is None or member.all_limits:
+        return False
+    free = np.where(member.costs == 0, solution.w, 0).astype(np.longdouble)
+    return (member.y * (member.X @ free + solution.b) > 0).all()
