@@ -1,6 +1,9 @@
 """A loss and a penalty of your own: logistic regression with a group lasso, certified.
 
 WDBC has three columns for each of ten measurements. The penalty keeps or drops the three together.
+
+Both parts are built in, as `loss="logistic"` and `svmqp.GroupLasso`. They are written out here as
+patterns for your own.
 """
 
 from pathlib import Path
