@@ -24,6 +24,9 @@ SLAB_CELLS = CHUNK_CELLS // 8
 BLAS_DENSITY = 0.03
 # Rows that store more than this share of their cells gain little from being sparse.
 _SPARSE_SHARE = 0.3
+# NumPy reduces long rows many times faster than short ones. So rows of under _SHORT_ROW numbers are
+# laid side by side, _ABREAST at a time.
+_ABREAST, _SHORT_ROW = 32, 256
 # Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
 # Half a square of this many tiles a side keeps a few cores busy, and leaves each tile efficient.
@@ -191,8 +194,13 @@ class DenseRows(Rows):
         return np.einsum("nd,nd->n", self.matrix, self.matrix)
 
     def extent(self) -> Extent:
-        X, radius = self.matrix, float(np.sqrt(self.squared_norms().max(initial=0)))
-        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, X.shape[1])
+        (n, d), X = self.shape, self.matrix
+        whole = n - n % _ABREAST
+        if whole and d < _SHORT_ROW:
+            abreast = X[:whole].reshape(-1, _ABREAST * d)
+            X = np.append([abreast.min(0), abreast.max(0)], X[whole:]).reshape(-1, d)
+        radius = float(np.sqrt(self.squared_norms().max(initial=0)))
+        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, d)
 
     def used_columns(self) -> Indices:
         return np.flatnonzero(self.matrix.any(axis=0))

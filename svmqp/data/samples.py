@@ -19,7 +19,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.arrays import TINY, Array, Indices, read_only
 from svmqp.data.covariance import Covariance
 from svmqp.data.rows import CHUNK_CELLS, Extent, Rows
 from svmqp.runtime.resources import threaded_map
@@ -143,9 +143,11 @@ class Samples(ABC):
         if size not in self._subsamples:
             whole = self.summary
             shares = np.clip(whole.counts / whole.counts.sum(), _LEAST_SHARE, 1 - _LEAST_SHARE)
-            picked = self.thinned(size * shares / whole.counts)
+            picked = self.thinned(size * shares / np.maximum(whole.counts, 1))
             classes = picked.classes
-            boost = whole.weights / (classes @ picked.weight)
+            boost = whole.weights / np.maximum(
+                classes @ picked.weight, TINY
+            )  # a sign may have none
             picked = replace(picked, weight=picked.weight * (boost @ classes))
             vars(picked)["summary"] = replace(whole, counts=classes.sum(axis=1))  # spares a pass
             self._subsamples[size] = picked

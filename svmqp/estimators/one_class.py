@@ -5,19 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import ndtri
 from sklearn.base import OutlierMixin
 
 from svmqp import errors
 from svmqp.builders.arguments import require_aligned, row_weights
 from svmqp.builders.problems import OneClass
-from svmqp.data.arrays import Array, Indices, read_only, rows_of
+from svmqp.data.arrays import Array, Indices, dense, read_only, rows_of
 from svmqp.estimators.base import ConvergenceWarning, Estimator
+from svmqp.runtime.resources import require_room
 from svmqp.solving.solution import Status
 from svmqp.solving.solve import attempt, choose, new_run
 from svmqp.training.recipe import Recipe, is_precomputed
 
 # ρ is lowered to this share of itself, or rounding would call half the boundary's rows outliers.
 _INSIDE = 1 - 1e-9
+# The chance that a row's true position is outside the box that its errors allow it.
+_MISSED = 0.05
+# That box is searched where it comes nearest to this many training rows, each at a prediction's cost.
+_ANCHORS = 64
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -70,6 +76,8 @@ class OneClassSVM(OutlierMixin, Estimator):
         self.fit_status_ = int(solution.status is not Status.OPTIMAL)
         self.n_iter_ = int(solution.stats.iterations)
         self.shape_fit_ = data.shape
+        drawn = np.random.default_rng(0).choice(len(data), _ANCHORS, p=weights / weights.sum())
+        self._anchors = rows_of(data.mean, drawn)
         if solution.message:
             errors.warn([solution.message], ConvergenceWarning if self.fit_status_ else UserWarning)
         return self
@@ -83,12 +91,24 @@ class OneClassSVM(OutlierMixin, Estimator):
         return read_only(self.model_.w[None])
 
     def decision_function(self, X: Any) -> Array:
-        """w·φ(x) - ρ, which is positive inside and negative for an outlier."""
+        """w·φ(x) - ρ, which is positive inside and negative for an outlier.
+
+        A row with errors gets the best score found in a box that holds its true position with a
+        chance of 95% (Bonferroni's bound). To judge the measured position alone, pass `X.mean`.
+        """
         data = self._new_rows(X)
-        return self.model_.decision_function(data)
+        scores = self.model_.decision_function(data)
+        if data.noise.exact:
+            return scores
+        require_room(data.shape, "The rows' error bars", "Give fewer rows at a time.")
+        mean, reach = dense(data.mean), -ndtri(_MISSED / 2 / data.shape[1]) * dense(data.std)
+        low, high = mean - reach, mean + reach
+        for anchor in dense(self._anchors):
+            scores = np.maximum(scores, self.model_.decision_function(anchor.clip(low, high)))
+        return scores
 
     def score_samples(self, X: Any) -> Array:
-        """w·φ(x)."""
+        """w·φ(x), at the position that `decision_function` takes."""
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Any) -> Indices:

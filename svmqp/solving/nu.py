@@ -246,7 +246,7 @@ def _why_zero(problem: NuProblem, best: _Trial) -> str:
     if isinstance(problem, OneClass):
         cause, remedy = "the rows surround the origin", "use Kernel.rbf()"
     return (
-        f"The model is constant: w = 0 and ρ = 0, since {cause} for any nu up to about "
+        f"The model is constant: w = 0 and rho = 0, since {cause} for any nu up to about "
         f"{best.filled * problem.nu:.3g}. Raise nu, or {remedy}."
     )
 

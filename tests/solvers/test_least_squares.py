@@ -56,7 +56,9 @@ def test_cvxpy_finds_the_same_optimum(name, errors):
         kind = svmqp.ExpectedHinge if name == "logistic" else svmqp.ExpectedRegression
     problem = kind(svmqp.Gaussians(X[:15], std=0.2), y[:15], **options)
     theirs = problem.to_cvxpy()[0].solve("CLARABEL")
-    assert svmqp.solve(problem).objective == pytest.approx(theirs, rel=1e-3 if errors else 1e-6)
+    by_quadrature = errors and name == "logistic"
+    ours = svmqp.solve(problem).objective
+    assert ours == pytest.approx(theirs, rel=1e-3 if by_quadrature else 1e-6)
 
 
 def test_errors_add_a_ridge_to_least_squares():

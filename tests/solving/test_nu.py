@@ -108,8 +108,23 @@ def test_a_badly_measured_row_is_not_surely_an_outlier():
     assert inside[-2] < 1e-6 and inside[-1] > 0.25
 
 
+@pytest.mark.parametrize("errors", [[0.0, 0, 9], [1.0, 1, 1], [30.0, 30, 30]])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_errors_alone_do_not_make_an_outlier(kernel, errors):
+    """The true positions are in two clumps, whose middle is outside."""
+    true = ROWS / 4 + 2 + np.outer(LABELS, [2, -2, 0])
+    fitted = OneClassSVM(kernel=kernel, nu=0.1).fit(true[:300])
+    measured = true[300:] + errors * np.random.default_rng(1).standard_normal((400, 3))
+    assert np.mean(fitted.predict(measured) < 0) > 0.3
+    assert np.mean(fitted.predict(Gaussians(measured, std=errors)) < 0) < 0.13
+    far = Gaussians(np.array([[-150.0, -150, 2]]), std=errors)
+    assert fitted.predict(far) == -1
+    barely = Gaussians(measured, std=1e-9)
+    assert_array_equal(fitted.predict(barely), fitted.predict(measured))
+
+
 def test_a_nu_that_no_model_meets_gets_a_reason():
-    with pytest.raises(InputError, match=r"0\.6 is above 0\.5, .* class 'a'\. Lower nu"):
+    with pytest.raises(InputError, match=r"0\.6 is above 0\.5, .* smaller class\. Lower nu"):
         NuMargin(X[:4], list("abbb"), 0.6)
     with pytest.raises(InputError, match="nu must be above 0"):
         OneClass(X, 0)

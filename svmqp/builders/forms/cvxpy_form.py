@@ -78,6 +78,9 @@ def to_cvxpy(
     if is_hinge and classes is not None:  # which svmqp's backends can read back
         data = Gaussians.assemble(block.X.matrix, block.noise, names)
         losses = row_losses(w, b, LabelledRows(data, block.y, classes), planes)
+    elif not block.margin and (shape := loss.quadratic) and shape.cap == np.inf:
+        # Least squares: each of a row's two terms takes half of E r² = m² + s².
+        losses = (cp.square(pieces.m) + cp.square(pieces.s)) / (4 * shape.softness)
     elif (argument := pieces.exact_argument()) is not None:
         losses = loss.expression(argument)
     elif is_hinge:

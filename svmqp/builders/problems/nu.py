@@ -21,7 +21,6 @@ from svmqp.builders.problems.classification import ExpectedHinge, SoftMargin
 from svmqp.builders.problems.problem import Penalised, Problem
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.gaussians import is_lazy
-from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block, Samples
 from svmqp.display.tables import number
 from svmqp.errors import InputError
@@ -148,8 +147,7 @@ class NuMargin(NuProblem):
         if self.fit_intercept and self.nu > most * (1 + 4 * EPS):
             raise InputError(
                 f"The specified nu is infeasible: {self.nu:g} is above {most:g}, which is twice "
-                f"the share of class {soft.classes.tolist()[weights.argmin()]!r}. Lower nu, or "
-                "give that class more weight."
+                "the share of the smaller class. Lower nu, or give that class more weight."
             )
 
     def unknowns(self, w: Array, b: float) -> tuple[Array, float, float]:
@@ -195,7 +193,7 @@ class OneClass(NuProblem):
         self._around(soft, nu, mass=1.0)
         vars(self)["uses_errors"] = not self.program.samples.exact
         if self.uses_errors and self.nu == 1:
-            raise InputError("With errors no finite ρ leaves every row outside; use nu below 1.")
+            raise InputError("With errors no finite rho leaves every row outside; use nu below 1.")
 
     def unknowns(self, w: Array, b: float) -> tuple[Array, float, float]:
         return w, 0.0, -b
@@ -208,36 +206,14 @@ class _AllPositive(ExpectedHinge):
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         require_aligned(X, sample_weight=sample_weight)
         vars(self)["classes"] = np.array([-1, 1])
-        arguments = self.data, np.zeros(len(self.data)), sample_weight, True
-        if is_lazy(self.data):
-            rows: Any = targeted_partitions(*arguments).transformed(_mirrored)
-            return replace(rows, origin=None)  # so that subsamples are drawn from these
-        return _of_a_class(targeted_samples(*arguments))
-
-
-class _OneSign(Block):
-    """`Block.subsample` weighs each of two signs, and here one has no terms."""
-
-    def take(self, rows: Any) -> Block:
-        return _of_a_class(super().take(rows))
-
-    def subsample(self, size: int) -> Block:
-        if size >= len(self.y) and self.weight.all():
-            return self
-        picked = self.thinned(np.full(2, size / self.summary.counts.sum()))
-        return replace(picked, weight=picked.weight * (self.weight.sum() / picked.weight.sum()))
+        read = targeted_partitions if is_lazy(self.data) else targeted_samples
+        return read(self.data, np.zeros(len(self.data)), sample_weight, True).transformed(
+            _of_a_class
+        )
 
 
 def _of_a_class(block: Block) -> Block:
-    return _OneSign(block.X, block.y, block.weight, block.noise, block.index)
-
-
-def _mirrored(block: Block) -> Block:
-    """A subsample on Dask needs both signs. Without a b, (-x, -1) is the same term as (x, 1)."""
-    y = (-1.0) ** np.cumsum(block.weight > 0)
-    return Block(
-        as_rows(sp.diags_array(y) @ block.X.matrix), y, block.weight, block.noise, block.index
-    )
+    return Block(block.X, block.y, block.weight, block.noise, block.index)
 
 
 def _weight(block: Block) -> list[float]:
