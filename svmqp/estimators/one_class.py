@@ -1,17 +1,19 @@
 """`OneClass`, as a scikit-learn outlier detector."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import ndtri
+from scipy.spatial.distance import cdist
 from sklearn.base import OutlierMixin
 
 from svmqp import errors
 from svmqp.builders.arguments import require_aligned, row_weights
 from svmqp.builders.problems import OneClass
-from svmqp.data.arrays import Array, Indices, dense, read_only, rows_of
+from svmqp.data.arrays import TINY, Array, Indices, dense, read_only, rows_of
+from svmqp.data.gaussians import Gaussians
 from svmqp.estimators.base import ConvergenceWarning, Estimator
 from svmqp.runtime.resources import require_room
 from svmqp.solving.solution import Status
@@ -20,10 +22,10 @@ from svmqp.training.recipe import Recipe, is_precomputed
 
 # ρ is lowered to this share of itself, or rounding would call half the boundary's rows outliers.
 _INSIDE = 1 - 1e-9
-# The chance that a row's true position is outside the box that its errors allow it.
-_MISSED = 0.05
-# That box is searched where it comes nearest to this many training rows, each at a prediction's cost.
+# This many training rows stand for where true positions lie. Each costs one more prediction.
 _ANCHORS = 64
+# No value is moved by more than this many of its own standard deviations.
+_REACH = 3
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -77,7 +79,7 @@ class OneClassSVM(OutlierMixin, Estimator):
         self.n_iter_ = int(solution.stats.iterations)
         self.shape_fit_ = data.shape
         drawn = np.random.default_rng(0).choice(len(data), _ANCHORS, p=weights / weights.sum())
-        self._anchors = rows_of(data.mean, drawn)
+        self._anchors = rows_of(data.mean, np.unique(drawn))
         if solution.message:
             errors.warn([solution.message], ConvergenceWarning if self.fit_status_ else UserWarning)
         return self
@@ -93,18 +95,14 @@ class OneClassSVM(OutlierMixin, Estimator):
     def decision_function(self, X: Any) -> Array:
         """w·φ(x) - ρ, which is positive inside and negative for an outlier.
 
-        A row with errors gets the best score found in a box that holds its true position with a
-        chance of 95% (Bonferroni's bound). To judge the measured position alone, pass `X.mean`.
+        A row with errors gets the best score among its measured position and its likely true ones.
+        To judge the measured position alone, pass `X.mean`.
         """
         data = self._new_rows(X)
         scores = self.model_.decision_function(data)
-        if data.noise.exact:
-            return scores
-        require_room(data.shape, "The rows' error bars", "Give fewer rows at a time.")
-        mean, reach = dense(data.mean), -ndtri(_MISSED / 2 / data.shape[1]) * dense(data.std)
-        low, high = mean - reach, mean + reach
-        for anchor in dense(self._anchors):
-            scores = np.maximum(scores, self.model_.decision_function(anchor.clip(low, high)))
+        if not data.noise.exact:
+            for positions in _likely_positions(data, dense(self._anchors)):
+                scores = np.maximum(scores, self.model_.decision_function(positions))
         return scores
 
     def score_samples(self, X: Any) -> Array:
@@ -128,3 +126,17 @@ class OneClassSVM(OutlierMixin, Estimator):
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = is_precomputed(self.kernel)
         return tags
+
+
+def _likely_positions(data: Gaussians, anchors: Array) -> Iterator[Array]:
+    """For each anchor z, the rows' posterior means x + (z - x) σ² / (σ² + h²), shape (n, d).
+
+    The prior is N(z, h²), where h is each column's spread between neighbouring anchors.
+    """
+    require_room(data.shape, "The rows' likely positions", "Give fewer rows at a time.")
+    mean, std = dense(data.mean), dense(data.std)
+    nearest = cdist(anchors, anchors).argsort()[:, :2][:, -1]
+    h = (anchors - anchors[nearest]).std(axis=0)
+    gain = (std / np.hypot(std, h + TINY)) ** 2
+    for anchor in anchors:
+        yield mean + np.clip(gain * (anchor - mean), -_REACH * std, _REACH * std)
