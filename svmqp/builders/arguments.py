@@ -27,10 +27,7 @@ def labelled_samples(
     classes = two_classes(labels)
     weight = row_weights(sample_weight, len(data))
     samples = labelled_block(data, labels, classes, weight, use_errors)
-    with np.errstate(all="ignore"):
-        extent = samples.summary.extent
-    if not np.isfinite([extent.low, extent.high]).all():
-        require_complete(data.mean)
+    _require_finite(samples)
     require_usable(samples, classes)
     return samples, classes
 
@@ -55,7 +52,7 @@ def targeted_samples(data: Gaussians, target: Any, sample_weight: Any, use_error
     rows = targeted_block(
         data, as_target(target, len(data)), row_weights(sample_weight, len(data)), use_errors
     )
-    require_complete(data.mean)
+    _require_finite(rows)
     require_rows(rows)
     return rows
 
@@ -105,8 +102,15 @@ def require_rows(samples: Samples) -> None:
     _require_moderate(samples)
 
 
+def _require_finite(block: Block) -> None:
+    """A missing or infinite value shows in the extent, which spares a pass."""
+    with np.errstate(all="ignore"):
+        if not np.isfinite(block.summary.extent.sizes).all():
+            require_complete(block.X.matrix)
+
+
 def _require_moderate(samples: Samples) -> None:
-    sizes = np.maximum(-samples.summary.extent.low, samples.summary.extent.high)
+    sizes = samples.summary.extent.sizes
     if sizes.max() > _LARGEST_VALUE or 0 < sizes.max() < 1 / _LARGEST_VALUE:
         raise InputError(
             f"X's largest value, in column {sizes.argmax()}, is {sizes.max():.3g}; it must lie "

@@ -45,7 +45,7 @@ _DEAR_GRAM = 300
 # But a matrix of this side is factored before Numba could be imported for them.
 _SMALL_SIDE = 100
 # The same goes for a kernel matrix of this many rows, or of a feature space of `_SMALL_SIDE`.
-_FEW_KERNEL_ROWS = 400
+FEW_KERNEL_ROWS = 400
 # Pair steps are crawling once a round has taken this many, plus so many for each entry of its K.
 _CRAWLING_STEPS = 20_000
 _CRAWLING_STEPS_AN_ENTRY = 0.1
@@ -82,15 +82,13 @@ def stages(program: Program) -> Iterator[Stage]:
     low_rank = space.kernel.dimensions(space.points.shape[1]) <= _SMALL_SIDE
     if program.hard:
         yield Stage(choose_frame(program), _copies_in_conflict)
-    needs_no_factor = len(points) >= _FEW_KERNEL_ROWS and not low_rank
+    needs_no_factor = len(points) >= FEW_KERNEL_ROWS and not low_rank
     if needs_no_factor and (is_squared(program) or not (program.is_qp or program.has_kink)):
         yield Stage(choose_frame(program), kernel.solve)
     elif needs_no_factor and program.is_qp:
         yield Stage(
             choose_frame(program),
-            partial(
-                smo.solve, relief=smo.Relief(_crawling_steps, partial(follow_path, target=EPS))
-            ),
+            partial(smo.solve, relief=smo.Relief(crawling_steps, partial(follow_path, target=EPS))),
         )
     factor = factored(program)
     yield Stage(factor, _on_a_factor)
@@ -231,7 +229,7 @@ def _copies_in_conflict(program: Program, run: Run) -> Iterator[Candidate]:
         yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
 
 
-def _crawling_steps(members: int) -> float:
+def crawling_steps(members: int) -> float:
     return _CRAWLING_STEPS + _CRAWLING_STEPS_AN_ENTRY * members**2
 
 

@@ -1,6 +1,7 @@
 """The problems with ν, against cvxpy and scikit-learn."""
 
 import cvxopt
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -87,10 +88,11 @@ def test_fixing_the_sum_agrees_with_the_search(intercept):
     assert direct.objective == pytest.approx(searched.objective, rel=2e-6)
 
 
-@pytest.mark.parametrize("form", [sp.csr_array, lambda X: da.from_array(X, (300, 3))])
+@pytest.mark.parametrize("form", [sp.csr_array, lambda X: da.from_array(X, (400, 3))])
 def test_sparse_rows_and_dask(form):
     for build in (lambda X: NuMargin(X, LABELS), lambda X: OneClass(X, sample_weight=WEIGHTS)):
-        solution = solve(build(form(ROWS)))
+        with dask.config.set(scheduler="synchronous"):
+            solution = solve(build(form(ROWS)))
         assert solution.objective == pytest.approx(solve(build(ROWS)).objective, rel=2e-6)
 
 

@@ -28,7 +28,7 @@ from svmqp.solvers.smo.rounds import MAX_MEMBERS, Assessment, Point, Settings, a
 from svmqp.solvers.smo.stiff import solved_by
 
 # Without max_iter or time_limit it stops after this many steps, as LIBSVM does.
-_DEFAULT_STEPS = 10**7
+DEFAULT_STEPS = 10**7
 # A round returns to Python, and so to the clock and to Ctrl-C, once it has read this many values.
 _VALUES_A_CALL = 2**30
 # The hard margin is a soft one whose C binds no row. This is in units of 1 / k(x, x).
@@ -37,8 +37,8 @@ _HARD_C = 1e12
 _LEAST_CLEARANCE = 0.02
 # From a cold start this many terms join at first. A batch's round ends at this violation, since the
 # next batch will move the boundary further.
-_FIRST_BATCH = 512
-_BATCH_ENDS_AT = 0.3
+FIRST_BATCH = 512
+BATCH_ENDS_AT = 0.3
 
 
 class Relief(NamedTuple):
@@ -49,13 +49,13 @@ class Relief(NamedTuple):
 
 
 def solve(program: Program, run: Run, relief: Relief | None = None) -> Iterator[Candidate]:
-    dual = _Dual(program, run, relief)
+    dual = Dual(program, run, relief)
     stuck = not dual.join_in_batches()
     aim = AIM * run.tol
     while True:
         found = dual.assess(aim)
         run.estimate(found.gap)
-        stopping = stuck or found.is_rounding or run.must_stop(_DEFAULT_STEPS)
+        stopping = stuck or found.is_rounding or run.must_stop(DEFAULT_STEPS)
         if found.gap > aim and not stopping:
             stuck = not dual.take_round(found)
         elif not dual.unshrink():
@@ -65,7 +65,7 @@ def solve(program: Program, run: Run, relief: Relief | None = None) -> Iterator[
             aim = AIM * found.gap
 
 
-class _Dual:
+class Dual:
     """`point` has every term. Only the `active` ones have their g kept up to date."""
 
     def __init__(self, program: Program, run: Run, relief: Relief | None) -> None:
@@ -112,11 +112,11 @@ class _Dual:
             return True
         turn = np.random.default_rng(0).permutation(len(self.rows.space.lengths))
         order = np.argsort(turn[self.rows.matrix])  # a regression row's two terms join together
-        seen = _FIRST_BATCH
+        seen = FIRST_BATCH
         self.active = order[:seen]
         while seen < len(order) and not self.run.exhausted:
-            found = self.assess(self.run.tol)._replace(target=_BATCH_ENDS_AT)
-            if found.worst > _BATCH_ENDS_AT and not self.take_round(found):
+            found = self.assess(self.run.tol)._replace(target=BATCH_ENDS_AT)
+            if found.worst > BATCH_ENDS_AT and not self.take_round(found):
                 return False
             batch = order[seen : seen + min(seen // 2, MAX_MEMBERS // 2)]
             g[batch] -= self.rows.inner_times(batch, order[:seen], beta[order[:seen]])

@@ -5,6 +5,7 @@ the multiplier of Σα = mass, and each round is a step of the method of multipl
 1969): it adds stiffness·(Σα - mass)²/2 to the objective, and so stiffness·yyᵀ to K.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,28 +14,25 @@ from svmqp.data.arrays import Indices
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers import plan
 from svmqp.solvers.run import AIM, Run
-from svmqp.solvers.smo import _BATCH_ENDS_AT, _DEFAULT_STEPS, _FIRST_BATCH, _Dual
+from svmqp.solvers.smo import BATCH_ENDS_AT, DEFAULT_STEPS, FIRST_BATCH, Dual
 from svmqp.solvers.smo.rounds import Assessment, improve
 
 
-def suits(program: Program) -> bool:
-    return not program.explicit and program.shape[0] >= plan._FEW_KERNEL_ROWS
-
-
-def solve(program: Program, mass: float, run: Run) -> tuple[float, Candidate]:
-    """ρ, and a candidate of the soft margin at C / ρ. It gives up if the steps crawl."""
-    dual = _FixedMass(program, mass, run)
+def solve(
+    program: Program, mass: float, run: Run, patience: Callable[[int], float]
+) -> tuple[float, Candidate]:
+    """ρ, and a candidate of the soft margin at C / ρ. A round gives up after `patience` steps."""
+    dual = _FixedMass(program, mass, run, patience)
     order = np.random.default_rng(0).permutation(len(dual.y))
     while (seen := len(dual.active)) < len(order) and not (seen and run.exhausted):
-        dual.join(order[seen : seen + max(seen // 2, _FIRST_BATCH)])
+        dual.join(order[seen : seen + max(seen // 2, FIRST_BATCH)])
         found = dual.assess(run.tol)
-        dual.take_round(found._replace(target=_BATCH_ENDS_AT * found.worst))
+        dual.take_round(found._replace(target=BATCH_ENDS_AT * found.worst))
     aim = AIM * run.tol
     while (found := dual.assess(aim)).gap > aim:
         run.estimate(found.gap)
-        if found.is_rounding or run.must_stop(_DEFAULT_STEPS) or not dual.take_round(found):
+        if found.is_rounding or run.must_stop(DEFAULT_STEPS) or not dual.take_round(found):
             break
     beta, _, low, high, _, _ = dual.point
     slopes = Listed(dual.program.block.index, dual.y * beta / (high - low))
@@ -42,16 +40,19 @@ def solve(program: Program, mass: float, run: Run) -> tuple[float, Candidate]:
     return dual.rho * dual.unit, Candidate(w, found.b / dual.rho, slopes)
 
 
-class _FixedMass(_Dual):
+class _FixedMass(Dual):
     """`point` and `rho` are in multiples of `unit`, which keeps the scores near 1."""
 
-    def __init__(self, program: Program, mass: float, run: Run) -> None:
+    def __init__(
+        self, program: Program, mass: float, run: Run, patience: Callable[[int], float]
+    ) -> None:
         block = program.block.take(np.flatnonzero(program.block.weight))
         self.y = block.y
         self.one_class = self.y.min() > 0
         terms = replace(program, samples=block, intercept=program.intercept or self.one_class)
         super().__init__(terms, replace(run, start=None), None)
         self.run = run
+        self.patience = patience
         self.settings = self.settings._replace(stretches=False, eager=False)
         self.stiffness = self.rows.squared_norms().mean() * (not self.one_class)
         self.nu = mass / program.caps.sum()
@@ -103,7 +104,7 @@ class _FixedMass(_Dual):
         y = self.y[members]
         K += np.outer(self.stiffness * y, y)
         point.g[members] += y * self._pull()
-        allowed = int(min(plan._crawling_steps(found.size), run.max_iter - run.iterations))
+        allowed = int(min(self.patience(found.size), run.max_iter - run.iterations))
         steps, change = compiled(improve)(point, members, K, self.settings, found.target, allowed)
         run.count("smo", None, steps)
         point.g[members] -= y * self._pull()
