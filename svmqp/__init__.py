@@ -1,5 +1,6 @@
 """Maximum-margin models as readable convex programs, solved fast and certified."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from svmqp.errors import (
         ConvergenceWarning,
         InputError,
+        NoSolutionError,
         NotSeparableError,
         NoWeightsError,
         SvmqpError,
@@ -59,8 +61,8 @@ _HOMES = {
     "kernels": "Kernel",
     "solving.certification": "certify",
     "solving.solve": "backends solve",
-    "errors": "ConvergenceWarning InputError NotSeparableError NoWeightsError SvmqpError "
-    "TooLargeError",
+    "errors": "ConvergenceWarning InputError NoSolutionError NotSeparableError NoWeightsError "
+    "SvmqpError TooLargeError",
     "model": "Model",
     "solving.perceptron": "perceptron",
     "solving.own_backend": "Backend",
@@ -72,7 +74,28 @@ _SUBMODULES = ("estimators", "io", "plot")
 __all__ = sorted(_HOME_OF)
 
 
+def _solve_method(model: Any, backend: Any = "auto", verbose: bool = False, **options: Any) -> Any:
+    """model.solve(method="svmqp"), with cvxpy's keywords."""
+    if "solver" in options:
+        message = "method='svmqp' takes backend=, such as 'cvxpy:SCS', and not solver=."
+        raise __getattr__("InputError")(message)
+    if isinstance(options.get("warm_start"), bool):  # cvxpy's hint, which a solver may pass over
+        del options["warm_start"]
+    __getattr__("solve")(model, backend, **{"progress": verbose, **options})
+    return model.value
+
+
+def _register_with_cvxpy() -> None:
+    """Only if it is loaded, since importing it takes a second."""
+    if hasattr(cvxpy := sys.modules.get("cvxpy"), "Problem"):
+        cvxpy.Problem.register_solve("svmqp", _solve_method)  # type: ignore[union-attr]
+
+
+_register_with_cvxpy()
+
+
 def __getattr__(name: str) -> Any:
+    _register_with_cvxpy()
     if name in _SUBMODULES:
         return import_module(f"svmqp.{name}")
     if name not in _HOME_OF:

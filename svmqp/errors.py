@@ -21,7 +21,11 @@ class TooLargeError(InputError):
     """The request would take too much memory or time, and was refused before it began."""
 
 
-class NotSeparableError(SvmqpError, ValueError):
+class NoSolutionError(SvmqpError, ValueError):
+    """The problem is infeasible or unbounded, so there is no point to give."""
+
+
+class NotSeparableError(NoSolutionError):
     """No plane separates the classes, so the hard margin has no solution."""
 
 

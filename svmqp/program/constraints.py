@@ -18,6 +18,8 @@ _ROUNDING = 8 * EPS
 _MAX_PROJECTIONS = 8
 # A row with this many times the worst violation to spare cannot bind a projection.
 _FAR = 1e6
+# A projection takes in this many rows at a time, and one for each weight.
+_ROWS_AT_ONCE = 200
 # A weight that a projection leaves this share of was meant to be 0.
 _CANCELLED = 1e-7
 # In a projection, breaking a row by this much costs the same as a move of unit length.
@@ -173,16 +175,27 @@ class Constraints:
         room = np.where(lengths > 0, room / (lengths + TINY), np.copysign(np.inf, room))
         if not 0 < (worst := -room.min()) < np.inf:
             return None
-        near = np.flatnonzero(room < _FAR * worst)
-        require_room((len(near), len(columns)), "The constraints in use", "State fewer of them.")
-        rows = sp.csr_array(A)[near].toarray() / lengths[near, None]
-        if freely and self.box is not None:
-            down, up = np.abs(self.box - w)[:, columns] / worst
-            found = _least_in_a_box(rows, room[near] / worst, down, up)
-        else:
-            found = _least_distance(rows, room[near] / worst)
-        if found is None:
-            return None
+        room /= worst
+        A = sp.csr_array(A / (lengths[:, None] + TINY))
+        # Of many rows, few bind: start with the worst, and add those that the move then breaks.
+        near = np.zeros(0, np.intp)
+        spare = np.where(room < _FAR, room, np.inf)
+        while len(
+            more := np.argsort(spare)[: _ROWS_AT_ONCE + len(columns)][: (spare < np.inf).sum()]
+        ):
+            near = np.append(near, more)
+            require_room(
+                (len(near), len(columns)), "The constraints in use", "State fewer of them."
+            )
+            if freely and self.box is not None:
+                down, up = np.abs(self.box - w)[:, columns] / worst
+                found = _least_in_a_box(A[near].toarray(), room[near], down, up)
+            else:
+                found = _least_distance(A[near].toarray(), room[near])
+            if found is None:
+                return None
+            spare = room - A @ found
+            spare[near] = spare[spare >= 0] = np.inf
         move = np.zeros_like(w)
         move[columns] = worst * unit * found
         return move

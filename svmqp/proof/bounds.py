@@ -34,6 +34,7 @@ class Bounds:
     """A certified candidate, in the program's own scale.
 
     A term's balanced multiplier is α = class_scale[sign] · weight · a, and `mu` goes with those.
+    `pull` is the v that they give, which the penalty and the bounds must balance.
     For terms in memory, `terms` holds each chunk's (weight · a, whether it is on or inside the
     margin). `allowance` is the part of the gap that is due to rounding.
     """
@@ -46,6 +47,7 @@ class Bounds:
     residuals: dict[str, float]
     class_scale: Array
     mu: Array | None
+    pull: Array
     terms: list[tuple[Array, Any]]
     largest_a: float
     allowance: float
@@ -178,6 +180,7 @@ def _bounds(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
         residuals=_residuals(program, totals, below._replace(bound=lower), above),
         class_scale=below.class_scale,
         mu=None if candidate.mu is None else below.multiple * candidate.mu,
+        pull=below.conjugate.v,
         terms=totals.terms,
         largest_a=totals.largest_a,
         allowance=float(

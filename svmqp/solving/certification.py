@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from svmqp.builders.cvxpy_models import as_problem
+from svmqp.builders.forms.qp import QP
+from svmqp.builders.presolve import Presolved
 from svmqp.builders.problems import NuProblem, OneClass, Problem
 from svmqp.data.arrays import Array
 from svmqp.display.tables import number
@@ -16,7 +18,7 @@ from svmqp.proof.candidate import Candidate
 from svmqp.proof.judge import Judge
 from svmqp.solvers import registry
 from svmqp.solvers.run import Run
-from svmqp.solving import nu
+from svmqp.solving import general, nu
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.reporting import build_solution, certificate
 from svmqp.solving.solution import Certificate
@@ -30,13 +32,18 @@ _UNSCALED = 1e-12
 
 
 def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
-    """The certificate of anybody's answer.
+    """The certificate of anybody's answer. For a `QP` that is u, in place of w.
 
     `upper` is the objective at (w, b); for the hard margin, once it is scaled to be feasible.
     `lower` comes from solving the problem, so the gap is how far from optimal the answer is.
     """
+    is_qp = isinstance(problem, QP)
     problem, _ = as_problem(problem)
     program = problem.program
+    if isinstance(problem, Presolved):
+        reference = general.solve(problem, registry.AUTO, Run(REFERENCE_TOL))
+        u = w if is_qp else problem.completed(*checked_answer(problem, w, b))
+        return general.certify(problem, u, reference)
     w, b = checked_answer(problem, w, b)
     run = Run(REFERENCE_TOL, start=Candidate(w, b))
     if isinstance(problem, NuProblem):

@@ -182,7 +182,7 @@ class Comparison(Tabulated):
 
 
 def _decided(outcome: Any) -> bool:
-    return outcome.status in (Status.OPTIMAL, Status.INFEASIBLE)
+    return outcome.status in (Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED)
 
 
 def _claims_falsely(outcome: Solution | Failure, time_limit: float | None) -> bool:

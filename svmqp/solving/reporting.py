@@ -23,21 +23,20 @@ from svmqp.solving.solution import ByRow, Certificate, Solution, Stats, Status
 # A row whose slope a is under this share of the largest is not counted as support.
 _NEGLIGIBLE = 1e-6
 # A message lists this many of the rows in conflict.
-_ROWS_NAMED = 12
+ROWS_NAMED = 12
+
+
+def statistics(run: Run) -> Stats:
+    backend = run.last_method or run.backend
+    methods = tuple(run.methods)
+    history = tuple(run.history)
+    return Stats(backend, methods, run.iterations, run.seconds, history, run.claim, run.rescued)
 
 
 def build_solution(problem: Problem, judge: Judge, run: Run) -> Solution:
     program = problem.program
-    backend = run.last_method or run.backend
-    stats = Stats(
-        backend,
-        tuple(run.methods),
-        run.iterations,
-        run.seconds,
-        tuple(run.history),
-        run.claim,
-        run.rescued,
-    )
+    stats = statistics(run)
+    backend = stats.backend
     if judge.overlap is not None:
         return _infeasible(problem, judge.overlap, stats)
     best = judge.best
@@ -56,7 +55,16 @@ def build_solution(problem: Problem, judge: Judge, run: Run) -> Solution:
     point = w, float(best.candidate.b) + 0.0
     proof = certificate(problem, best)
     return Solution(
-        problem, status, objective, _by_row(problem, best), proof, stats, summary, point, mu
+        problem,
+        status,
+        objective,
+        _by_row(problem, best),
+        proof,
+        stats,
+        summary,
+        point,
+        mu,
+        best.pull,
     )
 
 
@@ -109,7 +117,7 @@ def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator
         yield f"{backend} {cause} short of tol={run.tol:g}; the active-set polish reached it."
     if len(held := problem.program.redundant):
         names = problem.data.feature_names
-        listed = joined((repr(names[j]) if names else str(j) for j in held), _ROWS_NAMED)
+        listed = joined((repr(names[j]) if names else str(j) for j in held), ROWS_NAMED)
         yield (
             "A column that has no penalty, and is a linear combination of earlier ones"
             f"{' and the intercept' * problem.fit_intercept}, has its weight held at 0: {listed}."
@@ -185,7 +193,7 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
 
 def named_rows(index: Indices) -> str:
     """row 3; or rows 3, 5, 8 and 20 more."""
-    return f"row{'s' * (len(index) > 1)} {joined(map(str, index), _ROWS_NAMED)}"
+    return f"row{'s' * (len(index) > 1)} {joined(map(str, index), ROWS_NAMED)}"
 
 
 def _no_minimum(program: Program, best: Bounds) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -22,10 +22,11 @@ from svmqp.solving.kkt import KKT, dependent_rows, kkt_rows
 
 
 class Status(StrEnum):
-    """What the certificate proves: a gap within `tol`, that no plane exists, or neither."""
+    """What the certificate proves: a gap within `tol`, no feasible point, no minimum, or nothing."""
 
     OPTIMAL = "optimal"
     INFEASIBLE = "infeasible"
+    UNBOUNDED = "unbounded"
     INACCURATE = "inaccurate"
 
 
@@ -61,8 +62,11 @@ class Certificate(Tabulated):
         rows = [("witness", "on Dask")]
         if isinstance(self.witness, np.ndarray):
             used = np.flatnonzero(self.witness)
-            rows = [("rows", listing(used)), ("weights", listing(self.witness[used]))]
-        return Table("Certificate: no plane separates the classes", rows + residuals)
+            names = ("rows", "weights") if self.lower > 0 else ("variables", "direction")
+            rows = list(zip(names, [listing(used), listing(self.witness[used])], strict=True))
+        return Table(
+            f"Certificate: {self.note or 'no plane separates the classes'}", rows + residuals
+        )
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ class Solution(Tabulated):
     summary: str
     point: tuple[Array, float] | None
     mu: Array | None = None
+    pull: Array | None = None
 
     @cached_property
     def message(self) -> str:
@@ -179,24 +184,25 @@ class Solution(Tabulated):
         stats = self.stats
         rows = [("status", self.status.value)]
         if self.point is not None:
-            kernel = self.problem.kernel
-            rows += [
-                ("objective", number(self.objective, 9)),
-                ("gap", f"{self.certificate.gap:.1e}"),
-                ("w", listing(self.w)) if kernel is None else ("kernel", str(kernel)),
-                ("b", number(self.b)),
-            ]
-            if self.problem.classes is not None:
-                rows.append(("margin", number(self.margin)))
-            if multipliers := self.multipliers:
-                rows.append(("multipliers", listing(np.concatenate(multipliers))))
-            if isinstance(self.support, np.ndarray):  # on Dask, listing it would take a pass
-                rows.append(("support", listing(self.support)))
+            rows.append(("objective", number(self.objective, 9)))
+            rows.append(("gap", f"{self.certificate.gap:.1e}"))
+            rows += self._answer()
         effort = f"{counted(stats.iterations, 'iteration')}, {stats.seconds:.3f} s"
         rows.append(("backend", f"{' then '.join(stats.methods) or stats.backend}, {effort}"))
         return Table(
             f"Solution of {self.problem.headline}", rows, notes=[self.message] * bool(self.message)
         )
+
+    def _answer(self) -> Iterator[tuple[str, str]]:
+        kernel = self.problem.kernel
+        yield ("w", listing(self.w)) if kernel is None else ("kernel", str(kernel))
+        yield "b", number(self.b)
+        if self.problem.classes is not None:
+            yield "margin", number(self.margin)
+        if multipliers := self.multipliers:
+            yield "multipliers", listing(np.concatenate(multipliers))
+        if isinstance(self.support, np.ndarray):  # on Dask, listing it would take a pass
+            yield "support", listing(self.support)
 
     def _plane(self) -> tuple[Array, float]:
         if self.point is None:

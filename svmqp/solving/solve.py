@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmqp.builders.cvxpy_models import as_problem
+from svmqp.builders.presolve import Presolved
 from svmqp.builders.problems import NuProblem, Problem
 from svmqp.data.arrays import Array, as_positive
 from svmqp.errors import ConvergenceWarning, InputError, warn
 from svmqp.solvers import registry
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
-from svmqp.solving import nu
+from svmqp.solving import general, nu
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.own_backend import Backend as OwnBackend
 from svmqp.solving.reporting import build_solution
@@ -54,7 +55,7 @@ def solve(
 ) -> Solution:
     """Solve `problem` until its certified relative gap is at most `tol`.
 
-    A cvxpy model may stand for `problem`, and then gets the answer in its variables.
+    `problem` may also be a `QP`, or a cvxpy model, which then gets the answer in its variables.
     `time_limit` is in seconds. `warm_start` is a Solution, a Model or a pair (w, b). `progress`
     shows the gap on stderr. `callback` is given each iterate, with its `iteration`, `w`, `b` and
     `gap`. `options` go to an outside solver. If a limit is hit or progress stops, the best point
@@ -71,7 +72,7 @@ def solve(
     if callback is not None and solution.point is not None:
         w, b = solution.point
         callback(Iterate(run.iterations, w.copy(), b, solution.certificate.gap))
-    deliver(solution)
+    solution = deliver(solution)
     if solution.status is Status.INACCURATE:
         warn([solution.message], ConvergenceWarning)
     return solution
@@ -90,6 +91,8 @@ def attempt(
             return backend.solve(problem, run)
         if isinstance(problem, NuProblem):
             return nu.solve(problem, backend, run)
+        if isinstance(problem, Presolved):
+            return general.solve(problem, backend, run)
         return build_solution(problem, judge_backend(problem.program, backend, run), run)
 
 
@@ -110,8 +113,8 @@ def new_run(tol: float, max_iter: int | None, time_limit: float | None) -> Run:
 def choose(problem: Problem, backend: Any) -> Backend | OwnBackend:
     if not isinstance(backend, OwnBackend):
         return registry.choose(problem.program, backend)
-    if isinstance(problem, NuProblem):
-        raise InputError("A Backend of your own takes no problem with nu; certify its answer.")
+    if isinstance(problem, NuProblem | Presolved):
+        raise InputError("A Backend of your own takes no QP, and no nu; certify its answer.")
     return backend
 
 

@@ -1,9 +1,11 @@
-"""Read a cvxpy model as the svmqp problem that it states. Only a model's arrival imports cvxpy."""
+"""Read a cvxpy model as the problem that it states. Only a model's arrival imports cvxpy."""
 
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from svmqp.builders.forms.qp import QP
+from svmqp.builders.presolve import Presolved
 from svmqp.builders.problems import Problem
 from svmqp.errors import InputError
 
@@ -11,8 +13,8 @@ from svmqp.errors import InputError
 def from_cvxpy(model: Any) -> Problem:
     """The svmqp problem whose objective, at every (w, b), is that of a `cvxpy.Problem`.
 
-    The objective is any positive combination of sums, means or weighted sums of `expected_hinge`,
-    `sum_squares(w)` and `norm1(w)`. The constraints are affine in w. Parameters are read at their
+    The objective is piecewise linear or quadratic, and may add the logistic loss, `expected_hinge`
+    and norms of variables. The constraints are piecewise linear. Parameters are read at their
     current values. Anything else raises an InputError that names it. Of `Maximize(f)`, the problem
     minimises -f.
     """
@@ -25,13 +27,15 @@ def is_model(value: Any) -> bool:
     return "cvxpy" in sys.modules and isinstance(value, sys.modules["cvxpy"].Problem)
 
 
-def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], None]]:
+def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], Any]]:
     """The problem to solve, and a function that hands its Solution back to a cvxpy model."""
     if isinstance(stated, Problem):
-        return stated, lambda solution: None
+        return stated, lambda solution: solution
+    if isinstance(stated, QP):
+        return as_problem(Presolved(stated))
     if not is_model(stated):
         raise InputError(
-            "problem must be built first, as in svmqp.SoftMargin(X, y), "
+            "problem must be built first, as in svmqp.SoftMargin(X, y), or be a QP or a cvxpy model, "
             f"not a {type(stated).__name__}."
         )
     from svmqp.builders.cvxpy_models.translation import Translation

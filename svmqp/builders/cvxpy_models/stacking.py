@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.builders.cvxpy_models.objective import Term
+from svmqp.builders.forms.expected_hinge import LabelledRows
 from svmqp.data.arrays import Array, dense
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians
@@ -16,14 +16,15 @@ from svmqp.errors import InputError
 class WeightedRows(NamedTuple):
     data: Gaussians
     labels: NDArray[Any]
+    signs: Array
     weights: Array
 
 
-def stacked(terms: list[Term]) -> WeightedRows:
+def stacked(terms: list[tuple[LabelledRows, Array]]) -> WeightedRows:
     """Terms of the same rows add their weights. If the terms' classes differ, they become ±1."""
     weights: dict[Any, Array] = {}
-    for term in terms:
-        weights[term.atom.rows] = weights.get(term.atom.rows, 0) + term.weights
+    for rows, costs in terms:
+        weights[rows] = weights.get(rows, 0) + costs
     first, *others = parts = list(weights)
     same = all(part.classes.tolist() == first.classes.tolist() for part in others)
     lone_ones = any(part.classes.tolist() == [-1, 1] and (part.y > 0).all() for part in parts)
@@ -33,9 +34,10 @@ def stacked(terms: list[Term]) -> WeightedRows:
             "smaller of two labels, and so the negative class. Pass the same classes= to both."
         )
     classes = first.classes if same else np.array([-1, 1])
-    labels = classes[np.concatenate([part.y > 0 for part in parts]).astype(np.intp)]
+    signs = np.concatenate([part.y for part in parts])
+    labels = classes[(signs > 0).astype(np.intp)]
     data = _joined([part.data for part in parts]) if others else first.data
-    return WeightedRows(data, labels, np.concatenate(list(weights.values())))
+    return WeightedRows(data, labels, signs, np.concatenate(list(weights.values())))
 
 
 def _joined(tables: list[Gaussians]) -> Gaussians:

@@ -164,18 +164,6 @@ def _conic_form(expr: HingeLosses, args: Any, solver_context: Any = None) -> tup
     return canonical(expr.expanded(*args), solver_context)
 
 
-def _solve_method(
-    model: cp.Problem, backend: Any = "auto", verbose: bool = False, **options: Any
-) -> Any:
-    """model.solve(method="svmqp"). cvxpy calls it as a user would, so it starts from the top."""
-    if "solver" in options:
-        raise InputError("method='svmqp' takes backend=, such as 'cvxpy:SCS', and not solver=.")
-    if isinstance(options.get("warm_start"), bool):  # cvxpy's hint, which a solver may pass over
-        del options["warm_start"]
-    import_module("svmqp").solve(model, backend, **{"progress": verbose, **options})
-    return model.value
-
-
-cp.Problem.register_solve("svmqp", _solve_method)
+import_module("svmqp")._register_with_cvxpy()
 register(HingeLosses, _conic_form, cones=False)
 register(ExpectedHingeLosses, _conic_form, cones=True)

@@ -24,7 +24,8 @@ _STEPS = 4
 def is_squared(program: Program) -> bool:
     """Whether each row's two terms make one parabola."""
     shape = None if program.mixed else program.quadratic
-    return shape is not None and shape.cap == np.inf and not program.samples.margin
+    paired = not (program.in_memory and program.explicit) or program.block.X.copies == 2
+    return shape is not None and shape.cap == np.inf and paired and not program.samples.margin
 
 
 def applies(program: Program) -> bool:

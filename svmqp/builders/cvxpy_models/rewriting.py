@@ -1,0 +1,188 @@
+"""A cvxpy model, rewritten so that cvxpy can compile it to a QP, and quickly.
+
+Two things are taken out, and a new variable stands for each. One is an atom that no QP can state:
+the logistic loss, the expected hinge, or a norm. The other is the product of a dense table, which
+cvxpy would take a hundred times as long to copy as svmqp takes to multiply. What they are applied
+to goes in as a probe: a constraint that is there only to have its coefficients read.
+"""
+
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.elementwise.power import Power
+
+from svmqp.builders.cvxpy_models.refusal import named, refuse
+from svmqp.builders.forms.expected_hinge import HingeLosses
+from svmqp.builders.presolve.terms import squares
+from svmqp.data.arrays import dense
+from svmqp.errors import InputError
+
+# A table is worth taking out if it has this many entries, and this many in its average row.
+_LARGE_TABLE = 1000
+_LONG_ROW = 4
+_POLYHEDRAL = (
+    cp.constraints.Inequality,
+    cp.constraints.Equality,
+    cp.constraints.NonNeg,
+    cp.constraints.NonPos,
+    cp.constraints.Zero,
+)
+_NOT_POLYHEDRAL = ("integer", "boolean", "complex", "imag", "hermitian", "PSD", "NSD")
+
+
+class StandIn(NamedTuple):
+    """`variable` stands for `what`, an atom or a table, applied to the expressions of `probes`."""
+
+    variable: cp.Variable
+    what: Any
+    probes: list[Any]
+
+
+class Rewriting:
+    """`problem` minimises. With `expand`, the expected hinge of exact rows is the plain hinge."""
+
+    def __init__(self, model: cp.Problem, expand: bool) -> None:
+        self.tables: list[StandIn] = []
+        self.atoms: list[StandIn] = []
+        self._added: list[Any] = []
+        self._expand = expand
+        self._done: dict[int, tuple[Any, Any]] = {}
+        sign = -1 if isinstance(model.objective, cp.Maximize) else 1
+        cost = self._rewritten(model.objective.expr)
+        objective = cp.Minimize(cost if sign > 0 else -cost)
+        if not (objective.is_dcp() and cost.is_qpwa()):
+            self._refuse_within(model.objective.expr, "the objective", "is_qpwa")
+        constraints = [self._constraint(*each) for each in enumerate(model.constraints)]
+        self.problem = cp.Problem(objective, constraints + self._added)
+
+    def _constraint(self, place: int, stated: Any) -> Any:
+        if not isinstance(stated, _POLYHEDRAL):
+            refuse(f"constraints[{place}], {named(stated)}", "it takes only <=, >= and ==")
+        found = self._copied(stated)
+        if not (found.is_dcp() and found.expr.is_pwl()):
+            self._refuse_within(stated.expr, f"constraints[{place}]", "is_pwl")
+        return found
+
+    def _refuse_within(self, node: Any, where: str, test: str) -> None:
+        """Name the innermost part that fails."""
+        for part in node.args:
+            found = self._rewritten(part)
+            if not (found.is_dcp() and getattr(found, test)()):
+                self._refuse_within(part, where, test)
+        found = self._rewritten(node)
+        if not found.is_dcp():
+            refuse(
+                f"{named(node)}, in {where}", "by cvxpy's rules it is neither convex nor concave"
+            )
+        if getattr(found, test)():
+            refuse(where, "by cvxpy's rules it is not convex")
+        kinds = "piecewise linear" + " or quadratic" * (test == "is_qpwa")
+        refuse(f"{named(node)}, in {where}", f"it is not {kinds}")
+
+    def _rewritten(self, node: Any) -> Any:
+        """A part that is used twice is rewritten once. Holding it keeps its id from being reused."""
+        if id(node) not in self._done:
+            self._done[id(node)] = node, self._atom(node) if node.args else _leaf(node)
+        return self._done[id(node)][1]
+
+    def _copied(self, node: Any) -> Any:
+        parts = list(map(self._rewritten, node.args))
+        return (
+            node
+            if all(new is old for new, old in zip(parts, node.args, strict=True))
+            else node.copy(parts)
+        )
+
+    def _atom(self, node: Any) -> Any:
+        first = node.args[0]
+        if isinstance(node, Power) and _is_norm(first) and node.p.value == 2:
+            inner = first.args[0]
+            total = cp.sum_squares(inner) if node.size == 1 else cp.sum(inner**2, first.axis)
+            return cp.reshape(self._rewritten(total), node.shape, order="F")
+        if isinstance(node, cp.QuadForm) and node.args[1].is_constant():
+            return self._rewritten(_as_squares(node, self._rewritten(node.args[1]).value))
+        if isinstance(node, HingeLosses) and self._expand and node.rows.data.noise.exact:
+            return self._rewritten(node.expanded(*node.args))
+        if isinstance(node, cp.log_sum_exp) and first.size == 2 * node.size and first.is_affine():
+            across = cp.vec(first if node.axis == 0 else first.T, order="F")
+            one, other = across[::2], across[1::2]
+            return self._rewritten(
+                cp.reshape(one + cp.logistic(other - one), node.shape, order="F")
+            )
+        node = self._copied(node)
+        if node.is_constant():
+            return cp.Constant(node.value)
+        if _is_norm(node) and node.args[0].size == node.size:
+            return cp.reshape(cp.abs(node.args[0]), node.shape, order="F")
+        if _is_norm(node) or isinstance(node, cp.logistic | HingeLosses):
+            return self._stand_in(self.atoms, node, node, node.args)
+        if type(node) is MulExpression and node.is_affine():
+            return self._product(node)
+        return node
+
+    def _product(self, node: Any) -> Any:
+        table, vector = node.args if node.args[0].is_constant() else node.args[::-1]
+        values = table.value
+        taken = {each.variable.id for each in self.tables + self.atoms}
+        if (
+            sp.issparse(values)
+            or table.ndim != 2
+            or table.size != vector.size * node.size
+            or table.size < _LARGE_TABLE
+        ):
+            return node
+        if np.count_nonzero(values) < _LONG_ROW * node.size or taken & {
+            v.id for v in vector.variables()
+        }:
+            return node
+        values = np.asarray(values if table is node.args[0] else values.T, float)
+        return self._stand_in(self.tables, node, values, [vector])
+
+    def _stand_in(self, found: list[StandIn], node: Any, what: Any, arguments: list[Any]) -> Any:
+        probes = []
+        for argument in arguments:
+            if not argument.is_affine():
+                if not (node.is_dcp() and isinstance(node, cp.logistic)):
+                    refuse(node, "what it is applied to must be affine")
+                bound = cp.Variable(argument.shape)
+                self._added.append(argument <= bound)
+                argument = bound
+            probes.append(cp.constraints.Zero(argument))
+        # The last probe finds the new variable, even if it cancels out of the model.
+        variable = cp.Variable(node.shape)
+        self._added += [*probes, here := cp.constraints.Zero(variable)]
+        found.append(StandIn(variable, what, [*probes, here]))
+        return variable
+
+
+def _is_norm(node: Any) -> bool:
+    return isinstance(node, cp.Pnorm) and node.p == 2
+
+
+def _leaf(node: Any) -> Any:
+    if node.is_complex():
+        refuse("a complex number or variable", "it works in real numbers")
+    if isinstance(node, cp.Parameter):
+        if node.value is None:
+            raise InputError(f"The Parameter {node.name()} has no value; give it one.")
+        return cp.Constant(node.value)
+    for kind in _NOT_POLYHEDRAL if isinstance(node, cp.Variable) else ():
+        if node.attributes[kind]:
+            refuse(node, f"it is declared {kind}")
+    return node
+
+
+def _as_squares(node: Any, matrix: Any) -> Any:
+    """xᵀPx as ‖R x‖², or as its negative."""
+    sign = 1 if matrix.diagonal().sum() >= 0 else -1
+    matrix = sp.csr_array(matrix + matrix.T) * (sign / 2)
+    rows, curvatures = squares(matrix, f"The matrix in {named(node)}")
+    rows = rows * np.sqrt(curvatures)[:, None]
+    x = cp.vec(node.args[0], order="F")
+    if not len(curvatures):
+        return cp.reshape(0 * cp.sum(x), node.shape, order="F")
+    root = dense(rows) if rows.nnz > _LONG_ROW * len(curvatures) else rows.tocsr()
+    return cp.reshape(sign * cp.sum_squares(root @ x), node.shape, order="F")

@@ -1,0 +1,127 @@
+"""Any convex QP as a problem that svmqp's backends know.
+
+A QP becomes a list of `terms`. `merging` removes its slacks, `statement` sorts what is left into a
+penalty, constraints and samples, and each of them can take an answer back.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.constraints import StatedConstraints
+from svmqp.builders.forms.qp import QP
+from svmqp.builders.presolve.merging import Merged
+from svmqp.builders.presolve.statement import Extras, Statement
+from svmqp.builders.presolve.terms import Terms
+from svmqp.builders.problems import Problem
+from svmqp.data.arrays import Array, read_only
+from svmqp.data.gaussians import Gaussians
+from svmqp.display.words import counted
+
+# A hard margin of this few variables is left whole, so that every backend knows it for one.
+_FEW = 20
+
+
+class Atoms(Protocol):
+    """Functions of a QP's first variables, which its last `count` variables stand for."""
+
+    count: int
+
+    def extras(self, merged: Terms, width: int) -> Extras:
+        """The atoms, at the cost that is left on their variables, over `width` variables."""
+
+    def values(self, x: Array) -> Array: ...
+
+    def refuse_mixture(self) -> None: ...
+
+
+class Presolved(Problem):
+    """The problem `stated`, plus a `constant`. Its (w, b) are the variables that are no slacks.
+
+    A cvxpy model has more to say. `defined` gives some late variables in terms of the first, which
+    keeps a dense table out of the sparse matrices. After those come the variables of its `atoms`.
+    """
+
+    stated: QP
+    constant: float
+    defined: Array
+    atoms: Atoms | None
+    merged: Merged
+    statement: Statement
+
+    def __init__(
+        self, qp: QP, constant: float = 0.0, defined: Any = None, atoms: Any = None
+    ) -> None:
+        qp = qp.checked()
+        defined = np.zeros((0, 0)) if defined is None else defined
+        whole = Terms.of(qp, constant)
+        count = atoms.count if atoms else 0
+        place = np.arange(len(qp.p))
+        is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
+        kept = (place < defined.shape[1]) | (place >= len(place) - len(defined) - count) | is_small
+        # If the atoms' program can have no other samples, the other terms keep their slacks.
+        for keep in (kept, place >= 0):
+            merged = Merged(whole, keep)
+            width = len(merged.columns) - count
+            extras = atoms.extras(merged.terms, width - len(defined)) if atoms else Extras()
+            statement = Statement(_narrowed(merged.terms, width), defined, extras)
+            if statement.is_whole:
+                break
+        else:
+            atoms.refuse_mixture()
+        program = statement.program
+        vars(self).update(
+            stated=qp,
+            constant=constant,
+            defined=defined,
+            atoms=atoms,
+            merged=merged,
+            statement=statement,
+            program=program,
+            factor=statement.scale,
+            data=Gaussians.assemble(program.block.X.stored.matrix, program.block.noise),
+            constraints=StatedConstraints(program.constraints, [], *np.zeros((2, 0), int)),
+        )
+
+    @property
+    def headline(self) -> str:
+        return self.stated.headline
+
+    def _formulation(self) -> list[tuple[str, str]]:
+        program = self.program
+        left = [
+            counted(program.shape[1] + program.intercept, "variable"),
+            counted(program.shape[0], "term"),
+            counted(program.constraints.count, "constraint"),
+        ]
+        return [("in", f"{', '.join(left)}, once its slacks are gone")]
+
+    def completed(self, w: Array, b: float) -> Array:
+        """The QP's u, with the best slacks for (w, b)."""
+        x = self.statement.point(w, b)
+        x = np.append(x, self.atoms.values(x) if self.atoms else [])
+        return self.merged.point(x[: len(self.merged.columns)])
+
+    def lifted(self, solution: Any) -> tuple[Array, list[Array]]:
+        """The QP's u and its multipliers [λ, ν], from a Solution of this problem or of its like."""
+        scale = solution.problem.scale
+        x = self.statement.point(*solution.point)
+        mu = np.zeros(0) if solution.mu is None else scale * solution.mu
+        size = max(abs(solution.objective), solution.certificate.floor)
+        alpha = self.statement.multipliers(
+            x, scale * solution.alpha, mu, scale * solution.pull, size
+        )
+        alpha = read_only(self.merged.multipliers(alpha) + 0.0)
+        ends = np.cumsum([len(self.stated.c), len(self.stated.c_eq)])
+        return read_only(self.completed(*solution.point) + 0.0), np.split(alpha, ends)[:2]
+
+
+def _narrowed(terms: Terms, width: int) -> Terms:
+    """Without the atoms' variables, which no term has. If none is left, one stands in."""
+    A = terms.A
+    A = sp.csr_array((A.data, A.indices, A.indptr), (A.shape[0], width or 1))
+    return replace(terms, A=A, p=terms.p[:width] if width else np.zeros(1))

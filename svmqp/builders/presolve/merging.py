@@ -1,0 +1,296 @@
+"""Remove each variable that is in only two terms, by merging those terms into one.
+
+Its column of Aᵀα = p says a₁α₁ + a₂α₂ = pⱼ, which leaves one multiplier for the two:
+
+    α₁ = anchor₁ + α        α₂ = anchor₂ - r·α        r = a₁/a₂
+
+The merged term has the row A₁ - r·A₂, the softness s₁ + r²s₂, and the limits of both. This is the
+rule for springs in series. It turns a slack with a linear cost into a hinge, one with a square
+cost into a square, an epigraph variable into |m|, and it substitutes what an equality defines.
+
+A variable in one term has a partner whose α is 0. One in three terms goes too if two of them are
+inequalities that cannot both push on the third, as u ≥ m and u ≥ -m cannot: each is merged with it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.presolve.terms import Terms
+from svmqp.data.arrays import EPS, TINY, Array, Indices
+
+# A variable that starts in more terms than this seldom comes down to three.
+_MOST_TERMS = 8
+# Atoms nest a few deep, and a chain of variables shortens by a third in each round.
+_MAX_ROUNDS = 24
+# A sum under this share of its parts has cancelled exactly, but for rounding.
+_CANCELLED = 64 * EPS
+
+
+class _Entries(NamedTuple):
+    """One term for each of some columns: its number, its coefficient, and the rest of its row.
+
+    `rest` is that row times a random vector, which tells if it is 0, or a multiple of another.
+    """
+
+    term: Indices
+    a: Array
+    rest: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Round:
+    """Merges of terms `first` and `second` of `before`, each of which removes a `column`.
+
+    The last `twins` merges repeat the columns of the `twins` before them. `combination` takes the
+    old terms to the new, of which the merged ones come first.
+    """
+
+    before: Terms
+    after: Terms
+    column: Indices
+    first: _Entries
+    second: _Entries
+    twins: int
+    anchor: Array
+    combination: sp.csr_array
+    first_yields: Array
+
+    def shortfalls(self, m: Array) -> Array:
+        return self.combination @ (m - self.before.softness * self.anchor)
+
+    def multipliers(self, alpha: Array) -> Array:
+        if self.twins:  # what two opposed inequalities have in common does nothing
+            both = slice(len(self.column) - 2 * self.twins, len(self.column))
+            unit = np.abs(self.first.a)
+            forces = (alpha[both] * unit[both]).reshape(2, -1)
+            alpha = alpha.copy()
+            alpha[both] = (forces - forces.min(axis=0)).ravel() / unit[both]
+        return self.anchor + alpha @ self.combination
+
+    def fill(self, u: Array, m: Array) -> None:
+        """Set the removed variables. `m` is the shortfalls before the merges, with those at 0.
+
+        Where the merged α is at a limit, the term that set the limit yields. The other is then at
+        m = softness·α, which gives the variable.
+        """
+        softness = self.before.softness
+        count = len(self.column)
+        merged = self.shortfalls(m)
+        alpha = self.after.multipliers(merged)
+        side = (merged > self.after.softness * alpha)[:count]
+        spare = m - softness * (self.anchor + alpha @ self.combination)
+        values = np.where(
+            self.first_yields[np.arange(count), side.astype(int)],
+            spare[self.second.term] / self.second.a,
+            spare[self.first.term] / self.first.a,
+        )
+        if self.twins:  # the variable must meet both inequalities
+            both = slice(count - 2 * self.twins, count)
+            up = np.sign(self.first.a[both])
+            values[both] = up * np.tile((up * values[both]).reshape(2, -1).max(axis=0), 2)
+        u[self.column] = values
+
+
+class Merged:
+    """`terms` is the same problem in the variables `columns`, which include all that are `kept`."""
+
+    def __init__(self, whole: Terms, kept: Array) -> None:
+        self.whole = whole
+        A = whole.A
+        counts = np.bincount(A.indices, minlength=len(kept))
+        self._thin = thin = np.flatnonzero((counts <= _MOST_TERMS) & ~kept)
+        sizes = np.bincount(A.indices, np.abs(A.data), len(kept)) / (counts + TINY)
+        random = np.random.default_rng(0).uniform(1, 2, len(kept)) / np.where(sizes, sizes, 1)
+        weights = np.append(random[thin], 1.0)
+        random[thin] = 0
+
+        # Only the thin columns are carried through the rounds, and one sum of all the others.
+        carried = sp.hstack([A[:, thin], sp.csr_array((A @ random)[:, None])], "csr")
+        terms = replace(whole, A=carried, p=np.append(whole.p[thin], 0.0))
+        self._rounds: list[_Round] = []
+        combination = sp.eye_array(A.shape[0], format="csr")
+        left = np.ones(len(kept), bool)
+        while len(self._rounds) < _MAX_ROUNDS and (merges := _merged(_padded(terms), weights)):
+            self._rounds.append(merges)
+            terms = merges.after
+            combination = merges.combination[:, :-1] @ combination
+            left[thin[merges.column]] = False
+
+        self.columns = np.flatnonzero(left)
+        A = A if left.all() else A[:, self.columns]
+        anchor = self.multipliers(np.zeros(len(terms.t)))
+        used = np.flatnonzero(anchor)
+        p = whole.p[left] - anchor[used] @ A[used]
+        p[np.abs(p) <= _CANCELLED * (np.abs(anchor[used]) @ abs(A[used]))] = 0
+        combination = _without_idle(combination, [terms.low, terms.high])
+        self.terms = replace(terms, A=combination @ A, p=p)
+
+    def point(self, x: Array) -> Array:
+        """The best u that has the values x in `columns`."""
+        u = np.zeros(len(self.whole.p))
+        u[self.columns] = x
+        removed = np.zeros(len(self._thin) + 1)
+        shortfalls = [self.whole.t - self.whole.A @ u]
+        for merges in self._rounds:
+            shortfalls.append(merges.shortfalls(np.append(shortfalls[-1], 0.0)))
+        for merges, m in zip(self._rounds[::-1], shortfalls[-2::-1], strict=True):
+            merges.fill(removed, np.append(m, 0.0) - merges.before.A @ removed)
+        u[self._thin] += removed[:-1]
+        return u
+
+    def multipliers(self, alpha: Array) -> Array:
+        """Those of the whole's terms, from those of `terms`."""
+        for merges in reversed(self._rounds):
+            alpha = merges.multipliers(alpha)[:-1]
+        return np.clip(alpha, self.whole.low, self.whole.high)
+
+    def sources(self, marked: Array) -> Array:
+        """A mask of the whole's terms that went into the marked ones."""
+        for merges in reversed(self._rounds):
+            marked = (marked @ abs(merges.combination))[:-1]
+        return marked > 0
+
+
+def _without_idle(combination: sp.csr_array, ends: Any) -> sp.csr_array:
+    """A term whose α can only be 0 gets an empty row, so that it holds on to no variable."""
+    return sp.diags_array(1.0 * (ends[0] < ends[1]), format="csr") @ combination
+
+
+def _padded(terms: Terms) -> Terms:
+    """With a last term that is nothing, as the partner of any that has none."""
+    A = sp.vstack([terms.A, sp.csr_array((1, len(terms.p)))], "csr")
+    parts = (np.append(part, 0.0) for part in (terms.t, terms.low, terms.high, terms.softness))
+    return Terms(A, *parts, terms.p, terms.constant)  # type: ignore[call-arg]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _merged(terms: Terms, weights: Array) -> _Round | None:
+    """One round, of merges that share no term. The last column is the sum of the other variables."""
+    column, first, second, twins = _independent(terms, weights)
+    if not len(column):
+        return None
+    ratio = first.a / second.a
+    at_zero, own, partner = _limits(terms, column, first, second)
+    low = np.maximum(own[0], partner[0])
+    high = np.minimum(own[1], partner[1])
+
+    # The anchor leaves no linear term if it can. That makes |m| of max(m, -m), not m + max(0, -2m).
+    balanced = at_zero * second.rest / (ratio * second.rest - first.rest)
+    balanced[len(column) - 2 * twins :] = 0
+    start = np.clip(np.where(np.isfinite(balanced + low + high), balanced, 0.0), low, high)
+    anchor = np.zeros(len(terms.t))
+    anchor[first.term] = start
+    anchor[second.term] = at_zero - ratio * start
+
+    # A one-sided term is turned to face m > 0, as an inequality does.
+    sign = np.where(high > start, 1.0, -1.0)
+    yields = np.column_stack([own[0] >= partner[0], own[1] <= partner[1]])
+    untouched = np.ones(len(terms.t), bool)
+    untouched[first.term] = untouched[second.term] = untouched[-1] = False
+    each = sp.eye_array(len(terms.t), format="csr")
+    rows = each[first.term] * sign[:, None] - each[second.term] * (sign * ratio)[:, None]
+    combination = sp.vstack([rows, each[untouched]], "csr")
+    left = np.ones(len(terms.p))
+    left[column] = 0
+    ends = np.sort(sign * (np.array([low, high]) - start), axis=0)
+    ends = np.hstack([ends, [terms.low[untouched], terms.high[untouched]]])
+    A = _without_idle(combination, ends) @ terms.A @ sp.diags_array(left)
+    pulled = terms.softness * anchor
+    after = Terms(
+        A,
+        combination @ (terms.t - pulled),
+        ends[0],
+        ends[1],
+        combination**2 @ terms.softness,
+        terms.p - anchor @ terms.A,
+        terms.constant + anchor @ (terms.t - pulled / 2),
+    )
+    yields = np.where(sign[:, None] > 0, yields, yields[:, ::-1])
+    return _Round(terms, after, column, first, second, twins, anchor, combination, yields)
+
+
+def _limits(
+    terms: Terms, column: Indices, first: _Entries, second: _Entries
+) -> tuple[Array, Array, Array]:
+    """α₂ at α₁ = 0; and the range, shape (2, merges), that each term's limits leave for α₁."""
+    ends = np.array([terms.low, terms.high])
+    at_zero = terms.p[column] / second.a
+    partner = (at_zero - ends[:, second.term]) * (second.a / first.a)
+    return at_zero, ends[:, first.term], np.sort(partner, axis=0)
+
+
+def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entries, int]:
+    """(columns, first terms, second terms, twins) of merges that can all be made at once.
+
+    Where two want one term, a random priority decides, as in Luby's algorithm (1986).
+    """
+    by_column = terms.A.tocsc()
+    counts = np.diff(by_column.indptr)[:-1]
+    column = np.flatnonzero((counts > 0) & (counts <= 3))
+    counts = counts[column]
+    present = np.arange(3)[:, None] < counts
+    place = by_column.indptr[column] + np.arange(3)[:, None] * present
+    term = np.where(present, by_column.indices[place], len(terms.t) - 1)
+    a = np.where(present, by_column.data[place], 1.0)
+    whole, gross = (matrix @ weights for matrix in (terms.A, abs(terms.A)))
+    rest = whole[term] - a * weights[column] * present
+    rest[np.abs(rest) <= _CANCELLED * gross[term]] = 0
+
+    # A merged term keeps the first one's scale, so that like rows stay alike. Of three, the one
+    # that is shared comes last.
+    size = np.abs(rest / a)
+    rank = np.where(counts == 3, -size, terms.is_equality[term] + 2 * (rest == 0))
+    order = np.lexsort([rank, ~present | ((counts == 3) & ~terms.is_inequality[term])], axis=0)
+    entries = (
+        np.take_along_axis(term, order, 0),
+        *np.take_along_axis(np.array([a, rest]), order[None], 1),
+    )
+    one, two, three = map(_Entries, *entries)
+
+    _, own, partner = _limits(terms, column, one, two)
+    allowed = np.maximum(own[0], partner[0]) <= np.minimum(own[1], partner[1])
+    allowed &= ~(terms.is_equality[one.term] & terms.is_equality[two.term])  # they might cancel
+    allowed = np.where(counts == 3, _exclusive(terms, column, one, two, three), allowed)
+
+    priority = allowed * np.random.default_rng(len(column)).uniform(1, 2, len(column))
+    best = np.zeros(len(terms.t))
+    np.maximum.at(best, term.ravel(), np.tile(priority, 3))
+    best[-1] = 0
+    chosen = allowed & (priority >= best[term].max(axis=0, initial=0))
+    pairs = chosen & (counts < 3)
+    triples = chosen & (counts == 3)
+
+    def joined(of_pairs: _Entries, *of_triples: _Entries) -> _Entries:
+        parts = zip(of_pairs, *of_triples, strict=True)
+        return _Entries(*(np.concatenate([p[pairs], q[triples], r[triples]]) for p, q, r in parts))
+
+    columns = np.concatenate([column[pairs], column[triples], column[triples]])
+    return columns, joined(one, one, two), joined(two, three, three), int(triples.sum())
+
+
+def _exclusive(
+    terms: Terms, column: Indices, one: _Entries, two: _Entries, shared: _Entries
+) -> Array:
+    """Whether two inequalities cannot both move a variable from where its third term wants it.
+
+    How far each would move it is an affine function. Either their sum is a constant that is not
+    positive, or the second one is.
+    """
+    alpha = terms.p[column] / shared.a
+    wanted = (terms.t[shared.term] - terms.softness[shared.term] * alpha) / shared.a
+    at = np.array([terms.t[each.term] / each.a - wanted for each in (one, two)]) * np.sign(one.a)
+    slope = np.array([each.rest / each.a - shared.rest / shared.a for each in (one, two)])
+    opposed = np.abs(slope.sum(axis=0)) <= _CANCELLED * np.abs(slope).sum(axis=0)
+    return (
+        terms.is_inequality[one.term]
+        & terms.is_inequality[two.term]
+        & (one.a * two.a > 0)
+        & (terms.low[shared.term] <= alpha)
+        & (alpha <= terms.high[shared.term])
+        & ((opposed & (at.sum(axis=0) <= 0)) | ((slope[1] == 0) & (at[1] <= 0)))
+    )

@@ -1,0 +1,144 @@
+"""Any convex QP as a linear cost and a list of terms, which is what the presolve works on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg.lapack import dpstrf
+
+from svmqp.builders.forms.qp import QP
+from svmqp.data.arrays import EPS, Array, Matrix, dense
+from svmqp.errors import InputError, TooLargeError
+from svmqp.runtime.resources import require_room
+
+# Each step of a solver factors a dense matrix of this side.
+MOST_VARIABLES = 5000
+# With its diagonal scaled to 1, a semidefinite matrix differs from its factor's square by less.
+_SEMIDEFINITE = 1e-10
+# The sign of m on each of a term's two sides.
+SIDES = np.array([-1.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """min p·u + constant + Σᵢ max over lowᵢ ≤ α ≤ highᵢ of (α·mᵢ - softnessᵢ·α²/2), m = t - A u.
+
+    | Term         | low | high | softness |
+    | m ≤ 0        | 0   | ∞    | 0        |
+    | m = 0        | -∞  | ∞    | 0        |
+    | m²/2         | -∞  | ∞    | 1        |
+    | max(0, m)    | 0   | 1    | 0        |
+
+    The α are the multipliers, and at the optimum Aᵀα = p. Always low ≤ 0 ≤ high.
+    """
+
+    A: sp.csr_array
+    t: Array
+    low: Array
+    high: Array
+    softness: Array
+    p: Array
+    constant: float
+
+    @classmethod
+    def of(cls, qp: QP, constant: float = 0.0) -> Terms:
+        """The inequalities of a checked QP, its equalities, and then the squares that make Q."""
+        assert qp.c_eq is not None
+        roots, curvatures = squares(qp.Q, "Q")
+        counts = len(qp.c), len(qp.c_eq), len(curvatures)
+        t = np.concatenate([qp.c, qp.c_eq, np.zeros(len(curvatures))])
+        binds = t > -np.inf
+        return cls(
+            sp.vstack([qp.A, qp.A_eq, roots], "csr"),
+            np.where(binds, t, 0.0),
+            np.repeat([0.0, -np.inf, -np.inf], counts),
+            np.where(binds, np.inf, 0.0),
+            np.append(np.zeros(counts[0] + counts[1]), 1 / curvatures),
+            qp.p,
+            constant,
+        )
+
+    @property
+    def caps(self) -> Array:
+        """Shape (terms, 2): the most that |α| can be on the side of m < 0, and of m > 0."""
+        return np.column_stack([-self.low, self.high])
+
+    @property
+    def is_hard(self) -> Array:
+        """Shape (terms, 2): whether each side is forbidden."""
+        return (self.caps == np.inf) & (self.softness == 0)[:, None]
+
+    @property
+    def is_equality(self) -> Array:
+        return (self.softness == 0) & (self.low == -np.inf) & (self.high == np.inf)
+
+    @property
+    def is_inequality(self) -> Array:
+        return (self.softness == 0) & (self.low == 0) & (self.high == np.inf)
+
+    def take(self, rows: Any) -> Terms:
+        parts = (part[rows] for part in (self.A, self.t, self.low, self.high, self.softness))
+        return Terms(*parts, self.p, self.constant)  # type: ignore[call-arg]
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def multipliers(self, m: Array) -> Array:
+        """The α that attains each maximum; or 0, where a constraint is broken."""
+        alpha = np.clip(m / self.softness, self.low, self.high)
+        return np.where(np.isfinite(alpha), alpha, 0.0)
+
+
+def squares(Q: Matrix, name: str) -> tuple[sp.csr_array, Array]:
+    """(R, c) with Q = Rᵀ diag(c) R, for a symmetric Q. A variable on its own is a row of its own.
+
+    The others go through Cholesky's factorisation with pivoting, which stops at their rank.
+    """
+    diagonal = Q.diagonal()
+    coupled = (Q != 0).sum(axis=1) > (diagonal != 0)
+    if (wrong := (diagonal < 0) | (coupled & (diagonal == 0))).any():
+        _refuse_indefinite(name, f"as its row {wrong.argmax()} shows")
+    lone = np.flatnonzero((diagonal > 0) & ~coupled)
+    each = sp.eye_array(len(diagonal), format="csr")
+    if not coupled.any():
+        return each[lone], diagonal[lone]
+    require_few(int(coupled.sum()), f"{name} couples")
+    sizes = np.sqrt(diagonal[coupled])
+    block = dense(Q[coupled][:, coupled]) / np.outer(sizes, sizes)
+    factor, order, rank, _ = dpstrf(block, tol=len(block) * EPS)
+    order -= 1
+    root = np.triu(factor[:rank])
+    rest = block[np.ix_(order[rank:], order[rank:])] - root[:, rank:].T @ root[:, rank:]
+    if np.abs(rest).max(initial=0) > _SEMIDEFINITE:
+        _refuse_indefinite(name, "since it has a negative eigenvalue")
+    rows = sp.csr_array(root * sizes[order]) @ each[np.flatnonzero(coupled)[order]]
+    return sp.vstack([each[lone], rows], "csr"), np.append(diagonal[lone], np.ones(rank))
+
+
+def spelled(A: sp.csr_array, defined: Array, as_array: bool = False) -> Matrix:
+    """Rows without their last variables, which are `defined` times the first ones."""
+    d = A.shape[1] - len(defined)
+    own, others = (A[:, :d], A[:, d:]) if len(defined) else (A, A[:0, :0])
+    if not (as_array or others.nnz):
+        return own.sorted_indices()
+    require_room(own.shape, "The model's rows", "Use a sparse solver, such as Clarabel.")
+    rows = own.toarray()
+    if others.nnz:
+        rows[:, : defined.shape[1]] += others @ defined
+    return rows
+
+
+def require_few(variables: int, which: str) -> None:
+    if variables > MOST_VARIABLES:
+        raise TooLargeError(
+            f"{which} {variables:,} variables, and the limit is {MOST_VARIABLES:,}: svmqp is for "
+            "many rows and few variables. Use a sparse solver, such as Clarabel, PIQP or OSQP."
+        )
+
+
+def _refuse_indefinite(name: str, evidence: str) -> NoReturn:
+    raise InputError(
+        f"{name} is not positive semidefinite, {evidence}, so the problem is not convex. Check its "
+        "signs; if it comes from rounded numbers, add a little to its diagonal."
+    )
