@@ -83,8 +83,8 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
     exact = program.redundant
     if check.loose:
         found = corrected(program, check.loose, totals.room, check.candidate, check.centre, v)
-        if found is None:
-            return Lower(-np.inf, 0.0, class_scale, Conjugate(v, 0.0, 0.0), k)
+        if found is None:  # then only multipliers of 0 prove anything
+            return Lower(-np.inf, 0.0, 0 * class_scale, Conjugate(0 * v, 0.0, 0.0), 0.0)
         v, doubt, cost, k = found
         v_error += doubt
         parts.append(-cost)

@@ -41,9 +41,10 @@ def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
     problem, _ = as_problem(problem)
     program = problem.program
     if isinstance(problem, Presolved):
-        reference = general.solve(problem, registry.AUTO, Run(REFERENCE_TOL))
         u = w if is_qp else problem.completed(*checked_answer(problem, w, b))
-        return general.certify(problem, u, reference)
+        return general.certify(
+            problem, u, general.solve(problem, registry.AUTO, Run(REFERENCE_TOL))
+        )
     w, b = checked_answer(problem, w, b)
     run = Run(REFERENCE_TOL, start=Candidate(w, b))
     if isinstance(problem, NuProblem):

@@ -18,6 +18,7 @@ from svmqp.display.words import joined
 from svmqp.proof.candidate import Listed
 from svmqp.proof.farkas import descent_direction, farkas_weights
 from svmqp.proof.judge import Judge
+from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
 from svmqp.solving.driver import judge_backend
@@ -31,6 +32,7 @@ _FEASIBLE = 1e-9
 _CANCELLING = 1e-6
 
 
+@serial_blas()
 def solve(problem: Presolved, backend: Backend, run: Run) -> QPSolution:
     is_doubtful = not problem.statement.has_anchor
     if is_doubtful and (found := _infeasible(problem, run)):

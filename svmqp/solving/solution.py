@@ -22,7 +22,7 @@ from svmqp.solving.kkt import KKT, dependent_rows, kkt_rows
 
 
 class Status(StrEnum):
-    """What the certificate proves: a gap within `tol`, no feasible point, no minimum, or nothing."""
+    """What is proved: a gap within `tol`, no feasible point, no minimum, or nothing."""
 
     OPTIMAL = "optimal"
     INFEASIBLE = "infeasible"

@@ -8,6 +8,7 @@ from svmqp.builders.forms.qp import QP
 from svmqp.builders.presolve import Presolved
 from svmqp.builders.problems import Problem
 from svmqp.errors import InputError
+from svmqp.runtime.resources import serial_blas
 
 
 def from_cvxpy(model: Any) -> Problem:
@@ -27,6 +28,7 @@ def is_model(value: Any) -> bool:
     return "cvxpy" in sys.modules and isinstance(value, sys.modules["cvxpy"].Problem)
 
 
+@serial_blas()
 def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], Any]]:
     """The problem to solve, and a function that hands its Solution back to a cvxpy model."""
     if isinstance(stated, Problem):
@@ -35,8 +37,8 @@ def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], Any]]:
         return as_problem(Presolved(stated))
     if not is_model(stated):
         raise InputError(
-            "problem must be built first, as in svmqp.SoftMargin(X, y), or be a QP or a cvxpy model, "
-            f"not a {type(stated).__name__}."
+            "problem must be built first, as in svmqp.SoftMargin(X, y), or be a QP or a cvxpy "
+            f"model, not a {type(stated).__name__}."
         )
     from svmqp.builders.cvxpy_models.translation import Translation
 

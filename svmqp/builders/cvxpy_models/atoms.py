@@ -71,7 +71,9 @@ class Atoms:
         return Extras(losses or None, _norms(norms, width) if norms else None)
 
     def refuse_mixture(self) -> None:
-        refuse(self._applied[0].atom, "no backend takes it beside this model's other kinds of term")
+        refuse(
+            self._applied[-1].atom, "no backend takes it beside this model's other kinds of term"
+        )
 
     def _hinges(self, weighed: list[tuple[Applied, Array]], width: int) -> Costs:
         """Their w is the first variables, and their b, unless it is 0, is the next."""

@@ -52,7 +52,8 @@ class Rewriting:
         self._done: dict[int, tuple[Any, Any]] = {}
         sign = -1 if isinstance(model.objective, cp.Maximize) else 1
         cost = self._rewritten(model.objective.expr)
-        objective = cp.Minimize(cost if sign > 0 else -cost)
+        cost = cost if sign > 0 else -cost
+        objective = cp.Minimize(cost := cost if cost.is_convex() else _collected(cost))
         if not (objective.is_dcp() and cost.is_qpwa()):
             self._refuse_within(model.objective.expr, "the objective", "is_qpwa")
         constraints = [self._constraint(*each) for each in enumerate(model.constraints)]
@@ -156,6 +157,28 @@ class Rewriting:
         self._added += [*probes, here := cp.constraints.Zero(variable)]
         found.append(StandIn(variable, what, [*probes, here]))
         return variable
+
+
+def _collected(cost: Any) -> Any:
+    """The cost with each atom once, times its whole weight. cvxpy cannot tell that 3f - f is convex."""
+    atoms: dict[Any, Any] = {}
+
+    def part(node: Any, is_affine: bool) -> Any:
+        """The affine part, or the rest with a variable for each atom."""
+        zeros = np.zeros(node.shape)
+        if node.is_affine():
+            return node if is_affine or node.is_constant() else cp.Constant(zeros)
+        if node.is_atom_affine() and node.is_atom_convex():
+            return node.copy([part(each, is_affine) for each in node.args])
+        return (
+            cp.Constant(zeros)
+            if is_affine
+            else atoms.setdefault(node, cp.Variable(node.shape, value=zeros))
+        )
+
+    slopes = part(cost, False).grad
+    weights = {atom: np.ravel(dense(slopes[variable])) for atom, variable in atoms.items()}
+    return part(cost, True) + sum(each @ cp.vec(atom, order="F") for atom, each in weights.items())
 
 
 def _is_norm(node: Any) -> bool:

@@ -14,7 +14,9 @@ inequalities that cannot both push on the third, as u ≥ m and u ≥ -m cannot:
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -192,12 +194,15 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
     yields = np.column_stack([own[0] >= partner[0], own[1] <= partner[1]])
     untouched = np.ones(len(terms.t), bool)
     untouched[first.term] = untouched[second.term] = untouched[-1] = False
-    each = sp.eye_array(len(terms.t), format="csr")
-    rows = each[first.term] * sign[:, None] - each[second.term] * (sign * ratio)[:, None]
-    combination = sp.vstack([rows, each[untouched]], "csr")
+    others = np.flatnonzero(untouched)
+    new = np.append(np.tile(np.arange(len(column)), 2), len(column) + np.arange(len(others)))
+    old = np.concatenate([first.term, second.term, others])
+    shares = np.concatenate([sign, -sign * ratio, np.ones(len(others))])
+    combination = sp.csr_array((shares, (new, old)), (len(column) + len(others), len(terms.t)))
     left = np.ones(len(terms.p))
     left[column] = 0
-    ends = np.sort(sign * (np.array([low, high]) - start), axis=0)
+    ends = np.array([low, high]) - start
+    ends = np.where(sign > 0, ends, -ends[::-1])
     ends = np.hstack([ends, [terms.low[untouched], terms.high[untouched]]])
     A = _without_idle(combination, ends) @ terms.A @ sp.diags_array(left)
     pulled = terms.softness * anchor
@@ -218,10 +223,10 @@ def _limits(
     terms: Terms, column: Indices, first: _Entries, second: _Entries
 ) -> tuple[Array, Array, Array]:
     """α₂ at α₁ = 0; and the range, shape (2, merges), that each term's limits leave for α₁."""
-    ends = np.array([terms.low, terms.high])
     at_zero = terms.p[column] / second.a
-    partner = (at_zero - ends[:, second.term]) * (second.a / first.a)
-    return at_zero, ends[:, first.term], np.sort(partner, axis=0)
+    ends = [(at_zero - end[second.term]) * (second.a / first.a) for end in (terms.low, terms.high)]
+    own = np.array([terms.low[first.term], terms.high[first.term]])
+    return at_zero, own, np.array([np.minimum(*ends), np.maximum(*ends)])
 
 
 def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entries, int]:
@@ -231,46 +236,61 @@ def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entr
     """
     by_column = terms.A.tocsc()
     counts = np.diff(by_column.indptr)[:-1]
-    column = np.flatnonzero((counts > 0) & (counts <= 3))
-    counts = counts[column]
-    present = np.arange(3)[:, None] < counts
-    place = by_column.indptr[column] + np.arange(3)[:, None] * present
-    term = np.where(present, by_column.indices[place], len(terms.t) - 1)
-    a = np.where(present, by_column.data[place], 1.0)
-    whole, gross = (matrix @ weights for matrix in (terms.A, abs(terms.A)))
-    rest = whole[term] - a * weights[column] * present
-    rest[np.abs(rest) <= _CANCELLED * gross[term]] = 0
+    whole = terms.A @ weights
+    rounding = _CANCELLED * (abs(terms.A) @ weights)
+    nothing = len(terms.t) - 1
 
-    # A merged term keeps the first one's scale, so that like rows stay alike. Of three, the one
-    # that is shared comes last.
-    size = np.abs(rest / a)
-    rank = np.where(counts == 3, -size, terms.is_equality[term] + 2 * (rest == 0))
-    order = np.lexsort([rank, ~present | ((counts == 3) & ~terms.is_inequality[term])], axis=0)
-    entries = (
-        np.take_along_axis(term, order, 0),
-        *np.take_along_axis(np.array([a, rest]), order[None], 1),
+    def entries(column: Indices, k: int) -> _Entries:
+        present = counts[column] > k
+        place = by_column.indptr[column] + k * present
+        term = np.where(present, by_column.indices[place], nothing)
+        a = np.where(present, by_column.data[place], 1.0)
+        rest = (whole[term] - a * weights[column]) * present
+        return _Entries(term, a, rest * (np.abs(rest) > rounding[term]))
+
+    # A merged term has the first one's scale. Like rows must choose alike, or their losses differ.
+    pairs = np.flatnonzero((counts == 1) | (counts == 2))
+    is_equality = terms.is_equality
+    one, two = _in_order(
+        lambda each: is_equality[each.term] + 2 * (each.rest == 0) + 4 * (each.term == nothing),
+        [entries(pairs, k) for k in range(2)],
     )
-    one, two, three = map(_Entries, *entries)
-
-    _, own, partner = _limits(terms, column, one, two)
+    _, own, partner = _limits(terms, pairs, one, two)
     allowed = np.maximum(own[0], partner[0]) <= np.minimum(own[1], partner[1])
-    allowed &= ~(terms.is_equality[one.term] & terms.is_equality[two.term])  # they might cancel
-    allowed = np.where(counts == 3, _exclusive(terms, column, one, two, three), allowed)
+    allowed &= ~(is_equality[one.term] & is_equality[two.term])  # they might cancel to rounding
 
-    priority = allowed * np.random.default_rng(len(column)).uniform(1, 2, len(column))
+    # Of three terms, the shared one is that which is no inequality, or has the least in its row.
+    triples = np.flatnonzero(counts == 3)
+    three = _in_order(
+        lambda each: np.where(terms.is_inequality[each.term], -np.abs(each.rest / each.a), 1),
+        [entries(triples, k) for k in range(3)],
+    )
+    allowed = np.append(allowed, _exclusive(terms, triples, *three))
+
+    wanted = np.hstack([[one.term, two.term, two.term], [each.term for each in three]])
+    priority = allowed * np.random.default_rng(len(allowed)).uniform(1, 2, len(allowed))
     best = np.zeros(len(terms.t))
-    np.maximum.at(best, term.ravel(), np.tile(priority, 3))
-    best[-1] = 0
-    chosen = allowed & (priority >= best[term].max(axis=0, initial=0))
-    pairs = chosen & (counts < 3)
-    triples = chosen & (counts == 3)
+    np.maximum.at(best, wanted.ravel(), np.tile(priority, 3))
+    best[nothing] = 0
+    paired, tripled = np.split(allowed & (priority >= best[wanted].max(axis=0)), [len(pairs)])
 
-    def joined(of_pairs: _Entries, *of_triples: _Entries) -> _Entries:
-        parts = zip(of_pairs, *of_triples, strict=True)
-        return _Entries(*(np.concatenate([p[pairs], q[triples], r[triples]]) for p, q, r in parts))
+    def chosen(of_pairs: Array, *of_triples: Array) -> Array:
+        return np.concatenate([of_pairs[paired], *(each[tripled] for each in of_triples)])
 
-    columns = np.concatenate([column[pairs], column[triples], column[triples]])
-    return columns, joined(one, one, two), joined(two, three, three), int(triples.sum())
+    first = _Entries(*map(chosen, one, three[0], three[1]))
+    second = _Entries(*map(chosen, two, three[2], three[2]))
+    return chosen(pairs, triples, triples), first, second, int(tripled.sum())
+
+
+def _in_order(key: Callable[[_Entries], Array], entries: list[_Entries]) -> list[_Entries]:
+    """Each column's two or three entries, sorted by exchanges."""
+    for k in (0, 1, 0)[: 2 * len(entries) - 3]:
+        pair = entries[k : k + 2]
+        swap = key(pair[1]) < key(pair[0])
+        entries[k : k + 2] = (
+            _Entries(*map(partial(np.where, swap), *each)) for each in (pair[::-1], pair)
+        )
+    return entries
 
 
 def _exclusive(
