@@ -72,7 +72,7 @@ def solve(
     if callback is not None and solution.point is not None:
         w, b = solution.point
         callback(Iterate(run.iterations, w.copy(), b, solution.certificate.gap))
-    solution = deliver(solution)
+    deliver(solution)
     if solution.status is Status.INACCURATE:
         warn([solution.message], ConvergenceWarning)
     return solution

@@ -220,34 +220,24 @@ def other_loss(w, b):
 
 
 REFUSED = {
-    "huber": lambda v: v.plain + cp.sum(cp.huber(v.w)),
-    "pnorm": lambda v: v.plain + cp.norm(v.w),
-    "norm_inf": lambda v: v.plain + cp.norm(v.w, "inf"),
-    "pos": lambda v: v.plain + cp.sum(cp.pos(v.w)),
-    "power": lambda v: v.plain + cp.sum(v.w**4),
-    "max": lambda v: v.plain + cp.max(v.losses),
-    "quad_form": lambda v: v.plain + cp.quad_form(v.w, np.eye(D) + 1),
+    "norm of w.*other kinds": lambda v: v.plain + cp.norm(v.w),
+    "power of w, in the objective": lambda v: v.plain + cp.sum(v.w**4),
+    "exp of b": lambda v: v.plain + cp.exp(v.b),
+    "exp of a variable of shape \\(2,\\)": lambda v: cp.sum(cp.exp(cp.Variable(2))),
+    "expected_hinge of w, b.*be limited": lambda v: v.plain + cp.max(v.losses),
+    "logistic of b.*be limited": lambda v: (v.b, cp.logistic(v.b) <= 1),
     "gaussian_hinge": lambda v: v.plain + svmqp.gaussian_hinge(v.b, 1),
-    "expected_hinge.*not affine": lambda v: v.plain + cp.sum_squares(v.losses),
-    "w @ w": lambda v: v.plain + v.w @ v.w,
-    "linear in w": lambda v: v.plain + v.w[0],
-    "constant term 2": lambda v: v.plain + 2,
-    "negative weight": lambda v: v.plain - cp.norm1(v.w),
-    "involves b": lambda v: v.plain + cp.square(v.b),
-    "norm1.*of w itself": lambda v: v.plain + cp.norm1(v.w - 1),
-    "of w itself": lambda v: v.plain + cp.norm1(cp.diff(v.w)),
-    "norm1.*every entry of w alike": lambda v: v.plain + cp.norm1(v.w[:2]),
-    "every entry of w alike": lambda v: v.plain + cp.sum_squares(cp.multiply(ROW, v.w)),
-    "no penalty": lambda v: cp.sum(v.losses) + 0 * cp.norm1(v.w),
-    "no expected_hinge": lambda v: cp.sum_squares(v.w),
-    "same w and b": lambda v: v.plain + other_loss(v.w, -v.b),
-    "constant part": lambda v: other_loss(v.w, 1) + cp.norm1(v.w),
-    "entry of its own": lambda v: other_loss(v.w, v.w[0]) + cp.norm1(v.w),
-    "variable z": lambda v: v.plain + cp.norm1(cp.Variable(D, name="z")),
+    "a product of w": lambda v: v.plain + v.w @ v.w,
+    "convex": lambda v: v.plain - cp.norm1(v.w),
+    "norm of w.*negative weight": lambda v: cp.norm1(v.w) - cp.norm(v.w),
+    "norm of w.*be squared": lambda v: cp.norm(X @ v.w - Y),
+    "same in every": lambda v: v.plain + other_loss(v.w, -v.b),
+    "must be variables": lambda v: other_loss(v.w, 1) + cp.norm1(v.w),
+    "w and b must be": lambda v: other_loss(v.w, v.w[0]) + cp.norm1(v.w),
     "declared integer": lambda v: other_loss(v.w, cp.Variable(integer=True)) + cp.norm1(v.w),
-    "norm1.*not affine": lambda v: (v.plain, cp.norm1(v.w) <= 1),
-    "b <= 1.*involves b": lambda v: (v.plain, v.b <= 1),
-    "SOC|soc": lambda v: (v.plain, cp.SOC(v.w[0], v.w[1:])),
+    "sum_squares of w, in constraints\\[0\\]": lambda v: (v.plain, cp.sum_squares(v.w) <= 1),
+    "SOC of w": lambda v: (v.plain, cp.SOC(v.w[0], v.w[1:])),
+    "square inside|maximum of b": lambda v: cp.maximum(v.b**2, 1),
 }
 
 
@@ -259,6 +249,33 @@ def test_anything_else_is_refused_by_name(name):
         svmqp.from_cvxpy(cp.Problem(cp.Minimize(objective), constraints))
 
 
+BESIDE = {
+    "a linear term": lambda v: (v.plain + v.w[0] + 2,),
+    "a penalty on b": lambda v: (v.plain + cp.square(v.b),),
+    "free weights": lambda v: (cp.sum(v.losses) + cp.norm1(v.w[:2]),),
+    "no penalty": lambda v: (cp.sum(v.losses),),
+    "a limit on b": lambda v: (v.plain, v.b >= 1),
+    "a ball": lambda v: (v.plain, cp.norm1(v.w) <= 1),
+    "a norm": lambda v: (cp.sum(v.losses) + cp.norm(v.w),),
+    "a fused penalty": lambda v: (v.plain + cp.norm1(cp.diff(v.w)),),
+    "a shifted penalty": lambda v: (v.plain + cp.norm1(v.w - 1),),
+    "the largest weight": lambda v: (v.plain + cp.norm(v.w, "inf"),),
+}
+
+
+@pytest.mark.parametrize("case", BESIDE)
+def test_the_expected_hinge_goes_beside_other_terms(case):
+    v = variables()
+    v.losses = svmqp.expected_hinge(v.w, v.b, DATA, Y, planes=256)
+    v.plain = cp.sum(v.losses) + cp.sum_squares(v.w)
+    objective, *constraints = BESIDE[case](v)
+    model = cp.Problem(cp.Minimize(objective), constraints)
+    planes = model.solve("CLARABEL")
+    solution = svmqp.solve(model)
+    assert solution.certificate.lower <= planes + 1e-7
+    assert (model.status, model.value) == ("optimal", pytest.approx(planes, rel=1e-4))
+
+
 def test_a_parameter_without_a_value_is_named():
     v, lam = variables(), cp.Parameter(nonneg=True, name="lam")
     with pytest.raises(svmqp.InputError, match="Parameter lam has no value"):
@@ -268,8 +285,9 @@ def test_a_parameter_without_a_value_is_named():
 @pytest.mark.parametrize("second", [lambda w: w[0] <= -1, lambda w: cp.sum(w) <= -1])
 def test_constraints_that_no_w_meets_are_named(second):
     v = variables()
-    with pytest.raises(svmqp.InputError, match=r"0\.0 <= w.*<= -1"):
-        svmqp.solve(cp.Problem(cp.Minimize(v.plain), [v.w >= 0, second(v.w)]))
+    model = cp.Problem(cp.Minimize(v.plain), [v.w >= 0, v.b <= 9, second(v.w)])
+    assert "constraints[0], constraints[2]." in svmqp.solve(model).message
+    assert (model.status, model.value, v.w.value) == ("infeasible", np.inf, None)
 
 
 def test_a_lone_label_1_is_not_taken_for_the_positive_class_beside_2():

@@ -29,10 +29,10 @@ def is_model(value: Any) -> bool:
 
 
 @serial_blas()
-def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], Any]]:
+def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], None]]:
     """The problem to solve, and a function that hands its Solution back to a cvxpy model."""
     if isinstance(stated, Problem):
-        return stated, lambda solution: solution
+        return stated, lambda solution: None
     if isinstance(stated, QP):
         return as_problem(Presolved(stated))
     if not is_model(stated):

@@ -12,7 +12,7 @@ from svmqp.builders.forms.expected_hinge import HingeLosses
 from svmqp.builders.presolve.rows import Costs
 from svmqp.builders.presolve.statement import Extras
 from svmqp.builders.presolve.terms import Terms
-from svmqp.data.arrays import Array, Matrix, product
+from svmqp.data.arrays import EPS, Array, Matrix, product
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.program.losses import Hinge, Logistic, Loss
 from svmqp.program.penalties import GroupNorms
@@ -38,37 +38,32 @@ class Atoms:
 
     def __init__(self, applied: list[Applied]) -> None:
         self._applied = applied
-        self._sizes = [each.atom.size for each in applied]
-        self.count = sum(self._sizes)
+        self.count = sum(each.atom.size for each in applied)
         self.rows: Any = None
 
     def values(self, x: Array) -> Array:
         return np.concatenate([each.value(x) for each in self._applied])
 
     def extras(self, merged: Terms, width: int) -> Extras:
-        ends = np.cumsum(self._sizes)
-        in_terms = np.bincount(merged.A.indices, minlength=len(merged.p))[-self.count :]
-        found: dict[type, list[Any]] = {HingeLosses: [], cp.logistic: [], cp.Pnorm: []}
-        parts = np.split(merged.p[-self.count :], ends), np.split(in_terms, ends)
-        for each, costs, uses in zip(self._applied, *parts, strict=False):
-            if uses.any():
-                refuse(
-                    each.atom,
-                    "it can only be added to the objective, and here it is limited, or inside another atom",
-                )
-            if costs.min() < 0:
+        ends = np.cumsum([each.atom.size for each in self._applied])
+        costs = np.split(merged.p[-self.count :], ends)
+        uses = np.split(np.bincount(merged.A.indices, None, len(merged.p))[-self.count :], ends)
+        for each, cost, use in zip(self._applied, costs, uses, strict=False):
+            if use.any():
+                refuse(each.atom, "it can only be added to the objective, and not be limited")
+            if cost.min() < 0:
                 refuse(each.atom, "it has a negative weight in the objective, which is not convex")
-            if costs.any():
-                next(v for kind, v in found.items() if isinstance(each.atom, kind)).append(
-                    (each, costs)
-                )
-        hinges, logistics, norms = found.values()
+        weighed = [pair for pair in zip(self._applied, costs, strict=False) if pair[1].any()]
+        hinges, logistics, norms = (
+            [pair for pair in weighed if isinstance(pair[0].atom, kind)]
+            for kind in (HingeLosses, cp.logistic, cp.Pnorm)
+        )
         if hinges and logistics:
             self.refuse_mixture()
-        losses = (
-            self._hinges(hinges, width) if hinges else logistics and _logistics(logistics, width)
-        )
-        return Extras(losses or None, _norms(norms, width) if norms else None)
+        groups = _norms(norms, width) if norms else None
+        if hinges:
+            return Extras(self._hinges(hinges, width), groups)
+        return Extras(_logistics(logistics, width) if logistics else None, groups)
 
     def refuse_mixture(self) -> None:
         refuse(
@@ -77,26 +72,20 @@ class Atoms:
 
     def _hinges(self, weighed: list[tuple[Applied, Array]], width: int) -> Costs:
         """Their w is the first variables, and their b, unless it is 0, is the next."""
-        first = weighed[0][0]
-        d = first.atom.args[0].size
-        plane = sp.eye_array(*first.A.shape, format="lil")
-        if not first.A[[d]].sum():
-            plane[d] = 0
-        for each, _ in weighed:
+        d = weighed[0][0].atom.args[0].size
+        has_b = weighed[0][0].A[[d]].sum() != 0
+        for atom, A, offset in (each for each, _ in weighed):
+            plane = sp.eye_array(*A.shape) * (np.arange(A.shape[1]) < d + has_b)
             if (
-                each.A.shape != plane.shape
-                or each.offset.any()
-                or abs(each.A - plane).max() > 1e-15
+                atom.args[0].size != d
+                or offset.any()
+                or A.shape[1] < d + has_b
+                or abs(A - plane).max() > 4 * EPS
             ):
-                refuse(
-                    each.atom,
-                    "each entry of its w and b must be a variable's own, and the same in every expected_hinge",
-                )
+                refuse(atom, "its w and b must be variables, and the same in every expected_hinge")
         self.rows = rows = stacked([(each.atom.rows, costs) for each, costs in weighed])
         y = rows.signs
-        X = _side_by_side(
-            rows.data.mean, np.ones((len(y), 1)) * plane[[d]].sum(), max(width, d + 1)
-        )[:, :width]
+        X = _widened(rows.data.mean, np.eye(1, width - d).repeat(len(y), 0) * has_b)
         noise = rows.data.noise
         if width > d:
             own = np.arange(width) < d
@@ -114,17 +103,21 @@ def _logistics(weighed: list[tuple[Applied, Array]], width: int) -> Costs:
     )
     t = 1 + np.concatenate([each.offset for each, _ in weighed])
     weights = np.concatenate([costs for _, costs in weighed])
-    return _costs(_side_by_side(-X, X[:, :0], width), t, weights, no_errors(width), Logistic())
+    return _costs(
+        _widened(-X, np.zeros((len(t), width - X.shape[1]))),
+        t,
+        weights,
+        no_errors(width),
+        Logistic(),
+    )
 
 
 def _costs(X: Matrix, t: Array, weights: Array, noise: Covariance, loss: Loss) -> Costs:
     return Costs(X, t, np.outer(weights, [0, 1]), np.zeros(len(t)), noise, loss)
 
 
-def _side_by_side(X: Matrix, more: Matrix, width: int) -> Matrix:
-    """Two matrices, and then zeros up to that width."""
-    parts = [X, more, np.zeros((X.shape[0], width - X.shape[1] - more.shape[1]))]
-    return sp.hstack(list(map(sp.csr_array, parts)), "csr") if sp.issparse(X) else np.hstack(parts)
+def _widened(X: Matrix, more: Array) -> Matrix:
+    return sp.hstack([X, sp.csr_array(more)], "csr") if sp.issparse(X) else np.hstack([X, more])
 
 
 def _norms(weighed: list[tuple[Applied, Array]], width: int) -> GroupNorms:
@@ -138,7 +131,7 @@ def _norms(weighed: list[tuple[Applied, Array]], width: int) -> GroupNorms:
             not is_selection
             or offset.any()
             or member[A.indices].any()
-            or np.ptp(abs(A.data)) > 1e-15
+            or np.ptp(abs(A.data)) > 4 * EPS
         ):
             refuse(atom, "a norm must be of variables that are in no other norm, or be squared")
         shape = atom.args[0].shape

@@ -22,6 +22,10 @@ _WRITTEN_AS = {
 }
 
 
+class RefusalError(InputError):
+    """The model may be sound, but no backend takes it."""
+
+
 def named(part: Any) -> str:
     """Such as "exp of w". A variable that was given no name goes by its shape."""
     if isinstance(part, cp.Variable):
@@ -33,7 +37,7 @@ def named(part: Any) -> str:
 
 
 def refuse(part: Any, why: str) -> NoReturn:
-    raise InputError(
+    raise RefusalError(
         f"svmqp cannot take {part if isinstance(part, str) else named(part)}: {why}. "
         "Plain model.solve() takes any convex model, with cvxpy's own solvers."
     )

@@ -34,11 +34,11 @@ _NOT_POLYHEDRAL = ("integer", "boolean", "complex", "imag", "hermitian", "PSD", 
 
 
 class StandIn(NamedTuple):
-    """`variable` stands for `what`, an atom or a table, applied to the expressions of `probes`."""
+    """An atom or a table, applied to the `probes`. The `marker` probes the variable for it."""
 
-    variable: cp.Variable
     what: Any
     probes: list[Any]
+    marker: Any
 
 
 class Rewriting:
@@ -47,7 +47,9 @@ class Rewriting:
     def __init__(self, model: cp.Problem, expand: bool) -> None:
         self.tables: list[StandIn] = []
         self.atoms: list[StandIn] = []
-        self._added: list[Any] = []
+        self.probes: list[Any] = []
+        self._bounds: list[Any] = []
+        self._new: set[int] = set()
         self._expand = expand
         self._done: dict[int, tuple[Any, Any]] = {}
         sign = -1 if isinstance(model.objective, cp.Maximize) else 1
@@ -57,7 +59,7 @@ class Rewriting:
         if not (objective.is_dcp() and cost.is_qpwa()):
             self._refuse_within(model.objective.expr, "the objective", "is_qpwa")
         constraints = [self._constraint(*each) for each in enumerate(model.constraints)]
-        self.problem = cp.Problem(objective, constraints + self._added)
+        self.problem = cp.Problem(objective, constraints + self._bounds + self.probes)
 
     def _constraint(self, place: int, stated: Any) -> Any:
         if not isinstance(stated, _POLYHEDRAL):
@@ -84,7 +86,7 @@ class Rewriting:
         refuse(f"{named(node)}, in {where}", f"it is not {kinds}")
 
     def _rewritten(self, node: Any) -> Any:
-        """A part that is used twice is rewritten once. Holding it keeps its id from being reused."""
+        """A part that is used twice is rewritten once. Holding it keeps its id its own."""
         if id(node) not in self._done:
             self._done[id(node)] = node, self._atom(node) if node.args else _leaf(node)
         return self._done[id(node)][1]
@@ -119,48 +121,46 @@ class Rewriting:
         if _is_norm(node) and node.args[0].size == node.size:
             return cp.reshape(cp.abs(node.args[0]), node.shape, order="F")
         if _is_norm(node) or isinstance(node, cp.logistic | HingeLosses):
-            return self._stand_in(self.atoms, node, node, node.args)
+            arguments = [self._affine(node, each) for each in node.args]
+            return self._stand_in(self.atoms, node, node.shape, arguments)
         if type(node) is MulExpression and node.is_affine():
             return self._product(node)
         return node
 
     def _product(self, node: Any) -> Any:
+        """A dense table times a vector that is made of the user's variables alone."""
         table, vector = node.args if node.args[0].is_constant() else node.args[::-1]
         values = table.value
-        taken = {each.variable.id for each in self.tables + self.atoms}
-        if (
-            sp.issparse(values)
-            or table.ndim != 2
-            or table.size != vector.size * node.size
-            or table.size < _LARGE_TABLE
-        ):
+        is_table = isinstance(values, np.ndarray) and values.ndim == 2
+        if not is_table or not _LARGE_TABLE <= values.size == vector.size * node.size:
             return node
-        if np.count_nonzero(values) < _LONG_ROW * node.size or taken & {
-            v.id for v in vector.variables()
-        }:
+        is_plain = not vector.constants() and self._new.isdisjoint(v.id for v in vector.variables())
+        if not is_plain or np.count_nonzero(values) < _LONG_ROW * node.size:
             return node
-        values = np.asarray(values if table is node.args[0] else values.T, float)
-        return self._stand_in(self.tables, node, values, [vector])
+        return self._stand_in(
+            self.tables, values if table is node.args[0] else values.T, node.shape, [vector]
+        )
 
-    def _stand_in(self, found: list[StandIn], node: Any, what: Any, arguments: list[Any]) -> Any:
-        probes = []
-        for argument in arguments:
-            if not argument.is_affine():
-                if not (node.is_dcp() and isinstance(node, cp.logistic)):
-                    refuse(node, "what it is applied to must be affine")
-                bound = cp.Variable(argument.shape)
-                self._added.append(argument <= bound)
-                argument = bound
-            probes.append(cp.constraints.Zero(argument))
-        # The last probe finds the new variable, even if it cancels out of the model.
-        variable = cp.Variable(node.shape)
-        self._added += [*probes, here := cp.constraints.Zero(variable)]
-        found.append(StandIn(variable, what, [*probes, here]))
+    def _affine(self, node: Any, argument: Any) -> Any:
+        """The logistic loss rises, so a bound on its argument will do."""
+        if argument.is_affine():
+            return argument
+        if not (isinstance(node, cp.logistic) and argument.is_convex()):
+            refuse(node, "what it is applied to must be affine")
+        self._bounds.append(argument <= (bound := cp.Variable(argument.shape)))
+        return bound
+
+    def _stand_in(self, found: list[StandIn], what: Any, shape: Any, arguments: list[Any]) -> Any:
+        variable = cp.Variable(shape)
+        *probes, marker = map(cp.constraints.Zero, [*arguments, variable])
+        self._new.add(variable.id)
+        self.probes += [*probes, marker]
+        found.append(StandIn(what, probes, marker))
         return variable
 
 
 def _collected(cost: Any) -> Any:
-    """The cost with each atom once, times its whole weight. cvxpy cannot tell that 3f - f is convex."""
+    """The cost with each atom once, since cvxpy cannot tell that 3f - f is convex."""
     atoms: dict[Any, Any] = {}
 
     def part(node: Any, is_affine: bool) -> Any:

@@ -5,10 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms import SOC_ATOMS
 from cvxpy.atoms.elementwise.elementwise import Elementwise
-from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
-from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 
 from svmqp.builders.forms.planes import (
     DEFAULT_PLANES,
@@ -18,9 +15,18 @@ from svmqp.builders.forms.planes import (
     with_lower_tail,
 )
 from svmqp.data.arrays import Array, as_floats, dense, require_finite
-from svmqp.errors import InputError
+from svmqp.errors import InputError, SvmqpError
 from svmqp.program.losses import Derivatives, Hinge, Loss
 from svmqp.runtime.resources import require_room
+
+try:  # cvxpy has no public hook for a new atom
+    from cvxpy.atoms import SOC_ATOMS
+    from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
+    from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
+except ImportError as error:
+    raise SvmqpError(
+        f"cvxpy {cp.__version__} keeps its atoms where svmqp cannot add its own. Install cvxpy 1.10."
+    ) from error
 
 # With more, the error would be below what a cone solver resolves, and the planes nearly parallel.
 _MOST_PLANES = 4096
@@ -145,7 +151,7 @@ def canonical(expression: Any, solver_context: Any) -> tuple[Any, list[Any]]:
 
 
 def register(atom: Any, conic_form: Any, *, cones: bool) -> None:
-    """cvxpy has no public hook for a new atom. It looks in these tables, by exact type."""
+    """cvxpy looks in these tables, by exact type."""
     CANON_METHODS[atom] = conic_form
     if cones:
         SOC_ATOMS.append(atom)

@@ -46,6 +46,7 @@ class Presolved(Problem):
     keeps a dense table out of the sparse matrices. After those come the variables of its `atoms`.
     """
 
+    is_compiled = False
     stated: QP
     constant: float
     defined: Array

@@ -39,9 +39,9 @@ class _Entries(NamedTuple):
     `rest` is that row times a random vector, which tells if it is 0, or a multiple of another.
     """
 
-    term: Indices
-    a: Array
-    rest: Array
+    term: Any
+    a: Any
+    rest: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +172,7 @@ def _padded(terms: Terms) -> Terms:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _merged(terms: Terms, weights: Array) -> _Round | None:
-    """One round, of merges that share no term. The last column is the sum of the other variables."""
+    """One round, of merges that share no term. The last column stands for all the thick ones."""
     column, first, second, twins = _independent(terms, weights)
     if not len(column):
         return None
@@ -213,7 +213,7 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
         ends[1],
         combination**2 @ terms.softness,
         terms.p - anchor @ terms.A,
-        terms.constant + anchor @ (terms.t - pulled / 2),
+        terms.constant + np.vdot(anchor, terms.t - pulled / 2),
     )
     yields = np.where(sign[:, None] > 0, yields, yields[:, ::-1])
     return _Round(terms, after, column, first, second, twins, anchor, combination, yields)

@@ -35,10 +35,11 @@ class Quadratic(NamedTuple):
     """The loss max over 0 ≤ a ≤ cap of a·m - softness·a²/2, which makes a quadratic program.
 
     The hinge is (1, 0), the squared hinge (∞, ½), and one side of Huber's loss (δ, 1).
+    Terms of mixed kinds have an array of each.
     """
 
-    cap: float
-    softness: float
+    cap: Any
+    softness: Any
 
 
 HINGE = Quadratic(cap=1.0, softness=0.0)

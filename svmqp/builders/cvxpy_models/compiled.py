@@ -1,0 +1,125 @@
+"""A rewritten cvxpy model as a QP.
+
+cvxpy compiles it as if for Clarabel. It takes an answer back as if Clarabel had found it, which
+gives every variable its value and every constraint its dual.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.builders.cvxpy_models.atoms import Applied, Atoms
+from svmqp.builders.cvxpy_models.refusal import refuse
+from svmqp.builders.cvxpy_models.rewriting import Rewriting, StandIn
+from svmqp.builders.forms.expected_hinge import HingeLosses
+from svmqp.builders.forms.qp import QP
+from svmqp.builders.presolve import Presolved
+from svmqp.builders.presolve.terms import spelled
+from svmqp.data.arrays import Array, Indices
+from svmqp.display.words import counted, joined
+
+
+class Compiled(Presolved):
+    """cvxpy's variables are `_basis` times the QP's, and `_kept` lists its rows in the QP's order."""
+
+    is_compiled = True
+    _model: cp.Problem
+    _basis: sp.csr_array
+    _kept: Indices
+    _height: int
+    _chain: Any
+    _inverse: Any
+    _numbered: Any
+
+    def __init__(self, model: cp.Problem, rewriting: Rewriting) -> None:
+        data, chain, inverse = rewriting.problem.get_problem_data(cp.CLARABEL, solver_opts={})
+        A, c, dims = sp.csr_array(data["A"]), data["b"], data["dims"]
+        if dims.zero + dims.nonneg < len(c):
+            refuse("this model", "it has a square inside another atom, which takes a cone")
+        vars(self).update(_model=model, _height=len(c), _chain=chain, _inverse=inverse)
+        # An answer whose multipliers are their own numbers shows which rows each constraint has.
+        vars(self)["_numbered"] = self._inverted(np.zeros(A.shape[1]), np.arange(len(c)) + 0.0)
+        basis, first = self._ordered(A, rewriting)
+        A = A @ basis
+
+        tables = [
+            each.what @ A[self._rows(each.probes)][:, :first].toarray() for each in rewriting.tables
+        ]
+        defined = tables[0] if len(tables) == 1 else np.vstack([np.zeros((0, first)), *tables])
+        width = A.shape[1] - sum(each.what.size for each in rewriting.atoms)
+        applied = []
+        for each in rewriting.atoms:
+            rows = self._rows(each.probes)
+            if (A[rows].indices >= width).any():
+                refuse(each.what, "it is applied to a norm or a loss")
+            applied.append(
+                Applied(each.what, spelled(A[rows][:, :width], defined)[:, :first], -c[rows])
+            )
+
+        is_kept = np.ones(len(c), bool)
+        is_kept[self._rows(rewriting.probes)] = False
+        equalities, inequalities = np.split(np.flatnonzero(is_kept), [is_kept[: dims.zero].sum()])
+        vars(self).update(_basis=basis, _kept=np.append(inequalities, equalities))
+        Q = basis.T @ data["P"] @ basis if "P" in data else None
+        qp = QP(
+            Q, data["c"] @ basis, -A[inequalities], -c[inequalities], -A[equalities], -c[equalities]
+        )
+        super().__init__(qp, self._numbered.opt_val, defined, Atoms(applied) if applied else None)
+
+    @property
+    def headline(self) -> str:
+        variables, constraints = len(self._model.variables()), len(self._model.constraints)
+        return (
+            f"cvxpy model: {counted(variables, 'variable')}, {counted(constraints, 'constraint')}"
+        )
+
+    def name_rows(self, rows: Indices) -> str:
+        """The others come from a variable's own bounds, or from an atom in a constraint."""
+        stated = enumerate(self._model.constraints)
+        places = [k for k, each in stated if np.isin(self._rows([each]), self._kept[rows]).any()]
+        return joined(f"constraints[{place}]" for place in places)
+
+    def in_cvxpy(self, u: Array, multipliers: list[Array]) -> Any:
+        """cvxpy's record of this answer."""
+        z = np.bincount(self._kept, np.concatenate(multipliers), self._height)
+        return self._inverted(self._basis @ u, z + 0.0)
+
+    def _inverted(self, x: Array, z: Array) -> Any:
+        answer = SimpleNamespace(status="Solved", obj_val=0, x=x, z=z, solve_time=0, iterations=0)
+        return self._chain.invert(answer, self._inverse)
+
+    def _rows(self, constraints: list[Any]) -> Indices:
+        numbers = (np.ravel(self._numbered.dual_vars[each.id], "F") for each in constraints)
+        return np.concatenate([[], *numbers]).astype(np.intp)
+
+    def _ordered(self, A: sp.csr_array, rewriting: Rewriting) -> tuple[sp.csr_array, int]:
+        """The basis, and how many of the QP's first variables the probes use.
+
+        A hinge's w and b come first, and then the norms' entries, each scaled to be a variable
+        itself. The stand-ins come last.
+        """
+
+        def probed(kind: Any, stand_ins: list[StandIn] = rewriting.atoms) -> sp.csr_array:
+            return A[
+                self._rows(
+                    [p for each in stand_ins if isinstance(each.what, kind) for p in each.probes]
+                )
+            ]
+
+        every = rewriting.tables + rewriting.atoms
+        scaled = sp.vstack([probed(HingeLosses), probed(cp.Pnorm)], "csr")
+        used = np.append(scaled.indices, probed(object, every).indices)
+        last = A[self._rows([each.marker for each in every])].indices
+        placed = np.zeros(A.shape[1], bool)
+        placed[last] = True
+        places = np.sort(np.unique(used, return_index=True)[1])
+        places = places[~placed[used[places]]]
+        placed[used] = True
+        order = np.concatenate([used[places], np.flatnonzero(~placed), last])
+        scales = np.ones(len(order))
+        own = places[places < scaled.nnz]
+        scales[: len(own)] /= scaled.data[own]
+        return sp.csr_array((scales, (order, np.arange(len(order))))), len(places)
