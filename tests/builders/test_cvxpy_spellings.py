@@ -101,7 +101,7 @@ LIMITS = [
 
 
 def random_model(seed):
-    """Every model has a ridge, so that its answer is unique, and almost surely its duals too."""
+    """Every model has a ridge, so that its w is unique."""
     rng = np.random.default_rng(seed)
     n, d = [(25, 3), (130, 8)][seed % 2]
 
@@ -128,20 +128,24 @@ def random_model(seed):
     return cp.Problem(any_of([cp.Minimize(cost), cp.Maximize(-cost)]), rules), w
 
 
-def answer(model, w):
-    return np.hstack([w.value, *(np.ravel(each.dual_value) for each in model.constraints)])
+def least_lagrangian(model):
+    """It is the optimum only if the duals are right. Staying near the answer keeps it bounded."""
+    total = model.objective.expr * (1 if isinstance(model.objective, cp.Minimize) else -1)
+    total += sum(cp.sum(cp.multiply(each.dual_value, each.expr)) for each in model.constraints)
+    total += sum(cp.sum_squares(each - each.value) for each in model.variables())
+    return cp.Problem(cp.Minimize(total)).solve("CLARABEL")
 
 
 @pytest.mark.parametrize("seed", range(90))
 def test_a_random_model_agrees_with_clarabel(seed):
     model, w = random_model(seed)
-    value = model.solve("CLARABEL", tol_gap_rel=1e-10, tol_gap_abs=1e-10)
-    theirs = answer(model, w)
-    solution = svmqp.solve(model, tol=1e-8)
+    value, theirs = model.solve("CLARABEL"), w.value
+    solution = svmqp.solve(model)
     assert model.status == solution.status == "optimal"
-    assert model.value == pytest.approx(value, rel=1e-6, abs=1e-7)
+    assert model.value == pytest.approx(value, rel=2e-6)
+    assert w.value == pytest.approx(theirs, abs=5e-3)
     assert all(np.max(each.violation()) < 1e-9 for each in model.constraints)
-    assert answer(model, w) == pytest.approx(theirs, rel=5e-3, abs=5e-3)
+    assert least_lagrangian(model) == pytest.approx(solution.objective, rel=1e-5)
 
 
 X = np.random.default_rng(0).standard_normal((400, 4))

@@ -12,6 +12,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
+from cvxpy.atoms.elementwise.huber import HuberAtom
 from cvxpy.atoms.elementwise.power import Power
 
 from svmqp.builders.cvxpy_models.refusal import named, refuse
@@ -123,6 +124,8 @@ class Rewriting:
         if _is_norm(node) or isinstance(node, cp.logistic | HingeLosses):
             arguments = [self._affine(node, each) for each in node.args]
             return self._stand_in(self.atoms, node, node.shape, arguments)
+        if isinstance(node, HuberAtom) and node.args[0].is_nonneg():  # or cvxpy sees no quadratic
+            return node.copy([self._affine(node, node.args[0])])
         if type(node) is MulExpression and node.is_affine():
             return self._product(node)
         return node
@@ -142,10 +145,10 @@ class Rewriting:
         )
 
     def _affine(self, node: Any, argument: Any) -> Any:
-        """The logistic loss rises, so a bound on its argument will do."""
+        """These losses rise, so a bound on the argument will do."""
         if argument.is_affine():
             return argument
-        if not (isinstance(node, cp.logistic) and argument.is_convex()):
+        if not (isinstance(node, cp.logistic | HuberAtom) and argument.is_convex()):
             refuse(node, "what it is applied to must be affine")
         self._bounds.append(argument <= (bound := cp.Variable(argument.shape)))
         return bound
