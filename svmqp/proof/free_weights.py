@@ -159,6 +159,7 @@ def corrected(
     w = point.w
     for_b = (int(program.intercept), 0)
     constraints = program.constraints
+    of_terms = room
     if point.mu is not None:
         g = np.pad(-constraints.G[:, columns].toarray(), ((0, 0), for_b))
         squares = point.mu**2 @ constraints.G**2
@@ -180,20 +181,27 @@ def corrected(
     due = np.pad(allowed + (0 if program.linear is None else program.linear[columns]), for_b)
     residual = room.pull - due
     error = summing_error(room.depth) * (room.gross + np.abs(due))
-    eta = _dikin_length(np.vstack([room.root, own]), residual, error)
-    share = 1 - eta * scales_down(program.loss, program.samples.exact)
-    if not eta <= _MOST_CHANGE or (share < 1 and program.linear is not None):
+    root = np.vstack([room.root, own])
+    eta = _dikin_length(root, residual, error)
+    must_shrink = scales_down(program.loss, program.samples.exact)
+    shrunk = 0.0
+    if must_shrink and program.linear is not None:  # q stays whole, so the planes shrink alone
+        eta = shrunk = eta / max(1 - _dikin_length(root, of_terms.pull, error), TINY)
+    share = 1 - (eta - shrunk) * must_shrink
+    if not eta <= _MOST_CHANGE:
         return None
 
     # With v exact the bound no longer depends on the loose weights, so take it at the point's.
     u = w[columns]
     if loose.centre is not None:
         u = np.append(point.b - origin + loose.centre @ u, u)
-    v_error = eta * np.sqrt(room.squares) / share
+    # Shrinking n planes changes a sum over them by at most sqrt(n) times the norm of its parts.
+    spread = shrunk * np.sqrt(program.shape[0])
+    v_error = (eta + spread) * np.sqrt(room.squares) / share
     v = v.copy()
     v_error[columns] = v_error[program.redundant] = v[program.redundant] = 0
     v[columns] = allowed
-    moved = eta * np.sqrt(rate) / share + eta**2 * room.bend + v_error @ np.abs(w)
+    moved = (eta + spread) * np.sqrt(rate) / share + eta**2 * room.bend + v_error @ np.abs(w)
     return Correction(v, v_error, residual @ u + error @ np.abs(u) + moved, share)
 
 

@@ -139,7 +139,7 @@ def least_lagrangian(model):
 @pytest.mark.parametrize("seed", range(90))
 def test_a_random_model_agrees_with_clarabel(seed):
     model, w = random_model(seed)
-    value, theirs = model.solve("CLARABEL"), w.value
+    value, theirs = model.solve("CLARABEL", accept_unknown=True), w.value
     solution = svmqp.solve(model)
     assert model.status == solution.status == "optimal"
     assert model.value == pytest.approx(value, rel=2e-6)
@@ -155,7 +155,7 @@ Y = np.sign(X[:, 0] + X[:, 1] ** 3)
 @pytest.mark.parametrize("k", [0, 2, 3, 6, 7, 9, 10, 11, 12, 17, 18, 20, 21, 22, 23])
 def test_the_slacks_of_a_loss_all_go(k):
     w, b, rules = cp.Variable(4), cp.Variable(), []
-    cost = LOSSES[k](X @ w + b - X[:, 1] ** 3, rules) + cp.norm1(w)
+    cost = LOSSES[k](cp.multiply(Y, X[:, 1] ** 3 - X @ w - b), rules) + cp.norm1(w)
     program = svmqp.from_cvxpy(cp.Problem(cp.Minimize(cost), rules)).program
     assert (program.shape[1], program.intercept, program.mixed) == (4, True, False)
     assert program.linear is None and not program.constraints

@@ -64,9 +64,9 @@ class Presolved(Problem):
         place = np.arange(len(qp.p))
         is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
         kept = (place < defined.shape[1]) | (place >= len(place) - len(defined) - count) | is_small
-        # If the atoms' program can have no other samples, the other terms keep their slacks.
-        for keep in (kept, place >= 0):
-            merged = Merged(whole, keep)
+        # If the atoms' program can have no other samples, only the atoms' own epigraphs may go.
+        for fully in (True, False):
+            merged = Merged(whole, kept if fully else kept | ~_beside_last(whole.A, count))
             width = len(merged.columns) - count
             extras = atoms.extras(merged.terms, width - len(defined)) if atoms else Extras()
             statement = Statement(_narrowed(merged.terms, width), defined, extras)
@@ -119,6 +119,11 @@ class Presolved(Problem):
         alpha = read_only(self.merged.multipliers(alpha) + 0.0)
         ends = np.cumsum([len(self.stated.c), len(self.stated.c_eq)])
         return read_only(self.completed(*solution.point) + 0.0), np.split(alpha, ends)[:2]
+
+
+def _beside_last(A: sp.csr_array, count: int) -> Array:
+    """A mask of the variables that share a row with one of the last few."""
+    return abs(A[:, -count:]).sum(axis=1) @ abs(A) > 0
 
 
 def _narrowed(terms: Terms, width: int) -> Terms:
