@@ -14,7 +14,7 @@ from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.rows import DenseRows
 from svmqp.data.samples import Block
 from svmqp.program.losses import HINGE, Logistic, Loss, gaussian_hinge_derivatives
-from svmqp.runtime.compiling import CACHE_LINE, compiled, helper, prefetch
+from svmqp.runtime.compiling import compiled, helper
 
 # Beyond this many standard deviations a term's loss is that of its mean, to 1e-21 of s.
 _REACH = 9.5
@@ -30,9 +30,6 @@ _DENSITY = np.append(_AT_NODES.by_s, 0.0)
 _TILE = 32
 # Sums are taken over runs of this many terms first, so that each goes through few roundings.
 _RUN = 256
-# While a tile is worked on, the rows this far on are fetched, a cache line at a time. Otherwise the
-# arithmetic and the reading take turns, and a pass takes half as long again.
-_AHEAD = _TILE
 # What a row's errors are. Those that rows or cells share are left to their `Covariance`.
 _UNREAD, _VARIANCES, _DEVIATIONS, _FACTORS = range(4)
 
@@ -188,7 +185,6 @@ def _accumulate(
     knee = min(cap * softness, 1e150)
     paired = np.uint64(len(y) > len(X))
     targeted = np.uint64(len(target) > 1)
-    per_cell = form in (_VARIANCES, _DEVIATIONS)
     total = total_curvature = 0.0
     run = np.zeros_like(sums)
     projected = np.empty((_TILE, rank))
@@ -199,9 +195,6 @@ def _accumulate(
         # ── m and s²
         for row in range(first >> paired, stop >> paired):
             score = variance = 0.0
-            ahead = np.intp(row) + _AHEAD
-            for cell in range(ahead * d, (ahead + per_cell) * d, CACHE_LINE):
-                prefetch(errors, cell)
             if form == _VARIANCES:
                 for j in range(d):
                     score += X[row, j] * w[j]
@@ -279,9 +272,6 @@ def _accumulate(
         # ── the sums
         for i in range(first, stop):
             x = i >> paired
-            ahead = np.intp(x) + _AHEAD
-            for cell in range(ahead * d, (ahead + 1) * d, CACHE_LINE):
-                prefetch(X, cell)
             if slope[i] == 0:
                 continue
             signed = weight[i] * slope[i] * y[i]
