@@ -21,7 +21,7 @@ from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.formulas import Formula
 from svmqp.kernels.nystrom import affordable_pairs, nystrom
 from svmqp.kernels.precomputed import Precomputed
-from svmqp.kernels.products import compact, kernel_times
+from svmqp.kernels.products import KernelProduct, compact
 from svmqp.kernels.rows import KernelRows
 from svmqp.kernels.space import FeatureSpace
 from svmqp.model import Model
@@ -66,9 +66,8 @@ class Embedding:
             raise InputError("warm_start must be a kernel model of two classes on these features.")
         coefficients, n = step.weights @ (model.w / step.lengths), basis.points.shape[0]
         if isinstance(basis, Expansion):
-            return (
-                kernel_times(self.kernel, basis.points, step.points, coefficients) @ basis.weights
-            )
+            scores = KernelProduct(self.kernel, step.points, coefficients[:, None])(basis.points)
+            return scores[:, 0] @ basis.weights
         both = sp.vstack([sp.csr_array(basis.points), sp.csr_array(step.points)], format="csr")
         return np.bincount(first_copies(both)[n:], coefficients, n)[:n]
 

@@ -18,7 +18,7 @@ class Doubled:
     high: Any
     low: Any = 0.0
 
-    def __getitem__(self, place: int) -> Doubled:
+    def __getitem__(self, place: Any) -> Doubled:
         return Doubled(self.high[place], np.broadcast_to(self.low, self.high.shape)[place])
 
     def __add__(self, other: Doubled) -> Doubled:

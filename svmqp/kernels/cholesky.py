@@ -8,6 +8,7 @@ from scipy.linalg.lapack import dpstrf
 
 from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.data.doubled import Doubled
+from svmqp.kernels.kernel import DIAGONAL_BLOCK_ROWS
 from svmqp.kernels.precision import inner_products, lifted
 from svmqp.kernels.products import runs
 from svmqp.kernels.space import FeatureSpace
@@ -20,8 +21,6 @@ _BLOCK_ROWS, _BLOCK_ENDS_AT = 2048, 1e-4
 # In doubled precision the pivot is a short row. Only rows whose unexplained share of k(x, x) is at
 # least this fraction of the largest such share may be chosen.
 _ELIGIBLE = 1e-2
-# The doubled k(x, x) are the diagonals of blocks of this many rows.
-_DIAGONAL_BLOCK_ROWS = 64
 
 
 class Cholesky(NamedTuple):
@@ -41,8 +40,7 @@ class Cholesky(NamedTuple):
         if self.low is None:
             return Doubled(coefficients[used] @ self.high[used])
         L = Doubled(self.high[used].T, self.low[used].T)
-        found = inner_products(L, lifted(coefficients[None, used]))
-        return Doubled(found.high[:, 0], found.low[:, 0])
+        return inner_products(L, lifted(coefficients[None, used]))[:, 0]
 
     def coefficients(self, w: Array) -> Array:
         """The c with Lᵀc = w that is zero but at the pivots."""
@@ -84,7 +82,7 @@ def of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Cholesky:
         if not len(own) or rest.diagonal().max() <= least:
             break
         new, triangle = block[own], found.high[own, : len(own)]
-        columns = space.gram(points[new], points) - L[new] @ L.T
+        columns = space.between(points[new], points) - L[new] @ L.T
         columns = solve_triangular(triangle, columns, lower=True, check_finite=False).T
         columns[pivots], columns[new] = 0, triangle
         L, pivots = np.hstack([L, columns]), [*pivots, *new]
@@ -100,7 +98,7 @@ def doubled_of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Ch
     Short rows are preferred as pivots: a vector that is made of long ones cancels by more digits.
     """
     X, kernel, own = space.points[points], space.kernel, space.lengths[points] ** 2
-    blocks = [kernel.doubled(X[at], X[at]) for at in runs(len(own), _DIAGONAL_BLOCK_ROWS)]
+    blocks = [kernel.doubled(X[at], X[at]) for at in runs(len(own), DIAGONAL_BLOCK_ROWS)]
     left = Doubled(*np.hstack([[np.diag(K.high), np.diag(K.low)] for K in blocks]))
     rounding = kernel.rounding(space.terms, doubled=True)
     (high, low), pivots = np.zeros((2, len(own), max_rank + 1)), list[int]()
@@ -111,11 +109,9 @@ def doubled_of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Ch
             width = max(k, 1)
             return Cholesky(high[:, :width], low[:, :width], np.array(pivots, np.intp), rounding)
         p = int(np.where(relative >= _ELIGIBLE * relative.max(), own / relative, np.inf).argmin())
-        known = inner_products(
-            Doubled(high[:, :k], low[:, :k]), Doubled(high[[p], :k], low[[p], :k])
-        )
-        rest = kernel.doubled(X, X[[p]]) - known
-        column = Doubled(rest.high[:, 0], rest.low[:, 0]) / _square_root(left[p])
+        known = Doubled(high[:, :k], low[:, :k])
+        rest = kernel.doubled(X, X[[p]]) - inner_products(known, known[[p]])
+        column = rest[:, 0] / _square_root(left[p])
         high[:, k], low[:, k] = column.high, column.low
         high[pivots, k] = low[pivots, k] = 0
         left -= column * column

@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dpotrf
 from svmqp.data.arrays import EPS, TINY, Array, Matrix
 from svmqp.errors import InputError
 from svmqp.kernels.kernel import Kernel
+from svmqp.kernels.loops import TILE
 from svmqp.kernels.products import kernel_matrix, runs
 from svmqp.runtime.resources import serial_blas
 
@@ -16,8 +17,6 @@ from svmqp.runtime.resources import serial_blas
 MAX_CHECKED_TOGETHER = 4000
 # The shares of the largest k(x, x) by which rounding may leave a kernel matrix indefinite.
 _RIDGES = (16 * EPS, 1e-13, 1e-11, 1e-9)
-# Pairs are checked in strips of this many rows, so that the whole matrix is never held.
-_STRIP_ROWS = 256
 # The eigenvalue in a message is of the rows up to the one that failed, and this many more. All of
 # K would take seconds.
 _ROWS_PAST_FAILURE = 100
@@ -37,8 +36,8 @@ def require_bounded_pairs(kernel: Kernel, X: Matrix, own: Array) -> None:
     if len(own) <= MAX_CHECKED_TOGETHER:
         return
     lengths = np.sqrt(np.abs(own) + _RIDGES[-1] * np.abs(own).max())
-    for start in range(0, len(own), _STRIP_ROWS):
-        strip = slice(start, start + _STRIP_ROWS)
+    for strip in runs(len(own), TILE):
+        start = strip.start
         values = kernel_matrix(kernel, X[strip], X[start:])
         excess = np.abs(values, out=values) > np.outer(lengths[strip], lengths[start:])
         if excess.any():
@@ -48,7 +47,7 @@ def require_bounded_pairs(kernel: Kernel, X: Matrix, own: Array) -> None:
 
 def _ridge(kernel: Kernel, K: Array) -> float:
     size = max(K.max(), -K.min()) or TINY
-    strips = runs(len(K), _STRIP_ROWS)
+    strips = runs(len(K), TILE)
     if any(
         np.abs(K[at, : at.stop] - K[: at.stop, at].T).max() > _RIDGES[-1] * size for at in strips
     ):

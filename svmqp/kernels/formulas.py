@@ -19,19 +19,13 @@ from svmqp.kernels import precision
 from svmqp.kernels.kernel import OTHER_ROUNDINGS, Kernel, Tile
 from svmqp.kernels.loops import EXPONENTIAL, LEAST_EXPONENT, POWER, Source
 from svmqp.kernels.precision import inner_products, lifted, product_rounding, squared_lengths
-from svmqp.kernels.products import kernel_matrix, runs
+from svmqp.kernels.products import kernel_matrix, slabs
 
 # ‖x‖² + ‖z‖² - 2x·z cancels for close points far from the centre. Past this reach, which is
 # sqrt(γ)‖x - centre‖, on both sides, the distance of close points is summed from differences.
 FAR = 4.0
 # The same in doubled precision, which has 16 more digits to lose.
 _DOUBLED_FAR = 100.0
-# Clipping exponents at LEAST_EXPONENT takes a pass, so it is done only if they may be under this.
-_NEARLY_SUBNORMAL = -600.0
-# From this reach on, the squares in an exponent may overflow.
-_OVERFLOWING_REACH = 1e150
-# Differences of rows are taken in pieces that stay in a core's cache.
-_CELLS_AT_ONCE = 2**17
 # Any point among the rows will do for a centre, so it is the median of only this many.
 _CENTRE_FROM_ROWS = 64
 
@@ -100,10 +94,8 @@ class Radial(Formula):
         if min(reaches) > FAR:
             i, j = self._cancelling(exponent, left, right, sum(reaches) ** 2)
             exponent[i, j] = -self.gamma * _squared_distances(left.rows, i, right.rows, j)
-        if sum(reaches) ** 2 > -_NEARLY_SUBNORMAL:
-            # fmax is the slower, but also mends the NaN of terms that overflowed.
-            floor = np.maximum if sum(reaches) < _OVERFLOWING_REACH else np.fmax
-            floor(exponent, LEAST_EXPONENT, out=exponent)
+        if sum(reaches) ** 2 > -LEAST_EXPONENT:
+            np.fmax(exponent, LEAST_EXPONENT, out=exponent)  # also mends an overflow's NaN
         return np.exp(exponent, out=exponent)
 
     @staticmethod
@@ -122,13 +114,13 @@ class Radial(Formula):
         centre = Doubled(self.centre(B) * (B != 0).all(axis=0))  # keeps sparse rows sparse
         U, V = lifted(A) - centre, lifted(B) - centre
         left, right, products = squared_lengths(U), squared_lengths(V), inner_products(U, V)
-        squares = Doubled(left.high[:, None], left.low[:, None]) + right - products - products
+        squares = left[:, None] + right - products - products
         least = self.gamma * np.minimum.outer(left.high, right.high)
         doubt = np.sqrt(EPS) * least  # far more than the cancellation can be
         i, j = np.nonzero(
             (least > _DOUBLED_FAR**2) & (self.gamma * squares.high < doubt - LEAST_EXPONENT)
         )
-        for at in _pieces(len(i), A.shape[1]):
+        for at in slabs(len(i), A.shape[1]):
             close = squared_lengths(lifted(A[i[at]]) - lifted(B[j[at]]))
             squares.high[i[at], j[at]], squares.low[i[at], j[at]] = close.high, close.low
         exponent = squares * Doubled(-self.gamma)
@@ -238,11 +230,7 @@ def _variance(X: Matrix) -> float:
 def _squared_distances(A: Matrix, i: Indices, B: Matrix, j: Indices) -> Array:
     """‖A[i] - B[j]‖² pair by pair, from the differences."""
     squares = np.empty(len(i))
-    for at in _pieces(len(i), stored(A).size // A.shape[0] + stored(B).size // B.shape[0]):
+    for at in slabs(len(i), stored(A).size // A.shape[0] + stored(B).size // B.shape[0]):
         offsets = A[i[at]] - B[j[at]]
         squares[at] = (offsets * offsets).sum(axis=1)
     return squares
-
-
-def _pieces(pairs: int, cells_each: int) -> list[slice]:
-    return runs(pairs, 1 + _CELLS_AT_ONCE // (1 + cells_each))

@@ -14,12 +14,10 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.data.covariance import Covariance, Diagonal, Factor
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.kernels.formulas import Formula
-from svmqp.kernels.products import runs
+from svmqp.kernels.products import slabs
 from svmqp.runtime.resources import require_room
-
-# Rows are worked on in slabs of about this many numbers, which stay in the processor's cache.
-_SLAB_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ class Carried(Covariance):
     @classmethod
     def through(cls, kernel: Formula, Z: Array, T: Array, X: Array, noise: Covariance) -> Carried:
         slopes = np.empty((len(X), len(Z)))
-        for rows in runs(len(X), 1 + _SLAB_CELLS // len(Z)):
+        for rows in slabs(len(X), len(Z), CHUNK_CELLS):
             slopes[rows] = kernel.slopes(X[rows], Z)
         if isinstance(noise, Diagonal):
             noise = replace(noise, values=dense(noise.values))
@@ -145,5 +143,5 @@ class Carried(Covariance):
         return roots
 
     def _slabs(self) -> Iterator[tuple[slice, Carried]]:
-        for rows in runs(len(self.values), 1 + _SLAB_CELLS // self.Z.size):
+        for rows in slabs(len(self.values), self.Z.size, CHUNK_CELLS):
             yield rows, self.take(rows)

@@ -27,7 +27,7 @@ ERRORS = ("moments", "jacobian", "isotropic")
 # Each built-in kernel's class enters itself here when `svmqp.kernels` is imported.
 BUILT_IN: dict[str, Any] = {}
 # A function gives k(x, x) only as the diagonal of a block, so the blocks are kept small.
-_DIAGONAL_BLOCK_ROWS = 128
+DIAGONAL_BLOCK_ROWS = 128
 # The roundings that a value may go through beyond those of its sum over the columns.
 OTHER_ROUNDINGS = 8
 
@@ -105,9 +105,11 @@ class Kernel:
         A, B = as_matrix(A, "A"), as_matrix(B, "B")
         if A.shape[1] != B.shape[1]:
             raise InputError(f"A has {A.shape[1]} columns and B has {B.shape[1]}; they must agree.")
-        kernel = self.fitted(B)
-        left, right = kernel.tiles(A, B)
-        return kernel.paired(left, kernel.facing(right))
+        return self.fitted(B)._values(A, B)
+
+    def _values(self, A: Matrix, B: Matrix) -> Array:
+        left, right = self.tiles(A, B)
+        return self.paired(left, self.facing(right))
 
     @property
     def always_definite(self) -> bool:
@@ -172,13 +174,12 @@ class Kernel:
 
     def doubled(self, A: Matrix, B: Matrix) -> Doubled:
         """The values in doubled precision. Those that a user's function returns define it."""
-        left, right = self.tiles(A, B)
-        return lifted(self.paired(left, self.facing(right)))
+        return lifted(self._values(A, B))
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x), shape (n,)."""
-        starts = range(0, X.shape[0], _DIAGONAL_BLOCK_ROWS)
-        parts = (X[start : start + _DIAGONAL_BLOCK_ROWS] for start in starts)
+        starts = range(0, X.shape[0], DIAGONAL_BLOCK_ROWS)
+        parts = (X[start : start + DIAGONAL_BLOCK_ROWS] for start in starts)
         return np.concatenate([self(part, part).diagonal().copy() for part in parts])
 
     def rounding(self, terms: int, doubled: bool) -> float:

@@ -9,8 +9,8 @@ from svmqp.runtime.compiling import helper
 
 # How a value follows from the product of a row of `left` and a row of `right`.
 LINEAR, EXPONENTIAL, POWER, LOOKED_UP = range(4)
-# A tile of values stays in a core's cache.
-TILE_ROWS, TILE_COLUMNS = 256, 256
+# A tile of values, with this many on each side, stays in a core's cache.
+TILE = 256
 # Smaller exponents give values that no sum notices, and subnormal numbers are slow.
 LEAST_EXPONENT = -200.0
 # exp(r) for |r| ≤ ½ ln 2 is its Taylor series to this degree, to the last digit.
@@ -82,9 +82,9 @@ def add_product(
     source: Source, rows: Indices, columns: Indices, coefficients: Array, total: Array
 ) -> None:
     """total += K[rows, columns] @ coefficients, a tile at a time."""
-    room = np.empty(len(rows) * TILE_COLUMNS)
-    for start in range(0, len(columns), TILE_COLUMNS):
-        some, c = columns[start : start + TILE_COLUMNS], coefficients[start:]
+    room = np.empty(len(rows) * TILE)
+    for start in range(0, len(columns), TILE):
+        some, c = columns[start : start + TILE], coefficients[start:]
         values = room[: len(rows) * len(some)].reshape((len(rows), len(some)))
         fill_values(source, rows, some, taken(source.right, some), values)
         for i in range(len(rows)):
@@ -97,9 +97,9 @@ def add_product(
 def fill_strip(source: Source, points: Indices, first: int, matrix: Array) -> None:
     """Put the values of points[first:] with all the points in `matrix`, as rows and as columns."""
     rows = points[first:]
-    room = np.empty(len(rows) * TILE_COLUMNS)
-    for start in range(0, len(points), TILE_COLUMNS):
-        some = points[start : start + TILE_COLUMNS]
+    room = np.empty(len(rows) * TILE)
+    for start in range(0, len(points), TILE):
+        some = points[start : start + TILE]
         values = room[: len(rows) * len(some)].reshape((len(rows), len(some)))
         fill_values(source, rows, some, taken(source.right, some), values)
         for i in range(len(rows)):

@@ -69,7 +69,7 @@ def exponential(x: Doubled) -> Doubled:
     r = x - Doubled(steps) * unit
     tail = r.high**2 * np.polyval([1 / math.factorial(k) for k in (6, 5, 4, 3, 2)], r.high)
     whole, part = np.divmod(steps.astype(np.int32), _TABLE_SIZE)
-    value = Doubled(table.high[part], table.low[part]) * (r + Doubled(tail) + Doubled(1.0))
+    value = table[part] * (r + Doubled(tail) + Doubled(1.0))
     return Doubled(np.ldexp(value.high, whole), np.ldexp(value.low, whole))
 
 

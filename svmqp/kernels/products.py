@@ -9,8 +9,9 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Matrix
 from svmqp.data.doubled import Doubled
+from svmqp.data.rows import SLAB_CELLS
 from svmqp.kernels.kernel import Kernel, Tile
-from svmqp.kernels.loops import TILE_COLUMNS, TILE_ROWS
+from svmqp.kernels.loops import TILE
 from svmqp.kernels.precision import inner_products, lifted, product_rounding
 from svmqp.runtime.resources import serial_blas, threaded_map
 
@@ -36,14 +37,14 @@ class KernelProduct:
 
     def __call__(self, A: Matrix) -> Array:
         left = self.kernel.tile_like(A, self.points.rows, self.centre)
-        if A.shape[0] * self.weights.shape[0] <= TILE_ROWS * TILE_COLUMNS and A.shape[0]:
+        if A.shape[0] * self.weights.shape[0] <= TILE**2 and A.shape[0]:
             whole, transposed = self._whole
             return (transposed @ self.kernel.paired(left, whole).T).T
         total = np.zeros((self.weights.shape[1], A.shape[0]))
         facing, blocks = self._tiled
 
-        def add(rows: slice, tile: int, values: Array) -> None:
-            outputs, block = blocks[tile]
+        def add(rows: slice, columns: slice, values: Array) -> None:
+            outputs, block = blocks[columns.start // TILE]
             total[outputs, rows] += block @ values.T
 
         _each_pair(self.kernel, left, facing, add)
@@ -57,7 +58,7 @@ class KernelProduct:
     @cached_property
     def _tiled(self) -> tuple[list[Tile], list[tuple[Any, Matrix]]]:
         blocks = []
-        for at in runs(self.weights.shape[0], TILE_COLUMNS):
+        for at in runs(self.weights.shape[0], TILE):
             block = self.weights[at]
             outputs = np.unique(block.indices) if sp.issparse(block) else slice(None)
             block = compact(block[:, outputs].T)
@@ -65,71 +66,55 @@ class KernelProduct:
         return _facing_tiles(self.kernel, self.points), blocks
 
 
-def kernel_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Array:
-    """k(A, B) @ coefficients, for coefficients of shape (len(B),) or (len(B), k)."""
-    return tiled_times(kernel, *kernel.tiles(A, B), coefficients)
-
-
 def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
     """k(A, B), with no temporary of its size."""
-    return tiled_matrix(kernel, *kernel.tiles(A, B))
+    return fill_matrix(kernel, *kernel.tiles(A, B), np.empty((A.shape[0], B.shape[0])))
+
+
+def fill_matrix(kernel: Kernel, left: Tile, right: Tile, matrix: Array) -> Array:
+    """Put the values in `matrix`. If both sides are one tile, only the lower half is computed."""
+    symmetric = left is right
+
+    def store(rows: slice, columns: slice, values: Array) -> None:
+        matrix[rows, columns] = values
+        if symmetric and columns.stop <= rows.start:
+            matrix[columns, rows] = values.T
+
+    _each_pair(kernel, left, _facing_tiles(kernel, right), store, lower_half=symmetric)
+    return matrix
 
 
 def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) -> Array:
-    total = np.zeros((left.rows.shape[0], *coefficients.shape[1:]))
-    columns = runs(right.rows.shape[0], TILE_COLUMNS)
+    """k(left, right) @ coefficients, for one coefficient a column."""
+    total = np.zeros(left.rows.shape[0])
 
-    def add(rows: slice, tile: int, values: Array) -> None:
-        total[rows] += np.dot(values, coefficients[columns[tile]])
+    def add(rows: slice, columns: slice, values: Array) -> None:
+        total[rows] += np.dot(values, coefficients[columns])
 
     _each_pair(kernel, left, _facing_tiles(kernel, right), add)
     return total
 
 
-def tiled_matrix(kernel: Kernel, left: Tile, right: Tile) -> Array:
-    matrix = np.empty((left.rows.shape[0], right.rows.shape[0]))
-    columns = runs(right.rows.shape[0], TILE_COLUMNS)
-
-    def store(rows: slice, tile: int, values: Array) -> None:
-        matrix[rows, columns[tile]] = values
-
-    _each_pair(kernel, left, _facing_tiles(kernel, right), store)
-    return matrix
-
-
-def fill_gram(kernel: Kernel, tile: Tile, matrix: Array) -> None:
-    """Put the rows' values with each other in `matrix`. Only the lower half is computed."""
-    columns = runs(tile.rows.shape[0], TILE_COLUMNS)
-
-    def store(rows: slice, number: int, values: Array) -> None:
-        at = columns[number]
-        matrix[rows, at] = values
-        if at.stop <= rows.start:
-            matrix[at, rows] = values.T
-
-    _each_pair(kernel, tile, _facing_tiles(kernel, tile), store, lower_half=True)
-
-
 def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Doubled:
-    """`kernel_times` in doubled precision, for coefficients of shape (len(B),)."""
+    """k(A, B) @ coefficients in doubled precision, for coefficients of shape (len(B),)."""
     # With its exponent moved to the kernel's column, no coefficient is small beside another.
     fractions, exponents = np.frexp(coefficients)
 
     def strip(rows: slice) -> Array:
         total = lifted(np.zeros((A[rows].shape[0], 1)))
-        for at in runs(B.shape[0], TILE_COLUMNS):
+        for at in runs(B.shape[0], TILE):
             values, scale = kernel.doubled(A[rows], B[at]), np.ldexp(1.0, exponents[at])
             terms = Doubled(values.high * scale, values.low * scale)
             total += inner_products(terms, lifted(fractions[None, at]))
         return np.hstack([total.high, total.low])
 
     each = threaded_map if kernel.function is None else map
-    return Doubled(*np.vstack(list(each(strip, runs(A.shape[0], TILE_ROWS)))).T)
+    return Doubled(*np.vstack(list(each(strip, runs(A.shape[0], TILE)))).T)
 
 
 def summing_rounding(terms: int, doubled: bool) -> float:
     """A bound on the error of adding up `terms` terms in the products above, over their sizes."""
-    in_tile, tiles = min(terms, TILE_COLUMNS), terms // TILE_COLUMNS + 1
+    in_tile, tiles = min(terms, TILE), terms // TILE + 1
     if doubled:
         return 2 * (product_rounding(in_tile) + tiles * EPS**2)
     return (in_tile + tiles) * EPS / 2
@@ -145,33 +130,37 @@ def runs(length: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
+def slabs(rows: int, cells_each: int, cells: int = SLAB_CELLS) -> list[slice]:
+    """Runs of rows that hold about so many `cells`, and so by default stay in a core's cache."""
+    return runs(rows, 1 + cells // (1 + cells_each))
+
+
 def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
-    return [kernel.facing(right.take(at)) for at in runs(right.rows.shape[0], TILE_COLUMNS)]
+    return [kernel.facing(right.take(at)) for at in runs(right.rows.shape[0], TILE)]
 
 
 def _each_pair(
     kernel: Kernel,
     left: Tile,
     facing: list[Tile],
-    use: Callable[[slice, int, Array], None],
+    use: Callable[[slice, slice, Array], None],
     lower_half: bool = False,
 ) -> None:
-    """Call use(rows, tile number, values). Each strip of rows has one thread, and one order.
+    """Call use(rows, columns, values). Each strip of rows has one thread, and one order.
 
     With `lower_half`, tiles above the diagonal are left out.
     """
     n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
         return
-    height = TILE_ROWS * max(1, min(_TALLER, TILE_COLUMNS // m))
+    height = TILE * max(1, min(_TALLER, TILE // m))
     if sp.issparse(left.rows):
         height *= _TALLER
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
-        needed = rows.stop if lower_half else m
-        for number, tile in enumerate(facing[: -(-needed // TILE_COLUMNS)]):
-            use(rows, number, kernel.paired(part, tile))
+        for columns, tile in zip(runs(rows.stop if lower_half else m, TILE), facing, strict=False):
+            use(rows, columns, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
     each_strip(strip, runs(n, height), n * m if kernel.function is None else 0)

@@ -86,8 +86,7 @@ class KernelRows(Rows):
         return np.array(sums, float).reshape(*coefficients.shape[:-1], n)
 
     def doubled_scores(self, w: Array) -> Doubled:
-        scores = self.space.doubled_scores(w)
-        return Doubled(scores.high[self.matrix], scores.low[self.matrix])
+        return self.space.doubled_scores(w)[self.matrix]
 
     def doubled_combine(self, coefficients: Array) -> Doubled:
         return lifted(self.combine(coefficients))

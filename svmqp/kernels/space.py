@@ -23,10 +23,10 @@ from svmqp.kernels.kernel import Kernel, Tile
 from svmqp.kernels.products import (
     doubled_times,
     each_strip,
-    fill_gram,
+    fill_matrix,
+    kernel_matrix,
     runs,
     summing_rounding,
-    tiled_matrix,
     tiled_times,
 )
 from svmqp.runtime.compiling import compiled
@@ -93,23 +93,23 @@ class FeatureSpace:
             return self.kernel.rounding(self.terms, doubled)
         return self._compiled[1]
 
-    def gram(self, rows: Indices, columns: Indices | None = None) -> Array:
-        """K[rows, columns], or K[rows, rows]."""
-        if columns is not None:
-            return tiled_matrix(self.kernel, self._tile.take(rows), self._tile.take(columns))
-        self.fill_gram(rows, matrix := np.empty((len(rows), len(rows))))
-        return matrix
-
-    def fill_gram(self, rows: Indices, matrix: Array) -> None:
-        """Put K[rows, rows] in `matrix`."""
+    def gram(self, rows: Indices, room: Array | None = None) -> Array:
+        """K[rows, rows]. It lies at the start of `room`, if that is given."""
+        matrix: Array = np.ndarray((len(rows), len(rows)), buffer=room)
         if self._compiled is None:
-            return fill_gram(self.kernel, self._tile.take(rows), matrix)
+            tile = self._tile.take(rows)
+            return fill_matrix(self.kernel, tile, tile, matrix)
         source, loop = self._compiled[0], compiled(loops.fill_strip)
 
         def strip(at: slice) -> None:
             loop(source, rows[: at.stop], at.start, matrix)
 
-        each_strip(strip, runs(len(rows), loops.TILE_ROWS), len(rows) ** 2)
+        each_strip(strip, runs(len(rows), loops.TILE), matrix.size)
+        return matrix
+
+    def between(self, rows: Indices, columns: Indices) -> Array:
+        """K[rows, columns]."""
+        return kernel_matrix(self.kernel, self.points[rows], self.points[columns])
 
     def times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
         """K[rows, columns] @ coefficients."""
@@ -121,7 +121,7 @@ class FeatureSpace:
         def strip(at: slice) -> None:
             loop(source, rows[at], columns, coefficients, total[at])
 
-        each_strip(strip, runs(len(rows), loops.TILE_ROWS), len(rows) * len(columns))
+        each_strip(strip, runs(len(rows), loops.TILE), len(rows) * len(columns))
         return total
 
     def scores(self, w: Array) -> Array:

@@ -16,7 +16,6 @@ from svmqp.kernels.products import (
     KernelProduct,
     doubled_times,
     kernel_matrix,
-    kernel_times,
     summing_rounding,
 )
 
@@ -36,7 +35,7 @@ def test_tiles_and_threads_cover_the_whole_matrix(rng):
     A, B, c = rng.standard_normal((1900, 3)), rng.standard_normal((700, 3)), rng.random((700, 2))
     expected = rbf_kernel(A, B, 0.5)
     np.testing.assert_allclose(kernel_matrix(Kernel.rbf(0.5), A, B), expected, atol=1e-13)
-    np.testing.assert_allclose(kernel_times(Kernel.rbf(0.5), A, B, c), expected @ c)
+    np.testing.assert_allclose(KernelProduct(Kernel.rbf(0.5), B, c)(A), expected @ c)
 
 
 @STORAGE
@@ -84,9 +83,8 @@ def test_sparse_weights_give_the_dense_product(rng, n):
 def test_a_long_tables_compiled_values_stay_within_the_stated_rounding(rng, kernel):
     X, w = rng.standard_normal((2100, 3)) + 1, rng.standard_normal(2100) * (rng.random(2100) < 0.2)
     space, rows = feature_space(kernel, X, np.ones(2100, bool)), rng.permutation(2100)[:600]
-    gram, lengths = np.zeros((610, 610)), space.lengths
-    space.fill_gram(rows, gram)
-    error = np.abs(gram[:600, :600] - kernel.doubled(X[rows], X[rows]).high)
+    gram, lengths = space.gram(rows), space.lengths
+    error = np.abs(gram - kernel.doubled(X[rows], X[rows]).high)
     assert (error <= space.value_rounding(False) * np.outer(lengths[rows], lengths[rows])).all()
     error = np.abs(space.scores(w)[:300] - doubled_times(kernel, X[:300], X, w).high)
     assert (

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.kernels.rows import KernelRows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
@@ -134,9 +134,7 @@ class Dual:
     def take_round(self, found: Assessment) -> bool:
         """False if it gains nothing."""
         run, point = self.run, self.point
-        members = self.active[self.members[: found.size]]
-        K = self.room[: found.size**2].reshape(found.size, found.size)
-        self.rows.space.fill_gram(self.rows.matrix[members], K)
+        members, K = self.working_set(found)
         before = run.on_iterate and np.append(self.rows.combine(point.beta), found.b)
         patience = self.relief.patience(found.size) if self.relief else np.inf
         allowed = int(min(patience, _VALUES_A_CALL // found.size, run.max_iter - run.iterations))
@@ -153,9 +151,18 @@ class Dual:
             going = more.any()
 
         self.active = self.active[self.violation > -max(found.worst, _LEAST_CLEARANCE)]
-        others = np.setdiff1d(self.active, members, assume_unique=True)
-        point.g[others] -= self.rows.inner_times(others, members, change)
+        self.update_others(members, change)
         return going
+
+    def working_set(self, found: Assessment) -> tuple[Indices, Array]:
+        """Its members, and their kernel matrix."""
+        members = self.active[self.members[: found.size]]
+        return members, self.rows.space.gram(self.rows.matrix[members], room=self.room)
+
+    def update_others(self, members: Indices, change: Array) -> None:
+        """Bring the other active terms' g up to date with a `change` in the members' β."""
+        others = np.setdiff1d(self.active, members, assume_unique=True)
+        self.point.g[others] -= self.rows.inner_times(others, members, change)
 
     def candidate(self, b: float, stretch: float) -> Candidate:
         block, beta = self.program.block, self.point.beta

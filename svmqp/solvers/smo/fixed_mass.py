@@ -98,9 +98,7 @@ class _FixedMass(Dual):
 
     def take_round(self, found: Assessment) -> bool:
         point, run = self.point, self.run
-        members = self.active[self.members[: found.size]]
-        K = self.room[: found.size**2].reshape(found.size, found.size)
-        self.rows.space.fill_gram(self.rows.matrix[members], K)
+        members, K = self.working_set(found)
         y = self.y[members]
         K += np.outer(self.stiffness * y, y)
         point.g[members] += y * self._pull()
@@ -108,8 +106,7 @@ class _FixedMass(Dual):
         steps, change = compiled(improve)(point, members, K, self.settings, found.target, allowed)
         run.count("smo", None, steps)
         point.g[members] -= y * self._pull()
-        others = np.setdiff1d(self.active, members, assume_unique=True)
-        point.g[others] -= self.rows.inner_times(others, members, change)
+        self.update_others(members, change)
         self._move_rho(self._pull())
         return 0 < steps < allowed
 
