@@ -128,3 +128,8 @@ def test_the_notebook_runs_and_is_stored_without_outputs():
     assert names["alpha"] == pytest.approx([0.5, 0.5, 1, 0], abs=1e-5)
     assert names["aware"].w[1] / names["aware"].w[0] < names["blind"].w[1] / names["blind"].w[0]
     assert names["w"].value[2] == 0
+
+
+def test_faster_cvxpy(script):
+    assert script.solution.status == "optimal"
+    assert script.model.value == pytest.approx(script.by_clarabel, rel=1e-6)

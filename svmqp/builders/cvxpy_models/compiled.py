@@ -23,7 +23,7 @@ from svmqp.display.words import counted, joined
 
 
 class Compiled(Presolved):
-    """cvxpy's variables are `_basis` times the QP's, and `_kept` lists its rows in the QP's order."""
+    """cvxpy's variables are `_basis` times the QP's. `_kept` has its rows, in the QP's order."""
 
     is_compiled = True
     _model: cp.Problem
@@ -35,7 +35,9 @@ class Compiled(Presolved):
     _numbered: Any
 
     def __init__(self, model: cp.Problem, rewriting: Rewriting) -> None:
-        data, chain, inverse = rewriting.problem.get_problem_data(cp.CLARABEL, solver_opts={})
+        data, chain, inverse = rewriting.problem.get_problem_data(
+            cp.CLARABEL, ignore_dpp=True, solver_opts={}
+        )
         A, c, dims = sp.csr_array(data["A"]), data["b"], data["dims"]
         if dims.zero + dims.nonneg < len(c):
             refuse("this model", "it has a square inside another atom, which takes a cone")
@@ -46,13 +48,13 @@ class Compiled(Presolved):
         A = A @ basis
 
         tables = [
-            each.what @ A[self._rows(each.probes)][:, :first].toarray() for each in rewriting.tables
+            each.what @ A[self._numbers(each.probes)][:, :first].toarray() for each in rewriting.tables
         ]
         defined = tables[0] if len(tables) == 1 else np.vstack([np.zeros((0, first)), *tables])
         width = A.shape[1] - sum(each.what.size for each in rewriting.atoms)
         applied = []
         for each in rewriting.atoms:
-            rows = self._rows(each.probes)
+            rows = self._numbers(each.probes)
             if (A[rows].indices >= width).any():
                 refuse(each.what, "it is applied to a norm or a loss")
             applied.append(
@@ -60,7 +62,7 @@ class Compiled(Presolved):
             )
 
         is_kept = np.ones(len(c), bool)
-        is_kept[self._rows(rewriting.probes)] = False
+        is_kept[self._numbers(rewriting.probes)] = False
         equalities, inequalities = np.split(np.flatnonzero(is_kept), [is_kept[: dims.zero].sum()])
         vars(self).update(_basis=basis, _kept=np.append(inequalities, equalities))
         Q = basis.T @ data["P"] @ basis if "P" in data else None
@@ -79,7 +81,7 @@ class Compiled(Presolved):
     def name_rows(self, rows: Indices) -> str:
         """The others come from a variable's own bounds, or from an atom in a constraint."""
         stated = enumerate(self._model.constraints)
-        places = [k for k, each in stated if np.isin(self._rows([each]), self._kept[rows]).any()]
+        places = [k for k, each in stated if np.isin(self._numbers([each]), self._kept[rows]).any()]
         return joined(f"constraints[{place}]" for place in places)
 
     def in_cvxpy(self, u: Array, multipliers: list[Array]) -> Any:
@@ -91,7 +93,7 @@ class Compiled(Presolved):
         answer = SimpleNamespace(status="Solved", obj_val=0, x=x, z=z, solve_time=0, iterations=0)
         return self._chain.invert(answer, self._inverse)
 
-    def _rows(self, constraints: list[Any]) -> Indices:
+    def _numbers(self, constraints: list[Any]) -> Indices:
         numbers = (np.ravel(self._numbered.dual_vars[each.id], "F") for each in constraints)
         return np.concatenate([[], *numbers]).astype(np.intp)
 
@@ -104,7 +106,7 @@ class Compiled(Presolved):
 
         def probed(kind: Any, stand_ins: list[StandIn] = rewriting.atoms) -> sp.csr_array:
             return A[
-                self._rows(
+                self._numbers(
                     [p for each in stand_ins if isinstance(each.what, kind) for p in each.probes]
                 )
             ]
@@ -112,7 +114,7 @@ class Compiled(Presolved):
         every = rewriting.tables + rewriting.atoms
         scaled = sp.vstack([probed(HingeLosses), probed(cp.Pnorm)], "csr")
         used = np.append(scaled.indices, probed(object, every).indices)
-        last = A[self._rows([each.marker for each in every])].indices
+        last = A[self._numbers([each.marker for each in every])].indices
         placed = np.zeros(A.shape[1], bool)
         placed[last] = True
         places = np.sort(np.unique(used, return_index=True)[1])

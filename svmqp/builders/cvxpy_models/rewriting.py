@@ -6,6 +6,7 @@ cvxpy would take a hundred times as long to copy as svmqp takes to multiply. Wha
 to goes in as a probe: a constraint that is there only to have its coefficients read.
 """
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import cvxpy as cp
@@ -53,6 +54,7 @@ class Rewriting:
         self._new: set[int] = set()
         self._expand = expand
         self._done: dict[int, tuple[Any, Any]] = {}
+        _check_leaves(model)
         sign = -1 if isinstance(model.objective, cp.Maximize) else 1
         cost = self._rewritten(model.objective.expr)
         cost = cost if sign > 0 else -cost
@@ -65,6 +67,8 @@ class Rewriting:
     def _constraint(self, place: int, stated: Any) -> Any:
         if not isinstance(stated, _POLYHEDRAL):
             refuse(f"constraints[{place}], {named(stated)}", "it takes only <=, >= and ==")
+        if stated.size == 1 and stated.expr.is_affine():  # in a loop, a closer look would add up
+            return stated
         found = self._copied(stated)
         if not (found.is_dcp() and found.expr.is_pwl()):
             self._refuse_within(stated.expr, f"constraints[{place}]", "is_pwl")
@@ -89,7 +93,7 @@ class Rewriting:
     def _rewritten(self, node: Any) -> Any:
         """A part that is used twice is rewritten once. Holding it keeps its id its own."""
         if id(node) not in self._done:
-            self._done[id(node)] = node, self._atom(node) if node.args else _leaf(node)
+            self._done[id(node)] = node, self._atom(node)
         return self._done[id(node)][1]
 
     def _copied(self, node: Any) -> Any:
@@ -101,6 +105,10 @@ class Rewriting:
         )
 
     def _atom(self, node: Any) -> Any:
+        if node.is_constant() and not isinstance(node, cp.Constant):
+            return cp.Constant(node.value)
+        if not node.args or node.is_complex():
+            return node
         first = node.args[0]
         if isinstance(node, Power) and _is_norm(first) and node.p.value == 2:
             inner = first.args[0]
@@ -117,8 +125,6 @@ class Rewriting:
                 cp.reshape(one + cp.logistic(other - one), node.shape, order="F")
             )
         node = self._copied(node)
-        if node.is_constant():
-            return cp.Constant(node.value)
         if _is_norm(node) and node.args[0].size == node.size:
             return cp.reshape(cp.abs(node.args[0]), node.shape, order="F")
         if _is_norm(node) or isinstance(node, cp.logistic | HingeLosses):
@@ -188,17 +194,15 @@ def _is_norm(node: Any) -> bool:
     return isinstance(node, cp.Pnorm) and node.p == 2
 
 
-def _leaf(node: Any) -> Any:
-    if node.is_complex():
-        refuse("a complex number or variable", "it works in real numbers")
-    if isinstance(node, cp.Parameter):
-        if node.value is None:
-            raise InputError(f"The Parameter {node.name()} has no value; give it one.")
-        return cp.Constant(node.value)
-    for kind in _NOT_POLYHEDRAL if isinstance(node, cp.Variable) else ():
-        if node.attributes[kind]:
-            refuse(node, f"it is declared {kind}")
-    return node
+def _check_leaves(model: cp.Problem) -> None:
+    if not model.variables():
+        raise InputError("The model has no variables, so there is nothing to solve for.")
+    for parameter in model.parameters():
+        if parameter.value is None:
+            raise InputError(f"The Parameter {parameter.name()} has no value; give it one.")
+    for variable, kind in product(model.variables(), _NOT_POLYHEDRAL):
+        if variable.attributes[kind]:
+            refuse(variable, f"it is declared {kind}")
 
 
 def _as_squares(node: Any, matrix: Any) -> Any:

@@ -25,7 +25,7 @@ try:  # cvxpy has no public hook for a new atom
     from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 except ImportError as error:
     raise SvmqpError(
-        f"cvxpy {cp.__version__} keeps its atoms where svmqp cannot add its own. Install cvxpy 1.10."
+        f"cvxpy {cp.__version__} has moved its tables of atoms. Install cvxpy 1.10."
     ) from error
 
 # With more, the error would be below what a cone solver resolves, and the planes nearly parallel.

@@ -130,7 +130,7 @@ class Merged:
         p = whole.p[left] - anchor[used] @ A[used]
         p[np.abs(p) <= _CANCELLED * (np.abs(anchor[used]) @ abs(A[used]))] = 0
         combination = _without_idle(combination, [terms.low, terms.high])
-        self.terms = replace(terms, A=combination @ A, p=p)
+        self.terms = replace(terms, A=combination @ A if self._rounds else A, p=p)
 
     def point(self, x: Array) -> Array:
         """The best u that has the values x in `columns`."""
@@ -160,19 +160,23 @@ class Merged:
 
 def _without_idle(combination: sp.csr_array, ends: Any) -> sp.csr_array:
     """A term whose α can only be 0 gets an empty row, so that it holds on to no variable."""
-    return sp.diags_array(1.0 * (ends[0] < ends[1]), format="csr") @ combination
+    busy = ends[0] < ends[1]
+    return combination if busy.all() else sp.diags_array(1.0 * busy, format="csr") @ combination
 
 
 def _padded(terms: Terms) -> Terms:
     """With a last term that is nothing, as the partner of any that has none."""
     A = sp.vstack([terms.A, sp.csr_array((1, len(terms.p)))], "csr")
     parts = (np.append(part, 0.0) for part in (terms.t, terms.low, terms.high, terms.softness))
-    return Terms(A, *parts, terms.p, terms.constant)  # type: ignore[call-arg]
+    return Terms(A, *parts, terms.p, terms.constant)  # type: ignore[call-arg, arg-type]
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _merged(terms: Terms, weights: Array) -> _Round | None:
     """One round, of merges that share no term. The last column stands for all the thick ones."""
+    counts = np.bincount(terms.A.indices, minlength=len(weights))[:-1]
+    if not ((counts > 0) & (counts <= 3)).any():
+        return None
     column, first, second, twins = _independent(terms, weights)
     if not len(column):
         return None
