@@ -27,6 +27,7 @@ class Program:
 
     The sum is over the terms, and q is `linear`. b = 0 unless `intercept`; a b that has a cost or
     a constraint is a free weight on a column of ones. The hard margin is the hinge with C = ∞.
+    An objective under `floor` is negligible.
     """
 
     samples: Samples
@@ -37,6 +38,7 @@ class Program:
     constraints: Constraints = field(default_factory=Constraints)
     linear: Array | None = None
     constant: float = 0.0
+    floor: float = 0.0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -204,7 +206,7 @@ class Program:
         free weights separate its classes, and then the other weights are as small as a last digit.
         Where a linear term can cancel the rest, the floor leaves twelve digits of that term.
         """
-        floor = _USUAL_TOL * self.affine_size(w)
+        floor = self.floor + _USUAL_TOL * self.affine_size(w)
         if (margin := self.samples.margin) > 0:
             if len(self.free) and self.quadratic:
                 floor += self.penalty.value(EPS / (self.extent.sizes + 1)) / _USUAL_TOL

@@ -41,6 +41,8 @@ from svmqp.proof.rounding import summing_error
 _PAIRWISE_DEPTH = 40
 # η must be under this and not 1, which leaves room for the rounding of H's own factor.
 _MOST_CHANGE = 0.5
+# Huge multipliers that cancel could hide a linear cost in their rounding. It may be this share.
+_TRUSTED = 1e-7
 
 
 class Loose(NamedTuple):
@@ -182,7 +184,8 @@ def corrected(
     residual = room.pull - due
     error = summing_error(room.depth) * (room.gross + np.abs(due))
     root = np.vstack([room.root, own])
-    eta = _dikin_length(root, residual, error)
+    trusted = np.inf if program.linear is None else _TRUSTED * np.abs(program.linear).max()
+    eta = _dikin_length(root, residual, error, trusted)
     must_shrink = scales_down(program.loss, program.samples.exact)
     shrunk = 0.0
     if must_shrink and program.linear is not None:  # q stays whole, so the planes shrink alone
@@ -205,7 +208,7 @@ def corrected(
     return Correction(v, v_error, residual @ u + error @ np.abs(u) + moved, share)
 
 
-def _dikin_length(root: Array, residual: Array, error: Array) -> float:
+def _dikin_length(root: Array, residual: Array, error: Array, trusted: float) -> float:
     """The most that sqrt(rᵀH⁻¹r) can be, for H = rootᵀroot and |r - residual| ≤ error."""
     unit = error + TINY**0.5
     residual = residual / unit
@@ -216,6 +219,7 @@ def _dikin_length(root: Array, residual: Array, error: Array) -> float:
     inverse = solve_triangular(R[:rank, :rank], np.eye(rank)) if rank else np.zeros((0, 0))
     held, flat = np.split(residual[order], [rank])
     mixture = inverse @ R[:rank, rank:]
-    if (np.abs(flat - held @ mixture) > 1 + np.abs(mixture).sum(axis=0)).any():
+    rounding = 1 + np.abs(mixture).sum(axis=0)
+    if (np.abs(flat - held @ mixture) > rounding).any() or (error[order[rank:]] > trusted).any():
         return np.inf
     return float(np.linalg.norm(held @ inverse) + np.linalg.norm(np.abs(inverse).sum(axis=0)))

@@ -1,6 +1,7 @@
 """Certify candidates as they come, and keep the best."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +35,20 @@ class Overlap(NamedTuple):
 
 
 class Judge:
-    """`deadline` is on the clock of `time.perf_counter`."""
+    """`deadline` is on the clock of `time.perf_counter`.
 
-    def __init__(self, program: Program, tol: float, deadline: float = np.inf) -> None:
+    `is_unbounded` is asked while no lower bound is known, so that a hopeless solve can end.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        tol: float,
+        deadline: float = np.inf,
+        is_unbounded: Callable[[], object] = bool,
+    ) -> None:
+        self.is_unbounded = is_unbounded
+        self.hopeless: object = False
         self.program = program
         self.tol = tol
         self.deadline = deadline
@@ -50,7 +62,7 @@ class Judge:
 
     @property
     def decided(self) -> bool:
-        return self.optimal or self.overlap is not None
+        return bool(self.optimal or self.overlap or self.hopeless)
 
     def examine(self, candidate: Candidate) -> Bounds:
         found = bracket(self.program, candidate, self.tol)
@@ -59,6 +71,7 @@ class Judge:
         if self.best is None or as_good or _rank(found) < _rank(self.best):
             self.best = found
         self.extremes.add(found)
+        self.hopeless = self.extremes.gap == np.inf and self.is_unbounded()
         if self.program.hard and not self.program.constraints and self.extremes.gap == np.inf:
             self.overlap = self._overlap(candidate)
         return found

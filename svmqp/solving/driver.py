@@ -1,6 +1,6 @@
 """Run a backend, and let the certificate decide."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -35,7 +35,9 @@ _AS_GOOD = 1e-11
 _CLEARANCES = (0.5, 16.0)
 
 
-def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
+def judge_backend(
+    program: Program, backend: Backend, run: Run, is_unbounded: Callable[[], object] = bool
+) -> Judge:
     """Run the backend, and return the judge with the best that it has proved."""
     run.backend = backend.name
     # Whether a hard margin exists does not depend on the penalty, so the L2 problem settles it.
@@ -49,7 +51,7 @@ def judge_backend(program: Program, backend: Backend, run: Run) -> Judge:
     # An overflow in a backend gives a poor candidate, and the certificate says so.
     with np.errstate(all="ignore"), serial_blas():
         forget_products()
-        judge = Judge(program, run.tol, run.deadline)
+        judge = Judge(program, run.tol, run.deadline, is_unbounded)
         if run.start is not None and run.start.polished:
             _examine(judge, run, run.start)  # it may need no step at all
         if _constant_may_fit(program):
@@ -146,6 +148,9 @@ def _propose(program: Program, stage: Stage, run: Run, judge: Judge, outside: bo
         if exact is not None and examine(exact):
             leader = exact
         run.rescued = fell_short and judge.optimal
+    # An optimum at w = 0 gives the gap no scale of its own, and no iteration lands there exactly.
+    if abs(judge.best.objective - program.constant) < program.floor:
+        examine(replace(leader.moved_to(0 * leader.w, leader.b, reduced.loss), polished=True))
     if judge.optimal and not ((constant := _constant(reduced, leader)) and examine(constant)):
         snap = snapped if outside else partial(snapped, reaches=(_GAPS * judge.best.gap,))
         any(map(examine, snap(reduced, leader)))

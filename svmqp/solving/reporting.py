@@ -225,19 +225,18 @@ def _beyond(limit: float, w: Array, b: float, block: Block) -> int:
     return int(np.count_nonzero((block.shortfall(w, b) >= limit) & (block.weight > 0)))
 
 
-def _why_inaccurate(program: Program, best: Bounds, run: Run, backend: str) -> str:
+def cause_and_remedy(run: Run, if_stalled: str) -> tuple[str, str]:
+    """Why a run fell short, and what to do about it."""
     if run.iterations >= run.max_iter:
-        cause = f"reached max_iter={run.max_iter:g}"
-        remedy = "Raise max_iter"
-    elif run.out_of_time:
-        cause = f"reached time_limit={run.time_limit:g} s"
-        remedy = "Raise time_limit"
-    elif run.stopped:
-        cause = run.stopped
-        remedy = "Set max_iter or time_limit" if "limit" in cause else "Standardise the features"
-    else:
-        cause = "stopped making progress"
-        remedy = "Standardise the features, raise tol"
+        return f"reached max_iter={run.max_iter:g}", "Raise max_iter"
+    if run.out_of_time:
+        return f"reached time_limit={run.time_limit:g} s", "Raise time_limit"
+    cause = run.stopped or "stopped making progress"
+    return cause, "Set max_iter or time_limit" if "limit" in cause else if_stalled
+
+
+def _why_inaccurate(program: Program, best: Bounds, run: Run, backend: str) -> str:
+    cause, remedy = cause_and_remedy(run, "Standardise the features, raise tol")
     if best.upper < np.inf:
         state = f"at a gap of {best.gap:.2g}, above tol={run.tol:g}"
     elif not program.hard:

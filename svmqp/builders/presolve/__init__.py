@@ -18,12 +18,15 @@ from svmqp.builders.presolve.merging import Merged
 from svmqp.builders.presolve.statement import Extras, Statement
 from svmqp.builders.presolve.terms import Terms
 from svmqp.builders.problems import Problem
-from svmqp.data.arrays import Array, read_only
+from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.gaussians import Gaussians
-from svmqp.display.words import counted
+from svmqp.display.matrices import name_at
+from svmqp.display.words import counted, joined
 
 # A hard margin of this few variables is left whole, so that every backend knows it for one.
 _FEW = 20
+# A message lists this many of the rows in conflict.
+_ROWS_NAMED = 12
 
 
 class Atoms(Protocol):
@@ -101,6 +104,12 @@ class Presolved(Problem):
         ]
         return [("in", f"{', '.join(left)}, once its slacks are gone")]
 
+    def name_rows(self, rows: Indices) -> str:
+        """Some of the rows of A and then of A_eq, for a message."""
+        labels = [run for panel in self.stated.panels()[1:] for run in panel.rows]
+        names = [name_at(labels, row) for row in rows[:_ROWS_NAMED]]
+        return joined(map(str, [*names, *rows[_ROWS_NAMED:]]), _ROWS_NAMED)
+
     def completed(self, w: Array, b: float) -> Array:
         """The QP's u, with the best slacks for (w, b)."""
         x = self.statement.point(w, b)
@@ -110,6 +119,8 @@ class Presolved(Problem):
     def lifted(self, solution: Any) -> tuple[Array, list[Array]]:
         """The QP's u and its multipliers [λ, ν], from a Solution of this problem or of its like."""
         scale = solution.problem.scale
+        # The least that any point can cost is proved by multipliers of 0.
+        scale *= solution.certificate.lower > scale * solution.problem.program.least
         x = self.statement.point(*solution.point)
         mu = np.zeros(0) if solution.mu is None else scale * solution.mu
         size = max(abs(solution.objective), solution.certificate.floor)

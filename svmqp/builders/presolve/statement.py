@@ -16,6 +16,7 @@ from svmqp.builders.presolve.terms import SIDES, Terms, require_few, spelled
 from svmqp.data.arrays import EPS, Array
 from svmqp.data.covariance import no_errors
 from svmqp.program.constraints import Constraints
+from svmqp.program.evaluation import reciprocal
 from svmqp.program.losses import Hinge
 from svmqp.program.penalties import Elastic, GroupNorms
 
@@ -23,6 +24,10 @@ from svmqp.program.penalties import Elastic, GroupNorms
 _DENSE_SHARE = 0.1
 # Redundant equalities whose limits were computed may disagree by this share, and still be meant.
 _TOLERANCE = 1e-13
+# An optimum under this share of the least cost that the problem's numbers suggest is negligible.
+_NEGLIGIBLE = 1e-4
+# That cost is read from about this many terms.
+_TERMS_READ = 2000
 
 
 class Extras(NamedTuple):
@@ -62,7 +67,8 @@ class Statement:
         self._signs = SIDES[side]
         G = sp.csr_array(spelled(terms.A[self._limited], defined) * -self._signs[:, None])
         self._costly = np.flatnonzero(soft.any(axis=1))
-        costs = extras.losses or self._costs(soft, d)
+        least = _least_cost(terms)
+        costs = extras.losses or self._costs(soft, d, least or 1.0)
         penalty = extras.groups or Elastic(own.l1[:d], own.l2[:d])
         plain = np.isin(np.arange(d), np.setdiff1d(penalty.free(d), G.indices))
         plain &= ~bounded & (linear == 0) & (costs.noise.sum_diagonal(np.ones(len(costs.t))) == 0)
@@ -87,6 +93,7 @@ class Statement:
             constraints=_anchored(box, G[:, weights], -self._signs * terms.t[self._limited]),
             linear=linear[weights] / self.scale if linear.any() else None,
             constant=constant / self.scale,
+            floor=_NEGLIGIBLE * least / self.scale,
         )
 
     @property
@@ -117,13 +124,31 @@ class Statement:
             found[self._costly] = np.bincount(self._sampled.source, self._sampled.share * alpha)
         return found
 
-    def _costs(self, caps: Array, d: int) -> Costs:
+    def _costs(self, caps: Array, d: int, cost: float) -> Costs:
         """A program needs a sample, so if there is none it gets one that never costs anything."""
         if not len(self._costly):
-            return Costs(np.zeros((1, d)), -np.ones(1), np.eye(2)[1:], np.zeros(1), no_errors(d))
+            caps = np.array([[0, cost]])
+            return Costs(np.zeros((1, d)), -np.ones(1), caps, np.zeros(1), no_errors(d))
         terms = self._terms.take(self._costly)
         X = spelled(terms.A, self._defined, terms.A.nnz > _DENSE_SHARE * len(terms.t) * d)
         return Costs(X, terms.t, caps[self._costly], terms.softness, no_errors(d))
+
+
+@np.errstate(all="ignore")
+def _least_cost(terms: Terms) -> float:
+    """The least that any variable costs at its own size; or 0, if nothing gives one a size.
+
+    That size is the least at which it matches a term's offset, or its square its linear cost. So
+    no scaling of rows or columns changes the answer, and no huge bound or cost inflates it.
+    """
+    few = terms.take(slice(None, None, len(terms.t) // _TERMS_READ + 1))
+    curvature = reciprocal(few.softness) @ few.A**2
+    inverse = curvature * reciprocal(np.abs(terms.p))
+    per_offset = np.repeat(reciprocal(np.abs(few.t)), np.diff(few.A.indptr))
+    np.maximum.at(inverse, few.A.indices, np.abs(few.A.data) * per_offset)
+    size = reciprocal(np.where(inverse, inverse, inverse.max()))
+    costs = size * (np.abs(terms.p) + size * curvature)
+    return float(min(costs[costs > 0], default=0))
 
 
 def _shared(values: Array) -> Array | float:
@@ -136,6 +161,6 @@ def _anchored(box: tuple[Array, ...] | None, G: sp.csr_array, h: Array) -> Const
     if not len(h):
         return Constraints(box)  # type: ignore[arg-type]
     limits = Constraints(box, G, h)  # type: ignore[arg-type]
-    size = np.abs(h / limits.row_sizes).max()
+    size = (-h / limits.row_sizes).max(initial=0)  # a limit that 0 meets may be huge, and mean none
     limits = replace(limits, tolerance=_TOLERANCE * size * limits.row_sizes)
     return replace(limits, anchor=limits.projected(np.zeros(G.shape[1])))

@@ -95,6 +95,7 @@ class Frame:
             constraints=program.constraints.rescaled(self.factor),
             linear=None if program.linear is None else program.linear / (self.factor * weight),
             constant=program.constant / weight,
+            floor=program.floor / weight,
         )
         if self.kept is None:
             return moved
