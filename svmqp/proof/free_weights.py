@@ -189,7 +189,7 @@ def corrected(
     must_shrink = scales_down(program.loss, program.samples.exact)
     shrunk = 0.0
     if must_shrink and program.linear is not None:  # q stays whole, so the planes shrink alone
-        eta = shrunk = eta / max(1 - _dikin_length(root, of_terms.pull, error), TINY)
+        eta = shrunk = eta / max(1 - _dikin_length(root, of_terms.pull, error, trusted), TINY)
     share = 1 - (eta - shrunk) * must_shrink
     if not eta <= _MOST_CHANGE:
         return None
