@@ -47,28 +47,27 @@ class Compiled(Presolved):
         basis, first = self._ordered(A, rewriting)
         A = A @ basis
 
+        # A table's variable is that table times some of the first variables.
         tables = [
-            each.what @ A[self._numbers(each.probes)][:, :first].toarray() for each in rewriting.tables
+            each.what @ self._probed(A, [each])[:, :first].toarray() for each in rewriting.tables
         ]
         defined = tables[0] if len(tables) == 1 else np.vstack([np.zeros((0, first)), *tables])
         width = A.shape[1] - sum(each.what.size for each in rewriting.atoms)
         applied = []
         for each in rewriting.atoms:
-            rows = self._numbers(each.probes)
-            if (A[rows].indices >= width).any():
+            rows = self._probed(A, [each])
+            if (rows.indices >= width).any():
                 refuse(each.what, "it is applied to a norm or a loss")
-            applied.append(
-                Applied(each.what, spelled(A[rows][:, :width], defined)[:, :first], -c[rows])
-            )
+            slopes = spelled(rows[:, :width], defined)[:, :first]
+            applied.append(Applied(each.what, slopes, -c[self._numbers(each.probes)]))
 
         is_kept = np.ones(len(c), bool)
         is_kept[self._numbers(rewriting.probes)] = False
         equalities, inequalities = np.split(np.flatnonzero(is_kept), [is_kept[: dims.zero].sum()])
         vars(self).update(_basis=basis, _kept=np.append(inequalities, equalities))
         Q = basis.T @ data["P"] @ basis if "P" in data else None
-        qp = QP(
-            Q, data["c"] @ basis, -A[inequalities], -c[inequalities], -A[equalities], -c[equalities]
-        )
+        limits = -A[inequalities], -c[inequalities], -A[equalities], -c[equalities]
+        qp = QP(Q, data["c"] @ basis, *limits)
         super().__init__(qp, self._numbered.opt_val, defined, Atoms(applied) if applied else None)
 
     @property
@@ -97,31 +96,30 @@ class Compiled(Presolved):
         numbers = (np.ravel(self._numbered.dual_vars[each.id], "F") for each in constraints)
         return np.concatenate([[], *numbers]).astype(np.intp)
 
+    def _probed(
+        self, A: sp.csr_array, stand_ins: list[StandIn], kind: Any = object
+    ) -> sp.csr_array:
+        """The coefficients of what those of this kind are applied to."""
+        chosen = (each for each in stand_ins if isinstance(each.what, kind))
+        return A[self._numbers([probe for each in chosen for probe in each.probes])]
+
     def _ordered(self, A: sp.csr_array, rewriting: Rewriting) -> tuple[sp.csr_array, int]:
         """The basis, and how many of the QP's first variables the probes use.
 
         A hinge's w and b come first, and then the norms' entries, each scaled to be a variable
         itself. The stand-ins come last.
         """
-
-        def probed(kind: Any, stand_ins: list[StandIn] = rewriting.atoms) -> sp.csr_array:
-            return A[
-                self._numbers(
-                    [p for each in stand_ins if isinstance(each.what, kind) for p in each.probes]
-                )
-            ]
-
         every = rewriting.tables + rewriting.atoms
-        scaled = sp.vstack([probed(HingeLosses), probed(cp.Pnorm)], "csr")
-        used = np.append(scaled.indices, probed(object, every).indices)
+        scaled = sp.vstack(
+            [self._probed(A, every, kind) for kind in (HingeLosses, cp.Pnorm)], "csr"
+        )
         last = A[self._numbers([each.marker for each in every])].indices
-        placed = np.zeros(A.shape[1], bool)
-        placed[last] = True
-        places = np.sort(np.unique(used, return_index=True)[1])
-        places = places[~placed[used[places]]]
-        placed[used] = True
-        order = np.concatenate([used[places], np.flatnonzero(~placed), last])
-        scales = np.ones(len(order))
-        own = places[places < scaled.nnz]
-        scales[: len(own)] /= scaled.data[own]
-        return sp.csr_array((scales, (order, np.arange(len(order))))), len(places)
+        wanted = np.append(scaled.indices, self._probed(A, every).indices)
+        wanted = wanted[~np.isin(wanted, last)]
+        first = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
+        is_other = ~np.isin(np.arange(A.shape[1]), np.append(first, last), kind="table")
+        order = np.concatenate([first, np.flatnonzero(is_other), last])
+        scales = np.ones(A.shape[1])
+        scales[scaled.indices[::-1]] = 1 / scaled.data[::-1]  # the first to name a variable decides
+        scales[last] = 1
+        return sp.diags_array(scales, format="csr")[:, order], len(first)

@@ -7,19 +7,16 @@ to goes in as a probe: a constraint that is there only to have its coefficients 
 """
 
 from itertools import product
+from operator import is_
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 from cvxpy.atoms.affine.binary_operators import MulExpression
-from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.elementwise.power import Power
 
 from svmqp.builders.cvxpy_models.refusal import named, refuse
+from svmqp.builders.cvxpy_models.spellings import collected, is_norm, respelled
 from svmqp.builders.forms.expected_hinge import HingeLosses
-from svmqp.builders.presolve.terms import squares
-from svmqp.data.arrays import dense
 from svmqp.errors import InputError
 
 # A table is worth taking out if it has this many entries, and this many in its average row.
@@ -32,6 +29,7 @@ _POLYHEDRAL = (
     cp.constraints.NonPos,
     cp.constraints.Zero,
 )
+_HUBER = type(cp.huber(0))
 _NOT_POLYHEDRAL = ("integer", "boolean", "complex", "imag", "hermitian", "PSD", "NSD")
 
 
@@ -55,14 +53,13 @@ class Rewriting:
         self._expand = expand
         self._done: dict[int, tuple[Any, Any]] = {}
         _check_leaves(model)
-        sign = -1 if isinstance(model.objective, cp.Maximize) else 1
         cost = self._rewritten(model.objective.expr)
-        cost = cost if sign > 0 else -cost
-        objective = cp.Minimize(cost := cost if cost.is_convex() else _collected(cost))
-        if not (objective.is_dcp() and cost.is_qpwa()):
+        cost = -cost if isinstance(model.objective, cp.Maximize) else cost
+        cost = cost if cost.is_convex() else collected(cost)
+        if not (cost.is_convex() and cost.is_qpwa()):
             self._refuse_within(model.objective.expr, "the objective", "is_qpwa")
         constraints = [self._constraint(*each) for each in enumerate(model.constraints)]
-        self.problem = cp.Problem(objective, constraints + self._bounds + self.probes)
+        self.problem = cp.Problem(cp.Minimize(cost), constraints + self._bounds + self.probes)
 
     def _constraint(self, place: int, stated: Any) -> Any:
         if not isinstance(stated, _POLYHEDRAL):
@@ -98,39 +95,22 @@ class Rewriting:
 
     def _copied(self, node: Any) -> Any:
         parts = list(map(self._rewritten, node.args))
-        return (
-            node
-            if all(new is old for new, old in zip(parts, node.args, strict=True))
-            else node.copy(parts)
-        )
+        return node if all(map(is_, parts, node.args)) else node.copy(parts)
 
     def _atom(self, node: Any) -> Any:
         if node.is_constant() and not isinstance(node, cp.Constant):
             return cp.Constant(node.value)
         if not node.args or node.is_complex():
             return node
-        first = node.args[0]
-        if isinstance(node, Power) and _is_norm(first) and node.p.value == 2:
-            inner = first.args[0]
-            total = cp.sum_squares(inner) if node.size == 1 else cp.sum(inner**2, first.axis)
-            return cp.reshape(self._rewritten(total), node.shape, order="F")
-        if isinstance(node, cp.QuadForm) and node.args[1].is_constant():
-            return self._rewritten(_as_squares(node, self._rewritten(node.args[1]).value))
         if isinstance(node, HingeLosses) and self._expand and node.rows.data.noise.exact:
             return self._rewritten(node.expanded(*node.args))
-        if isinstance(node, cp.log_sum_exp) and first.size == 2 * node.size and first.is_affine():
-            across = cp.vec(first if node.axis == 0 else first.T, order="F")
-            one, other = across[::2], across[1::2]
-            return self._rewritten(
-                cp.reshape(one + cp.logistic(other - one), node.shape, order="F")
-            )
+        if (other := respelled(node)) is not None:
+            return self._rewritten(cp.reshape(other, node.shape, order="F"))
         node = self._copied(node)
-        if _is_norm(node) and node.args[0].size == node.size:
-            return cp.reshape(cp.abs(node.args[0]), node.shape, order="F")
-        if _is_norm(node) or isinstance(node, cp.logistic | HingeLosses):
+        if is_norm(node) or isinstance(node, cp.logistic | HingeLosses):
             arguments = [self._affine(node, each) for each in node.args]
             return self._stand_in(self.atoms, node, node.shape, arguments)
-        if isinstance(node, HuberAtom) and node.args[0].is_nonneg():  # or cvxpy sees no quadratic
+        if isinstance(node, _HUBER) and node.args[0].is_nonneg():  # or cvxpy sees no quadratic
             return node.copy([self._affine(node, node.args[0])])
         if type(node) is MulExpression and node.is_affine():
             return self._product(node)
@@ -146,15 +126,14 @@ class Rewriting:
         is_plain = not vector.constants() and self._new.isdisjoint(v.id for v in vector.variables())
         if not is_plain or np.count_nonzero(values) < _LONG_ROW * node.size:
             return node
-        return self._stand_in(
-            self.tables, values if table is node.args[0] else values.T, node.shape, [vector]
-        )
+        values = values if table is node.args[0] else values.T
+        return self._stand_in(self.tables, values, node.shape, [vector])
 
     def _affine(self, node: Any, argument: Any) -> Any:
         """These losses rise, so a bound on the argument will do."""
         if argument.is_affine():
             return argument
-        if not (isinstance(node, cp.logistic | HuberAtom) and argument.is_convex()):
+        if not (isinstance(node, cp.logistic | _HUBER) and argument.is_convex()):
             refuse(node, "what it is applied to must be affine")
         self._bounds.append(argument <= (bound := cp.Variable(argument.shape)))
         return bound
@@ -168,32 +147,6 @@ class Rewriting:
         return variable
 
 
-def _collected(cost: Any) -> Any:
-    """The cost with each atom once, since cvxpy cannot tell that 3f - f is convex."""
-    atoms: dict[Any, Any] = {}
-
-    def part(node: Any, is_affine: bool) -> Any:
-        """The affine part, or the rest with a variable for each atom."""
-        zeros = np.zeros(node.shape)
-        if node.is_affine():
-            return node if is_affine or node.is_constant() else cp.Constant(zeros)
-        if node.is_atom_affine() and node.is_atom_convex():
-            return node.copy([part(each, is_affine) for each in node.args])
-        return (
-            cp.Constant(zeros)
-            if is_affine
-            else atoms.setdefault(node, cp.Variable(node.shape, value=zeros))
-        )
-
-    slopes = part(cost, False).grad
-    weights = {atom: np.ravel(dense(slopes[variable])) for atom, variable in atoms.items()}
-    return part(cost, True) + sum(each @ cp.vec(atom, order="F") for atom, each in weights.items())
-
-
-def _is_norm(node: Any) -> bool:
-    return isinstance(node, cp.Pnorm) and node.p == 2
-
-
 def _check_leaves(model: cp.Problem) -> None:
     if not model.variables():
         raise InputError("The model has no variables, so there is nothing to solve for.")
@@ -203,16 +156,3 @@ def _check_leaves(model: cp.Problem) -> None:
     for variable, kind in product(model.variables(), _NOT_POLYHEDRAL):
         if variable.attributes[kind]:
             refuse(variable, f"it is declared {kind}")
-
-
-def _as_squares(node: Any, matrix: Any) -> Any:
-    """xᵀPx as ‖R x‖², or as its negative."""
-    sign = 1 if matrix.diagonal().sum() >= 0 else -1
-    matrix = sp.csr_array(matrix + matrix.T) * (sign / 2)
-    rows, curvatures = squares(matrix, f"The matrix in {named(node)}")
-    rows = rows * np.sqrt(curvatures)[:, None]
-    x = cp.vec(node.args[0], order="F")
-    if not len(curvatures):
-        return cp.reshape(0 * cp.sum(x), node.shape, order="F")
-    root = dense(rows) if rows.nnz > _LONG_ROW * len(curvatures) else rows.tocsr()
-    return cp.reshape(sign * cp.sum_squares(root @ x), node.shape, order="F")

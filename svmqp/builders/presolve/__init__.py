@@ -73,9 +73,9 @@ class Presolved(Problem):
             width = len(merged.columns) - count
             extras = atoms.extras(merged.terms, width - len(defined)) if atoms else Extras()
             statement = Statement(_narrowed(merged.terms, width), defined, extras)
-            if statement.is_whole:
+            if statement.is_whole or extras.groups:
                 break
-        else:
+        if not statement.is_whole:
             atoms.refuse_mixture()
         program = statement.program
         vars(self).update(
