@@ -103,7 +103,7 @@ def _parser() -> ArgumentParser:
     compare = command(
         "compare", "teaching", "solve each file's problem with every backend", _COMPARE
     )
-    _add_file(compare, "one or more tables or LIBSVM files, each a problem", many=True)
+    _add_file(compare, "tables, LIBSVM files or MPS files, each a problem", many=True)
     _add_results(compare, "TABLE", "write every run to this .csv, .tsv or .parquet file")
     add = compare.add_argument
     add("--plot", metavar="PICTURE", type=Path, help="draw convergence, or several files' profiles")

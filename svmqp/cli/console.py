@@ -33,7 +33,7 @@ class Exit(IntEnum):
 
     @classmethod
     def of(cls, status: str) -> "Exit":
-        return {"optimal": cls.OK, "infeasible": cls.NOT_SEPARABLE}.get(status, cls.NOT_CONVERGED)
+        return {"optimal": cls.OK, "inaccurate": cls.NOT_CONVERGED}.get(status, cls.NOT_SEPARABLE)
 
 
 def prepare_streams() -> None:

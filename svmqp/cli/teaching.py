@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from svmqp.builders.forms.qp import QP
+from svmqp.builders.presolve import Presolved
 from svmqp.cli import console, options, report
 from svmqp.cli.console import Exit
 from svmqp.errors import InputError, NotSeparableError
@@ -26,6 +28,7 @@ from svmqp.training.tables import not_separable, recipe_for, state_problem, trai
 
 # Inches, and dots an inch: it fills a slide, and its text is readable in a report.
 _FIGURE_SIZE, _DOTS = (8, 6), 150
+_MPS_SUFFIXES = (".mps", ".qps", ".sif")
 
 
 def compare(given: Namespace) -> Exit:
@@ -34,8 +37,14 @@ def compare(given: Namespace) -> Exit:
     if given.output:
         output.require_writable_format(given.output)
     ax, save = _picture(given.plot) if given.plot else (None, None)
-    datasets, problems = {}, {}
+    datasets = {}
+    problems: dict[str, Any] = {}
     for path in paths:
+        if path.suffix.lower() in _MPS_SUFFIXES:
+            stated = QP.load(path)
+            with naming(path):
+                problems[str(path)] = Presolved(stated)
+            continue
         if len(paths) > 1:
             console.tell(f"{path}:")
         datasets[str(path)], recipe = _read(find_files(path), given)
@@ -45,8 +54,8 @@ def compare(given: Namespace) -> Exit:
     limits = options.stated(given, ("tol", "time_limit", "repeats"))
     with console.status_line() as show:
         show("running the backends")
-        stated = problems if len(paths) > 1 else problems[str(paths[0])]
-        result = contest.compare(stated, None if backends == ["auto"] else backends, **limits)
+        entered = problems if len(paths) > 1 else problems[str(paths[0])]
+        result = contest.compare(entered, None if backends == ["auto"] else backends, **limits)
 
     if given.json:
         console.print_json(_compared(result))
@@ -63,7 +72,7 @@ def compare(given: Namespace) -> Exit:
         decided = np.isfinite(result.seconds_to_solve()).any(axis=1).all()
         return Exit.OK if decided else Exit.NOT_CONVERGED
     best = min(result.solutions.values(), key=lambda each: Exit.of(each.status), default=None)
-    if best and best.status is Status.INFEASIBLE:
+    if best and best.status is Status.INFEASIBLE and datasets:
         console.tell(f"error: {_conflict(best, *datasets.values())}")
     return Exit.of(best.status) if best else Exit.NOT_CONVERGED
 

@@ -64,8 +64,9 @@ def _name_in(run: Run, position: int) -> Cell:
     word, members = run
     if not isinstance(members, int):
         return Cell(word, members[position] if members else None)
-    if word == "side":  # a regression's row has two, for a target below the fit and above it
-        return Cell(f"sample {position // 2 + 1} {('below', 'above')[position % 2]}")
+    if word.endswith("side"):  # a regression's row has two, for a target below the fit and above it
+        row = "sample " if word == "side" else word[0]
+        return Cell(f"{row}{position // 2 + 1} {('below', 'above')[position % 2]}")
     pattern = word if "#" in word else f"{word}{' ' * (len(word) > 1)}#"
     return Cell(pattern.replace("#", str(position + 1)))
 

@@ -79,8 +79,11 @@ class Tabulated:
     def _table(self) -> Table:
         raise NotImplementedError
 
+    def _tables(self) -> list[Table]:
+        return [self._table()]
+
     def __repr__(self) -> str:
-        return self._table().text()
+        return "\n\n".join(map(Table.text, self._tables()))
 
     def _repr_html_(self) -> str:
-        return self._table().html()
+        return "".join(map(Table.html, self._tables()))

@@ -29,6 +29,8 @@ REFERENCE_TOL = 1e-10
 _NEARLY_FEASIBLE = 1e-9
 # A hard margin's answer that needs less rescaling than this was meant to be on the margin.
 _UNSCALED = 1e-12
+# What a solver leaves below 0 in α is at least this many times smaller than the rest.
+_OUTWEIGHS = 100
 
 
 def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
@@ -46,6 +48,20 @@ def certify(problem: Any, w: Any, b: Any = 0.0) -> Certificate:
             problem, u, general.solve(problem, registry.AUTO, Run(REFERENCE_TOL))
         )
     w, b = checked_answer(problem, w, b)
+    found = _certified(problem, w, b)
+    if not program.explicit and problem.classes is not None and _looks_like_alpha(program, w):
+        hint = "w looks like alpha. A kernel's coefficients are alpha times y, with y = -1 or +1."
+        return replace(found, note=f"{hint} {found.note}".strip())
+    return found
+
+
+def _looks_like_alpha(program: Program, w: Array) -> bool:
+    """Whether the negative class has positive coefficients, beside which none is negative."""
+    return bool(w[program.block.y < 0].sum() > _OUTWEIGHS * abs(w[w < 0].sum()))
+
+
+def _certified(problem: Problem, w: Array, b: float) -> Certificate:
+    program = problem.program
     run = Run(REFERENCE_TOL, start=Candidate(w, b))
     if isinstance(problem, NuProblem):
         return nu.certify(problem, w, b, nu.solve(problem, registry.AUTO, run))

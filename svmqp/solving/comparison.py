@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
 from svmqp.display.tables import Table, Tabulated
 from svmqp.display.words import counted
 from svmqp.errors import InputError
+from svmqp.solving.qp_solution import QPSolution
 from svmqp.solving.solution import Solution, Status
 
 if TYPE_CHECKING:
@@ -86,7 +88,7 @@ class Comparison(Tabulated):
     def best(self) -> Solution | None:
         """The solution with the smallest certified gap, if any backend found a feasible point."""
         mine = [each for each in self.solutions.values() if each.problem is self.problem]
-        feasible = [each for each in mine if each.certificate.gap < np.inf]
+        feasible = [each for each in mine if each.point and each.certificate.gap < np.inf]
         return min(feasible, key=lambda each: each.certificate.gap, default=None)
 
     def to_frame(self) -> pd.DataFrame:
@@ -153,9 +155,9 @@ class Comparison(Tabulated):
             return self._table_of_several()
         notes = [
             "status and gap are the certificate's; claim is what an outside solver said of itself.",
-            "distance is from the best w, relative to its length.",
+            "distance is from the best w, or a QP's best u, relative to its length.",
         ]
-        notes += [s.message for s in self.solutions.values() if s.status is Status.INFEASIBLE][:1]
+        notes += [s.message for s in self.solutions.values() if s.point is None][:1]
         title = f"{self.problem.headline}, tol={self.tol:g}"
         return _tabulated(title, self._records(), _COLUMNS, notes + self._shortfalls())
 
@@ -209,7 +211,9 @@ def _record(outcome: Solution | Failure, best: Solution | None) -> dict[str, Any
     }
     if outcome.point is not None:
         record |= {"objective": outcome.objective, "gap": outcome.certificate.gap}
-        if best and best.point:
+        if isinstance(outcome, QPSolution) and isinstance(best, QPSolution):
+            record["distance"] = norm(outcome.u - best.u) / (norm(best.u) or 1.0)
+        elif best and best.point:
             length = outcome.problem.program.length
             w = best.point[0]
             record["distance"] = length(outcome.point[0] - w) / (length(w) or 1.0)

@@ -29,7 +29,10 @@ def path(
 ) -> list[Solution]:
     """One warm-started solution for each value of `C` or of `lam`. `options` go to `solve`."""
     if not isinstance(problem, Penalised):
-        raise InputError("path needs a problem that has a C or lam to vary, such as SoftMargin.")
+        raise InputError(
+            "path needs a problem that has a C or lam to vary, such as SoftMargin. For a QP or a "
+            "cvxpy model, edit it and call solve again, with warm_start."
+        )
     if (C is None) == (lam is None):
         raise InputError("Give path a list of values for either C or lam.")
     name, given = ("lam", lam) if C is None else ("C", C)

@@ -10,13 +10,15 @@ import numpy as np
 
 from svmqp.builders.presolve import Presolved
 from svmqp.data.arrays import Array
-from svmqp.display.matrices import Runs, name_at, run_length
+from svmqp.display.matrices import Panel, Runs, name_at, run_length
 from svmqp.display.tables import Table, Tabulated, listing, number
 from svmqp.errors import NoSolutionError
 from svmqp.solving.solution import Solution
 
 # A longer table shows only its first rows, active ones first.
 _MOST_ROWS = 24
+# A surplus within this share of its row's size is shown as 0: feasibility is judged no finer.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +28,7 @@ class ConstraintTable(Tabulated):
     `surplus` is A u - c. A row is active if it is an equality, has a multiplier, or has no surplus.
     """
 
-    labels: Runs
+    panels: list[Panel]
     surplus: Array
     multiplier: Array
     active: Array
@@ -34,7 +36,8 @@ class ConstraintTable(Tabulated):
     def to_frame(self) -> Any:
         import pandas as pd
 
-        names = [str(name_at(self.labels, row)) for row in range(len(self.surplus))]
+        labels = [run for panel in self.panels for run in panel.rows]
+        names = [str(name_at(labels, row)) for row in range(len(self.surplus))]
         columns = {name: getattr(self, name) for name in ("surplus", "multiplier", "active")}
         return pd.DataFrame(columns, names)
 
@@ -43,16 +46,22 @@ class ConstraintTable(Tabulated):
         shown = np.sort(np.argsort(~self.active, kind="stable")[:_MOST_ROWS])
         rows = [
             (
-                str(name_at(self.labels, row)),
+                self._name(row),
                 number(self.surplus[row], 4),
                 number(self.multiplier[row], 4),
-                "active" if self.active[row] else "slack",
+                "active" if self.active[row] else "inactive",
             )
             for row in shown
         ]
-        title = f"KKT conditions: {self.active.sum():,} active, {(~self.active).sum():,} slack"
+        title = f"KKT conditions: {self.active.sum():,} active, {(~self.active).sum():,} inactive"
         notes = [f"to_frame() has all {count:,}."] * (count > _MOST_ROWS)
         return Table(title, rows, ("row", "A u - c", "multiplier", "role"), "<>><", notes)
+
+    def _name(self, row: int) -> str:
+        first = len(self.panels[0].vector)
+        return str(
+            self.panels[0].row_name(row) if row < first else self.panels[1].row_name(row - first)
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,29 +90,35 @@ class QPSolution(Solution):
         """Each constraint's surplus and multiplier."""
         qp = self.problem.stated
         surplus = np.append(qp.A @ self.u - qp.c, qp.A_eq @ self.u - qp.c_eq)
-        sizes = np.append(abs(qp.A) @ np.abs(self.u), np.full(len(qp.c_eq), np.inf))
+        sizes = np.append(abs(qp.A) @ abs(self.u), abs(qp.A_eq) @ abs(self.u))
+        surplus[abs(surplus) <= _ROUNDING * sizes] = 0
         multiplier = np.concatenate(self.multipliers)
         objective = max(abs(self.objective), self.certificate.floor)
         # As in `Constraints.binding`: of surplus and multiplier, the relatively smaller one is 0.
-        exact = surplus <= 8 * np.finfo(float).eps * sizes
         with np.errstate(invalid="ignore"):
-            active = exact | (surplus * objective < multiplier * sizes**2)
-        labels = [run for panel in qp.panels()[1:] for run in panel.rows]
-        return ConstraintTable(
-            labels,
-            np.where(exact & (multiplier >= 0) & (sizes < np.inf), np.minimum(surplus, 0), surplus),
-            multiplier,
-            active,
-        )
+            active = (surplus <= 0) | (surplus * objective < multiplier * sizes**2)
+        active[len(qp.c) :] = True
+        return ConstraintTable(qp.panels()[1:], surplus, multiplier, active)
+
+    def _tables(self) -> list[Table]:
+        """Where the KKT table fits, it shows the multipliers."""
+        return [self._table(), self.kkt()._table()] if self._shows_kkt else [self._table()]
+
+    @property
+    def _shows_kkt(self) -> bool:
+        if self.answer is None or getattr(self.problem, "is_compiled", False):
+            return False
+        return 0 < sum(map(len, self.multipliers)) <= _MOST_ROWS
 
     def _answer(self) -> Iterator[tuple[str, str]]:
+        if getattr(self.problem, "is_compiled", False):
+            yield "values", "in the model's variables"
+            return
         variables, *constraints = self.problem.stated.panels()
-        yield from _by_run(variables.columns, self.u, "{}")
-        for panel in constraints:
-            is_equality = panel.names[0] == "A_eq"
-            yield from _by_run(
-                panel.rows, self.multipliers[is_equality], f"{'λν'[is_equality]} of {{}}"
-            )
+        yield from _by_run(variables.columns, self.u, "")
+        if not self._shows_kkt:
+            labels = [run for panel in constraints for run in panel.rows]
+            yield from _by_run(labels, np.concatenate(self.multipliers), "multipliers: ")
 
     def _plane(self) -> tuple[Array, float]:
         return self.point or self._no_point()
@@ -112,10 +127,12 @@ class QPSolution(Solution):
         raise NoSolutionError(self.message)
 
 
-def _by_run(runs: Runs, values: Array, pattern: str) -> Iterator[tuple[str, str]]:
+def _by_run(runs: Runs, values: Array, prefix: str) -> Iterator[tuple[str, str]]:
+    """A line for each run; or if its few members have names of their own, for each of them."""
     parts = np.split(values, np.cumsum(list(map(run_length, runs))))
     for (name, members), part in zip(runs, parts, strict=False):
-        yield (
-            pattern.format(name.replace("#", "")),
-            number(part[0]) if members is None else listing(part),
-        )
+        if isinstance(members, int) or len(part) > _MOST_ROWS:
+            yield prefix + name.replace("#", "").removesuffix(" of side"), listing(part)
+        else:
+            for place, value in enumerate(part):
+                yield f"{prefix}{name_at([(name, members)], place)}", number(value)

@@ -188,7 +188,8 @@ class Solution(Tabulated):
             rows.append(("gap", f"{self.certificate.gap:.1e}"))
             rows += self._answer()
         effort = f"{counted(stats.iterations, 'iteration')}, {stats.seconds:.3f} s"
-        rows.append(("backend", f"{' then '.join(stats.methods) or stats.backend}, {effort}"))
+        if backend := " then ".join(stats.methods) or stats.backend:
+            rows.append(("backend", f"{backend}, {effort}"))
         return Table(
             f"Solution of {self.problem.headline}", rows, notes=[self.message] * bool(self.message)
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.builders.presolve import Presolved
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
 from svmqp.data.samples import Block
@@ -12,6 +13,7 @@ from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
+from svmqp.solving.qp_solution import QPSolution
 from svmqp.solving.solution import Solution, Status
 
 # Few shortfalls move by more than this many times the root mean square of all their moves.
@@ -24,8 +26,12 @@ def starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     """The warm start as a candidate, marked `polished` if it may already solve this problem."""
     if warm_start is None or isinstance(warm_start, Candidate):
         return warm_start
-    if getattr(warm_start, "status", None) is Status.INFEASIBLE:
+    if getattr(warm_start, "status", None) in (Status.INFEASIBLE, Status.UNBOUNDED):
         return None
+    if isinstance(problem, Presolved) and isinstance(warm_start, QPSolution):
+        # An edit can change which variables are slacks, and then the old point is of no use.
+        fits = problem.shape[1] == warm_start.problem.shape[1]
+        return Candidate(*_point(problem, warm_start)) if fits else None
     if isinstance(warm_start, Solution) and problem.kernel is not None:
         same_rows = warm_start.problem.program.samples is problem.program.samples
         warm_start = warm_start if same_rows else warm_start.model

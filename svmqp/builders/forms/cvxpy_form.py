@@ -43,12 +43,13 @@ class Pieces:
         kappa = self.program.loss.kappa
         return None if kappa is None else self.m + kappa * self.s
 
-    def problem(self, scale: float, losses: Any, constraints: list[Any]) -> cp.Problem:
-        """min scale · (R(w) + C Σ weight·losses). The hard margin has no losses."""
+    def problem(self, scale: float, cost: Any, constraints: list[Any]) -> cp.Problem:
+        """min scale · (R(w) + q·w + constant + cost), where `cost` is that of the terms."""
         program = self.program
-        objective = scale * program.penalty.expression(self.w)
-        if not program.hard:
-            objective += (scale * program.C * program.block.weight) @ losses
+        objective = program.penalty.expression(self.w) + cost
+        if program.linear is not None:
+            objective += program.linear @ self.w
+        objective = scale * (objective + program.constant)
         return cp.Problem(cp.Minimize(objective), constraints + self._on_weights())
 
     def _on_weights(self) -> list[Any]:
@@ -65,6 +66,11 @@ class Pieces:
         return stated
 
 
+def total(program: Program, losses: Any) -> Any:
+    """C Σ weight·losses."""
+    return (program.C * program.block.weight) @ losses
+
+
 def to_cvxpy(
     program: Program, scale: float, planes: int, classes: Any, names: tuple[str, ...] | None
 ) -> tuple[cp.Problem, Any, Any]:
@@ -72,8 +78,8 @@ def to_cvxpy(
     pieces, planes = Pieces(program), as_plane_count(planes)
     w, b, block, loss = pieces.w, pieces.b, program.block, program.loss
     if program.hard:
-        return pieces.problem(scale, None, [pieces.m <= 0]), w, b
-    is_hinge = loss.quadratic == HINGE and loss.kappa is None
+        return pieces.problem(scale, 0, [pieces.m <= 0]), w, b
+    is_hinge = not program.mixed and loss.quadratic == HINGE and loss.kappa is None
     losses: Any
     if is_hinge and classes is not None:  # which svmqp's backends can read back
         data = Gaussians.assemble(block.X.matrix, block.noise, names)
@@ -88,4 +94,4 @@ def to_cvxpy(
     else:
         loss.expression(pieces.m)  # a loss that has none should say so now, and not when solved
         losses = AveragedLoss(pieces.m, cp.multiply(np.ones(pieces.m.size), pieces.s), planes, loss)
-    return pieces.problem(scale, losses, []), w, b
+    return pieces.problem(scale, total(program, losses), []), w, b

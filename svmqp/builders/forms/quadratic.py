@@ -1,12 +1,12 @@
 """The matrices of a program that is quadratic or linear, and of its dual."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.forms.qp import QP
+from svmqp.builders.forms.recovery import dual_costs
 from svmqp.data.arrays import Array, Matrix, dense, first_copies
 from svmqp.data.samples import Block
 from svmqp.display.matrices import Run, run_length
@@ -48,6 +48,13 @@ def require_quadratic(program: Program) -> None:
     raise InputError(f"This problem is not a QP: {cause}. Use to_cvxpy(), or call solve.")
 
 
+def require_dual(program: Program) -> None:
+    require_quadratic(program)
+    if program.constraints or (program.l1.any() and program.l2.any()):
+        cause = "bounds or constraints on w" if program.constraints else "an elastic net"
+        raise InputError(f"With {cause} the dual is not a QP in alpha alone; use qp() instead.")
+
+
 def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | None = None) -> QP:
     """The QP in u = (b, w, ξ, η, t), with the objective times `scale`. `names` are w's.
 
@@ -56,22 +63,19 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
     the second, Huber's loss both, and the hard margin neither. An L1 penalty adds t ≥ |w|. The
     last rows are the bounds and the constraints on w. Errors in the rows are ignored.
     """
-    block, norms, loss = program.block, program.penalty.norms, program.loss.quadratic
-    assert norms is not None and loss is not None
-    (n, d), costs = block.shape, program.alpha_scale * block.weight
-    each_term, each_weight = sp.eye_array(n), sp.eye_array(d, format="csr")
+    block = program.block
+    d = block.shape[1]
+    each_weight = sp.eye_array(d, format="csr")
+    linear = 0.0 if program.linear is None else program.linear
 
     variables = [_Variables(("b", None), 0.0, 0.0)] * program.intercept
-    variables.append(_Variables(("w", names or d), norms.l2, 0.0))
+    variables.append(_Variables(("w", names or d), program.l2, linear))
     margins = {"b": block.y[:, None], "w": block.X.matrix * block.y[:, None]}
     rows = [_Inequalities(_term_name(block), margins, block.offset)]
-    if loss.cap < np.inf and not program.hard:
-        variables.append(_Variables(("ξ", n), 0.0, loss.cap * costs))
-        rows.append(_Inequalities("bound on ξ", {"ξ": each_term}, np.zeros(n)))
-        margins["ξ"] = each_term
-    if loss.softness:
-        variables.append(_Variables(("η", n), costs / loss.softness, 0.0))
-        margins["η"] = each_term
+    (margins["ξ"], cost), (margins["η"], curvature) = slacks(program)
+    variables.append(_Variables(("ξ", len(cost)), 0.0, cost))
+    variables.append(_Variables(("η", len(curvature)), curvature, 0.0))
+    rows.append(_Inequalities("bound on ξ", {"ξ": sp.eye_array(len(cost))}, 0 * cost))
     if count := len(kinked := np.flatnonzero(program.l1)):
         variables.append(_Variables(("t", count), 0.0, program.l1[kinked]))
         for name, sign in (("t# ≥ w#", -1), ("t# ≥ -w#", 1)):
@@ -83,6 +87,20 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
     return _assembled(variables, rows + limits, equalities, scale)
 
 
+def slacks(program: Program) -> tuple[tuple[Matrix, Array], tuple[Matrix, Array]]:
+    """The columns of ξ and their costs, and those of η and their curvatures. A row is a term."""
+    block, loss = program.block, program.loss.quadratic
+    assert loss is not None
+    cap, softness, costs = np.broadcast_arrays(*loss, program.alpha_scale * block.weight)
+    each_term = sp.eye_array(len(costs), format="csc")
+    capped = (cap < np.inf) & (not program.hard)
+    soft = softness > 0
+    return (
+        (each_term[:, capped], cap[capped] * costs[capped]),
+        (each_term[:, soft], costs[soft] / softness[soft]),
+    )
+
+
 def dual_qp(program: Program, scale: float = 1.0) -> QP:
     """The QP in α, whose minimum is minus the primal's. `scale` multiplies the objective.
 
@@ -91,15 +109,10 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
     The L1 penalty has no xᵢ·xⱼ in Q, and keeps each entry of Σ αᵢyᵢxᵢ within ±1 instead. For a
     free weight that entry is 0.
     """
-    block, loss = program.block, program.loss.quadratic
-    assert loss is not None
-    if program.constraints or (program.l1.any() and program.l2.any()):
-        cause = "bounds or constraints on w" if program.constraints else "an elastic net"
-        raise InputError(f"With {cause} the dual is not a QP in alpha alone; use qp() instead.")
-    n, weighted = block.shape[0], block.weight > 0
-    each_term, costs = sp.eye_array(n, format="csr"), program.C * block.weight[weighted]
-    caps, softness = np.zeros(n), np.zeros(n)
-    caps[weighted], softness[weighted] = loss.cap * costs, loss.softness / costs
+    block = program.block
+    n = block.shape[0]
+    each_term = sp.eye_array(n, format="csr")
+    caps, softness = dual_costs(program)
 
     capped = caps < np.inf
     rows = [
@@ -119,6 +132,7 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
         sums = sp.vstack(balanced)
         balance = _Inequalities("", {"α": sums}, np.zeros(sums.shape[0]))
     qp = _assembled([_Variables(("α", n), softness, -block.offset)], rows, balance, scale)
+    qp.variables = (("α" if block.margin > 0 else "α of side", n),)
     if not program.l2.any():
         return qp
     require_room((n, n), "The dual QP's matrix Q", "Use qp(), the primal, or call solve(problem).")
@@ -127,7 +141,8 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
     Q *= block.y[:, None]
     Q[np.diag_indices(n)] += scale * softness
     Q += 0.0  # -0.0 prints badly
-    return replace(qp, Q=Q)
+    qp.Q = Q
+    return qp
 
 
 def _term_name(block: Block) -> str:
@@ -167,6 +182,7 @@ def _assembled(
     equalities: _Inequalities | None,
     scale: float,
 ) -> QP:
+    variables = [each for each in variables if each.run[1] != 0]
     sizes = {each.run[0]: run_length(each.run) for each in variables}
     rows = [each for each in rows if len(each.limits)]
 

@@ -61,6 +61,7 @@ class Presolved(Problem):
         self, qp: QP, constant: float = 0.0, defined: Any = None, atoms: Any = None
     ) -> None:
         qp = qp.checked()
+        constant += qp.constant
         defined = np.zeros((0, 0)) if defined is None else defined
         whole = Terms.of(qp, constant)
         count = atoms.count if atoms else 0

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from svmqp.builders.arguments import require_aligned, targeted_samples
 from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.builders.forms.qp import QP
+from svmqp.builders.forms.recovery import edge
 from svmqp.builders.lazy_arguments import targeted_partitions
 from svmqp.builders.problems.classification import ExpectedHinge, SoftMargin
 from svmqp.builders.problems.problem import Penalised, Problem
@@ -24,6 +25,7 @@ from svmqp.data.gaussians import is_lazy
 from svmqp.data.samples import Block, Samples
 from svmqp.display.tables import number
 from svmqp.errors import InputError
+from svmqp.model import Model
 from svmqp.program.losses import Hinge
 
 
@@ -93,15 +95,36 @@ class NuProblem(Problem):
         import cvxpy as cp
 
         from svmqp.builders.forms.atom import gaussian_hinge
-        from svmqp.builders.forms.cvxpy_form import Pieces
+        from svmqp.builders.forms.cvxpy_form import Pieces, total
 
         pieces = Pieces(self._whole_program("to_cvxpy()"))
         rho = cp.Variable(name="rho")
         m = pieces.m - 1 + rho
         losses = cp.pos(m) if self.program.samples.exact else gaussian_hinge(m, pieces.s, planes)
-        soft = pieces.problem(self.scale, losses, []).objective
+        cost = total(self.program, losses) - self.mass * rho
         b = -rho if isinstance(self, OneClass) else pieces.b
-        return cp.Problem(soft + cp.Minimize(-self.scale * self.mass * rho)), pieces.w, b
+        return pieces.problem(self.scale, cost, []), pieces.w, b
+
+    def from_qp(self, u: Any) -> Model:
+        """The model that a solution u = (b, w, ξ, ρ) of `qp()` stands for."""
+        return self._model_at(*self._plane_in(u), np.ravel(u)[-1])
+
+    def from_dual(self, alpha: Any) -> Model:
+        """The model that a solution of `dual_qp()` stands for. Each class has half of Σα."""
+        program = self.program
+        alpha = self._checked_alpha(alpha)
+        y = program.block.y
+        w = program.block.X.combine(alpha * y)
+        margins = y * program.block.X.scores(w)
+        classes = [y < 0, y > 0] if program.intercept else [y != 0]
+        edges = [edge(margins, program.caps * each, self.mass / len(classes)) for each in classes]
+        return self._model_at(w, (edges[0] - edges[-1]) / 2, (edges[0] + edges[-1]) / 2)
+
+    def _model_at(self, w: Array, b: float, rho: float) -> Model:
+        """If nu is too small for the classes' overlap, ρ is 0 and scales nothing."""
+        if isinstance(self, OneClass):
+            return self.model(w, -rho)
+        return self.model(w / rho, b / rho) if rho > 0 else self.model(w, b)
 
     def _formulation(self) -> list[tuple[str, str]]:
         """The soft margin's lines, with ρ in place of 1 and ν in place of C."""

@@ -14,11 +14,12 @@ from svmqp.builders.constraints import StatedConstraints, as_constraints
 from svmqp.builders.forms.formulas import formulation
 from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.builders.forms.qp import QP
-from svmqp.builders.forms.quadratic import dual_qp, primal_qp, require_quadratic
+from svmqp.builders.forms.quadratic import dual_qp, primal_qp, require_dual, require_quadratic
+from svmqp.builders.forms.recovery import plane
 from svmqp.builders.kernels import Embedding, embed
 from svmqp.builders.parts import as_penalty
 from svmqp.data.alignment import in_feature_order
-from svmqp.data.arrays import Array, as_flag, as_floats, as_positive, as_vector
+from svmqp.data.arrays import Array, as_flag, as_floats, as_positive, as_vector, refuse_entries
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.samples import Samples
 from svmqp.data.tables.matching import measured
@@ -35,6 +36,8 @@ from svmqp.program.penalties import L2, NO_PENALTY, Penalty
 
 # The proof factors a matrix of the free columns, whose shorter side is at most this.
 _MOST_FREE = 5000
+# A solver may leave an α below 0 by this share of the largest, or by its square if all are 0.
+_SOLVER_ERROR = 1e-2
 
 
 class Problem(Formulated):
@@ -174,8 +177,31 @@ class Problem(Formulated):
 
     def dual_qp(self) -> QP:
         """The dual QP, in α. Its minimum is minus the primal's."""
-        require_quadratic(self.program)
+        require_dual(self.program)
         return dual_qp(self._whole_program("dual_qp()", primal=False), self.scale)
+
+    def from_qp(self, u: Any) -> Model:
+        """The model that a solution u = (b, w, …) of `qp()` stands for."""
+        return self.model(*self._plane_in(u))
+
+    def from_dual(self, alpha: Any) -> Model:
+        """The model that a solution of `dual_qp()` stands for: w = Σ αᵢyᵢxᵢ, and b from the margin.
+
+        With no free support vector, b is the middle of the interval that is optimal.
+        """
+        return self.model(*plane(self.program, self._checked_alpha(alpha)))
+
+    def _plane_in(self, u: Any) -> tuple[Array, float]:
+        u = as_vector(np.ravel(u), "u", len(self.qp().p), "variable of qp()")
+        start = int(self.fit_intercept)
+        return u[start:][: self.shape[1]], float(u[:start].sum())
+
+    def _checked_alpha(self, alpha: Any) -> Array:
+        require_dual(self._whole_program("from_dual()", primal=False))
+        alpha = as_vector(np.ravel(alpha), "alpha", self.program.shape[0], "variable of dual_qp()")
+        noise = max(_SOLVER_ERROR * alpha.max(), _SOLVER_ERROR**2)
+        refuse_entries(alpha, lambda a: a < -noise, "alpha", "Give alpha, not alpha times y.")
+        return alpha.clip(0)
 
     def to_cvxpy(self, planes: int = DEFAULT_PLANES) -> tuple[Any, Any, Any]:
         """(cvxpy.Problem, w, b), in the stated form. `planes` is that of `gaussian_hinge`."""

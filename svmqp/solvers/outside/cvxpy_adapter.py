@@ -6,7 +6,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmqp.builders.forms.cvxpy_form import Pieces
+from svmqp.builders.forms.cvxpy_form import Pieces, total
+from svmqp.builders.forms.quadratic import slacks
 from svmqp.data.arrays import Array
 from svmqp.program import Program
 from svmqp.program.losses import HINGE
@@ -34,39 +35,27 @@ def solve(program: Program, run: Run, solver: str) -> Iterator[Candidate]:
 
 def _solve_exact_form(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator[Candidate]:
     """A QP or a cone program, at first to about the accuracy wanted, and then to more digits."""
-    slack, losses = _slack_and_losses(pieces.program)
+    slack, cost = _slack_and_cost(pieces.program)
     margins = pieces.exact_argument() <= slack
     scale = 1 / pieces.program.typical_cost
-    problem: Any = pieces.problem(scale, losses, [margins])
+    problem: Any = pieces.problem(scale, cost, [margins])
     for accuracy in caller.accuracies():
         if caller.call(problem, accuracy):
             yield from lender.candidates(*_point(pieces), margins.dual_value / scale)
-            if 0 < problem.value < _SMALL_OBJECTIVE:
-                scale /= problem.value
-                problem = pieces.problem(scale, losses, [margins])
+            if 0 < abs(problem.value) < _SMALL_OBJECTIVE:
+                scale /= abs(problem.value)
+                problem = pieces.problem(scale, cost, [margins])
 
 
-def _slack_and_losses(program: Program) -> tuple[Any, Any]:
-    """Variables that bound each term's shortfall, and what they cost: for a QP, as in `qp()`."""
-    n = len(program.block.y)
-    loss = program.loss.quadratic
-    slack: Any
-    losses: Any
-    if program.hard:
-        return 0, None
-    if loss is None:
-        slack = cp.Variable(n)
-        return slack, program.loss.expression(slack)
-    slack = losses = 0
-    if loss.cap < np.inf:
-        linear = cp.Variable(n, nonneg=True)
-        slack = linear
-        losses = loss.cap * linear
-    if loss.softness:
-        squared = cp.Variable(n)
-        slack = slack + squared
-        losses = losses + cp.square(squared) / (2 * loss.softness)
-    return slack, losses
+def _slack_and_cost(program: Program) -> tuple[Any, Any]:
+    """Variables that bound each term's shortfall, and their cost: for a QP, as in `qp()`."""
+    if program.loss.quadratic is None:
+        bound = cp.Variable(program.shape[0])
+        return bound, total(program, program.loss.expression(bound))
+    (capped, cost), (soft, curvature) = slacks(program)
+    linear = cp.Variable(len(cost), nonneg=True) if len(cost) else cost
+    squared = cp.Variable(len(curvature)) if len(curvature) else curvature
+    return capped @ linear + soft @ squared, cost @ linear + curvature / 2 @ squared**2
 
 
 def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator[Candidate]:
@@ -78,7 +67,8 @@ def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator
     if run.start is not None:
         stand_in.move_to(run.start.w, run.start.b)
     for _ in range(_MAX_ROUNDS):
-        problem: Any = pieces.problem(scale, *stand_in.losses())
+        losses, definitions = stand_in.losses()
+        problem: Any = pieces.problem(scale, total(program, losses), definitions)
         if not caller.call(problem, SHARE_OF_TOL * run.tol):
             return
         yield from lender.candidates(*_point(pieces))

@@ -42,7 +42,9 @@ def _cvxpy_cells(program: Program) -> int:
 
 def _dense_cells(program: Program) -> int:
     """The work of one dense step. Any loss but the hinge brings a cone, and more variables."""
-    variables_a_term = 1 if program.loss.quadratic == HINGE else _CONE_VARIABLES
+    variables_a_term = (
+        1 if not program.mixed and program.loss.quadratic == HINGE else _CONE_VARIABLES
+    )
     return _cvxpy_cells(program) * program.shape[0] * variables_a_term**2
 
 

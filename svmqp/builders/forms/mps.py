@@ -1,0 +1,109 @@
+"""A QP as an MPS file with a quadratic section, which HiGHS reads and writes.
+
+HiGHS goes by a file's suffix, so it is only ever shown a copy that is named as it likes.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import highspy
+import numpy as np
+import scipy.sparse as sp
+
+from svmqp.errors import InputError, warn
+from svmqp.runtime.atomic import replacing
+
+# HiGHS drops smaller entries of a matrix, and cannot be told to keep any below this.
+_LEAST_ENTRY = 1e-12
+
+
+def write(qp: Any, path: Path) -> None:
+    """`qp` is checked. Its variables are written as free, so that each row stays a row."""
+    A = sp.vstack([qp.A, qp.A_eq], format="csc")
+    Q = sp.tril(qp.Q, format="csc")
+    model = highspy.HighsModel()
+    lp = model.lp_
+    lp.num_row_, lp.num_col_ = A.shape
+    lp.col_cost_ = qp.p
+    lp.offset_ = qp.constant
+    lp.col_lower_, lp.col_upper_ = np.outer([-np.inf, np.inf], np.ones(len(qp.p)))
+    lp.row_lower_ = np.append(qp.c, qp.c_eq)
+    lp.row_upper_ = np.append(np.full(len(qp.c), np.inf), qp.c_eq)
+    model.hessian_.dim_ = len(qp.p)
+    for theirs, ours in ((lp.a_matrix_, A), (model.hessian_, Q)):
+        theirs.start_, theirs.index_, theirs.value_ = ours.indptr, ours.indices, ours.data
+    with _highs(f"Cannot write {path}") as (highs, copy):
+        highs.passModel(model)
+        highs.writeModel(str(copy))
+        content = copy.read_bytes()
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The fields of a QP. Each finite limit of a row or of a variable is a row of A or of A_eq."""
+    with _highs(f"{path} is not a QP in MPS format") as (highs, copy):
+        # HiGHS overlooks a sense that shares its heading's line.
+        copy.write_bytes(re.sub(rb"\nOBJSENSE +M", b"\nOBJSENSE\n M", b"\n" + path.read_bytes()))
+        highs.readModel(str(copy))
+    model = highs.getModel()
+    lp = model.lp_
+    if not (size := lp.num_col_):
+        raise InputError(f"{path} has no variables; its COLUMNS section is empty.")
+    for name, kind in zip(lp.col_names_, lp.integrality_, strict=False):
+        if kind != highspy.HighsVarType.kContinuous:
+            raise InputError(
+                f"{path} makes {name} an integer or semi-continuous, and a QP's variables are "
+                "continuous. Use a mixed-integer solver, such as HiGHS."
+            )
+    Q = _matrix(model.hessian_, (size, size)) if model.hessian_.dim_ else sp.csr_array((size, size))
+    rows = sp.vstack([_matrix(lp.a_matrix_, (lp.num_row_, size)), sp.eye_array(size)], "csr")
+    low = np.append(lp.row_lower_, lp.col_lower_)
+    high = np.append(lp.row_upper_, lp.col_upper_)
+    equal = low == high
+    # In the file's order, with a lower limit before an upper one.
+    source, side = np.nonzero(np.isfinite([low, high]).T & ~equal[:, None])
+    signs = 1.0 - 2 * side
+    names = tuple(map(lp.row_names_.__getitem__, source[source < lp.num_row_]))
+    runs = ("row", names), ("bound", len(source) - len(names))
+    sense = lp.sense_.value  # -1 to maximise
+    return {
+        "Q": sense * (Q + sp.tril(Q, -1).T),
+        "p": sense * np.array(lp.col_cost_),
+        "A": sp.diags_array(signs) @ rows[source],
+        "c": signs * np.where(side, high[source], low[source]),
+        "A_eq": rows[equal],
+        "c_eq": low[equal],
+        "variables": (("u", tuple(lp.col_names_)),),
+        "constraints": tuple(run for run in runs if run[1]),
+        "constant": sense * lp.offset_,
+    }
+
+
+def _matrix(stored: Any, shape: tuple[int, int]) -> sp.csc_array:
+    return sp.csc_array((stored.value_, stored.index_, stored.start_), shape, float)
+
+
+@contextmanager
+def _highs(failure: str) -> Iterator[tuple[Any, Path]]:
+    """HiGHS, and a file for it. Only its log tells what went wrong, and which lines it skipped."""
+    highs = highspy.Highs()
+    highs.setOptionValue("log_to_console", False)
+    highs.setOptionValue("small_matrix_value", _LEAST_ENTRY)
+    log: list[str] = []
+    highs.cbLogging.subscribe(lambda event: log.append(event.message))
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "qp.mps")
+        copy.touch()
+        yield highs, copy
+    for line in log:
+        is_skipped = line.startswith("WARNING") and "ignored" in line
+        if is_skipped and "|value|" in line:
+            warn([f"Entries of {_LEAST_ENTRY:g} or less were taken as 0. Rescale, if they matter."])
+        elif line.startswith("ERROR") or is_skipped:
+            cause = line.partition(":")[2].replace(str(copy), "it").strip()
+            raise InputError(f"{failure}: {cause.removesuffix(': ignored')}.")
