@@ -58,10 +58,8 @@ class ConstraintTable(Tabulated):
         return Table(title, rows, ("row", "A u - c", "multiplier", "role"), "<>><", notes)
 
     def _name(self, row: int) -> str:
-        first = len(self.panels[0].vector)
-        return str(
-            self.panels[0].row_name(row) if row < first else self.panels[1].row_name(row - first)
-        )
+        later = row - len(self.panels[0].vector)
+        return str(self.panels[0].row_name(row) if later < 0 else self.panels[1].row_name(later))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +73,7 @@ class QPSolution(Solution):
     answer: tuple[Array, list[Array]] | None = None
 
     @property
-    def message(self) -> str:  # type: ignore[override]
+    def message(self) -> str:
         return self.summary
 
     @property

@@ -12,6 +12,7 @@ from svmqp.builders.forms.cvxpy_rows import shortfall, spread
 from svmqp.builders.forms.expected_hinge import LabelledRows, row_losses
 from svmqp.builders.forms.quadratic import split_equalities
 from svmqp.data.gaussians import Gaussians
+from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.program.losses import HINGE
 
@@ -79,12 +80,19 @@ def to_cvxpy(
     w, b, block, loss = pieces.w, pieces.b, program.block, program.loss
     if program.hard:
         return pieces.problem(scale, 0, [pieces.m <= 0]), w, b
-    is_hinge = not program.mixed and loss.quadratic == HINGE and loss.kappa is None
+    if program.mixed:
+        raise InputError("This problem's terms have losses of several kinds; use qp() instead.")
+    is_hinge = loss.quadratic == HINGE and loss.kappa is None
     losses: Any
     if is_hinge and classes is not None:  # which svmqp's backends can read back
         data = Gaussians.assemble(block.X.matrix, block.noise, names)
         losses = row_losses(w, b, LabelledRows(data, block.y, classes), planes)
-    elif not block.margin and (shape := loss.quadratic) and shape.cap == np.inf:
+    elif (
+        block.X.copies == 2
+        and not block.margin
+        and (shape := loss.quadratic)
+        and shape.cap == np.inf
+    ):
         # Least squares: each of a row's two terms takes half of E r² = m² + s².
         losses = (cp.square(pieces.m) + cp.square(pieces.s)) / (4 * shape.softness)
     elif (argument := pieces.exact_argument()) is not None:

@@ -109,8 +109,8 @@ class QP:
                 matrix = sp.csr_array((0 if relation else size, size))
             if matrix.shape != (len(vector), size):
                 raise InputError(
-                    f"{name} has shape {matrix.shape}; it needs a row for each entry of {limits} "
-                    f"and a column for each variable, which makes {len(vector), size}."
+                    f"{name} has shape {matrix.shape}; it needs a row for each of the "
+                    f"{len(vector)} entries of {limits}, and a column for each of p's {size}."
                 )
             rows = fitted(runs, len(vector), label)
             return Panel((name, limits), matrix, relation, vector, rows, u)

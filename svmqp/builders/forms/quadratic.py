@@ -50,8 +50,12 @@ def require_quadratic(program: Program) -> None:
 
 def require_dual(program: Program) -> None:
     require_quadratic(program)
-    if program.constraints or (program.l1.any() and program.l2.any()):
-        cause = "bounds or constraints on w" if program.constraints else "an elastic net"
+    obstacles = {
+        "bounds or constraints on w": program.constraints,
+        "an elastic net": program.l1.any() and program.l2.any(),
+        "a linear term": program.linear is not None,
+    }
+    if cause := next(filter(obstacles.get, obstacles), None):
         raise InputError(f"With {cause} the dual is not a QP in alpha alone; use qp() instead.")
 
 
@@ -84,7 +88,7 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
                 _Inequalities(name if count == d else "bound on t", blocks, np.zeros(count))
             )
     limits, equalities = _on_weights(program.constraints, d)
-    return _assembled(variables, rows + limits, equalities, scale)
+    return _assembled(variables, rows + limits, equalities, scale, program.constant)
 
 
 def slacks(program: Program) -> tuple[tuple[Matrix, Array], tuple[Matrix, Array]]:
@@ -131,7 +135,9 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
     if balanced:
         sums = sp.vstack(balanced)
         balance = _Inequalities("", {"α": sums}, np.zeros(sums.shape[0]))
-    qp = _assembled([_Variables(("α", n), softness, -block.offset)], rows, balance, scale)
+    qp = _assembled(
+        [_Variables(("α", n), softness, -block.offset)], rows, balance, scale, -program.constant
+    )
     qp.variables = (("α" if block.margin > 0 else "α of side", n),)
     if not program.l2.any():
         return qp
@@ -181,6 +187,7 @@ def _assembled(
     rows: list[_Inequalities],
     equalities: _Inequalities | None,
     scale: float,
+    constant: float,
 ) -> QP:
     variables = [each for each in variables if each.run[1] != 0]
     sizes = {each.run[0]: run_length(each.run) for each in variables}
@@ -200,18 +207,20 @@ def _assembled(
 
     A = [across(each) for each in rows]
     return QP(
-        Q=_readable(sp.diags_array(joined([each.curvature for each in variables]))),
+        Q=readable(sp.diags_array(joined([each.curvature for each in variables]))),
         p=joined([each.cost for each in variables]),
-        A=_readable(A[0] if len(A) == 1 else sp.vstack(list(map(sp.csr_array, A)))),
+        A=readable(A[0] if len(A) == 1 else sp.vstack(list(map(sp.csr_array, A)))),
         c=np.concatenate([each.limits for each in rows]) + 0.0,
-        A_eq=equalities and _readable(across(equalities)),
+        A_eq=equalities and readable(across(equalities)),
         c_eq=equalities and equalities.limits,
         variables=tuple(each.run for each in variables),
         constraints=tuple((each.name, len(each.limits)) for each in rows),
+        constant=scale * constant + 0.0,
     )
 
 
-def _readable(matrix: Matrix) -> Matrix:
+def readable(matrix: Matrix) -> Matrix:
+    """A NumPy array, unless it is large and sparse."""
     if matrix.shape[0] * matrix.shape[1] <= _DENSE_CELLS or not sp.issparse(matrix):
         return dense(matrix) + 0.0  # -0.0 prints badly
     return sp.csr_array(matrix)

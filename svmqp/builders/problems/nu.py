@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from svmqp.builders.arguments import require_aligned, targeted_samples
 from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.builders.forms.qp import QP
+from svmqp.builders.forms.quadratic import readable
 from svmqp.builders.forms.recovery import edge
 from svmqp.builders.lazy_arguments import targeted_partitions
 from svmqp.builders.problems.classification import ExpectedHinge, SoftMargin
@@ -72,13 +73,12 @@ class NuProblem(Problem):
     def qp(self) -> QP:
         """The primal QP, in u = (b, w, ξ, ρ). One class has no b."""
         qp = super().qp()
-        A = sp.hstack([sp.csr_array(qp.A), sp.csr_array(0.0 - qp.c[:, None])], format="csr")
-        Q = sp.block_diag([qp.Q, [[0.0]]], format="csr")
+        A = sp.hstack([sp.csr_array(qp.A), sp.csr_array(0.0 - qp.c[:, None])])
         return replace(
             qp,
-            Q=Q if sp.issparse(qp.Q) else Q.toarray(),
+            Q=readable(sp.diags_array(np.append(qp.Q.diagonal(), 0))),
             p=np.append(qp.p, -self.scale * self.mass),
-            A=A if sp.issparse(qp.A) else A.toarray(),
+            A=readable(A),
             c=np.zeros_like(qp.c),
             variables=(*qp.variables, ("ρ", None)),
         )
