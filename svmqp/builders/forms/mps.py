@@ -4,8 +4,6 @@ HiGHS goes by a file's suffix, so it is only ever shown a copy that is named as 
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,20 +34,24 @@ def write(qp: Any, path: Path) -> None:
     model.hessian_.dim_ = len(qp.p)
     for theirs, ours in ((lp.a_matrix_, A), (model.hessian_, Q)):
         theirs.start_, theirs.index_, theirs.value_ = ours.indptr, ours.indices, ours.data
-    with _highs(f"Cannot write {path}") as (highs, copy):
+    highs, log = _highs()
+    with TemporaryDirectory() as folder:
         highs.passModel(model)
-        highs.writeModel(str(copy))
-        content = copy.read_bytes()
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+        highs.writeModel(copy := f"{folder}/qp.mps")
+        _heed(log, f"Cannot write {path}")
+        with replacing(path) as temporary:
+            temporary.write_bytes(Path(copy).read_bytes())
 
 
 def read(path: Path) -> dict[str, Any]:
     """The fields of a QP. Each finite limit of a row or of a variable is a row of A or of A_eq."""
-    with _highs(f"{path} is not a QP in MPS format") as (highs, copy):
-        # HiGHS overlooks a sense that shares its heading's line.
-        copy.write_bytes(re.sub(rb"\nOBJSENSE +M", b"\nOBJSENSE\n M", b"\n" + path.read_bytes()))
-        highs.readModel(str(copy))
+    # HiGHS overlooks a sense that shares its heading's line.
+    content = re.sub(rb"(?m)^OBJSENSE +M", b"OBJSENSE\n M", path.read_bytes())
+    highs, log = _highs()
+    with TemporaryDirectory() as folder:
+        Path(copy := f"{folder}/qp.mps").write_bytes(content)
+        highs.readModel(copy)
+    _heed([line.replace(copy, "it") for line in log], f"{path} is not a QP in MPS format")
     model = highs.getModel()
     lp = model.lp_
     if not (size := lp.num_col_):
@@ -88,22 +90,21 @@ def _matrix(stored: Any, shape: tuple[int, int]) -> sp.csc_array:
     return sp.csc_array((stored.value_, stored.index_, stored.start_), shape, float)
 
 
-@contextmanager
-def _highs(failure: str) -> Iterator[tuple[Any, Path]]:
-    """HiGHS, and a file for it. Only its log tells what went wrong, and which lines it skipped."""
+def _highs() -> tuple[Any, list[str]]:
+    """HiGHS, and its log, which alone tells what went wrong and which lines it skipped."""
     highs = highspy.Highs()
     highs.setOptionValue("log_to_console", False)
     highs.setOptionValue("small_matrix_value", _LEAST_ENTRY)
+    highs.setOptionValue("infinite_cost", np.inf)
     log: list[str] = []
     highs.cbLogging.subscribe(lambda event: log.append(event.message))
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "qp.mps")
-        copy.touch()
-        yield highs, copy
+    return highs, log
+
+
+def _heed(log: list[str], failure: str) -> None:
     for line in log:
-        is_skipped = line.startswith("WARNING") and "ignored" in line
-        if is_skipped and "|value|" in line:
+        if re.match(r"WARNING.*\|value\|.*ignored", line):
             warn([f"Entries of {_LEAST_ENTRY:g} or less were taken as 0. Rescale, if they matter."])
-        elif line.startswith("ERROR") or is_skipped:
-            cause = line.partition(":")[2].replace(str(copy), "it").strip()
-            raise InputError(f"{failure}: {cause.removesuffix(': ignored')}.")
+        elif re.match("ERROR|WARNING.*ignored", line):
+            cause = " ".join(line.split()[1:]).removesuffix(": ignored")
+            raise InputError(f"{failure}: {cause}.")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Matrix, as_floats, as_matrix, dense, require_finite
+from svmqp.data.arrays import Matrix, as_floats, as_matrix, as_vector, dense, require_finite
 from svmqp.display.latex import array, displayed, latex
 from svmqp.display.matrices import Panel, Runs, fitted
 from svmqp.display.tables import number
@@ -56,9 +56,11 @@ class QP:
             parts[matrix] = sp.csr_array(as_matrix(panel.matrix, matrix, sp.issparse(panel.matrix)))
             parts[matrix].eliminate_zeros()
             parts[vector] = panel.vector.copy()
-        for name, values in (parts | {"constant": as_floats(self.constant, "constant")}).items():
+        for name, values in parts.items():
             require_finite(np.where(values == -np.inf, 0, values) if name == "c" else values, name)
-        return replace(self, **parts | {"Q": _symmetric(parts["Q"])})
+        parts["Q"] = _symmetric(parts["Q"])
+        parts["constant"] = as_vector(np.ravel(self.constant), "constant", 1, "QP").item()
+        return replace(self, **parts)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an MPS file with a quadratic section. The labels are not kept."""
