@@ -152,13 +152,17 @@ class Constraints:
         return abs(self.G)
 
     @cached_property
+    def squares(self) -> Matrix:
+        return self.G**2
+
+    @cached_property
     def row_sizes(self) -> Array:
         """A power of two near each row's Σ|Gⱼ|, so that dividing by it is exact."""
         return np.ldexp(1.0, np.frexp(self.sizes.sum(axis=1))[1])
 
     @cached_property
     def _used(self) -> Indices:
-        return np.unique(self.G.indices)
+        return np.flatnonzero(np.bincount(self.G.indices))
 
     def _noise(self, w: Array) -> Array:
         """Where the constraints meet at 0, no projection is accurate relative to its own result."""
@@ -169,14 +173,14 @@ class Constraints:
 
         Each weight moves in proportion to its own size; or `freely`, but within the box.
         """
-        unit = np.ones(len(columns)) if freely else np.abs(w[columns])
-        A = self.G[:, columns] * unit
-        lengths = np.sqrt((A * A).sum(axis=1))
+        unit = np.bincount(columns, None if freely else np.abs(w[columns]), len(w))
+        lengths = np.sqrt(self.squares @ unit**2)
         room = np.where(lengths > 0, room / (lengths + TINY), np.copysign(np.inf, room))
         if not 0 < (worst := -room.min()) < np.inf:
             return None
         room /= worst
-        A = sp.csr_array(A / (lengths[:, None] + TINY))
+        lengths += TINY
+        move = np.zeros_like(w)
         # Of many rows, few bind: start with the worst, and add those that the move then breaks.
         near = np.zeros(0, np.intp)
         spare = np.where(room < _FAR, room, np.inf)
@@ -187,18 +191,18 @@ class Constraints:
             require_room(
                 (len(near), len(columns)), "The constraints in use", "State fewer of them."
             )
+            A = self.G[near][:, columns].toarray() * unit[columns] / lengths[near, None]
             if freely and self.box is not None:
                 down, up = np.abs(self.box - w)[:, columns] / worst
-                found = _least_in_a_box(A[near].toarray(), room[near], down, up)
+                found = _least_in_a_box(A, room[near], down, up)
             else:
-                found = _least_distance(A[near].toarray(), room[near])
+                found = _least_distance(A, room[near])
             if found is None:
                 return None
-            spare = room - A @ found
+            move[columns] = unit[columns] * found
+            spare = room - self.G @ move / lengths
             spare[near] = spare[spare >= 0] = np.inf
-        move = np.zeros_like(w)
-        move[columns] = worst * unit * found
-        return move
+        return worst * move
 
 
 def _least_distance(A: Array, room: Array) -> Array | None:

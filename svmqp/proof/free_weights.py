@@ -164,7 +164,7 @@ def corrected(
     of_terms = room
     if point.mu is not None:
         g = np.pad(-constraints.G[:, columns].toarray(), ((0, 0), for_b))
-        squares = point.mu**2 @ constraints.G**2
+        squares = point.mu**2 @ constraints.squares
         room += Room.of(g, point.mu, point.mu, constraints.excess(w), squares)
 
     # On a weight without a ridge, R* is linear between ±l1 and beyond each, or infinite there.

@@ -27,7 +27,7 @@ from svmqp.solving.solution import Certificate, Status
 
 # A point is feasible if it breaks no row by more than this share of that row's size.
 _FEASIBLE = 1e-9
-# In a row's size, each variable counts as at least this share of the largest.
+# In a row's size, each variable counts as at least this share of what it could be beside others.
 _SMALLEST = 1e-4
 # Where the objective's parts cancel, the gap is measured against this share of them.
 _CANCELLING = 1e-6
@@ -122,15 +122,18 @@ def _rechecked(
 
 
 def _violation(problem: Presolved, u: Array) -> float:
-    """The most that u breaks a row by, as a share of the row's size."""
+    """The most that u breaks a row by, as a share of the row's size.
+
+    A variable that should be 0 has the rounding of the rows that it was worked out from.
+    """
     qp = problem.stated
-    size = np.abs(u) + _SMALLEST * np.abs(u).max()
-    worst = 0.0
-    for A, c, broken in ((qp.A, qp.c, np.positive), (qp.A_eq, qp.c_eq, np.abs)):
-        excess = broken(c - A @ u)
-        rows = np.flatnonzero(excess > 0)
-        worst = (excess[rows] / (abs(A[rows]) @ size + np.abs(c[rows]))).max(initial=worst)
-    return float(worst)
+    excess = np.append(qp.c - qp.A @ u, np.abs(qp.c_eq - qp.A_eq @ u))
+    A = abs(sp.vstack([qp.A, qp.A_eq], "csr"))
+    sizes = A @ np.abs(u) + np.abs(np.append(qp.c, qp.c_eq)) + TINY
+    if (excess > _FEASIBLE * sizes).any():
+        reach = (A.power(-1) * sizes[:, None]).max(axis=0).toarray()
+        sizes += A @ (_SMALLEST * np.minimum(reach, np.abs(u).max()))
+    return float(np.max(excess / sizes, where=excess > 0, initial=0))
 
 
 def _in_conflict(problem: Presolved, overlap: Overlap) -> Array:

@@ -163,4 +163,8 @@ def _anchored(box: tuple[Array, ...] | None, G: sp.csr_array, h: Array) -> Const
     limits = Constraints(box, G, h)  # type: ignore[arg-type]
     size = (-h / limits.row_sizes).max(initial=0)  # a limit that 0 meets may be huge, and mean none
     limits = replace(limits, tolerance=_TOLERANCE * size * limits.row_sizes)
-    return replace(limits, anchor=limits.projected(np.zeros(G.shape[1])))
+    anchor = limits.projected(np.zeros(G.shape[1]))
+    if anchor is None:
+        return limits
+    # Now that the weights have sizes, each row can have a tolerance of its own size.
+    return replace(limits, anchor=anchor, tolerance=_TOLERANCE * (limits.sizes @ np.abs(anchor)))

@@ -145,6 +145,9 @@ def _cold(system: KKTSystem) -> Iterate:
     product = 2 * size * alpha
     # The terms of the constraints and the weights get the products of an average row.
     product[n:] = share[n:] * product[:n].sum() / share[:n].sum() + program.penalty.value(u[:-1])
+    if program.linear is not None:  # they may have to hold it back alone
+        size = max(size, np.abs(u).max())
+        product[n:] += size * np.abs(program.linear).max()
     alpha[n:] = product[n:] / np.maximum(2 * size, np.abs(m[n:]))
     alpha[n:] = np.where(system.caps[n:] < UNCAPPED, system.caps[n:] / 2, alpha[n:])
     return _centred(u, alpha, system.caps - alpha, product)
