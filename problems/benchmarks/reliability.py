@@ -1,7 +1,8 @@
 """How often each solver is right, undecided, or claims what is not so.
 
 python -m problems.benchmarks.reliability [known] [against_peers] [small] [large] [paths]
-    [family] [large_family] [linear_models] [with_nu] [every_backend] [kernels] [shuffled_frames]
+    [family] [large_family] [linear_models] [with_nu] [general_qps] [every_backend] [kernels]
+    [shuffled_frames]
 """
 
 import os
@@ -22,6 +23,7 @@ from problems.benchmarks import kernel_cases, nu, shuffled
 from problems.benchmarks.measuring import heading, row, run_parts
 from tests.oracles.awkward import Case, generate
 from tests.oracles.awkward_family import generate_member, member_verdict
+from tests.oracles.general_qps import generate_qp, qp_verdict
 from tests.oracles.known_answers import hard_margins
 from tests.oracles.linear_models import generate_model, model_verdict
 from tests.oracles.verdicts import objective, verdict
@@ -187,6 +189,12 @@ def with_nu():
     report(f"{len(cases)} with ν", (nu.verdict(case)[0] for case in cases))
 
 
+def general_qps():
+    cases = [generate_qp(seed) for seed in range(5000, 5400)]
+    found = (qp_verdict(case, svmqp.solve(case.qp, time_limit=20)) for case in cases)
+    report(f"{len(cases)} general QPs", found)
+
+
 def every_backend():
     cases = [*known_cases(), *(generate("hard", seed) for seed in range(36))]
     counts = defaultdict(Counter)
@@ -212,5 +220,5 @@ if __name__ == "__main__":
     heading("Cases", "Solver", "Right", "Undecided", "False claims")
     run_parts(
         known, against_peers, small, large, paths, family, large_family, linear_models, with_nu,
-        every_backend, kernels, shuffled_frames,
+        general_qps, every_backend, kernels, shuffled_frames,
     )  # fmt: skip

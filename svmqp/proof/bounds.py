@@ -27,6 +27,8 @@ _ROUNDING_MATTERS = 0.1
 _MISCLASSIFIED = 1.01
 # A term is clear of its kink by this share of a typical shortfall.
 _CLEAR = 1e-4
+# Weights that have grown until rounding is this share of a hard margin meet it in name only.
+_MOST_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +223,8 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
         return program.penalty.value(stretch * point.w)
 
     if program.constraints:  # scaling could break them, so rounding is allowed here as it is there
-        bound = penalty(1.0) if totals.worst_m <= 2 * check.score_error else np.inf
+        separates = totals.worst_m <= 2 * check.score_error < _MOST_ROUNDING
+        bound = penalty(1.0) if separates else np.inf
         return _Upper(bound, penalty(1.0), point, image, 0.0)
     closest = 1 - totals.worst_m
     error = EPS + check.kernel_error if check.doubled else check.score_error

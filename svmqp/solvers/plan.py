@@ -58,6 +58,8 @@ _SUPPORT_STAGES = 4
 # weaker than one that removes every weight. A classifier's steps also have to find their rows.
 _GENTLE_REGRESSION = 1000
 _GENTLE_CLASSIFIER = 40
+# With more rows in G w ≤ h than this, that search can take far longer on a small problem.
+_FEW_CONSTRAINTS = 8
 # Past this many weights, a step under a group lasso or a user's penalty costs hundreds of passes.
 _MOST_SPLIT = 500
 # A squared hinge's shortfalls are about 1 / (C·margin). Each C is a good start for the next.
@@ -206,7 +208,9 @@ def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     """
     solvers: list[Solver] = [interior_point.solve, newton.solve]
     smooth = program.linear is None and not (program.l1.any() or program.constraints)
-    if _passes_are_cheap(program) or is_squared(program):
+    if _passes_are_cheap(program) or (
+        is_squared(program) and program.constraints.count <= _FEW_CONSTRAINTS
+    ):
         solvers.reverse()
     elif smooth or not (interior_point.has_few_terms(program) or run.iterations):
         solvers.insert(0, partial(newton.solve, stages=_SMOOTH_STAGES))

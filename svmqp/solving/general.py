@@ -28,7 +28,7 @@ from svmqp.solving.solution import Certificate, Status
 # A point is feasible if it breaks no row by more than this share of that row's size.
 _FEASIBLE = 1e-9
 # In a row's size, each variable counts as at least this share of what it could be beside others.
-_SMALLEST = 1e-4
+_SMALLEST = 1e-5
 # Where the objective's parts cancel, the gap is measured against this share of them.
 _CANCELLING = 1e-6
 # After this many steps with no lower bound, it is time to ask whether there is one.

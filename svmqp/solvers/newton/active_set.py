@@ -12,6 +12,7 @@ augmented Lagrangian: constraints that are redundant, or all meet at w = 0, then
 cycle.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -125,36 +126,39 @@ class QuadraticModel:
         working = self._forces() >= 0
         moved = True
         for _ in range(_CHANGES_EACH * (len(self.delta) + len(self.G))):
-            move = self._newton_move(gradient, working)
+            move, value = self._newton_move(gradient, working)
             if not np.isfinite(move).all() or self.run.out_of_time:
                 return
-            length = self._advance(move, gradient, working)
+            length = self._advance(move, value, working)
             moved |= bool((length * np.abs(move) > 8 * EPS * np.abs(self.delta)).any())
             if length == 1:
                 if not (moved and self._release(gradient, working)):
                     return
                 moved = False
 
-    def _newton_move(self, gradient: Array, working: Array) -> Array:
-        """To the minimum over the free weights, with the working rows charged for."""
+    def _newton_move(self, gradient: Array, working: Array) -> tuple[Array, Callable]:
+        """To the minimum over the free weights, with the working rows charged for.
+
+        Also the model's value, but for a constant, at any Δ that differs only in those weights.
+        """
         free = ~self.held
-        rows = self.G[working][:, free]
-        H = self.H[free][:, free] + (rows.T * self.stiffness[working]) @ rows
-        slope = self._gradient(gradient, working) + self.l1 * self.side
+        H = self.H[free]
+        slope = (gradient + self.l1 * self.side)[free] + H @ self.delta
+        H = H[:, free]
+
+        def value(delta: Array) -> float:
+            forces = np.maximum(self.mu + self.stiffness * (self.G @ delta - self.slack), 0)
+            step = (delta - self.delta)[free]
+            return (slope + H @ step / 2) @ step + forces @ (forces / self.stiffness) / 2
+
         move = np.zeros(len(free))
-        move[free] = -cholesky_solver(H)(slope[free]) if free.any() else 0
-        return move
+        if free.any():
+            rows = self.G[working][:, free]
+            stiffened = cholesky_solver(H + (rows.T * self.stiffness[working]) @ rows)
+            move[free] = -stiffened(slope + self._forces()[working] @ rows)
+        return move, value
 
-    def _value(self, delta: Array, gradient: Array) -> float:
-        forces = np.maximum(self.mu + self.stiffness * (self.G @ delta - self.slack), 0)
-        slope = gradient + self.l1 * self.side + self.H @ delta / 2
-        return slope @ delta + forces @ (forces / self.stiffness) / 2
-
-    def _gradient(self, gradient: Array, working: Array) -> Array:
-        """The gradient of all but the L1 penalty."""
-        return gradient + self.H @ self.delta + (self._forces() * working) @ self.G
-
-    def _advance(self, move: Array, gradient: Array, working: Array) -> float:
+    def _advance(self, move: Array, value: Callable, working: Array) -> float:
         """Go along `move` as far as is allowed, and hold or charge for whatever is in the way."""
         wall = np.where(move > 0, self.high, self.low)
         wall = np.where((self.side * move < 0) & ((self.kink - wall) * move < 0), self.kink, wall)
@@ -167,7 +171,7 @@ class QuadraticModel:
         reach = 1.0
         while reach > max(length, _LEAST_REACH):
             clipped = np.where(limits <= reach, wall, self.delta + reach * move)
-            if self._value(clipped, gradient) < self._value(self.delta + length * move, gradient):
+            if value(clipped) < value(self.delta + length * move):
                 break
             reach /= 2
         else:
@@ -184,7 +188,8 @@ class QuadraticModel:
             return True
         sign = np.nan_to_num(np.sign(self.delta - self.kink))
         movable = self.delta > self.low, self.delta < self.high
-        up, down = violations(self._gradient(gradient, working), self.l1, sign, *movable)
+        slope = gradient + self.H @ self.delta + (self._forces() * working) @ self.G
+        up, down = violations(slope, self.l1, sign, *movable)
         noise = len(sign) * EPS * (np.abs(gradient) + self.l1)
         gain = np.where(self.held, np.maximum(up, down) - noise, 0.0)
         count = min(max(_FIRST_FREED, np.count_nonzero(~self.held)), np.count_nonzero(gain > 0))
