@@ -11,7 +11,7 @@ from tests.oracles.general_qps import faults, generate_qp, hock_schittkowski
 pytestmark = pytest.mark.filterwarnings("ignore::svmqp.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("case", hock_schittkowski(), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", list(hock_schittkowski()), ids=lambda case: case.name)
 @pytest.mark.parametrize("cost", [1e-15, 1, 1e15])
 def test_a_published_optimum_is_found_at_any_scale(case, cost):
     qp = replace(case.qp, Q=cost * case.qp.Q, p=cost * case.qp.p)
