@@ -36,6 +36,11 @@ class OneClassSVM(OutlierMixin, Estimator):
     multipliers add up to `nu` times the rows' total weight. `tol` is the proved relative gap, and
     `shrinking` and `cache_size` are unused. `backend` and `time_limit` are those of `solve`.
     `certificates_` holds the proof, in the scale of `OneClass`, and `model_` can be saved.
+
+    A row is an outlier only if its errors do not explain where it lies. Its score is the best among
+    its measured position and its posterior means near each of 64 training rows, which move it by at
+    most 3σ. Large errors thus flag fewer than the share `nu`, and an outlier must lie further out.
+    Correlations between errors are not used. `model_` goes by the measured position alone.
     """
 
     kernel: Any = "rbf"
