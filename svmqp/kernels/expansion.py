@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from svmqp.data.arrays import EPS, Array, Matrix, dense, first_copies
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians, require_complete
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.step import Step
 from svmqp.display.words import counted
 from svmqp.errors import InputError
@@ -19,11 +20,9 @@ from svmqp.kernels import moments
 from svmqp.kernels.formulas import Formula
 from svmqp.kernels.jacobians import Carried
 from svmqp.kernels.kernel import Kernel
-from svmqp.kernels.products import KernelProduct, doubled_times, runs
+from svmqp.kernels.products import KernelProduct, doubled_times, slabs
 from svmqp.runtime.resources import require_room
 
-# Rows with errors are expanded in slabs whose temporaries hold about this many numbers.
-_CELLS_AT_ONCE = 2**22
 # With this many pairs of points a spread is good to 5%, however many directions the errors have.
 MAX_PAIRS = 256
 # If float64 would typically leave a larger error in a score, it is summed in doubled precision.
@@ -172,7 +171,7 @@ class Expansion(Step):
     def _slabs(self, data: Gaussians, pairs: int) -> list[slice]:
         row_cells = 2 * pairs * (self.n_features + self.n_outputs)
         require_room((row_cells,), "One row's errors", "Give the kernel errors='isotropic'.")
-        return runs(len(data), 1 + _CELLS_AT_ONCE // row_cells)
+        return slabs(len(data), row_cells, CHUNK_CELLS)
 
     def _first_order(self, data: Gaussians) -> Covariance:
         """JΣJᵀ, where J is f's Jacobian."""

@@ -1,5 +1,6 @@
 """Classes in a flat view, with the curves that part them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,13 @@ from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.plot import marks
 from svmqp.plot.scene import Scene
-from svmqp.plot.style import INK, describe, looks
+from svmqp.plot.style import INK, WASH, describe, looks
 from svmqp.plot.view import choose_view
 
 # Curves are traced on a grid of this side, or on wide rows of as many cells as this.
 _GRID_SIDE, _GRID_CELLS = 200, 2**20
 # Right angles are drawn true unless one axis spans this many times the other.
 _MOST_STRETCH = 3
-_BAND_OPACITY, _HULL_OPACITY = 0.07, 0.15
 
 
 class ClassPicture:
@@ -33,6 +33,7 @@ class ClassPicture:
         self.ax, self.scene = ax, scene
         self.view = choose_view(scene.data, scene.y, scene.model, contrast, features)
         points = self.view.project(scene.data.mean)
+        self.whole = ~np.isnan(points).any(axis=1)
         self._rows(points, sigmas)
         if len(scene.ringed):
             strength = scene.strength if scene.conflict is None else np.ones(len(scene.ringed))
@@ -52,9 +53,8 @@ class ClassPicture:
         return self.ax
 
     def _rows(self, points: Array, sigmas: float) -> None:
-        ax, scene, view = self.ax, self.scene, self.view
+        ax, scene, view, whole = self.ax, self.scene, self.view, self.whole
         assert scene.classes is not None
-        whole = ~np.isnan(points).any(axis=1)
         if not whole.any():
             raise InputError(f"No row has both {' and '.join(view.labels)}; choose other features.")
         points, codes = points[whole], scene.y[whole]
@@ -99,52 +99,46 @@ class ClassPicture:
             self._trace([leads[0] + edge, leads[0] - edge], name, color=INK, lw=0.8, ls="--")
 
     def _shade(self, surface: Array, low: float, high: float, colour: str) -> None:
-        self.ax.contourf(*self._grid(), surface, [low, high], colors=[colour], alpha=_BAND_OPACITY)
+        self.ax.contourf(*self._grid, surface, [low, high], colors=[colour], alpha=WASH)
 
     def _qualified(self, name: str, model: Model) -> str:
         """Rows need not lie on their own side of a curve that holds only in the slice."""
         return name if self.view.shows_all_of(model) else f"{name}, in this slice"
 
-    def _grid(self) -> tuple[Array, Array]:
-        """Points that are evenly spread over the picture, whatever its scales."""
+    @cached_property
+    def _grid(self) -> Array:
+        """Points that are evenly spread over the picture, whatever its scales: (2, side, side)."""
         side = int(np.clip(np.sqrt(_GRID_CELLS / self.view.d), 2, _GRID_SIDE))
-        across, up = (
-            (np.geomspace if axis.get_scale() == "log" else np.linspace)(*limits, side)
-            for axis, limits in (
-                (self.ax.xaxis, self.ax.get_xlim()),
-                (self.ax.yaxis, self.ax.get_ylim()),
-            )
-        )
-        across, up = np.meshgrid(across, up)
-        return across, up
+        shares = np.indices((side, side)).reshape(2, -1).T / (side - 1)
+        to_data = (self.ax.transScale + self.ax.transLimits).inverted().transform
+        return to_data(shares).T.reshape(2, side, side)
 
     def _leads(self, model: Model) -> list[Array]:
         """On the grid: the score, or with more classes each one's lead over the best other."""
-        across, up = self._grid()
-        points = np.column_stack([across.ravel(), up.ravel()])
-        scores = self.view.scores(model, points, self.scene.data)
+        scores = self.view.scores(model, self._grid.reshape(2, -1).T, self.scene.data)
         if scores.ndim == 2:
             second, first = np.sort(scores, axis=1)[:, -2:].T[:, :, None]
             scores = scores - np.where(scores == first, second, first)
-        return list(scores.T.reshape(-1, *across.shape))
+        return list(scores.T.reshape(-1, *self._grid[0].shape))
 
     def _trace(self, surfaces: list[Array], name: str | None, **style: Any) -> None:
         """The curves on which any of the surfaces is 0, under one name in the legend."""
-        curves = [c for z in surfaces for c in contour_generator(*self._grid(), z).lines(0)]
+        x, y = self._grid
+        curves = [c for z in surfaces for c in contour_generator(x, y, z).lines(0)]
         for i, curve in enumerate(curves):
             self.ax.plot(*np.asarray(curve).T, label=None if i else name, **style)
 
     def _overlap(self, points: Array) -> None:
         """Both classes' hulls, and the witness that lies in both."""
-        scene, whole = self.scene, ~np.isnan(points).any(axis=1)
+        scene = self.scene
         for code, (colour, _) in enumerate(looks(2)):
-            corners = np.vstack([points[whole & (scene.y == code)], self._origin()])
+            corners = np.vstack([points[self.whole & (scene.y == code)], self._origin()])
             if len(corners) > 2:
                 spans = np.ptp(corners, axis=0)
                 level = (corners - corners[0]) / np.where(spans, spans, 1)
                 # Joggling lets Qhull outline points that all lie on one line.
                 corners = corners[ConvexHull(level, qhull_options="QJ").vertices]
-            self.ax.add_patch(Polygon(corners, fc=(colour, _HULL_OPACITY), ec=colour, lw=1.5))
+            self.ax.add_patch(Polygon(corners, fc=(colour, WASH), ec=colour, lw=1.5))
         if not len(scene.ringed):
             return
         weights = scene.strength * scene.y[scene.ringed]

@@ -9,12 +9,11 @@ from matplotlib.ticker import PercentFormatter
 from svmqp.data.arrays import EPS
 from svmqp.display.words import counted
 from svmqp.errors import InputError
-from svmqp.plot.style import INK, axes, describe, entry, looks, require
+from svmqp.plot.style import INK, WASH, axes, describe, entry, looks, require
 from svmqp.solving.comparison import Comparison
 from svmqp.solving.solution import Solution
 
 _LINE: dict[str, Any] = {"markersize": 5, "lw": 1.3}
-_GRID_OPACITY = 0.25
 # A profile goes on this much past its last step, so that each curve's final height shows.
 _RUN_OUT = 1.5
 
@@ -61,7 +60,7 @@ def convergence(
             ax.set_xscale("symlog", linthresh=1)  # a run may start at iteration 0
             ax.set_xlim(left=0)
     ax.set_yscale("log")
-    ax.grid(alpha=_GRID_OPACITY)
+    ax.grid(color=INK, alpha=WASH)
     describe(ax, title, against, "relative gap (marks are certified)")
     return ax
 
@@ -85,7 +84,7 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         ax.step(steps, shares, where="post", label=entry(name), clip_on=False, **style, **_LINE)
     ax.set(xscale="log", xlim=(1, end), ylim=(-0.03, 1.03))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.grid(alpha=_GRID_OPACITY)
+    ax.grid(color=INK, alpha=WASH)
     title = f"{counted(len(seconds), 'problem')}, to a proved gap of {comparison.tol:g}"
     describe(ax, title, "time, as a multiple of the fastest backend's", "problems solved")
     return ax

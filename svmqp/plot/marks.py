@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Ellipse
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.plot.style import INK, entry, looks
+from svmqp.plot.style import INK, TINT, WASH, entry, looks
 
 # Up to this many rows each can be told from the others. More are a crowd, drawn as a density.
 CROWD = 200
@@ -16,12 +16,10 @@ CROWD = 200
 _TURNS = 12
 # The marks share this much ink, in square points, and each keeps to this range.
 _INK_AREA, _MARK_AREAS = 4000, (8, 40)
-_CROWD_OPACITY = 0.7
 # A ring's area, as a multiple of its mark's.
 _RING_AREA = 3.5
 # Ellipses are drawn until they would cover the frame this many times, within this range of counts.
 _COVERAGE, _ELLIPSE_COUNTS = 0.5, (12, 60)
-_ELLIPSE_FILL, _ELLIPSE_EDGE = 0.1, 0.5
 # The frame reaches from this quantile to its mirror, and up to half that span beyond to hold more.
 _BULK = 0.02
 # The blank at each side, as a share of the rows' span: for a few rows, for a crowd, and the most
@@ -40,7 +38,7 @@ def draw_marks(ax: Axes, points: Array, codes: Indices, names: list[str]) -> Non
     """One series for each name. `codes` say to which a row belongs."""
     crowded = len(points) > CROWD
     turns, area = _TURNS if crowded else 1, mark_area(len(points))
-    style: dict[str, Any] = {"s": area, "lw": 0, "alpha": _CROWD_OPACITY if crowded else 1}
+    style: dict[str, Any] = {"s": area, "lw": 0, "alpha": TINT if crowded else 1}
     series = [points[codes == code] for code in range(len(names))]
     for turn in range(turns):
         for rows, name, (colour, marker) in zip(series, names, looks(len(names)), strict=True):
@@ -74,9 +72,9 @@ def draw_ellipses(ax: Axes, points: Array, covariances: Array, colours: list[str
         chosen, areas = chosen[areas < _COVERAGE], areas[areas < _COVERAGE]
         chosen = chosen[: np.clip(np.searchsorted(np.cumsum(areas), _COVERAGE), *_ELLIPSE_COUNTS)]
     for i in np.sort(chosen):
-        style: dict[str, Any] = {"fc": (colours[i], _ELLIPSE_FILL), "lw": 0.6, "in_layout": False}
-        style["ec"] = colours[i], _ELLIPSE_EDGE
-        ax.add_artist(Ellipse(tuple(points[i]), *lengths[i, ::-1], angle=angles[i], **style))
+        ellipse = Ellipse(tuple(points[i]), *lengths[i, ::-1], angle=angles[i], in_layout=False)
+        ellipse.set(facecolor=(colours[i], WASH), edgecolor=(colours[i], TINT), linewidth=0.6)
+        ax.add_artist(ellipse)
     return len(uncertain) - len(chosen)
 
 

@@ -19,12 +19,10 @@ _MOST_IN_A_RUN = 60
 _MOST_LABELLED = 24
 # Column names of more letters than this, in all, would run into each other if level.
 _ROOM_ACROSS = 36
-# In inches: nearly square, as the matrices are stacked.
-_FIGURE_SIZE = (6.4, 5.6)
 # A gap between blocks, and a vector, is one cell or these shares of the width and the height.
 _GAP_SHARES = (1 / 14, 1 / 22)
-# In such gaps: the room above a block for its name, and outside the blocks for their outlines.
-_HEADROOM, _EDGE = 1.3, 0.05
+# In such gaps: the room above a block for its name.
+_HEADROOM = 1.3
 # The colour map's range that the entries use, from the faintest that shows to one that text
 # can still be read on.
 _FAINTEST, _DEEPEST = 0.2, 0.6
@@ -43,7 +41,7 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     small = height <= _MOST_LABELLED and width <= _MOST_LABELLED // 2
     cell = np.maximum(1.0, np.multiply(_GAP_SHARES, (width, height)))
 
-    ax, top = axes(ax, _FIGURE_SIZE), 0.0
+    ax, top = axes(ax), 0.0
     ticks: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
         values = panel.cells(_joined(runs), _joined(columns))
@@ -61,8 +59,8 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     )
     ax.set_xticks(list(across), across.values(), fontsize="small", parse_math=False, **tilt)
     ax.set_yticks(list(ticks), ticks.values(), fontsize="small", parse_math=False)
-    ax.set_xlim(-_EDGE * cell[0], width + (2 + _EDGE) * cell[0])
-    ax.set_ylim(top - (_HEADROOM - _EDGE) * cell[1], -_HEADROOM * cell[1])
+    ax.set_xlim(0, width + 2 * cell[0])
+    ax.set_ylim(top - _HEADROOM * cell[1], -_HEADROOM * cell[1])
     ax.tick_params(length=0)
     ax.set_frame_on(False)
     ax.set_title(qp.statement, fontsize="medium")
@@ -88,7 +86,7 @@ def _block(
         np.ma.masked_equal(shade, 0), "RdBu_r", vmin=-1, vmax=1, aspect="auto",
         interpolation="nearest", extent=(left, left + width, top + height, top),
     )  # fmt: skip
-    ax.add_patch(Rectangle((left, top), width, height, fill=False, ec=INK, lw=0.8))
+    ax.add_patch(Rectangle((left, top), width, height, fill=False, ec=INK, lw=0.8, clip_on=False))
     ax.annotate(name, (left, top), (1, 3), textcoords="offset points", weight="bold")
     for (i, j), value in np.ndenumerate(values if numbered else np.zeros((0, 0))):
         colour = INK if value else "#aaaaaa"

@@ -13,6 +13,8 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 # Their number and the colours' have no common factor, so 84 series all look different.
 _MARKERS = "osD^vP<X>*ph"
 INK, CONTRAST = "#222222", _COLOURS[2]
+# The opacity of a region that rows are seen through, and of a mark or an outline in a crowd.
+WASH, TINT = 0.1, 0.6
 # In inches: a page's width, with room for the legend at the side.
 _FIGURE_SIZE = (7.2, 4.6)
 
@@ -22,12 +24,12 @@ def looks(count: int) -> list[tuple[str, str]]:
     return list(islice(zip(cycle(_COLOURS), cycle(_MARKERS)), count))
 
 
-def axes(ax: Axes | None, size: tuple[float, float] = _FIGURE_SIZE) -> Axes:
+def axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot  # it picks a window system, which a caller with axes may not want
 
-    return pyplot.subplots(figsize=size, layout="constrained")[1]
+    return pyplot.subplots(figsize=_FIGURE_SIZE, layout="constrained")[1]
 
 
 def entry(name: Any) -> str:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmqp.data.arrays import TINY, Array, Indices
+from svmqp.data.arrays import Array, Indices
+from svmqp.program.losses.mixed import Mixed
 from svmqp.proof import rounding
 
 RESIDUALS = ("stationarity", "balance", "feasibility", "complementarity")
@@ -46,19 +47,12 @@ class Scored(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """A term's shortfall is offset - y·(score + b).
-
-    It costs the most that α·m - softness·α²/2 can be, for α from 0 to its cap.
-    """
+    """A term's shortfall is offset - y·(score + b), and its loss is `Mixed`."""
 
     y: Array
     offset: Array
     cap: Array
     softness: Array
-
-    def at(self, m: Array) -> Array:
-        alpha = np.clip(m / (self.softness + TINY), 0, self.cap)
-        return alpha * (m - self.softness / 2 * alpha)
 
 
 class ManyBounds(NamedTuple):
@@ -76,6 +70,7 @@ def bracket_many(
 ) -> ManyBounds:
     """Above by the objective at stretch·(β, b), and below by the multipliers β."""
     y, offset, cap, softness = costs
+    loss = Mixed(cap, softness)
     beta = dual.beta
     scores = dual.scores
     alpha = y * beta
@@ -91,8 +86,8 @@ def bracket_many(
     square_error = each.sum(alpha * error) + summing * mass * reach
 
     m = offset - y * each.spread(stretch) * (scores + each.spread(b))
-    objective = stretch**2 * square / 2 + each.sum(costs.at(m))
-    upper = stretch**2 * (square + square_error) / 2 + each.sum(costs.at(m + error))
+    objective = stretch**2 * square / 2 + each.sum(loss.value(m))
+    upper = stretch**2 * (square + square_error) / 2 + each.sum(loss.value(m + error))
     upper *= 1 + rounding.summing_error(np.diff(each.starts))
 
     # Scaling one sign's multipliers down until Σβ = 0 would change them by this much in all.

@@ -14,10 +14,9 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array, Indices, dense
 from svmqp.data.covariance import Diagonal
 from svmqp.data.gaussians import Gaussians
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.runtime.resources import serial_blas, threaded_map
 
-# A block of this many numbers stays in the shared cache, and outweighs the cost of NumPy's calls.
-_BLOCK_CELLS = 2**19
 # The most that a block may grow to for the sake of speed: 64 MiB.
 _MOST_CELLS = 2**23
 # With fewer rows than this abreast, the loops over them are too short to be vectorised.
@@ -153,7 +152,7 @@ def over_blocks(
     function: Callable[[Indices], Any], rows: Indices, row_cells: int, least_rows: int = 0
 ) -> Any:
     """Call `function` on blocks of `rows` of bounded memory, and add up the arrays it returns."""
-    count = len(rows) // max(_LEAST_ROWS, least_rows, _BLOCK_CELLS // row_cells)
+    count = len(rows) // max(_LEAST_ROWS, least_rows, CHUNK_CELLS // row_cells)
     blocks = np.array_split(rows, count + 1) if len(rows) else []
     with serial_blas():
         return sum(part for part in threaded_map(function, blocks) if part is not None)

@@ -69,17 +69,7 @@ class Population(Step):
         return action if k == 1 else f"{action} by a mixture of {k} Gaussians"
 
     def values(self, data: Gaussians) -> Matrix:
-        if self._changes_nothing(data):
-            return data.mean
-        data = self._as_read(densified(data))
-        gaps, result = np.isnan(data.mean), data.mean.copy()
-
-        def write(rows: Indices, compared: Any) -> None:
-            mean = self._posterior_mean(data[rows], compared)
-            result[rows] = np.where(gaps[rows], mean, result[rows]) if self.gaps_only else mean
-
-        compared_in_blocks(write, data, self._changed(data, gaps), self.means, self.covariances)
-        return result
+        return data.mean if self._changes_nothing(data) else self._means(densified(data))
 
     def __call__(self, data: Gaussians) -> Gaussians:
         if self._changes_nothing(data):
@@ -95,8 +85,26 @@ class Population(Step):
     def _changed(self, data: Gaussians, gaps: Mask) -> Indices:
         return np.flatnonzero(gaps.any(axis=1) | (not self.gaps_only and not data.noise.exact))
 
-    def _as_read(self, data: Gaussians) -> Gaussians:
-        return data if self.reads_errors else exact_rows(data.mean)
+    def _means(self, data: Gaussians, variances: Array | None = None) -> Array:
+        """The step's values. If `variances` is given, it gets those of the gaps."""
+        data = data if self.reads_errors else exact_rows(data.mean)
+        gaps, result = np.isnan(data.mean), data.mean.copy()
+
+        def write(rows: Indices, compared: Any) -> None:
+            block = data[rows]
+            mean = self._posterior_mean(block, compared)
+            result[rows] = np.where(gaps[rows], mean, block.mean) if self.gaps_only else mean
+            if variances is None:
+                return
+            if isinstance(compared, SharedComparison):
+                for among, columns, covariance in compared.gap_covariances():
+                    variances[rows[among], columns] = np.einsum("nii->ni", covariance)
+            else:
+                covariance = self._posterior_covariance(block, compared)
+                variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
+
+        compared_in_blocks(write, data, self._changed(data, gaps), self.means, self.covariances)
+        return result
 
     def _deconvolved(self, data: Gaussians, gaps: Mask) -> tuple[Array, Covariance]:
         (n, d), k = data.shape, len(self.shares)
@@ -126,19 +134,8 @@ class Population(Step):
         return mean, Factor(factors, d)
 
     def _filled(self, data: Gaussians, gaps: Mask) -> tuple[Array, Covariance]:
-        read, mean, variances = self._as_read(data), data.mean.copy(), np.zeros(data.shape)
-
-        def write(rows: Indices, compared: Any) -> None:
-            block = read[rows]
-            mean[rows] = np.where(gaps[rows], self._posterior_mean(block, compared), block.mean)
-            if isinstance(compared, SharedComparison):
-                for among, columns, covariance in compared.gap_covariances():
-                    variances[rows[among], columns] = np.einsum("nii->ni", covariance)
-            else:
-                covariance = self._posterior_covariance(block, compared)
-                variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
-
-        compared_in_blocks(write, read, self._changed(data, gaps), self.means, self.covariances)
+        variances = np.zeros(data.shape)
+        mean = self._means(data, variances)
         return mean, with_gap_errors(data.noise, gaps, np.maximum(variances, 0))
 
     def _sharp(self, block: Gaussians) -> Mask:

@@ -11,10 +11,9 @@ from svmqp.data.arrays import EPS, Array, Matrix
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.step import Step
 from svmqp.errors import InputError
+from svmqp.kernels.products import slabs
 from svmqp.model.steps.inputs import densified
 
-# A block's offsets from the mean stay in a core's cache while their powers are summed.
-_BLOCK_CELLS = 2**17
 # The square of anything smaller is not far from underflowing to 0.
 _SMALLEST = 1e-150
 # A column whose deviation is under this share of its mean varies only in its last digits.
@@ -98,9 +97,8 @@ def column_moments(values: Matrix, weights: Array | None = None) -> tuple[Array,
 def _dense_sums(values: Array, weights: Array, centre: Array) -> Array:
     """Σ c (x - centre)ᵖ over the values present, for p = 0, 1, 2: shape (3, d)."""
     sums = np.zeros((3, len(centre)))
-    step = max(1, _BLOCK_CELLS // len(centre))
-    for start in range(0, len(values), step):
-        offset, c = values[start : start + step] - centre, weights[start : start + step]
+    for rows in slabs(*values.shape):
+        offset, c = values[rows] - centre, weights[rows]
         gaps = np.isnan(offset)
         offset[gaps] = 0
         sums += c @ ~gaps, c @ offset, c @ offset**2

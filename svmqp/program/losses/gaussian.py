@@ -41,8 +41,7 @@ def density(z: Array) -> Array:
 
 
 def tail(m: Any, s: Any) -> Tail:
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        z = np.clip(np.where(m == 0, 0.0, np.divide(m, s)), -_FAR, _FAR)
+    z = _standardised(m, s)
     phi = density(z)
     distance = np.abs(z)
     mills = np.sqrt(np.pi / 2) * erfcx(distance / np.sqrt(2))  # Φ(-|z|) / φ(z)
@@ -62,5 +61,10 @@ def gaussian_hinge_derivatives(m: Any, s: Any) -> Derivatives:
 
 def side_probability(score: Array, s: Array) -> Array:
     """Φ(score / s). An exact point on the plane gets one half."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return ndtr(np.where(score == 0, 0.0, score / s))
+    return ndtr(_standardised(score, s))
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _standardised(m: Any, s: Any) -> Array:
+    """m / s, where 0 / 0 is 0."""
+    return np.clip(np.where(m == 0, 0.0, np.divide(m, s)), -_FAR, _FAR)

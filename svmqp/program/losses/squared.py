@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.program.losses.gaussian import tail
 from svmqp.program.losses.loss import Loss
 from svmqp.program.losses.records import Derivatives, Quadratic
@@ -16,26 +16,39 @@ from svmqp.program.losses.records import Derivatives, Quadratic
 _TAIL_WIDTH = 8
 
 
-@dataclass(frozen=True)
-class HuberHinge(Loss):
-    """0 below m = 0, then m² / (2·softness) until its slope reaches `cap`, at m = `knee`.
+@dataclass(frozen=True, eq=False)
+class Parabolic(Loss):
+    """The maximum over 0 ≤ a ≤ cap of a·m - softness·a²/2. Each is a number, or one a term."""
 
-    With Q(m) = E max(0, m + sZ)², its average is (Q(m) - Q(m - knee)) / (2·softness).
-    """
-
-    cap: float
-    softness: float
-
-    @property
-    def knee(self) -> float:
-        return self.cap * self.softness
+    cap: Any
+    softness: Any
 
     def value(self, m: Array) -> Array:
         a = self.slope(m)
         return a * (m - self.softness / 2 * a) + 0.0
 
+    @np.errstate(over="ignore")
     def slope(self, m: Array) -> Array:
-        return np.clip(m / self.softness, 0, self.cap)
+        return np.clip(m / (self.softness + TINY), 0, self.cap)
+
+    @property
+    def quadratic(self) -> Quadratic:
+        return Quadratic(self.cap, self.softness)
+
+    def rescaled(self, unit: float) -> Loss:
+        return replace(self, softness=self.softness / unit)
+
+
+@dataclass(frozen=True)
+class HuberHinge(Parabolic):
+    """0 below m = 0, then m² / (2·softness) until its slope reaches `cap`, at m = `knee`.
+
+    With Q(m) = E max(0, m + sZ)², its average is (Q(m) - Q(m - knee)) / (2·softness).
+    """
+
+    @property
+    def knee(self) -> float:
+        return self.cap * self.softness
 
     def expression(self, m: Any) -> Any:
         import cvxpy
@@ -48,10 +61,6 @@ class HuberHinge(Loss):
         if self != SQUARED_HINGE:
             return super().formula(m, s)
         return f"max(0, {m})²" if s is None else f"E max(0, {m} + {s}Z)²"
-
-    @property
-    def quadratic(self) -> Quadratic:
-        return Quadratic(self.cap, self.softness)
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         value = self.value(m)
@@ -88,9 +97,6 @@ class HuberHinge(Loss):
 
     def kink_width(self, s: Array) -> float:
         return max(float(s.min()), self.knee)
-
-    def rescaled(self, unit: float) -> Loss:
-        return replace(self, softness=self.softness / unit)
 
 
 SQUARED_HINGE = HuberHinge(cap=np.inf, softness=0.5)

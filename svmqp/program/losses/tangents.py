@@ -1,11 +1,16 @@
 """Planes under any convex loss, from its derivatives alone."""
 
-from typing import Protocol
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array
 from svmqp.program.losses.records import Derivatives, Plane
+
+if TYPE_CHECKING:
+    from svmqp.program.losses.loss import Loss
 
 # The search for a slope starts this near, in units of |m| + s, and widens by this factor.
 _NEAREST = 1e-12
@@ -14,16 +19,12 @@ _WIDENING = 16.0
 _MAX_WIDENINGS = 16
 
 
-class Differentiable(Protocol):
-    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives: ...
-
-
-def tangent(loss: Differentiable, m: Array, s: Array) -> Plane:
+def tangent(loss: Loss, m: Array, s: Array) -> Plane:
     """The plane that touches the loss at (m, s)."""
     return _touching(loss.derivatives(m, s, 0.0), m, s)
 
 
-def plane_of_slope(loss: Differentiable, a: Array, m: Array, s: Array) -> Plane:
+def plane_of_slope(loss: Loss, a: Array, m: Array, s: Array) -> Plane:
     """A plane whose slope in m is `a`, or where the loss has no such slope, the tangent.
 
     A second point is moved away from m until its slope has passed `a`. A weighted mean of the two

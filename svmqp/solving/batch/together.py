@@ -137,12 +137,11 @@ class _ChunkSolver:
         aim = AIM * min(run.tol, _EXACT if len(self.family.tasks.rows) <= _FEW_ROWS else 1)
         rooms = np.empty((2, min(longest**2, _ROOM)))
         limits = Limits(aim, int(min(run.max_iter, sys.maxsize)), work, *rooms)
-        if not (intercept and settings.stretches):
-            compiled(solve_many)(rows.source, terms, Cs, settings, limits, found)
-            return
         each = Segments(terms.starts)
-        weights = (each.sum(terms.cap * (terms.y == y)) for y in (-1, 1))
-        origin, unit = magnification(Cs, weights, 2 * rows.lengths.max())
+        origin, unit = np.zeros(Cs.shape), np.ones(Cs.shape)
+        if intercept and settings.stretches:
+            weights = (each.sum(terms.cap * (terms.y == y)) for y in (-1, 1))
+            origin, unit = magnification(Cs, weights, 2 * rows.lengths.max())
         compiled(solve_many)(rows.source, terms, Cs / unit, settings, limits, found)
         for answer in (found.beta, found.scores):
             answer *= each.spread(unit)
