@@ -19,6 +19,8 @@ _MOST_IN_A_RUN = 60
 _MOST_LABELLED = 24
 # Column names of more letters than this, in all, would run into each other if level.
 _ROOM_ACROSS = 36
+# In inches: nearly square, as the matrices are stacked.
+_FIGURE_SIZE = (6.4, 5.6)
 # A gap between blocks, and a vector, is one cell or these shares of the width and the height.
 _GAP_SHARES = (1 / 14, 1 / 22)
 # In such gaps: the room above a block for its name.
@@ -41,7 +43,7 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     small = height <= _MOST_LABELLED and width <= _MOST_LABELLED // 2
     cell = np.maximum(1.0, np.multiply(_GAP_SHARES, (width, height)))
 
-    ax, top = axes(ax), 0.0
+    ax, top = axes(ax, _FIGURE_SIZE), 0.0
     ticks: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
         values = panel.cells(_joined(runs), _joined(columns))

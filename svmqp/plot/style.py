@@ -24,12 +24,12 @@ def looks(count: int) -> list[tuple[str, str]]:
     return list(islice(zip(cycle(_COLOURS), cycle(_MARKERS)), count))
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, size: tuple[float, float] = _FIGURE_SIZE) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot  # it picks a window system, which a caller with axes may not want
 
-    return pyplot.subplots(figsize=_FIGURE_SIZE, layout="constrained")[1]
+    return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
 def entry(name: Any) -> str:

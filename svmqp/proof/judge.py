@@ -13,7 +13,6 @@ from svmqp.program import Program
 from svmqp.proof.bounds import Bounds, Extremes, bracket
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.farkas import farkas_weights
-from svmqp.proof.kernel_witness import find_kernel_witness
 from svmqp.proof.witness import find_witness
 
 # A witness has at most d + 2 rows. It is sought among this many, with the largest multipliers.
@@ -105,13 +104,12 @@ class Judge:
         counts = [len(heaviest)]
         if d >= _WIDE:
             counts += [2 * d, *(_WIDE * _SUSPECTS_A_FEATURE ** np.arange(3))]
-        search = find_witness if self.program.explicit else find_kernel_witness
         for count in sorted({min(count, len(heaviest)) for count in counts} - {0}):
             seconds = min(count, d) ** 2 * count / _SEARCH_SPEED
             if seconds > max(self.deadline - time.perf_counter(), 0) + 1 / 2:
                 break
             rows = suspects.take(np.sort(heaviest[:count]))
-            weights = search(rows, self.program.intercept)
+            weights = find_witness(rows, self.program.intercept)
             if weights is not None:
                 return Overlap(rows.take(np.flatnonzero(weights)), weights[weights > 0])
         return None

@@ -4,15 +4,17 @@ Float64 cannot tell touching hulls from hulls 1e-17 apart, so a witness is refin
 doubled precision. It counts only if its two means agree to 24 digits in every coordinate.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import lstsq, qr
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense, first_copies
 from svmqp.data.doubled import Doubled, doubled_product
+from svmqp.data.rows import Rows
 from svmqp.data.samples import Block
+from svmqp.kernels.precision import lifted
+from svmqp.kernels.rows import KernelRows
 from svmqp.program.constraints import nonnegative_fit
+from svmqp.proof.kernel_witness import feature_coordinates
 
 # Doubled precision has 32 digits, and a sum over many rows may lose some.
 _AGREEMENT = 1e-24
@@ -35,32 +37,31 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
 
     λ sums to 1 in each class. Without an intercept it sums to 1 in all.
     """
-    if (copies := witness_of_copies(block.X.matrix, block.y, intercept)) is not None:
-        return copies
-    columns = block.X.used_columns()
-    n = len(block.y)
-    d = len(columns)
-    if n * d * min(n, d) > _MAX_FLOPS or (intercept and len(set(block.y)) < 2):
+    rows, y = block.X, block.y
+    points = rows.points if isinstance(rows, KernelRows) else rows.matrix
+    if (pair := conflicting_copies(points, y)) is not None:
+        return np.isin(np.arange(len(y)), pair) * (1.0 if intercept else 0.5)
+    groups = block.classes if intercept else np.ones((1, len(y)))
+    if not groups.any(axis=1).all() or (X := _coordinates(rows)) is None:
         return None
-    X = dense(block.X.matrix[:, columns])
-    groups = block.classes if intercept else np.ones((1, n))
-    sizes = np.abs(X).max(axis=0, initial=0)
+    sizes = np.abs(X.high).max(axis=0, initial=0)
     for _ in range(_SEARCHES):
-        basis, strong, weak = _whiten(X, intercept)
-        found = _nearest_overlap(basis, block.y, groups)
+        basis, strong, weak = _whiten(X.high, intercept)
+        found = _nearest_overlap(basis, y, groups)
         if found is None:
             return None
         used = np.flatnonzero(found)
-        exact = refined(X[used], block.y[used], groups[:, used], found[used], intercept)
+        exact = _refined(X[used], y[used], groups[:, used], found[used], intercept)
         if exact is not None:
             found[used] = exact
             return found
-        if not len(weak) or n * len(strong) * len(weak) > _MAX_DOUBLED_TERMS:
+        if not len(weak) or len(y) * len(strong) * len(weak) > _MAX_DOUBLED_TERMS:
             return None
         # A column such as x₁ + x₂ differs from the sum by rounding. Exact arithmetic sees a
         # dimension there, so magnify it until the search does too.
-        X[:, weak] = _unexplained(X[:, strong], X[:, weak], intercept)
-        real = np.abs(X).max(axis=0) > _AGREEMENT * sizes
+        X.high[:, weak] = _unexplained(X[:, strong], X[:, weak], intercept)
+        X.low[:, weak] = 0
+        real = np.abs(X.high).max(axis=0) > _AGREEMENT * sizes
         X = X[:, real]
         sizes = sizes[real]
     return None
@@ -73,11 +74,13 @@ def conflicting_copies(X: Matrix, y: Array) -> Indices | None:
     return np.array([first[rows[0]], rows[0]]) if len(rows) else None
 
 
-def witness_of_copies(X: Matrix, y: Array, intercept: bool) -> Array | None:
-    """The weights that put everything on `conflicting_copies`, if there are any."""
-    if (pair := conflicting_copies(X, y)) is None:
-        return None
-    return np.isin(np.arange(len(y)), pair) * (1.0 if intercept else 0.5)
+def _coordinates(rows: Rows) -> Doubled | None:
+    """The rows written out, or None if a search among them would take too long."""
+    if isinstance(rows, KernelRows):
+        return feature_coordinates(rows)
+    columns = rows.used_columns()
+    n, d = rows.shape[0], len(columns)
+    return None if n * d * min(n, d) > _MAX_FLOPS else lifted(dense(rows.matrix[:, columns]))
 
 
 def _levelled(X: Array, intercept: bool) -> tuple[Array, Array, Array]:
@@ -105,25 +108,20 @@ def _nearest_overlap(basis: Array, y: Array, groups: Array) -> Array | None:
     return weights
 
 
-def refined(
-    X: Array, y: Array, groups: Array, weights: Array, intercept: bool, low: Any = 0.0
-) -> Array | None:
-    """The exact weights on these rows, rounded to float64, if they exist and are not negative.
-
-    The rows are X + `low`, which holds whatever rounding has taken from them.
-    """
-    d = X.shape[1]
-    equations = np.vstack([X.T * y, groups])
+def _refined(X: Doubled, y: Array, groups: Array, weights: Array, intercept: bool) -> Array | None:
+    """The exact weights on these rows, rounded to float64, if they exist and are not negative."""
+    d = X.high.shape[1]
+    equations = np.vstack([X.high.T * y, groups])
     target = Doubled(np.repeat([0.0, 1.0], [d, len(groups)]))
-    level, centre, scale = _levelled(X, intercept)
+    level, centre, scale = _levelled(X.high, intercept)
     inverse = np.linalg.pinv(np.vstack([level.T * y, groups]))
-    exact = Doubled(weights, np.zeros_like(weights))
+    exact = lifted(weights)
     for _ in range(_REFINEMENTS):
         kept = exact.high > _VANISHED
         exact = Doubled(exact.high * kept, exact.low * kept)
         reached = doubled_product(equations, exact.high) + Doubled(equations @ exact.low)
         error = (target - reached).high
-        error[:d] -= (exact.high * y) @ np.broadcast_to(low, X.shape)
+        error[:d] -= (exact.high * y) @ X.low
         if np.all(np.abs(error) <= _AGREEMENT * (np.abs(equations) @ exact.high)):
             return exact.high
         error[:d] = (error[:d] - centre * (error[-1] - error[d])) / scale
@@ -131,13 +129,14 @@ def refined(
     return None
 
 
-def _unexplained(strong: Array, weak: Array, intercept: bool) -> Array:
+def _unexplained(strong: Doubled, weak: Doubled, intercept: bool) -> Array:
     """What is left of each weak column after a least-squares fit by the strong ones."""
-    level, centre, scale = _levelled(strong, intercept)
-    ones = np.full((len(weak), 1), float(intercept))
-    fit = lstsq(np.hstack([level, ones]), weak)[0]
+    level, centre, scale = _levelled(strong.high, intercept)
+    ones = np.full((len(level), 1), float(intercept))
+    fit = lstsq(np.hstack([level, ones]), weak.high)[0]
     fit[:-1] /= scale[:, None]
     fit[-1] -= centre @ fit[:-1]
-    regressors = np.hstack([strong, ones])
-    pairs = zip(weak.T, fit.T, strict=True)
-    return np.array([(Doubled(x) - doubled_product(regressors, c)).high for x, c in pairs]).T
+    regressors = np.hstack([strong.high, ones])
+    rest = weak - Doubled(strong.low @ fit[:-1])
+    columns = [(rest[:, j] - doubled_product(regressors, c)).high for j, c in enumerate(fit.T)]
+    return np.column_stack(columns)

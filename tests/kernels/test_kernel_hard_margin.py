@@ -47,6 +47,14 @@ def test_a_witness_puts_both_classes_at_one_point(moons, n, intercept, kernel):
     assert (X @ X.T + kernel.coef0) ** kernel.degree @ (witness * y) == pytest.approx(0, abs=1e-10)
 
 
+def test_a_witness_among_monomials_that_only_rounding_keeps_independent(rng):
+    X, y = rng.standard_normal((80, 3)), rng.choice([-1, 1], 80)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    witness = solve(HardMargin(X, y, kernel=Kernel.polynomial(2, 1, 1))).certificate.witness
+    assert (X @ X.T + 1) ** 2 @ (witness * y) == pytest.approx(0, abs=1e-14)
+    assert witness.sum() == pytest.approx(2) and (witness >= 0).all()
+
+
 def test_a_users_function_has_witnesses_too():
     solution = solve(HardMargin(X_XOR, Y_XOR, kernel=Kernel(lambda A, B: A @ B.T)))
     assert solution.certificate.witness == pytest.approx([0.5] * 4)

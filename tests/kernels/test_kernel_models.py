@@ -28,7 +28,7 @@ def test_w_explains_itself_and_its_formula_holds(solution, moons):
 def test_blocks_of_rows_do_not_change_the_answer(solution, rng, monkeypatch):
     data = Gaussians(rng.standard_normal((500, 2)), std=rng.random((500, 2)))
     whole = solution.model.assess(data)
-    monkeypatch.setattr(expansion, "_CELLS_AT_ONCE", 2000)
+    monkeypatch.setattr(expansion, "CHUNK_CELLS", 2000)
     assert solution.model.assess(data).spread == pytest.approx(whole.spread)
     assert solution.model.side_probability(data[:0]).shape == (0,)
 

@@ -53,7 +53,7 @@ def conditioned(data, MU=MU, T=T):
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("form", FORMS)
 def test_posterior_is_the_conditional_gaussian(form, gaps, monkeypatch):
-    monkeypatch.setattr("svmqp.model.steps.comparison._BLOCK_CELLS", 30)
+    monkeypatch.setattr("svmqp.model.steps.comparison.CHUNK_CELLS", 30)
     monkeypatch.setattr("svmqp.model.steps.comparison._LEAST_ROWS", 2)
     data = table(form, gaps)
     mean, covariance = conditioned(data)
