@@ -33,8 +33,6 @@ DEFAULT_STEPS = 10**7
 _VALUES_A_CALL = 2**30
 # The hard margin is a soft one whose C binds no row. This is in units of 1 / k(x, x).
 _HARD_C = 1e12
-# A term is shrunk once it is further than the worst violation on its right side, and this far.
-_LEAST_CLEARANCE = 0.02
 # From a cold start this many terms join at first. A batch's round ends at this violation, since the
 # next batch will move the boundary further.
 FIRST_BATCH = 512
@@ -150,7 +148,8 @@ class Dual:
             change += more
             going = more.any()
 
-        self.active = self.active[self.violation > -max(found.worst, _LEAST_CLEARANCE)]
+        # A term is shrunk once it is further than the worst violation on its right side.
+        self.active = self.active[self.violation > -found.worst]
         self.update_others(members, change)
         return going
 
