@@ -147,6 +147,11 @@ class Predictor(Estimator):
 
 
 class Regressor(RegressorMixin, Predictor):
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """See `Model.predict_interval`. It takes held-out residuals, which `SVMRegressor` lacks."""
+        data = self._new_rows(X)
+        return self.model_.predict_interval(data, level)
+
     def _targets(self, y: Any, rows: int) -> Array:
         target = as_floats(y, "y")
         return as_vector(target[:, 0] if target.shape == (rows, 1) else target, "y", rows, "row")

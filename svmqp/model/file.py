@@ -16,6 +16,8 @@ from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
 from svmqp.model.calibration import Calibration
+from svmqp.model.intervals import Intervals
+from svmqp.model.linear import Relation
 from svmqp.model.steps.deconvolution import Deconvolution, Mixture
 from svmqp.model.steps.error_features import ErrorFeatures
 from svmqp.model.steps.mean_filling import MeanFilling
@@ -28,7 +30,7 @@ from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.atomic import replacing
 
 FORMAT = "svmqp-model"
-VERSION = 2
+VERSION = 3
 # What a file of version 1 means by the keys that it lacks.
 _ADDED_IN_VERSION_2 = {
     "multi_class": "ovo",
@@ -36,6 +38,9 @@ _ADDED_IN_VERSION_2 = {
     "calibration": None,
     "schema": None,
 }
+_ADDED_IN_VERSION_3 = dict.fromkeys(("relation", "intervals", "training_range"))
+# The keys that hold a dataclass of arrays and numbers, or null.
+_RECORDS = {"calibration": Calibration, "relation": Relation, "intervals": Intervals}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
 # So could a type that states its width, such as U99999999. We write text with none.
@@ -74,8 +79,8 @@ def write_model(model: Any, path: str | os.PathLike[str]) -> None:
         "steps": model.steps,
         "w": model.w,
         "b": model.b,
-        "calibration": model.calibration and _fields(model.calibration),
-    }
+        "training_range": model.training_range,
+    } | {key: (record := getattr(model, key)) and _fields(record) for key in _RECORDS}
     lines = [
         f' "{key}": {json.dumps(value, allow_nan=False, default=_written)}'
         for key, value in document.items()
@@ -89,20 +94,25 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
     document = _document(path)
     try:
         names, label = document["feature_names"], document["label_name"]
-        classes, calibration = document["classes"], document["calibration"]
+        classes, ends = document["classes"], document["training_range"]
+        records = {
+            key: None if document[key] is None else _built(kind, document[key])
+            for key, kind in _RECORDS.items()
+        }
         model = build(
             w=_matrix(document["w"]),
             b=_numbers(document["b"])[()],
             classes=None if classes is None else _read_classes(**classes),
             multi_class=document["multi_class"],
             break_ties=as_flag(document["break_ties"], "break_ties"),
-            calibration=None if calibration is None else _built(Calibration, calibration),
             schema=None if document["schema"] is None else Schema.from_json(document["schema"]),
             feature_names=None if names is None else _texts(names),
             steps=tuple(_read_step(**step) for step in document["steps"]),
             label_name=None if label is None else _texts([label])[0],
             uncertain=_texts(document["uncertain"]),
             largest_errors=tuple(map(float, _numbers(document["largest_errors"]))),
+            training_range=None if ends is None else _numbers(ends),
+            **records,
         )
         model.check()
     except _DAMAGE as error:
@@ -131,7 +141,9 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} is a version {version} model file, from a newer svmqp; this one reads "
             f"version {VERSION}. Upgrade svmqp."
         )
-    return _ADDED_IN_VERSION_2 | document if version == 1 else document
+    for added in (_ADDED_IN_VERSION_2, _ADDED_IN_VERSION_3)[version - 1 :]:
+        document = added | document
+    return document
 
 
 def _written(value: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, Matrix, stored
+from svmqp.data.arrays import Array, Indices, Mask, Matrix, stored
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, members
 from svmqp.data.step import Step
@@ -24,6 +24,8 @@ from svmqp.model import planes, voting
 from svmqp.model.calibration import Calibration
 from svmqp.model.description import description
 from svmqp.model.file import read_model, write_model
+from svmqp.model.intervals import Intervals, outside
+from svmqp.model.linear import Coefficients, Relation, in_table_units
 from svmqp.model.on_dask import lazy_on_dask, least_on_dask
 from svmqp.model.steps import cells_for, rows_after, values_after, width_after
 from svmqp.model.steps.inputs import refuse_infinite
@@ -68,6 +70,9 @@ class Model(Tabulated):
     calibration: Calibration | None = None
     schema: Schema | None = None  # how the training table was read
     break_ties: bool = False  # a tied vote goes by the summed scores, and not to the earliest class
+    relation: Relation | None = None
+    intervals: Intervals | None = None
+    training_range: Array | None = None  # a regression's least and greatest raw values, (2, d)
 
     @property
     def n_features(self) -> int:
@@ -90,6 +95,11 @@ class Model(Tabulated):
         """Whether the scores themselves are the log-odds, as after `logistic`."""
         return self.calibration is not None and bool((self.calibration.slope == 1).all())
 
+    @property
+    def coefficients(self) -> Coefficients | None:
+        """w and b in the table's units, with a relation's standard errors. None if not linear."""
+        return in_table_units(self.w, self.b, self.steps, self.relation)
+
     def read(self, X: Any) -> Gaussians:
         """`X` as the model takes it: the features in order, with errors, before the steps."""
         largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
@@ -111,6 +121,28 @@ class Model(Tabulated):
         if self.classes is None:
             return self.decision_function(X)
         return self.classes.take(self._from_scores(X, self.winners))
+
+    @lazy_on_dask
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """Each row's lower and upper end, shape (n, 2), which hold this share of new targets."""
+        if self.intervals is None:
+            raise InputError(
+                "This model has no prediction intervals, which take a regression's held-out "
+                "residuals. Train it by LinearRelation or SVMRegressorCV, or by `svmqp train` "
+                "with --cv or with no option about the model."
+            )
+        found = self.assess(X)
+        return found.score[:, None] + self.intervals.offsets(found.spread, level)
+
+    @lazy_on_dask
+    def outside_range(self, X: Any) -> Mask:
+        """Whether each row has a value beyond those that the regression was trained on."""
+        if self.training_range is None:
+            raise InputError(
+                "This model does not know its training range. Train a regression by an estimator "
+                "or by `svmqp train`."
+            )
+        return outside(self.read(X).mean, *self.training_range)
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
@@ -235,7 +267,7 @@ class Model(Tabulated):
         if self.classes is None:
             raise InputError(
                 f"A regression has no classes, and so no {what}. Use predict for its values, and "
-                "assess for their spread."
+                "predict_interval for their intervals."
             )
 
     def _blocks(self, data: Gaussians, errors: bool = False) -> Iterator[tuple[int, Gaussians]]:

@@ -16,10 +16,12 @@ def lazy_on_dask(method: _RowMethod) -> _RowMethod:
     """Given rows on Dask, the method returns a Dask array, or a named tuple of them."""
 
     @wraps(method)
-    def either(model: Any, X: Any) -> Any:
+    def either(model: Any, X: Any, *options: Any, **named: Any) -> Any:
+        def in_memory(rows: Any) -> Any:
+            return getattr(model, method.__name__)(rows, *options, **named)
+
         if not is_lazy(X):
-            return method(model, X)
-        in_memory = getattr(model, method.__name__)
+            return method(model, X, *options, **named)
         parts, example = _parts(X), in_memory(Gaussians(np.ones((1, model.n_features))))
         if not isinstance(example, tuple):
             return parts.joined(in_memory, example)

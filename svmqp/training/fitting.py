@@ -7,6 +7,7 @@ from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables.matching import largest_errors
 from svmqp.model import Step
+from svmqp.model.intervals import range_of
 from svmqp.training.landmarks import fit_on_landmarks
 from svmqp.training.planes import Training, fit_planes
 from svmqp.training.preparation import Preparation
@@ -38,5 +39,6 @@ def finished(training: Training, steps: tuple[Step, ...], raw: Gaussians) -> Tra
         steps=steps + training.model.steps,
         uncertain=tuple(largest),
         largest_errors=tuple(largest.values()),
+        training_range=range_of(raw.mean) if training.classes is None else None,
     )
     return replace(training, model=model)

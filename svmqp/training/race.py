@@ -24,6 +24,7 @@ from svmqp.model.steps import values_after
 from svmqp.training.calibration import among, with_calibration
 from svmqp.training.fitting import finished
 from svmqp.training.folds import Fold
+from svmqp.training.intervals import with_intervals
 from svmqp.training.metrics import Verdict, metric_for
 from svmqp.training.planes import Training, fit_planes
 from svmqp.training.preparation import Preparation
@@ -128,9 +129,11 @@ class Race:
         return _leader([entry for entry in self.entries if entry.beaten_by is None])
 
     def calibrated(self, training: Training) -> Training:
-        """`training`, a fit of the winner, with probabilities from its held-out scores."""
+        """`training`, a fit of the winner, with probabilities or intervals from its folds."""
         if training.classes is None:
-            return training
+            held = self.examples[np.concatenate([fold.held for fold in self.folds])]
+            predicted = np.concatenate([trial.predicted for trial in self.winner.trials])
+            return with_intervals(training, held, held.y - predicted)
         scores, rows, multi_class = [], [], self.recipe.multi_class
         for fold, trial in zip(self.folds, self.winner.trials, strict=True):
             scores.append(among(training.classes, trial.plane_scores, trial.classes, multi_class))

@@ -132,7 +132,7 @@ def edited(**changes):
         (pickle.dumps([1]), "not an svmqp model"),
         (b"[" * 100_000, "not an svmqp model"),
         (b'{"w": [1]}', "not an svmqp model"),
-        (edited(version=3), "newer svmqp"),
+        (edited(version=4), "newer svmqp"),
         (edited(version="1"), "no version"),
         (b'{"format": "svmqp-model", "version": 1}', "lacks 'feature_names'"),
         (edited(w=[1, 2]), "one plane for each pair"),
