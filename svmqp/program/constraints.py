@@ -192,11 +192,10 @@ class Constraints:
                 (len(near), len(columns)), "The constraints in use", "State fewer of them."
             )
             A = self.G[near][:, columns].toarray() * unit[columns] / lengths[near, None]
-            if freely and self.box is not None:
-                down, up = np.abs(self.box - w)[:, columns] / worst
+            found = None if freely and self.box else _least_distance(A, room[near])
+            if found is None and freely:  # a linear program also minds bad scaling less
+                down, up = np.abs((self.box or np.full((2, 1), np.inf)) - w)[:, columns] / worst
                 found = _least_in_a_box(A, room[near], down, up)
-            else:
-                found = _least_distance(A, room[near])
             if found is None:
                 return None
             move[columns] = unit[columns] * found

@@ -65,6 +65,8 @@ def _dependent(program: Program, samples: Samples, columns: Indices) -> Array:
     least = _DEPENDENT * np.linalg.norm(A, axis=0)
     if centre is not None:
         least[1:] += 8 * EPS * np.abs(centre) * np.linalg.norm(A[:, 0])
+    if len(A) == len(least) and not np.tril(A, -1).any() and (np.abs(np.diag(A)) > least).all():
+        return np.zeros(len(columns), bool)  # a triangle's diagonal is what the process leaves
 
     basis = np.empty((min(A.shape), len(A)))
     rank = 0

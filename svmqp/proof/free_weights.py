@@ -26,8 +26,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dpotrf
 
-from svmqp.data.arrays import TINY, Array, Indices, dense, product
+from svmqp.data.arrays import TINY, Array, Indices, columns_of, dense, product
 from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
@@ -89,7 +90,7 @@ class Room:
         parts = np.multiply(g.T, alpha, order="C")
         used = np.flatnonzero(room)
         rate = room[used] * p[used]
-        root = triangular(g[used] * room[used, None])
+        root = _root_from_below(g[used] * room[used, None])
         return cls(root, parts.sum(axis=1), np.abs(parts).sum(axis=1), squares, rate @ rate, bend)
 
     def __add__(self, other: Room) -> Room:
@@ -102,6 +103,17 @@ class Room:
             max(self.bend, other.bend),
             max(self.depth, other.depth) + 1,
         )
+
+
+def _root_from_below(A: Array) -> Array:
+    """R with RᵀR ≤ AᵀA, since a smaller H only makes η larger.
+
+    Cholesky's factor is far quicker than QR. The diagonal first gives up the most that the rounding
+    of the product and of the factor can add (Rump, 2006).
+    """
+    H = A.T @ A
+    root, failed = dpotrf(H - np.diag(len(H) * summing_error(sum(A.shape)) * np.diag(H)))
+    return triangular(A) if failed else root
 
 
 class Correction(NamedTuple):
@@ -149,14 +161,23 @@ def room_of_terms(
     copies = len(a) // max(rows.shape[0], 1)
     squares = rows.column_squares((room**2).reshape(-1, copies).sum(axis=1))
     used = np.flatnonzero(weight * a)
-    g = centred_columns(dense(rows.matrix[:, loose.columns])[used // copies], loose.centre)
+    g = centred_columns(dense(columns_of(rows.matrix, loose.columns))[used // copies], loose.centre)
     return Room.of(g, (weight * a * block.y)[used], room[used], p[used], squares, bend)
 
 
 def corrected(
-    program: Program, loose: Loose, room: Room, point: Candidate, origin: float, v: Array
+    program: Program,
+    loose: Loose,
+    room: Room,
+    point: Candidate,
+    origin: float,
+    v: Array,
+    narrowing: float = 1.0,
 ) -> Correction | None:
-    """None if no multipliers nearby are proved to exist. Targets are measured from `origin`."""
+    """None if no multipliers nearby are proved to exist. Targets are measured from `origin`.
+
+    No constraint has more room than `narrowing` times the largest μ.
+    """
     columns = loose.columns
     w = point.w
     for_b = (int(program.intercept), 0)
@@ -164,8 +185,8 @@ def corrected(
     of_terms = room
     if point.mu is not None:
         g = np.pad(-constraints.G[:, columns].toarray(), ((0, 0), for_b))
-        squares = point.mu**2 @ constraints.squares
-        room += Room.of(g, point.mu, point.mu, constraints.excess(w), squares)
+        of_mu = np.minimum(point.mu, narrowing * point.mu.max())
+        room += Room.of(g, point.mu, of_mu, constraints.excess(w), of_mu**2 @ constraints.squares)
 
     # On a weight without a ridge, R* is linear between ±l1 and beyond each, or infinite there.
     pull = v[columns]

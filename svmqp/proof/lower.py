@@ -12,6 +12,7 @@ see `free_weights`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ from svmqp.proof.totals import TermCheck, Totals
 _BEYOND = 1.001
 # Poor multipliers are scaled down by this factor at a time.
 _LESS = 0.75
+# At a degenerate vertex tiny multipliers make η large. Then the others are given less room to lose.
+_NARROWINGS = (1e-7, 1e-11)
 
 
 class Lower(NamedTuple):
@@ -82,7 +85,13 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
     k = 1.0
     exact = program.redundant
     if check.loose:
-        found = corrected(program, check.loose, totals.room, check.candidate, check.centre, v)
+        correct = partial(
+            corrected, program, check.loose, totals.room, check.candidate, check.centre, v
+        )
+        found = correct()
+        for narrowing in _NARROWINGS:
+            if found and mu is not None and found.cost > _NARROWINGS[0] * abs(upper):
+                found = min(found, correct(narrowing) or found, key=lambda each: each.cost)
         if found is None:  # then only multipliers of 0 prove anything
             return Lower(-np.inf, 0.0, 0 * class_scale, Conjugate(0 * v, 0.0, 0.0), 0.0)
         v, doubt, cost, k = found

@@ -144,9 +144,9 @@ class KKTSystem:
             return
         alpha = point.positive[0]
         rows = slice(self.terms.n, len(self.terms.y))
-        force = max(
-            alpha[: rows.start].sum(), np.abs(alpha[rows] @ self.program.constraints.G).max()
-        )
+        pulls = np.abs(alpha[rows] @ self.program.constraints.G)
+        pulls += 0 if self.program.linear is None else np.abs(self.program.linear)
+        force = max(alpha[: rows.start].sum(), pulls.max())
         product = np.vdot(point.positive[:2], point.positive[2:]) / (2 * len(alpha))
         softness = _CONSTRAINT_SOFTNESS * product / force**2
         self.softness[rows] = self._constraint_softness = min(self._constraint_softness, softness)
