@@ -30,16 +30,18 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
     member = penalty.member
     costs = penalty.costs[member]
     together = member == member[:, None]
-    u = here.u
+    # Δ is summed apart from u, whose rounding a sharp kink would magnify in the multipliers.
+    delta = np.zeros(len(H))
     p = np.zeros(len(member))
     bias = here.size * SHRINK
     for _ in range(_MAX_ROUNDS):
+        u = here.u + delta
         w = u[:-1]
         epsilon = bias / np.where(costs > 0, costs, 1.0)
         s = np.hypot(penalty.lengths(w)[member], epsilon)
         bend = together * np.outer(p, w / s)
         curvature = (np.eye(len(w)) - (bend + bend.T) / 2) * (costs / s)
-        gradient = here.gradient + np.nan_to_num(H, posinf=0) @ (u - here.u)
+        gradient = here.gradient + np.nan_to_num(H, posinf=0) @ delta
         gradient[:-1] += costs * w / s
         inner = H + np.pad(curvature, (0, 1))
         if program.constraints:
@@ -50,14 +52,14 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
         dw = step.delta[:-1]
         dp = (w + dw - p * (together @ (w * dw)) / s) / s - p
         p = p + np.fmin(1, _TO_BOUNDARY * _to_the_sphere(together, p, dp)) * dp
-        u = u + step.delta
+        delta += step.delta
         last = bias <= _LAST_BIAS * here.size
         if not -gradient @ step.delta > bias:
             if last or run.out_of_time:
                 break
             bias *= SHRINK**2
     vanished = (s < _AT_ZERO * epsilon) & (costs > 0) & last
-    return step._replace(delta=np.where(np.append(vanished, False), 0.0, u) - here.u)
+    return step._replace(delta=np.where(np.append(vanished, False), -here.u, delta))
 
 
 def _to_the_sphere(together: Array, p: Array, dp: Array) -> Array:
