@@ -16,7 +16,8 @@ from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.losses import SQUARED_HINGE
-from svmqp.proof.candidate import Candidate, Listed, Predicted
+from svmqp.program.penalties import L2
+from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers import coordinate_descent, interior_point, newton, projected_gradient, smo
 from svmqp.solvers.backend import Solver, Stage
@@ -25,6 +26,7 @@ from svmqp.solvers.interior_point.central_path import follow_path
 from svmqp.solvers.newton import kernel
 from svmqp.solvers.newton.least_squares import is_squared
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM, mostly_ridged
+from svmqp.solvers.numerics.polish import separates
 from svmqp.solvers.reductions.conditioning import choose_frame
 from svmqp.solvers.reductions.kernel_factor import distinct_points, doubly_factored, factored
 from svmqp.solvers.run import Run
@@ -62,8 +64,8 @@ _GENTLE_CLASSIFIER = 40
 _FEW_CONSTRAINTS = 8
 # Past this many weights, a step under a group lasso or a user's penalty costs hundreds of passes.
 _MOST_SPLIT = 500
-# A squared hinge's shortfalls are about 1 / (C·margin). Each C is a good start for the next.
-_STIFFNESSES = 10.0 ** np.arange(1, 14)
+# A squared hinge's shortfalls add up to about R(w) / C. These are C / R(w), each a start for the next.
+_STIFFNESSES = 10.0 ** np.arange(12)
 # A batch of one linear problem has at most this many terms, since the interior-point method is
 # quick.
 _LONE_LINEAR_TERMS = 1500
@@ -178,17 +180,23 @@ def _on_all_columns(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _stiffening(program: Program, run: Run) -> Iterator[Candidate]:
-    """A hard margin, as the limit of the squared hinge while C grows.
+    """A hard margin: the L2 penalty's, and from there the limit of the squared hinge as C grows.
 
-    The margin is a hair wider, so that what C leaves inside it is outside the true one.
+    The first is the answer if the penalty grows with ‖w‖₂ alone. After it the margin is a hair
+    wider, so that what C leaves inside it is outside the true one.
     """
+    for found in interior_point.solve(replace(program, penalty=L2), run):
+        yield found
+        if separates(program.block, found):
+            break
+    else:
+        return
     rows = replace(program.block, margin=program.block.margin * (1 + run.tol / 4))
-    for C in _STIFFNESSES / (program.extent.diameter or 1.0):
-        soft = replace(program, samples=rows, loss=SQUARED_HINGE, C=C)
-        *_, found = newton.solve(soft, run, stages=1)
-        run.start = found
-        slopes = found.multipliers or Predicted(SQUARED_HINGE, np.append(found.w, found.b), 0.0)
-        yield replace(found, multipliers=Listed(rows.index, C * slopes(rows)))
+    for stiffness in _STIFFNESSES:
+        C = stiffness * (program.penalty.value(found.w) or 1.0)
+        found = newton.refined(replace(program, samples=rows, loss=SQUARED_HINGE, C=C), found, run)
+        assert found.multipliers is not None
+        yield replace(found, multipliers=Listed(rows.index, C * found.multipliers(rows)))
 
 
 def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:

@@ -21,10 +21,12 @@ X = RNG.standard_normal((80, 4))
 SIGNAL = X @ [1.0, -2.0, 0.0, 0.5]
 Y = np.where(SIGNAL + RNG.standard_normal(80) > 0, 1, -1)
 TARGET = SIGNAL + RNG.standard_normal(80)
+# Raw columns, a group at 0, a thin hard margin, and a hard margin with constraints.
+GROUPS_AT_SHARP_KINKS = 5046, 5473, 656, 5263
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(7, 32))
+@pytest.mark.parametrize("seed", [*range(7, 32), *GROUPS_AT_SHARP_KINKS])
 def test_generated_models_agree_with_clarabel(seed):
     member = generate_model(seed)
     assert model_verdict(member, svmqp.solve(member.problem())) == "right", member.name
@@ -182,3 +184,12 @@ def test_a_hard_margin_within_constraints():
 def test_refusals(options, message):
     with pytest.raises(svmqp.InputError, match=message):
         svmqp.SoftMargin(X, Y, **options)
+
+
+def test_the_unsquared_norm_has_the_usual_hard_margin():
+    y = np.sign(SIGNAL)
+    usual = svmqp.solve(svmqp.HardMargin(X, y))
+    unsquared = svmqp.solve(svmqp.HardMargin(X, y, penalty=svmqp.GroupLasso([0] * 4)))
+    assert unsquared.status == "optimal"
+    assert unsquared.objective == pytest.approx(np.linalg.norm(usual.w))
+    assert unsquared.stats.methods == ("interior_point",)

@@ -90,6 +90,12 @@ def rough_minimum(program: Program, run: Run) -> Candidate:
     return Candidate(descent.minimiser[:-1], descent.minimiser[-1], mu=descent.step.mu)
 
 
+def refined(program: Program, start: Candidate, run: Run) -> Candidate:
+    """A smooth loss's minimum, by exact Hessians: too few terms may curve for a subsample's."""
+    descent = Descent(program, np.append(start.w, start.b), 0.0, run)
+    return next(_minimise(descent), None) or descent.candidate()
+
+
 def _minimise(descent: Descent) -> Generator[Candidate, None, _Outcome]:
     """Steps at one ε. After a candidate is refused, the next must be predicted to be better."""
     aim = descent.run.tol

@@ -7,19 +7,20 @@ columns are scaled.
 
 import numpy as np
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import EPS, Array
 from svmqp.program import Program
-from svmqp.program.evaluation import SHRINK, Evaluation
+from svmqp.program.evaluation import Evaluation
 from svmqp.program.penalties import GroupNorms
 from svmqp.solvers.newton.active_set import QuadraticModel, Step
 from svmqp.solvers.numerics.linear_systems import cholesky_solver
 from svmqp.solvers.run import Run
 
-# The rounding ends at this share of the objective, for each group.
-_LAST_BIAS = 1e-14
+# The rounding of each group, as a share of the objective. The last is far under float64's digits,
+# since a sharp kink in the loss magnifies whatever is left of a group that is then set to 0.
+_BIASES = 10.0 ** -np.array([1, 2, 3.5, 5, 7, 10, 14, 19, 24])
 _MAX_ROUNDS = 150
-# A group that is within this many ε of 0 is at 0: its ‖p‖ is clearly under 1.
-_AT_ZERO = 1e3
+# A group that costs under this share of the objective is only what the rounding has left of 0.
+_AT_ZERO = 1e-18
 # p stays in its unit ball, and goes this share of the way to the edge.
 _TO_BOUNDARY = 0.9
 
@@ -30,13 +31,11 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
     member = penalty.member
     costs = penalty.costs[member]
     together = member == member[:, None]
-    # Δ is summed apart from u, whose rounding a sharp kink would magnify in the multipliers.
-    delta = np.zeros(len(H))
+    # Each is summed apart, so that a short step and a vanishing group both keep their digits.
+    w, delta = here.u[:-1], np.zeros(len(H))
     p = np.zeros(len(member))
-    bias = here.size * SHRINK
+    bias, *finer = here.size * _BIASES
     for _ in range(_MAX_ROUNDS):
-        u = here.u + delta
-        w = u[:-1]
         epsilon = bias / np.where(costs > 0, costs, 1.0)
         s = np.hypot(penalty.lengths(w)[member], epsilon)
         bend = together * np.outer(p, w / s)
@@ -45,6 +44,7 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
         gradient[:-1] += costs * w / s
         inner = H + np.pad(curvature, (0, 1))
         if program.constraints:
+            u = np.append(w, 0)
             step = QuadraticModel(inner, u, 0 * w, program.constraints, mu, run).minimum(gradient)
         else:
             step = Step(-cholesky_solver(inner)(gradient))
@@ -52,13 +52,12 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
         dw = step.delta[:-1]
         dp = (w + dw - p * (together @ (w * dw)) / s) / s - p
         p = p + np.fmin(1, _TO_BOUNDARY * _to_the_sphere(together, p, dp)) * dp
-        delta += step.delta
-        last = bias <= _LAST_BIAS * here.size
-        if not -gradient @ step.delta > bias:
-            if last or run.out_of_time:
+        w, delta = w + dw, delta + step.delta
+        if not -gradient @ step.delta > max(bias, EPS * here.size):
+            if not finer or run.out_of_time:
                 break
-            bias *= SHRINK**2
-    vanished = (s < _AT_ZERO * epsilon) & (costs > 0) & last
+            bias, *finer = finer
+    vanished = (costs * penalty.lengths(w)[member] < _AT_ZERO * here.size) & (costs > 0)
     return step._replace(delta=np.where(np.append(vanished, False), -here.u, delta))
 
 
