@@ -26,7 +26,6 @@ from svmqp.solvers.interior_point.central_path import follow_path
 from svmqp.solvers.newton import kernel
 from svmqp.solvers.newton.least_squares import is_squared
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM, mostly_ridged
-from svmqp.solvers.numerics.polish import separates
 from svmqp.solvers.reductions.conditioning import choose_frame
 from svmqp.solvers.reductions.kernel_factor import distinct_points, doubly_factored, factored
 from svmqp.solvers.run import Run
@@ -185,12 +184,8 @@ def _stiffening(program: Program, run: Run) -> Iterator[Candidate]:
     The first is the answer if the penalty grows with ‖w‖₂ alone. After it the margin is a hair
     wider, so that what C leaves inside it is outside the true one.
     """
-    for found in interior_point.solve(replace(program, penalty=L2), run):
-        yield found
-        if separates(program.block, found):
-            break
-    else:
-        return
+    found = next(interior_point.solve(replace(program, penalty=L2), run))
+    yield found
     rows = replace(program.block, margin=program.block.margin * (1 + run.tol / 4))
     for stiffness in _STIFFNESSES:
         C = stiffness * (program.penalty.value(found.w) or 1.0)
