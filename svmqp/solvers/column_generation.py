@@ -76,8 +76,7 @@ def dual_ratios(program: Program, point: Candidate) -> Array:
     """|vⱼ| / l1 for each weight, or 0 if its bounds do not let it go the way that v pulls."""
     block = program.block
     if block.exact:  # one product, where the proof's sums cost three
-        a = point.multipliers or Predicted(program.loss, np.append(point.w, point.b), 0.0)
-        v = block.X.combine(program.to_alpha(a(block)) * block.y)
+        v = block.X.combine(program.to_alpha(_slopes(program, point)) * block.y)
     else:
         totals = add_up(program, TermCheck.of(program, point))
         v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
@@ -103,10 +102,13 @@ def on_columns(
     near = replace(start, w=start.w[columns]) if start.w.any() else None
     with run.within(near, lambda u: np.append(widened(u[:-1]), u[-1])):
         for found in solver(narrow, run):
-            whole = replace(found, w=widened(found.w), band=start.band)
-            if found.multipliers is not None:
-                slopes = Listed(program.block.index, found.multipliers(narrow.block))
-                whole = replace(whole, multipliers=slopes)
+            slopes = Listed(program.block.index, _slopes(narrow, found))
+            whole = replace(found, w=widened(found.w), multipliers=slopes, band=start.band)
             if found.direction is not None:
                 whole = replace(whole, direction=widened(found.direction))
             yield whole
+
+
+def _slopes(program: Program, point: Candidate) -> Array:
+    a = point.multipliers or Predicted(program.loss, np.append(point.w, point.b), 0.0)
+    return a(program.block)

@@ -19,6 +19,8 @@ from svmqp.solvers.run import Run
 
 # Each step gains the digits that the Hessian's condition number leaves of float64's sixteen.
 _STEPS = 4
+# After a step that changes each weight by under this share, the next would be only rounding.
+_SETTLED = 1e-9
 
 
 def is_squared(program: Program) -> bool:
@@ -33,7 +35,7 @@ def applies(program: Program) -> bool:
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
-    """A small problem takes every step before it offers a candidate, since they cost so little."""
+    """A small problem settles before it offers a candidate, since steps cost so little."""
     assert program.quadratic is not None
     gram = program.samples.reduce(lambda block: bordered_gram(block.X, block.weight))
     curvature = program.C / program.quadratic.softness / 2  # one of a row's terms is curved
@@ -46,5 +48,5 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         run.count("newton", u)
         delta, mu, _ = model_minimum(program, H, evaluate(program, u, 0.0), mu, run)
         u = u + delta
-        if program.is_large or not left:
+        if program.is_large or not left or (np.abs(delta) <= _SETTLED * np.abs(u)).all():
             yield Candidate(u[:-1], u[-1], mu=mu)
