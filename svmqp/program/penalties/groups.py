@@ -46,11 +46,6 @@ class GroupNorms(Penalty):
     def free(self, d: int) -> Indices:
         return np.flatnonzero(self.costs[self.member] == 0)
 
-    def nonsmooth_change(self, w: Array, step: Array) -> float:
-        """By the difference of the squares, which keeps the digits of a short step."""
-        both = self.lengths(w) + self.lengths(w + step) + TINY
-        return float(self.costs[self.member] @ (step * (2 * w + step) / both[self.member]))
-
     def on_columns(self, columns: Indices) -> Penalty:
         return GroupNorms(self.member[columns], self.costs)
 
