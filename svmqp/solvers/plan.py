@@ -200,7 +200,8 @@ def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     if many and not interior_point.is_near(program, run.start):
         run.start = newton.rough_minimum(program, run)
     yield from interior_point.solve(program, run)
-    if not (program.hard or program.in_memory):  # the working set was too large to gather
+    # Its multipliers may not balance on free weights, or its working set be too large to gather.
+    if not program.hard and (len(program.free) or not program.in_memory) and newton.can_step(program):
         yield from newton.solve(program, run)
 
 
