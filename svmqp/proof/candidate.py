@@ -42,8 +42,10 @@ class Candidate:
     def moved_to(self, w: Array, b: float, loss: Loss) -> Candidate:
         """Another primal point, with this dual point."""
         direction = self.w if self.direction is None else self.direction
-        multipliers = self.multipliers or Predicted(loss, np.append(self.w, self.b), 0.0)
-        return Candidate(w, b, multipliers, direction, self.smoothing, self.mu)
+        return Candidate(w, b, self.slopes(loss), direction, self.smoothing, self.mu)
+
+    def slopes(self, loss: Loss) -> PerTerm:
+        return self.multipliers or Predicted(loss, np.append(self.w, self.b), 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.program import Program
-from svmqp.proof.candidate import Candidate, Listed, Predicted
+from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.totals import TermCheck, add_up
 from svmqp.solvers.backend import Solver
 from svmqp.solvers.run import Run
@@ -76,7 +76,7 @@ def dual_ratios(program: Program, point: Candidate) -> Array:
     """|vⱼ| / l1 for each weight, or 0 if its bounds do not let it go the way that v pulls."""
     block = program.block
     if block.exact:  # one product, where the proof's sums cost three
-        v = block.X.combine(program.to_alpha(_slopes(program, point)) * block.y)
+        v = block.X.combine(program.to_alpha(point.slopes(program.loss)(block)) * block.y)
     else:
         totals = add_up(program, TermCheck.of(program, point))
         v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
@@ -102,13 +102,8 @@ def on_columns(
     near = replace(start, w=start.w[columns]) if start.w.any() else None
     with run.within(near, lambda u: np.append(widened(u[:-1]), u[-1])):
         for found in solver(narrow, run):
-            slopes = Listed(program.block.index, _slopes(narrow, found))
+            slopes = Listed(program.block.index, found.slopes(program.loss)(narrow.block))
             whole = replace(found, w=widened(found.w), multipliers=slopes, band=start.band)
             if found.direction is not None:
                 whole = replace(whole, direction=widened(found.direction))
             yield whole
-
-
-def _slopes(program: Program, point: Candidate) -> Array:
-    a = point.multipliers or Predicted(program.loss, np.append(point.w, point.b), 0.0)
-    return a(program.block)

@@ -63,7 +63,7 @@ _GENTLE_CLASSIFIER = 40
 _FEW_CONSTRAINTS = 8
 # Past this many weights, a step under a group lasso or a user's penalty costs hundreds of passes.
 _MOST_SPLIT = 500
-# A squared hinge's shortfalls add up to about R(w) / C. These are C / R(w), each a start for the next.
+# A squared hinge's shortfalls add up to about R(w) / C. These are the values of C / R(w).
 _STIFFNESSES = 10.0 ** np.arange(12)
 # A batch of one linear problem has at most this many terms, since the interior-point method is
 # quick.
@@ -190,8 +190,7 @@ def _stiffening(program: Program, run: Run) -> Iterator[Candidate]:
     for stiffness in _STIFFNESSES:
         C = stiffness * (program.penalty.value(found.w) or 1.0)
         found = newton.refined(replace(program, samples=rows, loss=SQUARED_HINGE, C=C), found, run)
-        assert found.multipliers is not None
-        yield replace(found, multipliers=Listed(rows.index, C * found.multipliers(rows)))
+        yield replace(found, multipliers=Listed(rows.index, C * found.slopes(SQUARED_HINGE)(rows)))
 
 
 def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
@@ -201,7 +200,11 @@ def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
         run.start = newton.rough_minimum(program, run)
     yield from interior_point.solve(program, run)
     # Its multipliers may not balance on free weights, or its working set be too large to gather.
-    if not program.hard and (len(program.free) or not program.in_memory) and newton.can_step(program):
+    if (
+        not program.hard
+        and (len(program.free) or not program.in_memory)
+        and newton.can_step(program)
+    ):
         yield from newton.solve(program, run)
 
 
@@ -212,9 +215,9 @@ def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     """
     solvers: list[Solver] = [interior_point.solve, newton.solve]
     smooth = program.linear is None and not (program.l1.any() or program.constraints)
-    if _passes_are_cheap(program) or (
-        is_squared(program) and program.constraints.count <= _FEW_CONSTRAINTS
-    ):
+    n, d = program.block.X.stored.shape
+    short_search = (smooth or n > d) and program.constraints.count <= _FEW_CONSTRAINTS
+    if _passes_are_cheap(program) or (is_squared(program) and short_search):
         solvers.reverse()
     elif smooth or not (interior_point.has_few_terms(program) or run.iterations):
         solvers.insert(0, partial(newton.solve, stages=_SMOOTH_STAGES))

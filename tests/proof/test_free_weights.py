@@ -23,10 +23,11 @@ Y = np.where(SIGNAL + RNG.standard_normal(80) > 0, 1, -1)
 TARGET = SIGNAL + RNG.standard_normal(80)
 # Raw columns, a group at 0, a thin hard margin, and a hard margin with constraints.
 GROUPS_AT_SHARP_KINKS = 5046, 5473, 656, 5263
+BOUNDED_AND_FREE = 5444
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", [*range(7, 32), *GROUPS_AT_SHARP_KINKS])
+@pytest.mark.parametrize("seed", [*range(7, 32), *GROUPS_AT_SHARP_KINKS, BOUNDED_AND_FREE])
 def test_generated_models_agree_with_clarabel(seed):
     member = generate_model(seed)
     assert model_verdict(member, svmqp.solve(member.problem())) == "right", member.name

@@ -44,8 +44,8 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
         gradient[:-1] += costs * w / s
         inner = H + np.pad(curvature, (0, 1))
         if program.constraints:
-            u = np.append(w, 0)
-            step = QuadraticModel(inner, u, 0 * w, program.constraints, mu, run).minimum(gradient)
+            model = QuadraticModel(inner, np.append(w, 0), 0 * w, program.constraints, mu, run)
+            step = model.minimum(gradient)
         else:
             step = Step(-cholesky_solver(inner)(gradient))
         mu = step.mu

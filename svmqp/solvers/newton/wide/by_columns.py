@@ -39,12 +39,10 @@ class Columns:
         X = sp.csr_array(X)
         X = with_cells(X, X.data.astype(np.float32))
         self._all = _Layout(*csr_arrays(X.tocsc().T))
-        # New memory is slow to touch, so every step writes to these.
-        self._room = np.empty(X.nnz, np.float32), np.empty(X.nnz, np.uint32)
 
     def gather(self, used: Indices, h: Array) -> tuple[_Layout, Array]:
         """These columns, in the rows with h > 0 and times sqrt(h); and their Σ h x and Σ h x²."""
-        part = _Layout(*self._room, np.zeros(len(used) + 1, np.uint64))
+        part = _Layout(*map(np.empty_like, self._all[:2]), np.zeros(len(used) + 1, np.uint64))
         places = (np.cumsum(h > 0) - 1).astype(np.uint32)
         sums = np.empty((2, len(used)))
         compiled(_gather)(self._all, used, np.sqrt(h).astype(np.float32), places, part, sums)

@@ -12,8 +12,7 @@ from svmqp.solvers.newton.wide.model import RowModel
 from svmqp.solvers.numerics.dual_epoch import DualTerms, Epochs, Shrinkage
 from svmqp.solvers.run import Run
 
-# It stops at a gap of this share of the model's decrease, about as much as the model is out by. A
-# row with this share of the ridge's curvature, and of the mean row's, hardly turns the step.
+# It stops at a gap of this share of the model's decrease, about as much as the model is out by.
 _FORCING = 0.04
 
 
@@ -43,9 +42,7 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     alpha = np.append(np.zeros(n), model.mu)
     epochs = Epochs(g, terms, ridge, shrinkage, alpha, v, np.flatnonzero(program.l2 == 0))
     epochs.imbalance = -model.here.gradient[-1]
-    stiffness = model.h * epochs.squares[:n]
-    turning = stiffness > _FORCING * min(stiffness.mean(), 1)
-    epochs.active = np.flatnonzero(np.append(turning, np.ones(k)))
+    epochs.active = np.flatnonzero(terms.softness < np.inf)
 
     converged = False
     while not converged and epochs.cells_read < cells and not run.out_of_time:
