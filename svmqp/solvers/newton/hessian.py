@@ -27,8 +27,8 @@ FLAT = 1e-12
 # ridge the same goes for w, but with the square of this: its gradient is taken to be the penalty's
 # slope, if it has one, which is too large near the optimum.
 _MOST_GROWTH = 100
-# A row of G is made stiff beside its softest weight. So a weight with no curvature of its own gets
-# this share of the others', and each step then leaves about as much of its error.
+# A row of G is made stiff beside its softest weight. So a weight that is in no row gets this
+# share of the others' curvature, and each step then leaves about as much of its error.
 _BORROWED = 1e-4
 # A draw has this many terms for each feature, and is good to the root of the reciprocal.
 _DRAWN_A_FEATURE = 100
@@ -166,7 +166,8 @@ def bounded(program: Program, H: Array, here: Evaluation) -> Array:
     added = missing_curvature(program, here, H[-1, -1])
     if program.constraints.count:
         curvature = H.diagonal()[:-1]
-        added[:-1][curvature == 0] += _BORROWED * np.median(
+        unseen = (curvature == 0) & (program.extent.sizes == 0)
+        added[:-1][unseen] += _BORROWED * np.median(
             curvature[curvature > 0] if curvature.any() else 0
         )
     return definite(program, H + np.diag(added))
