@@ -55,7 +55,7 @@ def generate_columns(
         before = used
         used = (point.w != 0) | (before & staying) | (program.l1 == 0)
         joining = np.flatnonzero(~used & (ratios > _NEARLY_FREE))
-        room = max(_FIRST_COLUMNS, np.count_nonzero(point.w)) // (1 + lean)
+        room = max(_FIRST_COLUMNS, int(np.count_nonzero(point.w))) // (1 + lean)
         used[joining[np.argsort(-ratios[joining])[:room]]] = True
         used[ratios.argmax()] = True  # a program has at least one weight
         staying |= before & ~used

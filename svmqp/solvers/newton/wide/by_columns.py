@@ -42,7 +42,8 @@ class Columns:
 
     def gather(self, used: Indices, h: Array) -> tuple[_Layout, Array]:
         """These columns, in the rows with h > 0 and times sqrt(h); and their Σ h x and Σ h x²."""
-        part = _Layout(*map(np.empty_like, self._all[:2]), np.zeros(len(used) + 1, np.uint64))
+        values, rows = map(np.empty_like, self._all[:2])
+        part = _Layout(values, rows, np.zeros(len(used) + 1, np.uint64))
         places = (np.cumsum(h > 0) - 1).astype(np.uint32)
         sums = np.empty((2, len(used)))
         compiled(_gather)(self._all, used, np.sqrt(h).astype(np.float32), places, part, sums)
