@@ -17,6 +17,8 @@ _ROUNDING = 64 * EPS
 _CLEAR = 1e-11
 # The linear program's own answer is good to this share of its largest entry.
 _ROUGH = 1e-9
+# Rows and columns are scaled in turn this often, as by Sinkhorn and Knopp (1967).
+_SCALINGS = 4
 
 
 def farkas_weights(A: Matrix, c: Array, equalities: int = 0, seconds: float = np.inf) -> Any:
@@ -39,7 +41,10 @@ def _ray(gain: Array, rising: Matrix, level: Matrix, signed: Array, seconds: flo
     if not gain.any():
         return None
     rows = sp.vstack([rising, level], "csr")
-    unit = 1 / _sizes(sp.vstack([rows / _sizes(rows, 1)[:, None], [gain / np.abs(gain).max()]]), 0)
+    unit = np.ones(len(gain))
+    for _ in range(_SCALINGS):
+        with_gain = sp.vstack([rows, [gain]]) * unit
+        unit /= _sizes(with_gain / _sizes(with_gain, 1)[:, None], 0)
     rows = sp.csr_array(rows * unit)
     rows = sp.csr_array(rows / _sizes(rows, 1)[:, None])
     count = rising.shape[0]

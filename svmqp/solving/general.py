@@ -33,6 +33,8 @@ _SMALLEST = 1e-5
 _CANCELLING = 1e-6
 # After this many steps with no lower bound, it is time to ask whether there is one.
 _PATIENCE = 30
+# A point this many times as large as the limits may meet them only through its own rounding.
+_REMOTE = 1e7
 
 
 @serial_blas()
@@ -50,9 +52,12 @@ def solve(problem: Presolved, backend: Backend, run: Run) -> QPSolution:
             return found
         judge.overlap = None
     solution = _lifted(problem, judge, run)
+    is_doubtful = solution.objective == np.inf or _is_remote(problem, solution.u)
+    if is_doubtful and not run.out_of_time and (found := infeasible()):
+        return found
     if solution.status is Status.OPTIMAL or run.out_of_time:
         return solution
-    return unbounded() or (solution.objective == np.inf and infeasible()) or solution
+    return unbounded() or solution
 
 
 def certify(problem: Presolved, u: Any, reference: QPSolution) -> Certificate:
@@ -134,6 +139,13 @@ def _violation(problem: Presolved, u: Array) -> float:
         reach = (A.power(-1) * sizes[:, None]).max(axis=0).toarray()
         sizes += A @ (_SMALLEST * np.minimum(reach, np.abs(u).max()))
     return float(np.max(excess / sizes, where=excess > 0, initial=0))
+
+
+def _is_remote(problem: Presolved, u: Array) -> bool:
+    """Whether u is so large that its rounding could hide a conflict between the limits."""
+    terms = problem.merged.whole
+    reach = np.abs(terms.A.data).max(initial=0) * np.abs(u).max()
+    return bool(reach > _REMOTE * np.abs(terms.t).max(initial=0))
 
 
 def _in_conflict(problem: Presolved, overlap: Overlap) -> Array:

@@ -31,7 +31,7 @@ def test_generated_qps_are_proved_and_none_falsely():
 
 
 @pytest.mark.parametrize(
-    ("seed", "most"), [(73, 30), (81, 30), (192, 30), (1048, 150), (1076, 150)]
+    ("seed", "most"), [(73, 30), (81, 30), (192, 30), (1048, 150), (1076, 150), (5129, 150), (5343, 150)]
 )
 def test_points_that_drift_and_optima_of_zero_mislead_no_proof(seed, most):
     case = generate_qp(seed, most)
@@ -58,3 +58,14 @@ def test_max_iter_is_obeyed_and_named():
     assert (solution.status, solution.stats.iterations) == ("inaccurate", 2)
     assert "max_iter=2" in solution.message
     assert not faults(case, solution)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rows_that_cancel_but_for_rounding_leave_no_constraint(seed):
+    """u₁ is in only two rows, which are one equality. So u₂ is free to reach its own best."""
+    row, scale = np.random.default_rng(seed).normal(size=2), 0.1 * (seed + 3)
+    for pull in (-1, 1):
+        qp = svmqp.QP(np.diag([0, 1]), [0, pull], [row, -scale * row], [0, 0])
+        solution = svmqp.solve(qp)
+        assert solution.status == "optimal"
+        assert solution.objective == pytest.approx(-0.5)

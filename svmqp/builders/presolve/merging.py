@@ -72,7 +72,7 @@ class _Round:
             forces = (alpha[both] * unit[both]).reshape(2, -1)
             alpha = alpha.copy()
             alpha[both] = (forces - forces.min(axis=0)).ravel() / unit[both]
-        return self.anchor + alpha @ self.combination
+        return _difference(self.anchor, -alpha @ self.combination)
 
     def fill(self, u: Array, m: Array) -> None:
         """Set the removed variables. `m` is the shortfalls before the merges, with those at 0.
@@ -130,7 +130,7 @@ class Merged:
         p = whole.p[left] - anchor[used] @ A[used]
         p[np.abs(p) <= _CANCELLED * (np.abs(anchor[used]) @ abs(A[used]))] = 0
         combination = _without_idle(combination, [terms.low, terms.high])
-        self.terms = replace(terms, A=combination @ A if self._rounds else A, p=p)
+        self.terms = replace(terms, A=_combined(combination, A) if self._rounds else A, p=p)
 
     def point(self, x: Array) -> Array:
         """The best u that has the values x in `columns`."""
@@ -164,6 +164,20 @@ def _without_idle(combination: sp.csr_array, ends: Any) -> sp.csr_array:
     return combination if busy.all() else sp.diags_array(1.0 * busy, format="csr") @ combination
 
 
+def _difference(a: Array, b: Array) -> Array:
+    """a - b, without the rounding that would leave a free variable a cost, and so no minimum."""
+    return np.where(np.abs(a - b) > _CANCELLED * np.abs(b), a - b, 0.0)
+
+
+def _combined(combination: sp.csr_array, A: sp.csr_array) -> sp.csr_array:
+    """The product, without what rounding leaves of rows that cancel: it would pass for a row."""
+    product = combination @ A
+    most = np.abs(combination.data).max(initial=0) * np.abs(A.data).max(initial=0)
+    if np.abs(product.data).min(initial=np.inf) > _CANCELLED * most:
+        return product
+    return product * (abs(product) > _CANCELLED * (abs(combination) @ abs(A)))
+
+
 def _padded(terms: Terms) -> Terms:
     """With a last term that is nothing, as the partner of any that has none."""
     A = sp.vstack([terms.A, sp.csr_array((1, len(terms.p)))], "csr")
@@ -191,7 +205,7 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
     start = np.clip(np.where(np.isfinite(balanced + low + high), balanced, 0.0), low, high)
     anchor = np.zeros(len(terms.t))
     anchor[first.term] = start
-    anchor[second.term] = at_zero - ratio * start
+    anchor[second.term] = _difference(at_zero, ratio * start)
 
     # A one-sided term is turned to face m > 0, as an inequality does.
     sign = np.where(high > start, 1.0, -1.0)
@@ -208,7 +222,7 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
     ends = np.array([low, high]) - start
     ends = np.where(sign > 0, ends, -ends[::-1])
     ends = np.hstack([ends, [terms.low[untouched], terms.high[untouched]]])
-    A = _without_idle(combination, ends) @ terms.A @ sp.diags_array(left)
+    A = _combined(_without_idle(combination, ends), terms.A @ sp.diags_array(left))
     pulled = terms.softness * anchor
     after = Terms(
         A,
@@ -216,7 +230,7 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
         ends[0],
         ends[1],
         combination**2 @ terms.softness,
-        terms.p - anchor @ terms.A,
+        _difference(terms.p, anchor @ terms.A),
         terms.constant + np.vdot(anchor, terms.t - pulled / 2),
     )
     yields = np.where(sign[:, None] > 0, yields, yields[:, ::-1])

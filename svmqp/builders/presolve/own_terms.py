@@ -56,7 +56,8 @@ class OwnTerms:
         """Those of all the terms, with 0 for the others. They balance the `pull` on each variable.
 
         What its ridge leaves goes to its kinks and bounds, nearest first. One counts as slack if
-        its distance, as a share of x, is more than its force's share of the objective's `size`.
+        its distance, as a share of x, is more than its force's share of the objective's `size`,
+        or if the ridge alone would stop the variable short of it.
         """
         own, a = self._terms, self._a
         m = own.t - own.A @ x
@@ -71,6 +72,7 @@ class OwnTerms:
             column, nearest = np.unique(self._column[movable], return_index=True)
             term = movable[nearest]
             binds = distance[term] * size <= np.abs(left[column]) * reach**2
+            binds &= distance[term] * self.l2[column] <= np.abs(left[column])
             moved = np.clip(alpha[term] - binds * left[column] / a[term], low[term], high[term])
             left[column] += a[term] * (moved - alpha[term])
             alpha[term] = moved

@@ -18,14 +18,14 @@ from svmqp.data.covariance import no_errors
 from svmqp.program.constraints import Constraints
 from svmqp.program.evaluation import reciprocal
 from svmqp.program.losses import Hinge
-from svmqp.program.penalties import Elastic, GroupNorms
+from svmqp.program.penalties import Elastic, GroupNorms, Penalty
 
 # Rows with this share of non-zeros are multiplied faster as a dense array.
 _DENSE_SHARE = 0.1
 # Redundant equalities whose limits were computed may disagree by this share, and still be meant.
 _TOLERANCE = 1e-13
 # An optimum under this share of the least cost that the problem's numbers suggest is negligible.
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE = 1e-3
 # That cost is read from about this many terms.
 _TERMS_READ = 2000
 
@@ -48,18 +48,19 @@ class Statement:
         self._defined = defined
         d = len(terms.p) - len(defined)
         # Under a norm, which couples the weights, bounds are constraints like any other.
-        self._own = own = OwnTerms(terms, 0 if extras.groups else d)
+        own = OwnTerms(terms, 0 if extras.groups else d)
+        self._own = own
         limits = terms.is_hard & ~own.taken
         soft = np.where(limits | own.taken, 0.0, terms.caps)
         linear = spelled(sp.csr_array([terms.p + own.linear]), defined, as_array=True)[0]
         constant = terms.constant + own.constant
         bounded = np.isfinite(own.box[:, :d]).any(axis=0)
 
+        # Beside other constraints, a few rows with a positive offset are no sign of a classifier.
         margins = limits[:, 1] & (terms.low == 0) & (terms.t > 0)
-        outnumber = d * (bounded.any() or limits.sum() > margins.sum())
-        if margins.sum() > outnumber and not (
-            soft.any() or extras.losses or linear.any() or constant
-        ):
+        has_other_limits = bounded.any() or limits.sum() > margins.sum()
+        has_other_costs = soft.any() or extras.losses or linear.any() or constant
+        if margins.sum() > d * has_other_limits and not has_other_costs:
             soft[margins, 1] = np.inf
             limits[margins, 1] = False
 
@@ -69,11 +70,13 @@ class Statement:
         self._costly = np.flatnonzero(soft.any(axis=1))
         least = _least_cost(terms)
         costs = extras.losses or self._costs(soft, d, least or 1.0)
-        penalty = extras.groups or Elastic(own.l1[:d], own.l2[:d])
+        penalty: Penalty = extras.groups or Elastic(own.l1[:d], own.l2[:d])
+        # The intercept has no penalty, constraint, cost or errors of its own.
         plain = np.isin(np.arange(d), np.setdiff1d(penalty.free(d), G.indices))
         plain &= ~bounded & (linear == 0) & (costs.noise.sum_diagonal(np.ones(len(costs.t))) == 0)
         self._sampled = sampled(costs, plain)
-        self._weights = weights = np.delete(np.arange(d), self._sampled.b_column)
+        weights = np.delete(np.arange(d), self._sampled.b_column)
+        self._weights = weights
 
         program = self._sampled.program
         self.is_whole = not ((extras.losses and soft.any()) or (extras.groups and program.mixed))
@@ -83,7 +86,8 @@ class Statement:
         require_few(len(penalty.free(d)) if is_plain else d, "Without its slacks, this problem has")
 
         penalty = penalty.on_columns(weights)
-        penalty = Elastic(*map(_shared, penalty.norms)) if penalty.norms else penalty
+        if norms := penalty.norms:
+            penalty = Elastic(_shared(norms.l1), _shared(norms.l2))
         penalty, self.scale = penalty.rescaled(1.0, len(weights))
         box = tuple(own.box[:, weights]) if bounded.any() else None
         self.program = replace(
