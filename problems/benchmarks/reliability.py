@@ -190,7 +190,7 @@ def with_nu():
 
 
 def general_qps():
-    cases = [generate_qp(seed) for seed in range(5000, 5400)]
+    cases = [generate_qp(seed) for seed in range(6000, 6400)]
     found = (qp_verdict(case, svmqp.solve(case.qp, time_limit=20)) for case in cases)
     report(f"{len(cases)} general QPs", found)
 

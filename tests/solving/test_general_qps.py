@@ -31,7 +31,8 @@ def test_generated_qps_are_proved_and_none_falsely():
 
 
 @pytest.mark.parametrize(
-    ("seed", "most"), [(73, 30), (81, 30), (192, 30), (1048, 150), (1076, 150), (5129, 150), (5343, 150)]
+    ("seed", "most"),
+    [(73, 30), (81, 30), (192, 30), (1048, 150), (1076, 150), (5129, 150), (5343, 150)],
 )
 def test_points_that_drift_and_optima_of_zero_mislead_no_proof(seed, most):
     case = generate_qp(seed, most)

@@ -109,6 +109,7 @@ def squares(Q: Matrix, name: str) -> tuple[sp.csr_array, Array]:
     factor, order, rank, _ = dpstrf(block, tol=len(block) * EPS)
     order -= 1
     root = np.triu(factor[:rank])
+    root[np.abs(root) < 8 * EPS] = 0  # the presolve would divide by what is only rounding
     rest = block[np.ix_(order[rank:], order[rank:])] - root[:, rank:].T @ root[:, rank:]
     if np.abs(rest).max(initial=0) > _SEMIDEFINITE:
         _refuse_indefinite(name, "since it has a negative eigenvalue")
