@@ -13,6 +13,8 @@ class Examples:
     """Checked rows, each with its label or target `y`. Rows of one group stay in one fold.
 
     A file's labels are its classes counted from 0, and `names` are its own names for the rows.
+    A target may have errors `y_std`, shape (n,), which correlate with the features' by `y_corr`,
+    shape (n, d).
     """
 
     data: Gaussians
@@ -20,10 +22,12 @@ class Examples:
     weights: Any = None
     groups: Any = None
     names: Any = None
+    y_std: Any = None
+    y_corr: Any = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: Any) -> Examples:
-        others = self.y, self.weights, self.groups, self.names
+        others = self.y, self.weights, self.groups, self.names, self.y_std, self.y_corr
         return Examples(self.data[rows], *(None if x is None else x[rows] for x in others))

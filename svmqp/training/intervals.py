@@ -1,13 +1,18 @@
 """Fit a regression's `Intervals` to the residuals of held-out rows."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.model.intervals import Intervals
-from svmqp.training.planes import Training
+
+if TYPE_CHECKING:
+    from svmqp.training.planes import Training
 
 # So many quantiles of the residuals are kept, which have ranks for levels up to 99%.
 _MOST_KEPT = 199

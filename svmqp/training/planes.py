@@ -23,7 +23,9 @@ from svmqp.solving.batch import Batch, Tasks, solve_batch
 from svmqp.solving.reporting import named_rows
 from svmqp.solving.solution import Status
 from svmqp.training.answers import Answer, classes_of_plane
+from svmqp.training.intervals import with_intervals
 from svmqp.training.recipe import Recipe
+from svmqp.training.relation import fit_relation
 
 # More distinct labels than this are usually a measurement or an id. 500 make 124,750 pairs.
 MAX_CLASSES = {"ovo": 500, "ovr": 10_000}
@@ -152,6 +154,11 @@ def fit_planes(
     The rows' weights include those of their classes: see `with_costs`.
     """
     classes, member = checked_classes(examples, recipe)
+    if recipe.problem == "relation":
+        rows = examples[np.flatnonzero(member + 1)]
+        model, batch, left_out = fit_relation(rows, recipe)
+        training = Training(model, batch, "relation", member, makes_remarks=True)
+        return [with_intervals(training, rows, left_out) if model.relation else training] * len(Cs)
     require_complete(examples.data.mean)
     if recipe.regression:
         tasks = Tasks.regression(examples.y, examples.weights)

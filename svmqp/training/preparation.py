@@ -65,6 +65,8 @@ class Preparation:
 
     def finish(self, recipe: Recipe) -> tuple[Steps, Examples]:
         """The fitted steps, and the rows after them. Errors that no loss will read are dropped."""
+        if recipe.problem == "relation":  # it fits steps of its own
+            return (), self.examples
         steps = self._cleaning(recipe)
         if recipe.normal_scores or recipe.error_features or recipe.n_components > 1:
             steps, values = self._features(steps, recipe)

@@ -159,7 +159,8 @@ class Race:
         recipe = replace(self.recipe, **path[0].choices, progress=False)
         steps, rows = preparation.finish(recipe)
         fits = fit_planes(rows, recipe, [entry.C for entry in path])
-        prepared = exact_rows(values_after(steps, held.data))
+        own_steps = recipe.problem == "relation"  # and they read the errors
+        prepared = held.data if own_steps else exact_rows(values_after(steps, held.data))
         _, judge = self.metric
         for entry, training in zip(path, fits, strict=True):
             model = training.model

@@ -39,7 +39,11 @@ _CLASSIFIERS: dict[str, type[Problem]] = {
     "chance": ChanceConstrained,
     "nu": NuMargin,
 }
-_REGRESSIONS: dict[str, type[Problem]] = {"soft": Regression, "expected": ExpectedRegression}
+_REGRESSIONS: dict[str, type[Problem]] = {
+    "soft": Regression,
+    "expected": ExpectedRegression,
+    "relation": Regression,
+}
 KERNELS = ("linear", "rbf", "poly", "precomputed")
 # A gap this small moves too few predictions to reorder candidates, or to turn a direction.
 _ROUGH_TOL = 1e-3
@@ -238,6 +242,8 @@ class Recipe:
             return "hard"
         if self.problem != "auto":
             return self.problem if self.noise_scale or self.problem == "hard" else "soft"
+        if self.regression:  # averaging over errors that are already in the values flattens slopes
+            return "soft"
         # Rows on Dask show the form of their errors in an example.
         exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
         return "soft" if exact else "expected"

@@ -1,0 +1,211 @@
+"""The plane through rows that have errors in their features and their target, and a scatter.
+
+True rows come from a Gaussian population, and a true target is w·x + b plus a scatter of deviation
+s. That is the model of Kelly (2007, ApJ 665, 1489). Deconvolution gives each row a posterior mean
+mᵢ and covariance Pᵢ, so its residual rᵢ from w·mᵢ + b has the variance vᵢ = s² + σᵢ² + wᵀPᵢw, where
+σᵢ is the target's error. Two steps then alternate, as in Huber's proposal 2 (1964):
+
+1. Find the s at which the clipped χ² equals its expectation.
+2. Minimise Huber's loss of rᵢ/√vᵢ, by a certified solve.
+
+Where errors differ from row to row, the residuals' sizes tell of w too, through vᵢ. Step 2 has a
+second term for each row that says so. Without the clipping, the two steps are Fisher's scoring of
+the targets' likelihood.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import chdtr
+
+from svmqp.builders.problems import Regression
+from svmqp.data.arrays import EPS, Array
+from svmqp.data.covariance import Covariance
+from svmqp.data.examples import Examples
+from svmqp.data.gaussians import Gaussians
+from svmqp.errors import TooLargeError
+from svmqp.model import Model
+from svmqp.model.linear import Relation
+from svmqp.model.steps.deconvolution import Deconvolution
+from svmqp.model.steps.inputs import densified, refuse_infinite
+from svmqp.model.steps.population import fit_population
+from svmqp.model.steps.scaling import Scaling
+from svmqp.program.losses import Huber
+from svmqp.solving.batch import Batch
+from svmqp.training.recipe import Recipe
+
+# Residuals are clipped at this many deviations, which costs 1% of efficiency on Gaussian ones.
+DELTA = 2.0
+# P(|z| < δ) and E min(z², δ²), for a standard normal z.
+_UNCLIPPED = chdtr(1, DELTA**2)
+_CLIPPED_SQUARE = chdtr(3, DELTA**2) + DELTA**2 * (1 - _UNCLIPPED)
+# The standard errors solve for the population's features² parameters, in a second at this width.
+MAX_FEATURES = 60
+# They take that part from no more rows than have this many covariances' cells: 32 MB.
+_MOST_CELLS = 2**22
+# Real tables take 3 to 6 rounds. An outlier takes about one more for each power of ten.
+_MOST_ROUNDS = 50
+# No residual is taken to be known more finely than this share of the largest target.
+_RESOLUTION = 1e-13
+
+
+def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Array]:
+    """A model of the raw rows, its last solve, and each row's residual had it been left out.
+
+    Every row has a weight. The model has no `relation` if the plane can pass through them all.
+    """
+    n, d = examples.data.shape
+    if d > MAX_FEATURES:
+        raise TooLargeError(
+            f"A relation takes at most {MAX_FEATURES} features, and there are {d:,}. Select fewer, "
+            "or use a penalty, as SVMRegressor and --problem soft do."
+        )
+    data = densified(examples.data)
+    refuse_infinite(data.mean)
+    weights = np.ones(n) if examples.weights is None else examples.weights / examples.weights.mean()
+    scaling = Scaling.fit(data, weights)
+    data = scaling(data)
+    population = _population(data, weights, np.sqrt(recipe.tol))
+    rows = _Rows.of(replace(examples, data=data, weights=weights), population)
+
+    plane, variances = np.append(np.zeros(d), np.median(rows.y)), np.ones(n)
+    for _ in range(_MOST_ROUNDS):
+        variances, _ = rows.variances(plane, variances)
+        solution = recipe.solve(rows.step(plane, variances))
+        plane += solution.w
+        if np.mean((rows.A @ solution.w) ** 2 * weights / variances) <= recipe.tol:
+            break
+
+    relation, left_out = rows.uncertainty(plane, variances)
+    batch = replace(Batch.of([solution]), w=plane[None, :d])
+    batch.b[0] = plane[d]
+    steps = scaling, replace(population, gaps_only=data.noise.exact)
+    return Model(plane[:d], plane[d], None, steps=steps, relation=relation), batch, left_out
+
+
+def _population(data: Gaussians, weights: Array, tol: float) -> Deconvolution:
+    """Of all the rows, with one row's share of the errors added back (Fuller 1987, section 2.5).
+
+    A few noisy rows may otherwise seem to have no true spread, and so an infinite slope.
+    """
+    population, _ = fit_population(data, weights, max_rows=len(data), tol=tol)
+    share = np.median(data.std, axis=0) ** 2 / len(data)
+    return replace(population, covariance=population.covariance + np.diag(share))
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """What is known of the true rows. Each has a last feature of 1, so a `plane` u is (w, b).
+
+    `A` has the posterior means, and `moments` is the population's E[aaᵀ]. A row's residual y - u·a
+    has the variance s² + `own` + 2u·`shared` + uᵀPu.
+    """
+
+    A: Array
+    P: Covariance
+    moments: Array
+    y: Array
+    own: Any
+    shared: Any
+    weights: Array
+
+    @classmethod
+    def of(cls, examples: Examples, population: Deconvolution) -> "_Rows":
+        data, y, y_std = examples.data, examples.y, examples.y_std
+        posterior, centre = population(data), np.append(population.mean, 1)
+        A = np.column_stack([posterior.mean, np.ones(len(y))])
+        P = posterior.noise.mapped(np.eye(*A.shape[1:], data.shape[1]))
+        moments = np.pad(population.covariance, (0, 1)) + np.outer(centre, centre)
+        own, shared = 0 if y_std is None else y_std**2, 0
+        if examples.y_corr is not None:
+            # With c the errors' covariance and q = moments⁻¹c, the target's error has mean q·a.
+            c = np.zeros(A.shape)
+            c[:, :-1] = examples.y_corr * data.std * y_std[:, None] * ~np.isnan(data.mean)
+            q = c @ np.linalg.inv(moments)
+            shared = np.vecdot(P.matrices(), q[:, None]) - c
+            y, own = y - np.vecdot(q, A), own + np.vecdot(q, shared)
+        return cls(A, P, moments, y, own, shared, examples.weights)
+
+    def variances(self, plane: Array, earlier: Array, freedom: float = 1) -> tuple[Array, float]:
+        """Each residual's variance, and the s² in it. `freedom` is the expected χ² for each row.
+
+        A row that had a smaller variance `earlier` says more about the scatter.
+        """
+        known = np.maximum(self.own + (self.P.times(plane) + 2 * self.shared) @ plane, 0)
+        squares, weights = (self.y - self.A @ plane) ** 2, self.weights / earlier
+
+        def excess(log_s2: float) -> float:
+            clipped = np.minimum(squares / (known + np.exp(log_s2)), DELTA**2)
+            return weights @ (clipped - freedom * _CLIPPED_SQUARE)
+
+        least = (_RESOLUTION * (np.abs(self.y).max() or 1.0)) ** 2
+        if excess(np.log(least)) <= 0:
+            return known + np.full(len(squares), least), 0.0
+        s2 = np.exp(brentq(excess, np.log(least), np.log(2 * squares.max() / freedom)))
+        return known + np.full(len(squares), s2), s2
+
+    def step(self, plane: Array, variances: Array) -> Regression:
+        """The problem whose solution is the change to `plane`: a term for each z, and each z²."""
+        deviations = np.sqrt(variances)
+        z = (self.y - self.A @ plane) / deviations
+        # The slopes of log √v, less the part that a change of scatter would undo.
+        slopes = self._halved_gradients(plane)
+        slopes = slopes - np.average(slopes, 0, self.weights * (variances.min() / variances) ** 2)
+        X = np.vstack([self.A / deviations[:, None], slopes / variances[:, None]])
+        targets = np.append(z, (np.minimum(z**2, DELTA**2) - _CLIPPED_SQUARE) / 2)
+        weights = np.outer([1, 2], self.weights).ravel()
+        used = slice(len(z) if self.P.shared else None)
+        return Regression(
+            X[used],
+            targets[used],
+            loss=Huber(DELTA),
+            penalty=None,
+            sample_weight=weights[used],
+            fit_intercept=False,
+        )
+
+    def uncertainty(self, plane: Array, variances: Array) -> tuple[Relation | None, Array]:
+        """The sandwich covariance and the scatter; and each row's residual had it been left out.
+
+        A row of leverage h draws the plane towards it, which hides that share of its variance. The
+        share is put back as the errors state it, and again where it rests on the scatter.
+        """
+        n, free = len(self.y), np.append(plane[:-1] != 0, True)  # the others are held at 0
+        residuals = self.y - self.A @ plane
+        if n <= free.sum():
+            return None, residuals[:0]
+        variances, s2 = self.variances(plane, variances, 1 - free.sum() / n)
+        roots = np.sqrt(self.weights / variances)[:, None]
+        # How far the plane moves with each target, shape (n, d + 1).
+        gains = np.linalg.pinv(self.A * free * roots).T * roots
+        leverages = np.minimum(np.vecdot(gains, self.A), 1 - 1 / n)
+        reach = DELTA * np.sqrt(variances)
+        pulls = np.clip(residuals, -reach, reach) / _UNCLIPPED / (1 - leverages * s2 / variances)
+        influences = gains * pulls[:, None]
+        if not self.P.exact:
+            every = 1 + n * len(plane) ** 2 // _MOST_CELLS
+            some = slice(None, None, every)
+            influences[some] -= np.sqrt(every) * self._through_population(plane, gains, some)
+        covariance = influences.T @ influences + (gains.T * leverages * variances) @ gains
+        return Relation(covariance, np.sqrt(s2)), residuals / (1 - leverages)
+
+    def _halved_gradients(self, plane: Array) -> Array:
+        """½ ∂v/∂u for each row, shape (n, d + 1)."""
+        return np.broadcast_to(self.P.times(plane) + self.shared, self.A.shape)
+
+    def _through_population(self, plane: Array, gains: Array, some: slice) -> Array:
+        """How far each of `some` rows moves the plane, by moving the population.
+
+        In the population's natural parameters N, a row's score is aaᵀ - K, where K = moments - P,
+        and its information is K ⊗ K. A change δN moves a row's prediction by ½(∂v/∂u)ᵀ δN a.
+        """
+        A, weights, size = self.A[some], self.weights[some, None], len(plane)
+        K = self.moments - self.P.take(some).matrices() + np.zeros((len(A), 1, 1))
+        scores = (A[:, None] * A[:, :, None] - K).reshape(len(A), -1)
+        moves = (A[:, None] * self._halved_gradients(plane)[some, :, None]).reshape(len(A), -1)
+        K = K.reshape(len(A), -1)
+        information = (K.T @ (weights * K)).reshape((size,) * 4).swapaxes(1, 2).reshape(size**2, -1)
+        information += EPS * np.eye(size**2)  # a column may have no values
+        return weights * scores @ np.linalg.solve(information, moves.T @ gains[some])
