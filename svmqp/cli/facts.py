@@ -4,10 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from svmqp.data.arrays import dense
 from svmqp.io.selection import Inventory
 from svmqp.training.outcome import Outcome
 from svmqp.training.race import Entry, Race
 from svmqp.training.validation import HeldOut
+
+# The JSON of more coefficients than this would be tens of megabytes.
+_MOST_COEFFICIENTS = 10**6
 
 
 def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
@@ -16,16 +20,19 @@ def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
     found = {"status": training.status, "objective": batch.objective.sum(), "gap": batch.gap.max()}
     if not regression and outcome.recipe.loss_name != "logistic":
         found["margin"] = training.answer(int(batch.lengths.argmax())).margin
-    found |= _scores(outcome.fitted, regression) | {"scored_rows": len(outcome.fitted.y)}
-    if held_out := outcome.held_out:
-        scores = _scores(held_out, regression)
+    found |= _scores(outcome.fitted, outcome) | {"scored_rows": len(outcome.fitted.y)}
+    if held_out := outcome.unseen if regression else outcome.held_out:
+        scores = _scores(held_out, outcome)
         if not regression:
             variance = held_out.accuracy * (1 - held_out.accuracy) / len(held_out.y)
             scores |= {"accuracy_error": np.sqrt(variance), "auc": held_out.auc}
-        found |= {"cv_folds": folds} | {f"cv_{name}": score for name, score in scores.items()}
-    if outcome.search:
-        found |= _about_search(outcome.search)
+        found |= {"cv_folds": folds} if folds else {}
+        found |= {f"cv_{name}": score for name, score in scores.items()}
+    if race := outcome.search:
+        score = found.get("cv_r2", -found.get("cv_pinball_loss", -race.winner.mean))
+        found |= _about_search(race, score)
     return found | {
+        **_coefficients(outcome),
         **_findings(outcome),
         **_about_input(outcome.inventory),
         **about_problem(outcome),
@@ -36,13 +43,36 @@ def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
     }
 
 
-def _scores(predictions: HeldOut, regression: bool) -> dict[str, Any]:
-    names = ("rmse", "mae", "r2") if regression else ("accuracy",)
+def _scores(predictions: HeldOut, outcome: Outcome) -> dict[str, Any]:
+    if quantile := outcome.recipe.loss_settings.get("quantile"):
+        return {
+            "coverage": predictions.coverage,
+            "pinball_loss": predictions.pinball_loss(quantile),
+        }
+    names = ("rmse", "mae", "r2") if outcome.recipe.regression else ("accuracy",)
     return {name: getattr(predictions, name) for name in names}
 
 
-def _about_search(race: Race) -> dict[str, Any]:
-    """The candidates are the best of each kind, from the simplest."""
+def _coefficients(outcome: Outcome) -> dict[str, Any]:
+    """With several planes, each feature has a list. What a model lacks is None."""
+    model, names = outcome.model, outcome.inventory.features
+    found: dict[str, Any] = dict.fromkeys(
+        ("coefficients", "coefficient_errors", "intercept", "intercept_error", "scatter")
+    )
+    if (plane := model.coefficients) and np.prod(model.w.shape) <= _MOST_COEFFICIENTS:
+        found["coefficients"] = dict(zip(names, dense(plane.coef).T.tolist(), strict=True))
+        found["intercept"], found["intercept_error"] = plane.intercept, plane.intercept_std
+        if model.relation:
+            found["coefficient_errors"] = dict(zip(names, plane.coef_std, strict=True))
+            found["scatter"] = model.relation.scatter
+    return found
+
+
+def _about_search(race: Race, score: float) -> dict[str, Any]:
+    """The best candidate of each kind, from the simplest.
+
+    The winner has the model's one held-out `score`, and each other trails it as it did in the race.
+    """
     best: dict[str, Entry] = {}
     for entry in race.entries:
         best[entry.name] = max(best.get(entry.name, entry), entry, key=lambda each: each.mean)
@@ -50,12 +80,12 @@ def _about_search(race: Race) -> dict[str, Any]:
     return {
         "tuned": race.winner.params,
         "search_metric": race.metric[0],
-        "search_score": race.winner.mean,
+        "search_score": score,
         "candidates": [
             {
                 "name": name,
                 "params": entry.params,
-                "score": entry.mean,
+                "score": score - (race.winner.mean - entry.mean),
                 "folds": len(entry.trials),
                 "chosen": entry is race.winner,
             }
@@ -67,7 +97,10 @@ def _about_search(race: Race) -> dict[str, Any]:
 def _findings(outcome: Outcome) -> dict[str, Any]:
     found: dict[str, Any] = {"constant": outcome.constant, "importances": outcome.importances}
     if (classes := outcome.inventory.classes) is None:
-        return found | {"baseline": np.std(outcome.fitted.y)}
+        y = outcome.fitted.y
+        if quantile := outcome.recipe.loss_settings.get("quantile"):
+            return found | {"baseline": HeldOut(y, np.quantile(y, quantile)).pinball_loss(quantile)}
+        return found | {"baseline": np.std(y)}
     judged, count = outcome.unseen or outcome.fitted, len(classes.names)
     cells = np.bincount(count * judged.y + judged.predicted, minlength=count**2)
     confusion = cells.reshape(count, count)

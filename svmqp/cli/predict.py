@@ -26,15 +26,17 @@ class _Totals:
 
     rows: int = 0
     labelled: int = 0
+    outside: int = 0
     misses: float = 0.0
     squared_misses: float = 0.0
     tally: Tally = field(default_factory=Tally)
     notes: list[str] = field(default_factory=list)
 
     def tables(self, parts: Iterator[Predictions]) -> Iterator[pa.Table]:
-        for table, misses, tally, notes in parts:
+        for table, misses, outside, tally, notes in parts:
             self.rows += len(table)
             self.labelled += len(misses)
+            self.outside += outside
             self.misses += float(np.abs(misses).sum())
             self.squared_misses += float(np.square(misses, dtype=float).sum())
             self.tally += tally
@@ -65,10 +67,16 @@ def predict(given: Namespace) -> Exit:
         else:
             sys.stdout.writelines(text.decode() for text in output.as_text(tables))
     notes = [*totals.notes, *about_new_rows(totals.tally)]
+    if model.classes is None and not model.intervals:
+        notes.append(
+            "This model has no held-out residuals, and so no lower_90 and upper_90. "
+            "Train it again, with --cv or with no option about the model."
+        )
     console.tell_notes(notes)
     facts = {
         "rows": totals.rows,
         "labelled": totals.labelled,
+        "outside_range": None if model.training_range is None else totals.outside,
         "missing_values": totals.tally.missing_values.total(),
         "missing_errors": totals.tally.missing_errors.total(),
         "stand_ins": totals.tally.stand_ins.total(),
@@ -90,6 +98,8 @@ def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for kind in ("value", "error"):
         if missing := facts[f"missing_{kind}s"]:
             yield "filled", counted(missing, f"missing {kind}")
+    if outside := facts["outside_range"]:
+        yield "caution", f"{counted(outside, 'row')} outside the training range: see outside_range"
     rows = counted(facts["labelled"], "row")
     if facts["labelled"] and "accuracy" in facts:
         scored = f"on the {rows} labelled with one of the model's classes"

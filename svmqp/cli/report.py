@@ -14,6 +14,7 @@ from svmqp.cli.facts import about_problem
 from svmqp.display.tables import aligned
 from svmqp.display.words import counted, joined, tallied
 from svmqp.io.selection import Inventory
+from svmqp.model.description import terms
 from svmqp.training import Recipe
 from svmqp.training.outcome import Outcome
 
@@ -28,6 +29,15 @@ _CLASSIFIERS = {
 }
 _REGRESSIONS = {"soft": "regression", "expected": "expected regression"}
 _UNITS = {True: "standardised", False: "not rescaled"}
+# How a regression is scored, and its baseline.
+_OF_A_MEAN = (
+    "RMSE {rmse:.4g}, MAE {mae:.4g}, R2 {r2:.4f}",
+    "RMSE {baseline:.4g} by always predicting the mean",
+)
+_OF_A_QUANTILE = (
+    "pinball loss {pinball_loss:.4g}, covering {coverage:.1%}",
+    "pinball loss {baseline:.4g} by always predicting the targets' quantile",
+)
 # No more classes or features than this fit side by side in a terminal.
 _MOST_ABREAST = 8
 
@@ -38,7 +48,13 @@ def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
         yield "search", _candidates(facts, len(outcome.search.folds))
     yield "problem", ", ".join(_problem(facts, outcome))
     yield from _certificate(facts)
-    yield from _errors(facts, outcome) if "target" in facts else _accuracy(facts)
+    if outcome.model.coefficients:
+        rows = list(terms(outcome.model, outcome.inventory.features))
+        yield (
+            "coefficient",
+            [f"of each feature, in the table's units{_signs(facts)}", *aligned(rows, "<<")],
+        )
+    yield from _errors(facts) if "target" in facts else _accuracy(facts)
     if leading := list(islice(outcome.importances.items(), _MOST_ABREAST)):
         yield "matter most", joined(f"{name} ({share:.1%})" for name, share in leading)
     if facts["penalty"] not in ("l2", "none"):
@@ -108,6 +124,12 @@ def _certificate(facts: Facts) -> Iterator[Field]:
             yield name, f"{facts[name]:{form}}{over}"
 
 
+def _signs(facts: Facts) -> str:
+    if facts["planes"] > 1:
+        return ", plane by plane"
+    return f"; a positive score means {facts['classes'][1]}" if "classes" in facts else ""
+
+
 def _accuracy(facts: Facts) -> Iterator[Field]:
     yield "accuracy", f"{facts['accuracy']:.4f} {_on_training_rows(facts)}"
     if "cv_folds" in facts:
@@ -131,15 +153,13 @@ def _accuracy(facts: Facts) -> Iterator[Field]:
     yield "confusion", [title, *aligned(rows, "<".ljust(len(rows[0]), ">"))]
 
 
-def _errors(facts: Facts, outcome: Outcome) -> Iterator[Field]:
-    def described(scores: Any) -> str:
-        return f"RMSE {scores.rmse:.4g}, MAE {scores.mae:.4g}, R2 {scores.r2:.4f}"
-
-    yield "error", f"{described(outcome.fitted)} {_on_training_rows(facts)}"
-    if unseen := outcome.unseen:
-        folds = f"{facts['cv_folds']} folds" if outcome.held_out else "the search's folds"
-        yield "held out", f"{described(unseen)}, over {folds}"
-    yield "baseline", f"RMSE {facts['baseline']:.4g} by always predicting the mean"
+def _errors(facts: Facts) -> Iterator[Field]:
+    form, baseline = _OF_A_QUANTILE if "coverage" in facts else _OF_A_MEAN
+    yield "error", f"{form.format_map(facts)} {_on_training_rows(facts)}"
+    if held_out := {key[3:]: facts[key] for key in facts if key.startswith("cv_")}:
+        folds = f"{facts['cv_folds']} folds" if "cv_folds" in facts else "the search's folds"
+        yield "held out", f"{form.format_map(held_out)}, over {folds}"
+    yield "baseline", baseline.format_map(facts)
 
 
 def _on_training_rows(facts: Facts) -> str:

@@ -45,6 +45,7 @@ class Predictions(NamedTuple):
 
     table: pa.Table
     misses: Any
+    outside: int  # how many rows lie outside a regression's training range
     tally: Tally = Tally()
     notes: Sequence[str] = ()
 
@@ -191,25 +192,41 @@ def _predictions(
     model: Model, data: Gaussians, carried: dict[str, Any], truth: Any, notes: Sequence[str]
 ) -> Predictions:
     """`truth` has the rows' labels as text, or their targets."""
+    own, misses = (_targets if model.classes is None else _labels)(model, data, truth)
+    columns = {_apart(name, own, carried): cells for name, cells in carried.items()} | own
+    outside = np.count_nonzero(own.get("outside_range", 0))
+    return Predictions(pa.table(columns), misses, outside, notes=notes)
+
+
+def _targets(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], Any]:
+    """The columns that `predict` adds for a regression, and the misses."""
+    own = {"predicted_target": (predicted := model.predict(data))}
+    if model.intervals:
+        offsets = model.intervals.offsets(model, data, 0.9)
+        own["lower_90"], own["upper_90"] = predicted + offsets.T
+    if model.training_range is not None:
+        own["outside_range"] = model.outside_range(data)
+    return own, [] if truth is None else (predicted - truth)[~np.isnan(truth)]
+
+
+def _labels(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], Any]:
+    """The same for a classifier."""
     spreads, misses = not data.noise.exact and _has_spread(model), np.zeros(0)
     size = max(1, _BLOCK_SCORES // np.size(model.b))
     blocks = [_verdicts(model, data[k : k + size], spreads) for k in range(0, len(data) or 1, size)]
     own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    if truth is not None and model.classes is None:
-        misses = (own["predicted_target"] - truth)[~np.isnan(truth)]
-    elif truth is not None:
+    if truth is not None:
         codes = Classes.matching(_class_names(model), tally_of(truth)).codes(truth)
         misses = (codes != own["predicted_label"])[codes >= 0]
     for name in own.keys() & {"predicted_label", "rival"}:
         own[name] = pa.array(_class_names(model)).take(own[name])
-    columns = {_apart(name, own, carried): cells for name, cells in carried.items()} | own
-    return Predictions(pa.table(columns), misses, notes=notes)
+    return own, misses
 
 
 def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
-    """The columns that `predict` adds, with classes counted from 0."""
+    """The columns of one block, with classes counted from 0."""
     names = _class_names(model)
-    judge = replace(model, classes=np.arange(len(names)) if names else None)
+    judge = replace(model, classes=np.arange(len(names)))
     if not spreads:
         # All follows from the scores. They are worked out once, and given as rows to a model whose
         # planes pass them through.
@@ -217,17 +234,12 @@ def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
         w = sp.eye_array(planes, format="csr") if planes > 1 else np.ones(1)
         judge = replace(judge, w=w, b=0 * model.b, steps=(), feature_names=None, schema=None)
     found = judge.assess(data)
-    own = {"predicted_label" if names else "predicted_target": found.label}
+    own = {"predicted_label": found.label}
     if model.calibration:
         probabilities = judge.predict_proba(data).T
         own |= {f"probability_{name}": p for name, p in zip(names, probabilities, strict=True)}
-    further = {
-        "rival": len(names) > 2,
-        "score": bool(names),
-        "spread": spreads,
-        "side_probability": spreads and bool(names),
-    }
-    return own | {name: getattr(found, name) for name, wanted in further.items() if wanted}
+    further = ["rival"] * (len(names) > 2) + ["score"] + ["spread", "side_probability"] * spreads
+    return own | {name: getattr(found, name) for name in further}
 
 
 def _has_spread(model: Model) -> bool:

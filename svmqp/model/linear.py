@@ -8,6 +8,7 @@ import numpy as np
 
 from svmqp.data.arrays import Array, Matrix
 from svmqp.data.step import Step
+from svmqp.errors import InputError
 from svmqp.model.steps.deconvolution import Population
 from svmqp.model.steps.mean_filling import MeanFilling
 from svmqp.model.steps.scaling import Scaling
@@ -22,6 +23,14 @@ class Relation:
 
     covariance: Array
     scatter: float
+
+    def __post_init__(self) -> None:
+        if not is_size(self.scatter) or np.ndim(self.covariance) != 2:
+            raise InputError("A relation needs a covariance matrix, and a scatter of at least 0.")
+
+
+def is_size(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 <= value < np.inf
 
 
 class Coefficients(NamedTuple):

@@ -131,8 +131,8 @@ class Model(Tabulated):
                 "residuals. Train it by LinearRelation or SVMRegressorCV, or by `svmqp train` "
                 "with --cv or with no option about the model."
             )
-        found = self.assess(X)
-        return found.score[:, None] + self.intervals.offsets(found.spread, level)
+        data = self.read(X)
+        return self.scores(data) + self.intervals.offsets(self, data, level)
 
     @lazy_on_dask
     def outside_range(self, X: Any) -> Mask:
@@ -251,6 +251,15 @@ class Model(Tabulated):
             raise InputError(f"There must be one name for each of {self.n_features} features.")
         if width_after(self.steps, self.n_features) != self.w.shape[-1]:
             raise InputError("The steps and w must agree on the number of features.")
+        d, square = self.n_features, (self.w.shape[-1] + 1,) * 2
+        if (ends := self.training_range) is not None and (
+            classes is not None or ends.shape != (2, d) or (ends[0] > ends[1]).any()
+        ):
+            raise InputError("A training range needs a regression, and two ends for each feature.")
+        if self.relation and (classes is not None or self.relation.covariance.shape != square):
+            raise InputError("A relation needs a regression, and the covariance of its w and b.")
+        if self.intervals and (classes is not None or not self.intervals.fit_width(d)):
+            raise InputError("Intervals need a regression, and a slope and deviation a feature.")
 
     def _table(self) -> Table:
         return description(self)

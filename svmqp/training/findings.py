@@ -10,32 +10,28 @@ from svmqp.data.covariance import Covariance
 from svmqp.data.gaussians import Gaussians
 from svmqp.model import Model
 from svmqp.model.planes import Planes, lengths
-from svmqp.model.steps.deconvolution import Deconvolution
-from svmqp.model.steps.scaling import Scaling, column_moments
-from svmqp.training.folds import drawn
+from svmqp.model.steps.scaling import column_moments
 
 # Rows that are scored to weigh all the features, shared out among them, but no fewer than the
 # second number each. That ranks the leading features, in well under a second.
 _SCORED_ROWS, _FEWEST_ROWS = 10_000, 10
 
 
-def importances(model: Model, data: Gaussians) -> Array | None:
-    """Each raw feature's share of how far the scores move when one feature is shuffled, (d,).
+def movements(model: Model, data: Gaussians) -> Array | None:
+    """How far the scores move when each raw feature is shuffled, (d,), as a deviation.
 
-    A value and its error are shuffled together, and the movement is a root mean square. For a plane
-    it is proportional to |w| times the column's deviation, which serves for sparse or very wide
-    rows. If those pass through a kernel the answer is None.
+    A value and its error are shuffled together. For a plane it is the coefficient times the
+    column's deviation, which serves for sparse or very wide rows. If those pass through a kernel
+    the answer is None.
     """
     d = data.shape[1]
     if sp.issparse(data.mean) or d * _FEWEST_ROWS > _SCORED_ROWS:
-        moved = _of_a_plane(model, data)
-    else:
-        rows = data[drawn(np.arange(len(data)), _SCORED_ROWS // d)]
-        scores = model.scores(rows)
-        moved = np.array(
-            [np.linalg.norm(model.scores(_shuffled(rows, j)) - scores) for j in range(d)]
-        )
-    return None if moved is None else moved / (moved.sum() or 1.0)
+        plane = model.coefficients
+        return plane and column_moments(data.mean)[1] * lengths(Planes(plane.coef).W.T)
+    rows = data[np.random.default_rng(0).permutation(len(data))[: _SCORED_ROWS // d]]
+    scores = model.scores(rows)
+    moved = [np.linalg.norm(model.scores(_shuffled(rows, j)) - scores) for j in range(d)]
+    return moved / np.sqrt(2 * len(rows))  # a difference of two draws has twice their variance
 
 
 def _shuffled(rows: Gaussians, column: int) -> Gaussians:
@@ -50,13 +46,3 @@ def _shuffled(rows: Gaussians, column: int) -> Gaussians:
     if noise.values.shape[1] == noise.d and not sp.issparse(noise.values):
         noise = replace(noise, values=swapped(noise.values))
     return Gaussians.assemble(swapped(rows.mean), noise, rows.feature_names)
-
-
-def _of_a_plane(model: Model, data: Gaussians) -> Array | None:
-    deviations = column_moments(data.mean)[1]
-    for step in model.steps:
-        if isinstance(step, Scaling):
-            deviations = deviations / step.scale
-        elif not isinstance(step, Deconvolution):
-            return None
-    return deviations * lengths(Planes(model.w).W.T)

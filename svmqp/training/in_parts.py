@@ -17,6 +17,7 @@ from svmqp.io.dataset import end_to_end, on_dask
 from svmqp.io.selection import Selected, Selection
 from svmqp.io.source import threads_of_dask
 from svmqp.model import Step
+from svmqp.model.intervals import range_of
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
@@ -31,9 +32,10 @@ _KEPT_CELLS = 2**22
 
 
 class Measures(NamedTuple):
-    """Each feature's weight, mean and deviation, (3, d); each class's weight; and some rows."""
+    """Each feature's weight, mean and deviation, (3, d); its range; class weights; some rows."""
 
     moments: Array
+    ends: Array
     class_weights: Array
     drawn: Examples
 
@@ -49,6 +51,7 @@ def measure(table: Selected) -> Measures:
     spread = np.sqrt(np.sum(shares * (deviation**2 + (mean - centre) ** 2), axis=0))
     return Measures(
         np.array([weight.sum(axis=0), centre, spread]),
+        range_of(np.vstack([part.ends for part in parts])),
         np.sum([part.class_weights for part in parts], axis=0),
         end_to_end([part.drawn for part in parts]),
     )
@@ -72,7 +75,9 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
         solved = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
     names, solutions = zip(*solved, strict=True)
     training = Training.of(Batch.of(solutions), present, recipe, names[0], np.zeros(0, np.int16))
-    return replace(training, model=replace(training.model, steps=prepared.steps))
+    ends = measures.ends if recipe.regression else None
+    model = replace(training.model, steps=prepared.steps, training_range=ends)
+    return replace(training, model=model)
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,11 @@ def _measure(selection: Selection, share: float, classes: int, table: Table) -> 
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
     drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
     some = rows[drawn]
-    return Measures(moments, np.bincount(_codes(rows.y), weights, classes).astype(float), some)
+    ends = np.array(
+        [np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)]
+    )
+    totals = np.bincount(_codes(rows.y), weights, classes).astype(float)
+    return Measures(moments, ends, totals, some)
 
 
 def _solve(

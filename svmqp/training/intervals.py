@@ -10,31 +10,44 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.model.intervals import Intervals
+from svmqp.model.steps.scaling import column_moments
+from svmqp.training.findings import movements
 
 if TYPE_CHECKING:
     from svmqp.training.planes import Training
 
 # So many quantiles of the residuals are kept, which have ranks for levels up to 99%.
 _MOST_KEPT = 199
-# The floors to try, in mean spreads: from where a row's errors are all, to where they are nothing.
-_FLOORS = np.geomspace(0.1, 30, 26)
+# The floors to try, in mean residuals: from where a row's own errors add little, to where they
+# are everything.
+_FLOORS = np.geomspace(1.5, 0.01, 25)
+# The floor's prior density goes as this power of it, so a floor is low only on evidence.
+_PRIOR_POWER = 0.5
 
 
 def with_intervals(training: Training, held: Examples, residuals: Array) -> Training:
-    """`training`, a model of raw rows, with intervals from each `held` row's target less the
-    prediction of a fit that did not see it. One residual alone gives none.
+    """`training`, with intervals from the `held` rows, which are as its model takes them.
+
+    A residual is a row's target less the prediction of a fit that did not see that row.
     """
-    if len(held) < 2:
+    model, n = training.model, len(held)
+    if n < 2:
         return training
-    model = training.model
-    spread = model.assess(held.data).spread
+    found = Intervals(residuals, 1.0)
+    if model.coefficients is None and (moved := movements(model, held.data)) is not None:
+        deviations = column_moments(held.data.mean)[1]
+        slopes = moved / np.where(deviations, deviations, np.inf)
+        found = replace(found, slopes=slopes, deviations=deviations)
+    spread = found.spread(model, held.data)
 
     def misfit(floor: float) -> float:
-        """Less the log likelihood of Laplace's distribution, which heavy tails do not upset."""
+        """Falls with the floor's posterior under Laplace's law, which allows for heavy tails."""
         units = np.hypot(floor, spread)
-        return np.exp(np.log(units).mean()) * np.abs(residuals / units).mean()
+        scale = np.mean(np.abs(residuals) / units)
+        return scale * np.exp(np.log(units).mean()) / floor ** (_PRIOR_POWER / n)
 
-    floor = min(_FLOORS * (spread.mean() or 1.0), key=misfit)
-    levels = np.linspace(0, 1, min(len(held), _MOST_KEPT) + 2)[1:-1]
+    floor = min(_FLOORS * (np.abs(residuals).mean() or 1.0), key=misfit)
+    levels = np.linspace(0, 1, min(n, _MOST_KEPT) + 2)[1:-1]
     kept = np.quantile(residuals / np.hypot(floor, spread), levels, method="weibull")
-    return replace(training, model=replace(model, intervals=Intervals(kept, floor)))
+    found = replace(found, residuals=kept, floor=floor)
+    return replace(training, model=replace(model, intervals=found))

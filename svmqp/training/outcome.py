@@ -12,7 +12,7 @@ from svmqp.data.examples import Examples
 from svmqp.display.words import listed
 from svmqp.io.selection import Inventory
 from svmqp.model import Model
-from svmqp.training.findings import importances
+from svmqp.training.findings import movements
 from svmqp.training.folds import drawn
 from svmqp.training.planes import Training
 from svmqp.training.race import Race
@@ -53,9 +53,10 @@ class Outcome:
     @cached_property
     def importances(self) -> dict[str, float]:
         """Each feature's share in the scores, largest first."""
-        shares = None if self.constant else importances(self.training.model, self.examples.data)
-        if shares is None:
+        moved = None if self.constant else movements(self.training.model, self.examples.data)
+        if moved is None:
             return {}
+        shares = moved / (moved.sum() or 1.0)
         order = np.argsort(-shares, kind="stable")[:_MOST_RANKED]
         return {self.inventory.features[j]: shares[j].item() for j in order if shares[j]}
 

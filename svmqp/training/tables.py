@@ -23,6 +23,7 @@ from svmqp.training.candidates import Grid
 from svmqp.training.driver import fit
 from svmqp.training.fitting import train
 from svmqp.training.folds import FOLDS, exact_folds
+from svmqp.training.intervals import with_intervals
 from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
@@ -76,6 +77,9 @@ def train_dataset(
         raise not_separable(dataset, conflict.classes, conflict.rows) from None
     numbers = count(1)
     held_out = cross_validate(examples, folds, fit_a_fold) if folds else None
+    if held_out and stated.regression and not fitted.training.model.intervals:
+        residuals = held_out.y - held_out.predicted
+        fitted = fitted._replace(training=with_intervals(fitted.training, examples, residuals))
     return Outcome(_named(fitted.training, inventory), inventory, examples, held_out, *fitted)
 
 

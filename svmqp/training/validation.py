@@ -42,6 +42,15 @@ class HeldOut:
         """The share of the target's variance that is explained. NaN if it has none."""
         return 1 - self.rmse**2 / (float(np.var(self.y)) or np.nan)
 
+    @property
+    def coverage(self) -> float:
+        """The share of the targets that are at or below their predictions."""
+        return float(np.mean(self.y <= self.predicted))
+
+    def pinball_loss(self, quantile: float) -> float:
+        residuals = self.y - self.predicted
+        return float(np.mean(residuals * (quantile - (residuals < 0))))
+
 
 def cross_validate(
     examples: Examples, folds: list[Fold], fit: Callable[[Examples], Training]
