@@ -92,6 +92,7 @@ def plot(given: Namespace) -> Exit:
 
     dataset, recipe = _read(options.files(given), given)
     classes, solution = dataset.inventory.classes, None
+    shown = {"features": given.axes, "y_name": dataset.inventory.response, "ax": ax}
     if not dataset.parts and (given.tune or (classes and len(classes.names) > 2)):
         settings = options.settings(given)
         if not given.tune:
@@ -99,14 +100,12 @@ def plot(given: Namespace) -> Exit:
         with console.status_line() as show:
             outcome = train_dataset(dataset, tune=given.tune, on_progress=show, **settings)
         status = outcome.training.status
-        boundary(outcome.model, dataset.data, dataset.y, features=given.axes, ax=ax)
+        boundary(outcome.model, dataset.data, dataset.y, **shown)
     else:
         problem, steps = state_problem(dataset, recipe)
         solution = recipe.solve(problem)
         status = solution.status
-        boundary(solution, table=dataset.data, steps=steps, features=given.axes, ax=ax)
-    if classes is None and dataset.inventory.response:
-        ax.set_ylabel(dataset.inventory.response, parse_math=False)
+        boundary(solution, table=dataset.data, steps=steps, **shown)
     save()
     console.print_fields([("status", status), ("written to", str(given.output))])
     if solution and status is Status.INFEASIBLE:

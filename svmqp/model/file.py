@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +41,6 @@ _ADDED_IN_VERSION_2 = {
     "schema": None,
 }
 _ADDED_IN_VERSION_3 = dict.fromkeys(("relation", "intervals", "training_range"))
-# The keys that hold a dataclass of arrays and numbers, or null.
-_RECORDS = {"calibration": Calibration, "relation": Relation, "intervals": Intervals}
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
 # So could a type that states its width, such as U99999999. We write text with none.
@@ -65,22 +65,9 @@ STEP_KINDS: dict[str, Any] = {
 
 
 def write_model(model: Any, path: str | os.PathLike[str]) -> None:
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "classes": None if model.classes is None else _written_classes(model.classes),
-        "multi_class": model.multi_class,
-        "break_ties": model.break_ties,
-        "label_name": model.label_name,
-        "feature_names": model.feature_names,
-        "uncertain": model.uncertain,
-        "largest_errors": model.largest_errors,
-        "schema": model.schema and model.schema.to_json(),
-        "steps": model.steps,
-        "w": model.w,
-        "b": model.b,
-        "training_range": model.training_range,
-    } | {key: (record := getattr(model, key)) and _fields(record) for key in _RECORDS}
+    document = {"format": FORMAT, "version": VERSION} | {k: getattr(model, k) for k in _READERS}
+    document["classes"] = None if model.classes is None else _written_classes(model.classes)
+    document["schema"] = model.schema and model.schema.to_json()
     lines = [
         f' "{key}": {json.dumps(value, allow_nan=False, default=_written)}'
         for key, value in document.items()
@@ -93,27 +80,11 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
     """The file's fields, passed to `build`."""
     document = _document(path)
     try:
-        names, label = document["feature_names"], document["label_name"]
-        classes, ends = document["classes"], document["training_range"]
-        records = {
-            key: None if document[key] is None else _built(kind, document[key])
-            for key, kind in _RECORDS.items()
-        }
-        model = build(
-            w=_matrix(document["w"]),
-            b=_numbers(document["b"])[()],
-            classes=None if classes is None else _read_classes(**classes),
-            multi_class=document["multi_class"],
-            break_ties=as_flag(document["break_ties"], "break_ties"),
-            schema=None if document["schema"] is None else Schema.from_json(document["schema"]),
-            feature_names=None if names is None else _texts(names),
-            steps=tuple(_read_step(**step) for step in document["steps"]),
-            label_name=None if label is None else _texts([label])[0],
-            uncertain=_texts(document["uncertain"]),
-            largest_errors=tuple(map(float, _numbers(document["largest_errors"]))),
-            training_range=None if ends is None else _numbers(ends),
-            **records,
-        )
+        # Only a field whose default is None may be null.
+        stated = [
+            k for k in _READERS if document[k] is not None or getattr(build, k, 0) is not None
+        ]
+        model = build(**{key: _READERS[key](document[key]) for key in stated})
         model.check()
     except _DAMAGE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -147,12 +118,14 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _written(value: Any) -> Any:
-    """What JSON holds for an array, a sparse matrix or a step."""
+    """What JSON holds for an array, a sparse matrix, a record or a step."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if sp.issparse(value):
         layout = {"values": value.data, "columns": value.indices, "starts": value.indptr}
         return {"width": value.shape[1]} | layout
+    if isinstance(value, Calibration | Relation | Intervals):
+        return _fields(value)
     if isinstance(value, Expansion):
         return {"kind": "kernel"} | expansion_fields(value)
     for kind, step_type in STEP_KINDS.items():
@@ -237,3 +210,23 @@ def _texts(values: Any) -> tuple[str, ...]:
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
         raise ValueError("its column names are not text")
     return tuple(values)
+
+
+# A model's fields in the file's order, and how each is read.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "classes": lambda classes: _read_classes(**classes),
+    "multi_class": str,
+    "break_ties": lambda flag: as_flag(flag, "break_ties"),
+    "label_name": lambda name: _texts([name])[0],
+    "feature_names": _texts,
+    "uncertain": _texts,
+    "largest_errors": lambda errors: tuple(map(float, _numbers(errors))),
+    "schema": Schema.from_json,
+    "steps": lambda steps: tuple(_read_step(**step) for step in steps),
+    "w": _matrix,
+    "b": lambda b: _numbers(b)[()],
+    "calibration": partial(_built, Calibration),
+    "relation": partial(_built, Relation),
+    "intervals": partial(_built, Intervals),
+    "training_range": _numbers,
+}

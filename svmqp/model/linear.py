@@ -25,8 +25,8 @@ class Relation:
     scatter: float
 
     def __post_init__(self) -> None:
-        if not is_size(self.scatter) or np.ndim(self.covariance) != 2:
-            raise InputError("A relation needs a covariance matrix, and a scatter of at least 0.")
+        if not is_size(self.scatter) or (np.diagonal(self.covariance) < 0).any():
+            raise InputError("A relation needs a scatter and variances of at least 0.")
 
 
 def is_size(value: Any) -> bool:
@@ -61,4 +61,4 @@ def in_table_units(
         return Coefficients(*found)
     covariance, origin = relation.covariance, np.append(-shift, 1)
     deviations = np.sqrt(covariance.diagonal()[:-1])
-    return Coefficients(*found, deviations / scale, np.sqrt(origin @ covariance @ origin))
+    return Coefficients(*found, deviations / scale, np.sqrt(max(origin @ covariance @ origin, 0)))

@@ -1,6 +1,7 @@
 """Models among their rows."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from svmqp.builders.problems import Problem
-from svmqp.data.arrays import as_positive
+from svmqp.data.arrays import as_non_negative, as_positive
 from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.plot.classes import ClassPicture
@@ -36,6 +37,7 @@ def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) ->
     `sigmas` standard deviations. `features` chooses the axes, by name or position: two for classes,
     and one for a regression. The other features are then held at their medians. If a solution's
     rows were made from `table` by the fitted `steps`, those two draw it in the table's units.
+    A regression's targets have the errors `y_std`, one a row, and the name `y_name`.
     """
     wanted = "a Solution, a problem or a Model, such as a fitted estimator's model_"
     require(subject, Solution | Problem | Model, "subject", wanted)
@@ -102,8 +104,15 @@ def _draw(
     contrast_label: str = "contrast",
     sigmas: float = 1.0,
     features: Any = None,
+    y_std: Any = None,
+    y_name: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
+    if y_std is not None:
+        scene = replace(
+            scene, y_std=as_non_negative(y_std, "y_std", scene.total, "row")[scene.index]
+        )
+    scene = replace(scene, y_name=y_name)
     sigmas, other = as_positive(sigmas, "sigmas"), _contrast_model(contrast, scene)
     picture = _picture(axes(ax), scene, other, features, sigmas)
     if other is not None:

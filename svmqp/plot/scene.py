@@ -46,6 +46,8 @@ class Scene:
     conflict: Problem | None = None
     has_margin: bool = True
     tube: float = 0.0  # a regression's residuals cost nothing up to this size
+    y_std: Any = 0.0  # the errors of its targets
+    y_name: str | None = None
 
     def heading(self, drawn: int, notes: Sequence[str] = ()) -> str:
         """The title, and beneath it what the picture leaves out."""

@@ -1,21 +1,26 @@
 """A regression's targets, with the curve that follows them."""
 
+from dataclasses import replace
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.data.arrays import Array, dense
+from svmqp.display.text import printable
 from svmqp.errors import InputError
 from svmqp.model import Model
+from svmqp.model.description import terms
 from svmqp.plot import marks
 from svmqp.plot.scene import Scene
-from svmqp.plot.style import INK, describe, looks
+from svmqp.plot.style import INK, WASH, describe, looks
 from svmqp.plot.view import View, most_correlated, of_columns, positions
 
 # A curve through this many points shows no corners.
 _CURVE_POINTS = 400
-_TUBE_OPACITY = 0.1
+# A title holds two lines of so many letters, and so an equation in this many features.
+_TITLE_WIDTH, _MOST_TERMS = 60, 4
 # More error bars than this would hide the rows.
 _MOST_BARS = 60
 
@@ -40,13 +45,19 @@ class TargetPicture:
             self.view = of_columns(data, positions(columns, data, 1))
             across = dense(self.view.project(data.mean))[:, 0]
             spread = data.spread(self.view.basis[0])
-        self._rows(np.column_stack([across, scene.y]), sigmas * spread)
-        if model is not None:
-            self.trace(model, "prediction", color=INK, lw=1.8, zorder=4)
-        if model is not None and scene.tube:
-            x, curve = self._curve(model)
-            style: dict[str, Any] = {"color": INK, "alpha": _TUBE_OPACITY, "lw": 0}
-            ax.fill_between(x, curve - scene.tube, curve + scene.tube, label="no loss", **style)
+        reach = sigmas * np.column_stack(np.broadcast_arrays(spread, scene.y_std))
+        self._rows(np.column_stack([across, scene.y]), reach)
+        if model is None:
+            return
+        # Deconvolving draws a noisy row's prediction towards the mean. The line is an exact row's.
+        plane = model.coefficients
+        line = Model(plane.coef, plane.intercept) if plane else model
+        self.trace(line, "fit" if model.relation else "prediction", color=INK, lw=1.8, zorder=4)
+        if model.intervals:  # as wide as a typical row's
+            ends = np.median(model.intervals.offsets(model, data, 0.9), axis=0)
+            self._band(model, *ends, "90% prediction\ninterval")
+        elif scene.tube:
+            self._band(line, -scene.tube, scene.tube, "no loss")
 
     def trace(self, model: Model, name: str | None, **style: Any) -> None:
         sliced = name and self.view is not None and self.view.d > 1
@@ -56,9 +67,19 @@ class TargetPicture:
 
     def finish(self) -> Axes:
         across = "prediction" if self.view is None else self.view.labels[0]
-        up = getattr(self.scene.model, "label_name", None) or "target"
-        describe(self.ax, self.scene.heading(self.drawn, self.notes), across, up)
+        scene, model = self.scene, self.scene.model
+        up = scene.y_name or getattr(model, "label_name", None) or "target"
+        if model and model.coefficients and model.n_features <= _MOST_TERMS:
+            title = fill(printable(f"{up} = {_formula(model)}"), _TITLE_WIDTH)
+            scene = replace(scene, title=title + " (inaccurate)" * ("(inaccurate)" in scene.title))
+        describe(self.ax, scene.heading(self.drawn, self.notes), across, up)
         return self.ax
+
+    def _band(self, model: Model, below: float, above: float, name: str) -> None:
+        x, curve = self._curve(model)
+        self.ax.fill_between(
+            x, curve + below, curve + above, label=name, color=INK, alpha=WASH, lw=0
+        )
 
     def _rows(self, points: Array, reach: Array) -> None:
         ax, scene = self.ax, self.scene
@@ -68,10 +89,12 @@ class TargetPicture:
         no_ellipses = np.zeros((1, 2, 2))
         self.drawn = len(whole) - marks.set_frame(ax, points[whole], no_ellipses, may_be_log=False)
         marks.draw_marks(ax, points[whole], np.zeros(len(whole), np.intp), ["rows"])
-        uncertain = np.random.default_rng(0).permutation(whole[reach[whole] > 0])
+        uncertain = np.random.default_rng(0).permutation(whole[reach[whole].any(axis=1)])
         barred, ((colour, _),) = uncertain[:_MOST_BARS], looks(1)
         x, y = points[barred].T
-        ax.hlines(y, x - reach[barred], x + reach[barred], colour, lw=0.7)
+        across, up = reach[barred].T
+        ax.hlines(y, x - across, x + across, colour, lw=0.7)
+        ax.vlines(x, y - up, y + up, colour, lw=0.7)
         self.notes = ["error bars on a few"] * (len(uncertain) > len(barred))
         if len(scene.ringed):
             area = marks.mark_area(len(points))
@@ -82,3 +105,13 @@ class TargetPicture:
         if self.view is None:
             return x, x
         return x, self.view.scores(model, np.column_stack([x, 0 * x]), self.scene.data)
+
+
+def _formula(model: Model) -> str:
+    """Such as (-9.42 ± 0.32) logv + (-2.30 ± 0.70), scatter 0.21."""
+    text, d = "", model.n_features
+    for k, (name, value) in enumerate(terms(model, model.feature_names, digits=4)):
+        figure = f"({value})" if "±" in value else value
+        term = f"+ {figure}".replace("+ -", "- ") if k else figure
+        text += f" {term} {name}" if k < d else f" {term}" if k == d else f", {name} {value}"
+    return text.lstrip()

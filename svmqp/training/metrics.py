@@ -21,7 +21,7 @@ def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Callable[[Examples
     if not recipe.regression:
         return "accuracy" if recipe.class_weight is None else "weighted accuracy", _accuracy
     loss = recipe.regression_loss
-    if loss.costs[0] != loss.costs[1]:
+    if loss.costs[0] != loss.costs[1] or recipe.loss_name == "quantile":
         return "negative mean loss", partial(_own_loss, loss)
     return "R2", partial(_r_squared, deviation_of(table) ** 2 or 1.0)
 

@@ -174,15 +174,15 @@ def test_one_against_the_rest_scores_each_class():
     assert model.margin(X, [*"lm"]) == -1  # the second row is on the side of "l" too
 
 
-def test_a_model_prints_its_weights_by_name():
-    assert repr(replace(PLANE, steps=(Scaling(np.ones(2), np.ones(2)),))).splitlines() == [
+def test_a_model_prints_its_coefficients_by_name():
+    assert repr(replace(PLANE, steps=(Scaling(np.ones(2), np.full(2, 2.0)),))).splitlines() == [
         "Model: 2 classes, 2 features",
-        "  classes  yes where w·x + b > 0, else no",
-        "  step 1   standardise each column",
-        "  x        the row after these steps",
-        "  w[a]     3",
-        "  w[b]     4",
-        "  b        -5",
+        "  classes       yes where the score is positive, else no",
+        "  step 1        standardise each column",
+        "  coefficients  in the table's units",
+        "  a             1.5",
+        "  b             2",
+        "  intercept     -8.5",
     ]
     assert "3, one against one" in repr(THREE)
     assert "&lt;b&gt;" in replace(PLANE, classes=None, feature_names=("<b>", "c"))._repr_html_()

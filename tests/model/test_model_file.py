@@ -22,6 +22,7 @@ from svmqp.runtime.atomic import replacing
 
 VERSION_1 = Path(__file__).with_name("files") / "model-v1.json"
 ANSWERS = json.loads(VERSION_1.with_name("v1-answers.json").read_text())
+ANSWERS_2 = json.loads(VERSION_1.with_name("v2-answers.json").read_text())
 PLANE = Model(np.array([1 / 3, -1e-300]), 0.1, np.array([-1, 1]))
 
 
@@ -49,6 +50,18 @@ def test_files_of_the_first_release_give_its_answers(name, tmp_path):
         assert found.rival.tolist() == expected["rival"]
         for field in ("score", "spread", "side_probability"):
             assert_allclose(getattr(found, field), expected[field], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ANSWERS_2)
+def test_files_of_version_2_give_its_answers(name, tmp_path):
+    """The second release wrote these files, and the answers that it gave for these rows."""
+    model = Model.load(VERSION_1.with_name(f"v2-{name}.json"))
+    model.save(tmp_path / "m.json")
+    data = Gaussians([[10, 0], [12, np.nan], [7.5, 2]], std=0.2)
+    for each in (model, Model.load(tmp_path / "m.json")):
+        for method, expected in ANSWERS_2[name].items():
+            assert_allclose(getattr(each, method)(data), expected, rtol=1e-9)
+        assert each.relation is each.intervals is each.training_range is None
 
 
 @pytest.mark.parametrize(
@@ -120,6 +133,11 @@ def test_labels_keep_their_type(classes, tmp_path):
     assert_array_equal(model.w, PLANE.w)
 
 
+def regression(**changes):
+    document = json.loads(VERSION_1.with_name("v2-regression.json").read_text())
+    return json.dumps(document | changes).encode()
+
+
 def edited(**changes):
     return json.dumps(json.loads(VERSION_1.read_text()) | changes).encode()
 
@@ -134,7 +152,7 @@ def edited(**changes):
         (b'{"w": [1]}', "not an svmqp model"),
         (edited(version=4), "newer svmqp"),
         (edited(version="1"), "no version"),
-        (b'{"format": "svmqp-model", "version": 1}', "lacks 'feature_names'"),
+        (b'{"format": "svmqp-model", "version": 1}', "lacks 'classes'"),
         (edited(w=[1, 2]), "one plane for each pair"),
         (edited(w=[[1]] * 3), "number of features"),
         (edited(b=[0, None, 0]), "finite number"),
@@ -145,6 +163,18 @@ def edited(**changes):
         (edited(steps=[{"kind": "eval"}]), "unknown kind 'eval'"),
         (edited(steps=[{"kind": "scaling", "centre": [0, 0], "scale": [1, 0]}]), "positive scale"),
         (edited(steps=[{"kind": "deconvolution", "mean": [0], "covariance": [[-1]]}]), "definite"),
+        (edited(steps=None), "damaged"),
+        (edited(training_range=[[0, 0], [1, 1]]), "range needs a regression"),
+        (regression(version=3), "lacks 'relation'"),
+        (regression(training_range=[0, 1]), "two ends for each feature"),
+        (regression(training_range=[[1, 1], [0, 0]]), "two ends for each feature"),
+        (regression(relation={"covariance": [[1]], "scatter": 1}), "covariance of its w and b"),
+        (regression(relation={"covariance": (-np.eye(3)).tolist(), "scatter": 1}), "variance"),
+        (regression(relation={"covariance": np.eye(3).tolist(), "scatter": "1"}), "scatter"),
+        (regression(intervals={"residuals": [], "floor": 1}), "two or more residuals"),
+        (regression(intervals={"residuals": [0, None], "floor": 1}), "finite number"),
+        (regression(intervals={"residuals": [0, 1], "floor": np.nan}), "floor"),
+        (regression(intervals={"residuals": [0, 1], "floor": 1, "slopes": [1]}), "slope"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

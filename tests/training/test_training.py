@@ -10,7 +10,7 @@ from sklearn.svm import SVR
 
 from svmqp import Gaussians, Model
 from svmqp.training import Examples, Recipe, landmarks, train
-from svmqp.training.findings import importances
+from svmqp.training.findings import movements
 from svmqp.training.folds import drawn, exact_folds
 from svmqp.training.validation import cross_validate
 
@@ -49,5 +49,5 @@ def test_landmarks_come_close_to_the_exact_kernel_model(classes, monkeypatch, tm
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 def test_a_planes_importances_are_its_weights_times_the_deviations(form):
     X = np.random.default_rng(0).normal(size=(3000, 3)) * [1, 10, 100]
-    found = importances(Model(np.array([3, -0.1, 0]), 0.0), Gaussians(form(X)))
-    assert_allclose(found, [0.75, 0.25, 0], atol=0.02)
+    found = movements(Model(np.array([3, -0.1, 0]), 0.0), Gaussians(form(X)))
+    assert_allclose(found, [3, 1, 0], atol=0.08)
