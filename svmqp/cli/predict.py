@@ -36,7 +36,7 @@ class _Totals:
         for table, misses, outside, tally, notes in parts:
             self.rows += len(table)
             self.labelled += len(misses)
-            self.outside += int(outside)
+            self.outside += outside
             self.misses += float(np.abs(misses).sum())
             self.squared_misses += float(np.square(misses, dtype=float).sum())
             self.tally += tally

@@ -194,7 +194,7 @@ def _predictions(
     """`truth` has the rows' labels as text, or their targets."""
     own, misses = (_targets if model.classes is None else _labels)(model, data, truth)
     columns = {_apart(name, own, carried): cells for name, cells in carried.items()} | own
-    outside = np.count_nonzero(own.get("outside_range", 0))
+    outside = int(np.sum(own.get("outside_range", 0)))
     return Predictions(pa.table(columns), misses, outside, notes=notes)
 
 
