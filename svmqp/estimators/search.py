@@ -122,7 +122,9 @@ class SVMClassifierCV(_Searching, Labelling):
     error_features : whether the sizes of the errors, and the gaps, are features: True, False, or
         "auto" to try both with the RBF kernel.
     cv : as in scikit-learn. By default, five stratified folds, shuffled with a fixed seed.
-    scoring : as in scikit-learn. By default the accuracy, weighted as the loss is.
+    loss : as in `SVMClassifier`. By default the hinge, or if a class is rare the squared hinge.
+    scoring : as in scikit-learn. By default the accuracy, or if a class is rare the negative log
+        loss. Rows count as they do in the loss.
     scale : whether to standardise.
     n_jobs : how many recipes run at once. Each already uses every core where it can.
 
@@ -135,6 +137,8 @@ class SVMClassifierCV(_Searching, Labelling):
     model_ : the winner, refitted to all rows. It takes raw rows, and can be saved.
     solutions_, certificates_, support_ : the winner's, as in `SVMClassifier`.
     """
+
+    loss: Any = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -19,7 +19,7 @@ from svmqp.training.folds import sample
 from svmqp.training.preparation import Preparation
 from svmqp.training.race import Entry
 from svmqp.training.recipe import Recipe, is_precomputed
-from svmqp.training.weighing import unit_weight
+from svmqp.training.weighing import has_rare_class, unit_weight
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
@@ -28,14 +28,33 @@ _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 _LEAST_C_ROWS = 5
 # A solve that reads the errors, or is of sparse rows, costs several plain ones.
 _DEAR_CS = (0.1, 1.0, 10.0)
+# The expected hinge solves each pair of classes singly. With more classes that would take most of
+# the search's time, and it seldom wins.
+_EXPECTED_CLASSES = 5
 # Values of C for a kernel whose gamma is one over the summed variance, at which a typical pair of
 # rows has k = exp(-2).
 _CURVED_CS = (1.0, 8.0)
 # A mixture's features are nearly the answer already, and so need less.
 _MIXTURE_CS = (0.3, 1.0)
-# Weighted features follow fine detail: the rounds of weighting, gamma, and its values of C. Heavy
-# noise leaves them nothing to follow, and choosing among them would only fit the folds' noise.
-_DETAILED = ((1, 1.0, (1.0, 4.0)), (1, 3.0, (4.0, 16.0)), (1, 10.0, (4.0,)), (2, 1.0, (16.0, 64.0)))
+# Weighted features follow fine detail: whether they are normal scores, the rounds of weighting,
+# gamma, and its values of C. Heavy noise leaves them nothing to follow, and choosing among them
+# would only fit the folds' noise.
+_FOR_CLASSES = (
+    (True, 1, 1.0, (1.0, 4.0)),
+    (True, 1, 3.0, (4.0, 16.0)),
+    (True, 1, 10.0, (4.0,)),
+    (True, 2, 1.0, (16.0, 64.0)),
+)
+# The few rows of a rare class bear only a broad shape.
+_FOR_RARE_CLASSES = ((False, 1, 0.2, (0.3, 2.0)), (False, 2, 0.3, (0.3, 2.0)), *_FOR_CLASSES[:2])
+# A law that is smooth in the table's own columns is less so in their ranks.
+_FOR_A_TARGET = (
+    (False, 2, 0.25, (4.0, 32.0)),
+    (False, 2, 1.5, (8.0,)),
+    (True, 1, 1.0, (1.0,)),
+    (True, 2, 1.0, (4.0, 16.0)),
+    (True, 2, 6.0, (4.0,)),
+)
 # Ramps of weighted features win on most real tables.
 _RAMP_GAMMA = 0.5
 # They get a wider look, as does a kernel that the user names. The last C is for fine detail.
@@ -79,8 +98,11 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
         raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
     recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
     if recipe.regression:
-        return recipe.for_target(examples)
+        return recipe
     recipe = replace(recipe, break_ties=True)
+    free = recipe.loss is None and recipe.problem != "chance"
+    if free and has_rare_class(examples, recipe.class_weight):  # the hinge's optimum may be w = 0
+        recipe = replace(recipe, loss="squared_hinge")
     # A pair of classes has too few documents to learn from, where each word is rare.
     return replace(recipe, multi_class="ovr") if sp.issparse(examples.data.mean) else recipe
 
@@ -111,6 +133,11 @@ class _Menu:
     def __init__(self, examples: Examples, recipe: Recipe, grid: Grid) -> None:
         self.recipe, self.grid, self.shape = recipe, grid, examples.data.shape
         self.sample = sample(examples, _SURVEYED_ROWS)
+        self.classes = 1 if recipe.regression else len(np.unique(self.sample.y))
+        self.weighted: tuple[Any, ...] = _FOR_A_TARGET
+        if not recipe.regression:
+            rare = has_rare_class(examples, recipe.class_weight)
+            self.weighted = _FOR_RARE_CLASSES if rare else _FOR_CLASSES
         data = self.sample.data
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
         if grid.error_features is True and not self.dense:
@@ -133,8 +160,10 @@ class _Menu:
         if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
             if not self.dense and self.recipe.scale:  # standardising gives rare words great weight
                 yield self._choices("linear", False, 0.0) | {"scale": False}, _DEAR_CS
+            # In a regression the expected loss flattens the slopes.
+            wanted = self.recipe.problem != "auto" or 1 < self.classes <= _EXPECTED_CLASSES
             for deconvolve in self._deconvolving:
-                for noise_scale in self._noise_scales(deconvolve, default=(1.0,)):
+                for noise_scale in self._noise_scales(deconvolve, (1.0,) * wanted):
                     choices = self._choices("linear", deconvolve, noise_scale)
                     yield choices, _LINEAR_CS if self.dense and not noise_scale else _DEAR_CS
 
@@ -150,8 +179,7 @@ class _Menu:
             for noise_scale, shape in product(scales, shapes):
                 choices = self._choices(self.kernel, deconvolve, noise_scale) | shape
                 yield choices, _WIDE_CS if named else _CURVED_CS
-        classes = 1 if self.recipe.regression else len(np.unique(self.sample.y))
-        if deconvolve and self.heavy_noise and self._affords(_COMPONENTS * classes):
+        if deconvolve and self.heavy_noise and self._affords(_COMPONENTS * self.classes):
             choices = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
             yield choices | {"n_components": _COMPONENTS}, _MIXTURE_CS
 
@@ -165,8 +193,8 @@ class _Menu:
             yield choices | {"gamma": 1.0}, _CURVED_CS
             choices = choices | {"error_features": True}
         yield choices | {"gamma": 1.0}, _CURVED_CS
-        for rounds, gamma, Cs in _DETAILED * (not self.heavy_noise):
-            yield choices | {"relevance": rounds, "gamma": gamma}, Cs
+        for ranked, rounds, gamma, Cs in self.weighted * (not self.heavy_noise):
+            yield choices | {"normal_scores": ranked, "relevance": rounds, "gamma": gamma}, Cs
         ramps = {"relevance": 1, "ramps": self.shape[1] <= _WIDEST, "gamma": _RAMP_GAMMA}
         yield choices | ramps, _WIDE_CS[:-1] if self.heavy_noise else _WIDE_CS
 

@@ -15,11 +15,17 @@ from svmqp.training.folds import search_folds, thinned
 from svmqp.training.planes import Training
 from svmqp.training.race import Entry, Race
 from svmqp.training.recipe import Recipe
+from svmqp.training.weighing import deviation_of, median
 
 # The most rows of a fold that a kernel is tried on, since its cost grows as their square.
 _KERNEL_ROWS = 4_000
 # A table is long past this many rows. Planes are tried on no more, and kernels take landmarks.
 _LONG_ROWS = 20_000
+# A regression's pilot trains on this many rows, which is enough to tell precise from noisy.
+_PILOT_ROWS = 500
+# The pilot's ε or δ, and the least that the search takes, in deviations of the target. A narrower
+# tube makes every row a support vector, and costs several times as much.
+_PILOT_TUBE, _LEAST_TUBE = 0.03, 0.005
 
 
 class Fitted(NamedTuple):
@@ -57,6 +63,8 @@ def fit(
     (require_complete if sp.issparse(values) else refuse_infinite)(values)
     recipe = settled(recipe, examples)
     folds = search_folds(examples, recipe, cv)
+    if recipe.regression:
+        recipe = _for_residuals(examples, recipe, grid)
     entries = candidates(examples, recipe, grid)
     curved = any(entry.choices["kernel"] != "linear" for entry in entries)
     most = _KERNEL_ROWS if curved else _LONG_ROWS
@@ -66,3 +74,20 @@ def fit(
     recipe = replace(recipe, **race.winner.params)
     recipe = replace(recipe, landmarks=len(examples) > _LONG_ROWS and recipe.kernel != "linear")
     return Fitted(race.calibrated(refit(examples, recipe)), recipe, race)
+
+
+def _for_residuals(examples: Examples, recipe: Recipe, grid: Grid) -> Recipe:
+    """With an unstated ε or δ at the median size of the residuals in a pilot race on one fold.
+
+    That is 0.67 deviations of normal noise, near which the ε-insensitive loss is most efficient
+    (Smola, Murata, Schölkopf and Müller 1998).
+    """
+    pilot = recipe.for_target(examples, _PILOT_TUBE)
+    if pilot is recipe:
+        return recipe
+    fold = thinned(search_folds(examples, recipe, None)[0], examples, _PILOT_ROWS, False)
+    one_of_each = {entry.name: entry for entry in candidates(examples, pilot, grid)}
+    (trial,) = Race(examples, pilot.rough, [*one_of_each.values()], [fold]).run().winner.trials
+    held = examples[fold.held]
+    residual = median(abs(held.y - trial.predicted), held.weights)
+    return recipe.for_target(examples, max(residual / deviation_of(examples), _LEAST_TUBE))

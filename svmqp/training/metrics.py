@@ -8,42 +8,70 @@ import numpy as np
 
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
+from svmqp.model import Model
 from svmqp.program.losses import RegressionLoss
+from svmqp.training.calibration import with_calibration
+from svmqp.training.planes import Training
 from svmqp.training.recipe import Recipe
-from svmqp.training.weighing import deviation_of
+from svmqp.training.weighing import deviation_of, gross_distance, has_rare_class
+
+# No row's class is taken to be less likely than this, not even one that the fold has not seen.
+_LEAST_CHANCE = 1e-6
 
 # A score, of which more is better, and each row's loss, weighted so that the mean is what counts.
 Verdict = tuple[float, Array]
+# It takes the held-out rows, the fit, and its planes' scores of those rows.
+Judge = Callable[[Examples, Training, Array], Verdict]
 
 
-def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Callable[[Examples, Any], Verdict]]:
-    """The metric's name, and the function that judges the predictions for held-out rows."""
+def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Judge]:
+    """The metric's name, and the function that judges a fit on held-out rows."""
     if not recipe.regression:
+        if has_rare_class(table, recipe.class_weight):
+            return "negative log loss", _log_loss
         return "accuracy" if recipe.class_weight is None else "weighted accuracy", _accuracy
     loss = recipe.regression_loss
     if loss.costs[0] != loss.costs[1] or recipe.loss_name == "quantile":
         return "negative mean loss", partial(_own_loss, loss)
-    return "R2", partial(_r_squared, deviation_of(table) ** 2 or 1.0)
+    return "R2", partial(_r_squared, deviation_of(table) ** 2, gross_distance(table))
 
 
-def _accuracy(held: Examples, predicted: Any) -> Verdict:
-    losses = _weighted(1.0 * (predicted != held.y), held)
+def predictions(model: Model, scores: Array) -> Any:
+    return scores[:, 0] if model.classes is None else model.classes[model.winners(scores)]
+
+
+def _accuracy(held: Examples, fit: Training, scores: Array) -> Verdict:
+    losses = _weighted(1.0 * (predictions(fit.model, scores) != held.y), held)
     return 1 - losses.mean(), losses
 
 
-def _r_squared(table_variance: float, held: Examples, predicted: Array) -> Verdict:
-    """A fold of one row has no variance, so its error is measured against the whole table's."""
-    from sklearn.metrics import r2_score  # see `make_folds`
+def _log_loss(held: Examples, fit: Training, scores: Array) -> Verdict:
+    """Of the calibrated probabilities. Where a class is rare, a constant would win by accuracy.
 
-    losses = _weighted((held.y - predicted) ** 2, held)
-    if len(held) == 1:
-        return 1 - losses[0] / table_variance, losses
-    return r2_score(held.y, predicted, sample_weight=held.weights), losses
+    They follow the vote, so a fit that ranks well but predicts the wrong class pays for that.
+    """
+    multi_class = fit.model.multi_class
+    found = with_calibration(fit, scores, held, Recipe(multi_class=multi_class)).model.calibration
+    chances = found.probabilities(scores, len(fit.classes), multi_class) if found else 0
+    own = np.sum(chances * (held.y[:, None] == fit.classes), axis=1)
+    losses = _weighted(-np.log(np.maximum(own, _LEAST_CHANCE)), held)
+    return -losses.mean(), losses
 
 
-def _own_loss(loss: RegressionLoss, held: Examples, predicted: Array) -> Verdict:
+def _r_squared(
+    table_variance: float, gross: float, held: Examples, fit: Training, scores: Array
+) -> Verdict:
+    """R² against the whole table's variance, since a small fold has none to speak of.
+
+    A miss counts as `gross` at the most, so an outlier costs every candidate the same.
+    """
+    losses = _weighted(np.minimum(abs(held.y - scores[:, 0]), gross) ** 2, held)
+    return 1 - losses.mean() / table_variance, losses
+
+
+def _own_loss(loss: RegressionLoss, held: Examples, fit: Training, scores: Array) -> Verdict:
     """For a loss that aims away from the mean, as a quantile's does. R² would pull it back."""
-    sides = [loss.side.value(sign * (held.y - predicted) - loss.tube) for sign in (-1, 1)]
+    sides = [loss.side.value(sign * (held.y - scores[:, 0]) - loss.tube) for sign in (-1, 1)]
     losses = _weighted(np.dot(loss.costs, sides), held)
     return -losses.mean(), losses
 

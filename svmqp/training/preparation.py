@@ -55,7 +55,7 @@ class Preparation:
     - `normal_scores`: the normal scores of the raw columns, and of the whitened components of the
       rows after the steps above, with a summed variance of 1.
     - `error_features`: add the normal scores of the errors and of signal to noise, and gap flags.
-    - `relevance`: this many times over, weigh the normal scores by how much a fit depends on each.
+    - `relevance`: this many times over, weigh the features by how much a fit depends on each.
     - `ramps`: then cut each of those features into ramps between its quartiles.
     """
 
@@ -68,7 +68,7 @@ class Preparation:
         if recipe.problem == "relation":  # it fits steps of its own
             return (), self.examples
         steps = self._cleaning(recipe)
-        if recipe.normal_scores or recipe.error_features or recipe.n_components > 1:
+        if recipe.normal_scores or recipe.relevance or recipe.error_features or recipe.n_components > 1:
             steps, values = self._features(steps, recipe)
             data = exact_rows(values)
         elif steps and recipe.noise_scale == 0:
@@ -146,7 +146,7 @@ class Preparation:
             branches.append(self._error_features)
         steps: Steps = (SideBySide(tuple(branches)),)
         values = np.hstack([self._values(branch) for branch in branches])
-        if not recipe.normal_scores:
+        if not (recipe.normal_scores or recipe.relevance):
             return steps, values
         variances = column_moments(values, self.weights)[1] ** 2
         factors = _to_unit_variance(np.ones(len(variances)), variances)

@@ -25,7 +25,7 @@ from svmqp.training.calibration import among, with_calibration
 from svmqp.training.fitting import finished
 from svmqp.training.folds import Fold
 from svmqp.training.intervals import with_intervals
-from svmqp.training.metrics import Verdict, metric_for
+from svmqp.training.metrics import Judge, metric_for, predictions
 from svmqp.training.planes import Training, fit_planes
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe, is_precomputed
@@ -80,7 +80,7 @@ class Entry:
 
     @property
     def mean(self) -> float:
-        """The mean score, or if dropped, the leader's less the shortfall on the folds they shared.
+        """The mean score, or if dropped, the leader's mean minus its lead on the folds both ran.
 
         Folds differ in difficulty, so a mean over fewer of them would not be comparable.
         """
@@ -121,7 +121,7 @@ class Race:
         return self
 
     @cached_property
-    def metric(self) -> tuple[str, Callable[[Examples, Any], Verdict]]:
+    def metric(self) -> tuple[str, Judge]:
         return metric_for(self.recipe, self.examples)
 
     @cached_property
@@ -163,10 +163,9 @@ class Race:
         prepared = held.data if own_steps else exact_rows(values_after(steps, held.data))
         _, judge = self.metric
         for entry, training in zip(path, fits, strict=True):
-            model = training.model
-            scores = model.scores(prepared)
-            predicted = scores[:, 0] if recipe.regression else model.classes[model.winners(scores)]
-            score, losses = judge(costed, predicted)
+            scores = training.model.scores(prepared)
+            predicted = predictions(training.model, scores)
+            score, losses = judge(costed, training, scores)
             if self.scorer is not None:
                 # It may want probabilities. They are calibrated on the very rows that are scored,
                 # which is only two numbers for each plane, and flatters every candidate alike.

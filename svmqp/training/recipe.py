@@ -177,7 +177,7 @@ class Recipe:
         """The C at which a target in its own units is fitted as a standardised one is at C = 1."""
         if not (self.regression and self.penalised):
             return 1.0
-        size = np.array([deviation_of(examples) or 1.0])
+        size = np.array([deviation_of(examples)])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
         penalty = unchecked_penalty(self.penalty)
         growth: Any = size if isinstance(penalty, GroupLasso) else size**2
@@ -185,11 +185,11 @@ class Recipe:
             growth = penalty.value(size) / penalty.value(np.ones(1))
         return float((growth / size / self.regression_loss.side.slope(size))[0])
 
-    def for_target(self, examples: Examples) -> Recipe:
-        """With the default ε or δ that suits a standardised target, in this one's units."""
+    def for_target(self, examples: Examples, share: float | None = None) -> Recipe:
+        """With an unstated ε or δ as a `share` of the target's deviation, or by default its own."""
         for name in self.loss_settings.keys() & {"epsilon", "delta"}:  # a quantile has no unit
             if getattr(self, name) is None:
-                length: Any = self.loss_settings[name] * (deviation_of(examples) or 1.0)
+                length: Any = (share or self.loss_settings[name]) * deviation_of(examples)
                 return replace(self, **{name: length})
         return self
 
