@@ -64,7 +64,8 @@ def calibrate(
     Each plane gets Platt's sigmoid, fitted to the rows of its own classes. With more than two
     classes one common factor is then fitted to the likelihood of the rows' true classes.
     """
-    weights = np.ones(len(member)) if weights is None else weights / unit_weight(weights)
+    # Weights count as repeats, unless they are shares that add up to fewer than the rows.
+    weights = np.ones(len(member)) if weights is None else weights / min(unit_weight(weights), 1)
     sides = voting.sides(member, count, multi_class)
     row, plane = np.nonzero((sides != 0) & ~np.isnan(scores))
     entries = scores[row, plane], sides[row, plane] > 0, weights[row]

@@ -15,7 +15,7 @@ from svmqp.training.folds import search_folds, thinned
 from svmqp.training.planes import Training
 from svmqp.training.race import Entry, Race
 from svmqp.training.recipe import Recipe
-from svmqp.training.weighing import deviation_of, median
+from svmqp.training.weighing import deviation_of, quantile
 
 # The most rows of a fold that a kernel is tried on, since its cost grows as their square.
 _KERNEL_ROWS = 4_000
@@ -23,9 +23,9 @@ _KERNEL_ROWS = 4_000
 _LONG_ROWS = 20_000
 # A regression's pilot trains on this many rows, which is enough to tell precise from noisy.
 _PILOT_ROWS = 500
-# The pilot's ε or δ, and the least that the search takes, in deviations of the target. A narrower
-# tube makes every row a support vector, and costs several times as much.
-_PILOT_TUBE, _LEAST_TUBE = 0.03, 0.005
+# The least ε or δ, in deviations of the target, which is also the pilot's. A narrower tube makes
+# every row of a precise table a support vector, and costs several times as much.
+_LEAST_TUBE = 0.005
 
 
 class Fitted(NamedTuple):
@@ -82,12 +82,12 @@ def _for_residuals(examples: Examples, recipe: Recipe, grid: Grid) -> Recipe:
     That is 0.67 deviations of normal noise, near which the ε-insensitive loss is most efficient
     (Smola, Murata, Schölkopf and Müller 1998).
     """
-    pilot = recipe.for_target(examples, _PILOT_TUBE)
+    pilot = recipe.for_target(examples, _LEAST_TUBE)
     if pilot is recipe:
         return recipe
     fold = thinned(search_folds(examples, recipe, None)[0], examples, _PILOT_ROWS, False)
     one_of_each = {entry.name: entry for entry in candidates(examples, pilot, grid)}
     (trial,) = Race(examples, pilot.rough, [*one_of_each.values()], [fold]).run().winner.trials
     held = examples[fold.held]
-    residual = median(abs(held.y - trial.predicted), held.weights)
+    residual = quantile(abs(held.y - trial.predicted), held.weights)
     return recipe.for_target(examples, max(residual / deviation_of(examples), _LEAST_TUBE))

@@ -1,6 +1,7 @@
 """What the search goes by, unless it is given a scorer: a loss for each row, and their score."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -51,6 +52,7 @@ def _log_loss(held: Examples, fit: Training, scores: Array) -> Verdict:
     They follow the vote, so a fit that ranks well but predicts the wrong class pays for that.
     """
     multi_class = fit.model.multi_class
+    held = replace(held, weights=_weighted(np.ones(len(held)), held))
     found = with_calibration(fit, scores, held, Recipe(multi_class=multi_class)).model.calibration
     chances = found.probabilities(scores, len(fit.classes), multi_class) if found else 0
     own = np.sum(chances * (held.y[:, None] == fit.classes), axis=1)

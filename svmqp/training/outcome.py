@@ -65,9 +65,8 @@ class Outcome:
         """Predictions for rows that were not trained on. A search's flatter its winner a little."""
         if self.held_out or not self.search:
             return self.held_out
-        rows = np.concatenate([fold.held for fold in self.search.folds])
-        predicted = np.concatenate([trial.predicted for trial in self.search.winner.trials])
-        return HeldOut(self.examples.y[rows], predicted)
+        held, predicted, _ = self.search.held_out
+        return HeldOut(held.y, predicted)
 
     @property
     def constant(self) -> bool:

@@ -68,7 +68,8 @@ class Preparation:
         if recipe.problem == "relation":  # it fits steps of its own
             return (), self.examples
         steps = self._cleaning(recipe)
-        if recipe.normal_scores or recipe.relevance or recipe.error_features or recipe.n_components > 1:
+        derived = recipe.normal_scores or recipe.relevance or recipe.error_features
+        if derived or recipe.n_components > 1:
             steps, values = self._features(steps, recipe)
             data = exact_rows(values)
         elif steps and recipe.noise_scale == 0:

@@ -21,6 +21,7 @@ from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
 from svmqp.io.source import Progress, quiet
 from svmqp.model.steps import values_after
+from svmqp.program.losses import Quantile
 from svmqp.training.calibration import among, with_calibration
 from svmqp.training.fitting import finished
 from svmqp.training.folds import Fold
@@ -29,7 +30,7 @@ from svmqp.training.metrics import Judge, metric_for, predictions
 from svmqp.training.planes import Training, fit_planes
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe, is_precomputed
-from svmqp.training.weighing import with_costs
+from svmqp.training.weighing import quantile, with_costs
 
 # Behind by this many standard errors, a candidate has about one chance in forty of being level.
 _BEHIND = 2.0
@@ -128,12 +129,27 @@ class Race:
     def winner(self) -> Entry:
         return _leader([entry for entry in self.entries if entry.beaten_by is None])
 
+    @cached_property
+    def held_out(self) -> tuple[Examples, Any, float]:
+        """The held-out rows, the winner's predictions for them, and a shift that those include.
+
+        A quantile covers its share of the rows that it was fitted to, but not of new ones. The
+        shift makes it cover the held-out rows (Romano, Patterson and Candès 2019). Others have 0.
+        """
+        held = self.examples[np.concatenate([fold.held for fold in self.folds])]
+        predicted = np.concatenate([trial.predicted for trial in self.winner.trials])
+        loss = self.recipe.regression and self.recipe.regression_loss
+        if not (isinstance(loss, Quantile) and self.recipe.fit_intercept):
+            return held, predicted, 0.0
+        shift = quantile(held.y - predicted, held.weights, loss.q)
+        return held, predicted + shift, shift
+
     def calibrated(self, training: Training) -> Training:
         """`training`, a fit of the winner, with probabilities or intervals from its folds."""
         if training.classes is None:
-            held = self.examples[np.concatenate([fold.held for fold in self.folds])]
-            predicted = np.concatenate([trial.predicted for trial in self.winner.trials])
-            return with_intervals(training, held, held.y - predicted)
+            held, predicted, shift = self.held_out
+            model = replace(training.model, b=training.model.b + shift)
+            return with_intervals(replace(training, model=model), held, held.y - predicted)
         scores, rows, multi_class = [], [], self.recipe.multi_class
         for fold, trial in zip(self.folds, self.winner.trials, strict=True):
             scores.append(among(training.classes, trial.plane_scores, trial.classes, multi_class))

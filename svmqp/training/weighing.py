@@ -15,6 +15,8 @@ _RARE = 3
 # A distance of this many times that between the target's outer deciles is gross. For a normal
 # target that is nearly eight deviations.
 _GROSS = 3
+# Shares of the weight that differ by less than this are equal, whatever the weights' unit.
+_ROUNDING = 1e-9
 
 
 def with_costs(examples: Examples, class_weight: Any) -> Examples:
@@ -36,19 +38,22 @@ def gross_distance(examples: Examples) -> float:
 
     Each value counts once, so that a target which is mostly 0 has a scale too.
     """
-    values = np.unique(examples.y[slice(None) if examples.weights is None else examples.weights > 0])
+    y, weights = examples.y, examples.weights
+    values = np.unique(y if weights is None else y[weights > 0])
     return _GROSS * float(np.ptp(np.quantile(values, [0.1, 0.9]))) or 1.0
 
 
 def deviation_of(examples: Examples) -> float:
     """The target's weighted standard deviation, without its gross outliers. 1 if it has none."""
     y, weights = examples.y, examples.weights
-    usual = abs(y - median(y, weights)) <= gross_distance(examples)
+    usual = abs(y - quantile(y, weights)) <= gross_distance(examples)
     return column_moments(np.where(usual, y, np.nan)[:, None], weights)[1].item() or 1.0
 
 
-def median(values: Array, weights: Array | None) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+def quantile(values: Array, weights: Array | None, share: float = 0.5) -> float:
+    """The least value that has more than this `share` of the weight at or below it."""
+    above = min(share + _ROUNDING, 1)
+    return float(np.quantile(values, above, weights=weights, method="inverted_cdf"))
 
 
 def unit_weight(weights: Array | None) -> float:

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import load_breast_cancer, load_iris, make_blobs, make_circles
-from sklearn.metrics import f1_score, log_loss
+from sklearn.datasets import load_breast_cancer, load_iris, make_blobs, make_circles, make_friedman1
+from sklearn.metrics import f1_score, log_loss, roc_auc_score
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
@@ -26,6 +26,8 @@ from svmqp.estimators import (
     SVMRegressorCV,
 )
 from svmqp.model.steps.ramps import Ramps
+from svmqp.training import Examples, Grid, Recipe
+from svmqp.training.candidates import candidates
 
 
 def noisy(X, gaps=0.0):
@@ -148,6 +150,24 @@ def test_a_constant_model_is_not_certain():
     assert_allclose(search.predict_proba(X)[:, 1], 0.25, atol=0.03)
 
 
+def test_a_rare_class_is_ranked_nearly_as_by_the_truth():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 3))
+    truth = X @ [1, -0.8, 0] - 3.4
+    y = rng.logistic(size=4000) < truth  # 6% of them
+    search = SVMClassifierCV(cv=2).fit(X[:800], y[:800])
+    for scores in search.decision_function(X), search.predict_proba(X)[:, 1]:
+        assert roc_auc_score(y, scores) > roc_auc_score(y, truth) - 0.015
+
+
+def test_many_classes_go_without_the_expected_hinge_unless_it_is_stated():
+    X, y = make_blobs(24, centers=6, random_state=0)
+    examples, recipe = Examples(Gaussians(X, std=0.3), y), Recipe()
+    for grid, scales in (Grid(), {0}), (Grid(noise_scales=[1]), {0, 1}):
+        entries = candidates(examples, recipe, grid)
+        assert {entry.choices["noise_scale"] for entry in entries} == scales
+
+
 def test_a_class_of_one_row_may_miss_a_fold():
     X, y = make_blobs(41, centers=2, random_state=0)
     y[0] = 2
@@ -189,6 +209,37 @@ def test_a_regression_finds_a_curve_in_any_units():
     plain, shifted = (SVMRegressorCV(cv=2).fit(X, y) for y in (target, 1e6 * target + 1e8))
     assert plain.best_score_ > 0.93
     assert_allclose((shifted.predict(X) - 1e8) / 1e6, plain.predict(X), atol=0.05)
+
+
+def wave(rows, noise):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (rows, 3))
+    return X, 10 + 2 * X[:, 0] + np.sin(3 * X[:, 1]) + rng.normal(0, noise, rows)
+
+
+def test_one_gross_target_neither_sets_a_scale_nor_decides_the_race():
+    X, target = wave(600, 0.05)  # the truth has an R² of 0.9986
+    target[0] *= 100
+    assert SVMRegressorCV().fit(X[:300], target[:300]).score(X[300:], target[300:]) > 0.997
+
+
+def test_the_tube_is_as_narrow_as_a_precise_target_needs():
+    X, target = wave(600, 0)
+    search = SVMRegressorCV(cv=2).fit(X[:300], target[:300])
+    assert np.abs(search.predict(X[300:]) - target[300:]).mean() < 0.01 * target.std()
+
+
+def test_the_weights_unit_does_not_change_a_regression():
+    X, target = wave(60, 0.3)
+    weights = np.random.default_rng(1).uniform(0.2, 2, 60)
+    small, large = (SVMRegressorCV(cv=2).fit(X, target, unit * weights) for unit in (1e-4, 1e4))
+    assert_allclose(small.predict(X), large.predict(X), atol=1e-3)
+
+
+def test_a_quantile_covers_its_share_of_new_rows():
+    X, target = make_friedman1(3300, noise=1, random_state=0)
+    search = SVMRegressorCV(loss=Quantile(0.9)).fit(X[:300], target[:300])
+    assert np.mean(target[300:] < search.predict(X[300:])) == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_quantile_is_chosen_by_its_own_loss():
