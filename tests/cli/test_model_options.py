@@ -95,7 +95,7 @@ def test_penalties_and_losses(run, options, keywords):
 )
 def test_a_regression_from_training_to_prediction(run, options, loss):
     table = X.assign(a_err=0.2, y=TARGET)
-    report = trained(run, table, f"--target y --no-scale {options}")
+    report = trained(run, table, f"--target y --no-scale --problem expected {options}")
     data = svmqp.Gaussians(X, std=[0.2, 0, 0])
     expected = svmqp.solve(svmqp.ExpectedRegression(data, TARGET, loss=loss))
     assert report["objective"] == approx(expected.objective, rel=2e-6)
