@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import stdtrit
 
-from svmqp.data.arrays import Array, Mask, Matrix
+from svmqp.data.arrays import Array, Mask, Matrix, with_cells
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.linear import is_size
@@ -64,13 +64,15 @@ def range_of(X: Matrix) -> Array:
     return np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)])
 
 
-def outside(X: Matrix, low: Array, high: Array) -> Mask:
-    """Whether each row has a value below `low` or above `high`."""
+def outside(X: Matrix, ends: Array) -> Mask:
+    """Whether each row has a value beyond its column's `ends`."""
+
+    def beyond(values: Any, columns: Any = ...) -> Array:
+        low, high = ends[:, columns]
+        return (values < low) | (values > high)
+
     if not sp.issparse(X):
-        return ((low > X) | (high < X)).any(axis=1)
+        return beyond(X).any(axis=1)
     # Count the columns in which 0 is outside, and correct that for each stored value.
-    at_zero, change = (low > 0) | (high < 0), X.copy()
-    change.data = (
-        1.0 * ((low[X.indices] > X.data) | (high[X.indices] < X.data)) - at_zero[X.indices]
-    )
-    return change.sum(axis=1) > -at_zero.sum()
+    change = with_cells(X, 1.0 * beyond(X.data, X.indices) - beyond(0, X.indices))
+    return change.sum(axis=1) > -beyond(0).sum()

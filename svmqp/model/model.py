@@ -142,7 +142,7 @@ class Model(Tabulated):
                 "This model does not know its training range. Train a regression by an estimator "
                 "or by `svmqp train`."
             )
-        return outside(self.read(X).mean, *self.training_range)
+        return outside(self.read(X).mean, self.training_range)
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
@@ -251,15 +251,15 @@ class Model(Tabulated):
             raise InputError(f"There must be one name for each of {self.n_features} features.")
         if width_after(self.steps, self.n_features) != self.w.shape[-1]:
             raise InputError("The steps and w must agree on the number of features.")
-        d, square = self.n_features, (self.w.shape[-1] + 1,) * 2
-        if (ends := self.training_range) is not None and (
-            classes is not None or ends.shape != (2, d) or (ends[0] > ends[1]).any()
-        ):
-            raise InputError("A training range needs a regression, and two ends for each feature.")
-        if self.relation and (classes is not None or self.relation.covariance.shape != square):
-            raise InputError("A relation needs a regression, and the covariance of its w and b.")
-        if self.intervals and (classes is not None or not self.intervals.fit_width(d)):
-            raise InputError("Intervals need a regression, and a slope and deviation a feature.")
+        ends, d = self.training_range, self.n_features
+        if classes is not None and (self.relation or self.intervals or ends is not None):
+            raise InputError("A relation, an interval or a training range needs a regression.")
+        if ends is not None and (ends.shape != (2, d) or np.greater(*ends).any()):
+            raise InputError("A training range needs two ends for each feature, the least first.")
+        if self.relation and self.relation.covariance.shape != (self.w.size + 1,) * 2:
+            raise InputError("A relation needs the covariance of its w and b.")
+        if self.intervals and not self.intervals.fit_width(d):
+            raise InputError("Intervals need a slope and a deviation for each feature.")
 
     def _table(self) -> Table:
         return description(self)

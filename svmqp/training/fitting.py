@@ -39,6 +39,8 @@ def finished(training: Training, steps: tuple[Step, ...], raw: Gaussians) -> Tra
         steps=steps + training.model.steps,
         uncertain=tuple(largest),
         largest_errors=tuple(largest.values()),
-        training_range=range_of(raw.mean) if training.classes is None else None,
     )
+    if model.classes is None:
+        weighed = raw.mean[training.member == 0] if training.member.any() else raw.mean
+        model = replace(model, training_range=range_of(weighed))
     return replace(training, model=model)

@@ -78,8 +78,11 @@ def train_dataset(
     numbers = count(1)
     held_out = cross_validate(examples, folds, fit_a_fold) if folds else None
     if held_out and stated.regression and not fitted.training.model.intervals:
-        residuals = held_out.y - held_out.predicted
-        fitted = fitted._replace(training=with_intervals(fitted.training, examples, residuals))
+        weighed = fitted.training.member == 0
+        residuals = (held_out.y - held_out.predicted)[weighed]
+        fitted = fitted._replace(
+            training=with_intervals(fitted.training, examples[weighed], residuals)
+        )
     return Outcome(_named(fitted.training, inventory), inventory, examples, held_out, *fitted)
 
 

@@ -73,7 +73,8 @@ def test_a_search_has_intervals_at_any_level_and_a_stated_fit_says_why_it_has_no
 
 @pytest.mark.parametrize("form", [np.array, sp.csr_array])
 def test_rows_outside_the_training_range_are_flagged(form):
-    model = SVMRegressor().fit(form([[1.0, 0], [3, 2], [2, -1]]), [1, 2, 3]).model_
+    X = form([[1.0, 0], [3, 2], [2, -1], [9, -9]])
+    model = SVMRegressor().fit(X, [1, 2, 3, 4], sample_weight=[1, 1, 1, 0]).model_
     new = form([[1.0, 2], [2, 0], [3.1, 0], [0, 1], [2, -2]])
     assert_array_equal(model.outside_range(new), [False, False, True, True, True])
 
