@@ -38,9 +38,11 @@ from svmqp.training.recipe import Recipe
 
 # Residuals are clipped at this many deviations, which costs 1% of efficiency on Gaussian ones.
 DELTA = 2.0
-# P(|z| < δ) and E min(z², δ²), for a standard normal z.
-_UNCLIPPED = chdtr(1, DELTA**2)
-_CLIPPED_SQUARE = chdtr(3, DELTA**2) + DELTA**2 * (1 - _UNCLIPPED)
+# One that comes from the features' errors alone is clipped this many further out. It is as skewed
+# as the true rows are, and clipping it at δ flattens the slope by 5% if those are exponential.
+_WIDER = 4.0
+# E min(z², δ²), for a standard normal z.
+_CLIPPED_SQUARE = chdtr(3, DELTA**2) + DELTA**2 * (1 - chdtr(1, DELTA**2))
 # The standard errors solve for the population's features² parameters, in a second at this width.
 MAX_FEATURES = 60
 # They take that part from no more rows than have this many covariances' cells: 32 MB.
@@ -86,12 +88,12 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Arra
 
 
 def _population(data: Gaussians, weights: Array, tol: float) -> Deconvolution:
-    """Of all the rows, with one row's share of the errors added back (Fuller 1987, section 2.5).
+    """Of all the rows, with two rows' share of the errors added back (Fuller 1987, section 2.5).
 
     A few noisy rows may otherwise seem to have no true spread, and so an infinite slope.
     """
     population, _ = fit_population(data, weights, max_rows=len(data), tol=tol)
-    share = np.median(data.std, axis=0) ** 2 / len(data)
+    share = 2 * np.median(data.std, axis=0) ** 2 / len(data)
     return replace(population, covariance=population.covariance + np.diag(share))
 
 
@@ -148,19 +150,20 @@ class _Rows:
 
     def step(self, plane: Array, variances: Array) -> Regression:
         """The problem whose solution is the change to `plane`: a term for each z, and each z²."""
-        deviations = np.sqrt(variances)
-        z = (self.y - self.A @ plane) / deviations
+        residuals, clips = self.y - self.A @ plane, self._clips(plane, variances)
+        reach = clips * np.sqrt(variances)
         # The slopes of log √v, less the part that a change of scatter would undo.
         slopes = self._halved_gradients(plane)
         slopes = slopes - np.average(slopes, 0, self.weights * (variances.min() / variances) ** 2)
-        X = np.vstack([self.A / deviations[:, None], slopes / variances[:, None]])
-        targets = np.append(z, (np.minimum(z**2, DELTA**2) - _CLIPPED_SQUARE) / 2)
-        weights = np.outer([1, 2], self.weights).ravel()
-        used = slice(len(z) if self.P.shared else None)
+        X = np.vstack([self.A / reach[:, None], slopes / variances[:, None] / 2])
+        squares = np.minimum(residuals**2 / variances, DELTA**2)
+        targets = np.append(residuals / reach, (squares - _CLIPPED_SQUARE) / 4)
+        weights = np.append(clips**2 * self.weights, 8 * self.weights)
+        used = slice(len(reach) if self.P.shared else None)
         return Regression(
             X[used],
             targets[used],
-            loss=Huber(DELTA),
+            loss=Huber(1.0),
             penalty=None,
             sample_weight=weights[used],
             fit_intercept=False,
@@ -181,8 +184,10 @@ class _Rows:
         # How far the plane moves with each target, shape (n, d + 1).
         gains = np.linalg.pinv(self.A * free * roots).T * roots
         leverages = np.minimum(np.vecdot(gains, self.A), 1 - 1 / n)
-        reach = DELTA * np.sqrt(variances)
-        pulls = np.clip(residuals, -reach, reach) / _UNCLIPPED / (1 - leverages * s2 / variances)
+        clips = self._clips(plane, variances)
+        reach = clips * np.sqrt(variances)
+        pulls = np.clip(residuals, -reach, reach) / chdtr(1, clips**2)
+        pulls /= 1 - leverages * s2 / variances
         influences = gains * pulls[:, None]
         if not self.P.exact:
             every = 1 + n * len(plane) ** 2 // _MOST_CELLS
@@ -190,6 +195,10 @@ class _Rows:
             influences[some] -= np.sqrt(every) * self._through_population(plane, gains, some)
         covariance = influences.T @ influences + (gains.T * leverages * variances) @ gains
         return Relation(covariance, np.sqrt(s2)), residuals / (1 - leverages)
+
+    def _clips(self, plane: Array, variances: Array) -> Array:
+        """At how many deviations each residual is clipped."""
+        return DELTA + _WIDER * np.minimum(self.P.between(plane, plane) / variances, 1)
 
     def _halved_gradients(self, plane: Array) -> Array:
         """½ ∂v/∂u for each row, shape (n, d + 1)."""
