@@ -27,7 +27,7 @@ _CLASSIFIERS = {
     "chance": "chance constraint",
     "nu": "nu margin",
 }
-_REGRESSIONS = {"soft": "regression", "expected": "expected regression"}
+_REGRESSIONS = {"soft": "regression", "expected": "expected regression", "relation": "relation"}
 _UNITS = {True: "standardised", False: "not rescaled"}
 # How a regression is scored, and its baseline.
 _OF_A_MEAN = (

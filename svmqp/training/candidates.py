@@ -15,6 +15,7 @@ from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
 from svmqp.program.penalties import GroupLasso
+from svmqp.training import relation
 from svmqp.training.folds import sample
 from svmqp.training.preparation import Preparation
 from svmqp.training.race import Entry
@@ -70,6 +71,8 @@ _WIDEST = 100
 _POSTERIOR_WORK = 4e10
 # Posteriors with their covariances hold rows x features² numbers: this is 512 MB.
 _POSTERIOR_CELLS = 2**26
+# A relation has no penalty, so it needs this many rows for each feature.
+_ROWS_A_COEFFICIENT = 3
 # Enough rows to measure a spread to a few percent.
 _SURVEYED_ROWS = 2_000
 
@@ -116,9 +119,10 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     weights = examples.weights
     unit = recipe.unit_of_C(examples) / unit_weight(weights)
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
+    lengths = {name: getattr(recipe, name) for name in recipe.loss_settings}
     least = min(_LEAST_C_ROWS / rows, 1)
-    return [
-        Entry(_name(choices, recipe), choices, C)
+    return menu.relation() + [
+        Entry(_name(choices, recipe), choices | lengths, C)
         for choices, Cs in kinds
         for C in stated or [unit * C for C in Cs if C >= least]
     ]
@@ -152,9 +156,30 @@ class _Menu:
         self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
         bendable = self.dense and recipe.penalty == "l2" and not (by_feature or recipe.confined)
         bendable &= recipe.backend == "auto"  # a backend that was named may take no kernel
+        self.bendable = bendable
         self.kernel = (
             ("rbf" if bendable else "linear") if recipe.kernel == "auto" else recipe.kernel
         )
+
+    def relation(self) -> list[Entry]:
+        """It is tried unless something is stated that it lacks, such as a loss or a C."""
+        if self.recipe.problem == "relation":
+            raise InputError("A relation has nothing to tune; use LinearRelation.")
+        recipe, grid, (n, d) = self.recipe, self.grid, self.shape
+        stated = recipe.loss, grid.Cs, grid.gammas, grid.noise_scales
+        if not (
+            recipe.regression
+            and recipe.problem == "auto"
+            and recipe.kernel in ("auto", "linear", None)
+            and recipe.fit_intercept
+            and self.bendable
+            and all(each is None for each in stated)
+            and grid.error_features is not True
+            and self._deconvolving[-1] == self.has_errors
+            and d <= min(relation.MAX_FEATURES, n / _ROWS_A_COEFFICIENT)
+        ):
+            return []
+        return [Entry("linear relation", {"kernel": "linear", "problem": "relation"}, None, True)]
 
     def planes(self) -> _Kinds:
         if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
@@ -211,6 +236,8 @@ class _Menu:
 
     def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float) -> dict[str, Any]:
         choices = {"kernel": kernel, "deconvolve": deconvolve, "noise_scale": noise_scale}
+        if self.recipe.regression and noise_scale:
+            choices["problem"] = "expected"
         return choices | ({"error_features": True} if self.grid.error_features is True else {})
 
     def _noise_scales(self, deconvolve: bool, default: Sequence[float]) -> list[float]:

@@ -62,12 +62,14 @@ class Trial(NamedTuple):
 class Entry:
     """A candidate and its record. One that was dropped remembers the leader of that time.
 
-    `choices` and `C` are fields of a `Recipe`. Candidates of one kind share a `name`.
+    `choices` and `C` are fields of a `Recipe`. Candidates of one kind share a `name`. One
+    that is `preferred` wins unless it ends plainly behind, and leaves early only from a full field.
     """
 
     name: str
     choices: dict[str, Any]
     C: Any
+    preferred: bool = False
     trials: list[Trial] = field(default_factory=list)
     beaten_by: Entry | None = None
 
@@ -78,6 +80,10 @@ class Entry:
     @property
     def scores(self) -> Array:
         return np.array([trial.score for trial in self.trials])
+
+    @property
+    def losses(self) -> Array:
+        return np.concatenate([trial.losses for trial in self.trials])
 
     @property
     def mean(self) -> float:
@@ -127,7 +133,10 @@ class Race:
 
     @cached_property
     def winner(self) -> Entry:
-        return _leader([entry for entry in self.entries if entry.beaten_by is None])
+        running = [entry for entry in self.entries if entry.beaten_by is None]
+        best, first = _leader(running), running[0]
+        level = first.preferred and self.scorer is None and not _behind(first, best)
+        return first if level else best
 
     @cached_property
     def held_out(self) -> tuple[Examples, Any, float]:
@@ -199,15 +208,19 @@ def _leader(running: list[Entry]) -> Entry:
 
 def _survivors(running: list[Entry]) -> list[Entry]:
     best = _leader(running)
-    losses = np.array([np.concatenate([t.losses for t in entry.trials]) for entry in running])
-    excess, rows = losses - losses[running.index(best)], losses.shape[1]
-    behind = excess.mean(axis=1) > _BEHIND * excess.std(axis=1) / np.sqrt(rows)
     place = np.argsort(np.argsort([-entry.mean for entry in running], kind="stable"))
-    outranked = place >= max(_FINALISTS, _FIELD_ROWS // rows)
-    for entry, out in zip(running, behind | outranked, strict=True):
-        if out and entry is not best:
+    outranked = place >= max(_FINALISTS, _FIELD_ROWS // len(best.losses))
+    for entry, out in zip(running, outranked, strict=True):
+        reasons = out, _behind(entry, best)
+        if entry is not best and (all(reasons) if entry.preferred else any(reasons)):
             entry.beaten_by = best
     return [entry for entry in running if entry.beaten_by is None]
+
+
+def _behind(entry: Entry, best: Entry) -> bool:
+    """By a paired test on the rows held out so far."""
+    excess = entry.losses - best.losses
+    return excess.mean() > _BEHIND * excess.std() / np.sqrt(len(excess))
 
 
 def _mean(scores: Array) -> float:

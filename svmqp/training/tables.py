@@ -152,6 +152,8 @@ def _plan(
     is_open = dataset.inventory.response and settings.keys() <= _OPEN_SETTINGS
     if is_open and (tune or most_folds >= FOLDS):
         tune, recipe = True, replace(recipe, kernel="linear" if dataset.parts else "auto")
+    if dataset.parts and tune and recipe.regression:  # a relation needs the rows in memory
+        recipe = replace(recipe, loss=recipe.loss or recipe.loss_name)
     planes = voting.plane_count(len(classes.names), recipe.multi_class) if classes else 1
     many = tune or planes * (1 + (cv or 0)) > _FEW_PROBLEMS
     return replace(recipe, together=many), tune

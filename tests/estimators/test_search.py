@@ -236,6 +236,16 @@ def test_the_weights_unit_does_not_change_a_regression():
     assert_allclose(small.predict(X), large.predict(X), atol=1e-3)
 
 
+def test_a_line_through_noisy_features_is_the_relation():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 1))
+    data = Gaussians(x + rng.normal(0, 0.6, x.shape), std=0.6)
+    search = SVMRegressorCV(cv=2).fit(data, 2 * x[:, 0] + rng.normal(0, 0.3, 200))
+    assert search.best_params_["problem"] == "relation"
+    assert not any("expected" in name for name in search.cv_results_["candidate"])
+    assert search.model_.coefficients.coef[0] == pytest.approx(2, abs=0.2)  # least squares has 1.5
+
+
 def test_a_quantile_covers_its_share_of_new_rows():
     X, target = make_friedman1(3300, noise=1, random_state=0)
     search = SVMRegressorCV(loss=Quantile(0.9)).fit(X[:300], target[:300])
