@@ -147,10 +147,11 @@ class SVMRegressorCV(_Searching, Regressor):
 
     Parameters
     ----------
-    loss : as in `SVMRegressor`. By name, its ε is a tenth of y's deviation, its δ is that
-        deviation, and its quantile is the median.
+    loss : as in `SVMRegressor`. By name, its ε or δ is the median size of the residuals, and its
+        quantile is the median. Unless a loss or `Cs` is stated, `LinearRelation` is tried first.
     Cs : in y's units. The defaults follow y's deviation.
-    scoring : as in scikit-learn. By default R², or for a quantile its own loss.
+    scoring : as in scikit-learn. By default R² with gross misses capped, or for a quantile its
+        own loss.
 
     The other parameters and the attributes are those of `SVMClassifierCV`.
     """
