@@ -29,12 +29,14 @@ exit codes:
   0 done, 2 bad input, 3 not separable, 4 not converged"""
 _TRAIN = """\
 With no option about the problem, a table gets the best model of a search by cross-validation.
-With one, it gets exactly the problem that is stated.
+With one, it gets exactly the problem that is stated. --target with only --kernel linear fits the
+relation: a line or plane with errors on both axes, an intrinsic scatter and standard errors.
 
 examples:
   svmqp train tumours.csv --label diagnosis -o model.json
   svmqp train koi.csv --label koi_disposition --classes "CONFIRMED,FALSE POSITIVE"
   svmqp train stars.fits --label type --features "*mag,parallax" --penalty l1 -C 0.1
+  svmqp train galaxies.csv --target magnitude --features logv --kernel linear
   svmqp train houses.xlsx --target price --loss quantile --quantile 0.9 --tune
   svmqp train trial.csv --label outcome --loss logistic --penalty none
   svmqp train heart_scale --kernel rbf -C 10 --cv 5 --json
@@ -191,7 +193,7 @@ def _add_problem(command: ArgumentParser) -> Any:
     add(
         "--problem",
         choices=["hard", "soft", "expected", "chance"],
-        help="default: expected if there are errors, else soft",
+        help="default: soft, or expected for classes with errors",
     )
     strength = group.add_mutually_exclusive_group()
     strength.add_argument(

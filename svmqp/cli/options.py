@@ -17,6 +17,7 @@ from svmqp.io.roles import Choices
 from svmqp.program.penalties import ElasticNet
 from svmqp.training.named_losses import REGRESSION_LOSSES
 from svmqp.training.recipe import Recipe
+from svmqp.training.tables import NOT_OF_A_RELATION
 
 
 def files(options: Namespace) -> Files:
@@ -41,7 +42,7 @@ def choices(options: Namespace) -> Choices:
         errors[value] = errors.get(value, ()) + (column,) * bool(column)
     given["missing"], given["gap_words"] = stated_gaps(options.missing)
     given |= {"errors": errors, "regression": _is_regression(options)}
-    return Choices(**given)
+    return Choices(**given, exact_target=bool(stated(options, NOT_OF_A_RELATION)))
 
 
 def settings(options: Namespace) -> dict[str, Any]:

@@ -80,7 +80,8 @@ def _inventory(inventory: Inventory) -> Iterator[Field]:
         sizes = tallied(dict(zip(classes.names, classes.counts, strict=True)))
         yield "classes", f"{name}: {sizes}" if name else sizes
     elif name:
-        yield "target", name
+        errors = joined(inventory.target_errors)
+        yield "target", f"{name}, with errors in {errors}" if errors else name
     for field, names in (("features", inventory.features), ("with errors", inventory.uncertain)):
         yield field, f"{len(names):,}" + (f": {joined(names)}" if name and names else "")
     yield from inventory.omissions

@@ -24,7 +24,13 @@ from svmqp.solving import contest
 from svmqp.solving.comparison import Comparison
 from svmqp.solving.solution import Solution, Status
 from svmqp.training import Recipe
-from svmqp.training.tables import not_separable, recipe_for, state_problem, train_dataset
+from svmqp.training.tables import (
+    asks_for_relation,
+    not_separable,
+    recipe_for,
+    state_problem,
+    train_dataset,
+)
 
 # Inches, and dots an inch: it fills a slide, and its text is readable in a report.
 _FIGURE_SIZE, _DOTS = (8, 6), 150
@@ -93,9 +99,9 @@ def plot(given: Namespace) -> Exit:
     dataset, recipe = _read(options.files(given), given)
     classes, solution = dataset.inventory.classes, None
     shown = {"features": given.axes, "y_name": dataset.inventory.response, "ax": ax}
-    if not dataset.parts and (given.tune or (classes and len(classes.names) > 2)):
-        settings = options.settings(given)
-        if not given.tune:
+    settings, many = options.settings(given), classes and len(classes.names) > 2
+    if not dataset.parts and (given.tune or many or asks_for_relation(dataset, settings)):
+        if many and not given.tune:
             settings.setdefault("problem", "auto")  # which states a model, and so no search
         with console.status_line() as show:
             outcome = train_dataset(dataset, tune=given.tune, on_progress=show, **settings)

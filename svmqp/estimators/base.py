@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -19,6 +20,7 @@ from svmqp.data.arrays import Array, as_floats, as_vector
 from svmqp.data.gaussians import Gaussians, is_lazy
 from svmqp.data.tables.matching import largest_errors, matched, measured
 from svmqp.data.weights import as_weights
+from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.training import Examples, Recipe, Training
 
@@ -121,6 +123,13 @@ class Predictor(Estimator):
         if groups is not None and np.shape(groups := np.asarray(groups)) != (len(data),):
             raise InputError(f"groups must have one entry per row, shape ({len(data)},).")
         weights = as_weights(sample_weight, len(data))
+        if "allow_nan" in self._input_tags and not sp.issparse(data.mean):
+            blank = np.isnan(data.mean).all(axis=1)
+            if 0 < blank.sum() < len(data):
+                errors.warn([f"Left out: {counted(blank.sum(), 'row')} with none of the features."])
+                weights = as_weights(
+                    np.where(blank, 0, 1 if weights is None else weights), len(data)
+                )
         return Examples(data, self._targets(y, len(data)), weights, groups)
 
     def _targets(self, y: Any, rows: int) -> NDArray[Any]:

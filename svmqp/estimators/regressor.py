@@ -21,7 +21,7 @@ class SVMRegressor(Regressor, Stated):
     delta : for "huber", the residual at which the loss turns from a square to a line.
     quantile : for "quantile", the share of the targets that is to lie below the fit.
     problem : "soft" uses the means, and "expected" averages the loss over the errors. "auto" is
-        the latter if X has errors.
+        "soft", since the expected loss flattens slopes. `LinearRelation` corrects for the errors.
 
     The other parameters and the attributes are those of `SVMClassifier`.
     """

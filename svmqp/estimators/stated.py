@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only, rows_of
 from svmqp.data.gaussians import Gaussians
-from svmqp.errors import NoWeightsError
+from svmqp.errors import InputError, NoWeightsError
 from svmqp.estimators.shared import Solving
 from svmqp.model import voting
 from svmqp.training import fit, train
@@ -42,6 +42,8 @@ class Stated(Solving):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the stated problem: with more than two classes, one for each plane."""
+        if self.problem == "relation":
+            raise InputError("A relation has no C and no kernel; use LinearRelation.")
         examples, precomputed = self._examples(X, y, sample_weight), is_precomputed(self.kernel)
         if precomputed and _in_single_precision(X):
             examples = replace(examples, data=_without_rounding(examples.data))

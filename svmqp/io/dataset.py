@@ -59,6 +59,16 @@ class Dataset:
         return classes.labels[response]
 
     @property
+    def y_std(self) -> Any:
+        """The target's errors, if it has any and the rows are in memory."""
+        return self.rows.y_std
+
+    @property
+    def y_corr(self) -> Any:
+        """Their correlations with the features' errors, shape (n, d), if the table has any."""
+        return self.rows.y_corr
+
+    @property
     def weights(self) -> Any:
         return self.rows.weights
 
@@ -156,7 +166,7 @@ def end_to_end(parts: Sequence[Examples]) -> Examples:
     first, *others = (part.data for part in parts)
     noise = first.noise.stacked([data.noise for data in others], [len(p.data) for p in parts])
     mean = np.concatenate([part.data.mean for part in parts])
-    rest = zip(*((part.y, part.weights, part.groups) for part in parts), strict=True)
+    rest = zip(*((p.y, p.weights, p.groups, None, p.y_std, p.y_corr) for p in parts), strict=True)
     joined = (None if pieces[0] is None else np.concatenate(pieces) for pieces in rest)
     return Examples(Gaussians.assemble(mean, noise, first.feature_names), *joined)
 

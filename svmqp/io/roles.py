@@ -20,6 +20,9 @@ from svmqp.io.screening import LEAK, TEXT, reason_to_leave_out
 
 # A numeric column of more distinct values than this is not guessed to hold classes.
 _NUMERIC_CLASSES = 20
+_OF_ANY_FILE = "classes", "regression", "exact_target"
+# What tables of isochrons call the correlation between the errors of their two ratios.
+_BARE_CORRELATIONS = "rho", "rhoxy", "rho_xy", "rxy"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,7 @@ class Choices:
     weights: str | None = None
     groups: str | None = None
     regression: bool = False  # a sparse file's first field is a target; `target` implies it
+    exact_target: bool = False  # its errors will not be used, so they are not read
 
     def __post_init__(self) -> None:
         if (self.target or self.regression) and (self.label or self.classes):
@@ -45,7 +49,7 @@ class Choices:
             )
 
     def require_no_columns(self) -> None:
-        names = [f.name for f in fields(self) if f.name not in ("classes", "regression")]
+        names = [f.name for f in fields(self) if f.name not in _OF_ANY_FILE]
         options = ["missing" if n == "gap_words" else n for n in names if getattr(self, n)]
         if given := [f"--{option}" for option in dict.fromkeys(options)]:
             hint = " With a regression's --loss, its first field is the target." * bool(self.target)
@@ -60,13 +64,18 @@ class Roles:
     weights: str | None
     groups: str | None
     pairing: Pairing
+    target: Pairing  # the response, its errors, and their correlations with the features'
     text: list[str]  # the features that are one-hot coded
     left_out: dict[str, str]  # each with its reason
     notes: list[str]
 
     @property
     def read(self) -> list[str]:
-        return [self.response, *filter(None, [self.weights, self.groups]), *self.pairing.columns]
+        return [
+            *self.target.columns,
+            *filter(None, [self.weights, self.groups]),
+            *self.pairing.columns,
+        ]
 
 
 def response_column(table: Table, choices: Choices) -> str:
@@ -128,15 +137,24 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
         screened = name not in named and name not in pairing.errors
         if screened and (reason := reason_to_leave_out(table, name, codes)):
             left_out[name] = reason
-    pairing = pairing.without(left_out)
+    pairing, target = pairing.without(left_out), Pairing((response,))
+    rhos = []
+    if choices.target and not choices.exact_target:
+        joint = pair_columns(header, [*pairing.features, response], stated, unused)
+        if response in joint.errors:
+            rhos = _bare_correlations(table, [n for n in values if n not in named])
+            target = _of_target(header, joint, rhos)
+            pairing = pairing.without(target.correlations)
+            left_out = {n: why for n, why in left_out.items() if n not in target.correlations}
     overruled = {name for name, owners in header.owners.items() if owners.keys() & stated.keys()}
     left_out |= dict.fromkeys(sorted(overruled - taken - set(offered)), "not in --errors")
     if not pairing.features:
         remedy = f"Name {listed(offered, 'or')} in --features to use it." if offered else ""
         raise InputError(f"No column of measurements is left to train on. {remedy}".strip())
     text = [name for name in named if name not in pairing.errors and not table.is_numeric(name)]
-    notes = [*about_errors(header, pairing, stated), *_notes(table, left_out, response)]
-    return Roles(response, weights, groups, pairing, text, left_out, notes)
+    notes = [*about_errors(header, pairing, stated), *_about_target(header, target, rhos)]
+    notes += _notes(table, left_out)
+    return Roles(response, weights, groups, pairing, target, text, left_out, notes)
 
 
 def matching(header: Header, names: Sequence[str]) -> list[str]:
@@ -152,9 +170,43 @@ def matching(header: Header, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _notes(table: Table, left_out: dict[str, str], response: str) -> Iterator[str]:
-    if own := [name for name, owners in table.header.owners.items() if response in owners]:
-        yield f"The errors of {response!r} itself are not used: {listed(own)}."
+def _bare_correlations(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns such as rho, which do not name their pair. Past ±1 it is a density, or so."""
+    alike = (name for name in names if folded(name) in _BARE_CORRELATIONS)
+    return [name for name in alike if not (abs(table.sample.readable(name)) > 1).any()]
+
+
+def _of_target(header: Header, joint: Pairing, rhos: Sequence[str]) -> Pairing:
+    """What concerns the last of the `joint` features.
+
+    A bare correlation is its own only if there is one, and just two columns have errors.
+    """
+    target = joint.features[-1]
+    pairs: dict[str, Any] = {c: pair for c, pair in joint.correlations.items() if target in pair}
+    uncertain = set(joint.errors).union(*header.owners.values())
+    if len(rhos) == 1 and len(joint.errors) == len(uncertain) == 2 and not pairs:
+        pairs = {rhos[0]: tuple(joint.errors)}
+    return Pairing((target,), {target: joint.errors[target]}, pairs)
+
+
+def _about_target(header: Header, target: Pairing, rhos: Sequence[str]) -> Iterator[str]:
+    (name,) = target.features
+    if own := [c for c in header.owners if name in header.owners[c] and not target.errors]:
+        yield f"The errors of {name!r} itself are not used: {listed(own)}."
+    for column in rhos:
+        if pair := target.correlations.get(column):
+            yield (
+                f"{column!r} is read as the correlation between the errors of {listed(pair)}. "
+                "If it is not, name it in --features or --ignore."
+            )
+        else:
+            yield (
+                f"{column!r} is not read as a correlation, since it does not say of what. If it "
+                f"is one between errors, rename it FEATURE_{name}_corr."
+            )
+
+
+def _notes(table: Table, left_out: dict[str, str]) -> Iterator[str]:
     if leaks := [name for name, reason in left_out.items() if reason == LEAK]:
         yield (
             f"Left out as seemingly derived from the label: {listed(leaks)}. "

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.data.tables.pairing import stated_errors
-from svmqp.data.tables.reading import Reader, Tally, read_column
+from svmqp.data.tables.reading import Reader, Tally
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.survey import fit_schema, survey
+from svmqp.data.tables.survey import survey
 from svmqp.data.tables.table import Table
 from svmqp.display.words import counted, joined, listed, tallied
 from svmqp.errors import InputError
@@ -36,6 +36,8 @@ class Inventory:
     uncertain: Sequence[str] = ()
     response: str | None = None
     rows_left_out: Mapping[str, int] = field(default_factory=dict)  # by label; "" for none
+    featureless_rows: int = 0  # which are left out too
+    target_errors: Sequence[str] = ()  # their columns
     left_out: Mapping[str, str] = field(default_factory=dict)  # columns, each with its reason
     largest_errors: Mapping[str, float] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
@@ -49,6 +51,8 @@ class Inventory:
         if unknown := others.pop("", 0):
             lacking = "label" if self.classes else "target"
             yield "left out", f"{counted(unknown, 'row')} with no {lacking}"
+        if self.featureless_rows:
+            yield "left out", f"{counted(self.featureless_rows, 'row')} with none of the features"
         if others:
             rows = counted(sum(others.values()), "row")
             yield "left out", f"{rows} by --classes: {tallied(others)}"
@@ -69,16 +73,26 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Response:
-    """The column that is to be predicted: `classes`, or else numbers that `schema` reads."""
+    """The column that is to be predicted: `classes`, or else numbers that `reader` reads."""
 
     name: str
     classes: Classes | None
-    schema: Schema
+    reader: Reader
 
     def values(self, table: Table) -> NDArray[Any]:
         if self.classes:
             return self.classes.codes(table.text(self.name))
-        return read_column(table, self.name, self.schema)
+        return self.reader.columns(table)[0][self.name]
+
+    def errors(self, table: Table, features: Sequence[str]) -> tuple[Array | None, Array | None]:
+        """The `y_std` and the `y_corr` of `Examples`."""
+        if not (largest := self.reader.missing_errors.get(self.name)):
+            return None, None
+        y_std = np.nan_to_num(self.reader.columns(table)[1][self.name], nan=largest)
+        each = [
+            np.outer(rho, np.isin(features, pair)) for pair, rho in self.reader.correlations(table)
+        ]
+        return y_std, np.sum(each, axis=0) if each else None
 
     def where_known(self, table: Table) -> Table:
         values = self.values(table)
@@ -95,7 +109,10 @@ class Selection:
 
     def __call__(self, table: Table) -> Examples:
         data, response = self.reader.rows(table), self.response.values(table)
-        return Examples(data, response, self._weights(table), self._groups(table), table.rows)
+        errors = self.response.errors(table, self.reader.names)
+        return Examples(
+            data, response, self._weights(table), self._groups(table), table.rows, *errors
+        )
 
     def _weights(self, table: Table) -> Array | None:
         if not (name := self.roles.weights):
@@ -131,9 +148,8 @@ def select(source: Source, choices: Choices) -> Selected:
         errors = stated_errors(sample.header, choices.errors)
     schema = Schema(errors=errors, gap_words=choices.gap_words, decimal=sample.decimal)
     source = source.changed(partial(Table.assuming, decimal=sample.decimal))
-    gather = partial(source.gather, doing=f"looking at {name!r} in", columns=[name])
-    census = gather(partial(_census, None if choices.target else name))
-    labels, remarks, encodings = zip(*census, strict=True)
+    census, doing = partial(_census, None if choices.target else name), f"looking at {name!r} in"
+    labels, remarks, encodings = zip(*source.gather(census, doing, [name]), strict=True)
     if len(pages := sorted(set(encodings) - {None})) > 1:
         raise InputError(
             f"The text could be in {listed(pages, 'or')}. State which with --encoding."
@@ -145,17 +161,21 @@ def select(source: Source, choices: Choices) -> Selected:
         if classes:
             classes.require_trainable(f"Column {name!r}")
         roles = choose_roles(sample, name, classes, choices)
+    gather = partial(source.gather, doing=doing, columns=roles.target.columns)
     if classes:
-        notes = list(classes.notes)
+        own, notes = Reader(roles.target, schema), list(classes.notes)
     else:
-        schema, notes = fit_schema(gather, schema, [name], (), choices.missing)
+        own, _, _, notes = survey(
+            gather, len(source.parts), roles.target, schema, (), choices.missing
+        )
+        schema = own.schema
         if choices.missing is None and name in schema.stand_ins:
             marks = joined(f"{mark:.10g}" for mark in schema.stand_ins[name] if np.isfinite(mark))
             notes.append(
                 f"{marks} in {name!r} stood for no target. --missing states others, or none."
             )
 
-    response = Response(name, classes, schema)
+    response = Response(name, classes, own)
     source = source.changed(response.where_known)
     gather = partial(source.gather, doing="measuring", columns=roles.read)
     found = survey(gather, len(source.parts), roles.pairing, schema, roles.text, choices.missing)
@@ -168,20 +188,34 @@ def select(source: Source, choices: Choices) -> Selected:
         raise InputError(f"{first}: There is no value in {listed(empty, 'or')}.")
     for feature in empty:
         del tally.missing_values[feature]
+    unknown = classes.others if classes else dict(counts - Counter({"": rows}))
+    lengths = found.lengths
+    if all(tally.missing_values[feature] for feature in reader.names):  # a row may lack them all
+        source = source.changed(reader.where_measured)
+        labels, _, _ = zip(*source.gather(census, "counting", roles.read), strict=True)
+        lengths = [part.total() for part in labels]
+        classes = classes and replace(classes, tally=sum(labels, Counter()))
+    featureless = rows - sum(lengths)
+    tally = replace(
+        tally,
+        missing_values=tally.missing_values - Counter(dict.fromkeys(reader.names, featureless)),
+    )
     inventory = Inventory(
-        rows=rows,
+        rows=sum(lengths),
         classes=classes,
         features=list(reader.names),
         uncertain=list(reader.missing_errors),
         response=name,
-        rows_left_out=classes.others if classes else dict(counts - Counter({"": rows})),
+        rows_left_out=unknown,
+        featureless_rows=featureless,
+        target_errors=list(own.pairing.errors.get(name, ())),
         left_out=roles.left_out | dict.fromkeys(empty, "empty"),
         largest_errors=reader.missing_errors,
         tally=tally,
         schema=reader.schema,
         notes=[*source.notes, *source.by_file(remarks), *notes, *roles.notes, *found.notes],
     )
-    sizes = np.array(found.lengths)[:, None]
+    sizes = np.array(lengths)[:, None]
     if classes:
         sizes = np.array([replace(classes, tally=part).counts for part in labels])
     return Selected(source, Selection(response, roles, reader), inventory, sizes)

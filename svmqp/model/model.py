@@ -88,6 +88,8 @@ class Model(Tabulated):
     def needs_errors(self) -> bool:
         """Whether predictions depend on the errors, so that new rows must come with theirs."""
         trained_exact = self.feature_names is not None and not self.uncertain
+        if self.relation:  # at a bare x, it predicts the plane's own value
+            return False
         return not trained_exact and any(step.needs_errors for step in self.steps)
 
     @property

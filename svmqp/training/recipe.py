@@ -47,6 +47,8 @@ _REGRESSIONS: dict[str, type[Problem]] = {
 KERNELS = ("linear", "rbf", "poly", "precomputed")
 # A gap this small moves too few predictions to reorder candidates, or to turn a direction.
 _ROUGH_TOL = 1e-3
+# A relation's residuals are clipped at this many deviations, which costs 1% of efficiency.
+DELTA = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +56,8 @@ class Recipe:
     """How to prepare the rows, which problem to state, and how to solve it.
 
     `problem="auto"` is the ν margin if there is a `nu`, the hard margin for C = inf, the expected
-    loss if the prepared rows have errors, and otherwise the loss of the means. `noise_scale`
-    multiplies the errors in the loss.
+    loss for classes whose prepared rows have errors, and otherwise the loss of the means.
+    `noise_scale` multiplies the errors in the loss. A "relation" has its own steps and loss.
     `kernel` is a `Kernel`, a function, or a name that goes with `gamma`, `degree` and `coef0`.
     `loss=None` is the problem's own default, and a regression's named loss takes its `epsilon`,
     `quantile` or `delta`. `Preparation` explains the first group of fields. What is given for each
@@ -103,8 +105,11 @@ class Recipe:
     time_limit: float | None = None
     progress: bool = False
     together: bool = True  # see `solve_batch`
+    final: bool = True  # only then does a relation get its standard errors
 
     def __post_init__(self) -> None:
+        if self.problem == "relation":
+            vars(self).update(loss="huber", delta=DELTA, penalty=None, C=None)
         if self.problem not in (names := ("auto", *self._problems)):
             raise InputError(f"problem must be one of {names}, not {self.problem!r}.")
         if self.multi_class not in MULTI_CLASS:
@@ -171,7 +176,7 @@ class Recipe:
     @property
     def rough(self) -> Recipe:
         """For a fit that only guides the final one."""
-        return replace(self, tol=max(self.tol, _ROUGH_TOL), progress=False)
+        return replace(self, tol=max(self.tol, _ROUGH_TOL), progress=False, final=False)
 
     def unit_of_C(self, examples: Examples) -> float:
         """The C at which a target in its own units is fitted as a standardised one is at C = 1."""

@@ -34,12 +34,10 @@ from svmqp.model.steps.population import fit_population
 from svmqp.model.steps.scaling import Scaling
 from svmqp.program.losses import Huber
 from svmqp.solving.batch import Batch
-from svmqp.training.recipe import Recipe
+from svmqp.training.recipe import DELTA, Recipe
 
-# Residuals are clipped at this many deviations, which costs 1% of efficiency on Gaussian ones.
-DELTA = 2.0
-# One that comes from the features' errors alone is clipped this many further out. It is as skewed
-# as the true rows are, and clipping it at δ flattens the slope by 5% if those are exponential.
+# A residual that comes from the features' errors alone is clipped this many deviations past δ. It
+# is as skewed as the true rows are: if they are exponential, clipping at δ takes 5% off the slope.
 _WIDER = 4.0
 # E min(z², δ²), for a standard normal z.
 _CLIPPED_SQUARE = chdtr(3, DELTA**2) + DELTA**2 * (1 - chdtr(1, DELTA**2))
@@ -53,7 +51,7 @@ _MOST_ROUNDS = 50
 _RESOLUTION = 1e-13
 
 
-def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Array]:
+def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]:
     """A model of the raw rows, its last solve, and each row's residual had it been left out.
 
     Every row has a weight. The model has no `relation` if the plane can pass through them all.
@@ -73,15 +71,17 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Arra
     rows = _Rows.of(replace(examples, data=data, weights=weights), population)
 
     plane, variances = np.append(np.zeros(d), np.median(rows.y)), np.ones(n)
-    for _ in range(_MOST_ROUNDS):
+    for number in range(_MOST_ROUNDS):
         variances, _ = rows.variances(plane, variances)
         solution = recipe.solve(rows.step(plane, variances))
         plane += solution.w
+        if solution.w.any() or not number:  # a step of 0 leaves the plane as the last one proved it
+            batch = Batch.of([solution])
         if np.mean((rows.A @ solution.w) ** 2 * weights / variances) <= recipe.tol:
             break
 
-    relation, left_out = rows.uncertainty(plane, variances)
-    batch = replace(Batch.of([solution]), w=plane[None, :d])
+    relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
+    batch = replace(batch, w=plane[None, :d])
     batch.b[0] = plane[d]
     steps = scaling, replace(population, gaps_only=data.noise.exact)
     return Model(plane[:d], plane[d], None, steps=steps, relation=relation), batch, left_out
@@ -169,7 +169,7 @@ class _Rows:
             fit_intercept=False,
         )
 
-    def uncertainty(self, plane: Array, variances: Array) -> tuple[Relation | None, Array]:
+    def uncertainty(self, plane: Array, variances: Array) -> tuple[Relation | None, Any]:
         """The sandwich covariance and the scatter; and each row's residual had it been left out.
 
         A row of leverage h draws the plane towards it, which hides that share of its variance. The
@@ -178,7 +178,7 @@ class _Rows:
         n, free = len(self.y), np.append(plane[:-1] != 0, True)  # the others are held at 0
         residuals = self.y - self.A @ plane
         if n <= free.sum():
-            return None, residuals[:0]
+            return None, None
         variances, s2 = self.variances(plane, variances, 1 - free.sum() / n)
         roots = np.sqrt(self.weights / variances)[:, None]
         # How far the plane moves with each target, shape (n, d + 1).

@@ -12,12 +12,13 @@ from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
 from svmqp.data.weights import as_weights
 from svmqp.display.words import listed
-from svmqp.errors import InputError, NotSeparableError
+from svmqp.errors import InputError, NotSeparableError, warn
 from svmqp.io.dataset import Dataset
 from svmqp.io.formats.sparse import as_label_array
 from svmqp.io.selection import Inventory
 from svmqp.io.source import Progress, quiet
 from svmqp.model import Model, Step, voting
+from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS
 from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
 from svmqp.training.driver import fit
@@ -28,11 +29,14 @@ from svmqp.training.outcome import Outcome
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
+from svmqp.training.relation import MAX_FEATURES
 from svmqp.training.validation import cross_validate
 from svmqp.training.weighing import with_costs
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
 _OPEN_SETTINGS = {"class_weight", "multi_class", "tol", "time_limit", "progress"}
+# Each of these states a regression's problem, in place of the relation.
+NOT_OF_A_RELATION = {"problem", "loss", "epsilon", "C", "lam", "nu", "penalty"}
 # The loop that solves problems together takes half a second to load. So few are done sooner singly.
 _FEW_PROBLEMS = 100
 
@@ -105,6 +109,13 @@ def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
     return Recipe(**defaults | settings)
 
 
+def asks_for_relation(dataset: Dataset, settings: dict[str, Any]) -> bool:
+    """Whether they state a plane through a table's targets, and no more of the problem."""
+    has_target = dataset.inventory.response and not dataset.inventory.classes
+    is_plane = settings.get("kernel") == "linear" and NOT_OF_A_RELATION.isdisjoint(settings)
+    return bool(has_target and is_plane)
+
+
 def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step, ...]]:
     """The one problem that the recipe states, and the steps before it."""
     classes, rows = dataset.inventory.classes, dataset.rows
@@ -154,9 +165,28 @@ def _plan(
         tune, recipe = True, replace(recipe, kernel="linear" if dataset.parts else "auto")
     if dataset.parts and tune and recipe.regression:  # a relation needs the rows in memory
         recipe = replace(recipe, loss=recipe.loss or recipe.loss_name)
+    if not tune and asks_for_relation(dataset, settings):
+        recipe = _relation(dataset, recipe)
     planes = voting.plane_count(len(classes.names), recipe.multi_class) if classes else 1
     many = tune or planes * (1 + (cv or 0)) > _FEW_PROBLEMS
     return replace(recipe, together=many), tune
+
+
+def _relation(dataset: Dataset, recipe: Recipe) -> Recipe:
+    """The relation, or for a table that it cannot take, a plane with a penalty."""
+    inventory = dataset.inventory
+    d = len(inventory.features)
+    if d <= min(MAX_FEATURES, inventory.rows - 2) and not dataset.parts:
+        return replace(recipe, problem="relation")
+    warn(
+        [
+            f"A relation takes a table in memory, of at most {MAX_FEATURES} features and two more "
+            "rows than features. So this is a support vector regression, with no standard errors "
+            "and no use for the target's errors."
+        ]
+    )
+    unflattened = bool(inventory.uncertain) and d <= MAX_FEATURES_WITH_ERRORS
+    return replace(recipe, deconvolve=recipe.deconvolve or unflattened, noise_scale=0.0)
 
 
 def _with_defaults(recipe: Recipe, examples: Examples) -> Recipe:

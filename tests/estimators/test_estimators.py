@@ -31,6 +31,7 @@ from svmqp import Gaussians, InputError
 from svmqp.estimators import (
     Deconvolver,
     GaussianScaler,
+    LinearRelation,
     SVMClassifier,
     SVMClassifierCV,
     SVMRegressor,
@@ -47,6 +48,7 @@ SUM_TO_ONE = LinearConstraint(np.ones(4), 1, 1)
     [
         SVMClassifier(),
         SVMRegressor(),
+        LinearRelation(),
         SVMClassifierCV(Cs=[1], kernel="linear", cv=2),
         SVMRegressorCV(Cs=[1], kernel="linear", cv=2),
         GaussianScaler(),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -69,7 +69,7 @@ class Reader:
         exact = np.zeros(len(table))
         std = read_only(np.column_stack([deviations.get(name, exact) for name in values]))
         if self.pairing.correlations:
-            covariances = self._covariances(self.schema.prepared(table), std)
+            covariances = self._covariances(table, std)
             return mean, structure("cov", covariances, mean), tally
         return mean, Diagonal(std, len(values), squared=False), tally
 
@@ -100,6 +100,19 @@ class Reader:
             values[feature] = cells
             tally.missing_values[feature] = int(np.count_nonzero(np.isnan(cells)))
         return values, deviations, tally
+
+    def correlations(self, table: Table) -> Iterator[tuple[tuple[str, str], Array]]:
+        """Each pair of columns whose errors correlate, and by how much. A missing value is 0."""
+        table = self.schema.prepared(table)
+        for column, parsed in table.numbers(list(self.pairing.correlations)).items():
+            correlation = np.nan_to_num(self._cleaned(table, column, parsed, Tally()))
+            table.refuse(column, np.abs(correlation) > 1, "is not between -1 and 1")
+            yield self.pairing.correlations[column], correlation
+
+    def where_measured(self, table: Table) -> Table:
+        """The rows that have a value of any feature."""
+        values, _, _ = self.columns(table)
+        return table[~np.isnan([*values.values()]).all(axis=0)]
 
     def _cleaned(self, table: Table, name: str, values: Array, tally: Tally) -> Array:
         """A column's `values` as finite floats, with NaN for each stand-in."""
@@ -140,10 +153,8 @@ class Reader:
         require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
         cov = np.zeros((n, d, d))
         cov[:, range(d), range(d)] = std**2
-        for column, parsed in table.numbers(list(self.pairing.correlations)).items():
-            i, j = map(self.names.index, self.pairing.correlations[column])
-            correlation = np.nan_to_num(self._cleaned(table, column, parsed, Tally()))
-            table.refuse(column, np.abs(correlation) > 1, "is not between -1 and 1")
+        for pair, correlation in self.correlations(table):
+            i, j = map(self.names.index, pair)
             cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
         return cov
 
