@@ -99,6 +99,7 @@ def plot(given: Namespace) -> Exit:
     dataset, recipe = _read(options.files(given), given)
     classes, solution = dataset.inventory.classes, None
     shown = {"features": given.axes, "y_name": dataset.inventory.response, "ax": ax}
+    shown["y_std"] = dataset.y_std
     settings, many = options.settings(given), classes and len(classes.names) > 2
     if not dataset.parts and (given.tune or many or asks_for_relation(dataset, settings)):
         if many and not given.tune:

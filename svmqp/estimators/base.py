@@ -125,8 +125,8 @@ class Predictor(Estimator):
         weights = as_weights(sample_weight, len(data))
         if "allow_nan" in self._input_tags and not sp.issparse(data.mean):
             blank = np.isnan(data.mean).all(axis=1)
-            if 0 < blank.sum() < len(data):
-                errors.warn([f"Left out: {counted(blank.sum(), 'row')} with none of the features."])
+            if 0 < (count := int(blank.sum())) < len(data):
+                errors.warn([f"Left out: {counted(count, 'row')} with none of the features."])
                 weights = as_weights(
                     np.where(blank, 0, 1 if weights is None else weights), len(data)
                 )

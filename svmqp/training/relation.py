@@ -47,7 +47,7 @@ MAX_FEATURES = 60
 _MOST_CELLS = 2**22
 # Real tables take 3 to 6 rounds. An outlier takes about one more for each power of ten.
 _MOST_ROUNDS = 50
-# No residual is taken to be known more finely than this share of the largest target.
+# No residual is taken to be known more finely than this share of a typical target.
 _RESOLUTION = 1e-13
 
 
@@ -82,7 +82,7 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
 
     relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
     batch = replace(batch, w=plane[None, :d])
-    batch.b[0] = plane[d]
+    batch.b[0], batch.iterations[0] = plane[d], number + 1
     steps = scaling, replace(population, gaps_only=data.noise.exact)
     return Model(plane[:d], plane[d], None, steps=steps, relation=relation), batch, left_out
 
@@ -142,7 +142,7 @@ class _Rows:
             clipped = np.minimum(squares / (known + np.exp(log_s2)), DELTA**2)
             return weights @ (clipped - freedom * _CLIPPED_SQUARE)
 
-        least = (_RESOLUTION * (np.abs(self.y).max() or 1.0)) ** 2
+        least = (_RESOLUTION * (np.median(abs(self.y)) or abs(self.y).max() or 1.0)) ** 2
         if excess(np.log(least)) <= 0:
             return known + np.full(len(squares), least), 0.0
         s2 = np.exp(brentq(excess, np.log(least), np.log(2 * squares.max() / freedom)))

@@ -95,10 +95,11 @@ def test_astropys_parquet_keeps_its_masks_and_units(path):
     table = Table({"x": x, "x_err": [1e-4] * 4, "label": list("aabb")}, units={"x_err": "Jy"})
     Path("parts").mkdir()
     table.write("parts/a.parquet")
-    data = read_dataset(path).data
-    assert data.feature_names == ("x",)
-    assert_array_equal(data.mean[:, 0], [1, np.nan, 4, 3])
-    assert_allclose(data.std[[0, 2, 3], 0], 0.1)
+    dataset = read_dataset(path)
+    assert dataset.data.feature_names == ("x",)
+    assert_array_equal(dataset.data.mean[:, 0], [1, 4, 3])
+    assert dataset.notes == ["Left out: 1 row with none of the features."]
+    assert_allclose(dataset.data.std, 0.1)
 
 
 def test_an_undefined_logical_cell_in_fits_is_a_gap():
