@@ -59,6 +59,7 @@ class LinearRelation(Regressor):
         examples = replace(examples, y_std=y_std, y_corr=y_corr)
         self._keep(train(examples, self._recipe(problem="relation"), warn=False))
         plane, relation = self.model_.coefficients, self.model_.relation
+        assert plane is not None
         self.coef_, self.intercept_ = plane.coef, plane.intercept
         self.coef_std_, self.intercept_std_, self.scatter_ = (
             (plane.coef_std, plane.intercept_std, relation.scatter)

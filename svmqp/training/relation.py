@@ -47,8 +47,10 @@ MAX_FEATURES = 60
 _MOST_CELLS = 2**22
 # Real tables take 3 to 6 rounds. An outlier takes about one more for each power of ten.
 _MOST_ROUNDS = 50
-# No residual is taken to be known more finely than this share of a typical target.
-_RESOLUTION = 1e-13
+# No residual is taken to be known more finely than this share of the targets' spread.
+_RESOLUTION = 1e-12
+# Past so many times its clip, a residual's size would only loosen the solve's relative gap.
+_FAR = 100.0
 
 
 def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]:
@@ -68,9 +70,12 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
     scaling = Scaling.fit(data, weights)
     data = scaling(data)
     population = _population(data, weights, np.sqrt(recipe.tol))
-    rows = _Rows.of(replace(examples, data=data, weights=weights), population)
+    centre = np.median(examples.y)
+    rows = _Rows.of(
+        replace(examples, data=data, y=examples.y - centre, weights=weights), population
+    )
 
-    plane, variances = np.append(np.zeros(d), np.median(rows.y)), np.ones(n)
+    plane, variances = np.zeros(d + 1), np.ones(n)
     for number in range(_MOST_ROUNDS):
         variances, _ = rows.variances(plane, variances)
         solution = recipe.solve(rows.step(plane, variances))
@@ -81,6 +86,7 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
             break
 
     relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
+    plane[d] += centre
     batch = replace(batch, w=plane[None, :d])
     batch.b[0], batch.iterations[0] = plane[d], number + 1
     steps = scaling, replace(population, gaps_only=data.noise.exact)
@@ -118,7 +124,7 @@ class _Rows:
         data, y, y_std = examples.data, examples.y, examples.y_std
         posterior, centre = population(data), np.append(population.mean, 1)
         A = np.column_stack([posterior.mean, np.ones(len(y))])
-        P = posterior.noise.mapped(np.eye(*A.shape[1:], data.shape[1]))
+        P = posterior.noise.mapped(np.eye(A.shape[1], data.shape[1]))
         moments = np.pad(population.covariance, (0, 1)) + np.outer(centre, centre)
         own, shared = 0 if y_std is None else y_std**2, 0
         if examples.y_corr is not None:
@@ -152,12 +158,13 @@ class _Rows:
         """The problem whose solution is the change to `plane`: a term for each z, and each z²."""
         residuals, clips = self.y - self.A @ plane, self._clips(plane, variances)
         reach = clips * np.sqrt(variances)
-        # The slopes of log √v, less the part that a change of scatter would undo.
+        # The slopes of v/2, less the part that a change of scatter would undo.
         slopes = self._halved_gradients(plane)
         slopes = slopes - np.average(slopes, 0, self.weights * (variances.min() / variances) ** 2)
         X = np.vstack([self.A / reach[:, None], slopes / variances[:, None] / 2])
         squares = np.minimum(residuals**2 / variances, DELTA**2)
-        targets = np.append(residuals / reach, (squares - _CLIPPED_SQUARE) / 4)
+        # (z² - 1) / 2 estimates the change in log √v, with a variance of ½. Halved, it is in reach.
+        targets = np.append(residuals / reach, (squares - _CLIPPED_SQUARE) / 4).clip(-_FAR, _FAR)
         weights = np.append(clips**2 * self.weights, 8 * self.weights)
         used = slice(len(reach) if self.P.shared else None)
         return Regression(
