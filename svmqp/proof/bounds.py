@@ -126,6 +126,8 @@ def binding_multipliers(program: Program, bounds: Bounds, mu: Array) -> Array:
     ranges = program.extent.high - program.extent.low
     typical = program.samples.target_scale[1] / np.where(ranges > 0, ranges, np.inf)
     typical += np.abs(w).max() * (ranges == 0)
+    if program.linear is not None:  # so that weights which are all nearly 0 still have a size
+        typical += program.floor / (np.abs(program.linear).max() + TINY)
     return program.constraints.binding(w, mu, max(abs(bounds.objective), bounds.floor), typical)
 
 

@@ -120,7 +120,8 @@ def _rechecked(
             "complementarity": float(unused / max(abs(objective), proof.floor, TINY)),
         }
     proof = replace(proof, residuals=residuals | {"feasibility": broken})
-    if broken <= _FEASIBLE and np.isfinite(objective):
+    is_credible = problem.statement.has_anchor or not _is_remote(problem, u)
+    if broken <= _FEASIBLE and np.isfinite(objective) and is_credible:
         return objective, replace(proof, upper=max(proof.upper, objective + rounding))
     note = "The point breaks the constraints, so it proves no upper bound."
     return np.inf, replace(proof, upper=np.inf, note=note)
