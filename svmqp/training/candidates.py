@@ -97,6 +97,8 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
     """The recipe with what the data decides outright, and no search is needed for."""
     if recipe.problem == "hard":
         raise InputError("The hard margin has nothing to tune; use SVMClassifier(C=np.inf).")
+    if recipe.problem == "relation":
+        raise InputError("A relation has nothing to tune; use LinearRelation.")
     if is_precomputed(recipe.kernel):
         raise InputError("The search scales columns; for a precomputed kernel use GridSearchCV.")
     recipe = replace(recipe, deconvolve=False, error_features=False)  # the grid says when
@@ -119,10 +121,9 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     weights = examples.weights
     unit = recipe.unit_of_C(examples) / unit_weight(weights)
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
-    lengths = {name: getattr(recipe, name) for name in recipe.loss_settings}
     least = min(_LEAST_C_ROWS / rows, 1)
     return menu.relation() + [
-        Entry(_name(choices, recipe), choices | lengths, C)
+        Entry(_name(choices, recipe), choices | recipe.loss_settings, C)
         for choices, Cs in kinds
         for C in stated or [unit * C for C in Cs if C >= least]
     ]
@@ -154,32 +155,28 @@ class _Menu:
             )
         self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
         self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
-        bendable = self.dense and recipe.penalty == "l2" and not (by_feature or recipe.confined)
-        bendable &= recipe.backend == "auto"  # a backend that was named may take no kernel
-        self.bendable = bendable
-        self.kernel = (
-            ("rbf" if bendable else "linear") if recipe.kernel == "auto" else recipe.kernel
-        )
+        plain = recipe.penalty == "l2" and not (by_feature or recipe.confined)
+        # A backend that was named may take no kernel.
+        self.bendable = self.dense and plain and recipe.backend == "auto"
+        default = "rbf" if self.bendable else "linear"
+        self.kernel = default if recipe.kernel == "auto" else recipe.kernel
 
     def relation(self) -> list[Entry]:
         """It is tried unless something is stated that it lacks, such as a loss or a C."""
-        if self.recipe.problem == "relation":
-            raise InputError("A relation has nothing to tune; use LinearRelation.")
         recipe, grid, (n, d) = self.recipe, self.grid, self.shape
-        stated = recipe.loss, grid.Cs, grid.gammas, grid.noise_scales
-        if not (
+        suits = (
             recipe.regression
+            and recipe.loss is grid.Cs is grid.noise_scales is None
             and recipe.problem == "auto"
-            and recipe.kernel in ("auto", "linear", None)
+            and recipe.kernel in ("auto", "linear")
             and recipe.fit_intercept
             and self.bendable
-            and all(each is None for each in stated)
             and grid.error_features is not True
             and self._deconvolving[-1] == self.has_errors
             and d <= min(relation.MAX_FEATURES, n / _ROWS_A_COEFFICIENT)
-        ):
-            return []
-        return [Entry("linear relation", {"kernel": "linear", "problem": "relation"}, None, True)]
+        )
+        choices = {"kernel": "linear", "problem": "relation"}
+        return [Entry("linear relation", choices, None, preferred=True)] * suits
 
     def planes(self) -> _Kinds:
         if self.recipe.kernel == "auto" or self.kernel in ("linear", None):

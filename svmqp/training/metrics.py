@@ -14,10 +14,12 @@ from svmqp.program.losses import RegressionLoss
 from svmqp.training.calibration import with_calibration
 from svmqp.training.planes import Training
 from svmqp.training.recipe import Recipe
-from svmqp.training.weighing import deviation_of, gross_distance, has_rare_class
+from svmqp.training.weighing import deviation_of, has_rare_class
 
 # No row's class is taken to be less likely than this, not even one that the fold has not seen.
 _LEAST_CHANCE = 1e-6
+# No miss counts as more deviations of the target, so an outlier costs every candidate the same.
+_WORST_MISS = 8
 
 # A score, of which more is better, and each row's loss, weighted so that the mean is what counts.
 Verdict = tuple[float, Array]
@@ -34,7 +36,7 @@ def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Judge]:
     loss = recipe.regression_loss
     if loss.costs[0] != loss.costs[1] or recipe.loss_name == "quantile":
         return "negative mean loss", partial(_own_loss, loss)
-    return "R2", partial(_r_squared, deviation_of(table) ** 2, gross_distance(table))
+    return "R2", partial(_r_squared, deviation_of(table))
 
 
 def predictions(model: Model, scores: Array) -> Any:
@@ -60,15 +62,11 @@ def _log_loss(held: Examples, fit: Training, scores: Array) -> Verdict:
     return -losses.mean(), losses
 
 
-def _r_squared(
-    table_variance: float, gross: float, held: Examples, fit: Training, scores: Array
-) -> Verdict:
-    """R² against the whole table's variance, since a small fold has none to speak of.
-
-    A miss counts as `gross` at the most, so an outlier costs every candidate the same.
-    """
-    losses = _weighted(np.minimum(abs(held.y - scores[:, 0]), gross) ** 2, held)
-    return 1 - losses.mean() / table_variance, losses
+def _r_squared(deviation: float, held: Examples, fit: Training, scores: Array) -> Verdict:
+    """R² against the whole table's `deviation`, since a small fold has none to speak of."""
+    misses = np.minimum(abs(held.y - scores[:, 0]) / deviation, _WORST_MISS)
+    losses = _weighted(misses**2, held)
+    return 1 - losses.mean(), losses
 
 
 def _own_loss(loss: RegressionLoss, held: Examples, fit: Training, scores: Array) -> Verdict:

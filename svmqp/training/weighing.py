@@ -12,9 +12,9 @@ from svmqp.model.steps.scaling import column_moments
 
 # A class is rare if another has more than this many times its weight.
 _RARE = 3
-# A distance of this many times that between the target's outer deciles is gross. For a normal
-# target that is nearly eight deviations.
-_GROSS = 3
+# A target is an outlier if it is `_GROSS` times as far from the median as a `_USUAL` share of them
+# are. For a normal target that is eight deviations. More than the rest are a tail, not mistakes.
+_GROSS, _USUAL = 4, 0.95
 # Shares of the weight that differ by less than this are equal, whatever the weights' unit.
 _ROUNDING = 1e-9
 
@@ -33,21 +33,16 @@ def has_rare_class(examples: Examples, class_weight: Any) -> bool:
     return bool(totals.max() > _RARE * totals[totals > 0].min())
 
 
-def gross_distance(examples: Examples) -> float:
-    """Only an outlier lies so far from the median target, or from its prediction.
-
-    Each value counts once, so that a target which is mostly 0 has a scale too.
-    """
-    y, weights = examples.y, examples.weights
-    values = np.unique(y if weights is None else y[weights > 0])
-    return _GROSS * float(np.ptp(np.quantile(values, [0.1, 0.9]))) or 1.0
-
-
 def deviation_of(examples: Examples) -> float:
-    """The target's weighted standard deviation, without its gross outliers. 1 if it has none."""
+    """The target's weighted standard deviation, without its outliers. 1 if it has none."""
     y, weights = examples.y, examples.weights
-    usual = abs(y - quantile(y, weights)) <= gross_distance(examples)
-    return column_moments(np.where(usual, y, np.nan)[:, None], weights)[1].item() or 1.0
+    distances = abs(y - quantile(y, weights))
+    # Those at the median are left out, so that a target which is mostly 0 has a scale too.
+    others = distances[distances * (1 if weights is None else weights) > 0]
+    if not len(others):
+        return 1.0
+    usual = distances <= _GROSS * np.quantile(others, _USUAL, method="lower")
+    return column_moments(np.where(usual, y, np.nan)[:, None], weights)[1].item()
 
 
 def quantile(values: Array, weights: Array | None, share: float = 0.5) -> float:

@@ -223,6 +223,12 @@ def test_one_gross_target_neither_sets_a_scale_nor_decides_the_race():
     assert SVMRegressorCV().fit(X[:300], target[:300]).score(X[300:], target[300:]) > 0.997
 
 
+def test_many_far_targets_are_no_outliers():
+    X, target = wave(400, 0.3)
+    target += 100 * (X[:, 2] > 0.85)
+    assert SVMRegressorCV(cv=2).fit(X[:200], target[:200]).score(X[200:], target[200:]) > 0.5
+
+
 def test_the_tube_is_as_narrow_as_a_precise_target_needs():
     X, target = wave(600, 0)
     search = SVMRegressorCV(cv=2).fit(X[:300], target[:300])
