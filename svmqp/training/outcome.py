@@ -73,7 +73,8 @@ class Outcome:
         predicted = self.fitted.predicted
         if self.recipe.regression:  # to within what the solve was asked for
             return bool(np.std(predicted) <= np.sqrt(self.recipe.tol) * np.std(self.fitted.y))
-        return bool((predicted == predicted[0]).all())
+        odds = self.model.calibration  # they can rank a class that is never predicted
+        return bool((predicted == predicted[0]).all()) and not (odds and odds.slope.any())
 
     @property
     def never_predicted(self) -> list[str]:

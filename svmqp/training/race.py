@@ -33,6 +33,7 @@ from svmqp.training.recipe import Recipe, is_precomputed
 from svmqp.training.weighing import quantile, with_costs
 
 # Behind by this many standard errors, a candidate has about one chance in forty of being level.
+# A preferred plane is allowed one more behind another plane, which is the best of many near ties.
 _BEHIND = 2.0
 # Fewer held-out rows than this give no standard error to go by, so no candidate is dropped yet.
 _FEWEST_ROWS = 10
@@ -220,7 +221,8 @@ def _survivors(running: list[Entry]) -> list[Entry]:
 def _behind(entry: Entry, best: Entry) -> bool:
     """By a paired test on the rows held out so far."""
     excess = entry.losses - best.losses
-    return excess.mean() > _BEHIND * excess.std() / np.sqrt(len(excess))
+    errors = _BEHIND + (entry.preferred and best.choices["kernel"] == "linear")
+    return excess.mean() > errors * excess.std() / np.sqrt(len(excess))
 
 
 def _mean(scores: Array) -> float:

@@ -242,6 +242,7 @@ def test_the_weights_unit_does_not_change_a_regression():
     assert_allclose(small.predict(X), large.predict(X), atol=1e-3)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_line_through_noisy_features_is_the_relation():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 1))
