@@ -146,7 +146,8 @@ def test_compare_and_a_table_on_dask_get_the_same_defaults(run, monkeypatch):
 @pytest.mark.parametrize("response", ["--label side --ignore y", "--target y --ignore side"])
 def test_a_table_on_dask_gets_the_best_plane(run, monkeypatch, response):
     table = X.assign(a_err=0.2, y=TARGET, side=TARGET > 0)
-    whole = trained(run, table, f"{response} --tune --kernel linear")
+    no_relation = " --loss epsilon_insensitive" * ("--target" in response)
+    whole = trained(run, table, f"{response} --tune --kernel linear{no_relation}")
     monkeypatch.setattr(source, "HELD_CELLS", 0)
     cut = run(f"train t*.csv {response} --json").json
     assert (cut["tuned"], cut["objective"]) == (
