@@ -108,7 +108,7 @@ def _rechecked(
 ) -> tuple[float, Certificate]:
     """u's objective; and `proof`, with an upper bound of at least that and the QP's residuals."""
     qp = problem.stated
-    objective = float(u @ (qp.Q @ u / 2 + qp.p) + problem.constant)
+    objective = float(u @ (qp.Q @ u / 2 + qp.p) + qp.constant)
     rounding = float(EPS * np.abs(u) @ (abs(qp.Q) @ np.abs(u) + np.abs(qp.p)))
     broken = _violation(problem, u)
     residuals = proof.residuals
@@ -134,9 +134,10 @@ def _violation(problem: Presolved, u: Array) -> float:
     """
     qp = problem.stated
     excess = np.append(qp.c - qp.A @ u, np.abs(qp.c_eq - qp.A_eq @ u))
-    A = abs(sp.vstack([qp.A, qp.A_eq], "csr"))
-    sizes = A @ np.abs(u) + np.abs(np.append(qp.c, qp.c_eq)) + TINY
+    parts = abs(qp.A), abs(qp.A_eq)
+    sizes = np.concatenate([A @ np.abs(u) for A in parts]) + np.abs(np.append(qp.c, qp.c_eq)) + TINY
     if (excess > _FEASIBLE * sizes).any():
+        A = sp.vstack(parts, "csr")
         reach = (A.power(-1) * sizes[:, None]).max(axis=0).toarray()
         sizes += A @ (_SMALLEST * np.minimum(reach, np.abs(u).max()))
     return float(np.max(excess / sizes, where=excess > 0, initial=0))

@@ -104,12 +104,12 @@ class QPSolution(Solution):
 
     @property
     def _shows_kkt(self) -> bool:
-        if self.answer is None or getattr(self.problem, "is_compiled", False):
+        if self.answer is None or self.problem.is_compiled:
             return False
         return 0 < sum(map(len, self.multipliers)) <= _MOST_ROWS
 
     def _answer(self) -> Iterator[tuple[str, str]]:
-        if getattr(self.problem, "is_compiled", False):
+        if self.problem.is_compiled:
             yield "values", "in the model's variables"
             return
         variables, *constraints = self.problem.stated.panels()

@@ -67,8 +67,8 @@ class Compiled(Presolved):
         vars(self).update(_basis=basis, _kept=np.append(inequalities, equalities))
         Q = basis.T @ data["P"] @ basis if "P" in data else None
         limits = -A[inequalities], -c[inequalities], -A[equalities], -c[equalities]
-        qp = QP(Q, data["c"] @ basis, *limits)
-        super().__init__(qp, self._numbered.opt_val, defined, Atoms(applied) if applied else None)
+        qp = QP(Q, data["c"] @ basis, *limits, constant=self._numbered.opt_val)
+        super().__init__(qp, defined, Atoms(applied) if applied else None)
 
     @property
     def headline(self) -> str:

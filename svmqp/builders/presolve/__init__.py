@@ -43,7 +43,7 @@ class Atoms(Protocol):
 
 
 class Presolved(Problem):
-    """The problem `stated`, plus a `constant`. Its (w, b) are the variables that are no slacks.
+    """The QP that was `stated`. Its (w, b) are the variables that are no slacks.
 
     A cvxpy model has more to say. `defined` gives some late variables in terms of the first, which
     keeps a dense table out of the sparse matrices. After those come the variables of its `atoms`.
@@ -51,19 +51,15 @@ class Presolved(Problem):
 
     is_compiled = False
     stated: QP
-    constant: float
     defined: Array
     atoms: Atoms | None
     merged: Merged
     statement: Statement
 
-    def __init__(
-        self, qp: QP, constant: float = 0.0, defined: Any = None, atoms: Any = None
-    ) -> None:
+    def __init__(self, qp: QP, defined: Any = None, atoms: Any = None) -> None:
         qp = qp.checked()
-        constant += qp.constant
         defined = np.zeros((0, 0)) if defined is None else defined
-        whole = Terms.of(qp, constant)
+        whole = Terms.of(qp)
         count = atoms.count if atoms else 0
         place = np.arange(len(qp.p))
         is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
@@ -81,7 +77,6 @@ class Presolved(Problem):
         program = statement.program
         vars(self).update(
             stated=qp,
-            constant=constant,
             defined=defined,
             atoms=atoms,
             merged=merged,

@@ -44,9 +44,8 @@ class Terms:
     constant: float
 
     @classmethod
-    def of(cls, qp: QP, constant: float = 0.0) -> Terms:
+    def of(cls, qp: QP) -> Terms:
         """The inequalities of a checked QP, its equalities, and then the squares that make Q."""
-        assert qp.c_eq is not None
         roots, curvatures = squares(qp.Q, "Q")
         counts = len(qp.c), len(qp.c_eq), len(curvatures)
         t = np.concatenate([qp.c, qp.c_eq, np.zeros(len(curvatures))])
@@ -58,7 +57,7 @@ class Terms:
             np.where(binds, np.inf, 0.0),
             np.append(np.zeros(counts[0] + counts[1]), 1 / curvatures),
             qp.p,
-            constant,
+            qp.constant,
         )
 
     @property
