@@ -156,7 +156,8 @@ def about_problem(outcome: Outcome) -> dict[str, Any]:
         **dict.fromkeys(("C", "lam", "nu")),
         **(recipe.strength or {"C": None if training.problem in ("hard", "relation") else 1.0}),
         "scaled": recipe.scale,
-        "deconvolved": recipe.deconvolve,
+        "deconvolved": recipe.deconvolve
+        or bool(outcome.model.relation and outcome.model.needs_errors),
         "normal_scores": recipe.normal_scores,
         "error_features": recipe.error_features,
         "landmarks": recipe.landmarks,

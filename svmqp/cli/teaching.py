@@ -98,12 +98,17 @@ def plot(given: Namespace) -> Exit:
 
     dataset, recipe = _read(options.files(given), given)
     classes, solution = dataset.inventory.classes, None
-    shown = {"features": given.axes, "y_name": dataset.inventory.response, "ax": ax}
+    shown = {
+        "features": given.axes,
+        "y_name": dataset.inventory.response,
+        "y_std": dataset.y_std,
+        "ax": ax,
+    }
     shown["y_std"] = dataset.y_std
     settings, many = options.settings(given), classes and len(classes.names) > 2
+    if not given.tune:
+        settings.setdefault("kernel", "linear")  # which states a model, and so no search
     if not dataset.parts and (given.tune or many or asks_for_relation(dataset, settings)):
-        if many and not given.tune:
-            settings.setdefault("problem", "auto")  # which states a model, and so no search
         with console.status_line() as show:
             outcome = train_dataset(dataset, tune=given.tune, on_progress=show, **settings)
         status = outcome.training.status

@@ -49,7 +49,7 @@ def terms(model: Any, names: Any, digits: int = 6) -> Iterator[tuple[str, str]]:
     W, sizes = Planes(coef).W, lengths(Planes(model.w).W.T)
     for j in np.sort(np.argsort(-sizes, kind="stable")[:_SHOWN]):
         value = _figure(dense(W[:, [j]])[:, 0], model.relation and coef_std[j], digits)
-        yield names[j] if names else f"x[{j}]", value
+        yield names[j] if names else f"x{j + 1}", value
     if len(sizes) > _SHOWN:
         yield "", f"and {len(sizes) - _SHOWN:,} more, of no greater weight"
     yield "intercept", _figure(np.atleast_1d(intercept), intercept_std, digits)

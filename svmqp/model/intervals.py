@@ -67,7 +67,7 @@ def range_of(X: Matrix) -> Array:
 def outside(X: Matrix, ends: Array) -> Mask:
     """Whether each row has a value beyond its column's `ends`."""
 
-    def beyond(values: Any, columns: Any = ...) -> Array:
+    def beyond(values: Any, columns: Any = ...) -> Any:
         low, high = ends[:, columns]
         return (values < low) | (values > high)
 

@@ -1,7 +1,6 @@
 """A regression's targets, with the curve that follows them."""
 
 from dataclasses import replace
-from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from svmqp.plot.view import View, most_correlated, of_columns, positions
 
 # A curve through this many points shows no corners.
 _CURVE_POINTS = 400
-# A title holds two lines of so many letters, and so an equation in this many features.
+# A title's line holds so many letters, and its few lines an equation in this many features.
 _TITLE_WIDTH, _MOST_TERMS = 60, 4
 # More error bars than this would hide the rows.
 _MOST_BARS = 60
@@ -70,8 +69,8 @@ class TargetPicture:
         scene, model = self.scene, self.scene.model
         up = scene.y_name or getattr(model, "label_name", None) or "target"
         if model and model.coefficients and model.n_features <= _MOST_TERMS:
-            title = fill(printable(f"{up} = {_formula(model)}"), _TITLE_WIDTH)
-            scene = replace(scene, title=title + " (inaccurate)" * ("(inaccurate)" in scene.title))
+            caveat = " (inaccurate)" * ("(inaccurate)" in scene.title)
+            scene = replace(scene, title=_equation(model, up) + caveat)
         describe(self.ax, scene.heading(self.drawn, self.notes), across, up)
         return self.ax
 
@@ -107,11 +106,15 @@ class TargetPicture:
         return x, self.view.scores(model, np.column_stack([x, 0 * x]), self.scene.data)
 
 
-def _formula(model: Model) -> str:
-    """Such as (-9.42 ± 0.32) logv + (-2.30 ± 0.70), scatter 0.21."""
-    text, d = "", model.n_features
+def _equation(model: Model, target: str) -> str:
+    """Such as y = (-9.42 ± 0.32) x + (-2.30 ± 0.70), scatter 0.21. No line ends within a term."""
+    lines, d = [f"{target} ="], model.n_features
     for k, (name, value) in enumerate(terms(model, model.feature_names, digits=4)):
         figure = f"({value})" if "±" in value else value
         term = f"+ {figure}".replace("+ -", "- ") if k else figure
-        text += f" {term} {name}" if k < d else f" {term}" if k == d else f", {name} {value}"
-    return text.lstrip()
+        term = f" {term} {name}" if k < d else f" {term}" if k == d else f", {name} {value}"
+        if len(lines[-1] + term) > _TITLE_WIDTH:
+            lines.append(term.lstrip(", "))
+        else:
+            lines[-1] += term
+    return "\n".join(map(printable, lines))

@@ -11,6 +11,8 @@ from pytest import approx
 from sklearn.metrics import mean_pinball_loss
 
 from svmqp import Model
+from svmqp.io import source
+from svmqp.training import in_parts
 
 
 @pytest.fixture
@@ -66,6 +68,16 @@ def test_predict_writes_intervals_and_flags_rows_outside_the_range(run, table):
     lower, upper = result.table[["lower_90", "upper_90"]].astype(float).T.to_numpy()
     assert lower[0] < 15 < upper[0]
     assert (upper - lower)[2] > 2 * (upper - lower)[0]  # a missing value is a large error
+
+
+def test_a_table_in_parts_has_the_range_of_all_its_rows(run, table, monkeypatch):
+    monkeypatch.setattr(source, "HELD_CELLS", 0)
+    monkeypatch.setattr(in_parts, "MAX_ROWS", 10)
+    table.loc[:49, "a"] = np.nan
+    table[:50].to_csv("part1.csv", index=False)
+    table[50:].to_csv("part2.csv", index=False)
+    run("train part*.csv --target y -C 1 -o m.json")
+    assert_allclose(Model.load("m.json").training_range, table[["a", "b"]].agg(["min", "max"]))
 
 
 def test_a_model_without_held_out_residuals_gets_no_intervals_and_a_note(run, table):

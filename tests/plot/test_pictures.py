@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris
 
 import svmqp
 from problems.benchmarks.workloads import tall
-from svmqp.estimators import GaussianScaler, SVMClassifier
+from svmqp.estimators import GaussianScaler, LinearRelation, SVMClassifier
 from svmqp.plot import boundary, convergence, iterates, matrices
 from tests.oracles.known_answers import COURSE, XOR
 
@@ -207,6 +207,22 @@ def test_a_regression_of_one_feature_has_its_line_and_tube(store):
     assert ends[:, 1] == pytest.approx(solution.model.predict(ends[:, :1]))
     (tube,) = (a.get_paths()[0].vertices for a in ax.collections if a.get_label() == "no loss")
     assert np.abs(tube[:, 1] - solution.model.predict(tube[:, :1])) == pytest.approx(0.25)
+
+
+def test_a_relation_has_its_equation_its_band_and_error_bars_both_ways():
+    rng = np.random.default_rng(0)
+    x, y_std = rng.normal(size=(40, 1)), np.full(40, 0.3)
+    data, y = svmqp.Gaussians(x, std=0.1), rng.normal(2 * x[:, 0] - 5, 0.5)
+    fitted = LinearRelation().fit(data, y, y_std=y_std)
+    ax = boundary(fitted.model_, data, y, y_std=y_std, y_name="mass", ax=Figure().subplots())
+    slope = f"({fitted.coef_[0]:.2f} ± {fitted.coef_std_[0]:.2f})"
+    assert ax.get_title().startswith(f"mass = {slope} x1 + (-")
+    across, up = (each.get_segments() for each in ax.collections if hasattr(each, "get_segments"))
+    assert np.allclose(np.ptp(across, axis=1), [0.2, 0]) and np.allclose(
+        np.ptp(up, axis=1), [0, 0.6]
+    )
+    inside = ax.collections[-1].get_paths()[0].contains_points(np.column_stack([x, y]))
+    assert 0.85 <= inside.mean() <= 0.975
 
 
 def test_a_regression_of_more_features_is_drawn_against_its_predictions(noisy):
