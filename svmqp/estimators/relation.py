@@ -61,11 +61,9 @@ class LinearRelation(Regressor):
         plane, relation = self.model_.coefficients, self.model_.relation
         assert plane is not None
         self.coef_, self.intercept_ = plane.coef, plane.intercept
-        self.coef_std_, self.intercept_std_, self.scatter_ = (
-            (plane.coef_std, plane.intercept_std, relation.scatter)
-            if relation
-            else (np.nan * plane.coef, np.nan, np.nan)
-        )
+        self.coef_std_ = plane.coef_std if relation else np.nan * plane.coef
+        self.intercept_std_ = plane.intercept_std if relation else np.nan
+        self.scatter_ = relation.scatter if relation else np.nan
         self._warn()
         return self
 

@@ -284,7 +284,7 @@ def test_a_fit_does_not_change_with_the_callers_arrays(kernel):
 @pytest.mark.parametrize("build", [svmqp.Regression, svmqp.ExpectedRegression])
 def test_the_regressor_states_its_problem(build):
     options = {"loss": svmqp.Huber(0.5), "penalty": svmqp.ElasticNet(0.5), "C": 0.3}
-    problem = "soft" if build is svmqp.Regression else "auto"
+    problem = "auto" if build is svmqp.Regression else "expected"
     fitted = SVMRegressor(problem=problem, **options).fit(DATA, CLEAN[:, 0])
     solution = svmqp.solve(build(DATA, CLEAN[:, 0], **options))
     assert_allclose(fitted.predict(DATA), solution.model.predict(DATA), atol=1e-2)
