@@ -25,7 +25,7 @@ from svmqp.data.arrays import EPS, Array
 from svmqp.data.covariance import Covariance
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
-from svmqp.errors import TooLargeError
+from svmqp.errors import ConvergenceWarning, TooLargeError, warn
 from svmqp.model import Model
 from svmqp.model.linear import Relation
 from svmqp.model.steps.deconvolution import Deconvolution
@@ -45,8 +45,8 @@ _CLIPPED_SQUARE = chdtr(3, DELTA**2) + DELTA**2 * (1 - chdtr(1, DELTA**2))
 MAX_FEATURES = 60
 # They take that part from no more rows than have this many covariances' cells: 32 MB.
 _MOST_CELLS = 2**22
-# Real tables take 3 to 6 rounds. An outlier takes about one more for each power of ten.
-_MOST_ROUNDS = 50
+# Real tables take 2 to 5 rounds, and a few rows with very uneven errors up to 50.
+_MOST_ROUNDS = 100
 # No residual is taken to be known more finely than this share of the targets' spread.
 _RESOLUTION = 1e-12
 # Past so many times its clip, a residual's size would only loosen the solve's relative gap.
@@ -84,6 +84,9 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
             batch = Batch.of([solution])
         if np.mean((rows.A @ solution.w) ** 2 * weights / variances) <= recipe.tol:
             break
+    else:
+        unsettled = f"The relation was still moving after {_MOST_ROUNDS} solves. Look for outliers."
+        warn([unsettled] * recipe.final, ConvergenceWarning)
 
     relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
     plane[d] += centre
