@@ -123,7 +123,7 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
     least = min(_LEAST_C_ROWS / rows, 1)
     return menu.relation() + [
-        Entry(_name(choices, recipe), choices | recipe.loss_settings, C)
+        Entry(_name(choices, recipe), choices | recipe.loss_settings, C, menu.prefers(choices))
         for choices, Cs in kinds
         for C in stated or [unit * C for C in Cs if C >= least]
     ]
@@ -139,10 +139,7 @@ class _Menu:
         self.recipe, self.grid, self.shape = recipe, grid, examples.data.shape
         self.sample = sample(examples, _SURVEYED_ROWS)
         self.classes = 1 if recipe.regression else len(np.unique(self.sample.y))
-        self.weighted: tuple[Any, ...] = _FOR_A_TARGET
-        if not recipe.regression:
-            rare = has_rare_class(examples, recipe.class_weight)
-            self.weighted = _FOR_RARE_CLASSES if rare else _FOR_CLASSES
+        self.rare = not recipe.regression and has_rare_class(examples, recipe.class_weight)
         data = self.sample.data
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
         if grid.error_features is True and not self.dense:
@@ -177,6 +174,11 @@ class _Menu:
         )
         choices = {"kernel": "linear", "problem": "relation"}
         return [Entry("linear relation", choices, None, preferred=True)] * suits
+
+    def prefers(self, choices: dict[str, Any]) -> bool:
+        """On the few rows of a rare class, one of the many curves may lead a plane by luck."""
+        plane = choices["kernel"] == "linear" and not choices["noise_scale"]
+        return plane and self.rare and self.classes == 2
 
     def planes(self) -> _Kinds:
         if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
@@ -215,7 +217,9 @@ class _Menu:
             yield choices | {"gamma": 1.0}, _CURVED_CS
             choices = choices | {"error_features": True}
         yield choices | {"gamma": 1.0}, _CURVED_CS
-        for ranked, rounds, gamma, Cs in self.weighted * (not self.heavy_noise):
+        weighted: tuple[Any, ...] = _FOR_RARE_CLASSES if self.rare else _FOR_CLASSES
+        weighted = _FOR_A_TARGET if self.recipe.regression else weighted
+        for ranked, rounds, gamma, Cs in weighted * (not self.heavy_noise):
             yield choices | {"normal_scores": ranked, "relevance": rounds, "gamma": gamma}, Cs
         ramps = {"relevance": 1, "ramps": self.shape[1] <= _WIDEST, "gamma": _RAMP_GAMMA}
         yield choices | ramps, _WIDE_CS[:-1] if self.heavy_noise else _WIDE_CS

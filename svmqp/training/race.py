@@ -135,9 +135,11 @@ class Race:
     @cached_property
     def winner(self) -> Entry:
         running = [entry for entry in self.entries if entry.beaten_by is None]
-        best, first = _leader(running), running[0]
-        level = first.preferred and self.scorer is None and not _behind(first, best)
-        return first if level else best
+        best = _leader(running)
+        favourite = _leader([entry for entry in running if entry.preferred] or running)
+        excess = best.scores - favourite.scores if self.scorer else favourite.losses - best.losses
+        errors = _BEHIND + (best.choices.get("kernel") == "linear")
+        return best if _behind(excess, errors) else favourite
 
     @cached_property
     def held_out(self) -> tuple[Examples, Any, float]:
@@ -212,16 +214,15 @@ def _survivors(running: list[Entry]) -> list[Entry]:
     place = np.argsort(np.argsort([-entry.mean for entry in running], kind="stable"))
     outranked = place >= max(_FINALISTS, _FIELD_ROWS // len(best.losses))
     for entry, out in zip(running, outranked, strict=True):
-        reasons = out, _behind(entry, best)
+        reasons = out, _behind(entry.losses - best.losses)
         if entry is not best and (all(reasons) if entry.preferred else any(reasons)):
             entry.beaten_by = best
     return [entry for entry in running if entry.beaten_by is None]
 
 
-def _behind(entry: Entry, best: Entry) -> bool:
-    """By a paired test on the rows held out so far."""
-    excess = entry.losses - best.losses
-    errors = _BEHIND + (entry.preferred and best.choices["kernel"] == "linear")
+def _behind(excess: Array, errors: float = _BEHIND) -> bool:
+    """A paired test of one candidate's `excess` losses. An undefined one counts as a tie."""
+    excess = np.nan_to_num(excess)
     return excess.mean() > errors * excess.std() / np.sqrt(len(excess))
 
 
