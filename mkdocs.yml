@@ -56,7 +56,7 @@ plugins:
             docstring_style: numpy
             docstring_options: {warnings: false}
             heading_level: 3
-            members_order: source
+            members: false
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

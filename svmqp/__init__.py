@@ -1,4 +1,4 @@
-"""Maximum-margin models as readable convex programs, solved fast and certified."""
+"""Support vector machines as readable convex programs, solved fast and proved."""
 
 import sys
 from importlib import import_module
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from svmqp.solving.solution import Certificate, Solution, Status
     from svmqp.solving.solve import backends, solve
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `svmqp --help` waits for no library.
 _HOMES = {

@@ -51,4 +51,4 @@ def test_the_readme_lists_every_page():
 
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in svmqp.__all__ if f"`{name}" not in reference] == []
+    assert [name for name in svmqp.__all__ if f"::: svmqp.{name}\n" not in reference] == []

@@ -34,12 +34,14 @@ class Gaussians:
 
     `mean` is (n, d): dense, sparse or on Dask. NaN marks a missing value. Give at most one of:
 
-    - `std` or `var`: independent errors, as a scalar, (d,), (n, 1) or (n, d)
-    - `cov`: full covariances, (d, d) or (n, d, d)
+    - `std` or `var`: independent errors, as a scalar, (d,), (n, 1) or (n, d), which may be sparse.
+      A 1-D array is refused when n = d
+    - `cov`: full covariances, (d, d) or (n, d, d). They may be singular
     - `factor`: F with Σ = F Fᵀ, (d, k) or (n, d, k)
 
     Labelled errors are matched to the features by name, and errors with a unit are converted to
-    that of `mean`.
+    that of `mean`. A masked value is missing. `data[rows]` and `data[rows, columns]` keep the
+    errors with their values; columns go by position, name, slice or mask.
 
     The arrays are copied, unless they are read-only memory maps. `copy=False` lends them instead:
     they must then stay as they are for as long as these samples, or a problem on them, are in use.

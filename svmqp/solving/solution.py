@@ -22,7 +22,13 @@ from svmqp.solving.kkt import KKT, dependent_rows, kkt_rows
 
 
 class Status(StrEnum):
-    """What is proved: a gap within `tol`, no feasible point, no minimum, or nothing."""
+    """What is proved. Each is equal to its name in lower case.
+
+    - `OPTIMAL`: the certificate's gap is at most `tol`.
+    - `INFEASIBLE`: no point meets the constraints, as the witness shows.
+    - `UNBOUNDED`: the objective falls for ever along the witness.
+    - `INACCURATE`: none of those. You get the best point, its true gap and a warning.
+    """
 
     OPTIMAL = "optimal"
     INFEASIBLE = "infeasible"
@@ -34,9 +40,10 @@ class Status(StrEnum):
 class Certificate(Tabulated):
     """lower ≤ optimum ≤ upper, recomputed from the problem as it was stated.
 
-    `residuals` are the relative errors in the KKT conditions. If no plane separates the classes,
-    `witness` weighs the rows so that both classes have the same mean. A regression's optimum can
-    be 0, so its gap is measured against at least `floor`.
+    `residuals` are the relative errors in the KKT conditions. If no hyperplane separates the
+    classes, `witness` weighs the rows so that both have the same mean. A QP's is Farkas's weights,
+    or a direction of endless descent. An optimum can be 0, so the gap is measured against at least
+    `floor`. `note` says if `certify` rescaled an answer, or why it proves nothing.
     """
 
     lower: float
@@ -75,7 +82,7 @@ class Stats:
 
     If none took a step, `backend` is the name that was asked for. `claim` is what an outside solver
     said of its own answer, and decides nothing. `rescued` says that the backend fell short of the
-    tolerance, and the polish reached it.
+    tolerance, and the polish reached it. `history` is the gap over time.
     """
 
     backend: str
@@ -95,9 +102,12 @@ ByRow: TypeAlias = Callable[[], tuple[Any, ...]]
 class Solution(Tabulated):
     """One problem's answer, the same in form from every backend.
 
-    `alpha` has one multiplier per row, scaled so that w = Σ αᵢyᵢxᵢ for exact rows, the L2 penalty
-    and no constraints. In a regression it has the sign of the residual, and w = Σ αᵢxᵢ. `support`
-    lists the rows that hold the plane: those with a multiplier, and any others on the margin.
+    - `status`, `objective`, `certificate` and `stats` say how the solve went.
+    - `model`, `w` and `b` are the hyperplane. They raise if the problem is infeasible.
+    - `alpha` has one multiplier per row, from 0 to C times its weight. For exact rows, the L2
+      penalty and no constraints, w = Σ αᵢyᵢxᵢ. In a regression it has the sign of the residual.
+    - `support` lists the support vectors: the rows with a multiplier, and any others on the margin.
+    - `rho` is the margin ρ of a `NuMargin` or a `OneClass`.
     """
 
     problem: Problem

@@ -110,6 +110,7 @@ class SoftMargin(_Soft):
       `Penalty`, or None. `lam=0` also means none, and leaves the mean loss
     - `penalty_weights` multiply each feature's penalty, by position or by name. 0 leaves it free
     - `bounds=(low, high)` and `constraints`, SciPy's `LinearConstraint` or a list, confine w
+    - `sample_weight` is c, `kernel` is a `Kernel`, and `fit_intercept=False` makes b = 0
     - `copy=False` lends X, which you must then leave unchanged
     """
 

@@ -41,11 +41,12 @@ _SOLVER_ERROR = 1e-2
 
 
 class Problem(Formulated):
-    """A problem is checked when it is built, and is immutable.
+    """What every problem has. It is checked when it is built, and is immutable.
 
-    `scale` times the objective of `program` is the objective in the form that the user stated.
-    With a kernel, a `w` given to a method holds each row's coefficient αy; if the rows have errors,
-    it holds the weights of the lifted features. A regression has no `classes`.
+    X is array-like, SciPy sparse, a data frame, `Gaussians` or on Dask. y holds any two labels, of
+    which the larger is +1. A regression has no `classes`. With a kernel, a `w` given to a method
+    holds each row's coefficient αy; if the rows have errors, it holds the weights of the lifted
+    features. `scale` times the objective of `program` is the objective as it was stated.
     """
 
     data: Gaussians
