@@ -53,27 +53,27 @@ class Program:
     def hard(self) -> bool:
         return np.inf == self.C
 
-    @property
+    @cached_property
     def quadratic(self) -> Quadratic | None:
         """The terms' loss as data, if they are exact and it makes a quadratic program."""
         return self.loss.quadratic if self.samples.exact else None
 
-    @property
+    @cached_property
     def piecewise_linear(self) -> bool:
         """Whether every term's loss is the plain hinge."""
         return not self.mixed and self.quadratic == HINGE
 
-    @property
+    @cached_property
     def mixed(self) -> bool:
         """Whether the terms are of different kinds, each with its own cap and softness."""
         return self.quadratic is not None and np.ndim(self.quadratic.cap) > 0
 
-    @property
+    @cached_property
     def has_kink(self) -> bool:
         """Whether the loss of a term without errors has one."""
         return self.loss.kink_width(np.zeros(1)) == 0
 
-    @property
+    @cached_property
     def is_qp(self) -> bool:
         """Whether it is a quadratic or a linear program."""
         return self.quadratic is not None and self.penalty.norms is not None
@@ -118,7 +118,7 @@ class Program:
         """Whether the penalty is ½‖w‖² and nothing else acts on w, which is a sum of the rows."""
         return self.penalty == L2 and not self.constraints and self.linear is None
 
-    @property
+    @cached_property
     def in_memory(self) -> bool:
         return isinstance(self.samples, Block)
 

@@ -26,7 +26,7 @@ _FIRST_TERMS = 200
 def triangular(*parts: Array) -> Array:
     """R, with RᵀR = AᵀA, where A is the parts one above another."""
     stack = np.vstack(parts)
-    return np.linalg.qr(stack, "r") if len(stack) > stack.shape[1] else stack
+    return np.asarray(np.linalg.qr(stack, "r")) if len(stack) > stack.shape[1] else stack
 
 
 def centred_columns(X: Array, centre: Array | None) -> Array:
@@ -38,7 +38,7 @@ def redundant_columns(program: Program) -> Indices:
     """Those that no term, constraint or linear cost can tell from a mixture of earlier ones."""
     columns = program.free
     if program.box is not None:
-        columns = columns[np.isinf(program.box).all(axis=0)[columns]]
+        columns = columns[np.isinf(program.box)[:, columns].all(axis=0)]
     if len(columns) and not program.samples.exact:
         columns = columns[program.samples.reduce(_variances)[columns] == 0]
     if not len(columns):

@@ -61,7 +61,7 @@ class Loose(NamedTuple):
         if program.penalty.norms is None:
             columns = program.free
         if program.box is not None:
-            columns = columns[np.isinf(program.box).any(axis=0)[columns]]
+            columns = columns[np.isinf(program.box)[:, columns].any(axis=0)]
         columns = np.setdiff1d(columns, program.redundant)
         return cls(columns, program.centre[columns] if program.intercept else None)
 
@@ -236,7 +236,7 @@ def _dikin_length(root: Array, residual: Array, error: Array, trusted: float) ->
     if not np.isfinite(root.sum() + residual.sum()):
         return np.inf
     R, order = qr(np.vstack([root / unit, 0 * unit]), mode="r", pivoting=True)
-    rank = np.count_nonzero(_MOST_CHANGE * np.abs(np.diag(R)) > 2 * len(residual) ** 0.5)
+    rank = int(np.sum(_MOST_CHANGE * np.abs(np.diag(R)) > 2 * len(residual) ** 0.5))
     inverse = solve_triangular(R[:rank, :rank], np.eye(rank)) if rank else np.zeros((0, 0))
     held, flat = np.split(residual[order], [rank])
     mixture = inverse @ R[:rank, rank:]

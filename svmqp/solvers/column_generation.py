@@ -35,7 +35,7 @@ def is_wide_and_sparse(program: Program) -> bool:
     if not program.in_memory or program.penalty.norms is None:
         return False
     n, d = program.block.X.stored.shape
-    return d > max(_THINNING * (_FIRST_COLUMNS + np.count_nonzero(program.l1 == 0)), n)
+    return d > max(_THINNING * (_FIRST_COLUMNS + int(np.sum(program.l1 == 0))), n)
 
 
 def generate_columns(

@@ -76,7 +76,8 @@ class _Dual:
         table = DualTerms(*columns, terms.ones, (np.arange(len(terms.y)) < terms.n) * self.logistic)
         shrinkage = None
         if program.box is not None or program.l1.any():
-            shrinkage = Shrinkage(0.0, *(program.box or (-np.inf, np.inf)), program.l1)
+            low, high = program.box or (-np.inf, np.inf)
+            shrinkage = Shrinkage(0.0, low, high, program.l1)
 
         start = run.start
         mu = np.zeros(terms.k) if start is None or start.mu is None else start.mu
@@ -140,7 +141,7 @@ class _Dual:
         """About what it costs to balance α: by `_balanced`, or else by the proof's scaling."""
         epochs = self.epochs
         if self.balances:
-            return epochs.rho * epochs.imbalance**2 + epochs.drift @ epochs.drift
+            return float(epochs.rho * epochs.imbalance**2 + epochs.drift @ epochs.drift)
         return abs(epochs.imbalance)
 
     def _balanced(self) -> Array:

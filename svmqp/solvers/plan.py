@@ -55,6 +55,8 @@ _CRAWLING_STEPS_AN_ENTRY = 0.1
 _SMOOTH_STAGES = 6
 # After this many, it is plain which of an L1 penalty's weights are free.
 _SUPPORT_STAGES = 4
+# After this many, a hinge's gap is down to the proof's own rounding, which no more can close.
+_BALANCING_STAGES = 10
 # Newton's active-set search beats the interior-point method until an L1 penalty is this many times
 # weaker than one that removes every weight. A classifier's steps also have to find their rows.
 _GENTLE_REGRESSION = 1000
@@ -110,8 +112,12 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def begins_by_descent(program: Program) -> bool:
-    """Whether dual coordinate descent goes first."""
-    return coordinate_descent.applies(program) and _gram_is_dear(program.block)
+    """Whether dual coordinate descent goes first.
+
+    Its w breaks G w ≤ h, and to project it onto very many rows costs as much as a whole solve.
+    """
+    few_rows = 2 * program.constraints.count < min(program.shape)
+    return few_rows and coordinate_descent.applies(program) and _gram_is_dear(program.block)
 
 
 def suits_a_batch(terms: Indices, problems: int, features: int | None) -> Array:
@@ -199,13 +205,12 @@ def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     if many and not interior_point.is_near(program, run.start):
         run.start = newton.rough_minimum(program, run)
     yield from interior_point.solve(program, run)
-    # Its multipliers may not balance on free weights, or its working set be too large to gather.
-    if (
-        not program.hard
-        and (len(program.free) or not program.in_memory)
-        and newton.can_step(program)
-    ):
+    if program.hard or not newton.can_step(program):
+        return
+    if not program.in_memory:  # its working set may be too large to gather
         yield from newton.solve(program, run)
+    elif len(program.free):  # its multipliers may not balance on them
+        yield from newton.solve(program, run, _BALANCING_STAGES)
 
 
 def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:

@@ -20,7 +20,7 @@ from svmqp.solvers.run import Run
 __all__ = ["has_few_terms", "is_near", "solve"]
 
 # A working set pays if there are this many times as many terms as it would hold.
-_THINNING = 3
+_THINNING = 2
 # A QR factor may cost this many flops a step.
 _CAREFUL_FLOPS = 2e9
 

@@ -112,25 +112,25 @@ def _estimated_gap(system: KKTSystem, point: Iterate, residuals: Residuals) -> t
         return 0.0, 0.0  # there is no loss either, and nothing is lower
     objective = penalty + program.affine_part(w) + system.caps[:n] @ xi[:n]
     objective += np.dot(system.softness * alpha, alpha) / 2
+
+    # A ridge pays for a weight's residual by its square. A free weight pays in full, as b does.
+    size = np.abs(residuals.of_w)
+    of_w = size**2 / (2 * program.l2)
     if len(program.free) or program.least:
         objective = max(abs(objective), program.gap_floor(w, point.u[-1]))
-    complementarity = np.vdot(positive[:2], positive[2:]) / objective
-
-    # A ridge pays for a weight's residual by its square. Under an L1 penalty, |v| ≤ l1 still holds
-    # while the residual fits in the room that the weight's own term has left. A free weight
-    # pays in full, as b does.
-    size = np.abs(residuals.of_w)
-    of_w = size**2 / (2 * program.l2 * objective)
-    of_w[program.free] = (size * (1 + np.abs(w)))[program.free] / objective
+        of_w[program.free] = (size * (1 + np.abs(w)))[program.free]
+    # Under an L1 penalty, |v| ≤ l1 still holds while the residual fits in the room that the
+    # weight's own term has left.
     if len(penalised := system.of_weights.penalised):
         room = positive[:2, len(system.terms.y) :][:, : len(penalised)].min(axis=0)
         outside = np.maximum(size[penalised] - room, 0) / program.l1[penalised]
         of_w[penalised] = np.fmin(
-            of_w[penalised], outside + (size * np.abs(w))[penalised] / objective
+            of_w[penalised], outside * objective + (size * np.abs(w))[penalised]
         )
-    of_b = abs(residuals.of_b) * (1 + abs(point.u[-1])) / objective
+    of_b = abs(residuals.of_b) * (1 + abs(point.u[-1]))
     of_m = np.abs(residuals.of_m) / (1 + np.abs(residuals.m))
-    return complementarity, complementarity + of_w.sum() + of_b + of_m.max()
+    products = np.vdot(positive[:2], positive[2:])
+    return products / objective, (products + of_w.sum() + of_b) / objective + of_m.max()
 
 
 def _cold(system: KKTSystem) -> Iterate:

@@ -22,6 +22,8 @@ _GROWTH = 8
 # A level has at least this many terms, and so many a feature.
 _LEAST_TERMS = 500
 _LEAST_A_FEATURE = 10
+# A rough minimum is a hinge's, of whose terms only the few near the kink give the Hessian.
+_LEAST_A_ROUGH_FEATURE = 30
 # A level's sampling error is never taken as more than this share of its objective.
 _MOST_NOISE = 0.05
 # A level ends once Newton's decrement is within its sampling error divided by this, and the
@@ -34,7 +36,7 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
 
     It borrows the last one's Hessian if it needs no smoothing, or if a `rough` minimum will do.
     """
-    levels = _levels(program)
+    levels = _levels(program, _LEAST_A_ROUGH_FEATURE if rough else _LEAST_A_FEATURE)
     smaller = None
     ceiling = np.inf
     if run.start is None:
@@ -96,13 +98,13 @@ def descend_to_noise(descent: Descent, terms: int) -> bool:
     return True
 
 
-def _levels(program: Program) -> list[Block]:
+def _levels(program: Program, a_feature: int) -> list[Block]:
     """Nested subsamples, smallest first. There are none of a small or wide problem."""
     samples = program.samples
     n, d = samples.shape
     size = min(n // _GROWTH, MAX_SUBSAMPLE_CELLS // samples.row_cells)
     levels: list[Block] = []
-    while size >= max(_LEAST_TERMS, _LEAST_A_FEATURE * d) and not needs_no_hessian(program):
+    while size >= max(_LEAST_TERMS, a_feature * d) and not needs_no_hessian(program):
         samples = samples.subsample(size)
         levels.insert(0, samples)
         size //= _GROWTH

@@ -167,7 +167,7 @@ class Epochs:
 
 def mostly_ridged(program: Program) -> bool:
     """Whether so few weights lack a ridge that a dual method can lend them one."""
-    return np.count_nonzero(program.l2 == 0) ** 2 < len(program.l2)
+    return int(np.count_nonzero(program.l2 == 0)) ** 2 < len(program.l2)
 
 
 def with_lent_ridge(X: Rows, ridge: Array, loose: Indices, softness: float = 0.0) -> Array:

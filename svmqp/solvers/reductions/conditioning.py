@@ -10,6 +10,7 @@ problem. Redundant columns are left out.
 A soft margin at a very small C is magnified in the same way: see `magnification`.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array
-from svmqp.data.doubled import Doubled, doubled_product
+from svmqp.data.doubled import Doubled
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.samples import Block, Interval, power_of_two
 from svmqp.program import Program
@@ -138,10 +139,11 @@ class Frame:
 
     def _sum(self, w: Array, b: float, origin: float) -> float:
         """w·centre + b + origin, rounded once."""
-        if not self.centre.any() or not np.isfinite(w).all():
+        moved = self.centre != 0
+        terms = Doubled(self.centre[moved]) * Doubled(w[moved])
+        if not np.isfinite(np.abs(terms.high).sum()):
             return b + origin
-        total = doubled_product(self.centre[None, :], w) + Doubled(b) + Doubled(origin)
-        return float(total.high[0])
+        return math.fsum([*terms.high, terms.low.sum(), b, origin])
 
 
 def choose_frame(program: Program) -> Frame:
@@ -184,7 +186,7 @@ def magnification(C: Any, weights: Any, diameter: Any) -> tuple[Any, Any]:
     negative, positive = weights
     spread = C * np.minimum(negative, positive) * diameter**2
     unit = np.ldexp(1.0, np.minimum(np.frexp(spread)[1], 0))
-    balanced = np.isclose(negative, positive, EPS**0.75, 0)  # then b stays in the middle
+    balanced = np.abs(negative - positive) <= EPS**0.75 * positive  # then b stays in the middle
     return np.sign(positive - negative) * ~balanced * (1 - unit), unit
 
 

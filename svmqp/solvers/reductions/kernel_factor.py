@@ -41,7 +41,7 @@ class Factored:
     def program(self, program: Program) -> Program:
         return self._frame.program(self._explicit)
 
-    def enter(self, point: Candidate) -> Candidate:
+    def enter(self, point: Candidate) -> Candidate | None:
         w = self._factor.combination(point.w[self._points]).high
         return self._frame.enter(replace(point, w=w))
 

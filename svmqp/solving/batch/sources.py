@@ -19,7 +19,9 @@ from svmqp.solving.batch.tasks import Tasks
 # A problem uses about this many rows of its kernel matrix, if it has so many.
 _TYPICAL_ROWS_USED = 1000
 # Storing a kernel value and looking it up cost as much as this many columns do in computing it.
-_LOOK_UP_COLUMNS = 60
+_LOOK_UP_COLUMNS = 30
+# BLAS computes the whole matrix this many times as fast, value for value, as the loop does a row.
+_BLAS_GAIN = 12
 # This many products of sparse rows take about as long as solving one small problem singly.
 _SPARSE_PRODUCTS_A_SOLVE = 2 * 10**5
 
@@ -59,7 +61,7 @@ def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
     if is_given:
         return Shared(Source.of(LOOKED_UP, X, X), np.arange(n), space.lengths, EPS, space.ridge)
     needed = tasks.sizes @ np.minimum(tasks.sizes, _TYPICAL_ROWS_USED * len(family.values))
-    cheaper_on_demand = needed * d <= count**2 * (d / 2 + _LOOK_UP_COLUMNS)
+    cheaper_on_demand = needed * d <= count**2 * (d / _BLAS_GAIN + _LOOK_UP_COLUMNS)
     if space.source and (cheaper_on_demand or not fits):
         return Shared(space.source[0], np.arange(n), space.lengths, space.source[1], space.ridge)
     if not fits:

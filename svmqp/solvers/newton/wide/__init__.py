@@ -38,7 +38,7 @@ def may_go_without_hessian(program: Program) -> bool:
     most = MAX_SUBSAMPLE_CELLS // program.shape[1] * mostly_ridged(program)
     return (
         program.in_memory
-        and (mostly_ridged(program) or program.l1.any())
+        and (mostly_ridged(program) or bool(program.l1.any()))
         and program.constraints.count <= most
     )
 
