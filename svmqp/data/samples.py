@@ -38,8 +38,6 @@ _LEAST_SHARE = 0.25
 _TEMPORARIES = 16
 # A chunk has this many numbers for each column, or its fresh d-vectors would cost more than it.
 _CELLS_A_COLUMN = 16
-# A streamed chunk has this many terms, which dwarf its calls of Python; but each core needs one.
-_STREAMED_TERMS, _LEAST_STREAMED_CHUNKS = 2**16, 16
 _NO_TARGET = read_only(np.zeros(1))
 
 
@@ -236,22 +234,9 @@ class Block(Samples):
     def _smaller_chunks(self) -> list[Block]:
         n, d = self.shape
         cells = self.X.cells + self.noise.cells + _TEMPORARIES * n
-        return self._cut(min(n, cells // max(2 * CHUNK_CELLS, _CELLS_A_COLUMN * d)))
-
-    @property
-    def streamed(self) -> Block:
-        """The same terms, for a pass that reads each row once and so needs no chunk in cache."""
-        count = max(_LEAST_STREAMED_CHUNKS, len(self.y) // _STREAMED_TERMS)
-        if count >= len(self.chunks):
-            return self
-        longer = replace(self)
-        vars(longer)["_smaller_chunks"] = self._cut(count)
-        return longer
-
-    def _cut(self, count: int) -> list[Block]:
+        count = min(n, cells // max(2 * CHUNK_CELLS, _CELLS_A_COLUMN * d))
         if count < 2:
             return []
-        n = len(self.y)
         step = -(-n // (2 * (count // 2)))  # an even count keeps two cores busy to the end
         step += step % self.X.copies
         return [self.take(slice(start, start + step)) for start in range(0, n, step)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import TINY, Array
-from svmqp.data.samples import Block, Samples, Sums
+from svmqp.data.samples import Block, Sums
 from svmqp.program.form import Program
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Derivatives, Loss
@@ -64,8 +64,7 @@ def evaluate(
     C = program.C
     compiled = program.is_large if compiled is None else compiled
     keep = program.in_memory and program.is_large and not program.samples.exact
-    samples = streamed_if_fused(program) if compiled else program.samples
-    total = samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
+    total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
     ridge = program.l2 * w
     gradient = np.append(ridge - C * total.signed_sum, -C * total.imbalance * program.intercept)
     if program.linear is not None:
@@ -75,11 +74,6 @@ def evaluate(
     smooth = np.dot(ridge, w) / 2 + rest
     floor = program.gap_floor(w, u[-1]) if len(program.free) or program.least else 0.0
     return Evaluation(u, smoothing, value, smooth, gradient, C * total.bias, total.slopes, floor)
-
-
-def streamed_if_fused(program: Program) -> Samples:
-    fused = program.in_memory and can_fuse(program.loss, program.block)
-    return program.block.streamed if fused else program.samples
 
 
 def term_derivatives(

@@ -13,7 +13,7 @@ from svmqp.data.arrays import EPS, Array, product
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import reciprocal, streamed_if_fused
+from svmqp.program.evaluation import reciprocal
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Loss, Plane
 from svmqp.proof.candidate import Candidate
@@ -163,9 +163,7 @@ def _add(a: Doubled, b: Doubled, doubled: bool) -> Doubled:
 
 
 def add_up(program: Program, check: TermCheck) -> Totals:
-    fused = program.is_large and check.may_fuse and check.candidate.multipliers is None
-    samples = streamed_if_fused(program) if fused else program.samples
-    return samples.reduce(partial(_of_block, check, program.in_memory, program.is_large))
+    return program.samples.reduce(partial(_of_block, check, program.in_memory, program.is_large))
 
 
 def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) -> Totals:

@@ -24,13 +24,11 @@ def test_they_outlast_a_pickle_and_a_change_to_the_callers_arrays():
         assert_array_equal(each.support, expected.support)
 
 
-def test_they_are_in_row_order_after_a_proof_in_streamed_chunks(monkeypatch):
-    monkeypatch.setattr(samples, "_LEAST_STREAMED_CHUNKS", 2)
+def test_they_are_in_row_order_after_a_proof_in_chunks(monkeypatch):
     monkeypatch.setattr(samples, "CHUNK_CELLS", 2**16)
     X, y = tall(200_000, 10)
     data = svmqp.Gaussians(X, std=np.full(X.shape, 0.4))
     solution = svmqp.solve(svmqp.ExpectedHinge(data, y))
-    block = solution.problem.program.block
-    assert len(block.streamed.chunks) < len(block.chunks)
+    assert len(solution.problem.program.block.chunks) > 1
     slopes = ndtr((1 - y * (X @ solution.w + solution.b)) / data.spread(solution.w))
     assert_allclose(solution.alpha, slopes, atol=0.02)
