@@ -100,7 +100,7 @@ def _parser() -> ArgumentParser:
     _add_results(predict, "OUT", "a .csv, .tsv or .parquet file (default: CSV on stdout)")
     predict.add_argument("--label", metavar="COLUMN", help="true labels (default: as in training)")
     predict.add_argument("--target", metavar="COLUMN", help="the same, for a regression")
-    _add_names(predict, "--ignore", "columns to pass over")
+    _add_names(predict, "--ignore", "columns to leave out")
 
     compare = command(
         "compare", "teaching", "solve each file's problem with every backend", _COMPARE
@@ -141,18 +141,22 @@ def _add_file(command: ArgumentParser, kinds: str, many: bool = False) -> None:
         "--missing",
         type=_stand_ins,
         metavar="V,V",
-        help="what stands for a gap, such as -999,ND; or none (default: detected)",
+        help="sentinels for missing values, such as -999,ND; or none (default: detected)",
     )
     add(
         "--errors",
         type=_error_columns,
         action="extend",
         metavar="VALUE=COLUMN,...",
-        help="error columns that are not found by name; x=up,x=down gives two sides, x= none",
+        help="error columns that are not found by name; x=up,x=down gives two sides, x= no error",
     )
     add("--labels", metavar="FILE", help="SVM-GSU labels; FILE then holds the means")
     add("--covariances", metavar="FILE", help="SVM-GSU covariances")
-    add("--isotropic", action=BooleanOptionalAction, help="their entry 1,1 holds for every feature")
+    add(
+        "--isotropic",
+        action=BooleanOptionalAction,
+        help="their entry 1,1 is every feature's variance",
+    )
     if kinds == _ONE_TABLE:
         add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
 
@@ -169,7 +173,9 @@ def _add_problem(command: ArgumentParser) -> Any:
     add("--label", metavar="COLUMN", help="default: one named label, class or target, or the last")
     add("--target", metavar="COLUMN", help="predict this number, in place of a label")
     _add_names(group, "--classes", "use the rows with these labels only")
-    _add_names(group, "--features", "use these; * and ? are wildcards; named text is one-hot coded")
+    _add_names(
+        group, "--features", "use these; * and ? are wildcards; text columns are one-hot coded"
+    )
     _add_names(group, "--ignore", "leave these columns out; * and ? are wildcards")
     add("--weights", metavar="COLUMN", help="each row's weight")
     add(
@@ -204,7 +210,7 @@ def _add_problem(command: ArgumentParser) -> Any:
     )
     strength.add_argument("--lam", type=float, help="weight of the penalty on the mean loss, or 0")
     strength.add_argument(
-        "--nu", type=_positive, help="the most rows inside the margin, as a share"
+        "--nu", type=_positive, help="upper bound on the share of rows inside the margin"
     )
     add("--loss", type=_loss, choices=_LOSSES, metavar="NAME", help=", ".join(_LOSSES))
     add_for("loss", _TUBES, "--epsilon", "default 0.1", type=float, metavar="E")
@@ -216,7 +222,7 @@ def _add_problem(command: ArgumentParser) -> Any:
     )
     add_for("problem", ["chance"], "--confidence", "default 0.9", type=_positive, metavar="P")
     add_for("problem", ["chance"], "--bound", "default gaussian", choices=["gaussian", "chebyshev"])
-    add("--kernel", choices=["linear", "rbf", "poly"], help="default: linear, a flat boundary")
+    add("--kernel", choices=["linear", "rbf", "poly"], help="default: linear")
     add_for("kernel", ["rbf", "poly"], "--gamma", "a number, scale (default) or auto", type=_gamma)
     add_for("kernel", ["poly"], "--degree", "default 3", type=int, metavar="N")
     add_for("kernel", ["poly"], "--coef0", "(gamma x.z + R)^N, default 0", type=float, metavar="R")
@@ -227,22 +233,27 @@ def _add_problem(command: ArgumentParser) -> Any:
         default=None,
         help="keep the features in their own units",
     )
-    add("--deconvolve", action="store_const", const=True, help="first allow for each row's noise")
+    add(
+        "--deconvolve",
+        action="store_const",
+        const=True,
+        help="first replace each noisy row by its posterior",
+    )
 
     solving = command.add_argument_group("solving")
     add = solving.add_argument
     add("--backend", metavar="NAME", help="cvxopt, newton, ... (default: auto)")
-    add("--tol", type=_positive, help="relative gap to prove (default: 1e-6)")
+    add("--tol", type=_positive, help="relative duality gap to prove (default: 1e-6)")
     add("--time-limit", type=_positive, metavar="SECONDS", help="stop each solve after this long")
     return solving
 
 
 def _add_search(command: ArgumentParser) -> None:
     add = command.add_argument_group("search and validation").add_argument
-    add("--tune", action="store_true", help="search for C and the like within what is stated")
+    add("--tune", action="store_true", help="search for C and the other settings not stated")
     add("--no-error-features", action="store_true", help="never use error sizes as features")
     add("--multi-class", choices=["ovo", "ovr"], help="default: ovo, and ovr for a sparse file")
-    add("--cv", type=_folds, metavar="K", help="score all of the training on K held-out folds")
+    add("--cv", type=_folds, metavar="K", help="cross-validate on K folds, any search included")
     add("--groups", metavar="COLUMN", help="rows that share its value stay in one fold")
 
 

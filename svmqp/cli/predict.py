@@ -94,7 +94,7 @@ def predict(given: Namespace) -> Exit:
 def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "rows", f"{facts['rows']:,}"
     if facts["stand_ins"]:
-        yield "stand-ins", f"{counted(facts['stand_ins'], 'cell')} read as gaps"
+        yield "sentinels", f"{counted(facts['stand_ins'], 'cell')} read as missing"
     for kind in ("value", "error"):
         if missing := facts[f"missing_{kind}s"]:
             yield "filled", counted(missing, f"missing {kind}")

@@ -121,13 +121,13 @@ def _certificate(facts: Facts) -> Iterator[Field]:
     lines = (("objective", ".9g", "sum"), ("gap", ".1e", "largest"), ("margin", ".6g", "smallest"))
     for name, form, which in lines:
         if name in facts:
-            over = f" ({which} of {facts['planes']:,} planes)" * (facts["planes"] > 1)
+            over = f" ({which} of {facts['planes']:,} hyperplanes)" * (facts["planes"] > 1)
             yield name, f"{facts[name]:{form}}{over}"
 
 
 def _signs(facts: Facts) -> str:
     if facts["planes"] > 1:
-        return ", plane by plane"
+        return ", by hyperplane"
     return f"; a positive score means {facts['classes'][1]}" if "classes" in facts else ""
 
 

@@ -69,8 +69,8 @@ class Stated(Solving):
         """w for each plane, shape (planes, d), with `SVC`'s signs. A kernel has none."""
         if self._fitted.kernel is not None:
             raise NoWeightsError(
-                "coef_ is only available when using a linear kernel: with another, the plane lies "
-                "in the kernel's feature space. Use dual_coef_ and support_vectors_."
+                "coef_ is only available when using a linear kernel: with another, the hyperplane "
+                "lies in the kernel's feature space. Use dual_coef_ and support_vectors_."
             )
         w = self._sign * self.model_.w
         by_pairs = sp.issparse(w) and self._sign == -1  # so many planes may not fit if dense

@@ -119,11 +119,11 @@ class Classes:
         """What was decided for the user, and how to decide otherwise."""
         used = {text: self.names[code] for text, code in self.code_of.items() if code >= 0}
         if pairs := [f"{text!r} as {name!r}" for text, name in used.items() if text != name]:
-            yield f"Labels were read alike: {joined(pairs)}. --classes can name them apart."
+            yield f"Labels were read as one class: {joined(pairs)}. --classes can keep them apart."
         if marks := self.marks_for_none:
-            yield f"{listed(marks)} stood for no label. --classes can name one as a class."
+            yield f"{listed(marks)} was read as a missing label. --classes can name one as a class."
         if marks := [name for name in self.names if _STAND_IN.fullmatch(name)]:
-            yield f"{listed(marks)} is a class. If it stands for none, leave it out of --classes."
+            yield f"{listed(marks)} is a class. If it means no label, leave it out of --classes."
         lone = [name for name, count in zip(self.names, self.counts, strict=True) if count == 1]
         if lone and sum(self.counts) > _CLASSES_OF_ANY_TABLE * len(self.names):
             yield f"Only one row has the label {listed(lone, 'or')}. --classes can leave it out."

@@ -89,7 +89,7 @@ def read_libsvm(
             first_index = int(stated[1] == b"one")
         start = lines.first_index if first_index is None else first_index
         X = lines.matrix(n_features, start)
-        require_room(X.shape[1:], "A weight for every index", "Number the features without gaps.")
+        require_room(X.shape[1:], "A weight for every index", "Number the features consecutively.")
     if first_index is None and start == 1 and lines.index.max(initial=0) < (n_features or 0):
         warn([
             f"{path} has neither index 0 nor index {n_features}, so it does not show where its "

@@ -86,7 +86,7 @@ class _Predictor:
         for name, count in tally.missing_values.items():
             if count and not self.model.fills_gaps:
                 gaps = np.isnan(mean[:, self.reader.names.index(name)])
-                remedy = "This model cannot fill gaps; give it a value."
+                remedy = "This model cannot fill missing values; give it a value."
                 table.refuse(name, gaps, "is missing", remedy)
         cells = table.written if self.keeps_types else table.text
         absent = pa.nulls(len(table), pa.string())

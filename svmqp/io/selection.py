@@ -61,14 +61,17 @@ class Inventory:
             yield "left out", f"{reason}: {joined(columns)}"
         if tally.stand_ins:
             cells = {f"{mark:.10g} in {name}": n for (name, mark), n in tally.stand_ins.items()}
-            yield "stand-ins", f"read as gaps (--missing states others, or none): {tallied(cells)}"
+            yield (
+                "sentinels",
+                f"read as missing (--missing states others, or none): {tallied(cells)}",
+            )
         if gaps := tally.missing_values:
             values = counted(gaps.total(), "missing value")
-            yield "filled", f"{values}, from the values given: {tallied(gaps)}"
+            yield "filled", f"{values}, estimated from the data: {tallied(gaps)}"
         if gaps := tally.missing_errors:
             errors = counted(gaps.total(), "missing error")
             sizes = {f"{self.largest_errors[name]:.3g} in {name}": n for name, n in gaps.items()}
-            yield "filled", f"{errors}, with the largest that is no outlier: {tallied(sizes)}"
+            yield "filled", f"{errors}, with the largest error short of outliers: {tallied(sizes)}"
 
 
 @dataclass(frozen=True)
@@ -172,7 +175,7 @@ def select(source: Source, choices: Choices) -> Selected:
         if choices.missing is None and name in schema.stand_ins:
             marks = joined(f"{mark:.10g}" for mark in schema.stand_ins[name] if np.isfinite(mark))
             notes.append(
-                f"{marks} in {name!r} stood for no target. --missing states others, or none."
+                f"{marks} in {name!r} was read as missing. --missing states others, or none."
             )
 
     response = Response(name, classes, own)

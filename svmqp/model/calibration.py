@@ -34,7 +34,7 @@ class Calibration:
     def __post_init__(self) -> None:
         fits = self.slope.ndim == 1 and self.offset.shape == self.slope.shape
         if not (fits and np.isfinite([self.slope, self.offset]).all()):
-            raise InputError("A calibration needs a finite slope and offset for each plane.")
+            raise InputError("A calibration needs a finite slope and offset for each hyperplane.")
 
     def probabilities(
         self, scores: Array, count: int, multi_class: str, break_ties: bool = False

@@ -29,7 +29,7 @@ def description(model: Any) -> Table:
         title = f"Model: {len(model.classes):,} classes, {features}"
         against = "the rest" if model.multi_class == "ovr" else "one"
         rows.append(("classes", joined(map(str, model.classes.tolist()), _SHOWN)))
-        rows.append(("planes", f"{len(model.b):,}, one against {against}"))
+        rows.append(("hyperplanes", f"{len(model.b):,}, one against {against}"))
     for k, step in enumerate(model.steps, 1):
         first, *others = str(step).split("\n")
         rows += [(f"step {k}", first), *(("", line) for line in others)]
@@ -51,7 +51,7 @@ def terms(model: Any, names: Any, digits: int = 6) -> Iterator[tuple[str, str]]:
         value = _figure(dense(W[:, [j]])[:, 0], model.relation and coef_std[j], digits)
         yield names[j] if names else f"x{j + 1}", value
     if len(sizes) > _SHOWN:
-        yield "", f"and {len(sizes) - _SHOWN:,} more, of no greater weight"
+        yield "", f"and {len(sizes) - _SHOWN:,} more, none with a larger weight"
     yield "intercept", _figure(np.atleast_1d(intercept), intercept_std, digits)
     if model.relation:
         yield "scatter", number(model.relation.scatter, 3)

@@ -244,11 +244,11 @@ class Model(Tabulated):
             shape = (voting.plane_count(*self._vote),) if len(classes) > 2 else ()
         if not self.w.ndim or self.w.shape[:-1] != shape or np.shape(self.b) != shape:
             each = "each class" if self.multi_class == "ovr" else "each pair of classes"
-            raise InputError(f"w and b must hold one plane{f' for {each}' if shape else ''}.")
+            raise InputError(f"w and b must hold one hyperplane{f' for {each}' if shape else ''}.")
         if not (np.isfinite(stored(self.w)).all() and np.isfinite(self.b).all()):
             raise InputError("w and b must be finite.")
         if self.calibration and (classes is None or self.calibration.slope.size != np.size(self.b)):
-            raise InputError("A calibration needs classes, and a slope for each plane.")
+            raise InputError("A calibration needs classes, and a slope for each hyperplane.")
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise InputError(f"There must be one name for each of {self.n_features} features.")
         if width_after(self.steps, self.n_features) != self.w.shape[-1]:

@@ -42,7 +42,7 @@ class Scene:
     model: Model | None = None
     ringed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
     strength: Array = field(default_factory=lambda: np.zeros(0))
-    ring_name: str = "support"
+    ring_name: str = "support vectors"
     conflict: Problem | None = None
     has_margin: bool = True
     tube: float = 0.0  # a regression's residuals cost nothing up to this size
@@ -89,14 +89,14 @@ def of_solution(solution: Solution) -> Scene:
     scene = replace(scene, ringed=ringed, strength=np.ones(len(ringed)))
     if infeasible:
         weights = _at(solution.certificate.witness, support)
-        title = f"{name}: no plane separates the classes"
+        title = f"{name}: no hyperplane separates the classes"
         return replace(
             scene, title=title, strength=weights, ring_name="rows in conflict", conflict=problem
         )
     if program.loss.kappa is None and not program.samples.exact:
         # Every Gaussian's tail reaches the margin, so being in the support says little.
         strength = np.sqrt(np.abs(_at(solution.alpha, support)))
-        scene = replace(scene, strength=strength, ring_name="support, shaded by α")
+        scene = replace(scene, strength=strength, ring_name="support vectors, shaded by α")
     return replace(scene, title=f"{name}: {_outcome(solution)}", model=solution.model)
 
 
@@ -125,7 +125,7 @@ def _outcome(solution: Solution) -> str:
     if problem.classes is None or isinstance(problem, OneClass) or not _has_band(problem):
         outcome = f"objective {number(solution.objective, 4)}"
     elif solution.margin == np.inf:
-        outcome = "w = 0, no plane"
+        outcome = "w = 0, no hyperplane"
     else:
         outcome = f"margin {number(solution.margin, 4)}"
         outcome += " in feature space" * (problem.kernel is not None)

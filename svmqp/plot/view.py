@@ -85,13 +85,13 @@ def choose_view(
         return of_columns(data, _most_telling(data, codes, model))
     w, centre = model.w, np.asarray(data.mean.mean(axis=0))
     across = _unit(w)
-    along, label = _widest(data.mean, centre, across), "principal component within the plane"
+    along, label = _widest(data.mean, centre, across), "principal component within the hyperplane"
     if contrast is not None and _is_one_plane(contrast):
         difference = _without(_unit(contrast.w), across)
         if np.linalg.norm(difference) > _NEGLIGIBLE:
-            along, label = _unit(difference), "direction in which the planes differ"
+            along, label = _unit(difference), "direction in which the hyperplanes differ"
     origin = centre - w * (w @ centre + model.b) / (w @ w)
-    labels = f"distance from the plane (a projection of {d:,} features)", label
+    labels = f"distance from the hyperplane (a projection of {d:,} features)", label
     return View(origin, np.array([across, along]), labels)
 
 

@@ -19,7 +19,7 @@ from svmqp.solvers.numerics.linear_systems import MAX_SIDE
 from svmqp.solvers.outside.registry import CVXOPT, through_cvxpy
 
 _HINGE_IF_ON_DASK = Need(
-    lambda p: p.in_memory or p.piecewise_linear, "on Dask it takes only losses of straight pieces"
+    lambda p: p.in_memory or p.piecewise_linear, "on Dask it takes only piecewise linear losses"
 )
 _A_LOSS = Need(lambda p: not p.hard, "the hard margin has no loss to smooth")
 _A_STEP = Need(

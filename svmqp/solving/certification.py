@@ -102,11 +102,11 @@ def _note(program: Program, w: Array, found: Bounds) -> str:
             return "w breaks the bounds or the constraints, so it proves no upper bound."
         return ""
     if found.upper == np.inf:
-        return "The plane does not separate the classes, so it proves no upper bound."
+        return "The hyperplane does not separate the classes, so it proves no upper bound."
     closest = np.abs(w).max() / np.abs(found.candidate.w).max()
     if abs(closest - 1) > _UNSCALED:
         return (
             f"The answer was rescaled: its closest row has y(w.x + b) = {number(closest, 12)}, so "
-            "(w, b) was divided by that. upper is the objective of the rescaled plane."
+            "(w, b) was divided by that. upper is the objective of the rescaled hyperplane."
         )
     return ""

@@ -264,5 +264,5 @@ def _why_inaccurate(problem: NuProblem, certificate: Certificate, run: Run) -> s
         cause, remedy = f"reached {limit}={getattr(run, limit):g}", f"Raise {limit}"
     state = f"at a gap of {certificate.gap:.2g}, above tol={run.tol:g}"
     if certificate.upper == 0:
-        state = f"with no plane better than w = 0, which may be the best for nu={problem.nu:g}"
+        state = f"with no hyperplane better than w = 0, which may be the best for nu={problem.nu:g}"
     return f"{run.last_method or run.backend} {cause} {state}. {remedy}."

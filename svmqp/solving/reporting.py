@@ -137,10 +137,8 @@ def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator
 def _why_zero(program: Program) -> str:
     """A ridge has no slope at 0, so it is never what holds w there."""
     if program.penalty.norms is not None and not program.l1.any() and not program.constraints:
-        return "At any C, w = 0 is best: no plane has less loss than a constant."
-    return (
-        "The penalty holds w at 0. A larger C frees it if any plane has less loss than a constant."
-    )
+        return "At any C, w = 0 is best: no hyperplane has less loss than a constant."
+    return "The penalty holds w at 0. A larger C frees it if any hyperplane beats a constant."
 
 
 def _only_side(program: Program, w: Array, b: float) -> int:
@@ -166,17 +164,18 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
     ]
     if constrained:
         conflict = (
-            "No plane within the bounds and constraints separates the classes: "
+            "No hyperplane within the bounds and constraints separates the classes: "
             f"{' and '.join(sides)} conflict with them."
         )
     elif problem.fit_intercept:
         conflict = (
-            "No plane separates the classes: "
+            "No hyperplane separates the classes: "
             f"a weighted mean of {sides[0]} is also one of {sides[1]}."
         )
     else:
         conflict = (
-            f"No plane through the origin separates the classes: {' and '.join(sides)} conflict."
+            "No hyperplane through the origin separates the classes: "
+            f"{' and '.join(sides)} conflict."
         )
     if problem.kernel is not None:
         conflict = f"In the feature space of {problem.kernel}, n{conflict[1:]}"
@@ -207,7 +206,7 @@ def _no_minimum(program: Program, best: Bounds) -> str:
     remedy = "Give those weights a penalty, such as penalty='l2'."
     if not program.constraints and not program.samples.reduce(partial(_beyond, 1.0, free, b)):
         return (
-            "The weights that have no penalty separate the classes, so the logistic loss has no "
+            "The unpenalised weights separate the classes, so the logistic loss has no "
             f"minimum: it falls for ever as they grow. {remedy} HardMargin finds the widest margin."
         )
     counted = program.samples.summary.counts.sum()
@@ -242,7 +241,7 @@ def _why_inaccurate(program: Program, best: Bounds, run: Run, backend: str) -> s
     elif not program.hard:
         state = "at a point where the loss, or its average over the errors, overflows"
     else:
-        state = "with neither a separating plane nor a proof that there is none"
+        state = "with neither a separating hyperplane nor a proof that there is none"
     if program.hard and program.ridge_only and best.lower > 0:
         least = f"at least {(2 * best.upper) ** -0.5:.6g} and " if best.upper < np.inf else ""
         state += f". The margin is proved to be {least}at most {(2 * best.lower) ** -0.5:.6g}"

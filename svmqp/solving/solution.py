@@ -72,7 +72,7 @@ class Certificate(Tabulated):
             names = ("rows", "weights") if self.lower > 0 else ("variables", "direction")
             rows = list(zip(names, [listing(used), listing(self.witness[used])], strict=True))
         return Table(
-            f"Certificate: {self.note or 'no plane separates the classes'}", rows + residuals
+            f"Certificate: {self.note or 'no hyperplane separates the classes'}", rows + residuals
         )
 
 
@@ -163,9 +163,9 @@ class Solution(Tabulated):
         w = self._plane()[0]
         if self.problem.kernel is not None:
             raise NoWeightsError(
-                "With a kernel there is no w: the plane lies in the kernel's feature space, and "
+                "With a kernel there is no w: the hyperplane is in the kernel's feature space, and "
                 "gives the columns of X no weights. Use model.decision_function(X); on exact rows "
-                "it is b + the sum over the support of alpha[i] y[i] k(X[i], x)."
+                "it is b + the sum over the support vectors of alpha[i] y[i] k(X[i], x)."
             )
         return w
 
@@ -213,7 +213,7 @@ class Solution(Tabulated):
         if multipliers := self.multipliers:
             yield "multipliers", listing(np.concatenate(multipliers))
         if isinstance(self.support, np.ndarray):  # on Dask, listing it would take a pass
-            yield "support", listing(self.support)
+            yield "support vectors", listing(self.support)
 
     def _plane(self) -> tuple[Array, float]:
         if self.point is None:

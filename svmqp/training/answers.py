@@ -41,7 +41,7 @@ class Answer:
     def w(self) -> Array:
         if self._batch.w is None:
             raise NoWeightsError(
-                "With a kernel there is no w: the plane lies in the kernel's feature space, and "
+                "With a kernel there is no w: the hyperplane is in the kernel's feature space, and "
                 "gives the columns of X no weights. Use decision_function(X), or dual_coef_."
             )
         return dense(self._batch.w[[self._plane]])[0]

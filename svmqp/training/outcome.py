@@ -102,9 +102,9 @@ class Outcome:
             yield f"{listed(absent)} {'are' if absent[1:] else 'is'} never predicted.{offer}"
         if recipe.error_features:
             yield (
-                "Error sizes and gaps were used as features. They can mirror how the labelled rows "
-                "were chosen or observed, so check that new rows are measured alike. "
-                "--no-error-features leaves them out."
+                "Error sizes and missing-value flags were used as features. They can mirror how "
+                "the labelled rows were chosen or observed, so check that new rows are measured "
+                "alike. --no-error-features leaves them out."
             )
         if recipe.regression and not self.search:
             yield from self._about_the_targets_unit()

@@ -45,8 +45,8 @@ class ConflictError(NotSeparableError):
     def __str__(self) -> str:
         first, second, *_ = *map(repr, self.classes), "the other classes"
         return (
-            f"No plane {'within the bounds and constraints ' * self.confined}separates {first} "
-            f"from {second}: {named_rows(self.rows)} are in conflict. "
+            f"No hyperplane {'within the bounds and constraints ' * self.confined}"
+            f"separates {first} from {second}: {named_rows(self.rows)} are in conflict. "
             "Use a finite C, which gives the SoftMargin."
         )
 
@@ -130,7 +130,7 @@ class Training:
         reports = self.batch.reports.values()
         said = [each.message for each in reports if each.message and each.status is status]
         if said and len(self.batch) > 1:
-            return f"{len(said):,} of {len(self.batch):,} planes {verdict}: {said[0]}"
+            return f"{len(said):,} of {len(self.batch):,} hyperplanes {verdict}: {said[0]}"
         return "".join(said)
 
     @property

@@ -141,7 +141,7 @@ def not_separable(dataset: Dataset, codes: Any, rows: Indices) -> NotSeparableEr
             sides[-1] += f" (row{'s' * (len(own) > 1)} {listed(own)})"
     first, second, *_ = *sides, "the other classes"
     return NotSeparableError(
-        f"The classes are not separable: no plane parts {first} from {second}. "
+        f"The classes are not separable: no hyperplane divides {first} from {second}. "
         "Use --problem soft, which allows rows on the wrong side."
     )
 

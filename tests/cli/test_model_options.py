@@ -41,7 +41,7 @@ def test_by_default_a_search_finds_a_curve_and_gives_probabilities(run):
 def test_error_sizes_as_features_are_told_and_can_be_barred(run):
     labels = np.arange(80) % 2
     table = X.assign(a_err=RNG.uniform(0.1, 0.2, 80) + 0.2 * labels, label=labels)
-    assert "Error sizes and gaps were used" in trained(run, table)["notes"][-1]
+    assert "Error sizes and missing-value flags were used" in trained(run, table)["notes"][-1]
     assert not trained(run, table, "--no-error-features")["error_features"]
 
 

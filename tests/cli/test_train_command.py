@@ -90,7 +90,7 @@ def test_doubtful_readings_are_told(run, small):
     small.loc[0, "diagnosis"] = "NA"
     small.rename(columns={"radius": "radius_mean"}).to_csv("table.csv", index=False)
     notes = run("train table.csv").err
-    assert "'NA' stood for no label" in notes
+    assert "'NA' was read as a missing label" in notes
     assert "not as errors: 'radius_err'" in notes
 
 

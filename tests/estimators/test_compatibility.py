@@ -124,7 +124,7 @@ def test_probabilities_exist_only_on_request():
 
 @pytest.mark.parametrize("category", [exceptions.ConvergenceWarning, svmqp.ConvergenceWarning])
 def test_either_filter_catches_the_one_warning(category):
-    with pytest.warns(category, match="6 of 6 planes.*max_iter=1") as caught:
+    with pytest.warns(category, match="6 of 6 hyperplanes.*max_iter=1") as caught:
         SVMClassifier(max_iter=1, kernel="rbf").fit(X, LABELS)
     assert [each.filename for each in caught] == [__file__]
     with warnings.catch_warnings(action="ignore", category=category):

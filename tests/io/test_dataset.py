@@ -67,7 +67,7 @@ SAME_TABLE = {
     "comments": (HEADER + "# a, b, c, d\n#" + LINES[0] + "".join(LINES), "2 comments"),
     "a hash in a cell's second line": (with_ids(['one\n# "two"'] * 40), None),
     "title": ("Survey\n" + CSV, "1 line above"),
-    "header again": (HEADER + "".join([*LINES[:9], HEADER, *LINES[9:]]), "header stands again"),
+    "header again": (HEADER + "".join([*LINES[:9], HEADER, *LINES[9:]]), "header is repeated"),
     "total": (with_ids("s") + f"Total,{SUMS},60\n", "row 42"),
     "total and mean": (with_ids("s") + f"Total,{SUMS},\nMean:,1,1,1,\n", "rows 42 and 43"),
     "total in another language": (CSV + f"{SUMS},Summe\n", "row 42"),

@@ -88,7 +88,7 @@ def test_shared_errors_stay_shared():
 
 def test_posteriors_past_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr("svmqp.runtime.resources.MAX_ARRAY_BYTES", 500)
-    with pytest.raises(TooLargeError, match="only fill the gaps"):
+    with pytest.raises(TooLargeError, match="only fill missing values"):
         Deconvolution(MU, T)(table("per row", gaps=False))
 
 

@@ -153,7 +153,7 @@ def edited(**changes):
         (edited(version=4), "newer svmqp"),
         (edited(version="1"), "no version"),
         (b'{"format": "svmqp-model", "version": 1}', "lacks 'classes'"),
-        (edited(w=[1, 2]), "one plane for each pair"),
+        (edited(w=[1, 2]), "one hyperplane for each pair"),
         (edited(w=[[1]] * 3), "number of features"),
         (edited(b=[0, None, 0]), "finite number"),
         (edited(b=[0, np.nan, 0]), "finite number"),

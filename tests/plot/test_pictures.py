@@ -31,7 +31,7 @@ def test_the_plane_its_band_its_support_and_a_contrast():
     assert boundary(FOUR_POINTS, other, ax=given) is given
     assert drawn(given, "boundary") @ [1, -1] == pytest.approx(1)
     assert np.abs(drawn(given, "margin") @ [1, -1] - 1) == pytest.approx(1)
-    assert drawn(given, "support").tolist() == COURSE[0][:3].tolist()
+    assert drawn(given, "support vectors").tolist() == COURSE[0][:3].tolist()
     assert other.decision_function(drawn(given, "contrast")) == pytest.approx(0, abs=1e-9)
 
 
@@ -259,4 +259,4 @@ def test_only_a_model_that_has_a_margin_is_drawn_with_one():
         for ax in (svmqp.plot.boundary(logistic, X, y), svmqp.plot.boundary(one_class))
     ]
     assert names[0] == ["class False", "class True", "boundary", "25% and 75%"]
-    assert names[1] == ["class 1", "support", "boundary"]
+    assert names[1] == ["class 1", "support vectors", "boundary"]

@@ -58,7 +58,7 @@ def test_a_run_that_imports_something_is_not_the_one_timed(monkeypatch):
 def test_infeasible_data():
     comparison = svmqp.compare(svmqp.HardMargin(*XOR))
     assert (comparison.to_frame().status == "infeasible").all() and comparison.best is None
-    assert str(comparison).count("No plane separates") == 1
+    assert str(comparison).count("No hyperplane separates") == 1
 
 
 @pytest.mark.parametrize("backends", [[], ["nonesuch"], "smo", 3])

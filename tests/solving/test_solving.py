@@ -114,7 +114,7 @@ def test_certify_grades_the_very_point_that_it_is_given():
 
 
 def test_a_hard_margin_stopped_before_it_separates_claims_no_margin():
-    with pytest.warns(svmqp.ConvergenceWarning, match="neither a separating plane"):
+    with pytest.warns(svmqp.ConvergenceWarning, match="neither a separating hyperplane"):
         solution = svmqp.solve(svmqp.HardMargin(*COURSE), max_iter=0)
     assert solution.objective == np.inf
     assert np.isnan(solution.margin)

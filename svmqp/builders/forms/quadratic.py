@@ -40,7 +40,7 @@ def require_quadratic(program: Program) -> None:
     if program.penalty.norms is None:
         cause = f"the penalty {program.penalty.name} is not made of the L1 and L2 norms"
     elif program.loss.quadratic is None:
-        cause = f"the loss {program.loss.name} is not made of lines and parabolas"
+        cause = f"the loss {program.loss.name} is not piecewise linear or quadratic"
     elif not program.samples.exact:
         cause = "its rows have errors"
     else:

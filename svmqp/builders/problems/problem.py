@@ -296,7 +296,7 @@ class Penalised(Problem):
 def _require_solvable(penalty: Penalty, shape: tuple[int, int], kernel: Any) -> None:
     if kernel is not None and penalty != L2:
         raise InputError(
-            "A kernel model has no weight for each feature, only a length, so its penalty is "
+            "A kernel model has no weight for each feature, only a norm, so its penalty is "
             "'l2', with no penalty_weights and lam above 0. Leave out the kernel or the penalty."
         )
     n, d = shape

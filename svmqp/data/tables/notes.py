@@ -15,16 +15,16 @@ def about_stand_ins(counts: Mapping[tuple[str, float], int]) -> Iterator[str]:
     ]
     if found:
         yield (
-            f"Read as stand-ins for a gap: {joined(found)}. "
-            f"If these are real values, state the stand-ins, or none, with {STATE_THEM}."
+            f"Read as sentinels for missing values: {joined(found)}. "
+            f"If these are real values, state the sentinels, or none, with {STATE_THEM}."
         )
 
 
 def about_kept(marks: Iterable[tuple[str, float]]) -> Iterator[str]:
     if found := joined(f"{mark:.10g} in {name!r}" for name, mark in marks):
         yield (
-            f"Kept as real values, though they look like stand-ins: {found}. "
-            f"If they stand for gaps, state that with {STATE_THEM}."
+            f"Kept as real values, though they look like sentinels: {found}. "
+            f"If they mean missing, state that with {STATE_THEM}."
         )
 
 

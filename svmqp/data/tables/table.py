@@ -29,11 +29,11 @@ _MANY_WORDS = 20
 _NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
 # Threads pay for themselves only on columns longer than this.
 _THREADED_FROM_ROWS = 10_000
-IF_A_GAP = "Correct the cell, or if it stands for a gap, state that with --missing."
+IF_A_GAP = "Correct the cell, or if it means a missing value, name it in --missing."
 # What is wrong with a cell that is no number, and the remedy, by a pattern that it matches.
 _FAULTS = {
     numerals.LIMIT: (
-        "is a limit, which is neither a value nor a gap",
+        "is a limit, which is neither a measured value nor a missing one",
         "Give such cells a value within the limit and an error that spans it, such as half the "
         "limit for both, or leave the column out with --ignore.",
     ),

@@ -24,7 +24,7 @@ def without_asides(table: Table, keep_empty: bool) -> Table:
         table = _without(table, np.all(gaps, axis=0), "empty")
     if not len(table) or len(set(table.header.names)) < len(table.header.names):
         return table
-    table = _without(table, _repeats_header(table), "the header stands again")
+    table = _without(table, _repeats_header(table), "the header is repeated")
     return _without(table, _at_the_foot(table) | _subtotals(table), "a total or summary")
 
 

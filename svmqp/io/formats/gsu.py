@@ -65,7 +65,7 @@ def join_gsu(
             ids["covariances"] = _ids(entries.heads)
         if n_features is None and not isotropic:  # a feature may have errors and no values
             mean = lines.matrix(max(mean.shape[1], entries.index.max(initial=1)))
-    require_room(mean.shape[1:], "A weight for every index", "Number the features without gaps.")
+    require_room(mean.shape[1:], "A weight for every index", "Number the features consecutively.")
 
     shared = reduce(lambda ours, theirs: ours[ours.isin(theirs)], ids.values())
     if not len(shared):

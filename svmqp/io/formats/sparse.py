@@ -71,7 +71,7 @@ class Lines:
         index = table[:, :-1].clip(max=EXACT_INTEGERS).astype(np.int64)
         lines = cls(numbers, heads, line, index, table[:, -1].copy())
         too_large = (index == EXACT_INTEGERS).any(axis=1)
-        lines.refuse(too_large, "has an index that is too large; number the features without gaps")
+        lines.refuse(too_large, "has an index that is too large; number the features consecutively")
         lines.refuse(np.isinf(lines.value), "has a number that is too large")
         return lines
 

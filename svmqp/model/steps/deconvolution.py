@@ -64,7 +64,7 @@ class Population(Step):
         return not self.gaps_only
 
     def __str__(self) -> str:
-        action = "fill the gaps" if self.gaps_only else "deconvolve"
+        action = "fill missing values" if self.gaps_only else "deconvolve"
         k = len(self.shares)
         return action if k == 1 else f"{action} by a mixture of {k} Gaussians"
 
@@ -110,7 +110,9 @@ class Population(Step):
         (n, d), k = data.shape, len(self.shares)
         shared = data.noise.shared and k == 1 and not gaps.any()
         shape = (1 if shared else n, d, int((gaps | (data.std > 0)).sum(axis=1).max(initial=1)))
-        require_room(shape, "The posterior covariances", "Use fewer rows, or only fill the gaps.")
+        require_room(
+            shape, "The posterior covariances", "Use fewer rows, or only fill missing values."
+        )
         mean, factors = data.mean.copy(), np.zeros(shape)
 
         def write(rows: Indices, compared: Any) -> None:
@@ -225,7 +227,7 @@ def with_gap_errors(noise: Covariance, gaps: Mask, variances: Array) -> Covarian
     # Each of a row's gaps takes a further column of its factor.
     rank, slot = noise.values.shape[2], gaps.cumsum(axis=1) - 1
     shape = (*gaps.shape, rank + int(slot.max()) + 1)
-    require_room(shape, "The covariances with the gaps filled", "Use fewer rows at a time.")
+    require_room(shape, "The covariances with missing values filled", "Use fewer rows at a time.")
     factors = np.zeros(shape)
     np.multiply(noise.values, ~gaps[:, :, None], out=factors[:, :, :rank])
     factors[(*gaps.nonzero(), rank + slot[gaps])] = np.sqrt(variances[gaps])

@@ -45,7 +45,7 @@ class ErrorFeatures(Step):
 
     def __str__(self) -> str:
         counts = np.count_nonzero(self.sized), np.count_nonzero(self.flagged)
-        return "error sizes of {} and gaps of {} columns".format(*counts)
+        return "error sizes of {} and missing-value flags of {} columns".format(*counts)
 
     @property
     def needs_errors(self) -> bool:

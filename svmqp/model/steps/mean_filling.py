@@ -30,7 +30,7 @@ class MeanFilling(Step):
         return len(self.mean)
 
     def __str__(self) -> str:
-        return "fill the gaps with their columns' means"
+        return "fill missing values with their columns' means"
 
     def __call__(self, data: Gaussians) -> Gaussians:
         if not np.isnan(stored(data.mean)).any():

@@ -33,7 +33,7 @@ class Memberships(Step):
             raise InputError("Memberships need a mixture, and a column for each of its components.")
 
     def __str__(self) -> str:
-        return f"memberships of {self.n_outputs} parts of a mixture"
+        return f"memberships of {self.n_outputs} components of a mixture"
 
     @property
     def n_features(self) -> int:

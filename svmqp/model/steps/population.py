@@ -68,8 +68,8 @@ def fit_population(
         raise InputError("A population cannot be fitted to sparse values; use toarray().")
     if d > MAX_FEATURES:
         raise InputError(
-            f"Deconvolving and filling gaps take at most {MAX_FEATURES:,} features, and there "
-            f"are {d:,}. Select fewer, or give every cell a value and do not deconvolve."
+            f"Deconvolving and filling missing values take at most {MAX_FEATURES:,} features, "
+            f"and there are {d:,}. Select fewer, or fill every cell and do not deconvolve."
         )
     refuse_infinite(data.mean)
     reads_errors = not gaps_only or n_components > 1 or d <= MAX_FEATURES_WITH_ERRORS
@@ -95,7 +95,7 @@ def _affordable(data: Gaussians, drawn: Indices, components: int) -> tuple[Indic
     """As many of the drawn rows as one step has time for, and their cost. Too few are refused."""
     d = data.shape[1]
     if data.noise.shared and components == 1:
-        work, cause = np.isnan(data.mean[drawn]).sum(axis=1) ** 3, "so many gaps"
+        work, cause = np.isnan(data.mean[drawn]).sum(axis=1) ** 3, "so many missing values"
     else:
         work = np.full(len(drawn), components * d**3)
         cause = f"{components} components" if components > 1 else "errors that differ by row"
@@ -103,7 +103,7 @@ def _affordable(data: Gaussians, drawn: Indices, components: int) -> tuple[Indic
     if count < min(len(drawn), _ROWS_PER_FEATURE * d):
         raise TooLargeError(
             f"With {cause}, fitting the population of {d:,} features would take many minutes. "
-            "Select fewer features, or only fill the gaps of columns that have few."
+            "Select fewer features, or only fill the columns that lack few values."
         )
     return drawn[:count], int(work[:count].sum())
 

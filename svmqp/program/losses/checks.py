@@ -26,7 +26,12 @@ def require_valid_loss(loss: Loss) -> None:
     if (bad := value < 0).any():
         _refuse(loss, "is negative", bad, "Add a constant, so that it is never below 0.")
     if (bad := slope < 0).any():
-        _refuse(loss, "has a negative slope", bad, "m is a shortfall: the loss must rise with it.")
+        _refuse(
+            loss,
+            "has a negative slope",
+            bad,
+            "m is the margin violation: the loss must rise with it.",
+        )
     rise = np.diff(value)
     run = np.diff(_GRID)
     allowed = _ROUNDING * (value[1:] + slope[1:] * run) + _ROUNDING**1.5

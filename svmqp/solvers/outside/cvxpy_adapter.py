@@ -73,7 +73,7 @@ def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator
             return
         yield from lender.candidates(*_point(pieces))
         # The solver spoke of the stand-in, and made no false claim about the loss itself.
-        run.claim = f"{run.claim} on a stand-in"
+        run.claim = f"{run.claim} on an approximate loss"
         if run.exhausted:
             return
         scale /= problem.value if 0 < problem.value < 1 else 1

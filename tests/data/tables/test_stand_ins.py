@@ -33,7 +33,7 @@ def column(real, extra):
     ],
 )
 def test_stand_ins_become_gaps_and_are_told(real, marks):
-    with pytest.warns(UserWarning, match="Read as stand-ins for a gap"):
+    with pytest.warns(UserWarning, match="Read as sentinels for missing values"):
         data = Gaussians.from_frame(column(real, marks))
     assert_array_equal(data.mean[:, 0], np.append(np.full(len(marks), np.nan), real))
 
