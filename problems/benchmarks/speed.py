@@ -20,6 +20,7 @@ from sklearn.datasets import load_svmlight_file
 from problems.benchmarks import peers
 from problems.benchmarks.measuring import (
     best_of,
+    built_and_proved,
     duration,
     heading,
     in_turns,
@@ -43,14 +44,9 @@ def our_time(build, backend="auto", repeats=7, **options):
 
 
 def compared(workload, build, peer, their_job, excess):
-    building, ours, theirs = in_turns(
-        lambda: once(build), lambda: once(solve, build()), lambda: once(their_job)
-    )
-    gap = solve(build()).certificate.gap
-    row(
-        workload, duration(building), duration(ours), f"{gap:.0e}", peer,
-        duration(theirs), f"{max(excess, 0):.0e}", f"**{theirs / ours:.3g}**",
-    )  # fmt: skip
+    ours, theirs = in_turns(lambda: once(built_and_proved, build), lambda: once(their_job))
+    cells = duration(ours), peer, duration(theirs), f"{max(excess, 0):.0e}"
+    row(workload, *cells, f"**{theirs / ours:.3g}**")
 
 
 def soft_margin(workload, X, y, C=1.0, converge=False):
@@ -75,7 +71,7 @@ def expected_hinge(X, V, y):
 
 def side_by_side():
     print(machine("numpy", "scipy", "numba", "scikit-learn", "rehline", "cvxopt"))
-    heading("Workload", "Build", "Solve", "Gap", "Peer", "Its time", "Its excess", "Times faster")
+    heading("Workload", "Build and solve", "Peer", "Its time", "Its excess", "Times faster")
     for C in (1, 0.01):
         soft_margin("`tall(200_000, 50)`", *tall(200_000, 50), C)
     for name, (X, y) in real_tables().items():

@@ -63,7 +63,7 @@ def test_an_infeasible_solution_has_no_plane(member):
 def test_a_thin_margin_is_solved_or_bounded(g, angle, backend):
     X, y = thin(g, angle)
     with warnings.catch_warnings(action="ignore", category=svmqp.ConvergenceWarning):
-        solution = svmqp.solve(svmqp.HardMargin(X, y), backend)
+        solution = svmqp.solve(svmqp.HardMargin(X, y), backend, max_iter=3000)
     # The margin of the rounded data: half the height of row 2 over the line through rows 0 and 1.
     (ax, ay), (bx, by), (cx, cy) = (map(Fraction, row) for row in X[:3])
     margin = float((bx - ax) * (cy - ay) - (by - ay) * (cx - ax)) / np.hypot(*X[1] - X[0]) / 2
