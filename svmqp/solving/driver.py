@@ -20,6 +20,7 @@ from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend, Stage
 from svmqp.solvers.numerics.polish import RESCUE, TIDY, can_polish, polish, snapped
 from svmqp.solvers.numerics.terms import best_intercept
+from svmqp.solvers.plan import FEW_KERNEL_ROWS
 from svmqp.solvers.registry import AUTO
 from svmqp.solvers.run import Run
 
@@ -30,6 +31,8 @@ _GAPS = 100
 _NEARLY_CONSTANT = 1e-3
 # Breaking a constraint by a rounding error can gain a point this share of its objective.
 _AS_GOOD = 1e-11
+# A kernel's coefficients are about 1 / margin², and below this their rounding moves every score.
+_THINNEST = 1e-6
 # Clearances in units of the last digit of a score: what rounding (w, b) costs, and what restoring
 # the constraints may.
 _CLEARANCES = (0.5, 16.0)
@@ -71,7 +74,23 @@ def judge_backend(
 
 
 def _is_over(judge: Judge, run: Run) -> bool:
-    return judge.decided or (judge.best is not None and run.exhausted)
+    return judge.decided or (judge.best is not None and (run.exhausted or _is_too_thin(judge)))
+
+
+def _is_too_thin(judge: Judge) -> bool:
+    """Whether a hard margin in endless dimensions is proved thinner than float64 can state.
+
+    Of a few rows the factor in doubled precision may still find it, and costs little.
+    """
+    program = judge.program
+    if program.explicit or judge.extremes.gap < np.inf or program.shape[0] < FEW_KERNEL_ROWS:
+        return False
+    is_endless = program.block.X.space.kernel.dimensions(1) == np.inf  # type: ignore[attr-defined]
+    return (
+        program.hard
+        and is_endless
+        and judge.extremes.dual.lower * program.extent.radius**2 > _THINNEST**-2 / 2
+    )
 
 
 def _attempts(
@@ -131,13 +150,13 @@ def _propose(program: Program, stage: Stage, run: Run, judge: Judge, outside: bo
         for candidate in stage.solver(reduced, run):
             if examine(candidate) or leader is None:
                 leader = candidate
-            if judge.decided or run.exhausted:
+            if _is_over(judge, run):
                 break
     if (
         leader is None
         or judge.best is None
         or judge.overlap
-        or (run.exhausted and not judge.optimal)
+        or (_is_over(judge, run) and not judge.optimal)
     ):
         return
 

@@ -39,7 +39,7 @@ def test_two_raw_rows(C, gamma):
 
 @pytest.mark.parametrize(("centre", "spread", "gamma"), [(0, 3, 1), (50, 15, 1 / 225), (20, 5, 1)])
 def test_one_raw_feature_at_degree_four(rng, centre, spread, gamma):
-    x = rng.standard_normal(700)
+    x = rng.standard_normal(1500)
     y = np.sign(x**2 - 0.7 + rng.standard_normal(len(x)))
     case = KernelCase(centre + spread * x[:, None], y, 120.0, gamma, 4, 1.0)
     assert verdict(case, solve(problem_of(case))) == "right"
@@ -51,8 +51,8 @@ def test_no_generated_case_is_false():
 
 
 def test_a_margin_too_thin_to_prove_is_bounded_and_given_up(rng):
-    X = rng.standard_normal((700, 2))
-    problem = HardMargin(X, X[:, 0] > rng.standard_normal(700), kernel=Kernel.rbf())
+    X = rng.standard_normal((1500, 2))
+    problem = HardMargin(X, X[:, 0] > rng.standard_normal(1500), kernel=Kernel.rbf())
     with pytest.warns(ConvergenceWarning, match="at most.*SoftMargin"):
         solution = solve(problem, max_iter=200_000)
     assert solution.stats.iterations < 200_000 and (2 * solution.certificate.lower) ** -0.5 < 1e-5
