@@ -209,6 +209,12 @@ def with_cells(pattern: Matrix, cells: Array) -> Matrix:
     return sp.csr_array((cells, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
+def csr_arrays(X: Matrix) -> tuple[Array, Indices, Indices]:
+    """(values, columns, starts). Unsigned indices spare a loop the test for a negative one."""
+    columns = X.indices.view(f"u{X.indices.itemsize}")
+    return read_only(X.data), read_only(columns), read_only(X.indptr.astype(np.uint64))
+
+
 def product(values: Matrix, scale: Matrix) -> Matrix:
     """The broadcast elementwise product, in CSR if it is sparse."""
     keeps_cells = sp.issparse(values) and not sp.issparse(scale)  # SciPy would go by COO

@@ -11,7 +11,6 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data import sparse_loops
 from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, stored, with_cells
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.runtime.resources import threaded_map
@@ -228,11 +227,6 @@ class SparseRows(Rows):
         view.data, view.indices = (a[pointers[0] : pointers[-1]] for a in (X.data, X.indices))
         view.indptr = pointers - pointers[0]
         return SparseRows(view)
-
-    def scaled(self, scale: Array) -> Rows:
-        if self.cells >= sparse_loops.WORTH_COMPILING:
-            return SparseRows(sparse_loops.scaled(self.matrix, scale))
-        return super().scaled(scale)
 
     def gram(self, weights: Array) -> Array:
         n, d = self.matrix.shape

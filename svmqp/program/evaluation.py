@@ -4,7 +4,7 @@ Smoothing replaces s by sqrt(s² + ε²), as if every score had a little more no
 vector, u = (w, b).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -97,6 +97,7 @@ def _sweep(
         imbalance = mass[1] - mass[0]
         signed_sum = by_sign.sum(axis=0)
     else:
+        block = block if block.exact else replace(block, noise=block.noise.prepared())
         rows, inverse_s = term_derivatives(loss, u, smoothing, block)
         if not block.weight.all():  # such a term adds nothing, even if its loss overflowed
             rows = Derivatives(*(np.where(block.weight > 0, part, 0.0) for part in rows))

@@ -9,7 +9,6 @@ from scipy.optimize import LinearConstraint, linprog
 
 import svmqp
 from problems.benchmarks.workloads import tall, text
-from svmqp.data import sparse_loops
 from svmqp.data.rows import SparseRows
 from svmqp.program import Program
 from svmqp.program.evaluation import evaluate
@@ -37,9 +36,7 @@ def model_at(program, u, smoothing):
     return RowModel(program, evaluate(program, u, smoothing), None)
 
 
-@pytest.mark.parametrize("compiled_from", [1, np.inf])
-def test_sparse_errors_give_the_model_of_dense_ones(monkeypatch, compiled_from):
-    monkeypatch.setattr(sparse_loops, "WORTH_COMPILING", compiled_from)
+def test_sparse_errors_give_the_model_of_dense_ones():
     X, y = text(200, D, words=9)
     u = np.random.default_rng(0).normal(size=D + 1)
     sparse, full = (

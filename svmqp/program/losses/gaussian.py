@@ -27,7 +27,6 @@ class Tail(NamedTuple):
     density: Array  # φ(z)
     mass: Array  # Φ(-|z|)
     first: Array  # E max(0, sZ - |m|)
-    second: Array  # E max(0, sZ - |m|)²
 
     @property
     def distribution(self) -> Array:
@@ -45,9 +44,7 @@ def tail(m: Any, s: Any) -> Tail:
     phi = density(z)
     distance = np.abs(z)
     mills = np.sqrt(np.pi / 2) * erfcx(distance / np.sqrt(2))  # Φ(-|z|) / φ(z)
-    rest = 1 - distance * mills
-    scale = s * phi
-    return Tail(z, phi, phi * mills, scale * rest, s * scale * (mills - distance * rest))
+    return Tail(z, phi, phi * mills, s * phi * (1 - distance * mills))
 
 
 def gaussian_hinge_derivatives(m: Any, s: Any) -> Derivatives:

@@ -76,7 +76,8 @@ class HuberHinge(Parabolic):
         for sign, end in [(1, 0.0), (-1, self.knee)] if self.knee < np.inf else [(1, 0.0)]:
             beyond = tail(m - end, s)
             outward = np.where(m > end, -sign, sign)
-            squares = squares + outward * beyond.second
+            second = s * (s * beyond.mass - np.abs(beyond.z) * beyond.first)  # E max(0, sZ - |m|)²
+            squares = squares + outward * second
             inside = inside + outward * beyond.mass
             first = first + sign * beyond.first
             cross = cross + sign * beyond.density

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, TINY, Array, Indices, read_only
+from svmqp.data.arrays import EPS, TINY, Array, Indices, csr_arrays, read_only
 from svmqp.data.rows import Rows
-from svmqp.data.sparse_loops import csr_arrays
 from svmqp.program import Program
 from svmqp.runtime.compiling import CACHE_LINE, compiled, helper, prefetch
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, with_cells
-from svmqp.data.sparse_loops import csr_arrays
+from svmqp.data.arrays import Array, Indices, Matrix, csr_arrays, with_cells
 from svmqp.runtime.compiling import compiled
 from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.wide.model import RowModel

@@ -11,9 +11,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data import sparse_loops
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.covariance import Diagonal
 from svmqp.data.rows import Rows, as_rows
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
@@ -70,9 +68,6 @@ class RowModel:
 def _g(block: Block, w: Array, shift: Array) -> Rows:
     """x + shift·Σw. If that would fill in many sparse rows, x stands for it."""
     X, noise = block.X.matrix, block.noise
-    if sp.issparse(X) and sp.issparse(noise.values):
-        if isinstance(noise, Diagonal) and sparse_loops.share_many_cells(X, noise.values):
-            return as_rows(sparse_loops.plus_scaled(X, shift, noise.variances, w))
-    elif sp.issparse(X) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
+    if sp.issparse(X) and not sp.issparse(noise.values) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
         return block.X
     return as_rows(shifted(X, shift, noise.times(w)))
