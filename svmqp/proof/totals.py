@@ -185,7 +185,7 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
     else:
         block = block if block.exact else replace(block, noise=block.noise.prepared())
         m, s, plane = check(block)
-        run = _RUN if compiled and block.shape[1] <= _RUN else max(n, 1)
+        run = _RUN if block.shape[1] <= _RUN else max(n, 1)
         mass, signed_sum = _mass_and_signed_sum(check, block, plane, run)
         depth = min(int(np.count_nonzero(plane.a > 0)), run + n // run) + 1
     if fusing and not block.exact:

@@ -68,7 +68,9 @@ def follow_path(
         ):  # early on, a larger gap is no worse a point
             best, best_gap = point, gap
         separates = gap <= rough_gap and residuals.m[: system.terms.n].max() <= 0
-        if gap <= target or separates or stalls >= _MAX_STALLS or run.exhausted:
+        # A hard margin's α nears its cap only if the rows overlap, and then it already shows where.
+        overlaps = program.hard and (point.positive[0] > point.positive[1])[: system.terms.n].any()
+        if gap <= target or separates or overlaps or stalls >= _MAX_STALLS or run.exhausted:
             break
         run.count("interior_point", point.u)
         run.estimate(gap)

@@ -30,7 +30,8 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
     assert isinstance(penalty, GroupNorms)
     member = penalty.member
     costs = penalty.costs[member]
-    together = member == member[:, None]
+    together = 1.0 * (member == member[:, None])
+    finite = np.nan_to_num(H, posinf=0)
     # Each is summed apart, so that a short step and a vanishing group both keep their digits.
     w, delta = here.u[:-1], np.zeros(len(H))
     p = np.zeros(len(member))
@@ -38,11 +39,11 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
     for _ in range(_MAX_ROUNDS):
         epsilon = bias / np.where(costs > 0, costs, 1.0)
         s = np.hypot(penalty.lengths(w)[member], epsilon)
-        bend = together * np.outer(p, w / s)
-        curvature = (np.eye(len(w)) - (bend + bend.T) / 2) * (costs / s)
-        gradient = here.gradient + np.nan_to_num(H, posinf=0) @ delta
+        bend = together * np.outer(p * costs / s, w / (2 * s))
+        gradient = here.gradient + finite @ delta
         gradient[:-1] += costs * w / s
-        inner = H + np.pad(curvature, (0, 1))
+        inner = H + np.diag(np.append(costs / s, 0))
+        inner[:-1, :-1] -= bend + bend.T
         if program.constraints:
             model = QuadraticModel(inner, np.append(w, 0), 0 * w, program.constraints, mu, run)
             step = model.minimum(gradient)

@@ -117,5 +117,5 @@ def _widened_if_lost(descent: Descent, ceiling: float) -> Descent:
     The objective then leaps past `ceiling`, and a sharp kink would let a step see only one of them.
     """
     if descent.here.value > ceiling:
-        descent.resmooth(1 / 2, exact=True)
+        descent.resmooth(1 / 2 if descent.program.loss.kinks else 0.0, exact=True)
     return descent
