@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from dask.callbacks import Callback
 from numpy.testing import assert_allclose
+from scipy.optimize import LinearConstraint
 from scipy.stats import norm
 
 import svmqp
@@ -12,6 +13,7 @@ from problems.benchmarks.workloads import error_bars, separable, tall
 from svmqp.data.rows import DenseRows
 from svmqp.solvers.interior_point.constraint_generation import add_violators
 from svmqp.solvers.numerics.linear_systems import newton_system, orthogonal_system
+from svmqp.solvers.plan import begins_by_descent
 from svmqp.solvers.run import Run
 from tests.oracles.awkward import generate
 
@@ -82,3 +84,31 @@ def test_overlap_among_partitions_is_proved_from_the_first_candidate(seed):
         solution = svmqp.solve(problem)
     assert solution.status == "infeasible"
     assert len(passes) == 3  # the subsample, the bounds, and the rows of the witness
+
+
+def test_overlapping_classes_are_found_out_in_few_steps():
+    solution = svmqp.solve(svmqp.HardMargin(*tall(150, 6)))
+    assert solution.status == "infeasible"
+    assert solution.stats.iterations < 30
+
+
+def test_one_working_set_is_enough_for_many_ordinary_rows():
+    solution = svmqp.solve(svmqp.SoftMargin(*tall(50_000, 50)))
+    assert solution.status == "optimal"
+    assert solution.stats.iterations < 25
+
+
+def test_coordinate_descent_does_not_go_first_under_a_constraint_for_each_weight():
+    X, y = tall(1200, 320)
+    rising = np.eye(319, 320) - np.eye(319, 320, 1)
+    for rows, first in [(3, True), (319, False)]:
+        problem = svmqp.SoftMargin(X, y, constraints=LinearConstraint(rising[:rows], ub=0))
+        assert begins_by_descent(problem.program) == first
+
+
+def test_a_logistic_loss_of_exact_rows_needs_no_quadrature(monkeypatch):
+    monkeypatch.delattr("svmqp.program.losses.loss.averaged")
+    X, y = tall(5000, 5)
+    X[:, 0] = 1e4 * y  # a subsample is separated, since it misses the one row that is not
+    X[1, 0] *= -1
+    assert svmqp.solve(svmqp.SoftMargin(X, y, loss="logistic")).status == "optimal"
