@@ -19,6 +19,9 @@ class LinearRelation(Regressor):
     The features' errors do not flatten its slopes, and an outlying target hardly moves it. It has
     no penalty and nothing to tune. Each of its steps is a certified solve of Huber's loss.
 
+    It takes at most 60 features. `predict` deconvolves a row that has errors, and the residuals
+    behind `predict_interval` are leave-one-out.
+
     Parameters
     ----------
     backend, tol, max_iter, time_limit : those of `solve`, for each step.
@@ -26,6 +29,7 @@ class LinearRelation(Regressor):
     Attributes
     ----------
     coef_, coef_std_ : the slopes and their standard errors, shape (d,), in the table's units.
+        A column that the others determine has 0 ± 0, with a warning.
     intercept_, intercept_std_ : likewise, as numbers.
     scatter_ : the deviation of true targets about the plane, which no error bar accounts for.
         It and the standard errors are NaN unless there are more rows than coefficients.

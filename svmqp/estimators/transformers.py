@@ -56,7 +56,8 @@ class _Transformer(_KeepingErrors, _Framing, Estimator):  # type: ignore[misc]
 class GaussianScaler(_Transformer):
     """Standardise each column's values, and scale its errors alike.
 
-    The statistics are those of the measured values, without the gaps. Sparse rows are not centred.
+    The statistics are those of the measured values, and missing values pass through. A constant
+    column keeps its units, and sparse rows are not centred.
 
     Attributes
     ----------
@@ -83,13 +84,20 @@ class GaussianScaler(_Transformer):
 class Deconvolver(_Transformer):
     """Fit the population behind noisy rows, and replace each row by its posterior Gaussian.
 
-    NaN is a missing value. A plain array comes back as a plain array with its gaps filled; pass
-    `Gaussians(X)` to keep the uncertainty of what was filled in.
+    NaN is a missing value. A plain array comes back as a plain array with those filled; pass
+    `Gaussians(X)` to keep the uncertainty of what was filled in. Errors may be zero, correlated or
+    singular. `fit` takes no sparse rows.
+
+    It takes at most 1,000 features, or about 200 if the errors differ by row. Each row costs d³
+    operations for each component, and d² numbers. A result above 2 GiB is refused, but neither
+    `gaps_only` nor a `Model`, which predicts in blocks, meets that limit.
 
     Parameters
     ----------
-    n_components : how many Gaussians make up the population. Four suit heavy noise.
+    n_components : how many Gaussians make up the population. Four suit heavy noise. A row gets
+        the mean and the covariance of its posterior mixture.
     gaps_only : fill the missing values, and leave the measured ones and their errors alone.
+        Each gets its posterior mean, and its posterior variance as an independent error.
     max_rows : the population is fitted to at most this many rows, drawn with a fixed seed.
     max_iter, tol : EM ends after about `max_iter` steps, or when a round of three moves nothing
         by more than `tol` of its feature's standard deviation.

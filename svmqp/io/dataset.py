@@ -105,7 +105,7 @@ def read_dataset(
 ) -> Dataset:
     """What `svmqp train` reads from a file, a folder, a glob or a list of them.
 
-    The keywords are the command's options, with lists for commas. `missing=[]` turns stand-ins off.
+    The keywords are the command's options, with lists for commas. `missing=[]` turns sentinels off.
     `hints` are those of `read_table`, and for SVM-GSU `labels`, `covariances` and `isotropic`.
     """
     stand_ins, gap_words = stated_gaps(missing)

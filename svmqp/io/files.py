@@ -64,7 +64,10 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """A table of any format, ready for `Gaussians.from_frame`. Warnings count what was skipped."""
+    """A table of any format, ready for `Gaussians.from_frame`. Warnings count what was skipped.
+
+    Errors come in their values' units, which are in `frame.attrs["units"]`.
+    """
     with naming(path):
         table = open_file(path, Hints(encoding=encoding, decimal=decimal, sheet=sheet))
         if isinstance(table, Lines):

@@ -38,6 +38,8 @@ class Assessment(NamedTuple):
 
     With two classes, `score` and `side_probability` speak for classes[1]; with more, for `label`.
     A regression's `label` is its score, and its `rival` and `side_probability` are None.
+    The rival is the class against which the label has the least score / spread, or for an exact
+    row the least score.
     """
 
     label: NDArray[Any]
@@ -52,7 +54,7 @@ class Model(Tabulated):
     """The score w·x + b, for x after `steps`.
 
     With `classes=None` it is a regression, and the score is the prediction. With two classes, a
-    positive score means `classes[1]`. More have a plane for each pair (`multi_class="ovo"`) or for
+    positive score means `classes[1]`. More have a hyperplane for each pair (`multi_class="ovo"`) or
     each class ("ovr"): w is then (planes, d), dense or CSR, and b is (planes,).
 
     Every method takes raw rows, and matches named columns to `feature_names` in any order.
@@ -99,7 +101,11 @@ class Model(Tabulated):
 
     @property
     def coefficients(self) -> Coefficients | None:
-        """w and b in the table's units, with a relation's standard errors. None if not linear."""
+        """w and b in the table's units, with a relation's standard errors. None if not linear.
+
+        The fields are `coef`, `intercept`, `coef_std` and `intercept_std`. They give an exact row's
+        score: a model that deconvolves first draws a noisy row towards the mean.
+        """
         return in_table_units(self.w, self.b, self.steps, self.relation)
 
     def read(self, X: Any) -> Gaussians:
@@ -119,7 +125,7 @@ class Model(Tabulated):
 
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's label, or a regression's value."""
+        """Each row's label, by most votes or highest score, or a regression's value."""
         if self.classes is None:
             return self.decision_function(X)
         return self.classes.take(self._from_scores(X, self.winners))
@@ -169,12 +175,12 @@ class Model(Tabulated):
 
     @lazy_on_dask
     def scores(self, X: Any) -> Array:
-        """w·x + b for each plane, shape (n, planes)."""
+        """w·x + b for each hyperplane, shape (n, planes)."""
         return self._from_scores(X, lambda scores: scores)
 
     @lazy_on_dask
     def distance(self, X: Any) -> Array:
-        """Each row's signed distance from the plane, (w·x + b) / ‖w‖: (n,), or (n, planes)."""
+        """Each row's signed distance (w·x + b) / ‖w‖, after the steps: (n,), or (n, planes)."""
         self._require_classes("distance from a boundary")
         distance = self._from_scores(X, self._distance)
         return distance[:, 0] if self.w.ndim == 1 else distance
@@ -210,7 +216,7 @@ class Model(Tabulated):
         return Assessment._make(None if c[0] is None else np.concatenate(c) for c in columns)
 
     def logistic(self) -> Model:
-        """This model, with each plane's score taken as its log-odds, as the logistic loss fits it.
+        """This model, with each score taken as log-odds, as the logistic loss fits them.
 
         With two classes, `predict_proba` is then 1 / (1 + exp(-score)).
         """

@@ -29,7 +29,7 @@ _KEY_PLACE, _KEY_TICKS = (1.04, 0, 0.04, 0.45), 5
 def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) -> Axes:
     """The rows, and the boundary or the regression curve that was found for them.
 
-        boundary(solution, contrast=None)      with its margin and support, or the classes' overlap
+        boundary(solution, contrast=None)      with margin and support vectors, or the overlap
         boundary(problem, contrast=None)       the bare rows
         boundary(model, X, y=None, contrast=None)
 
@@ -38,6 +38,11 @@ def boundary(subject: Solution | Problem | Model, *rest: Any, **options: Any) ->
     and one for a regression. The other features are then held at their medians. If a solution's
     rows were made from `table` by the fitted `steps`, those two draw it in the table's units.
     A regression's targets have the errors `y_std`, one a row, and the name `y_name`.
+
+    Past 60 rows, only a random few get ellipses. Past 200, far outliers are left out of the frame,
+    the classes are painted in turns, and a positive, long-tailed feature gets a logarithmic axis.
+    Past 2,000, a sample is drawn, of which a problem's rare class gets at least a quarter. More
+    than 200 support vectors get no rings.
     """
     wanted = "a Solution, a problem or a Model, such as a fitted estimator's model_"
     require(subject, Solution | Problem | Model, "subject", wanted)
@@ -55,9 +60,10 @@ def iterates(
     features: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A solver's planes closing in, from pale to dark, over the picture of `boundary`.
+    """A solver's hyperplanes closing in, from pale to dark, over the picture of `boundary`.
 
     `seen` holds what `callback=` of `solve` or `perceptron` was given. Of many, 25 are drawn.
+    The problem may be passed in place of its solution.
     """
     require(subject, Solution | Problem, "subject", "a Solution or a problem")
     problem, seen = subject.problem if isinstance(subject, Solution) else subject, list(seen)
