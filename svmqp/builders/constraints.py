@@ -75,7 +75,7 @@ def as_constraints(
         )
         if len(h):
             stated = StatedConstraints(Constraints(box, G, h), stated.lengths, origin, sign)
-            stated = replace(stated, on_w=_anchored(stated, data))
+            stated = replace(stated, on_w=_satisfiable(stated, data))
     if box is None or penalty.norms is not None:
         return stated
     # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
@@ -154,30 +154,39 @@ def _empty(low: Array, high: Array) -> Array:
     return (low > high) | (low == np.inf) | (high == -np.inf)
 
 
-def _anchored(stated: StatedConstraints, data: Gaussians) -> Constraints:
-    """The constraints with a w that meets them. Failing that, an error names the conflict."""
-    constraints, d = stated.on_w, data.shape[1]
-    with np.errstate(all="ignore"):
-        if (w := constraints.projected(np.zeros(d))) is not None:
-            return replace(constraints, anchor=w)
-        from scipy.optimize import linprog
+@np.errstate(all="ignore")
+def anchored(limits: Constraints, start: Array) -> Constraints:
+    """With a w near `start` that meets them but for the rounding of h, if one is found."""
+    size = (-limits.h / limits.row_sizes).max()  # a limit that 0 meets may be huge, and mean none
+    limits = replace(limits, tolerance=_TOLERANCE * max(size, 0) * limits.row_sizes)
+    if (anchor := limits.projected(start)) is None:
+        return limits
+    # Now that the weights have sizes, each row can have a tolerance of its own size.
+    return replace(limits, anchor=anchor, tolerance=_TOLERANCE * (limits.sizes @ np.abs(anchor)))
 
-        # min t subject to G w - t ≤ h, in units in which the rows and the limits are about 1.
-        size = np.abs(constraints.h / constraints.row_sizes).max() or 1.0
-        scaled = constraints.rescaled(1 / size)
-        low, high = scaled.box or (np.full(d, -np.inf), np.full(d, np.inf))
-        found = linprog(
-            np.append(np.zeros(d), 1.0),
-            sp.hstack([scaled.G, -np.ones((scaled.count, 1))]),
-            scaled.h,
-            bounds=np.column_stack([np.append(low, -1), np.append(high, np.inf)]),
-        )
-        if found.x is None:
-            _refuse(stated, np.ones(scaled.count), np.zeros(d), data)
-        for tolerance in (0.0, _TOLERANCE * size * constraints.row_sizes):
-            constraints = replace(constraints, tolerance=tolerance)
-            if (w := constraints.projected(size * found.x[:-1])) is not None:
-                return replace(constraints, anchor=w)
+
+@np.errstate(all="ignore")
+def _satisfiable(stated: StatedConstraints, data: Gaussians) -> Constraints:
+    """The constraints with a w that meets them. Failing that, an error names the conflict."""
+    limits, d = stated.on_w, data.shape[1]
+    if (anchor := limits.projected(np.zeros(d))) is not None:
+        return replace(limits, anchor=anchor)
+    from scipy.optimize import linprog
+
+    # min t subject to G w - t ≤ h, in units in which the rows and the limits are about 1.
+    size = np.abs(limits.h / limits.row_sizes).max() or 1.0
+    scaled = limits.rescaled(1 / size)
+    low, high = scaled.box or np.outer([-np.inf, np.inf], np.ones(d))
+    found = linprog(
+        np.append(np.zeros(d), 1.0),
+        sp.hstack([scaled.G, -np.ones((scaled.count, 1))]),
+        scaled.h,
+        bounds=np.column_stack([np.append(low, -1), np.append(high, np.inf)]),
+    )
+    if found.x is None:
+        _refuse(stated, np.ones(scaled.count), np.zeros(d), data)
+    if (limits := anchored(limits, size * found.x[:-1])).anchor is not None:
+        return limits
     rows = np.abs(found.ineqlin.marginals)
     if found.fun <= 0:  # the conflict is finer than the program resolves
         rows = 1.0 * (np.abs(scaled.excess(found.x[:-1])) < _NEGLIGIBLE**0.5)

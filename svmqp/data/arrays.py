@@ -115,6 +115,13 @@ def dense(values: Matrix) -> Array:
     return values.toarray() if sp.issparse(values) else values
 
 
+def concatenated(parts: list[Matrix], axis: int = 0) -> Matrix:
+    """The matrices end to end, in CSR if any is sparse."""
+    if not any(map(sp.issparse, parts)):
+        return np.concatenate(parts, axis)
+    return (sp.vstack, sp.hstack)[axis](list(map(sp.csr_array, parts)), "csr")
+
+
 def rows_of(values: Matrix, rows: Any) -> Matrix:
     """values[rows]. For row numbers `take` is several times faster."""
     if isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp:

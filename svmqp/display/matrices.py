@@ -8,14 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.display.latex import array, latex, prose
-from svmqp.display.tables import aligned, number
+from svmqp.display.tables import MOST_ROWS, aligned, number
 
 # ("b", None) is b alone, ("w", 2) is w1 and w2, and ("w", ("age", "dose")) names them.
 Run: TypeAlias = tuple[str, int | tuple[str, ...] | None]
 Runs: TypeAlias = Sequence[Run]
 
-# What fits a terminal of 100 by 50. Past that a long run shows its first few and its last.
-_MOST_COLUMNS, _MOST_ROWS, _FIRST_FEW = 11, 24, 3
+# What fits a terminal of 100 columns. Past that a long run shows its first few and its last.
+_MOST_COLUMNS, _FIRST_FEW = 11, 3
 _DIGITS = 4
 
 
@@ -107,7 +107,7 @@ class Panel:
         return array(columns, [head, rf"\hline {body[0]}", *body[1:]])
 
     def _grid(self) -> list[list[Cell]]:
-        rows, columns = _elided(self.rows, _MOST_ROWS), _elided(self.columns, _MOST_COLUMNS)
+        rows, columns = _elided(self.rows, MOST_ROWS), _elided(self.columns, _MOST_COLUMNS)
 
         def line(first: Cell, cells: list[Cell], dots: str, relation: str, last: str) -> list[Cell]:
             return [first, *_dotted(columns, cells, Cell(dots)), Cell(relation), Cell(last)]

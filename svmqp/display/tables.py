@@ -12,6 +12,8 @@ from svmqp.display.text import for_stdout, printable
 
 # Notes are wrapped to fit a terminal of 100 columns.
 _LINE_WIDTH = 96
+# Half of a terminal's 50 lines. A longer table shows only some of its rows.
+MOST_ROWS = 24
 
 
 def number(value: float, digits: int = 6) -> str:

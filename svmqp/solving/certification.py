@@ -20,13 +20,12 @@ from svmqp.solvers import registry
 from svmqp.solvers.run import Run
 from svmqp.solving import general, nu
 from svmqp.solving.driver import judge_backend
+from svmqp.solving.qp_solution import FEASIBLE
 from svmqp.solving.reporting import build_solution, certificate
 from svmqp.solving.solution import Certificate
 
 # The lower bound is sought to this gap, so that what `certify` reports is the answer's own.
 REFERENCE_TOL = 1e-10
-# An answer may be outside the constraints by this share of its largest weight.
-_NEARLY_FEASIBLE = 1e-9
 # A hard margin's answer that needs less rescaling than this was meant to be on the margin.
 _UNSCALED = 1e-12
 # What a solver leaves below 0 in α is at least this many times smaller than the rest.
@@ -86,7 +85,7 @@ def judged(program: Program, w: Array, b: float, reference: Judge) -> Bounds:
     constraints = program.constraints
     with np.errstate(all="ignore"):
         outside = constraints.violation(w)
-        if not np.isfinite(w @ w) or outside > _NEARLY_FEASIBLE * np.abs(w).max():
+        if not np.isfinite(w @ w) or outside > FEASIBLE * np.abs(w).max():
             residuals = reference.best.residuals | {"feasibility": outside}
             return replace(reference.best, candidate=theirs, upper=np.inf, residuals=residuals)
         inside = constraints.restored(w)

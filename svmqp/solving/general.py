@@ -21,12 +21,10 @@ from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
 from svmqp.solving.driver import judge_backend
-from svmqp.solving.qp_solution import QPSolution
+from svmqp.solving.qp_solution import FEASIBLE, QPSolution
 from svmqp.solving.reporting import build_solution, cause_and_remedy, statistics
 from svmqp.solving.solution import Certificate, Status
 
-# A point is feasible if it breaks no row by more than this share of that row's size.
-_FEASIBLE = 1e-9
 # In a row's size, each variable counts as at least this share of what it could be beside others.
 _SMALLEST = 1e-5
 # Where the objective's parts cancel, the gap is measured against this share of them.
@@ -63,10 +61,10 @@ def solve(problem: Presolved, backend: Backend, run: Run) -> QPSolution:
 def certify(problem: Presolved, u: Any, reference: QPSolution) -> Certificate:
     """The bounds of u as it stands, where `reference` has the lower one."""
     u = as_vector(u, "u", len(problem.stated.p), "variable")
-    if reference.point is None:
+    if reference.answer is None:
         return reference.certificate
     proof = replace(reference.certificate, upper=-np.inf)
-    return _rechecked(problem, u, reference.multipliers, proof)[1]
+    return _rechecked(problem, u, reference.answer[1], proof)[1]
 
 
 def _lifted(problem: Presolved, judge: Judge, run: Run) -> QPSolution:
@@ -90,21 +88,21 @@ def _lifted(problem: Presolved, judge: Judge, run: Run) -> QPSolution:
     return QPSolution(*outcome, inner.point, inner.mu, inner.pull, (u, duals))
 
 
-def _floor(problem: Presolved, u: Array, duals: list[Array], b: float) -> float:
+def _floor(problem: Presolved, u: Array, duals: Array, b: float) -> float:
     """The least that the gap is measured against.
 
     Either u or the multipliers may have drifted far along a direction that costs nothing, so what
     cancels is taken from the primal objective or the dual one, whichever has less.
     """
-    qp, program = problem.stated, problem.program
-    primal = np.abs(qp.p * u).sum()
-    dual = np.nansum(np.abs(duals[0] * qp.c)) + np.abs(duals[1] * qp.c_eq).sum()
+    program = problem.program
+    primal = np.abs(problem.stated.p * u).sum()
+    dual = np.nansum(np.abs(duals * problem.limits.vector))
     of_data = problem.scale * program.gap_floor(np.zeros(program.shape[1]), b)
     return float(of_data + _CANCELLING * min(primal, dual))
 
 
 def _rechecked(
-    problem: Presolved, u: Array, duals: list[Array], proof: Certificate
+    problem: Presolved, u: Array, duals: Array, proof: Certificate
 ) -> tuple[float, Certificate]:
     """u's objective; and `proof`, with an upper bound of at least that and the QP's residuals."""
     qp = problem.stated
@@ -112,16 +110,17 @@ def _rechecked(
     rounding = float(EPS * np.abs(u) @ (abs(qp.Q) @ np.abs(u) + np.abs(qp.p)))
     broken = _violation(problem, u)
     residuals = proof.residuals
-    if not (problem.atoms or len(problem.defined)):
-        forces = np.array([qp.Q @ u, qp.p, -duals[0] @ qp.A, -duals[1] @ qp.A_eq])
-        unused = np.nansum(duals[0] * np.abs(qp.A @ u - qp.c))
+    if not (problem.atoms.count or len(problem.defined)):
+        lam, nu = np.split(duals, [len(qp.c)])
+        forces = np.array([qp.Q @ u, qp.p, -lam @ qp.A, -nu @ qp.A_eq])
+        unused = np.nansum(lam * np.abs(qp.A @ u - qp.c))
         residuals = {
             "stationarity": float(np.abs(forces.sum(axis=0)).max() / (np.abs(forces).max() + TINY)),
             "complementarity": float(unused / max(abs(objective), proof.floor, TINY)),
         }
     proof = replace(proof, residuals=residuals | {"feasibility": broken})
     is_credible = problem.statement.has_anchor or not _is_remote(problem, u)
-    if broken <= _FEASIBLE and np.isfinite(objective) and is_credible:
+    if broken <= FEASIBLE and np.isfinite(objective) and is_credible:
         return objective, replace(proof, upper=max(proof.upper, objective + rounding))
     note = "The point breaks the constraints, so it proves no upper bound."
     return np.inf, replace(proof, upper=np.inf, note=note)
@@ -132,12 +131,13 @@ def _violation(problem: Presolved, u: Array) -> float:
 
     A variable that should be 0 has the rounding of the rows that it was worked out from.
     """
-    qp = problem.stated
-    excess = np.append(qp.c - qp.A @ u, np.abs(qp.c_eq - qp.A_eq @ u))
-    parts = abs(qp.A), abs(qp.A_eq)
-    sizes = np.concatenate([A @ np.abs(u) for A in parts]) + np.abs(np.append(qp.c, qp.c_eq)) + TINY
-    if (excess > _FEASIBLE * sizes).any():
-        A = sp.vstack(parts, "csr")
+    limits = problem.limits
+    excess = limits.vector - limits.matrix @ u
+    equalities = slice(len(problem.stated.c), None)
+    excess[equalities] = abs(excess[equalities])
+    A = abs(limits.matrix)
+    sizes = A @ abs(u) + abs(limits.vector) + TINY
+    if (excess > FEASIBLE * sizes).any():
         reach = (A.power(-1) * sizes[:, None]).max(axis=0).toarray()
         sizes += A @ (_SMALLEST * np.minimum(reach, np.abs(u).max()))
     return float(np.max(excess / sizes, where=excess > 0, initial=0))
@@ -161,7 +161,7 @@ def _with_definitions(problem: Presolved) -> tuple[sp.csr_array, Array]:
     """The equalities, and then those that define variables."""
     qp, defined = problem.stated, problem.defined
     each = sp.eye_array(len(qp.p), format="csr")
-    end = len(qp.p) - (problem.atoms.count if problem.atoms else 0)
+    end = len(qp.p) - problem.atoms.count
     rows = sp.csr_array(defined) @ each[: defined.shape[1]] - each[end - len(defined) : end]
     return sp.vstack([qp.A_eq, rows], "csr"), np.append(qp.c_eq, np.zeros(len(defined)))
 
@@ -189,10 +189,10 @@ def _infeasible(problem: Presolved, run: Run, suspects: Any = True) -> QPSolutio
 def _unbounded(problem: Presolved, run: Run) -> QPSolution | None:
     """That needs a linear cost and a feasible point. An atom is no line, so none may be there."""
     qp, program = problem.stated, problem.program
-    if program.linear is None or (problem.atoms and problem.atoms.count):
+    if program.linear is None or problem.atoms.count:
         return None
     start = program.constraints.restored(np.zeros(program.shape[1]))
-    if _violation(problem, problem.completed(start, 0.0)) > _FEASIBLE:
+    if _violation(problem, problem.completed(start, 0.0)) > FEASIBLE:
         return None
     level = sp.vstack([_with_definitions(problem)[0], qp.Q])
     seconds = run.time_limit - run.seconds

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from svmqp.builders.problems import Regression
 from svmqp.data.arrays import Array, dense
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
-from svmqp.display.tables import Table, Tabulated, number
+from svmqp.display.tables import MOST_ROWS, Table, Tabulated, number
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.totals import margin_resolution, score_rounding
 from svmqp.solvers.numerics.polish import can_polish
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 
     from svmqp.solving.solution import Solution
 
-# A longer table shows only the first few rows of each role.
-_MOST_ROWS = 24
+# A long table shows only the first few rows of each role.
 _MOST_OF_A_ROLE = 5
 # A row counts as on the margin within the square root of the gap. A larger gap counts as this.
 _LOOSEST_GAP = 1e-4
@@ -68,7 +67,7 @@ class KKT(Tabulated):
         members = {role: np.flatnonzero(self.role == role) for role in np.unique(self.role)}
         shown = np.arange(len(self.role))
         notes = []
-        if len(shown) > _MOST_ROWS:
+        if len(shown) > MOST_ROWS:
             shown = np.concatenate([rows[:_MOST_OF_A_ROLE] for rows in members.values()])
             notes = [f"These are the first of each role; to_frame() has all {len(self.role):,}."]
         columns = {"row": map(str, shown)}

@@ -24,7 +24,7 @@ from svmqp.solvers.run import AIM, Run
 from svmqp.solvers.smo import fixed_mass
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.kkt import KKT
-from svmqp.solving.reporting import build_solution
+from svmqp.solving.reporting import build_solution, cause_and_remedy, statistics
 from svmqp.solving.solution import Certificate, Solution, Status
 
 # Bisection alone would find every digit of ρ in this many soft margins.
@@ -228,13 +228,7 @@ def _solution(problem: NuProblem, best: _Trial, run: Run) -> NuSolution:
         float(objective),
         partial(_by_row, soft, by_alpha),
         certificate,
-        replace(
-            soft.stats,
-            methods=tuple(run.methods),
-            iterations=run.iterations,
-            seconds=run.seconds,
-            history=tuple(run.history),
-        ),
+        statistics(run),
         summary,
         (read_only(w), float(b)),
         rho=float(rho),
@@ -257,11 +251,7 @@ def _why_zero(problem: NuProblem, best: _Trial) -> str:
 
 
 def _why_inaccurate(problem: NuProblem, certificate: Certificate, run: Run) -> str:
-    cause = run.stopped or "stopped making progress"
-    remedy = "Standardise the features, or raise nu or tol"
-    if run.exhausted:
-        limit = "time_limit" if run.out_of_time else "max_iter"
-        cause, remedy = f"reached {limit}={getattr(run, limit):g}", f"Raise {limit}"
+    cause, remedy = cause_and_remedy(run, "Standardise the features, or raise nu or tol")
     state = f"at a gap of {certificate.gap:.2g}, above tol={run.tol:g}"
     if certificate.upper == 0:
         state = f"with no hyperplane better than w = 0, which may be the best for nu={problem.nu:g}"

@@ -11,14 +11,12 @@ import numpy as np
 from svmqp.builders.presolve import Presolved
 from svmqp.data.arrays import Array
 from svmqp.display.matrices import Panel, Runs, name_at, run_length
-from svmqp.display.tables import Table, Tabulated, listing, number
+from svmqp.display.tables import MOST_ROWS, Table, Tabulated, listing, number
 from svmqp.errors import NoSolutionError
 from svmqp.solving.solution import Solution
 
-# A longer table shows only its first rows, active ones first.
-_MOST_ROWS = 24
-# A surplus within this share of its row's size is shown as 0: feasibility is judged no finer.
-_ROUNDING = 1e-9
+# A point is feasible if it breaks no row by more than this share of that row's size.
+FEASIBLE = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +26,7 @@ class ConstraintTable(Tabulated):
     `surplus` is A u - c. A row is active if it is an equality, has a multiplier, or has no surplus.
     """
 
-    panels: list[Panel]
+    limits: Panel
     surplus: Array
     multiplier: Array
     active: Array
@@ -36,17 +34,17 @@ class ConstraintTable(Tabulated):
     def to_frame(self) -> Any:
         import pandas as pd
 
-        labels = [run for panel in self.panels for run in panel.rows]
-        names = [str(name_at(labels, row)) for row in range(len(self.surplus))]
+        names = [str(name_at(self.limits.rows, row)) for row in range(len(self.surplus))]
         columns = {name: getattr(self, name) for name in ("surplus", "multiplier", "active")}
         return pd.DataFrame(columns, names)
 
     def _table(self) -> Table:
+        """A long one shows only its first rows, active ones first."""
         count = len(self.surplus)
-        shown = np.sort(np.argsort(~self.active, kind="stable")[:_MOST_ROWS])
+        shown = np.sort(np.argsort(~self.active, kind="stable")[:MOST_ROWS])
         rows = [
             (
-                self._name(row),
+                str(self.limits.row_name(row)),
                 number(self.surplus[row], 4),
                 number(self.multiplier[row], 4),
                 "active" if self.active[row] else "inactive",
@@ -54,12 +52,8 @@ class ConstraintTable(Tabulated):
             for row in shown
         ]
         title = f"KKT conditions: {self.active.sum():,} active, {(~self.active).sum():,} inactive"
-        notes = [f"to_frame() has all {count:,}."] * (count > _MOST_ROWS)
+        notes = [f"to_frame() has all {count:,}."] * (count > MOST_ROWS)
         return Table(title, rows, ("row", "A u - c", "multiplier", "role"), "<>><", notes)
-
-    def _name(self, row: int) -> str:
-        later = row - len(self.panels[0].vector)
-        return str(self.panels[0].row_name(row) if later < 0 else self.panels[1].row_name(later))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +64,7 @@ class QPSolution(Solution):
     """
 
     problem: Presolved
-    answer: tuple[Array, list[Array]] | None = None
+    answer: tuple[Array, Array] | None = None
 
     @property
     def message(self) -> str:
@@ -78,25 +72,28 @@ class QPSolution(Solution):
 
     @property
     def u(self) -> Array:
-        return (self.answer or self._plane())[0]
+        return (self.answer or self._no_point())[0]
 
     @property
     def multipliers(self) -> list[Array]:
+        return np.split(self._duals, [len(self.problem.stated.c)])
+
+    @property
+    def _duals(self) -> Array:
         return (self.answer or self._no_point())[1]
 
     def kkt(self) -> ConstraintTable:  # type: ignore[override]
         """Each constraint's surplus and multiplier."""
-        qp = self.problem.stated
-        surplus = np.append(qp.A @ self.u - qp.c, qp.A_eq @ self.u - qp.c_eq)
-        sizes = np.append(abs(qp.A) @ abs(self.u), abs(qp.A_eq) @ abs(self.u))
-        surplus[abs(surplus) <= _ROUNDING * sizes] = 0
-        multiplier = np.concatenate(self.multipliers)
+        limits, multiplier = self.problem.limits, self._duals
+        surplus = limits.matrix @ self.u - limits.vector
+        sizes = abs(limits.matrix) @ abs(self.u)
+        surplus[abs(surplus) <= FEASIBLE * sizes] = 0
         objective = max(abs(self.objective), self.certificate.floor)
         # As in `Constraints.binding`: of surplus and multiplier, the relatively smaller one is 0.
         with np.errstate(invalid="ignore"):
             active = (surplus <= 0) | (surplus * objective < multiplier * sizes**2)
-        active[len(qp.c) :] = True
-        return ConstraintTable(qp.panels()[1:], surplus, multiplier, active)
+        active[len(self.problem.stated.c) :] = True
+        return ConstraintTable(limits, surplus, multiplier, active)
 
     def _tables(self) -> list[Table]:
         """Where the KKT table fits, it shows the multipliers."""
@@ -106,17 +103,16 @@ class QPSolution(Solution):
     def _shows_kkt(self) -> bool:
         if self.answer is None or self.problem.is_compiled:
             return False
-        return 0 < sum(map(len, self.multipliers)) <= _MOST_ROWS
+        return 0 < len(self._duals) <= MOST_ROWS
 
     def _answer(self) -> Iterator[tuple[str, str]]:
         if self.problem.is_compiled:
             yield "values", "in the model's variables"
             return
-        variables, *constraints = self.problem.stated.panels()
-        yield from _by_run(variables.columns, self.u, "")
+        limits = self.problem.limits
+        yield from _by_run(limits.columns, self.u, "")
         if not self._shows_kkt:
-            labels = [run for panel in constraints for run in panel.rows]
-            yield from _by_run(labels, np.concatenate(self.multipliers), "multipliers: ")
+            yield from _by_run(limits.rows, self._duals, "multipliers: ")
 
     def _plane(self) -> tuple[Array, float]:
         return self.point or self._no_point()
@@ -129,7 +125,7 @@ def _by_run(runs: Runs, values: Array, prefix: str) -> Iterator[tuple[str, str]]
     """A line for each run; or if its few members have names of their own, for each of them."""
     parts = np.split(values, np.cumsum(list(map(run_length, runs))))
     for (name, members), part in zip(runs, parts, strict=False):
-        if isinstance(members, int) or len(part) > _MOST_ROWS:
+        if isinstance(members, int) or len(part) > MOST_ROWS:
             yield prefix + name.replace("#", "").removesuffix(" of side"), listing(part)
         else:
             for place, value in enumerate(part):

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.cvxpy_models.atoms import Applied, Atoms
+from svmqp.builders.cvxpy_models.atoms import Applied, ModelAtoms
 from svmqp.builders.cvxpy_models.refusal import refuse
 from svmqp.builders.cvxpy_models.rewriting import Rewriting, StandIn
 from svmqp.builders.forms.expected_hinge import HingeLosses
@@ -68,7 +68,7 @@ class Compiled(Presolved):
         Q = basis.T @ data["P"] @ basis if "P" in data else None
         limits = -A[inequalities], -c[inequalities], -A[equalities], -c[equalities]
         qp = QP(Q, data["c"] @ basis, *limits, constant=self._numbered.opt_val)
-        super().__init__(qp, defined, Atoms(applied) if applied else None)
+        super().__init__(qp, defined, ModelAtoms(applied) if applied else None)
 
     @property
     def headline(self) -> str:
@@ -83,9 +83,9 @@ class Compiled(Presolved):
         places = [k for k, each in stated if np.isin(self._numbers([each]), self._kept[rows]).any()]
         return joined(f"constraints[{place}]" for place in places)
 
-    def in_cvxpy(self, u: Array, multipliers: list[Array]) -> Any:
+    def in_cvxpy(self, u: Array, multipliers: Array) -> Any:
         """cvxpy's record of this answer."""
-        z = np.bincount(self._kept, np.concatenate(multipliers), self._height)
+        z = np.bincount(self._kept, multipliers, self._height)
         return self._inverted(self._basis @ u, z + 0.0)
 
     def _inverted(self, x: Array, z: Array) -> Any:

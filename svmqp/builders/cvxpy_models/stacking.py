@@ -1,66 +1,48 @@
-"""The rows of several `expected_hinge` terms as one weighted table."""
+"""The rows of several `expected_hinge` terms as one table."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from svmqp.builders.forms.expected_hinge import LabelledRows
-from svmqp.data.arrays import Array, dense
-from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
+from svmqp.data.arrays import concatenated
+from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 
 
-class WeightedRows(NamedTuple):
-    data: Gaussians
-    labels: NDArray[Any]
-    signs: Array
-    weights: Array
-
-
-def stacked(terms: list[tuple[LabelledRows, Array]]) -> WeightedRows:
-    """Terms of the same rows add their weights. If the terms' classes differ, they become ±1."""
-    weights: dict[Any, Array] = {}
-    for rows, costs in terms:
-        weights[rows] = weights.get(rows, 0) + costs
-    first, *others = parts = list(weights)
-    same = all(part.classes.tolist() == first.classes.tolist() for part in others)
+def stacked(parts: list[LabelledRows]) -> LabelledRows:
+    """If the terms' classes differ, they become ±1."""
+    if len(parts) == 1:
+        return parts[0]
     lone_ones = any(part.classes.tolist() == [-1, 1] and (part.y > 0).all() for part in parts)
     if lone_ones and any(part.classes[0] == 1 for part in parts):
         raise InputError(
             "One expected_hinge has only the label 1, and takes it for +1. In another, 1 is the "
             "smaller of two labels, and so the negative class. Pass the same classes= to both."
         )
-    classes = first.classes if same else np.array([-1, 1])
-    signs = np.concatenate([part.y for part in parts])
-    labels = classes[(signs > 0).astype(np.intp)]
-    data = _joined([part.data for part in parts]) if others else first.data
-    return WeightedRows(data, labels, signs, np.concatenate(list(weights.values())))
+    same = all(part.classes.tolist() == parts[0].classes.tolist() for part in parts)
+    classes = parts[0].classes if same else np.array([-1, 1])
+    tables = [part.data for part in parts]
+    first, *others = _in_one_structure(tables)
+    names = {table.feature_names for table in tables}
+    data = Gaussians.assemble(
+        concatenated([table.mean for table in tables]),
+        first.stacked(others, list(map(len, tables))),
+        names.pop() if len(names) == 1 else None,
+    )
+    return LabelledRows(data, np.concatenate([part.y for part in parts]), classes)
 
 
-def _joined(tables: list[Gaussians]) -> Gaussians:
-    means, names = [table.mean for table in tables], {table.feature_names for table in tables}
-    sparse = any(map(sp.issparse, means))
-    mean = sp.vstack(list(map(sp.csr_array, means)), format="csr") if sparse else np.vstack(means)
-    noises = _in_one_structure(tables, sparse)
-    noise = noises[0].stacked(noises[1:], list(map(len, tables)))
-    return Gaussians.assemble(mean, noise, names.pop() if len(names) == 1 else None)
-
-
-def _in_one_structure(tables: list[Gaussians], sparse: bool) -> list[Covariance]:
+def _in_one_structure(tables: list[Gaussians]) -> list[Covariance]:
     """The tables' covariances, in the most compact structure that holds them all."""
-    noises, d = [table.noise for table in tables], tables[0].shape[1]
-    if all(noise.exact for noise in noises):
-        return [no_errors(d)] * len(noises)
-    diagonals = [noise for noise in noises if isinstance(noise, Diagonal)]
-    if len(diagonals) < len(noises):
-        return [_as_factor(noise) for noise in noises]
-    variances = [noise.variances for noise in diagonals]
-    if sparse and any(map(sp.issparse, variances)):
-        pairs = zip(variances, tables, strict=True)
-        return [Diagonal(_sparse(values, table.shape), d) for values, table in pairs]
+    noises: list[Any] = [table.noise for table in tables]
+    if not all(isinstance(noise, Diagonal) for noise in noises):
+        return list(map(_as_factor, noises))
+    variances, d = [noise.variances for noise in noises], noises[0].d
+    if any(map(sp.issparse, variances)):
+        return [Diagonal(_sparse(table), d) for table in tables]
     width = max(values.shape[1] for values in variances)
     return [Diagonal(np.broadcast_to(values, (len(values), width)), d) for values in variances]
 
@@ -71,7 +53,9 @@ def _as_factor(noise: Covariance) -> Covariance:
     return noise.mapped(np.eye(noise.d)) if isinstance(noise, Diagonal) else noise
 
 
-def _sparse(values: Any, shape: tuple[int, int]) -> sp.csr_array:
-    if sp.issparse(values) or not values.any():
-        return sp.csr_array(values if sp.issparse(values) else shape)
-    return sp.csr_array(np.broadcast_to(dense(values), shape))
+def _sparse(table: Gaussians) -> sp.csr_array:
+    """Its variances, one for each value."""
+    if table.noise.exact:
+        return sp.csr_array(table.shape)
+    variances = table.noise.times(np.ones(table.shape[1]))
+    return sp.csr_array(variances)[np.arange(len(table)) % variances.shape[0]]

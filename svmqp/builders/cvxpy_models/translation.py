@@ -59,7 +59,8 @@ def _as_classifier(compiled: Compiled) -> Problem | None:
 
     It is in the `lam` form if the rows' weights add up to 1, and else in the `C` form.
     """
-    rows = getattr(compiled.atoms, "rows", None)
+    atoms: Any = compiled.atoms
+    rows = getattr(atoms, "rows", None)
     program = compiled.program
     limits, norms = program.constraints, program.penalty.norms
     if rows is None or norms is None or np.ndim(sum(norms)) or len(program.free):
@@ -67,15 +68,15 @@ def _as_classifier(compiled: Compiled) -> Problem | None:
     has_more = program.shape[1] > rows.data.shape[1] or program.least
     if has_more or not compiled.statement.has_anchor:
         return None
-    strength, heaviest = compiled.scale, rows.weights.max()
-    averaged = abs(rows.weights.sum() - 1) <= _ROUNDING
+    strength, heaviest = compiled.scale, atoms.weights.max()
+    averaged = abs(atoms.weights.sum() - 1) <= _ROUNDING
     problem = (SoftMargin if rows.data.noise.exact else ExpectedHinge)(
         rows.data,
-        rows.labels,
+        rows.classes[(rows.y > 0).astype(int)],
         lam=strength if averaged else None,
         C=None if averaged else heaviest / strength,
         penalty=ElasticNet(norms.l1),
-        sample_weight=rows.weights / heaviest,
+        sample_weight=atoms.weights / heaviest,
         bounds=limits.box,
         constraints=[LinearConstraint(limits.G, ub=limits.h)] if limits.count else None,
         fit_intercept=program.intercept,

@@ -74,7 +74,23 @@ def as_expression(value: Any, name: str) -> Any:
     return cp.Constant(numbers)
 
 
-class SpreadAtom(Elementwise):
+class ConvexLoss:
+    """What cvxpy's rules need to know of each of our atoms."""
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return True, False
+
+    def is_atom_convex(self) -> bool:
+        return True
+
+    def is_atom_concave(self) -> bool:
+        return False
+
+    def is_decr(self, idx: int) -> bool:
+        return False
+
+
+class SpreadAtom(ConvexLoss, Elementwise):
     """E loss(m + s·Z), elementwise, for arguments of one shape."""
 
     loss: Loss
@@ -86,20 +102,8 @@ class SpreadAtom(Elementwise):
     def numeric(self, values: Any) -> Array:
         return self._derivatives(values).value
 
-    def sign_from_args(self) -> tuple[bool, bool]:
-        return True, False
-
-    def is_atom_convex(self) -> bool:
-        return True
-
-    def is_atom_concave(self) -> bool:
-        return False
-
     def is_incr(self, idx: int) -> bool:
         return True
-
-    def is_decr(self, idx: int) -> bool:
-        return False
 
     def _grad(self, values: Any) -> list[Any]:
         found = self._derivatives(values)

@@ -10,7 +10,7 @@ from svmqp.builders.forms.atom import as_plane_count, gaussian_hinge
 from svmqp.builders.forms.averaged import AveragedLoss
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
 from svmqp.builders.forms.expected_hinge import LabelledRows, row_losses
-from svmqp.builders.forms.quadratic import split_equalities
+from svmqp.builders.forms.quadratic import on_weights
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.program import Program
@@ -54,16 +54,10 @@ class Pieces:
         return cp.Problem(cp.Minimize(objective), constraints + self._on_weights())
 
     def _on_weights(self) -> list[Any]:
-        w, allowed, stated = self.w, self.program.constraints, []
-        for sign, bound in zip((1, -1), allowed.box or (), strict=False):
-            if (finite := np.flatnonzero(np.isfinite(bound))).size:
-                stated.append(sign * w[finite] >= sign * bound[finite])
-        if allowed.count:
-            G, h, (single, equal) = allowed.G, allowed.h, split_equalities(allowed)
-            if single.any():
-                stated.append(G[single] @ w <= h[single])
-            if equal.any():
-                stated.append(G[equal] @ w == h[equal])
+        limits, equalities = on_weights(self.program.constraints, self.w.size)
+        stated = [each.blocks["w"] @ self.w >= each.limits for each in limits if len(each.limits)]
+        if equalities:
+            stated.append(equalities.blocks["w"] @ self.w == equalities.limits)
         return stated
 
 

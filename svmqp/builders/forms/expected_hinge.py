@@ -15,6 +15,7 @@ from cvxpy.atoms.atom import Atom
 from numpy.typing import NDArray
 
 from svmqp.builders.forms.atom import (
+    ConvexLoss,
     as_expression,
     as_plane_count,
     canonical,
@@ -87,7 +88,7 @@ def _both_classes(labels: NDArray[Any], given: Any) -> NDArray[Any]:
     )
 
 
-class HingeLosses(Atom):
+class HingeLosses(ConvexLoss, Atom):
     """The losses of exact rows. Build it with `expected_hinge`, which checks the arguments."""
 
     def __init__(self, w: Any, b: Any, rows: LabelledRows, planes: int) -> None:
@@ -112,19 +113,7 @@ class HingeLosses(Atom):
     def shape_from_args(self) -> tuple[int, ...]:
         return self.rows.y.shape
 
-    def sign_from_args(self) -> tuple[bool, bool]:
-        return True, False
-
-    def is_atom_convex(self) -> bool:
-        return True
-
-    def is_atom_concave(self) -> bool:
-        return False
-
     def is_incr(self, idx: int) -> bool:
-        return False
-
-    def is_decr(self, idx: int) -> bool:
         return False
 
     def is_pwl(self) -> bool:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from svmqp.builders.forms.qp import QP
 from svmqp.builders.forms.recovery import dual_costs
-from svmqp.data.arrays import Array, Matrix, dense, first_copies
+from svmqp.data.arrays import Array, Matrix, concatenated, dense, first_copies
 from svmqp.data.samples import Block
 from svmqp.display.matrices import Run, run_length
 from svmqp.errors import InputError
@@ -87,7 +87,7 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
             rows.append(
                 _Inequalities(name if count == d else "bound on t", blocks, np.zeros(count))
             )
-    limits, equalities = _on_weights(program.constraints, d)
+    limits, equalities = on_weights(program.constraints, d)
     return _assembled(variables, rows + limits, equalities, scale, program.constant)
 
 
@@ -155,7 +155,7 @@ def _term_name(block: Block) -> str:
     return "sample" if block.margin > 0 else "side"
 
 
-def _on_weights(
+def on_weights(
     constraints: Constraints, d: int
 ) -> tuple[list[_Inequalities], _Inequalities | None]:
     """The finite bounds and the inequalities; and the equalities, if there are any."""
@@ -198,18 +198,15 @@ def _assembled(
             each.blocks.get(name, sp.csr_array((len(each.limits), size)))
             for name, size in sizes.items()
         ]
-        if any(map(sp.issparse, blocks)):
-            return sp.hstack(list(map(sp.csr_array, blocks)), format="csr")
-        return np.hstack(blocks)
+        return concatenated(blocks, axis=1)
 
     def joined(parts: list[Array | float]) -> Array:
         return scale * np.concatenate(list(map(np.broadcast_to, parts, sizes.values()))) + 0.0
 
-    A = [across(each) for each in rows]
     return QP(
         Q=readable(sp.diags_array(joined([each.curvature for each in variables]))),
         p=joined([each.cost for each in variables]),
-        A=readable(A[0] if len(A) == 1 else sp.vstack(list(map(sp.csr_array, A)))),
+        A=readable(concatenated(list(map(across, rows)))),
         c=np.concatenate([each.limits for each in rows]) + 0.0,
         A_eq=equalities and readable(across(equalities)),
         c_eq=equalities and equalities.limits,

@@ -7,7 +7,8 @@ penalty, constraints and samples, and each of them can take an answer back.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +21,7 @@ from svmqp.builders.presolve.terms import Terms
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.gaussians import Gaussians
-from svmqp.display.matrices import name_at
+from svmqp.display.matrices import Panel, name_at
 from svmqp.display.words import counted, joined
 
 # A hard margin of this few variables is left whole, so that every backend knows it for one.
@@ -29,17 +30,20 @@ _FEW = 20
 _ROWS_NAMED = 12
 
 
-class Atoms(Protocol):
-    """Functions of a QP's first variables, which its last `count` variables stand for."""
+class Atoms:
+    """Functions of a QP's first variables, which its last `count` variables stand for.
 
-    count: int
+    A plain QP has none. A cvxpy model's are a subclass.
+    """
+
+    count = 0
 
     def extras(self, merged: Terms, width: int) -> Extras:
         """The atoms, at the cost that is left on their variables, over `width` variables."""
+        return Extras()
 
-    def values(self, x: Array) -> Array: ...
-
-    def refuse_mixture(self) -> None: ...
+    def values(self, x: Array) -> Any:
+        return []
 
 
 class Presolved(Problem):
@@ -52,15 +56,15 @@ class Presolved(Problem):
     is_compiled = False
     stated: QP
     defined: Array
-    atoms: Atoms | None
+    atoms: Atoms
     merged: Merged
     statement: Statement
 
     def __init__(self, qp: QP, defined: Any = None, atoms: Any = None) -> None:
         qp = qp.checked()
         defined = np.zeros((0, 0)) if defined is None else defined
-        whole = Terms.of(qp)
-        count = atoms.count if atoms else 0
+        atoms = atoms or Atoms()
+        whole, count = Terms.of(qp), atoms.count
         place = np.arange(len(qp.p))
         is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
         kept = (place < defined.shape[1]) | (place >= len(place) - len(defined) - count) | is_small
@@ -68,7 +72,7 @@ class Presolved(Problem):
         for fully in (True, False):
             merged = Merged(whole, kept if fully else kept | ~_beside_last(whole.A, count))
             width = len(merged.columns) - count
-            extras = atoms.extras(merged.terms, width - len(defined)) if atoms else Extras()
+            extras = atoms.extras(merged.terms, width - len(defined))
             statement = Statement(_narrowed(merged.terms, width), defined, extras)
             if statement.is_whole or extras.groups:
                 break
@@ -87,6 +91,15 @@ class Presolved(Problem):
             constraints=StatedConstraints(program.constraints, [], *np.zeros((2, 0), int)),
         )
 
+    @cached_property
+    def limits(self) -> Panel:
+        """The rows of A and then of A_eq, as one. So are the multipliers of `lifted`."""
+        qp = self.stated
+        objective, *panels = qp.panels()
+        labels = [run for panel in panels for run in panel.rows]
+        A, c = sp.vstack([qp.A, qp.A_eq], "csr"), np.append(qp.c, qp.c_eq)
+        return Panel(("A", "c"), A, "", c, labels, objective.columns)
+
     @property
     def headline(self) -> str:
         return self.stated.headline
@@ -101,19 +114,18 @@ class Presolved(Problem):
         return [("in", f"{', '.join(left)}, once its slacks are gone")]
 
     def name_rows(self, rows: Indices) -> str:
-        """Some of the rows of A and then of A_eq, for a message."""
-        labels = [run for panel in self.stated.panels()[1:] for run in panel.rows]
-        names = [name_at(labels, row) for row in rows[:_ROWS_NAMED]]
+        """Some of the `limits`, for a message."""
+        names = [name_at(self.limits.rows, row) for row in rows[:_ROWS_NAMED]]
         return joined(map(str, [*names, *rows[_ROWS_NAMED:]]), _ROWS_NAMED)
 
     def completed(self, w: Array, b: float) -> Array:
         """The QP's u, with the best slacks for (w, b)."""
         x = self.statement.point(w, b)
-        x = np.append(x, self.atoms.values(x) if self.atoms else [])
+        x = np.append(x, self.atoms.values(x))
         return self.merged.point(x[: len(self.merged.columns)])
 
-    def lifted(self, solution: Any) -> tuple[Array, list[Array]]:
-        """The QP's u and its multipliers [λ, ν], from a Solution of this problem or of its like."""
+    def lifted(self, solution: Any) -> tuple[Array, Array]:
+        """The QP's u and its multipliers, from a Solution of this problem or of its like."""
         scale = solution.problem.scale
         # The least that any point can cost is proved by multipliers of 0.
         scale *= solution.certificate.lower > scale * solution.problem.program.least
@@ -123,9 +135,8 @@ class Presolved(Problem):
         alpha = self.statement.multipliers(
             x, scale * solution.alpha, mu, scale * solution.pull, size
         )
-        alpha = read_only(self.merged.multipliers(alpha) + 0.0)
-        ends = np.cumsum([len(self.stated.c), len(self.stated.c_eq)])
-        return read_only(self.completed(*solution.point) + 0.0), np.split(alpha, ends)[:2]
+        alpha = self.merged.multipliers(alpha)[: len(self.stated.c) + len(self.stated.c_eq)]
+        return read_only(self.completed(*solution.point) + 0.0), read_only(alpha + 0.0)
 
 
 def _beside_last(A: sp.csr_array, count: int) -> Array:

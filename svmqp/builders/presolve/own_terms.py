@@ -1,15 +1,17 @@
 """The terms of one variable each, which are its penalty and its bounds."""
 
+from typing import Any
+
 import numpy as np
 
 from svmqp.builders.presolve.terms import SIDES, Terms
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, Array, Indices
 
 
 class OwnTerms:
     """A parabola is a ridge, a kink at 0 is an L1 penalty, and a side with no cap is a bound.
 
-    Together they cost l1·|x| + l2·x²/2 + linear·x + constant, within `box`. `taken` marks their
+    Together they cost l1·|x| + l2·x²/2 + linear·x + constant, within a box. `taken` marks their
     sides, shape (terms, 2). Only the first d variables have any. A term of none is a constant.
     """
 
@@ -50,7 +52,12 @@ class OwnTerms:
         self.is_contradictory = (ends.sum(axis=0) > 0).any() or (
             own.is_hard & (np.outer(own.t * (a == 0), SIDES) > 0)
         ).any()
-        self.box = np.array([ends[0], np.maximum(ends[0], -ends[1])]) + 0.0
+        self._box = np.array([ends[0], np.maximum(ends[0], -ends[1])]) + 0.0
+        self.is_bounded = np.isfinite(ends).any(axis=0)
+
+    def box_of(self, variables: Indices) -> Any:
+        """Their (low, high), or None if no variable has a bound."""
+        return tuple(self._box[:, variables]) if self.is_bounded.any() else None
 
     def multipliers(self, x: Array, pull: Array, size: float) -> Array:
         """Those of all the terms, with 0 for the others. They balance the `pull` on each variable.

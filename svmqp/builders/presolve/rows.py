@@ -35,13 +35,14 @@ class Costs(NamedTuple):
 
 
 class Sampled(NamedTuple):
-    """A program that has no penalty yet. Its b is `b_scale` times the variable `b_column`, if any.
+    """A program that has no penalty yet. Its w is the variables `weights`.
 
-    Its term i comes from `source[i]`, whose multiplier gains `share[i]` times its own.
+    If that leaves one, b is `b_scale` times it. The program's term i comes from `source[i]`,
+    whose multiplier gains `share[i]` times its own.
     """
 
     program: Program
-    b_column: Indices
+    weights: Indices
     b_scale: float
     source: Indices
     share: Array
@@ -51,7 +52,7 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
     """Terms of one side and one positive offset are a classifier's, and are scaled to margin 1."""
     X, t, caps, softness, noise, loss = costs
     hard = (caps[:, 1] == np.inf).all() and not softness.any()
-    is_classifier = t.min() > 0 and not caps[:, 0].any() and (hard or _alike(t))
+    is_classifier = t.min() > 0 and not caps[:, 0].any() and (hard or alike(t))
     is_classifier &= loss is None or t[0] == 1
     scale = 1 / t if is_classifier else np.ones(len(t))
 
@@ -75,24 +76,24 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
     y = 2.0 * side - 1
     cap = caps[source, side] / np.abs(scale[source])
     softness = (softness * scale**2)[source]
-    weight = (
-        np.ones(len(y)) if hard else np.where(cap < np.inf, cap, 1 / (softness + (softness == 0)))
-    )
+    # A term is weighed by its cap, or failing that its curvature. A hard one has neither.
+    weight = np.where(cap < np.inf, cap, 1 / np.where(softness, softness, 1))
     C = weight.max()
     block = Block(rows, y, weight / C, noise.on_columns(columns), np.arange(len(y)))
     if not is_classifier:
         block = replace(block, target=(t * scale)[source], margin=0.0)
-    loss = loss or (Hinge() if hard else _loss(cap / weight, softness * weight))
+    loss = loss or _loss(cap / weight, softness * weight)
     program = Program(block, loss, np.inf if hard else C, bool(len(b_column)))
-    return Sampled(program, b_column, abs(of_b[0]) or 1.0, source, y * scale[source])
+    return Sampled(program, columns, abs(of_b[0]) or 1.0, source, y * scale[source])
 
 
-def _alike(values: Array) -> bool:
+def alike(values: Array) -> bool:
+    """Whether numbers that are not negative are equal, but for rounding."""
     return bool(values.max() <= values.min() * (1 + 8 * EPS))
 
 
 def _loss(caps: Array, softness: Array) -> Loss:
-    if not (_alike(caps) and _alike(softness)):
+    if not (alike(caps) and alike(softness)):
         return Mixed(caps, softness)
     return HuberHinge(float(caps[0]), float(softness[0])) if softness[0] else Hinge()
 
@@ -102,6 +103,6 @@ def _constant_column(X: Matrix, scale: Array, allowed: Array) -> Indices:
     first = np.abs(dense(X[:_FIRST_ROWS]) * scale[:_FIRST_ROWS, None])
     likely = allowed & (first.min(axis=0) > first.max(axis=0) / 2) & (X.shape[1] > 1)
     for column in np.flatnonzero(likely)[::-1, None]:
-        if _alike(np.abs(dense(X[:, column])[:, 0] * scale)):
+        if alike(np.abs(dense(X[:, column])[:, 0] * scale)):
             return column
     return np.zeros(0, np.intp)

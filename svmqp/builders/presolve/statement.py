@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.builders.constraints import anchored
 from svmqp.builders.presolve.own_terms import OwnTerms
-from svmqp.builders.presolve.rows import Costs, sampled
+from svmqp.builders.presolve.rows import Costs, alike, sampled
 from svmqp.builders.presolve.terms import SIDES, Terms, require_few, spelled
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import Array
 from svmqp.data.covariance import no_errors
 from svmqp.program.constraints import Constraints
 from svmqp.program.evaluation import reciprocal
@@ -22,8 +23,6 @@ from svmqp.program.penalties import Elastic, GroupNorms, Penalty
 
 # Rows with this share of non-zeros are multiplied faster as a dense array.
 _DENSE_SHARE = 0.1
-# Redundant equalities whose limits were computed may disagree by this share, and still be meant.
-_TOLERANCE = 1e-13
 # An optimum under this share of the least cost that the problem's numbers suggest is negligible.
 _NEGLIGIBLE = 1e-3
 # That cost is read from about this many terms.
@@ -48,53 +47,38 @@ class Statement:
         self._defined = defined
         d = len(terms.p) - len(defined)
         # Under a norm, which couples the weights, bounds are constraints like any other.
-        own = OwnTerms(terms, 0 if extras.groups else d)
-        self._own = own
-        limits = terms.is_hard & ~own.taken
-        soft = np.where(limits | own.taken, 0.0, terms.caps)
+        self._own = own = OwnTerms(terms, 0 if extras.groups else d)
         linear = spelled(sp.csr_array([terms.p + own.linear]), defined, as_array=True)[0]
         constant = terms.constant + own.constant
-        bounded = np.isfinite(own.box[:, :d]).any(axis=0)
-
-        # Beside other constraints, a few rows with a positive offset are no sign of a classifier.
-        margins = limits[:, 1] & (terms.low == 0) & (terms.t > 0)
-        has_other_limits = bounded.any() or limits.sum() > margins.sum()
-        has_other_costs = soft.any() or extras.losses or linear.any() or constant
-        if margins.sum() > d * has_other_limits and not has_other_costs:
-            soft[margins, 1] = np.inf
-            limits[margins, 1] = False
-
-        self._limited, side = np.nonzero(limits)
-        self._signs = SIDES[side]
-        G = sp.csr_array(spelled(terms.A[self._limited], defined) * -self._signs[:, None])
-        self._costly = np.flatnonzero(soft.any(axis=1))
+        is_limit, caps = self._sides(d, bool(extras.losses or linear.any() or constant))
+        G, h = self._as_constraints(is_limit)
+        self._costly = np.flatnonzero(caps.any(axis=1))
         least = _least_cost(terms)
-        costs = extras.losses or self._costs(soft, d, least or 1.0)
+        costs = extras.losses or self._costs(caps, d, least or 1.0)
         penalty: Penalty = extras.groups or Elastic(own.l1[:d], own.l2[:d])
+
         # The intercept has no penalty, constraint, cost or errors of its own.
-        plain = np.isin(np.arange(d), np.setdiff1d(penalty.free(d), G.indices))
-        plain &= ~bounded & (linear == 0) & (costs.noise.sum_diagonal(np.ones(len(costs.t))) == 0)
+        free = penalty.free(d)
+        plain = np.isin(np.arange(d), np.setdiff1d(free, G.indices)) & ~own.is_bounded[:d]
+        plain &= (linear == 0) & (costs.noise.sum_diagonal(np.ones(len(costs.t))) == 0)
         self._sampled = sampled(costs, plain)
-        weights = np.delete(np.arange(d), self._sampled.b_column)
-        self._weights = weights
+        program, weights = self._sampled.program, self._sampled.weights
+        self.is_whole = not ((extras.losses and caps.any()) or (extras.groups and program.mixed))
 
-        program = self._sampled.program
-        self.is_whole = not ((extras.losses and soft.any()) or (extras.groups and program.mixed))
         # A plain model has solvers for any width. So has the expected hinge, under any constraint.
-        is_plain = not (len(side) or linear.any() or program.mixed or program.hard)
-        is_plain |= bool(extras.losses and isinstance(extras.losses.loss, Hinge))
-        require_few(len(penalty.free(d)) if is_plain else d, "Without its slacks, this problem has")
+        is_plain = not (len(h) or linear.any() or program.mixed or program.hard)
+        takes_any_width = is_plain or isinstance(costs.loss, Hinge)
+        require_few(len(free) if takes_any_width else d, "Without its slacks, this problem has")
 
-        penalty = penalty.on_columns(weights)
-        if norms := penalty.norms:
-            penalty = Elastic(_shared(norms.l1), _shared(norms.l2))
-        penalty, self.scale = penalty.rescaled(1.0, len(weights))
-        box = tuple(own.box[:, weights]) if bounded.any() else None
+        penalty, self.scale = _simplest(penalty.on_columns(weights)).rescaled(1.0, len(weights))
+        limits = Constraints(own.box_of(weights))
+        if len(h):
+            limits = anchored(replace(limits, G=G[:, weights], h=h), np.zeros(len(weights)))
         self.program = replace(
             program,
             C=program.C / self.scale,
             penalty=penalty,
-            constraints=_anchored(box, G[:, weights], -self._signs * terms.t[self._limited]),
+            constraints=limits,
             linear=linear[weights] / self.scale if linear.any() else None,
             constant=constant / self.scale,
             floor=_NEGLIGIBLE * least / self.scale,
@@ -109,12 +93,12 @@ class Statement:
     def point(self, w: Array, b: float) -> Array:
         """The terms' variables."""
         x = np.full(len(self._terms.p) - len(self._defined), b / self._sampled.b_scale)
-        x[self._weights] = w
+        x[self._sampled.weights] = w
         return np.append(x, self._defined @ x[: self._defined.shape[1]])
 
     def multipliers(self, x: Array, alpha: Array, mu: Array, pull: Array, size: float) -> Array:
         """The terms', from the program's and its `pull` on each weight, in the terms' own scale."""
-        found = self._own.multipliers(x, np.bincount(self._weights, pull, len(x)), size)
+        found = self._own.multipliers(x, np.bincount(self._sampled.weights, pull, len(x)), size)
         return (
             found
             + np.bincount(self._limited, self._signs * mu, len(found))
@@ -127,6 +111,26 @@ class Statement:
         if len(self._costly):
             found[self._costly] = np.bincount(self._sampled.source, self._sampled.share * alpha)
         return found
+
+    def _sides(self, d: int, has_other_costs: bool) -> tuple[Array, Array]:
+        """Which sides are constraints, and the caps of those that are samples. Both (terms, 2)."""
+        terms, own = self._terms, self._own
+        is_limit = terms.is_hard & ~own.taken
+        caps = np.where(is_limit | own.taken, 0.0, terms.caps)
+        # Beside other constraints, a few rows with a positive offset are no sign of a classifier.
+        margins = is_limit[:, 1] & (terms.low == 0) & (terms.t > 0)
+        has_other_limits = own.is_bounded.any() or is_limit.sum() > margins.sum()
+        if margins.sum() > d * has_other_limits and not (has_other_costs or caps.any()):
+            caps[margins, 1] = np.inf
+            is_limit[margins, 1] = False
+        return is_limit, caps
+
+    def _as_constraints(self, is_limit: Array) -> tuple[sp.csr_array, Array]:
+        """Those sides as G w ≤ h. Row k is `_signs[k]` times the m of term `_limited[k]`."""
+        self._limited, side = np.nonzero(is_limit)
+        self._signs = SIDES[side]
+        G = spelled(self._terms.A[self._limited], self._defined) * -self._signs[:, None]
+        return sp.csr_array(G), -self._signs * self._terms.t[self._limited]
 
     def _costs(self, caps: Array, d: int, cost: float) -> Costs:
         """A program needs a sample, so if there is none it gets one that never costs anything."""
@@ -155,20 +159,9 @@ def _least_cost(terms: Terms) -> float:
     return float(min(costs[costs > 0], default=0))
 
 
-def _shared(values: Array) -> Array | float:
-    return float(values[0]) if np.ptp(values) <= 8 * EPS * values[0] else values
-
-
-@np.errstate(all="ignore")
-def _anchored(box: tuple[Array, ...] | None, G: sp.csr_array, h: Array) -> Constraints:
-    """The constraints, with a w that meets them if one is found."""
-    if not len(h):
-        return Constraints(box)  # type: ignore[arg-type]
-    limits = Constraints(box, G, h)  # type: ignore[arg-type]
-    size = (-h / limits.row_sizes).max(initial=0)  # a limit that 0 meets may be huge, and mean none
-    limits = replace(limits, tolerance=_TOLERANCE * size * limits.row_sizes)
-    anchor = limits.projected(np.zeros(G.shape[1]))
-    if anchor is None:
-        return limits
-    # Now that the weights have sizes, each row can have a tolerance of its own size.
-    return replace(limits, anchor=anchor, tolerance=_TOLERANCE * (limits.sizes @ np.abs(anchor)))
+def _simplest(penalty: Penalty) -> Penalty:
+    """With one number for each norm whose weights are all alike, as the usual penalties have."""
+    if not penalty.norms:
+        return penalty
+    l1, l2 = (float(part[0]) if alike(part) else part for part in penalty.norms)
+    return Elastic(l1, l2)

@@ -24,8 +24,7 @@ _NARROWING = 6
 _WIDTHS_MOVED = 3
 # Past this many standard deviations the loss is the plain hinge to 12 digits.
 _FAR = 7.0
-# The quadrature starts with the first many planes' cells, and doubles them up to the second.
-_FIRST_CELLS = 8
+# The quadrature starts with the first planes' cells, and doubles them up to this many.
 _MOST_CELLS = 64
 
 
@@ -90,7 +89,7 @@ class CorrectedQuadrature:
 
     def __init__(self, pieces: Pieces) -> None:
         self.pieces = pieces
-        self.cells = _FIRST_CELLS
+        self.cells = _FIRST_PLANES
         self.correction: Any = None
 
     def move_to(self, w: Array, b: float) -> None:
