@@ -23,7 +23,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.presolve.terms import Terms
-from svmqp.data.arrays import EPS, TINY, Array, Indices
+from svmqp.data.arrays import EPS, TINY, Array, Indices, product
 
 # A variable that starts in more terms than this seldom comes down to three.
 _MOST_TERMS = 8
@@ -48,8 +48,9 @@ class _Entries(NamedTuple):
 class _Round:
     """Merges of terms `first` and `second` of `before`, each of which removes a `column`.
 
-    The last `twins` merges repeat the columns of the `twins` before them. `combination` takes the
-    old terms to the new, of which the merged ones come first.
+    `twins`, shape (2, triples), has the two merges that share a column. `combination` takes the
+    old terms to the new, of which the merged ones come first. `first_yields`, shape (2, merges), is
+    whether the first term sets the merged α's lower limit, and its upper one.
     """
 
     before: Terms
@@ -57,7 +58,7 @@ class _Round:
     column: Indices
     first: _Entries
     second: _Entries
-    twins: int
+    twins: Indices
     anchor: Array
     combination: sp.csr_array
     first_yields: Array
@@ -66,12 +67,11 @@ class _Round:
         return self.combination @ (m - self.before.softness * self.anchor)
 
     def multipliers(self, alpha: Array) -> Array:
-        if self.twins:  # what two opposed inequalities have in common does nothing
-            both = slice(len(self.column) - 2 * self.twins, len(self.column))
-            unit = np.abs(self.first.a)
-            forces = (alpha[both] * unit[both]).reshape(2, -1)
-            alpha = alpha.copy()
-            alpha[both] = (forces - forces.min(axis=0)).ravel() / unit[both]
+        # What two opposed inequalities have in common does nothing.
+        unit = np.abs(self.first.a[self.twins])
+        forces = alpha[self.twins] * unit
+        alpha = alpha.copy()
+        alpha[self.twins] = (forces - forces.min(axis=0)) / unit
         return _difference(self.anchor, -alpha @ self.combination)
 
     def fill(self, u: Array, m: Array) -> None:
@@ -81,20 +81,18 @@ class _Round:
         m = softness·α, which gives the variable.
         """
         softness = self.before.softness
-        count = len(self.column)
         merged = self.shortfalls(m)
         alpha = self.after.multipliers(merged)
-        side = (merged > self.after.softness * alpha)[:count]
+        is_above = (merged > self.after.softness * alpha)[: len(self.column)]
         spare = m - softness * (self.anchor + alpha @ self.combination)
         values = np.where(
-            self.first_yields[np.arange(count), side.astype(int)],
+            np.choose(is_above, self.first_yields),
             spare[self.second.term] / self.second.a,
             spare[self.first.term] / self.first.a,
         )
-        if self.twins:  # the variable must meet both inequalities
-            both = slice(count - 2 * self.twins, count)
-            up = np.sign(self.first.a[both])
-            values[both] = up * np.tile((up * values[both]).reshape(2, -1).max(axis=0), 2)
+        # A variable of twins must meet both inequalities.
+        up = np.sign(self.first.a[self.twins])
+        values[self.twins] = up * (up * values[self.twins]).max(axis=0)
         u[self.column] = values
 
 
@@ -117,10 +115,10 @@ class Merged:
         self._rounds: list[_Round] = []
         combination = sp.eye_array(A.shape[0], format="csr")
         left = np.ones(len(kept), bool)
-        while len(self._rounds) < _MAX_ROUNDS and (merges := _merged(_padded(terms), weights)):
+        while len(self._rounds) < _MAX_ROUNDS and (merges := _merged(terms, weights)):
             self._rounds.append(merges)
             terms = merges.after
-            combination = merges.combination[:, :-1] @ combination
+            combination = merges.combination @ combination
             left[thin[merges.column]] = False
 
         self.columns = np.flatnonzero(left)
@@ -129,8 +127,9 @@ class Merged:
         used = np.flatnonzero(anchor)
         p = whole.p[left] - anchor[used] @ A[used]
         p[np.abs(p) <= _CANCELLED * (np.abs(anchor[used]) @ abs(A[used]))] = 0
-        combination = _without_idle(combination, [terms.low, terms.high])
-        self.terms = replace(terms, A=_combined(combination, A) if self._rounds else A, p=p)
+        if self._rounds:
+            A = _combined(combination, A, terms.low < terms.high)
+        self.terms = replace(terms, A=A, p=p)
 
     def point(self, x: Array) -> Array:
         """The best u that has the values x in `columns`."""
@@ -139,29 +138,23 @@ class Merged:
         removed = np.zeros(len(self._thin) + 1)
         shortfalls = [self.whole.t - self.whole.A @ u]
         for merges in self._rounds:
-            shortfalls.append(merges.shortfalls(np.append(shortfalls[-1], 0.0)))
+            shortfalls.append(merges.shortfalls(shortfalls[-1]))
         for merges, m in zip(self._rounds[::-1], shortfalls[-2::-1], strict=True):
-            merges.fill(removed, np.append(m, 0.0) - merges.before.A @ removed)
+            merges.fill(removed, m - merges.before.A @ removed)
         u[self._thin] += removed[:-1]
         return u
 
     def multipliers(self, alpha: Array) -> Array:
         """Those of the whole's terms, from those of `terms`."""
         for merges in reversed(self._rounds):
-            alpha = merges.multipliers(alpha)[:-1]
+            alpha = merges.multipliers(alpha)
         return np.clip(alpha, self.whole.low, self.whole.high)
 
     def sources(self, marked: Array) -> Array:
         """A mask of the whole's terms that went into the marked ones."""
         for merges in reversed(self._rounds):
-            marked = (marked @ abs(merges.combination))[:-1]
+            marked = marked @ abs(merges.combination)
         return marked > 0
-
-
-def _without_idle(combination: sp.csr_array, ends: Any) -> sp.csr_array:
-    """A term whose α can only be 0 gets an empty row, so that it holds on to no variable."""
-    busy = ends[0] < ends[1]
-    return combination if busy.all() else sp.diags_array(1.0 * busy, format="csr") @ combination
 
 
 def _difference(a: Array, b: Array) -> Array:
@@ -169,20 +162,17 @@ def _difference(a: Array, b: Array) -> Array:
     return np.where(np.abs(a - b) > _CANCELLED * np.abs(b), a - b, 0.0)
 
 
-def _combined(combination: sp.csr_array, A: sp.csr_array) -> sp.csr_array:
-    """The product, without what rounding leaves of rows that cancel: it would pass for a row."""
-    product = combination @ A
+def _combined(combination: sp.csr_array, A: sp.csr_array, is_busy: Array) -> sp.csr_array:
+    """The product, without what rounding leaves of rows that cancel: it would pass for a row.
+
+    A term whose α can only be 0 is not busy. Its row is empty, so that it holds on to no variable.
+    """
+    combination = product(combination, is_busy[:, None])
+    rows = combination @ A
     most = np.abs(combination.data).max(initial=0) * np.abs(A.data).max(initial=0)
-    if np.abs(product.data).min(initial=np.inf) > _CANCELLED * most:
-        return product
-    return product * (abs(product) > _CANCELLED * (abs(combination) @ abs(A)))
-
-
-def _padded(terms: Terms) -> Terms:
-    """With a last term that is nothing, as the partner of any that has none."""
-    A = sp.vstack([terms.A, sp.csr_array((1, len(terms.p)))], "csr")
-    parts = (np.append(part, 0.0) for part in (terms.t, terms.low, terms.high, terms.softness))
-    return Terms(A, *parts, terms.p, terms.constant)  # type: ignore[call-arg, arg-type]
+    if np.abs(rows.data).min(initial=np.inf) > _CANCELLED * most:
+        return rows
+    return rows * (abs(rows) > _CANCELLED * (abs(combination) @ abs(A)))
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -201,7 +191,7 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
 
     # The anchor leaves no linear term if it can. That makes |m| of max(m, -m), not m + max(0, -2m).
     balanced = at_zero * second.rest / (ratio * second.rest - first.rest)
-    balanced[len(column) - 2 * twins :] = 0
+    balanced[twins] = 0
     start = np.clip(np.where(np.isfinite(balanced + low + high), balanced, 0.0), low, high)
     anchor = np.zeros(len(terms.t))
     anchor[first.term] = start
@@ -209,31 +199,33 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
 
     # A one-sided term is turned to face m > 0, as an inequality does.
     sign = np.where(high > start, 1.0, -1.0)
-    yields = np.column_stack([own[0] >= partner[0], own[1] <= partner[1]])
-    untouched = np.ones(len(terms.t), bool)
-    untouched[first.term] = untouched[second.term] = untouched[-1] = False
-    others = np.flatnonzero(untouched)
-    new = np.append(np.tile(np.arange(len(column)), 2), len(column) + np.arange(len(others)))
-    old = np.concatenate([first.term, second.term, others])
-    shares = np.concatenate([sign, -sign * ratio, np.ones(len(others))])
-    combination = sp.csr_array((shares, (new, old)), (len(column) + len(others), len(terms.t)))
-    left = np.ones(len(terms.p))
-    left[column] = 0
     ends = np.array([low, high]) - start
     ends = np.where(sign > 0, ends, -ends[::-1])
-    ends = np.hstack([ends, [terms.low[untouched], terms.high[untouched]]])
-    A = _combined(_without_idle(combination, ends), terms.A @ sp.diags_array(left))
+    yields = np.array([own[0] >= partner[0], own[1] <= partner[1]])
+    yields = np.where(sign > 0, yields, yields[::-1])
+
+    # The merged terms come first, and then the others. The term that is nothing stays the last.
+    is_other = np.ones(len(terms.t), bool)
+    is_other[first.term] = is_other[second.term] = False
+    is_other[-1] = True
+    others = np.flatnonzero(is_other)
+    new = np.append(np.arange(len(column)), np.arange(len(column) + len(others)))
+    old = np.concatenate([first.term, second.term, others])
+    shares = np.concatenate([sign, -sign * ratio, np.ones(len(others))])
+    combination = sp.csr_array((shares, (new, old)))
+    low, high = np.hstack([ends, [terms.low[others], terms.high[others]]])
+
+    is_left = np.bincount(column, minlength=len(terms.p)) == 0
     pulled = terms.softness * anchor
     after = Terms(
-        A,
+        _combined(combination, product(terms.A, is_left[None, :]), low < high),
         combination @ (terms.t - pulled),
-        ends[0],
-        ends[1],
+        low,
+        high,
         combination**2 @ terms.softness,
         _difference(terms.p, anchor @ terms.A),
         terms.constant + np.vdot(anchor, terms.t - pulled / 2),
     )
-    yields = np.where(sign[:, None] > 0, yields, yields[:, ::-1])
     return _Round(terms, after, column, first, second, twins, anchor, combination, yields)
 
 
@@ -247,7 +239,7 @@ def _limits(
     return at_zero, own, np.array([np.minimum(*ends), np.maximum(*ends)])
 
 
-def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entries, int]:
+def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entries, Indices]:
     """(columns, first terms, second terms, twins) of merges that can all be made at once.
 
     Where two want one term, a random priority decides, as in Luby's algorithm (1986).
@@ -297,7 +289,8 @@ def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entr
 
     first = _Entries(*map(chosen, one, three[0], three[1]))
     second = _Entries(*map(chosen, two, three[2], three[2]))
-    return chosen(pairs, triples, triples), first, second, int(tripled.sum())
+    twins = np.arange(paired.sum(), len(first.term)).reshape(2, -1)
+    return chosen(pairs, triples, triples), first, second, twins
 
 
 def _in_order(key: Callable[[_Entries], Array], entries: list[_Entries]) -> list[_Entries]:

@@ -32,7 +32,8 @@ class Terms:
     | m²/2         | -∞  | ∞    | 1        |
     | max(0, m)    | 0   | 1    | 0        |
 
-    The α are the multipliers, and at the optimum Aᵀα = p. Always low ≤ 0 ≤ high.
+    The α are the multipliers, and at the optimum Aᵀα = p. Always low ≤ 0 ≤ high. The last term
+    is nothing at all, for `merging` to pair with a term that has no partner.
     """
 
     A: sp.csr_array
@@ -47,15 +48,15 @@ class Terms:
     def of(cls, qp: QP) -> Terms:
         """The inequalities of a checked QP, its equalities, and then the squares that make Q."""
         roots, curvatures = squares(qp.Q, "Q")
-        counts = len(qp.c), len(qp.c_eq), len(curvatures)
-        t = np.concatenate([qp.c, qp.c_eq, np.zeros(len(curvatures))])
+        counts = len(qp.c), len(qp.c_eq), len(curvatures), 1
+        t = np.concatenate([qp.c, qp.c_eq, np.zeros(len(curvatures)), [-np.inf]])
         binds = t > -np.inf
         return cls(
-            sp.vstack([qp.A, qp.A_eq, roots], "csr"),
+            sp.vstack([qp.A, qp.A_eq, roots, sp.csr_array((1, len(qp.p)))], "csr"),
             np.where(binds, t, 0.0),
-            np.repeat([0.0, -np.inf, -np.inf], counts),
+            np.repeat([0.0, -np.inf, -np.inf, 0.0], counts),
             np.where(binds, np.inf, 0.0),
-            np.append(np.zeros(counts[0] + counts[1]), 1 / curvatures),
+            np.pad(1 / curvatures, (len(qp.c) + len(qp.c_eq), 1)),
             qp.p,
             qp.constant,
         )
