@@ -56,16 +56,19 @@ def _scores(predictions: HeldOut, outcome: Outcome) -> dict[str, Any]:
 def _coefficients(outcome: Outcome) -> dict[str, Any]:
     """With several planes, each feature has a list. What a model lacks is None."""
     model, names = outcome.model, outcome.inventory.features
-    found: dict[str, Any] = dict.fromkeys(
-        ("coefficients", "coefficient_errors", "intercept", "intercept_error", "scatter")
-    )
-    if (plane := model.coefficients) and np.prod(model.w.shape) <= _MOST_COEFFICIENTS:
-        found["coefficients"] = dict(zip(names, dense(plane.coef).T.tolist(), strict=True))
-        found["intercept"], found["intercept_error"] = plane.intercept, plane.intercept_std
-        if model.relation:
-            found["coefficient_errors"] = dict(zip(names, plane.coef_std, strict=True))
-            found["scatter"] = model.relation.scatter
-    return found
+    plane = np.prod(model.w.shape) <= _MOST_COEFFICIENTS and model.coefficients
+    coef, intercept, coef_std, intercept_std = plane or [None] * 4
+
+    def by_feature(values: Any) -> dict[str, Any] | None:
+        return None if values is None else dict(zip(names, dense(values).T.tolist(), strict=True))
+
+    return {
+        "coefficients": by_feature(coef),
+        "coefficient_errors": by_feature(coef_std),
+        "intercept": intercept,
+        "intercept_error": intercept_std,
+        "scatter": model.relation and model.relation.scatter,
+    }
 
 
 def _about_search(race: Race, score: float) -> dict[str, Any]:
@@ -156,8 +159,7 @@ def about_problem(outcome: Outcome) -> dict[str, Any]:
         **dict.fromkeys(("C", "lam", "nu")),
         **(recipe.strength or {"C": None if training.problem in ("hard", "relation") else 1.0}),
         "scaled": recipe.scale,
-        "deconvolved": recipe.deconvolve
-        or bool(outcome.model.relation and outcome.model.needs_errors),
+        "deconvolved": recipe.deconvolve,
         "normal_scores": recipe.normal_scores,
         "error_features": recipe.error_features,
         "landmarks": recipe.landmarks,

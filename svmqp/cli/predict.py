@@ -44,10 +44,10 @@ class _Totals:
             yield table
 
     def scores(self, model: Model) -> dict[str, float | None]:
-        share = 1 / self.labelled if self.labelled else np.nan
+        count = self.labelled or np.nan
         if model.classes is None:
-            return {"rmse": np.sqrt(share * self.squared_misses), "mae": share * self.misses}
-        return {"accuracy": (self.labelled - self.misses) / (self.labelled or np.nan)}
+            return {"rmse": np.sqrt(self.squared_misses / count), "mae": self.misses / count}
+        return {"accuracy": (count - self.misses) / count}
 
 
 def predict(given: Namespace) -> Exit:

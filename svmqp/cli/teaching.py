@@ -97,15 +97,16 @@ def plot(given: Namespace) -> Exit:
     from svmqp.plot import boundary
 
     dataset, recipe = _read(options.files(given), given)
-    classes, solution = dataset.inventory.classes, None
+    classes = dataset.inventory.classes
+    solution = None
     shown = {
         "features": given.axes,
         "y_name": dataset.inventory.response,
         "y_std": dataset.y_std,
         "ax": ax,
     }
-    shown["y_std"] = dataset.y_std
-    settings, many = options.settings(given), classes and len(classes.names) > 2
+    settings = options.settings(given)
+    many = classes and len(classes.names) > 2
     if not given.tune:
         settings.setdefault("kernel", "linear")  # which states a model, and so no search
     if not dataset.parts and (given.tune or many or asks_for_relation(dataset, settings)):

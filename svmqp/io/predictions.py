@@ -31,10 +31,8 @@ from svmqp.io.screening import reason_to_leave_out
 from svmqp.io.source import Progress, Source, open_source, quiet
 from svmqp.kernels.expansion import Expansion
 from svmqp.model import Model
+from svmqp.model.planes import BLOCK_CELLS
 from svmqp.model.steps import rows_after
-
-# Rows are judged in blocks of this many scores (32 MiB), since 100 classes have 4,950 a row.
-_BLOCK_SCORES = 2**22
 
 
 class Predictions(NamedTuple):
@@ -212,7 +210,7 @@ def _targets(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any],
 def _labels(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], Any]:
     """The same for a classifier."""
     spreads, misses = not data.noise.exact and _has_spread(model), np.zeros(0)
-    size = max(1, _BLOCK_SCORES // np.size(model.b))
+    size = max(1, BLOCK_CELLS // np.size(model.b))  # 100 classes have 4,950 scores a row
     blocks = [_verdicts(model, data[k : k + size], spreads) for k in range(0, len(data) or 1, size)]
     own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     if truth is not None:

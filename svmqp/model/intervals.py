@@ -61,7 +61,12 @@ def range_of(X: Matrix) -> Array:
     """Each column's least and greatest value, shape (2, d). Both are 0 if it has none."""
     if sp.issparse(X):
         return sp.vstack([X.nanmin(axis=0), X.nanmax(axis=0)]).toarray()
-    return np.nan_to_num([np.fmin.reduce(X), np.fmax.reduce(X)])
+    return np.nan_to_num(extremes(X))
+
+
+def extremes(X: Array) -> Array:
+    """`range_of`, but NaN for a column that has no value, so that those of parts can be joined."""
+    return np.array([extreme.reduce(X, initial=np.nan) for extreme in (np.fmin, np.fmax)])
 
 
 def outside(X: Matrix, ends: Array) -> Mask:

@@ -119,7 +119,7 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     # With no penalty, every C has the same solution.
     stated = _listed(grid.Cs, "Cs") if recipe.penalised else [1.0]
     weights = examples.weights
-    unit = recipe.unit_of_C(examples) / unit_weight(weights)
+    unit = recipe.unit_of_C(examples)
     rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
     least = min(_LEAST_C_ROWS / rows, 1)
     return menu.relation() + [

@@ -17,7 +17,7 @@ from svmqp.io.dataset import end_to_end, on_dask
 from svmqp.io.selection import Selected, Selection
 from svmqp.io.source import threads_of_dask
 from svmqp.model import Step
-from svmqp.model.intervals import range_of
+from svmqp.model.intervals import extremes, range_of
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
@@ -109,12 +109,8 @@ def _measure(selection: Selection, share: float, classes: int, table: Table) -> 
     values, weights = rows.data.mean, np.ones(len(table)) if rows.weights is None else rows.weights
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
     drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
-    some = rows[drawn]
-    ends = np.array(
-        [np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)]
-    )
     totals = np.bincount(_codes(rows.y), weights, classes).astype(float)
-    return Measures(moments, ends, totals, some)
+    return Measures(moments, extremes(values), totals, rows[drawn])
 
 
 def _solve(

@@ -111,7 +111,12 @@ class Outcome:
 
     def _about_the_targets_unit(self) -> Iterator[str]:
         recipe, deviation = self.recipe, np.std(self.fitted.y)
-        if not recipe.strength and (C := recipe.unit_of_C(self.examples)) > _FAR_FROM_UNIT:
-            yield f"C = 1 is small for a target of deviation {deviation:.3g}. Try -C {C:.0f}."
+        C = recipe.unit_of_C(self.examples)
+        if recipe.penalised and not recipe.strength and C > _FAR_FROM_UNIT:
+            weighted = ", under these weights" * (self.examples.weights is not None)
+            yield (
+                f"C = 1 is small for a target of deviation {deviation:.3g}{weighted}. "
+                f"Try -C {C:.0f}."
+            )
         if 0 < deviation < (tube := recipe.regression_loss.tube):
             yield f"--epsilon {tube:g} is more than the target's deviation, {deviation:.3g}."

@@ -30,7 +30,7 @@ from svmqp.program.penalties import GroupLasso
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
 from svmqp.training.named_losses import REGRESSION_LOSSES
-from svmqp.training.weighing import deviation_of
+from svmqp.training.weighing import deviation_of, unit_weight
 
 _CLASSIFIERS: dict[str, type[Problem]] = {
     "hard": HardMargin,
@@ -179,16 +179,17 @@ class Recipe:
         return replace(self, tol=max(self.tol, _ROUGH_TOL), progress=False, final=False)
 
     def unit_of_C(self, examples: Examples) -> float:
-        """The C at which a target in its own units is fitted as a standardised one is at C = 1."""
+        """The C that fits these rows as C = 1 fits a standardised target, at a mean weight of 1."""
+        unit = 1 / unit_weight(examples.weights)
         if not (self.regression and self.penalised):
-            return 1.0
+            return unit
         size = np.array([deviation_of(examples)])
         # w grows with the target, and the penalty with w. A user's own is taken to grow as L2 does.
         penalty = unchecked_penalty(self.penalty)
         growth: Any = size if isinstance(penalty, GroupLasso) else size**2
         if penalty.norms:
             growth = penalty.value(size) / penalty.value(np.ones(1))
-        return float((growth / size / self.regression_loss.side.slope(size))[0])
+        return unit * float((growth / size / self.regression_loss.side.slope(size))[0])
 
     def for_target(self, examples: Examples, share: float | None = None) -> Recipe:
         """With an unstated ε or δ as a `share` of the target's deviation, or by default its own."""

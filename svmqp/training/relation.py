@@ -28,6 +28,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.errors import ConvergenceWarning, TooLargeError, warn
 from svmqp.model import Model
 from svmqp.model.linear import Relation
+from svmqp.model.planes import BLOCK_CELLS
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.inputs import densified, refuse_infinite
 from svmqp.model.steps.population import fit_population
@@ -43,8 +44,6 @@ _WIDER = 4.0
 _CLIPPED_SQUARE = chdtr(3, DELTA**2) + DELTA**2 * (1 - chdtr(1, DELTA**2))
 # The standard errors solve for the population's features² parameters, in a second at this width.
 MAX_FEATURES = 60
-# They take that part from no more rows than have this many covariances' cells: 32 MB.
-_MOST_CELLS = 2**22
 # Real tables take 2 to 5 rounds, and a few rows with very uneven errors up to 50.
 _MOST_ROUNDS = 100
 # No residual is taken to be known more finely than this share of the targets' spread.
@@ -91,7 +90,8 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
     relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
     plane[d] += centre
     batch = replace(batch, w=plane[None, :d])
-    batch.b[0], batch.iterations[0] = plane[d], number + 1
+    batch.b[0] = plane[d]
+    batch.iterations[0] = number + 1
     steps = scaling, replace(population, gaps_only=data.noise.exact)
     return Model(plane[:d], plane[d], None, steps=steps, relation=relation), batch, left_out
 
@@ -118,25 +118,28 @@ class _Rows:
     P: Covariance
     moments: Array
     y: Array
-    own: Any
-    shared: Any
+    own: Array
+    shared: Array
     weights: Array
 
     @classmethod
     def of(cls, examples: Examples, population: Deconvolution) -> "_Rows":
         data, y, y_std = examples.data, examples.y, examples.y_std
-        posterior, centre = population(data), np.append(population.mean, 1)
+        posterior = population(data)
+        centre = np.append(population.mean, 1)
         A = np.column_stack([posterior.mean, np.ones(len(y))])
         P = posterior.noise.mapped(np.eye(A.shape[1], data.shape[1]))
         moments = np.pad(population.covariance, (0, 1)) + np.outer(centre, centre)
-        own, shared = 0 if y_std is None else y_std**2, 0
+        own = np.zeros(len(y)) if y_std is None else y_std**2
+        shared = np.zeros(A.shape)
         if examples.y_corr is not None:
             # With c the errors' covariance and q = moments⁻¹c, the target's error has mean q·a.
             c = np.zeros(A.shape)
             c[:, :-1] = examples.y_corr * data.std * y_std[:, None] * ~np.isnan(data.mean)
             q = c @ np.linalg.inv(moments)
             shared = np.vecdot(P.matrices(), q[:, None]) - c
-            y, own = y - np.vecdot(q, A), own + np.vecdot(q, shared)
+            y = y - np.vecdot(q, A)
+            own = own + np.vecdot(q, shared)
         return cls(A, P, moments, y, own, shared, examples.weights)
 
     def variances(self, plane: Array, earlier: Array, freedom: float = 1) -> tuple[Array, float]:
@@ -145,7 +148,8 @@ class _Rows:
         A row that had a smaller variance `earlier` says more about the scatter.
         """
         known = np.maximum(self.own + (self.P.times(plane) + 2 * self.shared) @ plane, 0)
-        squares, weights = (self.y - self.A @ plane) ** 2, self.weights / earlier
+        squares = (self.y - self.A @ plane) ** 2
+        weights = self.weights / earlier
 
         def excess(log_s2: float) -> float:
             clipped = np.minimum(squares / (known + np.exp(log_s2)), DELTA**2)
@@ -153,13 +157,14 @@ class _Rows:
 
         least = (_RESOLUTION * (np.median(abs(self.y)) or abs(self.y).max() or 1.0)) ** 2
         if excess(np.log(least)) <= 0:
-            return known + np.full(len(squares), least), 0.0
+            return known + least, 0.0
         s2 = np.exp(brentq(excess, np.log(least), np.log(2 * squares.max() / freedom)))
-        return known + np.full(len(squares), s2), s2
+        return known + s2, s2
 
     def step(self, plane: Array, variances: Array) -> Regression:
         """The problem whose solution is the change to `plane`: a term for each z, and each z²."""
-        residuals, clips = self.y - self.A @ plane, self._clips(plane, variances)
+        residuals = self.y - self.A @ plane
+        clips = self._clips(plane, variances)
         reach = clips * np.sqrt(variances)
         # The slopes of v/2, less the part that a change of scatter would undo.
         slopes = self._halved_gradients(plane)
@@ -185,7 +190,8 @@ class _Rows:
         A row of leverage h draws the plane towards it, which hides that share of its variance. The
         share is put back as the errors state it, and again where it rests on the scatter.
         """
-        n, free = len(self.y), np.append(plane[:-1] != 0, True)  # the others are held at 0
+        n = len(self.y)
+        free = np.append(plane[:-1] != 0, True)  # the others are held at 0
         residuals = self.y - self.A @ plane
         if n <= free.sum():
             return None, None
@@ -200,7 +206,8 @@ class _Rows:
         pulls /= 1 - leverages * s2 / variances
         influences = gains * pulls[:, None]
         if not self.P.exact:
-            every = 1 + n * len(plane) ** 2 // _MOST_CELLS
+            # Of a long table, a block of covariances is enough for this part.
+            every = 1 + n * len(plane) ** 2 // BLOCK_CELLS
             some = slice(None, None, every)
             influences[some] -= np.sqrt(every) * self._through_population(plane, gains, some)
         covariance = influences.T @ influences + (gains.T * leverages * variances) @ gains
@@ -212,7 +219,7 @@ class _Rows:
 
     def _halved_gradients(self, plane: Array) -> Array:
         """½ ∂v/∂u for each row, shape (n, d + 1)."""
-        return np.broadcast_to(self.P.times(plane) + self.shared, self.A.shape)
+        return self.P.times(plane) + self.shared
 
     def _through_population(self, plane: Array, gains: Array, some: slice) -> Array:
         """How far each of `some` rows moves the plane, by moving the population.

@@ -17,7 +17,6 @@ from svmqp.model import voting
 from svmqp.training.folds import sample
 from svmqp.training.planes import fit_planes
 from svmqp.training.recipe import Recipe
-from svmqp.training.weighing import unit_weight
 
 # The first fit needs only the broad shape: this many rows, and a moderate C.
 _FITTED_ROWS, _C = 3_000, 2.0
@@ -32,7 +31,7 @@ def relevance(values: Array, factors: Array, examples: Examples, recipe: Recipe)
     rows = sample(replace(examples, data=exact_rows(values)), _FITTED_ROWS, not recipe.regression)
     X = rows.data.mean * factors
     first = replace(recipe.rough, kernel="rbf", gamma=1.0)
-    C = _C * recipe.unit_of_C(rows) / unit_weight(rows.weights)
+    C = _C * recipe.unit_of_C(rows)
     (fit,) = fit_planes(replace(rows, data=exact_rows(X)), first, [C])
     model, expansion = fit.model, fit.batch.expansion
     assert expansion is not None

@@ -37,6 +37,15 @@ def test_coefficients_give_the_scores_of_the_tables_own_numbers(run, table, clas
     assert f"{coefficients.flat[0]:.6g}" in run(line).out
 
 
+def test_the_default_C_does_not_depend_on_the_scale_of_the_weights(run, table):
+    def slopes(unit):
+        table.assign(weight=unit * (1 + table.index % 3)).to_csv("table.csv", index=False)
+        line = "train table.csv --target y --loss huber --weights weight --json"
+        return run(line).json["coefficients"]
+
+    assert slopes(1e-4) == approx(slopes(1), rel=1e-4)
+
+
 @pytest.mark.parametrize("folds", ["", "--cv 2"])
 def test_a_search_has_one_held_out_score(run, table, folds):
     line = f"train table.csv --target y --tune --kernel linear {folds}"

@@ -37,7 +37,7 @@ def test_the_logistic_loss_has_logistic_regressions_probabilities(classes, tmp_p
     ours.model_.save(tmp_path / "model.json")
     loaded = svmqp.Model.load(tmp_path / "model.json")
     assert_array_equal(loaded.predict_proba(X), ours.predict_proba(X))
-    assert "the logistic of w·x + b" in str(loaded)
+    assert "the logistic of the score" in str(loaded)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
