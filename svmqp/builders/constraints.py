@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from svmqp.data.alignment import in_feature_order
 from svmqp.data.arrays import (
     Array,
-    Indices,
     Matrix,
     as_floats,
     as_matrix,
@@ -20,7 +19,7 @@ from svmqp.data.arrays import (
     require_finite,
 )
 from svmqp.data.gaussians import Gaussians
-from svmqp.display.words import counted
+from svmqp.display.words import MOST_NAMED, counted, joined
 from svmqp.errors import InputError
 from svmqp.program.constraints import Constraints
 from svmqp.program.penalties import Penalty
@@ -29,8 +28,6 @@ from svmqp.program.penalties import Penalty
 _NEGLIGIBLE = 1e-9
 # Redundant equalities whose limits were computed may disagree by this share, and still be meant.
 _TOLERANCE = 1e-13
-# A message lists this many of the constraints in conflict.
-_MOST_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +39,9 @@ class StatedConstraints:
     """
 
     on_w: Constraints
-    lengths: list[int]
-    origin: Indices
-    sign: Array
+    lengths: tuple[int, ...] = ()
+    origin: Any = ()
+    sign: Any = ()
 
     def multipliers(self, mu: Array) -> list[Array]:
         """One array for each constraint: positive at an upper limit, negative at a lower one."""
@@ -64,18 +61,11 @@ def as_constraints(
 ) -> StatedConstraints:
     box, d = _as_box(bounds, data), data.shape[1]
     given = constraints if isinstance(constraints, list | tuple) else [constraints]
-    parts = [] if constraints is None else [_limits(c, k, d) for k, c in enumerate(given)]
-    stated = StatedConstraints(
-        Constraints(box), [len(low) for _, low, _ in parts], *np.zeros((2, 0), int)
-    )
-    if parts:
-        matrices, lows, highs = zip(*parts, strict=True)
-        G, h, origin, sign = _one_sided(
-            sp.vstack(matrices, "csr"), np.hstack(lows), np.hstack(highs)
-        )
-        if len(h):
-            stated = StatedConstraints(Constraints(box, G, h), stated.lengths, origin, sign)
-            stated = replace(stated, on_w=_satisfiable(stated, data))
+    stated = StatedConstraints(Constraints(box))
+    if constraints is not None and given:
+        stated = _one_sided(box, [_limits(each, k, d) for k, each in enumerate(given)])
+    if stated.on_w.count:
+        stated = replace(stated, on_w=_satisfiable(stated, data))
     if box is None or penalty.norms is not None:
         return stated
     # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
@@ -85,12 +75,15 @@ def as_constraints(
     return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d)), tolerance))
 
 
-def _one_sided(A: Matrix, low: Array, high: Array) -> tuple[Matrix, Array, Indices, Array]:
-    """low ≤ A w ≤ high as G w ≤ h, with each row's origin in A and its sign."""
-    limits = np.column_stack([-low, high])
+def _one_sided(box: Any, parts: list[tuple[Matrix, Array, Array]]) -> StatedConstraints:
+    """Each finite side of low ≤ A w ≤ high, as a row of G w ≤ h."""
+    matrices, lows, highs = zip(*parts, strict=True)
+    limits = np.column_stack([-np.hstack(lows), np.hstack(highs)])
     origin, side = np.nonzero(limits < np.inf)
     sign = 2.0 * side - 1
-    return sp.csr_array(A[origin] * sign[:, None]), limits[origin, side] + 0.0, origin, sign
+    G = sp.csr_array(sp.vstack(matrices, "csr")[origin] * sign[:, None])
+    on_w = Constraints(box, G, limits[origin, side] + 0.0) if len(origin) else Constraints(box)
+    return StatedConstraints(on_w, tuple(map(len, lows)), origin, sign)
 
 
 def _limits(constraint: Any, place: int, d: int) -> tuple[Matrix, Array, Array]:
@@ -199,8 +192,7 @@ def _refuse(stated: StatedConstraints, rows: Array, columns: Array, data: Gaussi
     names += [
         f"the bounds on feature {features[j]!r}" for j in np.flatnonzero(columns > _NEGLIGIBLE)
     ]
-    more = f"; and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
     raise InputError(
         "No w meets the constraints. These are in conflict: "
-        f"{'; '.join(names[:_MOST_NAMED])}{more}. Loosen or remove one of them."
+        f"{joined(names, MOST_NAMED)}. Loosen or remove one of them."
     )

@@ -5,6 +5,8 @@ from typing import Any
 
 # Enough of a bad cell to find it by.
 _EXCERPT_CHARACTERS = 40
+# A message names this many rows or columns, and counts the rest.
+MOST_NAMED = 12
 
 
 def counted(count: int, noun: str) -> str:
@@ -17,7 +19,7 @@ def excerpt(cell: Any) -> str:
     return repr(str(cell)[:_EXCERPT_CHARACTERS])
 
 
-def listed(names: Iterable[Any], conjunction: str = "and", most: int = 12) -> str:
+def listed(names: Iterable[Any], conjunction: str = "and", most: int = MOST_NAMED) -> str:
     """'a', 'b' and 'c'."""
     shown = [repr(name) for name in names]
     if len(shown) > most:

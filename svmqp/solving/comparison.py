@@ -11,7 +11,7 @@ from numpy.linalg import norm
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
 from svmqp.display.tables import Table, Tabulated
-from svmqp.display.words import counted
+from svmqp.display.words import MOST_NAMED, counted
 from svmqp.errors import InputError
 from svmqp.solving.qp_solution import QPSolution
 from svmqp.solving.solution import Solution, Status
@@ -32,8 +32,6 @@ _COLUMNS = {
     "claim": "<",
 }
 _SUMMARY_COLUMNS = {"solved": ">,", "false_claims": ">,", "seconds": ">.3f", "relative": ">.1f"}
-# Past this many, the notes on what fell short would bury the summary.
-_MOST_NOTES = 12
 
 
 class Failure(NamedTuple):
@@ -171,7 +169,7 @@ class Comparison(Tabulated):
         shortfalls = [
             f"{name}: {why}" for name in self.problems for why in self[name]._shortfalls()
         ]
-        notes += [*shortfalls[:_MOST_NOTES], "to_frame() has every run, with its message."]
+        notes += [*shortfalls[:MOST_NAMED], "to_frame() has every run, with its message."]
         title = f"{counted(len(self.problems), 'problem')}, tol={self.tol:g}"
         return _tabulated(title, records, _SUMMARY_COLUMNS, notes)
 

@@ -151,31 +151,29 @@ def _is_remote(problem: Presolved, u: Array) -> bool:
 
 
 def _in_conflict(problem: Presolved, overlap: Overlap) -> Array:
-    """A mask of A's rows, without the hard margin's that its witness has no need of."""
+    """A mask of the limits, without the hard margin's that its witness has no need of."""
     idle = Listed(overlap.rows.index, overlap.weights)(problem.program.block) == 0
     terms = problem.merged.sources(problem.statement.of_samples(idle) == 0)
-    return terms[: len(problem.stated.c)]
+    return terms[: len(problem.limits.vector)]
 
 
-def _with_definitions(problem: Presolved) -> tuple[sp.csr_array, Array]:
-    """The equalities, and then those that define variables."""
-    qp, defined = problem.stated, problem.defined
-    each = sp.eye_array(len(qp.p), format="csr")
-    end = len(qp.p) - problem.atoms.count
-    rows = sp.csr_array(defined) @ each[: defined.shape[1]] - each[end - len(defined) : end]
-    return sp.vstack([qp.A_eq, rows], "csr"), np.append(qp.c_eq, np.zeros(len(defined)))
+def _definitions(problem: Presolved) -> sp.csr_array:
+    """The rows D of the equalities D u = 0, which define variables."""
+    defined = problem.defined
+    each = sp.eye_array(len(problem.stated.p), format="csr")
+    end = each.shape[0] - problem.atoms.count
+    return sp.csr_array(defined) @ each[: defined.shape[1]] - each[end - len(defined) : end]
 
 
 def _infeasible(problem: Presolved, run: Run, suspects: Any = True) -> QPSolution | None:
-    qp = problem.stated
-    rows = np.flatnonzero((qp.c > -np.inf) & suspects)
-    A_eq, c_eq = _with_definitions(problem)
-    A = sp.vstack([qp.A[rows], A_eq], "csr")
-    seconds = run.time_limit - run.seconds
-    if (weights := farkas_weights(A, np.append(qp.c[rows], c_eq), len(c_eq), seconds)) is None:
+    limits = problem.limits
+    rows = np.flatnonzero((limits.vector > -np.inf) & suspects)
+    A = sp.vstack([limits.matrix[rows], _definitions(problem)], "csr")
+    c = np.pad(limits.vector[rows], (0, len(problem.defined)))
+    equalities = len(c) - len(rows[rows < len(problem.stated.c)])
+    if (weights := farkas_weights(A, c, equalities, run.time_limit - run.seconds)) is None:
         return None
-    of_rows, of_equalities = np.split(weights, [len(rows)])
-    witness = np.append(np.bincount(rows, of_rows, len(qp.c)), of_equalities[: len(qp.c_eq)])
+    witness = np.bincount(rows, weights[: len(rows)], len(limits.vector))
     message = (
         "No point meets the constraints. These are in conflict: "
         f"{problem.name_rows(np.flatnonzero(witness))}. certificate.witness has the weights under "
@@ -194,7 +192,7 @@ def _unbounded(problem: Presolved, run: Run) -> QPSolution | None:
     start = program.constraints.restored(np.zeros(program.shape[1]))
     if _violation(problem, problem.completed(start, 0.0)) > FEASIBLE:
         return None
-    level = sp.vstack([_with_definitions(problem)[0], qp.Q])
+    level = sp.vstack([qp.A_eq, _definitions(problem), qp.Q])
     seconds = run.time_limit - run.seconds
     if (direction := descent_direction(qp.p, qp.A[qp.c > -np.inf], level, seconds)) is None:
         return None

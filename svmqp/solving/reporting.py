@@ -10,7 +10,7 @@ import numpy as np
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.samples import Block
-from svmqp.display.words import joined
+from svmqp.display.words import MOST_NAMED, joined
 from svmqp.program import Program
 from svmqp.program.losses import Logistic
 from svmqp.proof.bounds import Bounds, binding_multipliers
@@ -22,8 +22,6 @@ from svmqp.solving.solution import ByRow, Certificate, Solution, Stats, Status
 
 # A row whose slope a is under this share of the largest is not counted as support.
 _NEGLIGIBLE = 1e-6
-# A message lists this many of the rows in conflict.
-ROWS_NAMED = 12
 
 
 def statistics(run: Run) -> Stats:
@@ -117,7 +115,7 @@ def _remarks(problem: Problem, best: Bounds, run: Run, backend: str) -> Iterator
         yield f"{backend} {cause} short of tol={run.tol:g}; the active-set polish reached it."
     if len(held := problem.program.redundant):
         names = problem.data.feature_names
-        listed = joined((repr(names[j]) if names else str(j) for j in held), ROWS_NAMED)
+        listed = joined((repr(names[j]) if names else str(j) for j in held), MOST_NAMED)
         yield (
             "A column that has no penalty, and is a linear combination of earlier ones"
             f"{' and the intercept' * problem.fit_intercept}, has its weight held at 0: {listed}."
@@ -192,7 +190,7 @@ def _infeasible(problem: Problem, overlap: Overlap, stats: Stats) -> Solution:
 
 def named_rows(index: Indices) -> str:
     """row 3; or rows 3, 5, 8 and 20 more."""
-    return f"row{'s' * (len(index) > 1)} {joined(map(str, index), ROWS_NAMED)}"
+    return f"row{'s' * (len(index) > 1)} {joined(map(str, index), MOST_NAMED)}"
 
 
 def _no_minimum(program: Program, best: Bounds) -> str:

@@ -45,11 +45,11 @@ def test_constraints_that_leave_one_point():
 @pytest.mark.parametrize(
     ("constraints", "bounds", "named"),
     [
-        ([(SUM, 1, 2), (FIRST, -5, 5), (SUM, 3, 4)], None, r"constraints\[0\]; constraints\[2\]\."),
-        ([([FIRST, SUM], [0, 1], [9, 1]), (SUM, 2, 2)], None, r"row 1 of constraints\[0\]; cons"),
-        ([(FIRST, 1, 2)], (None, 0), r"constraints\[0\]; the bounds on feature 'a'\."),
+        ([(SUM, 1, 2), (FIRST, -5, 5), (SUM, 3, 4)], None, r"constraints\[0\], constraints\[2\]\."),
+        ([([FIRST, SUM], [0, 1], [9, 1]), (SUM, 2, 2)], None, r"row 1 of constraints\[0\], cons"),
+        ([(FIRST, 1, 2)], (None, 0), r"constraints\[0\], the bounds on feature 'a'\."),
         ([(0 * SUM, 1, 2)], None, r"constraints\[0\]"),
-        ([(SUM, 1, 1), (SUM, 1 + 1e-9, 2)], None, r"constraints\[0\]; constraints\[1\]"),
+        ([(SUM, 1, 1), (SUM, 1 + 1e-9, 2)], None, r"constraints\[0\], constraints\[1\]"),
         ([(SUM, 2, 1)], None, r"row 0 of constraints\[0\]: its limits are 2 and 1"),
     ],
 )

@@ -46,20 +46,8 @@ class Compiled(Presolved):
         vars(self)["_numbered"] = self._inverted(np.zeros(A.shape[1]), np.arange(len(c)) + 0.0)
         basis, first = self._ordered(A, rewriting)
         A = A @ basis
-
-        # A table's variable is that table times some of the first variables.
-        tables = [
-            each.what @ self._probed(A, [each])[:, :first].toarray() for each in rewriting.tables
-        ]
-        defined = tables[0] if len(tables) == 1 else np.vstack([np.zeros((0, first)), *tables])
-        width = A.shape[1] - sum(each.what.size for each in rewriting.atoms)
-        applied = []
-        for each in rewriting.atoms:
-            rows = self._probed(A, [each])
-            if (rows.indices >= width).any():
-                refuse(each.what, "it is applied to a norm or a loss")
-            slopes = spelled(rows[:, :width], defined)[:, :first]
-            applied.append(Applied(each.what, slopes, -c[self._numbers(each.probes)]))
+        defined = self._defined(rewriting.tables, A, first)
+        applied = self._applied(rewriting.atoms, A, c, defined)
 
         is_kept = np.ones(len(c), bool)
         is_kept[self._numbers(rewriting.probes)] = False
@@ -87,6 +75,25 @@ class Compiled(Presolved):
         """cvxpy's record of this answer."""
         z = np.bincount(self._kept, multipliers, self._height)
         return self._inverted(self._basis @ u, z + 0.0)
+
+    def _defined(self, tables: list[StandIn], A: sp.csr_array, first: int) -> Array:
+        """The tables' variables, as a matrix times the `first` variables."""
+        parts = [each.what @ self._probed(A, [each])[:, :first].toarray() for each in tables]
+        return parts[0] if len(parts) == 1 else np.vstack([np.zeros((0, first)), *parts])
+
+    def _applied(
+        self, atoms: list[StandIn], A: sp.csr_array, c: Array, defined: Array
+    ) -> list[Applied]:
+        """The atoms, with their arguments in terms of the first variables."""
+        width = A.shape[1] - sum(each.what.size for each in atoms)
+        applied = []
+        for each in atoms:
+            rows = self._numbers(each.probes)
+            if (A[rows].indices >= width).any():
+                refuse(each.what, "it is applied to a norm or a loss")
+            slopes = spelled(A[rows][:, :width], defined)[:, : defined.shape[1]]
+            applied.append(Applied(each.what, slopes, -c[rows]))
+        return applied
 
     def _inverted(self, x: Array, z: Array) -> Any:
         answer = SimpleNamespace(status="Solved", obj_val=0, x=x, z=z, solve_time=0, iterations=0)

@@ -18,8 +18,8 @@ from svmqp.display.text import for_stdout
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 
-# Q and its transpose may differ by this share of its largest entry, through rounding.
-_SYMMETRIC = 1e-10
+# Through rounding, Q may differ from a symmetric, semidefinite matrix by this share of its size.
+ROUNDING_OF_Q = 1e-10
 
 
 @dataclass(eq=False, repr=False)
@@ -147,7 +147,7 @@ def _editable(values: Any, name: str) -> Matrix:
 
 def _symmetric(Q: sp.csr_array) -> sp.csr_array:
     lopsided = abs(Q - Q.T)
-    if lopsided.max() > _SYMMETRIC * abs(Q).max():
+    if lopsided.max() > ROUNDING_OF_Q * abs(Q).max():
         i, j = np.unravel_index(lopsided.argmax(), Q.shape)
         raise InputError(
             f"Q is not symmetric: Q[{i}, {j}] is {Q[i, j]:g} and Q[{j}, {i}] is {Q[j, i]:g}. "

@@ -22,12 +22,10 @@ from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.gaussians import Gaussians
 from svmqp.display.matrices import Panel, name_at
-from svmqp.display.words import counted, joined
+from svmqp.display.words import MOST_NAMED, counted, joined
 
 # A hard margin of this few variables is left whole, so that every backend knows it for one.
 _FEW = 20
-# A message lists this many of the rows in conflict.
-_ROWS_NAMED = 12
 
 
 class Atoms:
@@ -65,9 +63,10 @@ class Presolved(Problem):
         defined = np.zeros((0, 0)) if defined is None else defined
         atoms = atoms or Atoms()
         whole, count = Terms.of(qp), atoms.count
-        place = np.arange(len(qp.p))
+        # The variables that tables and atoms are applied to stay, and so do their stand-ins.
         is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
-        kept = (place < defined.shape[1]) | (place >= len(place) - len(defined) - count) | is_small
+        kept = np.ones(len(qp.p), bool)
+        kept[defined.shape[1] : len(qp.p) - len(defined) - count] = is_small
         # If the atoms' program can have no other samples, only the atoms' own epigraphs may go.
         for fully in (True, False):
             merged = Merged(whole, kept if fully else kept | ~_beside_last(whole.A, count))
@@ -88,7 +87,7 @@ class Presolved(Problem):
             program=program,
             factor=statement.scale,
             data=Gaussians.assemble(program.block.X.stored.matrix, program.block.noise),
-            constraints=StatedConstraints(program.constraints, [], *np.zeros((2, 0), int)),
+            constraints=StatedConstraints(program.constraints),
         )
 
     @cached_property
@@ -115,8 +114,7 @@ class Presolved(Problem):
 
     def name_rows(self, rows: Indices) -> str:
         """Some of the `limits`, for a message."""
-        names = [name_at(self.limits.rows, row) for row in rows[:_ROWS_NAMED]]
-        return joined(map(str, [*names, *rows[_ROWS_NAMED:]]), _ROWS_NAMED)
+        return joined((str(name_at(self.limits.rows, row)) for row in rows), MOST_NAMED)
 
     def completed(self, w: Array, b: float) -> Array:
         """The QP's u, with the best slacks for (w, b)."""

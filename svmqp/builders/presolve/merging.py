@@ -105,6 +105,7 @@ class Merged:
         counts = np.bincount(A.indices, minlength=len(kept))
         self._thin = thin = np.flatnonzero((counts <= _MOST_TERMS) & ~kept)
         sizes = np.bincount(A.indices, np.abs(A.data), len(kept)) / (counts + TINY)
+        # Random weights on columns of one size: each row's `rest` is its product with them.
         random = np.random.default_rng(0).uniform(1, 2, len(kept)) / np.where(sizes, sizes, 1)
         weights = np.append(random[thin], 1.0)
         random[thin] = 0
@@ -121,6 +122,7 @@ class Merged:
             combination = merges.combination @ combination
             left[thin[merges.column]] = False
 
+        self._combination = combination
         self.columns = np.flatnonzero(left)
         A = A if left.all() else A[:, self.columns]
         anchor = self.multipliers(np.zeros(len(terms.t)))
@@ -152,9 +154,7 @@ class Merged:
 
     def sources(self, marked: Array) -> Array:
         """A mask of the whole's terms that went into the marked ones."""
-        for merges in reversed(self._rounds):
-            marked = marked @ abs(merges.combination)
-        return marked > 0
+        return marked @ abs(self._combination) > 0
 
 
 def _difference(a: Array, b: Array) -> Array:
@@ -185,9 +185,7 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
     if not len(column):
         return None
     ratio = first.a / second.a
-    at_zero, own, partner = _limits(terms, column, first, second)
-    low = np.maximum(own[0], partner[0])
-    high = np.minimum(own[1], partner[1])
+    at_zero, (low, high), yields = _limits(terms, column, first, second)
 
     # The anchor leaves no linear term if it can. That makes |m| of max(m, -m), not m + max(0, -2m).
     balanced = at_zero * second.rest / (ratio * second.rest - first.rest)
@@ -201,7 +199,6 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
     sign = np.where(high > start, 1.0, -1.0)
     ends = np.array([low, high]) - start
     ends = np.where(sign > 0, ends, -ends[::-1])
-    yields = np.array([own[0] >= partner[0], own[1] <= partner[1]])
     yields = np.where(sign > 0, yields, yields[::-1])
 
     # The merged terms come first, and then the others. The term that is nothing stays the last.
@@ -232,11 +229,12 @@ def _merged(terms: Terms, weights: Array) -> _Round | None:
 def _limits(
     terms: Terms, column: Indices, first: _Entries, second: _Entries
 ) -> tuple[Array, Array, Array]:
-    """α₂ at α₁ = 0; and the range, shape (2, merges), that each term's limits leave for α₁."""
+    """α₂ at α₁ = 0; the (low, high) that both terms leave α₁; and which the first one sets."""
     at_zero = terms.p[column] / second.a
     ends = [(at_zero - end[second.term]) * (second.a / first.a) for end in (terms.low, terms.high)]
     own = np.array([terms.low[first.term], terms.high[first.term]])
-    return at_zero, own, np.array([np.minimum(*ends), np.maximum(*ends)])
+    both = np.array([np.maximum(own[0], np.minimum(*ends)), np.minimum(own[1], np.maximum(*ends))])
+    return at_zero, both, both == own
 
 
 def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entries, Indices]:
@@ -265,8 +263,8 @@ def _independent(terms: Terms, weights: Array) -> tuple[Indices, _Entries, _Entr
         lambda each: is_equality[each.term] + 2 * (each.rest == 0) + 4 * (each.term == nothing),
         [entries(pairs, k) for k in range(2)],
     )
-    _, own, partner = _limits(terms, pairs, one, two)
-    allowed = np.maximum(own[0], partner[0]) <= np.minimum(own[1], partner[1])
+    _, (low, high), _ = _limits(terms, pairs, one, two)
+    allowed = low <= high
     allowed &= ~(is_equality[one.term] & is_equality[two.term])  # they might cancel to rounding
 
     # Of three terms, the shared one is that which is no inequality, or has the least in its row.

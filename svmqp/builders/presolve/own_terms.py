@@ -34,8 +34,14 @@ class OwnTerms:
         self.taken = np.zeros((len(counts), 2), bool)
         self.taken[index] = bound | self._whole[:, None]
 
+        self._add_up_costs(ridge, kink)
+        self._join_bounds(bound)
+
+    def _add_up_costs(self, ridge: Array, kink: Array) -> None:
+        """A kink with uneven slopes is an even one, and a linear cost."""
+        own, a = self._terms, self._a
         curvature = ridge / np.where(ridge, own.softness, 1)
-        below, above = np.where(kink, caps.T, 0)
+        below, above = np.where(kink, own.caps.T, 0)
         tilt = np.where(np.abs(above - below) > 8 * EPS * above, (above - below) / 2, 0)
         self.l1 = self._by_column(np.abs(a) * (below + above) / 2)
         self.l2 = self._by_column(curvature * a**2)
@@ -43,15 +49,16 @@ class OwnTerms:
         alpha = own.multipliers(own.t) * (ridge | (a == 0))
         self.constant = alpha @ (own.t - own.softness * alpha / 2)
 
-        # Bounds that cross are made to touch. No point will then pass for feasible.
+    def _join_bounds(self, bound: Array) -> None:
+        """Bounds that cross are made to touch. No point will then pass for feasible."""
+        own, a = self._terms, self._a
         term, side = np.nonzero(bound)
         facing = np.sign(a[term]) * SIDES[side]
-        ends = np.full((2, self._size), -np.inf)
+        ends = np.full((2, self._size), -np.inf)  # the lower bounds, and minus the upper ones
         places = (facing < 0).astype(int), self._column[term]
         np.maximum.at(ends, places, facing * own.t[term] / a[term])
-        self.is_contradictory = (ends.sum(axis=0) > 0).any() or (
-            own.is_hard & (np.outer(own.t * (a == 0), SIDES) > 0)
-        ).any()
+        is_never_met = own.is_hard & (np.outer(own.t * (a == 0), SIDES) > 0)
+        self.is_contradictory = (ends.sum(axis=0) > 0).any() or is_never_met.any()
         self._box = np.array([ends[0], np.maximum(ends[0], -ends[1])]) + 0.0
         self.is_bounded = np.isfinite(ends).any(axis=0)
 

@@ -58,8 +58,8 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
 
     # Each row is turned so that it has +b. Then the side that a term is on is its class.
     b_column = _constant_column(X, scale, may_be_intercept)
-    of_b = dense(X[:, b_column]).sum(axis=1) * scale
-    turned = of_b < 0
+    b_entries = dense(X[:, b_column]).sum(axis=1) * scale
+    turned = b_entries < 0
     caps = np.where(turned[:, None], caps[:, ::-1], caps)
     if not caps.any(axis=0).all() and len(b_column):  # b could grow for ever, which is no class
         return sampled(costs, np.zeros_like(may_be_intercept))
@@ -68,6 +68,7 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
     X = columns_of(X, columns) if len(b_column) else X
     rows = as_rows(X if (scale == 1).all() else product(X, scale[:, None]))
 
+    # Each side that costs is a term of the program.
     source, side = np.nonzero(caps)
     if len(source) == caps.size:
         rows = PairedRows(rows)
@@ -84,7 +85,7 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
         block = replace(block, target=(t * scale)[source], margin=0.0)
     loss = loss or _loss(cap / weight, softness * weight)
     program = Program(block, loss, np.inf if hard else C, bool(len(b_column)))
-    return Sampled(program, columns, abs(of_b[0]) or 1.0, source, y * scale[source])
+    return Sampled(program, columns, abs(b_entries[0]) or 1.0, source, y * scale[source])
 
 
 def alike(values: Array) -> bool:

@@ -9,15 +9,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.lapack import dpstrf
 
-from svmqp.builders.forms.qp import QP
+from svmqp.builders.forms.qp import QP, ROUNDING_OF_Q
 from svmqp.data.arrays import EPS, Array, Matrix, dense
 from svmqp.errors import InputError, TooLargeError
 from svmqp.runtime.resources import require_room
 
 # Each step of a solver factors a dense matrix of this side.
 MOST_VARIABLES = 5000
-# With its diagonal scaled to 1, a semidefinite matrix differs from its factor's square by less.
-_SEMIDEFINITE = 1e-10
 # The sign of m on each of a term's two sides.
 SIDES = np.array([-1.0, 1.0])
 
@@ -111,7 +109,7 @@ def squares(Q: Matrix, name: str) -> tuple[sp.csr_array, Array]:
     root = np.triu(factor[:rank])
     root[np.abs(root) < 8 * EPS] = 0  # the presolve would divide by what is only rounding
     rest = block[np.ix_(order[rank:], order[rank:])] - root[:, rank:].T @ root[:, rank:]
-    if np.abs(rest).max(initial=0) > _SEMIDEFINITE:
+    if np.abs(rest).max(initial=0) > ROUNDING_OF_Q:
         _refuse_indefinite(name, "since it has a negative eigenvalue")
     rows = sp.csr_array(root * sizes[order]) @ each[np.flatnonzero(coupled)[order]]
     return sp.vstack([each[lone], rows], "csr"), np.append(diagonal[lone], np.ones(rank))
