@@ -90,7 +90,7 @@ _blas_holders = 0
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def serial_blas() -> Iterator[None]:
     global _blas_holders
     with _blas_lock:
         if _blas_holders == 0:
-            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            _blas_limit.enter_context(_thread_pools().limit(limits=1))
         _blas_holders += 1
     try:
         yield

@@ -46,14 +46,14 @@ def working_size(program: Program) -> int:
     """
     n, d = program.shape
     size = int(8 * d + 0.4 * np.sqrt(n * d)) + 600
-    return size if program.in_memory else min(3 * size, max_gathered_rows(d) // 4)
+    return size if program.in_memory else min(4 * size, max_gathered_rows(d) // 4)
 
 
 def is_near(program: Program, start: Candidate | None) -> bool:
     """Whether the band that a warm start leaves in doubt holds few enough terms to solve on."""
     if start is None or not start.band < 1:
         return False
-    return start.band <= _band_holding(program, start, 2 * working_size(program))
+    return start.band <= _band_holding(program, start, 3 * working_size(program))
 
 
 def aggregate(program: Program, run: Run, start: Candidate) -> Iterator[Candidate]:

@@ -10,6 +10,8 @@ stand for the bounds and for the kink of l1·|w|. All but
 (2002). Terms of one weight add only to the diagonal.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -60,7 +62,7 @@ class WeightTerms(NamedTuple):
     caps: Array
 
     @classmethod
-    def of(cls, program: Program) -> "WeightTerms":
+    def of(cls, program: Program) -> WeightTerms:
         low, high = program.box or (np.zeros(0), np.zeros(0))
         lows = np.flatnonzero(np.isfinite(low))
         highs = np.flatnonzero(np.isfinite(high))
@@ -130,7 +132,7 @@ class KKTSystem:
             change[0] = self.y * lam
             change[1] = -change[0]
             change[2:] = scaled - ratios * change[:2]
-            return Iterate(np.append(dw, db), change)
+            return Iterate(np.concatenate((dw, [db])), change)
 
         return direction
 

@@ -7,6 +7,8 @@ Eliminating λ leaves d + 1 unknowns, and eliminating Δw leaves n. The smaller 
 If both are too large, the second is solved by conjugate gradients.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Protocol, TypeAlias
@@ -144,7 +146,7 @@ def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve
 
     def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
         pushed = weights * g
-        step = inverse(np.append(r_w + X.combine(pushed), r_b + pushed @ ones))
+        step = inverse(np.concatenate((r_w + X.combine(pushed), [r_b + pushed @ ones])))
         return step[:-1], step[-1], pushed - weights * (X.scores(step[:-1]) + step[-1] * ones)
 
     return solve
