@@ -23,7 +23,7 @@ _GROWTH = 8
 _LEAST_TERMS = 500
 _LEAST_A_FEATURE = 10
 # A rough minimum is a hinge's, of whose terms only the few near the kink give the Hessian.
-_LEAST_A_ROUGH_FEATURE = 30
+_LEAST_A_ROUGH_FEATURE = 20
 # A level's sampling error is never taken as more than this share of its objective.
 _MOST_NOISE = 0.05
 # A level ends once Newton's decrement is within its sampling error divided by this, and the
