@@ -53,13 +53,13 @@ plugins:
       handlers:
         python:
           options:
-            docstring_style: numpy
-            docstring_options: {warnings: false}
+            docstring_style: null
             heading_level: 3
             members: false
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false

@@ -91,8 +91,8 @@ class Gaussians:
 
         The frame is pandas', polars', pyarrow's, astropy's or Dask's. Errors are found by their
         names, such as x_err, e_x, x_ivar, or x_err1 with x_err2, and x_y_corr correlates two.
-        `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names. Stand-ins such as
-        -999 become gaps; `missing` lists them instead, and `[]` has none. A text column among
+        `errors={"x": "dx", "y": ("up", "down"), "z": None}` overrides the names. Sentinels such as
+        -999 are missing values; `missing` lists them instead, and `[]` has none. A text column in
         `features` is one-hot coded. x_std, x_sd and x_var are errors unless they are among
         `features`. Warnings tell what was decided.
         """

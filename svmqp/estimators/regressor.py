@@ -13,15 +13,15 @@ class SVMRegressor(Regressor, Stated):
 
     It rescales neither X nor y: `C`, `epsilon` and `delta` are in y's units.
 
-    Parameters
-    ----------
-    loss : "epsilon_insensitive", "squared_epsilon_insensitive", "squared" for r²/2, "huber",
-        "quantile", or any loss of `Regression`.
-    epsilon : for the first two, residuals up to this size cost nothing.
-    delta : for "huber", the residual at which the loss turns from a square to a line.
-    quantile : for "quantile", the share of the targets that is to lie below the fit.
-    problem : "soft" uses the means, and "expected" averages the loss over the errors. "auto" is
-        "soft", since the expected loss flattens slopes. `LinearRelation` corrects for the errors.
+    Parameters:
+
+    - `loss`: "epsilon_insensitive", "squared_epsilon_insensitive", "squared" for r²/2, "huber",
+      "quantile", or any loss of `Regression`.
+    - `epsilon`: for the first two, residuals up to this size cost nothing.
+    - `delta`: for "huber", the residual at which the loss turns from a square to a line.
+    - `quantile`: for "quantile", the share of the targets that is to lie below the fit.
+    - `problem`: "soft" uses the means, and "expected" averages the loss over the errors. "auto" is
+      "soft", since the expected loss flattens slopes. `LinearRelation` corrects for the errors.
 
     The other parameters and the attributes are those of `SVMClassifier`.
     """

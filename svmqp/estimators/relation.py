@@ -22,19 +22,19 @@ class LinearRelation(Regressor):
     It takes at most 60 features. `predict` deconvolves a row that has errors, and the residuals
     behind `predict_interval` are leave-one-out.
 
-    Parameters
-    ----------
-    backend, tol, max_iter, time_limit : those of `solve`, for each step.
+    Parameters:
 
-    Attributes
-    ----------
-    coef_, coef_std_ : the slopes and their standard errors, shape (d,), in the table's units.
-        A column that the others determine has 0 ± 0, with a warning.
-    intercept_, intercept_std_ : likewise, as numbers.
-    scatter_ : the deviation of true targets about the plane, which no error bar accounts for.
-        It and the standard errors are NaN unless there are more rows than coefficients.
-    model_ : it takes raw rows, and can be saved.
-    solutions_, certificates_ : the last step's.
+    - `backend`, `tol`, `max_iter`, `time_limit`: those of `solve`, for each step.
+
+    Attributes:
+
+    - `coef_`, `coef_std_`: the slopes and their standard errors, shape (d,), in the table's units.
+      A column that the others determine has 0 ± 0, with a warning.
+    - `intercept_`, `intercept_std_`: likewise, as numbers.
+    - `scatter_`: the deviation of true targets about the plane, which no error bar accounts for. It
+      and the standard errors are NaN unless there are more rows than coefficients.
+    - `model_`: it takes raw rows, and can be saved.
+    - `solutions_`, `certificates_`: the last step's.
     """
 
     backend: Any = "auto"

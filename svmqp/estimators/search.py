@@ -113,40 +113,40 @@ class SVMClassifierCV(_Searching, Labelling):
     The list runs from the plain SVM, through the expected hinge and deconvolved rows, to an RBF
     kernel on normal scores and error sizes. Losers are dropped early, and the simplest wins a tie.
 
-    Parameters
-    ----------
-    Cs, noise_scales, gammas : the values of `C`, `noise_scale` and `gamma` to try. By default each
-        recipe has a few that suit it, and its C is divided by the mean sample weight. With
-        `penalty=None` only C = 1 is tried. 0 is always among the noise scales, and is the only
-        default for a kernel, a regression or over five classes. `gammas` are for standardised
-        columns, so they leave out normal scores.
-    kernel : "auto" tries linear models and the RBF kernel, or only the former for sparse X,
-        `penalty_weights` or a penalty other than "l2". Any kernel of `SVMClassifier` tries only
-        that, at three values of gamma.
-    deconvolve : True, False, or "auto" to try both.
-    error_features : whether error sizes and missing-value flags are features: True, False, or
-        "auto" to try both with the RBF kernel.
-    cv : as in scikit-learn. By default, five stratified folds, shuffled with a fixed seed. With
-        `fit(X, y, groups=...)`, a group stays in one fold.
-    loss : as in `SVMClassifier`. By default the hinge, or if a class is rare the squared hinge.
-    scoring : as in scikit-learn. By default the accuracy, or if a class is rare the negative log
-        loss. Rows count as they do in the loss. `score` uses a stated scorer too.
-    scale : False keeps the table's units, and leaves out normal scores.
-    n_jobs : how many recipes run at once. Each already uses every core where it can.
+    Parameters:
+
+    - `Cs`, `noise_scales`, `gammas`: the values of `C`, `noise_scale` and `gamma` to try. By
+      default each recipe has a few that suit it, and its C is divided by the mean sample weight.
+      With `penalty=None` only C = 1 is tried. 0 is always among the noise scales, and is the only
+      default for a kernel, a regression or over five classes. `gammas` are for standardised
+      columns, so they leave out normal scores.
+    - `kernel`: "auto" tries linear models and the RBF kernel, or only the former for sparse X,
+      `penalty_weights` or a penalty other than "l2". Any kernel of `SVMClassifier` tries only that,
+      at three values of gamma.
+    - `deconvolve`: True, False, or "auto" to try both.
+    - `error_features`: whether error sizes and missing-value flags are features: True, False, or
+      "auto" to try both with the RBF kernel.
+    - `cv`: as in scikit-learn. By default, five stratified folds, shuffled with a fixed seed. With
+      `fit(X, y, groups=...)`, a group stays in one fold.
+    - `loss`: as in `SVMClassifier`. By default the hinge, or if a class is rare the squared hinge.
+    - `scoring`: as in scikit-learn. By default the accuracy, or if a class is rare the negative log
+      loss. Rows count as they do in the loss. `score` uses a stated scorer too.
+    - `scale`: False keeps the table's units, and leaves out normal scores.
+    - `n_jobs`: how many recipes run at once. Each already uses every core where it can.
 
     The other parameters are those of `SVMClassifier`. `penalty_weights` and a `GroupLasso` act on
     the standardised columns, and cannot go with `error_features=True`. Dense rows go one against
     one, with `break_ties=True`. Sparse rows go one against the rest, both as they are and rescaled.
 
-    Attributes
-    ----------
-    best_params_, best_score_, best_index_, cv_results_ : as in `GridSearchCV`. The column
-        `candidate` names the recipes. A dropped one has NaN for the folds that it missed, and its
-        mean is the leader's minus how far behind it was when dropped. `best_score_` is the best of
-        many, and so a little optimistic.
-    model_ : the winner, refitted to all rows. It takes raw rows, and can be saved. Its `w` applies
-        after preprocessing, and its `coefficients` to the table's own columns.
-    solutions_, certificates_, support_ : the winner's, as in `SVMClassifier`.
+    Attributes:
+
+    - `best_params_`, `best_score_`, `best_index_`, `cv_results_`: as in `GridSearchCV`. The column
+      `candidate` names the recipes. A dropped one has NaN for the folds that it missed, and its
+      mean is the leader's minus how far behind it was when dropped. `best_score_` is the best of
+      many, and so a little optimistic.
+    - `model_`: the winner, refitted to all rows. It takes raw rows, and can be saved. Its `w`
+      applies after preprocessing, and its `coefficients` to the table's own columns.
+    - `solutions_`, `certificates_`, `support_`: the winner's, as in `SVMClassifier`.
     """
 
     loss: Any = None
@@ -156,13 +156,13 @@ class SVMClassifierCV(_Searching, Labelling):
 class SVMRegressorCV(_Searching, Regressor):
     """The search of `SVMClassifierCV`, for a numeric target in any units.
 
-    Parameters
-    ----------
-    loss : as in `SVMRegressor`. By name, its ε or δ is the median size of the residuals, and its
-        quantile is the median. Unless a loss or `Cs` is stated, `LinearRelation` is tried first.
-    Cs : in y's units. The defaults follow y's deviation.
-    scoring : as in scikit-learn. By default R² with gross misses capped, or for a quantile its
-        own loss.
+    Parameters:
+
+    - `loss`: as in `SVMRegressor`. By name, its ε or δ is the median size of the residuals, and its
+      quantile is the median. Unless a loss or `Cs` is stated, `LinearRelation` is tried first.
+    - `Cs`: in y's units. The defaults follow y's deviation.
+    - `scoring`: as in scikit-learn. By default R² with gross misses capped, or for a quantile its
+      own loss.
 
     The other parameters and the attributes are those of `SVMClassifierCV`.
     """

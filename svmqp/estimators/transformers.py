@@ -59,9 +59,9 @@ class GaussianScaler(_Transformer):
     The statistics are those of the measured values, and missing values pass through. A constant
     column keeps its units, and sparse rows are not centred.
 
-    Attributes
-    ----------
-    mean_, scale_ : what is subtracted from each column, and what it is then divided by.
+    Attributes:
+
+    - `mean_`, `scale_`: what is subtracted from each column, and what it is then divided by.
     """
 
     _input_tags = "sparse", "allow_nan"
@@ -92,21 +92,21 @@ class Deconvolver(_Transformer):
     operations for each component, and d² numbers. A result above 2 GiB is refused, but neither
     `gaps_only` nor a `Model`, which predicts in blocks, meets that limit.
 
-    Parameters
-    ----------
-    n_components : how many Gaussians make up the population. Four suit heavy noise. A row gets
-        the mean and the covariance of its posterior mixture.
-    gaps_only : fill the missing values, and leave the measured ones and their errors alone.
-        Each gets its posterior mean, and its posterior variance as an independent error.
-    max_rows : the population is fitted to at most this many rows, drawn with a fixed seed.
-    max_iter, tol : EM ends after about `max_iter` steps, or when a round of three moves nothing
-        by more than `tol` of its feature's standard deviation.
+    Parameters:
 
-    Attributes
-    ----------
-    mean_, covariance_ : the population's, free of measurement error.
-    weights_, means_, covariances_ : its components', as in `GaussianMixture`.
-    n_iter_ : the EM steps taken.
+    - `n_components`: how many Gaussians make up the population. Four suit heavy noise. A row gets
+      the mean and the covariance of its posterior mixture.
+    - `gaps_only`: fill the missing values, and leave the measured ones and their errors alone. Each
+      gets its posterior mean, and its posterior variance as an independent error.
+    - `max_rows`: the population is fitted to at most this many rows, drawn with a fixed seed.
+    - `max_iter`, `tol`: EM ends after about `max_iter` steps, or when a round of three moves
+      nothing by more than `tol` of its feature's standard deviation.
+
+    Attributes:
+
+    - `mean_`, `covariance_`: the population's, free of measurement error.
+    - `weights_`, `means_`, `covariances_`: its components', as in `GaussianMixture`.
+    - `n_iter_`: the EM steps taken.
     """
 
     n_components: int = 1
