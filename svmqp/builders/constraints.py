@@ -59,7 +59,8 @@ class StatedConstraints:
 def as_constraints(
     bounds: Any, constraints: Any, data: Gaussians, penalty: Penalty
 ) -> StatedConstraints:
-    box, d = _as_box(bounds, data), data.shape[1]
+    box = _as_box(bounds, data)
+    d = data.shape[1]
     given = constraints if isinstance(constraints, list | tuple) else [constraints]
     stated = StatedConstraints(Constraints(box))
     if constraints is not None and given:
@@ -161,7 +162,8 @@ def anchored(limits: Constraints, start: Array) -> Constraints:
 @np.errstate(all="ignore")
 def _satisfiable(stated: StatedConstraints, data: Gaussians) -> Constraints:
     """The constraints with a w that meets them. Failing that, an error names the conflict."""
-    limits, d = stated.on_w, data.shape[1]
+    limits = stated.on_w
+    d = data.shape[1]
     if (anchor := limits.projected(np.zeros(d))) is not None:
         return replace(limits, anchor=anchor)
     from scipy.optimize import linprog

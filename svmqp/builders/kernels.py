@@ -57,14 +57,16 @@ class Embedding:
 
     def weights(self, model: Model) -> Array:
         """The w of a kernel model, from those of its points that are also in this basis."""
-        step, basis = model.steps[-1] if model.steps else None, self.basis
+        step = model.steps[-1] if model.steps else None
+        basis = self.basis
         if (
             not isinstance(step, Expansion)
             or model.w.shape != (1,)
             or step.n_features != basis.points.shape[1]
         ):
             raise InputError("warm_start must be a kernel model of two classes on these features.")
-        coefficients, n = step.weights @ (model.w / step.lengths), basis.points.shape[0]
+        coefficients = step.weights @ (model.w / step.lengths)
+        n = basis.points.shape[0]
         if isinstance(basis, Expansion):
             scores = KernelProduct(self.kernel, step.points, coefficients[:, None])(basis.points)
             return scores[:, 0] @ basis.weights
@@ -73,7 +75,8 @@ class Embedding:
 
     def step(self, w: Array, length: float) -> Expansion:
         """x → its coordinate along w, whose length is given. The score is `length` times that."""
-        basis, length = self.basis, length or 1.0
+        basis = self.basis
+        length = length or 1.0
         if isinstance(basis, Expansion):
             return basis.along(w, length)
         used = np.flatnonzero(w) if w.any() else [0]

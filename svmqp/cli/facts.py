@@ -104,7 +104,8 @@ def _findings(outcome: Outcome) -> dict[str, Any]:
         if quantile := outcome.recipe.loss_settings.get("quantile"):
             return found | {"baseline": HeldOut(y, np.quantile(y, quantile)).pinball_loss(quantile)}
         return found | {"baseline": np.std(y)}
-    judged, count = outcome.unseen or outcome.fitted, len(classes.names)
+    judged = outcome.unseen or outcome.fitted
+    count = len(classes.names)
     cells = np.bincount(count * judged.y + judged.predicted, minlength=count**2)
     confusion = cells.reshape(count, count)
     with np.errstate(invalid="ignore"):  # a class that is never predicted has no precision
@@ -145,7 +146,8 @@ def _about_input(inventory: Inventory) -> dict[str, Any]:
 
 def about_problem(outcome: Outcome) -> dict[str, Any]:
     recipe, training = outcome.recipe, outcome.training
-    kernel, shape = training.kernel, ("gamma", "degree", "coef0")
+    kernel = training.kernel
+    shape = ("gamma", "degree", "coef0")
     penalty = {"penalty": recipe.penalty if recipe.penalised else "none"}
     if not isinstance(penalty["penalty"], str):
         penalty = {"penalty": "elasticnet", "l1_ratio": recipe.penalty.l1_ratio}

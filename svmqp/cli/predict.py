@@ -54,7 +54,9 @@ def predict(given: Namespace) -> Exit:
     reading = options.files(given), options.choices(given), options.hints(given)
     if given.output:
         output.require_writable_format(given.output)
-    model, totals, listing = Model.load(given.model), _Totals(), {}
+    model = Model.load(given.model)
+    totals = _Totals()
+    listing = {}
     with cluster(given.scheduler) as workers, console.status_line() as show:
         to_terminal = not given.output and sys.stdout.isatty()
         tables = totals.tables(

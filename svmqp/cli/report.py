@@ -137,7 +137,8 @@ def _accuracy(facts: Facts) -> Iterator[Field]:
         accuracy = f"accuracy {facts['cv_accuracy']:.4f} ± {facts['cv_accuracy_error']:.4f}"
         auc = "" if facts["cv_auc"] is None else f", AUC {facts['cv_auc']:.4f}"
         yield "held out", f"{accuracy}{auc}, over {facts['cv_folds']} folds"
-    names, counts = list(map(str, facts["classes"].tolist())), facts["confusion"]
+    names = list(map(str, facts["classes"].tolist()))
+    counts = facts["confusion"]
     largest = names[np.argmax(facts["class_rows"])]
     yield "baseline", f"{facts['baseline']:.4f} by always predicting the majority, {largest}"
 

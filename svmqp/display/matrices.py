@@ -89,7 +89,8 @@ class Panel:
 
     def row_name(self, row: int) -> Cell:
         """A bound on one variable is named by what it says, as in "ξ2 ≥ 0"."""
-        name, entries = name_at(self.rows, row), sp.coo_array(self.matrix[[row]])
+        name = name_at(self.rows, row)
+        entries = sp.coo_array(self.matrix[[row]])
         if not name.symbol.startswith("bound") or entries.nnz != 1:
             return name
         limit = number(self.vector[row] / entries.data[0], _DIGITS)
@@ -107,7 +108,8 @@ class Panel:
         return array(columns, [head, rf"\hline {body[0]}", *body[1:]])
 
     def _grid(self) -> list[list[Cell]]:
-        rows, columns = _elided(self.rows, MOST_ROWS), _elided(self.columns, _MOST_COLUMNS)
+        rows = _elided(self.rows, MOST_ROWS)
+        columns = _elided(self.columns, _MOST_COLUMNS)
 
         def line(first: Cell, cells: list[Cell], dots: str, relation: str, last: str) -> list[Cell]:
             return [first, *_dotted(columns, cells, Cell(dots)), Cell(relation), Cell(last)]

@@ -60,7 +60,8 @@ class Estimator(BaseEstimator):
             )
         if not len(data):
             raise InputError("X has no rows; give it at least one.")
-        self.n_features_in_, self._largest_errors = data.shape[1], largest_errors(data)
+        self.n_features_in_ = data.shape[1]
+        self._largest_errors = largest_errors(data)
         self._had_errors = not data.noise.exact
         if data.feature_names:
             self.feature_names_in_ = np.array(data.feature_names, dtype=object)
@@ -146,7 +147,8 @@ class Predictor(Estimator):
         self.training_, self.model_ = training, training.model
         if self._schema is not None:
             self.model_ = replace(self.model_, schema=self._schema)
-        self.support_, self.n_iter_ = training.support, training.batch.iterations.copy()
+        self.support_ = training.support
+        self.n_iter_ = training.batch.iterations.copy()
         if training.classes is not None:
             self.classes_ = training.classes
 

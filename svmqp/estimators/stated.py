@@ -44,7 +44,8 @@ class Stated(Solving):
         """Solve the stated problem: with more than two classes, one for each plane."""
         if self.problem == "relation":
             raise InputError("A relation has no C and no kernel; use LinearRelation.")
-        examples, precomputed = self._examples(X, y, sample_weight), is_precomputed(self.kernel)
+        examples = self._examples(X, y, sample_weight)
+        precomputed = is_precomputed(self.kernel)
         if precomputed and _in_single_precision(X):
             examples = replace(examples, data=_without_rounding(examples.data))
         start = getattr(self, "training_", None) if self.warm_start else None
@@ -56,7 +57,8 @@ class Stated(Solving):
         ).training
         self._keep(training)
         values = examples.data.mean
-        self._sparse, self.shape_fit_ = sp.issparse(values), values.shape
+        self._sparse = sp.issparse(values)
+        self.shape_fit_ = values.shape
         # With errors in the loss, nearly every row is in the support.
         wanted = training.problem in ("hard", "soft", "nu") and not precomputed
         wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
@@ -113,7 +115,8 @@ class Stated(Solving):
         by_plane = sp.coo_array(self._sign * training.batch.coefficients[:, training.support])
         if self._sign == 1:
             return self._like_X(by_plane)
-        count, (plane, point) = len(training.classes), by_plane.coords
+        count = len(training.classes)
+        (plane, point) = by_plane.coords
         own = training.member[training.support][point].astype(np.intp)
         rival = np.add(*voting.pairs(count))[plane] - own
         shape = count - 1, len(training.support)
@@ -143,7 +146,8 @@ class Stated(Solving):
 
     def _kept_rows(self, X: Matrix) -> Matrix:
         """The support's rows. If they are a kernel model's own points, they are held only once."""
-        rows, step = rows_of(X, np.sort(self.support_)), self.training_.batch.expansion
+        rows = rows_of(X, np.sort(self.support_))
+        step = self.training_.batch.expansion
         # The two differ where a row lies on the margin with α = 0.
         if step is None or step.points.shape != rows.shape:
             return rows

@@ -99,13 +99,15 @@ class _Predictor:
         if self.model.classes is not None:
             return table.text(self.truth)
         # The targets have the stand-ins and the unit of training's, whatever their name is now.
-        name, schema = table.header.find(self.truth), self.model.schema or Schema()
+        name = table.header.find(self.truth)
+        schema = self.model.schema or Schema()
         schema = schema.renamed(lambda old: [name] if old == self.model.label_name else [])
         return read_column(table, name, schema)
 
 
 def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[Predictions]:
-    sample, schema = source.sample, model.schema or Schema()
+    sample = source.sample
+    schema = model.schema or Schema()
     with naming(source.parts[0].path):
         if not len(sample):
             raise InputError("The table has a header and no rows.")
@@ -209,7 +211,8 @@ def _targets(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any],
 
 def _labels(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], Any]:
     """The same for a classifier."""
-    spreads, misses = not data.noise.exact and _has_spread(model), np.zeros(0)
+    spreads = not data.noise.exact and _has_spread(model)
+    misses = np.zeros(0)
     size = max(1, BLOCK_CELLS // np.size(model.b))  # 100 classes have 4,950 scores a row
     blocks = [_verdicts(model, data[k : k + size], spreads) for k in range(0, len(data) or 1, size)]
     own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
@@ -228,7 +231,8 @@ def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
     if not spreads:
         # All follows from the scores. They are worked out once, and given as rows to a model whose
         # planes pass them through.
-        data, planes = Gaussians(model.scores(data), copy=False), np.size(model.b)
+        data = Gaussians(model.scores(data), copy=False)
+        planes = np.size(model.b)
         w = sp.eye_array(planes, format="csr") if planes > 1 else np.ones(1)
         judge = replace(judge, w=w, b=0 * model.b, steps=(), feature_names=None, schema=None)
     found = judge.assess(data)

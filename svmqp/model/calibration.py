@@ -52,5 +52,6 @@ class Calibration:
 
 def _coupled(z: Array, count: int) -> Array:
     """-log(1 + the summed odds against each class), from the log-odds of each pair's later one."""
-    sides, odds = voting.pair_sides(count), np.exp(z.T)
+    sides = voting.pair_sides(count)
+    odds = np.exp(z.T)
     return -np.log1p((sides < 0) @ odds + (sides > 0) @ (1 / odds)).T

@@ -17,7 +17,8 @@ _SHOWN = 20
 
 def description(model: Any) -> Table:
     """The classes, the steps and the planes."""
-    features, names = counted(model.n_features, "feature"), model.feature_names
+    features = counted(model.n_features, "feature")
+    names = model.feature_names
     rows = [("label", model.label_name)] if model.label_name else []
     if model.classes is None:
         title = f"Model: regression on {features}"
@@ -46,7 +47,8 @@ def description(model: Any) -> Table:
 def terms(model: Any, names: Any, digits: int = 6) -> Iterator[tuple[str, str]]:
     """The features that a linear model weighs most with their coefficients, then its intercept."""
     coef, intercept, coef_std, intercept_std = model.coefficients
-    W, sizes = Planes(coef).W, lengths(Planes(model.w).W.T)
+    W = Planes(coef).W
+    sizes = lengths(Planes(model.w).W.T)
     for j in np.sort(np.argsort(-sizes, kind="stable")[:_SHOWN]):
         value = _figure(dense(W[:, [j]])[:, 0], model.relation and coef_std[j], digits)
         yield names[j] if names else f"x{j + 1}", value

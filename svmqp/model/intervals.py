@@ -49,7 +49,8 @@ class Intervals:
         """From each row's prediction to the ends of its interval, shape (n, 2)."""
         if not (isinstance(level, Real) and 0 < level < 1):
             raise InputError(f"level must lie between 0 and 1, as 0.9 does, not {level!r}.")
-        m, upper = len(self.residuals), (1 + level) / 2
+        m = len(self.residuals)
+        upper = (1 + level) / 2
         ends = np.quantile(self.residuals, [1 - upper, upper], method="weibull")
         # Past the last residual there are no ranks to go by, so the tails are taken as Student's.
         stretch = max(1, stdtrit(m, upper) / stdtrit(m, m / (m + 1)))

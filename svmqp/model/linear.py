@@ -59,6 +59,7 @@ def in_table_units(
     found = w * (1 / scale), b - w @ shift
     if relation is None:
         return Coefficients(*found)
-    covariance, origin = relation.covariance, np.append(-shift, 1)
+    covariance = relation.covariance
+    origin = np.append(-shift, 1)
     deviations = np.sqrt(covariance.diagonal()[:-1])
     return Coefficients(*found, deviations / scale, np.sqrt(max(origin @ covariance @ origin, 0)))

@@ -190,7 +190,8 @@ class Model(Tabulated):
         self._require_classes("margin")
         if is_lazy(X):
             return least_on_dask(self.margin, X, y)
-        data, least = self.read(X), np.inf
+        data = self.read(X)
+        least = np.inf
         member = members(as_labels(y, len(data)), self.classes)
         for start, block in self._blocks(data):
             side = voting.sides(member[start : start + len(block)], *self._vote)
@@ -309,7 +310,8 @@ class Model(Tabulated):
 
     def _from_scores(self, X: Any, function: Callable[[Array], Any]) -> Any:
         """`function` of each block's scores, end to end. The scores are never held whole."""
-        data, result = self.read(X), np.empty(0)
+        data = self.read(X)
+        result = np.empty(0)
         for start, block in self._blocks(data):
             found = function(self._scores(values_after(self.steps, block), start))
             if block is data:
@@ -335,7 +337,9 @@ class Model(Tabulated):
             return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
         winner = self.winners(scores)
         if len(self.classes) == 2:
-            rival, score, spread = 1 - winner, scores[:, 0], block.spread(self.w)
+            rival = 1 - winner
+            score = scores[:, 0]
+            spread = block.spread(self.w)
             probability = side_probability(means[:, 0], spread)
         else:
             rival, score, spread = voting.closest_contests(

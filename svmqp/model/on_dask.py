@@ -22,7 +22,8 @@ def lazy_on_dask(method: _RowMethod) -> _RowMethod:
 
         if not is_lazy(X):
             return method(model, X, *options, **named)
-        parts, example = _parts(X), in_memory(Gaussians(np.ones((1, model.n_features))))
+        parts = _parts(X)
+        example = in_memory(Gaussians(np.ones((1, model.n_features))))
         if not isinstance(example, tuple):
             return parts.joined(in_memory, example)
         found = parts.map(in_memory)

@@ -79,7 +79,8 @@ def spreads(noise: Covariance, W: Matrix) -> Array:
         if noise.values.shape[1] == 1:
             return dense(noise.deviations) * lengths(W)
         return np.sqrt(Planes(W**2)(noise.variances))
-    roots, n = noise.roots(), noise.values.shape[0]
+    roots = noise.roots()
+    n = noise.values.shape[0]
     step = max(1, BLOCK_CELLS // roots.shape[0])
     groups = (Planes(W[start : start + step])(roots) for start in range(0, W.shape[0], step))
     return np.hstack([np.linalg.norm(Rw.reshape(n, -1, Rw.shape[1]), axis=1) for Rw in groups])

@@ -70,7 +70,8 @@ def closest_contests(
 
     The closest has the least lead / spread, or for an exact row the least lead.
     """
-    rival, (lead, spread) = np.empty_like(winner), np.empty((2, len(winner)))
+    rival = np.empty_like(winner)
+    (lead, spread) = np.empty((2, len(winner)))
     for each in np.unique(winner):
         rows = np.flatnonzero(winner == each)
         planes, to_leads = _contests(each, classes, multi_class)
@@ -83,16 +84,19 @@ def closest_contests(
         closest = np.where(least, leads, np.inf).argmin(axis=1)
         contest = np.arange(len(rows)), closest
         rival[rows] = closest + (closest >= each)
-        lead[rows], spread[rows] = leads[contest], widths[contest]
+        lead[rows] = leads[contest]
+        spread[rows] = widths[contest]
     return rival, lead, spread
 
 
 def _contests(winner: int, classes: int, multi_class: str) -> tuple[Indices, sp.csr_array]:
     """The planes that concern a class, and the map from their scores to its leads."""
     if multi_class == "ovr":
-        own, rivals = sp.eye_array(classes, format="csr"), np.delete(np.arange(classes), winner)
+        own = sp.eye_array(classes, format="csr")
+        rivals = np.delete(np.arange(classes), winner)
         return np.arange(classes), own[np.full(len(rivals), winner)] - own[rivals]
-    table, places = pair_sides(classes), np.arange(classes)
+    table = pair_sides(classes)
+    places = np.arange(classes)
     row = slice(*table.indptr[winner : winner + 2])
     return table.indices[row], sp.csr_array((table.data[row], places[:-1], places))
 

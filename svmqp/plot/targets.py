@@ -89,7 +89,8 @@ class TargetPicture:
         self.drawn = len(whole) - marks.set_frame(ax, points[whole], no_ellipses, may_be_log=False)
         marks.draw_marks(ax, points[whole], np.zeros(len(whole), np.intp), ["rows"])
         uncertain = np.random.default_rng(0).permutation(whole[reach[whole].any(axis=1)])
-        barred, ((colour, _),) = uncertain[:_MOST_BARS], looks(1)
+        barred = uncertain[:_MOST_BARS]
+        ((colour, _),) = looks(1)
         x, y = points[barred].T
         across, up = reach[barred].T
         ax.hlines(y, x - across, x + across, colour, lw=0.7)
@@ -108,7 +109,8 @@ class TargetPicture:
 
 def _equation(model: Model, target: str) -> str:
     """Such as y = (-9.42 ± 0.32) x + (-2.30 ± 0.70), scatter 0.21. No line ends within a term."""
-    lines, d = [f"{target} ="], model.n_features
+    lines = [f"{target} ="]
+    d = model.n_features
     for k, (name, value) in enumerate(terms(model, model.feature_names, digits=4)):
         figure = f"({value})" if "±" in value else value
         term = f"+ {figure}".replace("+ -", "- ") if k else figure

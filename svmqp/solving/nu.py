@@ -93,7 +93,8 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
     if run.start is not None:
         w, b, given = problem.unknowns(run.start.w, run.start.b)
         if given > 0:
-            rho, start = given, Candidate(w / given, b / given)
+            rho = given
+            start = Candidate(w / given, b / given)
     if (
         backend.name in ("auto", "smo")
         and not program.explicit
@@ -134,7 +135,8 @@ def _next_rho(solved: list[_Trial], ends: dict[bool, _Trial]) -> float:
     x, y = np.log([(each.rho, each.filled) for each in solved[-2:]]).T
     secant = np.exp(x[-1] - y[-1] * (x[-1] - x[0]) / (y[-1] - y[0]))
     if len(ends) == 2:
-        low, high = ends[False].rho, ends[True].rho
+        low = ends[False].rho
+        high = ends[True].rho
         return secant if low < secant < high else np.sqrt(low) * np.sqrt(high)
     last = solved[-1].rho
     furthest = last * 3.0 ** (len(solved) * (-1 if True in ends else 1))
@@ -219,7 +221,10 @@ def _solution(problem: NuProblem, best: _Trial, run: Run) -> NuSolution:
     objective = problem.scale * rho * (rho * soft.objective - problem.mass)
     by_alpha = rho if isinstance(problem, OneClass) else 1.0
     if certificate.upper == 0:  # no plane that was tried does better than none
-        w, b, rho, objective = np.zeros_like(w), 0.0, 0.0, 0.0
+        w = np.zeros_like(w)
+        b = 0.0
+        rho = 0.0
+        objective = 0.0
         summary = summary or _why_zero(problem, best)
     w, b = problem.point(w, b, rho)
     return NuSolution(

@@ -42,7 +42,8 @@ class Measures(NamedTuple):
 
 def measure(table: Selected) -> Measures:
     """One pass. Every row is as likely as any other to be drawn."""
-    share, count = MAX_ROWS / table.inventory.rows, table.sizes.shape[1]
+    share = MAX_ROWS / table.inventory.rows
+    count = table.sizes.shape[1]
     each = partial(_measure, table.selection, share, count)
     parts = table.source.gather(each, "drawing rows from", table.selection.roles.read)
     weight, mean, deviation = np.stack([part.moments for part in parts], axis=1)
@@ -63,7 +64,8 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
     scaling = (Scaling.of(*measures.moments[1:]),) * recipe.scale
     scaled = replace(drawn, data=rows_after(scaling, drawn.data))
     steps, example = Preparation(scaled, drawn.weights).finish(replace(recipe, scale=False))
-    present, factors = None, np.ones(len(totals))
+    present = None
+    factors = np.ones(len(totals))
     if not recipe.regression:
         present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
         factors = factors if costs is None else costs / np.where(totals > 0, totals, 1)
@@ -106,7 +108,8 @@ def _codes(response: Array) -> Indices:
 
 def _measure(selection: Selection, share: float, classes: int, table: Table) -> Measures:
     rows = selection(table)
-    values, weights = rows.data.mean, np.ones(len(table)) if rows.weights is None else rows.weights
+    values = rows.data.mean
+    weights = np.ones(len(table)) if rows.weights is None else rows.weights
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
     drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
     totals = np.bincount(_codes(rows.y), weights, classes).astype(float)
@@ -119,7 +122,8 @@ def _solve(
     """The name of the pair's problem, and its solution."""
     import dask
 
-    lengths, d = table.sizes[:, pair].sum(axis=1), len(table.inventory.features)
+    lengths = table.sizes[:, pair].sum(axis=1)
+    d = len(table.inventory.features)
     source = table.source.only(np.flatnonzero(lengths))
     tasks = source.tasks(partial(prepared, pair), table.selection.roles.read)
     if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:

@@ -30,7 +30,8 @@ def with_intervals(training: Training, held: Examples, residuals: Array) -> Trai
 
     A residual is a row's target less the prediction of a fit that did not see that row.
     """
-    model, n = training.model, len(held)
+    model = training.model
+    n = len(held)
     if n < 2:
         return training
     found = Intervals(residuals, 1.0)

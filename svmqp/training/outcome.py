@@ -110,7 +110,8 @@ class Outcome:
             yield from self._about_the_targets_unit()
 
     def _about_the_targets_unit(self) -> Iterator[str]:
-        recipe, deviation = self.recipe, np.std(self.fitted.y)
+        recipe = self.recipe
+        deviation = np.std(self.fitted.y)
         C = recipe.unit_of_C(self.examples)
         if recipe.penalised and not recipe.strength and C > _FAR_FROM_UNIT:
             weighted = ", under these weights" * (self.examples.weights is not None)

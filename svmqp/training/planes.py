@@ -182,6 +182,7 @@ def fit_planes(
         if report.status is Status.INFEASIBLE:
             sides = classes[classes_of_plane(k, len(classes), recipe.multi_class)]
             raise ConflictError(sides.tolist(), batch.coefficients[[k]].indices, recipe.confined)
-    member, count = member.astype(np.int16), len(Cs)
+    member = member.astype(np.int16)
+    count = len(Cs)
     batches = [batch.take(slice(k, None, count)) for k in range(count)] if count > 1 else [batch]
     return [Training.of(own, classes, recipe, name, member) for own in batches]

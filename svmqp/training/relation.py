@@ -74,7 +74,8 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
         replace(examples, data=data, y=examples.y - centre, weights=weights), population
     )
 
-    plane, variances = np.zeros(d + 1), np.ones(n)
+    plane = np.zeros(d + 1)
+    variances = np.ones(n)
     for number in range(_MOST_ROUNDS):
         variances, _ = rows.variances(plane, variances)
         solution = recipe.solve(rows.step(plane, variances))
@@ -227,7 +228,9 @@ class _Rows:
         In the population's natural parameters N, a row's score is aaᵀ - K, where K = moments - P,
         and its information is K ⊗ K. A change δN moves a row's prediction by ½(∂v/∂u)ᵀ δN a.
         """
-        A, weights, size = self.A[some], self.weights[some, None], len(plane)
+        A = self.A[some]
+        weights = self.weights[some, None]
+        size = len(plane)
         K = self.moments - self.P.take(some).matrices() + np.zeros((len(A), 1, 1))
         scores = (A[:, None] * A[:, :, None] - K).reshape(len(A), -1)
         moves = (A[:, None] * self._halved_gradients(plane)[some, :, None]).reshape(len(A), -1)

@@ -96,7 +96,8 @@ def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
     A table is standardised, unless a hard margin is to be measured in its units, and its gaps are
     filled. A sparse file is taken as it is, with each class against the rest.
     """
-    is_table, hard = dataset.inventory.response is not None, settings.get("problem") == "hard"
+    is_table = dataset.inventory.response is not None
+    hard = settings.get("problem") == "hard"
     if settings.get("deconvolve") and not is_table:
         raise InputError("Leave out --deconvolve: this file is sparse, not a table.")
     sparse = not is_table and sp.issparse(dataset.data.mean)
@@ -162,7 +163,8 @@ def _plan(
         raise InputError("--tune needs rows to hold out; add some, or state -C.")
     is_open = dataset.inventory.response and settings.keys() <= _OPEN_SETTINGS
     if is_open and (tune or most_folds >= FOLDS):
-        tune, recipe = True, replace(recipe, kernel="linear" if dataset.parts else "auto")
+        tune = True
+        recipe = replace(recipe, kernel="linear" if dataset.parts else "auto")
     if dataset.parts and tune and recipe.regression:  # a relation needs the rows in memory
         recipe = replace(recipe, loss=recipe.loss or recipe.loss_name)
     if not tune and asks_for_relation(dataset, settings):

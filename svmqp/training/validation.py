@@ -56,9 +56,11 @@ def cross_validate(
     examples: Examples, folds: list[Fold], fit: Callable[[Examples], Training]
 ) -> HeldOut:
     """Call `fit` on each fold, so that every step and choice is made inside it."""
-    predicted, areas = np.empty_like(examples.y), []
+    predicted = np.empty_like(examples.y)
+    areas = []
     for fold in folds:
-        model, held = fit(examples[fold.seen]).model, examples[fold.held]
+        model = fit(examples[fold.seen]).model
+        held = examples[fold.held]
         predicted[fold.held] = model.predict(held.data)
         if model.classes is not None:
             areas += _areas(model.decision_function(held.data), model.classes, held.y)

@@ -51,7 +51,8 @@ class ModelAtoms(Atoms):
 
     def extras(self, merged: Terms, width: int) -> Extras:
         is_limited = np.bincount(merged.A.indices, minlength=len(merged.p)) > 0
-        weighed, end = [], len(merged.p) - self.count
+        weighed = []
+        end = len(merged.p) - self.count
         for each in self._applied:
             own = slice(end, end + each.atom.size)
             end = own.stop
@@ -105,7 +106,8 @@ class ModelAtoms(Atoms):
 def _logistics(weighed: list[Applied], width: int) -> Costs:
     """logistic(z) is the loss at m = 1 + z."""
     _, slopes, offsets, costs = map(list, zip(*weighed, strict=True))
-    X, t = -concatenated(slopes), 1 + np.concatenate(offsets)
+    X = -concatenated(slopes)
+    t = 1 + np.concatenate(offsets)
     X = concatenated([X, np.zeros((len(t), width - X.shape[1]))], 1)
     return _costs(X, t, np.concatenate(costs), no_errors(width), Logistic())
 

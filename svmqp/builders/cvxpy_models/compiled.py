@@ -38,7 +38,9 @@ class Compiled(Presolved):
         data, chain, inverse = rewriting.problem.get_problem_data(
             cp.CLARABEL, ignore_dpp=True, solver_opts={}
         )
-        A, c, dims = sp.csr_array(data["A"]), data["b"], data["dims"]
+        A = sp.csr_array(data["A"])
+        c = data["b"]
+        dims = data["dims"]
         if dims.zero + dims.nonneg < len(c):
             refuse("this model", "it has a square inside another atom, which takes a cone")
         vars(self).update(_model=model, _height=len(c), _chain=chain, _inverse=inverse)
@@ -60,7 +62,8 @@ class Compiled(Presolved):
 
     @property
     def headline(self) -> str:
-        variables, constraints = len(self._model.variables()), len(self._model.constraints)
+        variables = len(self._model.variables())
+        constraints = len(self._model.constraints)
         return (
             f"cvxpy model: {counted(variables, 'variable')}, {counted(constraints, 'constraint')}"
         )

@@ -34,7 +34,8 @@ def respelled(node: Any) -> Any:
 
 def _as_squares(form: Any) -> Any:
     """xᵀPx as ‖R x‖², or as its negative."""
-    x, P = cp.vec(form.args[0], order="F"), form.args[1].value
+    x = cp.vec(form.args[0], order="F")
+    P = form.args[1].value
     sign = 1 if P.diagonal().sum() >= 0 else -1
     rows, curvatures = squares(sp.csr_array(P + P.T) * (sign / 2), f"The matrix in {named(form)}")
     if not len(curvatures):

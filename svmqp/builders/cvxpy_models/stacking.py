@@ -40,7 +40,8 @@ def _in_one_structure(tables: list[Gaussians]) -> list[Covariance]:
     noises: list[Any] = [table.noise for table in tables]
     if not all(isinstance(noise, Diagonal) for noise in noises):
         return list(map(_as_factor, noises))
-    variances, d = [noise.variances for noise in noises], noises[0].d
+    variances = [noise.variances for noise in noises]
+    d = noises[0].d
     if any(map(sp.issparse, variances)):
         return [Diagonal(_sparse(table), d) for table in tables]
     width = max(values.shape[1] for values in variances)

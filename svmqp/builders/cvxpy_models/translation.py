@@ -68,7 +68,8 @@ def _as_classifier(compiled: Compiled) -> Problem | None:
     has_more = program.shape[1] > rows.data.shape[1] or program.least
     if has_more or not compiled.statement.has_anchor:
         return None
-    strength, heaviest = compiled.scale, atoms.weights.max()
+    strength = compiled.scale
+    heaviest = atoms.weights.max()
     averaged = abs(atoms.weights.sum() - 1) <= _ROUNDING
     problem = (SoftMargin if rows.data.noise.exact else ExpectedHinge)(
         rows.data,

@@ -43,7 +43,8 @@ def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHin
     most s times `.error_bound`, which is less than 0.63 / planes², and down to m = -6s by at most
     the share 40 / planes² of the loss.
     """
-    m, s = as_expression(m, "m"), as_expression(s, "s")
+    m = as_expression(m, "m")
+    s = as_expression(s, "s")
     if not s.is_nonneg():
         raise InputError(
             "s must be known to be non-negative: use a norm, cvxpy.pos(s), "

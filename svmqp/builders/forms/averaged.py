@@ -56,7 +56,8 @@ class AveragedLoss(SpreadAtom):
 
 def _conic_form(expr: AveragedLoss, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
     """m and s get variables of their own, so that a node costs two non-zeros."""
-    m, s = cp.Variable(expr.size), cp.Variable(expr.size)
+    m = cp.Variable(expr.size)
+    s = cp.Variable(expr.size)
     total, constraints = canonical(quadrature(expr.loss, m, s, expr.planes), solver_context)
     return total, [*constraints, m == args[0], s == args[1]]
 

@@ -26,7 +26,8 @@ def without_cones(qp: QP, samples: int) -> Cones:
 def with_cones(program: Program, qp: QP) -> Cones:
     """Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖."""
     n, d = program.shape
-    noise, A = program.block.written_out().noise, sp.csr_array(qp.A)
+    noise = program.block.written_out().noise
+    A = sp.csr_array(qp.A)
     roots = sp.vstack([noise.roots()] * n, format="csr") if noise.shared else noise.roots()
     filled = np.flatnonzero(np.diff(roots.indptr))
     owner = filled // (roots.shape[0] // n)
@@ -38,6 +39,7 @@ def with_cones(program: Program, qp: QP) -> Cones:
     order = np.argsort(np.concatenate([np.arange(n), owner]), kind="stable")
     G = -sp.vstack([A[n:], sp.vstack([A[:n], spreads], format="csr")[order]])
     h = -np.concatenate([qp.c[n:], np.append(qp.c[:n], np.zeros(len(filled)))[order]])
-    linear, sizes = A.shape[0] - n, 1 + np.bincount(owner, minlength=n)
+    linear = A.shape[0] - n
+    sizes = 1 + np.bincount(owner, minlength=n)
     dims = {"l": linear, "q": sizes.tolist(), "s": []}
     return Cones(G, h, dims, linear + np.cumsum(sizes) - sizes)

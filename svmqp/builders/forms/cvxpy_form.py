@@ -34,7 +34,8 @@ class Pieces:
     def s(self) -> Any:
         """Shape (n,), or a scalar for all. A regression's two terms share one cone."""
         noise = self.program.block.noise
-        s, copies = spread(noise.stored, self.w), self.m.size
+        s = spread(noise.stored, self.w)
+        copies = self.m.size
         return s if s.size in (1, copies) else s[np.arange(copies) * s.size // copies]
 
     def exact_argument(self) -> Any | None:
@@ -70,7 +71,8 @@ def to_cvxpy(
     program: Program, scale: float, planes: int, classes: Any, names: tuple[str, ...] | None
 ) -> tuple[cp.Problem, Any, Any]:
     """(problem, w, b), with w and b the only variables. `classes` and `names` label the rows."""
-    pieces, planes = Pieces(program), as_plane_count(planes)
+    pieces = Pieces(program)
+    planes = as_plane_count(planes)
     w, b, block, loss = pieces.w, pieces.b, program.block, program.loss
     if program.hard:
         return pieces.problem(scale, 0, [pieces.m <= 0]), w, b

@@ -34,7 +34,8 @@ def spread(noise: Covariance, w: Any) -> Any:
 def _packed_roots(noise: Diagonal) -> sp.csr_array:
     """`roots()` without empty rows, so that a cone is as long as the most errors in one sample."""
     cells = sp.csr_array(noise.deviations)
-    n, counts = cells.shape[0], np.diff(cells.indptr)
+    n = cells.shape[0]
+    counts = np.diff(cells.indptr)
     length = max(1, int(counts.max()))
     require_room((n, length), "The samples' cones", "Use the 'newton' backend, or fewer rows.")
     rows = np.arange(cells.nnz) + np.repeat(length * np.arange(n) - cells.indptr[:-1], counts)

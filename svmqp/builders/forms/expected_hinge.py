@@ -57,7 +57,9 @@ def expected_hinge(
     if is_lazy(data):
         raise InputError("expected_hinge needs the rows in memory; pass X.compute().")
     require_complete(data.mean)
-    (n, d), w, b = data.shape, as_expression(w, "w"), as_expression(b, "b")
+    (n, d) = data.shape
+    w = as_expression(w, "w")
+    b = as_expression(b, "b")
     if w.shape != (d,):
         raise InputError(f"w must have one entry per feature, shape ({d},), not {w.shape}.")
     if b.size != 1:
@@ -124,7 +126,8 @@ class HingeLosses(ConvexLoss, Atom):
 
     def _grad(self, values: Any) -> list[Any]:
         """By the chain rule, with ∂m/∂w = -y x and ∂s/∂w = Σw / s."""
-        data, w = self.rows.data, np.asarray(values[0], float)
+        data = self.rows.data
+        w = np.asarray(values[0], float)
         m, s = self._shortfall_and_spread(*values)
         found = Hinge().derivatives(m, s, 0.0)
         by_score = -self.rows.y * found.by_m
@@ -135,7 +138,8 @@ class HingeLosses(ConvexLoss, Atom):
         return [sp.csc_array(by_w.T), sp.csc_array(by_score[None, :])]
 
     def _shortfall_and_spread(self, w: Any, b: Any) -> tuple[Array, Array]:
-        data, w = self.rows.data, np.asarray(w, float)
+        data = self.rows.data
+        w = np.asarray(w, float)
         m = 1 - self.rows.y * (data.mean @ w + b)
         return m, np.broadcast_to(data.noise.spread(w), len(data))
 

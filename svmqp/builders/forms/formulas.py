@@ -37,14 +37,17 @@ def formulation(
         lines += [("where", each) for each in mapped]
         return lines + _own_parts(program, "") + space
 
-    loss, settings = program.loss, {"C": program.C} if lam is None else {"λ": lam}
+    loss = program.loss
+    settings = {"C": program.C} if lam is None else {"λ": lam}
     if residual_loss is not None:
-        symbols, settings = [f"rᵢ = yᵢ - ({score})"], settings | residual_loss.settings
+        symbols = [f"rᵢ = yᵢ - ({score})"]
+        settings = settings | residual_loss.settings
         term = (
             f"E {residual_loss.formula('rᵢ + sᵢZ')}" if uses_errors else residual_loss.formula("rᵢ")
         )
     else:
-        symbols, term = [f"mᵢ = 1 - yᵢ({score})"], loss.formula("mᵢ", "sᵢ" if uses_errors else None)
+        symbols = [f"mᵢ = 1 - yᵢ({score})"]
+        term = loss.formula("mᵢ", "sᵢ" if uses_errors else None)
         if loss.kappa is not None:
             settings["κ"] = loss.kappa
         elif uses_errors and feature_space:  # φ cannot be the normal density as well

@@ -105,7 +105,8 @@ class QP:
         u = fitted(self.variables, size, "u")
 
         def panel(name: str, limits: str, relation: str, runs: Runs, label: str) -> Panel:
-            matrix, vector = getattr(self, name), getattr(self, limits)
+            matrix = getattr(self, name)
+            vector = getattr(self, limits)
             vector = np.zeros(0) if vector is None else vector
             if matrix is None or matrix.shape == (1, 0):  # which is what [] becomes
                 matrix = sp.csr_array((0 if relation else size, size))

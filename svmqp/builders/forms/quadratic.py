@@ -159,7 +159,8 @@ def on_weights(
     constraints: Constraints, d: int
 ) -> tuple[list[_Inequalities], _Inequalities | None]:
     """The finite bounds and the inequalities; and the equalities, if there are any."""
-    rows, each_weight = [], sp.eye_array(d, format="csr")
+    rows = []
+    each_weight = sp.eye_array(d, format="csr")
     for name, sign, bound in zip(("below", "above"), (1, -1), constraints.box or (), strict=False):
         finite = np.isfinite(bound)
         rows.append(
@@ -175,7 +176,8 @@ def on_weights(
 
 def split_equalities(constraints: Constraints) -> tuple[Array, Array]:
     """Masks of the rows of G w ≤ h that stand alone, and of the first of each opposed pair."""
-    count, own = constraints.count, np.arange(constraints.count)
+    count = constraints.count
+    own = np.arange(constraints.count)
     rows = sp.hstack([constraints.G, constraints.h[:, None]])
     first = first_copies(sp.csr_array(sp.vstack([rows, -rows])))
     opposite = first[count:]

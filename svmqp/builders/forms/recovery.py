@@ -47,7 +47,8 @@ def _without_a_ridge(program: Program, m: Array, caps: Array) -> Array:
     """Those weights: the multipliers of the limits on Σ αyx, in the dual made linear at α."""
     from scipy.optimize import linprog
 
-    block, columns = program.block, program.l2 == 0
+    block = program.block
+    columns = program.l2 == 0
     pull = sp.csr_array(block.X.matrix)[:, columns].T * block.y
     size = np.abs(m).max() or 1.0
     found = linprog(

@@ -62,7 +62,8 @@ class Presolved(Problem):
         qp = qp.checked()
         defined = np.zeros((0, 0)) if defined is None else defined
         atoms = atoms or Atoms()
-        whole, count = Terms.of(qp), atoms.count
+        whole = Terms.of(qp)
+        count = atoms.count
         # The variables that tables and atoms are applied to stay, and so do their stand-ins.
         is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
         kept = np.ones(len(qp.p), bool)
@@ -96,7 +97,8 @@ class Presolved(Problem):
         qp = self.stated
         objective, *panels = qp.panels()
         labels = [run for panel in panels for run in panel.rows]
-        A, c = sp.vstack([qp.A, qp.A_eq], "csr"), np.append(qp.c, qp.c_eq)
+        A = sp.vstack([qp.A, qp.A_eq], "csr")
+        c = np.append(qp.c, qp.c_eq)
         return Panel(("A", "c"), A, "", c, labels, objective.columns)
 
     @property

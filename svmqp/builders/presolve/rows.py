@@ -73,7 +73,8 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
     if len(source) == caps.size:
         rows = PairedRows(rows)
     elif not np.array_equal(source, np.arange(len(t))):
-        rows, noise = rows.take(source), noise.take(source)
+        rows = rows.take(source)
+        noise = noise.take(source)
     y = 2.0 * side - 1
     cap = caps[source, side] / np.abs(scale[source])
     softness = (softness * scale**2)[source]
