@@ -195,6 +195,6 @@ def _refuse(stated: StatedConstraints, rows: Array, columns: Array, data: Gaussi
         f"the bounds on feature {features[j]!r}" for j in np.flatnonzero(columns > _NEGLIGIBLE)
     ]
     raise InputError(
-        "No w meets the constraints. These are in conflict: "
-        f"{joined(names, MOST_NAMED)}. Loosen or remove one of them."
+        "No w meets the constraints, as far as float64 can tell. These are in conflict: "
+        f"{joined(names, MOST_NAMED)}. Loosen or remove one of them, or scale them alike."
     )

@@ -116,8 +116,10 @@ def _problem(facts: Facts, outcome: Outcome) -> Iterator[str]:
 
 
 def _certificate(facts: Facts) -> Iterator[Field]:
-    steps = counted(facts["iterations"], "step")
-    yield "status", f"{facts['status']} ({facts['backend']}, {steps})"
+    effort = f"{facts['backend']}, {counted(facts['iterations'], 'step')}"
+    if facts["problem"] == "relation":
+        effort = f"the last of {counted(facts['iterations'], 'solve')}"
+    yield "status", f"{facts['status']} ({effort})"
     lines = (("objective", ".9g", "sum"), ("gap", ".1e", "largest"), ("margin", ".6g", "smallest"))
     for name, form, which in lines:
         if name in facts:
