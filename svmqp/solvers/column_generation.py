@@ -46,7 +46,8 @@ def generate_columns(
     A `lean` set suits an active-set solver: columns join at half the pace, and leave at 0.
     """
     d = program.shape[1]
-    point = run.start or Candidate(np.zeros(d), 0.0)
+    anchor = program.constraints.anchor  # if a linear program found it, it uses few columns
+    point = run.start or Candidate(np.zeros(d) if anchor is None else anchor, 0.0)
     point = replace(point, w=program.constraints.restored(point.w))
     used = np.zeros(d, bool)
     staying = np.full(d, not lean)
