@@ -54,7 +54,8 @@ class TargetPicture:
         self.trace(line, "fit" if model.relation else "prediction", color=INK, lw=1.8, zorder=4)
         if model.intervals:  # as wide as a typical row's
             below, above = np.median(model.intervals.offsets(model, data, 0.9), axis=0)
-            self._band(model, below, above, "90% prediction\ninterval")
+            measured = replace(model, relation=None)  # so that the curve is given typical errors
+            self._band(measured, below, above, "90% prediction\ninterval")
         elif scene.tube:
             self._band(line, -scene.tube, scene.tube, "no loss")
 

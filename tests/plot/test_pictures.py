@@ -260,3 +260,13 @@ def test_only_a_model_that_has_a_margin_is_drawn_with_one():
     ]
     assert names[0] == ["class False", "class True", "boundary", "25% and 75%"]
     assert names[1] == ["class 1", "support vectors", "boundary"]
+
+
+def test_a_relations_band_covers_the_measured_rows_far_from_their_mean():
+    true, noise, scatter = np.random.default_rng(0).standard_normal((3, 1000))
+    x, target = true + noise, 2 * true + 0.3 * scatter
+    data = svmqp.Gaussians(pd.DataFrame({"x": x}), std=1)
+    ax = boundary(LinearRelation().fit(data, target).model_, data, target)
+    (band,) = (a for a in ax.collections if "interval" in a.get_label())
+    inside = band.get_paths()[0].contains_points(np.column_stack([x, target]))
+    assert inside[abs(x) > 1.5].mean() == pytest.approx(0.9, abs=0.05)
