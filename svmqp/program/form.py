@@ -124,8 +124,9 @@ class Program:
 
     @property
     def is_large(self) -> bool:
-        """Whether compiled passes repay the import of Numba."""
-        return self.samples.shape[0] * self.samples.shape[1] >= _COMPILED_FROM_CELLS
+        """Whether compiled passes repay the import of Numba. With errors they gain more."""
+        n, d = self.shape
+        return n * d * (1 if self.samples.exact else 2) >= _COMPILED_FROM_CELLS
 
     @property
     def explicit(self) -> bool:
