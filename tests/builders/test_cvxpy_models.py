@@ -231,6 +231,7 @@ REFUSED = {
     "convex": lambda v: v.plain - cp.norm1(v.w),
     "norm of w.*negative weight": lambda v: cp.norm1(v.w) - cp.norm(v.w),
     "norm of w.*be squared": lambda v: cp.norm(X @ v.w - Y),
+    "take norm of w: ": lambda v: cp.norm(np.ones((400, D + 2)) @ cp.Variable(D + 2, name="w") - 1),
     "same in every": lambda v: v.plain + other_loss(v.w, -v.b),
     "must be variables": lambda v: other_loss(v.w, 1) + cp.norm1(v.w),
     "w and b must be": lambda v: other_loss(v.w, v.w[0]) + cp.norm1(v.w),

@@ -33,7 +33,11 @@ def named(part: Any) -> str:
         return part.name() if has_name else f"a variable of shape {part.shape}"
     kind = type(part).__name__.removesuffix("Approx").removesuffix("Atom")
     kind = kind if isinstance(part, cp.Constraint) else kind.lower()
-    return f"{_WRITTEN_AS.get(kind, kind)} of {joined(map(named, part.variables()), 3)}"
+    return f"{_WRITTEN_AS.get(kind, kind)} of {variables_of(part)}"
+
+
+def variables_of(part: Any) -> str:
+    return joined(dict.fromkeys(map(named, part.variables())), 3)
 
 
 def refuse(part: Any, why: str) -> NoReturn:

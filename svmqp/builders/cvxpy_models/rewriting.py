@@ -14,7 +14,7 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.binary_operators import MulExpression
 
-from svmqp.builders.cvxpy_models.refusal import named, refuse
+from svmqp.builders.cvxpy_models.refusal import named, refuse, variables_of
 from svmqp.builders.cvxpy_models.spellings import collected, is_norm, respelled
 from svmqp.builders.forms.expected_hinge import HingeLosses
 from svmqp.errors import InputError
@@ -139,7 +139,7 @@ class Rewriting:
         return bound
 
     def _stand_in(self, found: list[StandIn], what: Any, shape: Any, arguments: list[Any]) -> Any:
-        variable = cp.Variable(shape)
+        variable = cp.Variable(shape, name=variables_of(arguments[0]))  # for refusals to name
         *probes, marker = map(cp.constraints.Zero, [*arguments, variable])
         self._new.add(variable.id)
         self.probes += [*probes, marker]
