@@ -221,7 +221,8 @@ def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     solvers: list[Solver] = [interior_point.solve, newton.solve]
     smooth = program.linear is None and not (program.l1.any() or program.constraints)
     n, d = program.block.X.stored.shape
-    short_search = (smooth or n > d) and program.constraints.count <= _FEW_CONSTRAINTS
+    # A kernel's dual is square, and has nearly full rank.
+    short_search = (smooth or 2 * n > d) and program.constraints.count <= _FEW_CONSTRAINTS
     if _passes_are_cheap(program) or (is_squared(program) and short_search):
         solvers.reverse()
     elif smooth or not (interior_point.has_few_terms(program) or run.iterations):
