@@ -15,6 +15,12 @@ def close_figures():
     pyplot.close("all")
 
 
+@pytest.fixture(autouse=True)
+def one_terminal(monkeypatch):
+    """Reports wrap at the terminal's width, which must not decide a test."""
+    monkeypatch.setenv("COLUMNS", "100")
+
+
 @pytest.fixture(scope="session")
 def noisy():
     """Overlapping classes of 30 Gaussians in three dimensions: (data, y)."""
