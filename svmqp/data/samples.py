@@ -143,9 +143,8 @@ class Samples(ABC):
             shares = np.clip(whole.counts / whole.counts.sum(), _LEAST_SHARE, 1 - _LEAST_SHARE)
             picked = self.thinned(size * shares / np.maximum(whole.counts, 1))
             classes = picked.classes
-            boost = whole.weights / np.maximum(
-                classes @ picked.weight, TINY
-            )  # a sign may have none
+            # A sign may have none.
+            boost = whole.weights / np.maximum(classes @ picked.weight, TINY)
             picked = replace(picked, weight=picked.weight * (boost @ classes))
             vars(picked)["summary"] = replace(whole, counts=classes.sum(axis=1))  # spares a pass
             self._subsamples[size] = picked

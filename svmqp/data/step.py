@@ -56,11 +56,6 @@ class Step(ABC):
         return False
 
     @property
-    def keeps_columns(self) -> bool:
-        """Whether each output stands for the input in the same place, and so has its name."""
-        return False
-
-    @property
     def shifts_means(self) -> bool:
         """Whether the mean of a row's outputs, E f(x), differs from its `values`, f(E x)."""
         return False

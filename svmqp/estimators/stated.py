@@ -116,7 +116,7 @@ class Stated(Solving):
         if self._sign == 1:
             return self._like_X(by_plane)
         count = len(training.classes)
-        (plane, point) = by_plane.coords
+        plane, point = by_plane.coords
         own = training.member[training.support][point].astype(np.intp)
         rival = np.add(*voting.pairs(count))[plane] - own
         shape = count - 1, len(training.support)

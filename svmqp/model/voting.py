@@ -71,7 +71,7 @@ def closest_contests(
     The closest has the least lead / spread, or for an exact row the least lead.
     """
     rival = np.empty_like(winner)
-    (lead, spread) = np.empty((2, len(winner)))
+    lead, spread = np.empty((2, len(winner)))
     for each in np.unique(winner):
         rows = np.flatnonzero(winner == each)
         planes, to_leads = _contests(each, classes, multi_class)

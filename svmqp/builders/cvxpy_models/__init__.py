@@ -28,13 +28,13 @@ def is_model(value: Any) -> bool:
     return "cvxpy" in sys.modules and isinstance(value, sys.modules["cvxpy"].Problem)
 
 
-@serial_blas()
 def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], None]]:
     """The problem to solve, and a function that hands its Solution back to a cvxpy model."""
     if isinstance(stated, Problem):
         return stated, lambda solution: None
     if isinstance(stated, QP):
-        return as_problem(Presolved(stated))
+        with serial_blas():
+            return as_problem(Presolved(stated))
     if not is_model(stated):
         raise InputError(
             "problem must be built first, as in svmqp.SoftMargin(X, y), or be a QP or a cvxpy "
@@ -42,5 +42,6 @@ def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], None]]:
         )
     from svmqp.builders.cvxpy_models.translation import Translation
 
-    translation = Translation(stated)
+    with serial_blas():
+        translation = Translation(stated)
     return translation.problem, translation.deliver

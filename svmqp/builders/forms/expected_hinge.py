@@ -57,7 +57,7 @@ def expected_hinge(
     if is_lazy(data):
         raise InputError("expected_hinge needs the rows in memory; pass X.compute().")
     require_complete(data.mean)
-    (n, d) = data.shape
+    n, d = data.shape
     w = as_expression(w, "w")
     b = as_expression(b, "b")
     if w.shape != (d,):

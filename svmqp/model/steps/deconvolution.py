@@ -39,7 +39,7 @@ class Population(Step):
     means: Array  # (k, d)
     covariances: Array  # (k, d, d)
     gaps_only: bool
-    keeps_columns = fills_gaps = True
+    fills_gaps = True
 
     def __post_init__(self) -> None:
         k, d = len(self.shares), self.means.shape[-1]

@@ -18,7 +18,7 @@ class MeanFilling(Step):
 
     mean: Array
     deviation: Array
-    keeps_columns = fills_gaps = True
+    fills_gaps = True
     reads_errors = False
 
     def __post_init__(self) -> None:

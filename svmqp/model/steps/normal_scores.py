@@ -30,7 +30,6 @@ class NormalScores(Step):
     knots: Array
     scores: Array
     reads_errors = False
-    keeps_columns = True
 
     def __post_init__(self) -> None:
         fits = self.knots.ndim == 2 and self.knots.size and self.scores.shape == self.knots.shape

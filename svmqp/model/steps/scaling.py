@@ -26,7 +26,6 @@ class Scaling(Step):
 
     centre: Array
     scale: Array
-    keeps_columns = True
     reads_errors = False
 
     def __post_init__(self) -> None:
