@@ -121,23 +121,30 @@ class Comparison(Tabulated):
         """
         import pandas as pd
 
-        return pd.DataFrame(self._summary(), pd.Index(self.backends, name="backend"))
-
-    def _summary(self) -> dict[str, Any]:
         seconds = self.seconds_to_solve()
         longest = max((each.stats.seconds for each in self.solutions.values()), default=0.0)
         limit = 2 * longest if self.time_limit in (None, np.inf) else self.time_limit
         charged = np.where(seconds < np.inf, seconds, limit)
         mean = SHIFT_SECONDS * np.expm1(np.log1p(charged / SHIFT_SECONDS).mean(axis=0))
-        rows = self.outcomes.values()
-        return {
+        runs = zip(*map(dict.values, self.outcomes.values()), strict=True)
+        columns = {
             "solved": (seconds < np.inf).sum(axis=0),
-            "false_claims": [
-                sum(_claims_falsely(row[b], self.time_limit) for row in rows) for b in self.backends
-            ],
+            "false_claims": [sum(map(self._claims_falsely, own)) for own in runs],
             "seconds": mean,
             "relative": mean / (mean.min() or np.nan),
         }
+        return pd.DataFrame(columns, pd.Index(self.backends, name="backend"))
+
+    def _claims_falsely(self, outcome: Solution | Failure) -> bool:
+        """Whether a solver called its answer optimal, or the problem hopeless, and was wrong."""
+        if isinstance(outcome, Failure) or _decided(outcome):
+            return False
+        if self.time_limit is not None and outcome.stats.seconds >= self.time_limit:
+            return False  # it had no time to be asked for more digits
+        claim = outcome.stats.claim
+        return claim == "optimal" or (
+            claim in ("infeasible", "unbounded") and not outcome.problem.program.hard
+        )
 
     def _keyed(self) -> dict[Any, Solution | Failure]:
         if None in self.outcomes:
@@ -160,8 +167,6 @@ class Comparison(Tabulated):
         return _tabulated(title, self._records(), _COLUMNS, notes + self._shortfalls())
 
     def _table_of_several(self) -> Table:
-        summary = self._summary()
-        records = {b: {c: summary[c][k] for c in summary} for k, b in enumerate(self.backends)}
         notes = [
             "seconds is a shifted geometric mean, in which an unsolved problem costs the limit.",
             "A false claim is a solver's own 'optimal' that the certificate does not bear out.",
@@ -171,7 +176,7 @@ class Comparison(Tabulated):
         ]
         notes += [*shortfalls[:MOST_NAMED], "to_frame() has every run, with its message."]
         title = f"{counted(len(self.problems), 'problem')}, tol={self.tol:g}"
-        return _tabulated(title, records, _SUMMARY_COLUMNS, notes)
+        return _tabulated(title, self.summary().to_dict("index"), _SUMMARY_COLUMNS, notes)
 
     def _shortfalls(self) -> list[str]:
         return [
@@ -183,18 +188,6 @@ class Comparison(Tabulated):
 
 def _decided(outcome: Any) -> bool:
     return outcome.status in (Status.OPTIMAL, Status.INFEASIBLE, Status.UNBOUNDED)
-
-
-def _claims_falsely(outcome: Solution | Failure, time_limit: float | None) -> bool:
-    """Whether a solver called its answer optimal, or the problem hopeless, and was wrong."""
-    if isinstance(outcome, Failure) or _decided(outcome):
-        return False
-    if time_limit is not None and outcome.stats.seconds >= time_limit:
-        return False  # it had no time to be asked for more digits
-    claim = outcome.stats.claim
-    return claim == "optimal" or (
-        claim in ("infeasible", "unbounded") and not outcome.problem.program.hard
-    )
 
 
 def _record(outcome: Solution | Failure, best: Solution | None) -> dict[str, Any]:

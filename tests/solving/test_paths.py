@@ -39,7 +39,7 @@ def test_values_may_repeat_or_be_unevenly_spaced(values):
 
 
 @pytest.mark.parametrize("data", [tall(900, 320), text(4000, 3000)], ids=["dense", "sparse"])
-def test_two_at_a_time_gives_the_same_bits_on_one_thread(data, monkeypatch):
+def test_a_path_by_descent_gives_the_same_bits_on_one_thread(data, monkeypatch):
     problem = svmqp.SoftMargin(*data, sample_weight=np.arange(len(data[1])) % 4)
     together = svmqp.path(problem, C=VALUES)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

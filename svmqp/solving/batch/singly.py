@@ -16,7 +16,7 @@ from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.parts import Entries, Part
 from svmqp.solving.solution import Solution, Status
 from svmqp.solving.solve import attempt, choose
-from svmqp.solving.warm_start import next_on_path, starting_point
+from svmqp.solving.warm_start import starting_point
 
 # A linear task of fewer numbers spends its time in Python, where a second thread only gets in the
 # way.
@@ -69,20 +69,20 @@ def _worth_threads(family: Family, tasks: Indices, options: Options) -> bool:
 def _solve_task(
     family: Family, task: int, places: Sequence[int], options: Options, earlier: Batch | None
 ) -> list[Part]:
-    """The rows are checked, and lifted, once. Each value starts from those before it."""
+    """The rows are checked, and lifted, once. Each value starts from the one before."""
     columns = family.columns(task)
     rows = family.tasks.one(task)[0]
     stated = family.problem(task, columns)
-    solved = list[Solution]()
+    solution = None
     parts = []
     for place in places:
         problem = family.at(stated, place)
         k = task * len(family.values) + place
-        start = next_on_path(problem, solved) if solved else _earlier(family, earlier, k, columns)
+        start = solution or _earlier(family, earlier, k, columns)
         run = options.new_run()
         run.start = starting_point(problem, start)
-        solved.append(attempt(problem, choose(problem, options.backend), run, options.progress))
-        parts.append(_part(family, rows, columns, k, solved[-1]))
+        solution = attempt(problem, choose(problem, options.backend), run, options.progress)
+        parts.append(_part(family, rows, columns, k, solution))
     return parts
 
 
