@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
@@ -63,16 +63,17 @@ def threaded_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
-def side_by_side(first: Callable[[], R], *others: Callable[[], R]) -> list[R]:
-    """Run long jobs at once. They get threads of their own, so as not to block `threaded_map`."""
-    if not others or thread_count() == 1:
-        return [job() for job in (first, *others)]
-    abandoned, context = threading.Event(), copy_context()
+def side_by_side(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`map` for long jobs. They get threads of their own, so as not to block `threaded_map`.
+
+    The first error, in the order of the items, ends the other jobs.
+    """
+    abandoned = threading.Event()
+    context = copy_context()
     context.run(_abandoned.set, abandoned)
-    with ThreadPoolExecutor(len(others), "svmqp") as helpers:
+    with ThreadPoolExecutor(thread_count(), "svmqp") as pool:
         try:
-            futures = [helpers.submit(context.copy().run, job) for job in others]
-            return [first(), *(future.result() for future in futures)]
+            return list(pool.map(lambda item: context.copy().run(function, item), items))
         finally:
             abandoned.set()
 

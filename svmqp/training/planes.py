@@ -19,7 +19,7 @@ from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel
 from svmqp.model import Model, voting
 from svmqp.runtime.resources import require_room
-from svmqp.solving.batch import Batch, Tasks, solve_batch
+from svmqp.solving.batch import Batch, InfeasibleTaskError, Tasks, solve_batch
 from svmqp.solving.reporting import named_rows
 from svmqp.solving.solution import Status
 from svmqp.training.answers import Answer, classes_of_plane
@@ -167,21 +167,21 @@ def fit_planes(
     else:
         tasks = Tasks.one_against_one(member, examples.weights)
     name, build, data, keywords = recipe.statement(examples.data)
-    batch = solve_batch(
-        build,
-        data,
-        tasks,
-        Cs if issubclass(build, Penalised) and Cs != [None] else None,
-        keywords,
-        lams=None if recipe.lam is None else [recipe.lam],
-        warm_start=warm_start.batch if warm_start else None,
-        together=recipe.together,
-        **recipe.solving,
-    )
-    for k, report in batch.reports.items():
-        if report.status is Status.INFEASIBLE:
-            sides = classes[classes_of_plane(k, len(classes), recipe.multi_class)]
-            raise ConflictError(sides.tolist(), batch.coefficients[[k]].indices, recipe.confined)
+    try:
+        batch = solve_batch(
+            build,
+            data,
+            tasks,
+            Cs if issubclass(build, Penalised) and Cs != [None] else None,
+            keywords,
+            lams=None if recipe.lam is None else [recipe.lam],
+            warm_start=warm_start.batch if warm_start else None,
+            together=recipe.together,
+            **recipe.solving,
+        )
+    except InfeasibleTaskError as error:
+        sides = classes[classes_of_plane(error.task, len(classes), recipe.multi_class)]
+        raise ConflictError(sides.tolist(), error.rows, recipe.confined) from None
     member = member.astype(np.int16)
     count = len(Cs)
     batches = [batch.take(slice(k, None, count)) for k in range(count)] if count > 1 else [batch]

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 import svmqp
 from svmqp import ExpectedHinge, Gaussians, HardMargin, Kernel, Model, Regression, SoftMargin
 from svmqp.proof.many import Costs, Scored, Segments, bracket_many
-from svmqp.solving.batch import Tasks, solve_batch, together
+from svmqp.solving.batch import InfeasibleTaskError, Tasks, solve_batch, together
 
 X, MEMBER = make_blobs(120, 3, centers=4, cluster_std=4, random_state=0)
 X = X / 4
@@ -156,9 +156,9 @@ def test_a_textbook_example_gets_its_exact_answer():
 
 def test_an_infeasible_pair_gives_its_rows():
     rows, member = np.array([[9.0], [0], [2], [1]]), np.array([0, 1, 1, 2])
-    batch = solve_batch(HardMargin, Gaussians(rows), Tasks.one_against_one(member))
-    assert statuses(batch) == ["optimal", "optimal", "infeasible"]
-    assert batch.coefficients[[2]].toarray()[0] == pytest.approx([0, 0.5, 0.5, 1])
+    with pytest.raises(InfeasibleTaskError) as caught:
+        solve_batch(HardMargin, Gaussians(rows), Tasks.one_against_one(member))
+    assert (caught.value.task, caught.value.rows.tolist()) == (2, [1, 2, 3])
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])

@@ -1,5 +1,6 @@
 """A path gives the solutions of its cold solves, with less work."""
 
+import operator
 import threading
 
 import numpy as np
@@ -54,15 +55,19 @@ def test_an_interrupt_ends_the_solve_that_runs_beside_it(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     problem, solved, helper = svmqp.SoftMargin(*tall(200, 3)), [], []
 
+    began = threading.Event()
+
     def interrupted():
+        began.wait()
         raise KeyboardInterrupt
 
     def long_job():
         helper.append(threading.current_thread())
+        began.set()
         solved.extend(svmqp.solve(problem) for _ in range(1000))
 
     with pytest.raises(KeyboardInterrupt):
-        side_by_side(interrupted, long_job)
+        side_by_side(operator.call, [interrupted, long_job])
     assert not helper[0].is_alive()
     assert len(solved) < 1000
 

@@ -17,12 +17,12 @@ from svmqp.errors import InputError
 from svmqp.solving.batch.answers import Batch
 from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.parts import assemble
-from svmqp.solving.batch.singly import Options, solve_singly
+from svmqp.solving.batch.singly import InfeasibleTaskError, Options, solve_singly
 from svmqp.solving.batch.tasks import Tasks
 from svmqp.solving.batch.together import solve_together
 from svmqp.solving.solve import new_run
 
-__all__ = ["Batch", "Tasks", "solve_batch"]
+__all__ = ["Batch", "InfeasibleTaskError", "Tasks", "solve_batch"]
 
 # The compiled loop does not read the clock, but it spends no longer than this on one problem.
 _LONGEST_TOGETHER_SECONDS = 1.0
@@ -48,7 +48,7 @@ def solve_batch(
 
     `build` is a problem's class, and `data` has no gaps. Problem k is task k // len(Cs), at
     Cs[k % len(Cs)]. With neither list, C is 1. The other options are those of `solve`, for
-    each problem, but nothing warns: see the batch's `status` and `message`.
+    each problem, but nothing warns: see the batch's `reports`.
 
     Solving `together` needs a loop that takes seconds to compile, once after installation, and half
     a second to load. A short-lived process with few, small problems does better without.

@@ -42,9 +42,6 @@ class Batch:
     `coefficients` are the αy of the table's rows, in CSR, and their pattern is the support. `w` is
     the planes' weights. With a kernel it is None, and `expansion` has an output for each plane.
     A problem without a `reports` entry was proved optimal together with others.
-
-    If a problem is infeasible, its coefficients are its witness. Those after it may then have been
-    left unsolved, and there are no planes.
     """
 
     figures: Array

@@ -10,8 +10,9 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix
+from svmqp.data.arrays import Array, Indices
 from svmqp.kernels.loops import LINEAR
 from svmqp.proof.many import Costs, ManyBounds, Scored, Segments, bracket_many
 from svmqp.proof.rounding import summing_error
@@ -24,7 +25,7 @@ from svmqp.solvers.smo.many import Answers, Limits, Terms, solve_many
 from svmqp.solvers.smo.rounds import Settings
 from svmqp.solving.batch.answers import FIGURES, Batch
 from svmqp.solving.batch.family import Family, RowTerms
-from svmqp.solving.batch.parts import Entries, Part
+from svmqp.solving.batch.parts import Part
 from svmqp.solving.batch.sources import Shared, shared_rows
 from svmqp.solving.batch.tasks import Tasks
 
@@ -152,18 +153,18 @@ class _ChunkSolver:
         """A row's coefficient is the sum of its terms', at the scale at which it was proved."""
         family = self.family
         proved = figures["gap"] <= self.run.tol
-        each = Segments(tasks.starts)
         by_row = found.beta.reshape(len(problems), len(tasks.rows), -1).sum(axis=2)
-        by_row *= each.spread(np.where(proved, found.stretch, 0))
-        value, entry = np.nonzero((by_row != 0) & each.spread(proved))
-        owner = problems[value, np.searchsorted(tasks.starts, entry, "right") - 1]
-        coefficients = Entries(owner, tasks.rows[entry], by_row[value, entry])
-        planes: Matrix | Entries = coefficients
+        by_row *= Segments(tasks.starts).spread(found.stretch)
+        starts = np.append(0, np.tile(tasks.sizes, len(problems)).cumsum())
+        layout = by_row.ravel(), np.tile(tasks.rows, len(problems)), starts
+        coefficients = sp.csr_array(layout, (problems.size, len(family.data)))[proved.ravel()]
+        coefficients.eliminate_zeros()
+        coefficients.sort_indices()
+        planes = coefficients
         if self.rows.source.kind == LINEAR:
             planes = (found.stretch[..., None] * found.w)[proved]
         elif family.kernel is None:
-            planes = coefficients.matrix((len(family), len(family.data)))[problems[proved]]
-            planes = planes @ family.data.mean
+            planes = coefficients @ family.data.mean
         return Part(problems[proved], figures[proved], coefficients, planes)
 
 
