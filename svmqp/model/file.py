@@ -29,18 +29,20 @@ from svmqp.model.steps.projection import Projection
 from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.scaling import Scaling
 from svmqp.model.steps.side_by_side import SideBySide
+from svmqp.program.losses import Quantile
 from svmqp.runtime.atomic import replacing
 
 FORMAT = "svmqp-model"
 VERSION = 3
-# What a file of version 1 means by the keys that it lacks.
-_ADDED_IN_VERSION_2 = {
+# What a file means by the keys that it lacks: in version 3, in version 2 and in version 1.
+_LACKING: dict[int, dict[str, Any]] = {3: {"quantile": None}}
+_LACKING[2] = _LACKING[3] | dict.fromkeys(("relation", "intervals", "training_range"))
+_LACKING[1] = _LACKING[2] | {
     "multi_class": "ovo",
     "break_ties": False,
     "calibration": None,
     "schema": None,
 }
-_ADDED_IN_VERSION_3 = dict.fromkeys(("relation", "intervals", "training_range"))
 # NumPy gives every label the room of the longest, so a small file could ask for gigabytes.
 _MAX_LABEL_CHARACTERS = 2**24
 # So could a type that states its width, such as U99999999. We write text with none.
@@ -112,9 +114,7 @@ def _document(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} is a version {version} model file, from a newer svmqp; this one reads "
             f"version {VERSION}. Upgrade svmqp."
         )
-    for added in (_ADDED_IN_VERSION_2, _ADDED_IN_VERSION_3)[version - 1 :]:
-        document = added | document
-    return document
+    return _LACKING[version] | document
 
 
 def _written(value: Any) -> Any:
@@ -229,4 +229,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "relation": partial(_built, Relation),
     "intervals": partial(_built, Intervals),
     "training_range": _numbers,
+    "quantile": lambda share: Quantile(share).q,
 }

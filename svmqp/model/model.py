@@ -75,6 +75,7 @@ class Model(Tabulated):
     relation: Relation | None = None
     intervals: Intervals | None = None
     training_range: Array | None = None  # a regression's least and greatest raw values, (2, d)
+    quantile: float | None = None  # the share of the targets that a regression is to lie above
 
     @property
     def n_features(self) -> int:

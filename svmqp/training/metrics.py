@@ -34,7 +34,7 @@ def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Judge]:
             return "negative log loss", _log_loss
         return "accuracy" if recipe.class_weight is None else "weighted accuracy", _accuracy
     loss = recipe.regression_loss
-    if loss.costs[0] != loss.costs[1] or recipe.loss_name == "quantile":
+    if loss.costs[0] != loss.costs[1] or recipe.quantile_level:
         return "negative mean loss", partial(_own_loss, loss)
     return "R2", partial(_r_squared, deviation_of(table))
 

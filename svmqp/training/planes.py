@@ -88,8 +88,15 @@ class Training:
     def of(cls, batch: Batch, classes: Any, recipe: Recipe, problem: str, member: Any) -> Training:
         """The batch's planes, as a model of prepared rows."""
         w, b, steps = batch.planes()
-        ties = bool(recipe.break_ties)
-        model = Model(w, b, classes, steps=steps, multi_class=recipe.multi_class, break_ties=ties)
+        model = Model(
+            w,
+            b,
+            classes,
+            steps=steps,
+            multi_class=recipe.multi_class,
+            break_ties=bool(recipe.break_ties),
+            quantile=recipe.quantile_level,
+        )
         if classes is not None and recipe.loss_name == "logistic":
             model = model.logistic()
         # The others can only say that a model is constant, as many in a user's grid of C are.

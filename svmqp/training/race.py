@@ -21,7 +21,6 @@ from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
 from svmqp.io.source import Progress, quiet
 from svmqp.model.steps import values_after
-from svmqp.program.losses import Quantile
 from svmqp.training.calibration import among, with_calibration
 from svmqp.training.fitting import finished
 from svmqp.training.folds import Fold
@@ -150,10 +149,8 @@ class Race:
         """
         held = self.examples[np.concatenate([fold.held for fold in self.folds])]
         predicted = np.concatenate([trial.predicted for trial in self.winner.trials])
-        loss = self.recipe.regression and self.recipe.regression_loss
-        if not (isinstance(loss, Quantile) and self.recipe.fit_intercept):
-            return held, predicted, 0.0
-        shift = quantile(held.y - predicted, held.weights, loss.q)
+        level = self.recipe.fit_intercept and self.recipe.quantile_level
+        shift = quantile(held.y - predicted, held.weights, level) if level else 0.0
         return held, predicted + shift, shift
 
     def calibrated(self, training: Training) -> Training:

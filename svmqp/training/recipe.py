@@ -25,7 +25,7 @@ from svmqp.errors import InputError
 from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
-from svmqp.program.losses import Logistic, RegressionLoss
+from svmqp.program.losses import Logistic, Quantile, RegressionLoss
 from svmqp.program.penalties import GroupLasso
 from svmqp.solving.solution import Solution
 from svmqp.solving.solve import solve
@@ -112,6 +112,8 @@ class Recipe:
             vars(self).update(loss="huber", delta=DELTA, penalty=None, C=None)
         if self.problem not in (names := ("auto", *self._problems)):
             raise InputError(f"problem must be one of {names}, not {self.problem!r}.")
+        if self.C is not None and self.lam is not None:
+            raise InputError("Give lam or C, not both: C = 1 / (lam * total weight).")
         if self.multi_class not in MULTI_CLASS:
             raise InputError(f"multi_class must be 'ovo' or 'ovr', not {self.multi_class!r}.")
         if not isinstance(self.noise_scale, Real) or not 0 <= self.noise_scale < np.inf:
@@ -154,6 +156,12 @@ class Recipe:
                 f"Quantile(0.9), not {self.loss!r}."
             )
         return as_regression_loss(self.loss)
+
+    @property
+    def quantile_level(self) -> float | None:
+        """That of a `Quantile` loss, given by name or as an object."""
+        loss = self.regression and self.regression_loss
+        return float(loss.q) if isinstance(loss, Quantile) else None
 
     @property
     def strength(self) -> dict[str, float]:

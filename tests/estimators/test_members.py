@@ -78,6 +78,13 @@ def test_a_named_loss_takes_its_number(named, loss):
     assert found.objective == pytest.approx(solution.objective, 2e-6)
 
 
+@pytest.mark.parametrize("loss", ["quantile", svmqp.Quantile(0.8)])
+def test_a_saved_model_knows_its_quantile(loss, tmp_path):
+    SVMRegressor(loss=loss, quantile=0.8).fit(X, TARGET).model_.save(tmp_path / "m.json")
+    assert svmqp.Model.load(tmp_path / "m.json").quantile == 0.8
+    assert SVMRegressor().fit(X, TARGET).model_.quantile is None
+
+
 def test_an_unknown_loss_is_told_the_names():
     with pytest.raises(InputError, match=r"'squared', 'huber', 'quantile'.*not 'l2'"):
         SVMRegressor(loss="l2").fit(X, TARGET)

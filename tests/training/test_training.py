@@ -8,11 +8,16 @@ from sklearn.datasets import make_circles
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.svm import SVR
 
-from svmqp import Gaussians, Model
+from svmqp import Gaussians, InputError, Model
 from svmqp.training import Examples, Recipe, landmarks, train
 from svmqp.training.findings import movements
 from svmqp.training.folds import drawn, exact_folds
 from svmqp.training.validation import cross_validate
+
+
+def test_a_recipe_takes_c_or_lam():
+    with pytest.raises(InputError, match="lam or C, not both"):
+        Recipe(C=1, lam=0.1)
 
 
 def test_a_draw_keeps_every_class_in_proportion():
