@@ -11,7 +11,7 @@ from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.population import fit_population
 
 # A mixture is only a prior here, and held-out accuracy stops rising long before EM settles.
-_LIMITS: dict[str, Any] = {"max_iter": 10, "tol": 0.03}
+_LIMITS: dict[str, Any] = {"max_iter": 9, "tol": 0.03}
 
 
 def mixture_for_each_class(

@@ -6,7 +6,7 @@ A row with error Σ is measured as N(μ, T + Σ). All that follows from that com
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Comparison:
     """
 
     def __init__(self, block: Gaussians, means: Array, covariances: Array) -> None:
+        self.block = block
         gaps, T, d = np.isnan(block.mean.T), covariances.T[..., None], block.shape[1]
         full = None if isinstance(block.noise, Diagonal) else block.noise.matrices().T[:, :, None]
         variances = dense(block.std[:1] if block.noise.shared else block.std).T ** 2
@@ -92,40 +93,25 @@ class Comparison:
         return M
 
 
-class SharedErrors:
-    """One population, for rows that all have the error `noise`, of shape (d, d).
+class SharedComparison:
+    """What `Comparison` gives for one population, for rows that share their errors.
 
-    With Λ = (T + Σ)⁻¹, a row with the gaps g has P = Λ - Λ[:, g] Λ[g, g]⁻¹ Λ[g, :], a Schur
-    complement. So a row costs the cube of its gaps, and not of the features.
+    With the `inverse` Λ of T + Σ, a row with the gaps g has P = Λ - Λ[:, g] Λ[g, g]⁻¹ Λ[g, :], a
+    Schur complement. So a row costs the cube of its gaps, and not of the features.
     """
 
-    def __init__(self, mean: Array, covariance: Array, noise: Array) -> None:
-        self.mean, self.inverse = mean, _inverse(covariance + noise)
-        self._covariance, self._noise = covariance, noise
-
-    @cached_property
-    def gain(self) -> Array:
-        return self._covariance @ self.inverse
-
-    @cached_property
-    def posterior(self) -> Array:
-        """A complete row's posterior covariance: T - TΛT, in a form that does not cancel."""
-        return self.gain @ self._noise
-
-
-class SharedComparison:
-    """What `Comparison` gives for one population, for rows that share their errors."""
-
-    def __init__(self, values: Array, shared: SharedErrors) -> None:
-        self._shared, gaps, inverse = shared, np.isnan(values), shared.inverse
-        offset, counts = np.where(gaps, 0, values - shared.mean), gaps.sum(axis=1)
+    def __init__(self, block: Gaussians, mean: Array, inverse: Array) -> None:
+        self.block, self._inverse = block, inverse
+        gaps = np.isnan(block.mean)
+        counts = gaps.sum(axis=1)
+        offset = np.where(gaps, 0, block.mean - mean)
         pull = offset @ inverse
         # Rows with equally many gaps go together: (rows, each one's gaps, Λ[g, g]⁻¹).
         self._groups = []
         for count in np.unique(counts[counts > 0]):
             rows = np.flatnonzero(counts == count)[:, None]
             columns = gaps[rows[:, 0]].nonzero()[1].reshape(-1, count)
-            corner = _inverse(_among(inverse, columns))
+            corner = _inverse(inverse.take(_cells(columns, len(inverse))))
             offset[rows, columns] = -np.einsum("nij,nj->ni", corner, pull[rows, columns])
             self._groups.append((rows, columns, corner))
         self.pull = (offset @ inverse if self._groups else pull)[None]
@@ -134,28 +120,24 @@ class SharedComparison:
         return np.ones(self.pull.shape[:2])
 
     def precision_sum(self, weights: Array) -> Array:
-        inverse = self._shared.inverse
+        inverse = self._inverse
         corners = np.zeros_like(inverse)
         for rows, columns, corner in self._groups:
             cells, weighted = _cells(columns, len(inverse)), weights[0, rows, None] * corner
             np.add.at(corners.reshape(-1), cells.ravel(), weighted.ravel())
         return (weights.sum() * inverse - inverse @ corners @ inverse)[None]
 
-    def gap_covariances(self) -> Iterator[tuple[Indices, Indices, Array]]:
+    def gap_covariances(self, T: Array) -> Iterator[tuple[Indices, Indices, Array]]:
         """Groups of rows (n, 1), their gaps (n, g), and the gaps' covariance (n, g, g)."""
+        gain = T @ self._inverse
+        complete = gain @ self.block.noise.matrices()[0]  # T - TΛT, in a form that does not cancel
         for rows, columns, corner in self._groups:
-            gain = _among(self._shared.gain, columns)
-            yield rows, columns, _among(self._shared.posterior, columns) + gain @ corner @ gain.mT
-
-
-def over_blocks(
-    function: Callable[[Indices], Any], rows: Indices, row_cells: int, least_rows: int = 0
-) -> Any:
-    """Call `function` on blocks of `rows` of bounded memory, and add up the arrays it returns."""
-    count = len(rows) // max(_LEAST_ROWS, least_rows, CHUNK_CELLS // row_cells)
-    blocks = np.array_split(rows, count + 1) if len(rows) else []
-    with serial_blas():
-        return sum(part for part in threaded_map(function, blocks) if part is not None)
+            cells = _cells(columns, len(T))
+            yield (
+                rows,
+                columns,
+                complete.take(cells) + gain.take(cells) @ corner @ gain.take(cells).mT,
+            )
 
 
 def compared_in_blocks(
@@ -164,29 +146,28 @@ def compared_in_blocks(
     rows: Indices,
     means: Array,
     covariances: Array,
-) -> Any:
-    """`over_blocks`, with each block's comparison of the cheaper kind as a second argument."""
+    row_by_row: bool = False,
+) -> list[Any]:
+    """`function` of each block of `rows`, of bounded memory, and of its comparison.
+
+    That is of the cheaper kind, unless it must go `row_by_row`.
+    """
     k, d = means.shape
-    if k == 1 and data.noise.shared:
-        shared = SharedErrors(means[0], covariances[0], data.noise.matrices()[0])
-        cells = d + int(np.isnan(data.mean).sum(axis=1).max(initial=0)) ** 2
-
-        def compare(block: Indices) -> Any:
-            return function(block, SharedComparison(data.mean[block], shared))
-
+    compare: Any = partial(Comparison, means=means, covariances=covariances)
+    size = CHUNK_CELLS // (k * d * d)
+    if k == 1 and data.noise.shared and not row_by_row:
+        inverse = _inverse(covariances[0] + data.noise.matrices()[0])
+        compare = partial(SharedComparison, mean=means[0], inverse=inverse)
+        cells = d + np.isnan(data.mean).sum(axis=1).max(initial=0) ** 2
         # A block's sums cost d³, so it should have d rows if there is room.
-        return over_blocks(compare, rows, cells, least_rows=min(d, _MOST_CELLS // cells))
-    return over_blocks(
-        lambda block: function(block, Comparison(data[block], means, covariances)), rows, k * d * d
-    )
-
-
-def _among(matrix: Array, columns: Indices) -> Array:
-    """matrix[g, g] for each row g of `columns`."""
-    return matrix.take(_cells(columns, len(matrix)))
+        size = np.clip(d, CHUNK_CELLS // cells, _MOST_CELLS // cells)
+    blocks = np.array_split(rows, 1 + len(rows) // max(size, _LEAST_ROWS)) if len(rows) else []
+    with serial_blas():
+        return list(threaded_map(lambda block: function(block, compare(data[block])), blocks))
 
 
 def _cells(columns: Indices, d: int) -> Indices:
+    """The places of [g, g] in a flattened (d, d) matrix, for each row g of `columns`."""
     return d * columns[:, :, None] + columns[:, None, :]
 
 

@@ -7,6 +7,7 @@ mixture, so is the posterior, and the row becomes the Gaussian with the same mea
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +19,7 @@ from svmqp.data.factoring import factorised
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.data.step import Step
 from svmqp.errors import InputError
-from svmqp.model.steps.comparison import (
-    Comparison,
-    SharedComparison,
-    compared_in_blocks,
-    over_blocks,
-)
+from svmqp.model.steps.comparison import Comparison, compared_in_blocks
 from svmqp.model.steps.inputs import densified
 from svmqp.runtime.resources import require_room
 
@@ -82,63 +78,55 @@ class Population(Step):
     def _changes_nothing(self, data: Gaussians) -> bool:
         return (self.gaps_only or data.noise.exact) and not np.isnan(stored(data.mean)).any()
 
-    def _changed(self, data: Gaussians, gaps: Mask) -> Indices:
-        return np.flatnonzero(gaps.any(axis=1) | (not self.gaps_only and not data.noise.exact))
+    def _means(
+        self, data: Gaussians, keep: Callable[[Indices, Indices, Array], None] | None = None
+    ) -> Array:
+        """The step's values.
 
-    def _means(self, data: Gaussians, variances: Array | None = None) -> Array:
-        """The step's values. If `variances` is given, it gets those of the gaps."""
+        `keep` is given groups of rows (n, 1), their uncertain columns (n, g), and those columns'
+        posterior covariances (n, g, g).
+        """
         data = data if self.reads_errors else exact_rows(data.mean)
-        gaps, result = np.isnan(data.mean), data.mean.copy()
+        everywhere = not (self.gaps_only or data.noise.exact)
+        changes = np.isnan(data.mean) | everywhere
+        result = data.mean.copy()
 
         def write(rows: Indices, compared: Any) -> None:
-            block = data[rows]
-            mean = self._posterior_mean(block, compared)
-            result[rows] = np.where(gaps[rows], mean, block.mean) if self.gaps_only else mean
-            if variances is None:
-                return
-            if isinstance(compared, SharedComparison):
-                for among, columns, covariance in compared.gap_covariances():
-                    variances[rows[among], columns] = np.einsum("nii->ni", covariance)
-            else:
-                covariance = self._posterior_covariance(block, compared)
-                variances[rows] = gaps[rows] * np.einsum("nii->ni", covariance)
+            result[rows] = np.where(changes[rows], self._posterior_mean(compared), result[rows])
+            if keep and isinstance(compared, Comparison):
+                covariances = self._posterior_covariance(compared)
+                keep(rows[:, None], np.arange(self.n_features), covariances)
+            elif keep:
+                for among, columns, covariances in compared.gap_covariances(self.covariances[0]):
+                    keep(rows[among], columns, covariances)
 
-        compared_in_blocks(write, data, self._changed(data, gaps), self.means, self.covariances)
+        rows = np.flatnonzero(changes.any(axis=1))
+        row_by_row = everywhere and bool(keep)  # the cheaper kind has only the gaps' covariances
+        compared_in_blocks(write, data, rows, self.means, self.covariances, row_by_row)
         return result
 
     def _deconvolved(self, data: Gaussians, gaps: Mask) -> tuple[Array, Covariance]:
-        (n, d), k = data.shape, len(self.shares)
-        shared = data.noise.shared and k == 1 and not gaps.any()
-        shape = (1 if shared else n, d, int((gaps | (data.std > 0)).sum(axis=1).max(initial=1)))
+        if len(data) > 1 and data.noise.shared and len(self.shares) == 1 and not gaps.any():
+            return self._means(data), self(data[:1]).noise  # the posteriors share theirs too
+        shape = *data.shape, (gaps | (data.std > 0)).sum(axis=1).max(initial=1).item()
         require_room(
             shape, "The posterior covariances", "Use fewer rows, or only fill missing values."
         )
-        mean, factors = data.mean.copy(), np.zeros(shape)
+        factors = np.zeros(shape)
 
-        def write(rows: Indices, compared: Any) -> None:
-            block = data[rows]
-            mean[rows] = self._posterior_mean(block, compared)
-            if isinstance(compared, Comparison):
-                F = factorised(self._posterior_covariance(block, compared))
-                factors[0 if shared else rows, :, : F.shape[2]] = F
-                return
-            for among, columns, covariance in compared.gap_covariances():
-                F = factorised(covariance)
-                factors[rows[among], columns, : F.shape[2]] = F
+        def keep(rows: Indices, columns: Indices, covariances: Array) -> None:
+            F = factorised(covariances)
+            factors[rows, columns, : F.shape[2]] = F
 
-        def compare_and_write(rows: Indices) -> None:
-            write(rows, Comparison(data[rows], self.means, self.covariances))
-
-        if data.noise.exact:  # only the gaps are uncertain
-            compared_in_blocks(write, data, self._changed(data, gaps), self.means, self.covariances)
-        else:
-            over_blocks(compare_and_write, np.arange(n), d if shared else k * d * d)
-        return mean, Factor(factors, d)
+        return self._means(data, keep), Factor(factors, self.n_features)
 
     def _filled(self, data: Gaussians, gaps: Mask) -> tuple[Array, Covariance]:
         variances = np.zeros(data.shape)
-        mean = self._means(data, variances)
-        return mean, with_gap_errors(data.noise, gaps, np.maximum(variances, 0))
+
+        def keep(rows: Indices, columns: Indices, covariances: Array) -> None:
+            variances[rows, columns] = np.einsum("nii->ni", covariances).clip(0)
+
+        return self._means(data, keep), with_gap_errors(data.noise, gaps, variances)
 
     def _sharp(self, block: Gaussians) -> Mask:
         """The values that are measured more finely than the population varies.
@@ -149,23 +137,25 @@ class Population(Step):
         widths = np.sqrt(self.shares @ np.einsum("kii->ki", self.covariances))
         return (block.std < widths) & ~np.isnan(block.mean)
 
-    def _posterior_mean(self, block: Gaussians, compared: Any) -> Array:
+    def _posterior_mean(self, compared: Any) -> Array:
+        block = compared.block
         chances = compared.responsibilities(self.shares)
         pulls = compared.pull * chances[:, :, None]
         from_prior = chances.T @ self.means + (pulls @ self.covariances).sum(axis=0)
         error = _times_rows(block.noise, pulls.sum(axis=0))
         return np.where(self._sharp(block), block.mean - error, from_prior)
 
-    def _posterior_covariance(self, block: Gaussians, compared: Comparison) -> Array:
-        """Shape (n, d, d), or (1, d, d) if all the rows share it.
+    def _posterior_covariance(self, compared: Comparison) -> Array:
+        """Shape (n, d, d).
 
         Let u be minus the error of each sharp value, and the truth of each other value. Given the
         measurement x, the truth varies as u does: by cov(u) - cov(u, x) P cov(x, u).
         """
-        roots, noise, T = compared.roots(), block.noise.matrices(), self.covariances[:, None]
-        sharp = self._sharp(block)[: roots.shape[1], None, :]
+        noise = compared.block.noise.matrices()
+        T = self.covariances[:, None]
+        sharp = self._sharp(compared.block)[:, None]
         joint = np.where(sharp, -noise, T)  # cov(x, u)
-        explained = roots @ joint
+        explained = compared.roots() @ joint
         covariances = np.where(sharp == sharp.mT, np.where(sharp, noise, T), 0)
         covariances -= explained.mT @ explained
         if len(self.shares) == 1:

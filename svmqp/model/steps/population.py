@@ -3,7 +3,7 @@
 Astronomers call this extreme deconvolution. With Pᵢ = (T + Σᵢ)⁻¹, row i's posterior has mean
 μ + TPᵢ(xᵢ - μ) and covariance T - TPᵢT. The next μ and T are the mean and the covariance of all the
 posteriors together; in a mixture, each row counts for a component by its chance of being from it.
-Unlike plain EM, one Gaussian's steps are extrapolated, and every covariance is shrunk a little.
+Unlike plain EM, the steps are extrapolated, and every covariance is shrunk a little.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.errors import InputError, TooLargeError
 from svmqp.model.steps.comparison import compared_in_blocks
@@ -37,16 +37,14 @@ _ROWS_PER_FEATURE = 3
 _LEAST_VARIANCE = 1e-12
 # Correlations are shrunk by one row in at most this many, which bounds the condition of T.
 _MOST_COUNTED = 1e6
-# SQUAREM's first extrapolation is at most this many EM steps long. The limit doubles when reached.
-_FIRST_REACH = 4.0
 # No extrapolation moves a parameter by more than this many of its feature's deviations.
 _LONGEST_LEAP = 0.5
 # A round has two steps, a leap, and one more step.
 _ROUND = 3
 # A mixture gets no more components than leave each this many rows.
 _ROWS_PER_COMPONENT = 5
-# k-means only has to give EM a start.
-_K_MEANS_STEPS = 10
+# k-means only has to give EM a start, so it is the best of few runs.
+_K_MEANS_RUNS = 2
 
 
 def fit_population(
@@ -80,15 +78,15 @@ def fit_population(
     max_iter = min(max_iter, int(_STEPS_AT_MAX_WORK * _MAX_WORK / max(work, 1)))
     units = Scaling.fit(data, weights)
     fit = _Fit(units(data[drawn]), weights[drawn])
-    point, steps = fit.one_gaussian(np.eye(d + 1, d, -1), max_iter, tol)
-    single = Deconvolution(point[0], fit.covariance(point))
-    scales = np.outer(units.scale, units.scale)
-    if n_components == 1:
-        mean = units.centre + units.scale * single.mean
-        return Deconvolution(mean, single.covariance * scales, gaps_only, reads_errors), steps
-    (shares, means, covariances), taken = fit.mixture(single, n_components, max_iter, tol)
-    means = units.centre + units.scale * means
-    return Mixture(shares, means, covariances * scales, gaps_only), steps + taken
+    steps = fit.settle(max_iter, tol)
+    if n_components > 1:
+        fit.split(min(n_components, max(1, len(drawn) // _ROWS_PER_COMPONENT)))
+        steps += fit.settle(max_iter, tol)
+    means = units.centre + units.scale * fit.point[:, 0]
+    covariances = fit.covariances(fit.point) * np.outer(units.scale, units.scale)
+    if n_components > 1:
+        return Mixture(fit.shares, means, covariances, gaps_only), steps
+    return Deconvolution(means[0], covariances[0], gaps_only, reads_errors), steps
 
 
 def _affordable(data: Gaussians, drawn: Indices, components: int) -> tuple[Indices, int]:
@@ -109,116 +107,92 @@ def _affordable(data: Gaussians, drawn: Indices, components: int) -> tuple[Indic
 
 
 class _Fit:
-    """EM on rows in standard units.
+    """EM on rows in standard units, from N(0, I).
 
-    A `point` is one Gaussian: μ stacked on a square root of T, shape (d + 1, d). Any such array is
-    a population, so the iteration can be extrapolated freely.
+    A `point` holds each component's μ above an R with RᵀR = T: shape (k, 1 + d, d). Any such array
+    is a population, so the iteration can be extrapolated freely. The `shares` only follow it.
     """
 
     def __init__(self, data: Gaussians, weights: Array) -> None:
-        self.data, self.share = data, weights / weights.sum()
+        self.data = data
+        self.weights = weights / weights.sum()
         self.count = min(max(weights.sum(), len(data)), _MOST_COUNTED)  # weights count as repeats
+        d = data.shape[1]
+        self.point = np.eye(1 + d, d, -1)[None]
+        self.shares = np.ones(1)
 
-    def covariance(self, point: Array) -> Array:
-        return self._definite(point[1:] @ point[1:].T)
+    def covariances(self, point: Array) -> Array:
+        """Each T, as if one more row had shown no correlation, which keeps it safely invertible.
 
-    def one_gaussian(self, point: Array, max_iter: int, tol: float) -> tuple[Array, int]:
-        """Squared extrapolation (SQUAREM): two steps, a leap along their parabola, and a step.
-
-        It ends when such a round moves nothing by `tol` of its feature's deviation.
+        It also counts d/2 more rows that have the components' pooled covariance.
         """
-        reach, steps = _FIRST_REACH, 0
+        scatters = point[:, 1:].mT @ point[:, 1:]
+        T = scatters * (self.count / (self.count + 1))
+        np.einsum("kii->ki", T)[:] = _variances(scatters)
+        trust = self.shares / (self.shares + T.shape[1] / 2 / self.count)
+        pooled = np.average(T, 0, self.shares)
+        return pooled + trust[:, None, None] * (T - pooled)
+
+    def settle(self, max_iter: int, tol: float) -> int:
+        """SQUAREM (Varadhan and Roland 2008): two steps, a leap along their parabola, and a step.
+
+        It ends when such a round moves nothing by `tol` of its feature's deviation, and returns
+        the steps taken.
+        """
+        steps = 0
         while steps < max_iter:
-            once = self._step(point)
+            start = self.point
+            once = self._step(start)
             twice = self._step(once)
-            size = np.sqrt(self.covariance(twice).diagonal())
-            unit = np.vstack([size, np.outer(size, np.ones_like(size))])
-            slope, bend = once - point, twice - 2 * once + point
-            speed, turn = np.linalg.norm(slope / unit), np.linalg.norm(bend / unit)
-            stride = reach if speed >= reach * turn else max(float(speed / turn), 1)
-            reach *= 2 if stride == reach else 1
-            leap = point + 2 * stride * slope + stride**2 * bend - twice
-            leap /= max(1, np.abs(leap / unit).max() / _LONGEST_LEAP)
-            before, point, steps = point, self._step(twice + leap), steps + _ROUND
-            if np.abs((point - before) / unit).max() < tol:
+            unit = np.sqrt(_variances(self.covariances(twice)))[:, None]
+            slope = once - start
+            bend = twice - once - slope
+            stride = max(1, np.linalg.norm(slope / unit) / (np.linalg.norm(bend / unit) + EPS))
+            leap = start + 2 * stride * slope + stride**2 * bend - twice
+            leap /= max(1, abs(leap / unit).max() / _LONGEST_LEAP)
+            self.point = self._step(twice + leap)
+            steps += _ROUND
+            if abs((self.point - start) / unit).max() < tol:
                 break
-        return point, steps
+        return steps
 
-    def mixture(
-        self, single: Deconvolution, components: int, max_iter: int, tol: float
-    ) -> tuple[tuple[Array, Array, Array], int]:
-        """Plain EM, from the clusters that k-means finds among the one Gaussian's posteriors."""
-        n, d = self.data.shape
-        components = max(1, min(components, n // _ROWS_PER_COMPONENT))
-        chances = _clusters(single.values(self.data), self.share, components)
-        shares = chances @ self.share
-        means, covariances = (
-            np.repeat(a, len(shares), 0) for a in (single.means, single.covariances)
-        )
-        size, steps = np.sqrt(single.covariance.diagonal()), 0
-        while steps < max_iter:
-            before = np.append(means / size, covariances / np.outer(size, size))
-            shares, means, scatters = self._moments(
-                shares, means, covariances, chances if steps == 0 else None
-            )
-            # Each covariance counts d/2 more rows that have the components' pooled covariance.
-            pooled = self._definite(np.tensordot(shares, scatters, 1))
-            trust = (shares / (shares + d / 2 / self.count))[:, None, None]
-            covariances, steps = trust * scatters + (1 - trust) * pooled, steps + 1
-            after = np.append(means / size, covariances / np.outer(size, size))
-            if np.abs(after - before).max() < tol / _ROUND:
-                break
-        return (shares, means, covariances), steps
+    def split(self, components: int) -> None:
+        """Copy the one Gaussian to each centre that k-means finds among the rows' posteriors."""
+        from scipy.cluster.vq import kmeans  # loading a model should not wait for it
 
-    def _definite(self, scatter: Array) -> Array:
-        """As if one more row had shown no correlation. That keeps it safely invertible."""
-        T = scatter * (self.count / (self.count + 1))
-        np.fill_diagonal(T, np.maximum(scatter.diagonal(), _LEAST_VARIANCE))
-        return T
+        single = Deconvolution(self.point[0, 0], self.covariances(self.point)[0])
+        centres, _ = kmeans(single.values(self.data), components, _K_MEANS_RUNS, rng=0)
+        self.point = np.repeat(self.point, len(centres), axis=0)
+        self.point[:, 0] = centres
+        self.shares = np.ones(len(centres))
 
     def _step(self, point: Array) -> Array:
-        _, means, scatters = self._moments(np.ones(1), point[:1], self.covariance(point)[None])
-        return np.vstack([means, _root(scatters[0])])
-
-    def _moments(
-        self, shares: Array, means: Array, T: Array, chances: Array | None = None
-    ) -> tuple[Array, Array, Array]:
-        """Each component's share of the posteriors, and their mean and covariance: one EM step."""
+        """Each component moves to the mean and the covariance of its share of the posteriors."""
 
         def sums(rows: Indices, compared: Any) -> Array:
             """For each component, the matrix Σ c [1, p][1, p]ᵀ of the pulls p, less Σ c P."""
-            c = compared.responsibilities(shares) if chances is None else chances[:, rows]
-            c = c * self.share[rows]
+            c = compared.responsibilities(self.shares) * self.weights[rows]
             pulls = np.insert(compared.pull, 0, 1, axis=2)
             total = (pulls * c[:, :, None]).mT @ pulls
             total[:, 1:, 1:] -= compared.precision_sum(c)
             return total
 
-        total = compared_in_blocks(sums, self.data, np.arange(len(self.data)), means, T)
-        shares = np.maximum(total[:, 0, 0], _LEAST_VARIANCE)  # a component may lose all its rows
-        total /= shares[:, None, None]
-        drift = T @ total[:, 1:, :1]
-        scatters = T + T @ total[:, 1:, 1:] @ T - drift @ drift.mT
-        return shares, means + drift[:, :, 0], (scatters + scatters.mT) / 2
+        means = point[:, 0]
+        T = self.covariances(point)
+        total = sum(compared_in_blocks(sums, self.data, np.arange(len(self.data)), means, T))
+        self.shares = np.maximum(total[:, 0, 0], _LEAST_VARIANCE)  # one may lose all its rows
+        total /= self.shares[:, None, None]
+        drift = total[:, :1, 1:] @ T
+        scatters = T + T @ total[:, 1:, 1:] @ T - drift.mT @ drift
+        return np.hstack([point[:, :1] + drift, _roots(scatters)])
 
 
-def _clusters(points: Array, share: Array, count: int) -> Array:
-    """Weighted k-means from a k-means++ start: 1 for each point's cluster, shape (≤ count, n)."""
-    rng, centres = np.random.default_rng(0), np.empty((0, points.shape[1]))
-    odds, nearest = share, np.inf
-    while len(centres) < count and odds.any():
-        centres = np.vstack([centres, rng.choice(points, p=odds / odds.sum())])
-        nearest = np.minimum(nearest, ((points - centres[-1]) ** 2).sum(axis=1))
-        odds = share * nearest
-    for _ in range(_K_MEANS_STEPS):
-        cluster = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        members = 1.0 * (cluster == np.unique(cluster)[:, None])
-        centres = (members * share) @ points / (members @ share)[:, None]
-    return members
+def _variances(covariances: Array) -> Array:
+    return np.maximum(np.einsum("kii->ki", covariances), _LEAST_VARIANCE)
 
 
-def _root(scatter: Array) -> Array:
-    """R with RRᵀ = scatter, from the correlations' symmetric root, which moves smoothly."""
-    size = np.sqrt(np.maximum(scatter.diagonal(), _LEAST_VARIANCE))
-    values, vectors = np.linalg.eigh(scatter / np.outer(size, size))
-    return size[:, None] * (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+def _roots(scatters: Array) -> Array:
+    """Each R with RᵀR = scatter, from the correlations' symmetric root, which moves smoothly."""
+    size = np.sqrt(_variances(scatters))[:, None]
+    values, vectors = np.linalg.eigh(scatters / size / size.mT)
+    return (vectors * np.sqrt(values.clip(0))[:, None]) @ vectors.mT * size
