@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.data.arrays import dense
-from svmqp.io.selection import Inventory
+from svmqp.io.dataset import Inventory
 from svmqp.training.outcome import Outcome
 from svmqp.training.race import Entry, Race
 from svmqp.training.validation import HeldOut

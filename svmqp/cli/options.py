@@ -9,10 +9,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from svmqp.data.tables.from_frame import stated_gaps
 from svmqp.errors import InputError
-from svmqp.io.files import Hints
 from svmqp.io.folders import Files, find_files
+from svmqp.io.formats.hints import Hints
 from svmqp.io.roles import Choices
 from svmqp.program.penalties import ElasticNet
 from svmqp.training.named_losses import REGRESSION_LOSSES
@@ -40,7 +39,6 @@ def choices(options: Namespace) -> Choices:
     errors: dict[str, tuple[str, ...]] = {}
     for value, column in options.errors or ():
         errors[value] = errors.get(value, ()) + (column,) * bool(column)
-    given["missing"], given["gap_words"] = stated_gaps(options.missing)
     given |= {"errors": errors, "regression": _is_regression(options)}
     return Choices(**given, exact_target=bool(stated(options, NOT_OF_A_RELATION)))
 

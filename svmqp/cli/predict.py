@@ -1,12 +1,12 @@
 """svmqp predict."""
 
+import math
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from svmqp.cli import console, options
@@ -19,35 +19,8 @@ from svmqp.io.predictions import Predictions, predict_files
 from svmqp.io.source import cluster, quiet
 from svmqp.model import Model
 
-
-@dataclass
-class _Totals:
-    """Over the parts that have been written. `labelled` rows have a true label or target."""
-
-    rows: int = 0
-    labelled: int = 0
-    outside: int = 0
-    misses: float = 0.0
-    squared_misses: float = 0.0
-    tally: Tally = field(default_factory=Tally)
-    notes: list[str] = field(default_factory=list)
-
-    def tables(self, parts: Iterator[Predictions]) -> Iterator[pa.Table]:
-        for table, misses, outside, tally, notes in parts:
-            self.rows += len(table)
-            self.labelled += len(misses)
-            self.outside += outside
-            self.misses += float(np.abs(misses).sum())
-            self.squared_misses += float(np.square(misses, dtype=float).sum())
-            self.tally += tally
-            self.notes += notes
-            yield table
-
-    def scores(self, model: Model) -> dict[str, float | None]:
-        count = self.labelled or np.nan
-        if model.classes is None:
-            return {"rmse": np.sqrt(self.squared_misses / count), "mae": self.misses / count}
-        return {"accuracy": (count - self.misses) / count}
+_OF_A_MEAN = "RMSE {rmse:.4g}, MAE {mae:.4g}"
+_OF_A_QUANTILE = "pinball loss {pinball_loss:.4g}, covering {coverage:.1%}"
 
 
 def predict(given: Namespace) -> Exit:
@@ -55,20 +28,29 @@ def predict(given: Namespace) -> Exit:
     if given.output:
         output.require_writable_format(given.output)
     model = Model.load(given.model)
-    totals = _Totals()
+    sums: Counter[str] = Counter()
+    tally = Tally()
+    notes: list[str] = []
+
+    def counted_in(part: Predictions) -> pa.Table:
+        nonlocal tally
+        sums.update(part.sums)
+        tally += part.tally
+        notes.extend(part.notes)
+        return part.table
+
     listing = {}
     with cluster(given.scheduler) as workers, console.status_line() as show:
         to_terminal = not given.output and sys.stdout.isatty()
-        tables = totals.tables(
-            predict_files(model, *reading, quiet if to_terminal else show, workers)
-        )
+        parts = predict_files(model, *reading, quiet if to_terminal else show, workers)
+        tables = map(counted_in, parts)
         if given.output:
             output.write_file(tables, given.output)
         elif given.json:
             listing["predictions"] = [row for table in tables for row in table.to_pylist()]
         else:
-            sys.stdout.writelines(text.decode() for text in output.as_text(tables))
-    notes = [*totals.notes, *about_new_rows(totals.tally)]
+            sys.stdout.writelines(map(bytes.decode, output.as_text(tables)))
+    notes = [*dict.fromkeys(notes), *about_new_rows(tally)]
     if model.classes is None and not model.intervals:
         notes.append(
             "This model has no held-out residuals, and so no lower_90 and upper_90. "
@@ -76,13 +58,10 @@ def predict(given: Namespace) -> Exit:
         )
     console.tell_notes(notes)
     facts = {
-        "rows": totals.rows,
-        "labelled": totals.labelled,
-        "outside_range": None if model.training_range is None else totals.outside,
-        "missing_values": totals.tally.missing_values.total(),
-        "missing_errors": totals.tally.missing_errors.total(),
-        "stand_ins": totals.tally.stand_ins.total(),
-        **totals.scores(model),
+        **_means(sums),
+        "missing_values": tally.missing_values.total(),
+        "missing_errors": tally.missing_errors.total(),
+        "stand_ins": tally.stand_ins.total(),
         "notes": notes,
         "output": given.output and str(given.output),
     }
@@ -91,6 +70,15 @@ def predict(given: Namespace) -> Exit:
     else:
         console.print_fields(_fields(facts), sys.stdout if given.output else sys.stderr)
     return Exit.OK
+
+
+def _means(sums: dict[str, Any]) -> dict[str, Any]:
+    """The counts, and each score as a mean over the rows that have a true label or target."""
+    counts = {name: sums.pop(name, None) for name in ("rows", "labelled", "outside_range")}
+    scores = {name: total / (counts["labelled"] or math.nan) for name, total in sums.items()}
+    if "mse" in scores:
+        scores["rmse"] = math.sqrt(scores.pop("mse"))
+    return counts | scores
 
 
 def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -107,7 +95,7 @@ def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         scored = f"on the {rows} labelled with one of the model's classes"
         yield "accuracy", f"{facts['accuracy']:.4f} {scored}"
     elif facts["labelled"]:
-        errors = f"RMSE {facts['rmse']:.4g}, MAE {facts['mae']:.4g}"
-        yield "error", f"{errors}, on the {rows} with a target"
+        form = _OF_A_QUANTILE if "coverage" in facts else _OF_A_MEAN
+        yield "error", f"{form.format_map(facts)}, on the {rows} with a target"
     if facts["output"]:
         yield "written to", facts["output"]

@@ -13,7 +13,7 @@ from svmqp.cli.console import Field
 from svmqp.cli.facts import about_problem
 from svmqp.display.tables import aligned
 from svmqp.display.words import counted, joined, tallied
-from svmqp.io.selection import Inventory
+from svmqp.io.dataset import Inventory
 from svmqp.model.description import terms
 from svmqp.training import Recipe
 from svmqp.training.outcome import Outcome

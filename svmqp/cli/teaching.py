@@ -16,9 +16,10 @@ from svmqp.cli import console, options, report
 from svmqp.cli.console import Exit
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.io import output
-from svmqp.io.dataset import Dataset, load
+from svmqp.io.dataset import Dataset
 from svmqp.io.folders import Files, find_files
 from svmqp.io.formats.content import naming
+from svmqp.io.loading import load
 from svmqp.runtime.atomic import replacing
 from svmqp.solving import contest
 from svmqp.solving.comparison import Comparison

@@ -6,7 +6,7 @@ from argparse import Namespace
 from svmqp.cli import console, options, report
 from svmqp.cli.console import Exit
 from svmqp.cli.facts import facts
-from svmqp.io.dataset import load
+from svmqp.io.loading import load
 from svmqp.io.source import cluster
 from svmqp.training.tables import train_dataset
 

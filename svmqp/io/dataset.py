@@ -1,47 +1,83 @@
-"""From files to rows that can be trained on."""
+"""Rows that can be trained on, with an account of all that was left out of their file."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from svmqp.data.arrays import columns_at
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.lazy.gaussians import LazyGaussians
-from svmqp.data.tables.from_frame import stated_gaps
-from svmqp.data.tables.pairing import several
+from svmqp.data.tables.reading import Tally
 from svmqp.data.tables.schema import Schema
-from svmqp.errors import InputError
-from svmqp.io import source as sources
-from svmqp.io.classes import Classes, label_texts, tally_of
-from svmqp.io.files import Hints
-from svmqp.io.folders import Files, find_files
-from svmqp.io.formats.content import PathLike, naming
-from svmqp.io.formats.gsu import join_gsu
-from svmqp.io.formats.sparse import Lines
-from svmqp.io.roles import Choices
-from svmqp.io.selection import Inventory, Selected, select
-from svmqp.io.source import Progress, Source, open_source, quiet
+from svmqp.display.words import counted, joined, tallied
+from svmqp.io.classes import Classes
 
-# A sparse file keeps a weight for every index up to its last, so that w is numbered as it is,
-# unless there are more than this many and it uses under half of them.
-_PLAIN_WIDTH = 2**20
+
+@dataclass(frozen=True, kw_only=True)
+class Inventory:
+    """What is used of a file. A regression has no `classes`, and a sparse file no `response`."""
+
+    rows: int
+    classes: Classes | None
+    features: Sequence[str]
+    uncertain: Sequence[str] = ()
+    response: str | None = None
+    rows_left_out: Mapping[str, int] = field(default_factory=dict)  # by label; "" for none
+    featureless_rows: int = 0  # which are left out too
+    target_errors: Sequence[str] = ()  # their columns
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, each with its reason
+    largest_errors: Mapping[str, float] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+    schema: Schema | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def omissions(self) -> Iterator[tuple[str, str]]:
+        """What was "left out" and what is "filled", each with its account in words."""
+        others, tally = dict(self.rows_left_out), self.tally
+        if unknown := others.pop("", 0):
+            lacking = "label" if self.classes else "target"
+            yield "left out", f"{counted(unknown, 'row')} with no {lacking}"
+        if self.featureless_rows:
+            yield "left out", f"{counted(self.featureless_rows, 'row')} with none of the features"
+        if others:
+            rows = counted(sum(others.values()), "row")
+            yield "left out", f"{rows} by --classes: {tallied(others)}"
+        for reason in dict.fromkeys(self.left_out.values()):
+            columns = (name for name, own in self.left_out.items() if own == reason)
+            yield "left out", f"{reason}: {joined(columns)}"
+        if tally.stand_ins:
+            cells = {f"{mark:.10g} in {name}": n for (name, mark), n in tally.stand_ins.items()}
+            yield (
+                "sentinels",
+                f"read as missing (--missing states others, or none): {tallied(cells)}",
+            )
+        if gaps := tally.missing_values:
+            values = counted(gaps.total(), "missing value")
+            yield "filled", f"{values}, estimated from the data: {tallied(gaps)}"
+        if gaps := tally.missing_errors:
+            errors = counted(gaps.total(), "missing error")
+            sizes = {f"{self.largest_errors[name]:.3g} in {name}": n for name, n in gaps.items()}
+            yield "filled", f"{errors}, with the largest error short of outliers: {tallied(sizes)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """What `svmqp train` trains on. Rows that are too many for memory stay on Dask, in `parts`."""
+    """What `svmqp train` trains on.
+
+    Rows that are too many for memory stay on Dask. Each of their `parts` is then read as
+    `Examples`, and `sizes` counts its rows of each class: shape (parts, classes or 1).
+    """
 
     rows: Examples
     inventory: Inventory
-    parts: Selected | None = None
+    parts: Any = None  # a `Source`
+    sizes: Any = None
 
     @property
     def data(self) -> Gaussians:
@@ -89,72 +125,20 @@ class Dataset:
         return f"<Dataset: {rows:,} rows, {features:,} features, {len(self.notes)} notes>"
 
 
-def read_dataset(
-    path: PathLike | Sequence[PathLike],
-    *,
-    label: str | None = None,
-    target: str | None = None,
-    classes: Any = None,
-    features: Any = None,
-    ignore: Any = None,
-    errors: Mapping[str, Any] | None = None,
-    missing: Any = None,
-    weights: str | None = None,
-    groups: str | None = None,
-    **hints: Any,
-) -> Dataset:
-    """What `svmqp train` reads from a file, a folder, a glob or a list of them.
-
-    The keywords are the command's options, with lists for commas. `missing=[]` turns sentinels off.
-    `hints` are those of `read_table`, and for SVM-GSU `labels`, `covariances` and `isotropic`.
-    """
-    stand_ins, gap_words = stated_gaps(missing)
-    choices = Choices(
-        label=label,
-        target=target,
-        classes=list(map(str, several(classes))),
-        features=several(features),
-        ignore=several(ignore),
-        errors=errors or {},
-        missing=stand_ins,
-        gap_words=gap_words,
-        weights=weights,
-        groups=groups,
-    )
-    return load(find_files(path), choices, Hints(**hints))
-
-
-def load(
-    files: Files,
-    choices: Choices,
-    hints: Hints,
-    progress: Progress = quiet,
-    workers: int | None = None,
-) -> Dataset:
-    """With `workers`, the threads of a Dask cluster, the rows stay there however few they are."""
-    if hints.gsu:
-        return _from_gsu(files.only(workers), choices, hints)
-    content = open_source(files, hints, progress, workers)
-    if isinstance(content, Source):
-        return _from_table(select(content, choices))
-    with naming(files.paths[0]):
-        return _from_lines(content, choices)
-
-
 def on_dask(
-    selected: Selected, tasks: Sequence[Any], lengths: Sequence[int], correlated: bool
+    inventory: Inventory, tasks: Sequence[Any], lengths: Any, correlated: bool, weighted: bool
 ) -> Examples:
     """The `Examples` that the tasks give, end to end, without computing them."""
     from svmqp.data.lazy.parts import Parts
 
-    inventory, parts = selected.inventory, Parts.of_tasks(tasks).with_lengths(lengths)
+    parts = Parts.of_tasks(tasks).with_lengths(lengths.tolist())
     names = tuple(inventory.features)
     uncertain = inventory.uncertain or inventory.tally.missing_values
     form = "cov" if correlated else "std" if uncertain else None
     return Examples(
         LazyGaussians.in_form(parts.map(attrgetter("data")), len(names), form, names),
         parts.joined(attrgetter("y"), np.empty(0, int if inventory.classes else float)),
-        parts.joined(attrgetter("weights"), np.empty(0)),
+        parts.joined(attrgetter("weights"), np.empty(0)) if weighted else None,
     )
 
 
@@ -169,68 +153,3 @@ def end_to_end(parts: Sequence[Examples]) -> Examples:
     rest = zip(*((p.y, p.weights, p.groups, None, p.y_std, p.y_corr) for p in parts), strict=True)
     joined = (None if pieces[0] is None else np.concatenate(pieces) for pieces in rest)
     return Examples(Gaussians.assemble(mean, noise, first.feature_names), *joined)
-
-
-def _from_table(selected: Selected) -> Dataset:
-    source, selection, inventory, sizes = selected
-    fits = inventory.rows * len(selection.roles.read) <= sources.HELD_CELLS and not source.workers
-    if source.held or fits:
-        rows = end_to_end(source.gather(selection, "reading", selection.roles.read))
-        groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
-        return Dataset(replace(rows, groups=groups), inventory)
-    tasks = source.tasks(selection, selection.roles.read)
-    correlated = bool(selection.reader.pairing.correlations)
-    rows = on_dask(selected, tasks, sizes.sum(axis=1).tolist(), correlated)
-    return Dataset(
-        rows if selection.roles.weights else replace(rows, weights=None), inventory, selected
-    )
-
-
-def _from_lines(lines: Lines, choices: Choices) -> Dataset:
-    first = lines.first_index
-    X, schema = lines.matrix(first_index=first), None
-    positions: Any = range(X.shape[1])
-    if X.shape[1] > _PLAIN_WIDTH and 2 * len(used := np.unique(X.indices)) < X.shape[1]:
-        X, positions, schema = columns_at(X, used), used, Schema(positions=tuple(used.tolist()))
-    rows = Examples(Gaussians(X, copy=False), lines.labels(), names=lines.numbers)
-    return _from_arrays(rows, first + np.asarray(positions), choices, lines.notes, schema)
-
-
-def _from_gsu(means: PathLike, choices: Choices, hints: Hints) -> Dataset:
-    if not hints.labels:
-        raise InputError("Give the file of labels that goes with these means, with --labels.")
-    (data, y, ids), notes = join_gsu(means, hints.labels, hints.covariances, hints.isotropic)
-    assert y is not None
-    return _from_arrays(
-        Examples(data, y, names=np.array(ids)), 1 + np.arange(data.shape[1]), choices, notes
-    )
-
-
-def _from_arrays(
-    rows: Examples, indices: NDArray[Any], choices: Choices, notes: list[str], schema: Any = None
-) -> Dataset:
-    """`rows.y` is as the file has it. `indices` are the features' numbers there."""
-    choices.require_no_columns()
-    y, classes = rows.y, None
-    uncertain = indices[rows.data.noise.sum_diagonal(np.ones(len(y))) > 0]
-    if choices.regression:
-        if y.dtype.kind == "U" or not np.isfinite(y).all():
-            raise InputError("For a regression, every label must be a finite number.")
-        rows = replace(rows, y=y.astype(float))
-    else:
-        texts = label_texts(y)
-        classes = Classes.choose(tally_of(texts), choices.classes)
-        classes.require_trainable("The file", "for a regression, choose its --loss")
-        rows, notes = replace(rows, y=classes.codes(texts)), [*notes, *classes.notes]
-        if classes.others:
-            rows = rows[np.flatnonzero(rows.y >= 0)]
-    inventory = Inventory(
-        rows=len(rows),
-        classes=classes,
-        features=list(map(str, indices.tolist())),
-        uncertain=list(map(str, uncertain)),
-        rows_left_out=classes.others if classes else {},
-        schema=schema,
-        notes=notes,
-    )
-    return Dataset(rows, inventory)

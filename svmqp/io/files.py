@@ -1,7 +1,6 @@
 """Open a file as what its content shows it to be, whatever its name."""
 
 import re
-from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -16,14 +15,14 @@ from svmqp.io.formats import astronomy
 from svmqp.io.formats.arff import looks_like_arff, read_arff
 from svmqp.io.formats.content import (
     ZIP,
-    PathLike,
-    Text,
     as_utf8,
     naming,
     read_content,
     read_text,
 )
 from svmqp.io.formats.delimited import read_delimited
+from svmqp.io.formats.dialect import Dialect
+from svmqp.io.formats.hints import Hints, PathLike
 from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet
 from svmqp.io.formats.sparse import Lines, looks_sparse
 from svmqp.io.formats.workbook import read_workbook
@@ -32,29 +31,6 @@ from svmqp.runtime.resources import require_room
 WORKBOOKS = (ZIP, b"\xd0\xcf\x11\xe0")
 # scikit-learn says so in the comments at the top, if it writes any.
 _STATED_BASE = re.compile(rb"(?:#.*\n)*?# Column indices are (zero|one)-based")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Hints:
-    """What a user may state where a file does not show it."""
-
-    encoding: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    labels: PathLike | None = None  # these three go with a file of SVM-GSU means
-    covariances: PathLike | None = None
-    isotropic: bool | None = None
-    verbatim: bool = False  # a row of gaps keeps its place
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
-        if self.isotropic is not None and not self.covariances:
-            raise InputError("--isotropic describes the file of --covariances, and there is none.")
-
-    @property
-    def gsu(self) -> bool:
-        return bool(self.labels or self.covariances)
 
 
 def read_table(
@@ -105,23 +81,14 @@ def read_libsvm(
 def open_file(path: PathLike, hints: Hints) -> Table | Lines:
     content = read_content(path)
     if content.startswith(PARQUET) and not is_astropys(pa.BufferReader(content)):
-        return read_parquet(pa.BufferReader(content), hints.decimal)
+        return read_parquet(pa.BufferReader(content), hints)
     if content.startswith(WORKBOOKS):
-        return read_workbook(content, hints.sheet, hints.decimal, hints.verbatim)
+        return read_workbook(content, hints)
     if kind := astronomy.format_of(content):
         return astronomy.read_catalogue(content, kind, hints.sheet)
-    text = as_utf8(content, hints.encoding)
-    del content  # a large file is not held twice
-    if looks_like_arff(text.content):
-        return read_arff(text.content)
-    if looks_sparse(text.content):
-        return Lines.of(text.content)
-    return with_encoding(read_delimited(text.content, hints.decimal, hints.verbatim), text, hints)
-
-
-def with_encoding(table: Table, text: Text, hints: Hints) -> Table:
-    """The table with its code page, and with a note if that was guessed."""
-    if text.code_page and not hints.encoding:
-        note = f"The text was read as {text.code_page}. If names look wrong, use --encoding."
-        table = table.noted(note)
-    return replace(table, encoding=text.code_page)
+    content, code_page = as_utf8(content, hints.encoding)
+    if looks_like_arff(content):
+        return read_arff(content)
+    if looks_sparse(content):
+        return Lines.of(content)
+    return read_delimited(content, code_page, Dialect.of(content), hints)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from svmqp.errors import InputError
-from svmqp.io.formats.content import PathLike
+from svmqp.io.formats.hints import PathLike
 
 _TABLE_NAME = re.compile(r"(?i).*\.(parquet|parq|pq|csv|tsv|fits?|ecsv|vot)(\.(gz|bz2|xz|zip))?")
 OTHER_NAMES = "To read files of other names, list them or give a glob."

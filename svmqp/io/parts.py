@@ -1,157 +1,131 @@
 """Cut files into parts that can each be read alone, in little memory, on any machine.
 
-`pyarrow.dataset` reads the names of Hive's folders. It does not cut a text file, or join small row
-groups; Dask does both, but is optional, and cuts text inside quotes.
+`pyarrow.dataset` does not cut a text file, or join small row groups. Dask does both, but is
+optional, and cuts text inside quotes.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
-
-import pyarrow as pa
+from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from svmqp.data.tables.table import Table
-from svmqp.display.words import counted, listed
 from svmqp.errors import InputError
-from svmqp.io.files import WORKBOOKS, Hints, open_file, with_encoding
-from svmqp.io.folders import OTHER_NAMES, Files
+from svmqp.io.files import WORKBOOKS, open_file
 from svmqp.io.formats import astronomy
 from svmqp.io.formats.arff import looks_like_arff
 from svmqp.io.formats.content import UNPACKERS, as_utf8, naming
-from svmqp.io.formats.delimited import read_rows
+from svmqp.io.formats.delimited import read_delimited
 from svmqp.io.formats.dialect import Dialect
+from svmqp.io.formats.hints import Hints
 from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet, row_group_cells
 from svmqp.io.formats.sparse import looks_sparse
 
-T = TypeVar("T")
+# The columns that are needed, or None for all. A part may give others too.
+Columns: TypeAlias = Sequence[str] | None
+Read: TypeAlias = Callable[[Columns], Any]
 
 # Each is about 16 MiB in memory: little for a thread to hold, and much beside a task's overhead.
 PART_CELLS = 2**21
 PART_BYTES = 2**24
-_NOT_A_TABLE = "Only tables are read in parts; give a LIBSVM file alone."
+_HIVES_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class Part:
     """Row groups of a Parquet file, the lines in a range of bytes, or else a whole file.
 
-    `constants` are the columns that the folders' names give, as in `year=2024/`. `changes` are
-    made to the table each time that it is read, unless it is `held` with them made.
+    It is read as a `Table`, or as whatever that has been `changed` into.
     """
 
     path: Path
-    hints: Hints
-    constants: Mapping[str, str | None] = field(default_factory=dict)
-    groups: range | None = None
-    span: range | None = None
-    lines_above: int = 0  # the span
-    dialect: Dialect | None = None
-    changes: tuple[Callable[[Table], Table], ...] = ()
-    held: Table | None = None
+    read: Read
 
-    def apply(self, function: Callable[[Table], T], columns: Sequence[str] | None = None) -> T:
-        """`function` of the part's table, which has at least `columns`."""
+    @classmethod
+    def holding(cls, path: Path, content: Any) -> Part:
+        return cls(path, lambda columns: content)
+
+    def load(self, columns: Columns = None) -> Any:
         with naming(self.path):
-            return function(self.read(columns) if self.held is None else self.held)
+            return self.read(columns)
 
-    def changed(self, change: Callable[[Table], Table]) -> Part:
-        if self.held is not None:
-            return replace(self, held=self.apply(change))
-        return replace(self, changes=(*self.changes, change))
+    def held(self, columns: Columns = None) -> Part:
+        return self.holding(self.path, self.load(columns))
 
-    def read(self, columns: Sequence[str] | None = None) -> Table:
-        if self.groups is not None:
-            table = read_parquet(self.path, self.hints.decimal, self.groups, columns)
-        elif self.dialect and self.span:
-            table = self._lines(self.dialect, self.span)
-        elif isinstance(content := open_file(self.path, self.hints), Table):
-            table = content
-        else:
-            raise InputError(_NOT_A_TABLE)
-        for name, value in reversed(list(self.constants.items())):
-            if name not in table.cells.column_names:
-                cells = pa.repeat(pa.scalar(value, pa.string()), len(table))
-                table = replace(table, cells=table.cells.add_column(0, name, cells))
-        for change in self.changes:
-            table = change(table)
-        return table
-
-    def _lines(self, dialect: Dialect, span: range) -> Table:
-        hints = self.hints
-        with self.path.open("rb") as file:
-            file.seek(span.start)
-            text = as_utf8(file.read(len(span)), hints.encoding)
-        if span.start == 0:
-            body, above = dialect.body(text.content), dialect.lines_above
-        else:  # what was said of the heading is said once
-            body, above = text.content, self.lines_above
-            dialect = replace(dialect, heading=dialect.heading._replace(notes=()))
-        table = read_rows(dialect, body, above + 1, hints.decimal, hints.verbatim)
-        return with_encoding(table, text, hints)
+    def changed(self, change: Callable[[Any], Any]) -> Part:
+        return Part(self.path, lambda columns: change(self.read(columns)))
 
 
-def split(files: Files, hints: Hints) -> tuple[list[Part], list[str]]:
-    """The parts of the table, and a note that names the files that are not read."""
-    empty = [path for path in files.paths if not path.stat().st_size]
-    filled = [path for path in files.paths if path.stat().st_size] or empty
-    parts = [part for path in filled for part in _parts_of(path, files.root, hints)]
-    unread = [str(path) for path in files.doubtful if path.stat().st_size] + list(map(str, empty))
-    note = (
-        f"Not read, as hidden, empty or not named as a table: {counted(len(unread), 'file')}, "
-        f"{listed(unread)}. {OTHER_NAMES}"
-    )
-    return parts, [note] if unread else []
-
-
-def _parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
+def parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
+    """Below `root`, the name of a folder such as `year=2024/` gives a column."""
     path = Path(os.path.abspath(path))  # a cluster's workers have folders of their own
-    whole = Part(path, hints, _partition_keys(path.parent.relative_to(root)))
+    keys = _partition_keys(path.parent.relative_to(root))
     with naming(path):
-        with path.open("rb") as file:
-            head = file.read(PART_BYTES if path.stat().st_size > PART_BYTES else len(PARQUET))
-        if head.startswith(PARQUET) and not is_astropys(path):
-            return [replace(whole, groups=groups) for groups in _batches(row_group_cells(path))]
-        # Packed files, UTF-16 and astropy's formats cannot be entered in the middle.
-        sealed = head.startswith((*UNPACKERS, *WORKBOOKS)) or b"\0" in head or b"\n" not in head
-        if len(head) < PART_BYTES or sealed or astronomy.format_of(head):
-            return [whole]
-        text = as_utf8(head[: head.rindex(b"\n") + 1], hints.encoding).content
-        if looks_like_arff(text):
-            return [whole]
-        if looks_sparse(text):
-            raise InputError(_NOT_A_TABLE)
-        return list(_cut_between_rows(replace(whole, dialect=Dialect.of(text))))
+        parts = [Part(path, read) for read in _cut(path, hints)]
+    return [part.changed(partial(Table.including, constants=keys)) for part in parts]
 
 
-def _cut_between_rows(whole: Part) -> Iterator[Part]:
+def _cut(path: Path, hints: Hints) -> Iterable[Read]:
+    with path.open("rb") as file:
+        head = file.read(PART_BYTES)
+    if head.startswith(PARQUET) and not is_astropys(path):
+        return (partial(read_parquet, path, hints, groups) for groups in _batches(path))
+    # Packed files, UTF-16 and astropy's formats cannot be entered in the middle.
+    sealed = head.startswith((*UNPACKERS, *WORKBOOKS)) or b"\0" in head or b"\n" not in head
+    if len(head) == PART_BYTES and not sealed and not astronomy.format_of(head):
+        text, _ = as_utf8(head[: head.rindex(b"\n") + 1], hints.encoding)
+        if not looks_like_arff(text) and not looks_sparse(text):
+            return _cut_between_rows(path, hints, Dialect.of(text))
+    return [partial(_read_whole, path, hints)]
+
+
+def _read_whole(path: Path, hints: Hints, columns: Columns) -> Table:
+    if not isinstance(table := open_file(path, hints), Table):
+        raise InputError("Only tables are read in parts; give a LIBSVM file alone.")
+    return table
+
+
+def _read_lines(
+    path: Path, hints: Hints, dialect: Dialect, span: range, above: int, columns: Columns
+) -> Table:
+    with path.open("rb") as file:
+        file.seek(span.start)
+        text, code_page = as_utf8(file.read(len(span)), hints.encoding)
+    return read_delimited(text, code_page, dialect, hints, above)
+
+
+def _cut_between_rows(path: Path, hints: Hints, dialect: Dialect) -> Iterator[Read]:
     start = above = 0
-    with whole.path.open("rb") as file:
+    with path.open("rb") as file:
         while block := file.read(PART_BYTES) + file.readline():
             lines, quotes = block.count(b"\n"), block.count(b'"')
             limit = file.tell() + PART_BYTES  # a stray quote may never close
             while quotes % 2 and file.tell() < limit and (line := file.readline()):
-                lines, quotes = lines + 1, quotes + line.count(b'"')
-            yield replace(whole, span=range(start, file.tell()), lines_above=above)
-            start, above = file.tell(), above + lines
+                lines += 1
+                quotes += line.count(b'"')
+            yield partial(_read_lines, path, hints, dialect, range(start, file.tell()), above)
+            start = file.tell()
+            above += lines
+            dialect = replace(dialect, lines_above=0)  # only the first part has the heading
 
 
 def _partition_keys(folder: Path) -> dict[str, Any]:
     """What Hive's key=value folders say. Its null partition says None."""
-    keys = dict.fromkeys(name.partition("=")[0] for name in folder.parts if "=" in name[1:])
-    if not keys:
-        return {}
-    from pyarrow import dataset
-
-    hive = dataset.HivePartitioning(pa.schema([(key, pa.string()) for key in keys]))
-    return keys | dataset.get_partition_keys(hive.parse(f"/{folder.as_posix()}/file"))
+    pairs = (name.partition("=") for name in folder.parts if "=" in name[1:])
+    return {
+        unquote(key): None if value == _HIVES_NULL else unquote(value) for key, _, value in pairs
+    }
 
 
-def _batches(cells: Sequence[int]) -> Iterator[range]:
+def _batches(path: Path) -> Iterator[range]:
+    """Runs of a Parquet file's row groups."""
     start = held = 0
+    cells = row_group_cells(path)
     for group, size in enumerate(cells):
         if held and held + size > PART_CELLS:
             yield range(start, group)

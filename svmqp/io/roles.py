@@ -1,26 +1,26 @@
 """Give each of a table's columns its role: label or target, weight, group, feature, error, none."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow.compute as pc
 
 from svmqp.data.tables.notes import about_errors
-from svmqp.data.tables.pairing import Header, Pairing, pair_columns, stated_errors
+from svmqp.data.tables.pairing import Header, Pairing, pair_columns, several, stated_errors
 from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
 from svmqp.display.words import listed
 from svmqp.errors import InputError
-from svmqp.io.classes import MAX_CLASSES, Classes, tally_of
+from svmqp.io.classes import MAX_CLASSES, Classes, class_codes
 from svmqp.io.formats.heading import LABEL_NAMES
 from svmqp.io.screening import LEAK, TEXT, reason_to_leave_out
 
 # A numeric column of more distinct values than this is not guessed to hold classes.
 _NUMERIC_CLASSES = 20
-_OF_ANY_FILE = "classes", "regression", "exact_target"
+_OF_A_TABLE = "label", "target", "features", "ignore", "errors", "missing", "weights", "groups"
 # What tables of isochrons call the correlation between the errors of their two ratios.
 _BARE_CORRELATIONS = "rho", "rhoxy", "rho_xy", "rxy"
 
@@ -34,9 +34,8 @@ class Choices:
     classes: Sequence[str] = ()
     features: Sequence[str] = ()
     ignore: Sequence[str] = ()
-    errors: Mapping[str, Any] = field(default_factory=dict)
-    missing: Sequence[float] | None = None
-    gap_words: tuple[str, ...] = ()
+    errors: Mapping[str, Any] | None = None
+    missing: Any = None
     weights: str | None = None
     groups: str | None = None
     regression: bool = False  # a sparse file's first field is a target; `target` implies it
@@ -49,9 +48,7 @@ class Choices:
             )
 
     def require_no_columns(self) -> None:
-        names = [f.name for f in fields(self) if f.name not in _OF_ANY_FILE]
-        options = ["missing" if n == "gap_words" else n for n in names if getattr(self, n)]
-        if given := [f"--{option}" for option in dict.fromkeys(options)]:
+        if given := [f"--{name}" for name in _OF_A_TABLE if several(getattr(self, name))]:
             hint = " With a regression's --loss, its first field is the target." * bool(self.target)
             raise InputError(
                 f"Leave out {' and '.join(given)}: this file is sparse, not a table.{hint}"
@@ -63,6 +60,7 @@ class Roles:
     response: str  # the column of labels or of targets
     weights: str | None
     groups: str | None
+    stated_errors: dict[str, tuple[str, ...]]
     pairing: Pairing
     target: Pairing  # the response, its errors, and their correlations with the features'
     text: list[str]  # the features that are one-hot coded
@@ -87,10 +85,10 @@ def response_column(table: Table, choices: Choices) -> str:
         return header.find(stated)
     if choices.regression:
         raise InputError("Name the column of numbers to predict with --target.")
-    taken = (choices.weights, choices.groups, *table.index, *matching(header, choices.ignore))
-    spoken_for = {folded(name) for name in taken if name}
+    taken = [choices.weights, choices.groups, *table.index, *matching(header, choices.ignore)]
+    spoken_for = set(map(folded, filter(None, taken)))
     customary = [column for name in LABEL_NAMES for column in header.candidates(name)]
-    chosen = spoken_for | set(map(folded, choices.features))
+    chosen = spoken_for.union(map(folded, choices.features))
     customary = [name for name in customary if folded(name) not in chosen] or customary[:1]
     if len(customary) > 1:
         raise InputError(
@@ -98,12 +96,12 @@ def response_column(table: Table, choices: Choices) -> str:
         )
     if customary:
         return header.find(customary[0])
+    holds_classes = partial(_holds_classes, table, wanted=choices.classes)
     free = [name for name in header.values() if folded(name) not in spoken_for]
-    for name in (*free[-1:], *header.candidates("y")):
-        if _holds_classes(table, name, choices.classes):
-            return name
-    likely = [n for n in free if _holds_classes(table, n, choices.classes)]
-    hint = f"; it could be {listed(likely, 'or')}" if likely else ""
+    if guess := next(filter(holds_classes, free[-1:] + header.candidates("y")), None):
+        return guess
+    likely = listed(filter(holds_classes, free), "or")
+    hint = f"; it could be {likely}" if likely else ""
     raise InputError(f"Name the column of classes with --label{hint}. For a number, use --target.")
 
 
@@ -112,49 +110,44 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
     weights, groups = (name and header.find(name) for name in (choices.weights, choices.groups))
     roles = {weights: "the weights", groups: "the groups"}
     roles[response] = "the label" if classes else "the target"
-    ignored = [name for name in matching(header, choices.ignore) if name not in roles]
+    left_out = {n: "by --ignore" for n in matching(header, choices.ignore) if n not in roles}
     stated = stated_errors(header, choices.errors)
-    unused = {*roles, *ignored}
+    unused = {*roles, *left_out}
     taken = unused.union(*stated.values())
-    values = [name for name in header.values() if name not in taken]
+    values = header.values(taken)
 
     named = [header.find(name) for name in choices.features if not _is_pattern(header, name)]
     for name in named:
         if name in unused:
             role = roles.get(name, "named by --ignore")
             raise InputError(f"Column {name!r} is {role}, so it cannot be among the --features.")
-    offered = matching(header, choices.features) if choices.features else values
     allowed = {*named, *values}  # a pattern takes in no error column, and none that has a role
-    offered = [name for name in offered if name in allowed]
+    offered = [name for name in matching(header, choices.features or values) if name in allowed]
+    spoken_for = taken.union(offered)
+    left_out |= {name: "not in --features" for name in values if name not in spoken_for}
 
-    left_out = dict.fromkeys(ignored, "by --ignore")
-    unwanted = set(values) - set(offered)
-    left_out |= {name: "not in --features" for name in values if name in unwanted}
-    pairing = pair_columns(header, offered, stated, unused)
-    sample = table.sample
-    codes = classes.codes(sample.text(response)) if classes else np.full(len(sample), -1)
+    with_errors = [response] if choices.target and not choices.exact_target else []
+    joint = pair_columns(header, offered + with_errors, stated, unused)
+    codes = class_codes(classes.names, table.sample.text(response)) if classes else None
     for name in offered:
-        screened = name not in named and name not in pairing.errors
+        screened = name not in named and name not in joint.errors
         if screened and (reason := reason_to_leave_out(table, name, codes)):
             left_out[name] = reason
-    pairing, target = pairing.without(left_out), Pairing((response,))
-    rhos = []
-    if choices.target and not choices.exact_target:
-        joint = pair_columns(header, [*pairing.features, response], stated, unused)
-        if response in joint.errors:
-            rhos = _bare_correlations(table, [n for n in values if n not in named])
-            target = _of_target(header, joint, rhos)
-            pairing = pairing.without(target.correlations)
-            left_out = {n: why for n, why in left_out.items() if n not in target.correlations}
-    overruled = {name for name, owners in header.owners.items() if owners.keys() & stated.keys()}
-    left_out |= dict.fromkeys(sorted(overruled - taken - set(offered)), "not in --errors")
+    joint = joint.without(left_out)
+    target, notes = _of_target(table, joint, response, [n for n in values if n not in named])
+    pairing = joint.without([response, *target.correlations])
     if not pairing.features:
-        remedy = f"Name {listed(offered, 'or')} in --features to use it." if offered else ""
-        raise InputError(f"No column of measurements is left to train on. {remedy}".strip())
+        remedy = f" Name {listed(offered, 'or')} in --features to use it." if offered else ""
+        raise InputError(f"No column of measurements is left to train on.{remedy}")
+
+    for column in target.correlations:
+        left_out.pop(column, None)
+    for column, owners in header.owners.items():
+        if owners.keys() & stated.keys() and column not in spoken_for:
+            left_out[column] = "not in --errors"
     text = [name for name in named if name not in pairing.errors and not table.is_numeric(name)]
-    notes = [*about_errors(header, pairing, stated), *_about_target(header, target, rhos)]
-    notes += _notes(table, left_out)
-    return Roles(response, weights, groups, pairing, target, text, left_out, notes)
+    notes = [*about_errors(header, pairing, stated), *notes, *_notes(table, left_out)]
+    return Roles(response, weights, groups, stated, pairing, target, text, left_out, notes)
 
 
 def matching(header: Header, names: Sequence[str]) -> list[str]:
@@ -170,40 +163,36 @@ def matching(header: Header, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _bare_correlations(table: Table, names: Sequence[str]) -> list[str]:
-    """The columns such as rho, which do not name their pair. Past ±1 it is a density, or so."""
-    alike = (name for name in names if folded(name) in _BARE_CORRELATIONS)
-    return [name for name in alike if not (abs(table.sample.readable(name)) > 1).any()]
+def _of_target(
+    table: Table, joint: Pairing, name: str, others: Sequence[str]
+) -> tuple[Pairing, list[str]]:
+    """What of the `joint` pairing concerns the response, with notes.
 
-
-def _of_target(header: Header, joint: Pairing, rhos: Sequence[str]) -> Pairing:
-    """What concerns the last of the `joint` features.
-
-    A bare correlation is its own only if there is one, and just two columns have errors.
+    Among the `others`, a column such as rho does not name its pair. It is the target's only if it
+    is alone, and just two columns have errors. Past ±1 it is a density, or so.
     """
-    target = joint.features[-1]
-    pairs: dict[str, Any] = {c: pair for c, pair in joint.correlations.items() if target in pair}
-    uncertain = set(joint.errors).union(*header.owners.values())
+    owners = table.header.owners
+    if name not in joint.errors:
+        own = listed(column for column in owners if name in owners[column])
+        notes = [f"The errors of {name!r} itself are not used: {own}."] if own else []
+        return Pairing((name,)), notes
+    pairs: dict[str, Any] = {c: pair for c, pair in joint.correlations.items() if name in pair}
+    alike = (column for column in others if folded(column) in _BARE_CORRELATIONS)
+    rhos = [column for column in alike if not (abs(table.sample.readable(column)) > 1).any()]
+    uncertain = set(joint.errors).union(*owners.values())
     if len(rhos) == 1 and len(joint.errors) == len(uncertain) == 2 and not pairs:
         pairs = {rhos[0]: tuple(joint.errors)}
-    return Pairing((target,), {target: joint.errors[target]}, pairs)
-
-
-def _about_target(header: Header, target: Pairing, rhos: Sequence[str]) -> Iterator[str]:
-    (name,) = target.features
-    if own := [c for c in header.owners if name in header.owners[c] and not target.errors]:
-        yield f"The errors of {name!r} itself are not used: {listed(own)}."
-    for column in rhos:
-        if pair := target.correlations.get(column):
-            yield (
-                f"{column!r} is read as the correlation between the errors of {listed(pair)}. "
-                "If it is not, name it in --features or --ignore."
-            )
-        else:
-            yield (
-                f"{column!r} is not read as a correlation, since it does not say of what. If it "
-                f"is one between errors, rename it FEATURE_{name}_corr."
-            )
+        notes = [
+            f"{rhos[0]!r} is read as the correlation between the errors of {listed(joint.errors)}. "
+            "If it is not, name it in --features or --ignore."
+        ]
+    else:
+        notes = [
+            f"{column!r} is not read as a correlation, since it does not say of what. If it "
+            f"is one between errors, rename it FEATURE_{name}_corr."
+            for column in rhos
+        ]
+    return Pairing((name,), {name: joint.errors[name]}, pairs), notes
 
 
 def _notes(table: Table, left_out: dict[str, str]) -> Iterator[str]:
@@ -226,7 +215,7 @@ def _is_pattern(header: Header, name: str) -> bool:
 
 def _holds_classes(table: Table, name: str, wanted: Sequence[str]) -> bool:
     texts = table.sample.text(name)
-    if wanted and all(Classes.matching(wanted, tally_of(texts)).counts):
+    if wanted and set(class_codes(wanted, texts)).issuperset(range(len(wanted))):
         return True
     count = pc.count_distinct(texts).as_py()
     most = _NUMERIC_CLASSES if table.is_numeric(name) else MAX_CLASSES

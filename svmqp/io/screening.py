@@ -28,8 +28,8 @@ _IN_UNIT_RANGE = 0.99
 _RULED_OUT = 0.1
 
 
-def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
-    """Judged on a table's first rows and on its sample, whose classes are `codes` (or -1)."""
+def reason_to_leave_out(table: Table, name: str, codes: Indices | None = None) -> str | None:
+    """Judged on a table's sample, whose classes are `codes` (or -1)."""
     if name in table.index or _ID_NAME.fullmatch(folded(name)) or re.search("[a-z](ID|Id)$", name):
         return IDENTIFIER
     if not table.is_numeric(name):
@@ -38,6 +38,8 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices) -> str | None:
     whole = not (np.floor(values) < values).any()
     if whole and (table.has_codes(name) or _numbers_the_rows(table, name, values)):
         return IDENTIFIER
+    if codes is None:
+        return None
     known = (codes >= 0) & np.isfinite(values)
     values, codes = values[known], codes[known]
     is_verdict = _VERDICT_NAME.search(folded(name)) and _vetoes(values, codes)
@@ -52,7 +54,7 @@ def _numbers_the_rows(table: Table, name: str, whole_numbers: Array) -> bool:
     if not _ENOUGH_ROWS <= len(whole_numbers) == len(np.unique(whole_numbers)):
         return False
     # Of a table in several parts, only the first rows are all here.
-    return _is_count(table.top.readable(name)) or _is_count(table.readable(name))
+    return _is_count(whole_numbers[:_ENOUGH_ROWS]) or _is_count(table.readable(name))
 
 
 def _is_count(values: Array) -> bool:

@@ -1,230 +1,141 @@
-"""The rows and columns of a table that are trained on, with an account of all that was left out."""
+"""Choose a table's rows and columns, and learn how they are read, in a few passes."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
-from svmqp.data.tables.pairing import stated_errors
+from svmqp.data.tables.from_frame import stated_gaps
 from svmqp.data.tables.reading import Reader, Tally
 from svmqp.data.tables.schema import Schema
-from svmqp.data.tables.survey import survey
+from svmqp.data.tables.survey import Survey, survey
 from svmqp.data.tables.table import Table
-from svmqp.display.words import counted, joined, listed, tallied
+from svmqp.display.words import listed
 from svmqp.errors import InputError
-from svmqp.io.classes import Classes, tally_of
+from svmqp.io.classes import Classes, class_codes, tally_of
+from svmqp.io.dataset import Dataset, Inventory, end_to_end, on_dask
 from svmqp.io.formats.content import naming
 from svmqp.io.roles import Choices, Roles, choose_roles, response_column
 from svmqp.io.source import Source
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inventory:
-    """What is used of a file. A regression has no `classes`, and a sparse file no `response`."""
-
-    rows: int
-    classes: Classes | None
-    features: Sequence[str]
-    uncertain: Sequence[str] = ()
-    response: str | None = None
-    rows_left_out: Mapping[str, int] = field(default_factory=dict)  # by label; "" for none
-    featureless_rows: int = 0  # which are left out too
-    target_errors: Sequence[str] = ()  # their columns
-    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, each with its reason
-    largest_errors: Mapping[str, float] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
-    schema: Schema | None = None
-    notes: Sequence[str] = ()
-
-    @property
-    def omissions(self) -> Iterator[tuple[str, str]]:
-        """What was "left out" and what is "filled", each with its account in words."""
-        others, tally = dict(self.rows_left_out), self.tally
-        if unknown := others.pop("", 0):
-            lacking = "label" if self.classes else "target"
-            yield "left out", f"{counted(unknown, 'row')} with no {lacking}"
-        if self.featureless_rows:
-            yield "left out", f"{counted(self.featureless_rows, 'row')} with none of the features"
-        if others:
-            rows = counted(sum(others.values()), "row")
-            yield "left out", f"{rows} by --classes: {tallied(others)}"
-        for reason in dict.fromkeys(self.left_out.values()):
-            columns = (name for name, own in self.left_out.items() if own == reason)
-            yield "left out", f"{reason}: {joined(columns)}"
-        if tally.stand_ins:
-            cells = {f"{mark:.10g} in {name}": n for (name, mark), n in tally.stand_ins.items()}
-            yield (
-                "sentinels",
-                f"read as missing (--missing states others, or none): {tallied(cells)}",
-            )
-        if gaps := tally.missing_values:
-            values = counted(gaps.total(), "missing value")
-            yield "filled", f"{values}, estimated from the data: {tallied(gaps)}"
-        if gaps := tally.missing_errors:
-            errors = counted(gaps.total(), "missing error")
-            sizes = {f"{self.largest_errors[name]:.3g} in {name}": n for name, n in gaps.items()}
-            yield "filled", f"{errors}, with the largest error short of outliers: {tallied(sizes)}"
-
-
-@dataclass(frozen=True)
-class Response:
-    """The column that is to be predicted: `classes`, or else numbers that `reader` reads."""
-
-    name: str
-    classes: Classes | None
-    reader: Reader
-
-    def values(self, table: Table) -> NDArray[Any]:
-        if self.classes:
-            return self.classes.codes(table.text(self.name))
-        return self.reader.columns(table)[0][self.name]
-
-    def errors(self, table: Table, features: Sequence[str]) -> tuple[Array | None, Array | None]:
-        """The `y_std` and the `y_corr` of `Examples`."""
-        if not (largest := self.reader.missing_errors.get(self.name)):
-            return None, None
-        y_std = np.nan_to_num(self.reader.columns(table)[1][self.name], nan=largest)
-        each = [
-            np.outer(rho, np.isin(features, pair)) for pair, rho in self.reader.correlations(table)
-        ]
-        return y_std, np.sum(each, axis=0) if each else None
-
-    def where_known(self, table: Table) -> Table:
-        values = self.values(table)
-        return table[values >= 0 if self.classes else ~np.isnan(values)]
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Turns a table, or each of its parts, into rows to train on. Each must have a response."""
-
-    response: Response
-    roles: Roles
-    reader: Reader
-
-    def __call__(self, table: Table) -> Examples:
-        data, response = self.reader.rows(table), self.response.values(table)
-        errors = self.response.errors(table, self.reader.names)
-        return Examples(
-            data, response, self._weights(table), self._groups(table), table.rows, *errors
-        )
-
-    def _weights(self, table: Table) -> Array | None:
-        if not (name := self.roles.weights):
-            return None
-        weights = table.numbers([name])[name]
-        bad = ~(np.isfinite(weights) & (weights >= 0))
-        table.refuse(name, bad, "is not a weight", "Give every row one of 0 or more.")
-        return weights
-
-    def _groups(self, table: Table) -> NDArray[Any] | None:
-        if not (name := self.roles.groups):
-            return None
-        groups = table.text(name).fill_null("").to_numpy()
-        table.refuse(name, groups == "", "is not a group", "Give every row one.")
-        return groups
-
-
-class Selected(NamedTuple):
-    """`source` has only the rows that have a response. `sizes` is (parts, classes or 1)."""
-
-    source: Source
-    selection: Selection
-    inventory: Inventory
-    sizes: NDArray[Any]
-
-
-def select(source: Source, choices: Choices) -> Selected:
-    """Choose the rows and the columns, and learn how they are read, in a few passes."""
-    source = source.changed(partial(Table.without, words=choices.gap_words))
-    sample, first = source.sample, source.parts[0].path
+def select(source: Source, choices: Choices) -> Dataset:
+    """The label or target is read first, so that a row without one plays no part in the rest."""
+    missing, words = stated_gaps(choices.missing)
+    source = source.changed(partial(Table.without, words=words))
+    sample = source.sample
+    source = source.changed(partial(Table.assuming, decimal=sample.decimal))
+    first = source.parts[0].path
     with naming(first):
         name = response_column(sample, choices)
-        errors = stated_errors(sample.header, choices.errors)
-    schema = Schema(errors=errors, gap_words=choices.gap_words, decimal=sample.decimal)
-    source = source.changed(partial(Table.assuming, decimal=sample.decimal))
-    census, doing = partial(_census, None if choices.target else name), f"looking at {name!r} in"
-    labels, remarks, encodings = zip(*source.gather(census, doing, [name]), strict=True)
-    if len(pages := sorted(set(encodings) - {None})) > 1:
+    census = partial(_census, None if choices.target else name)
+    labels, remarks, code_pages = zip(*source.reading([name]).gather(census), strict=True)
+    if len(pages := sorted(set(code_pages) - {None})) > 1:
         raise InputError(
             f"The text could be in {listed(pages, 'or')}. State which with --encoding."
         )
-    counts: Counter[str] = sum(labels, Counter())
-
     with naming(first):
-        classes = None if choices.target else Classes.choose(counts, choices.classes)
-        if classes:
-            classes.require_trainable(f"Column {name!r}")
+        classes = None
+        if not choices.target:
+            classes = Classes.choose(sum(labels, Counter()), choices.classes, f"Column {name!r}")
         roles = choose_roles(sample, name, classes, choices)
-    gather = partial(source.gather, doing=doing, columns=roles.target.columns)
-    if classes:
-        own, notes = Reader(roles.target, schema), list(classes.notes)
-    else:
-        own, _, _, notes = survey(
-            gather, len(source.parts), roles.target, schema, (), choices.missing
-        )
-        schema = own.schema
-        if choices.missing is None and name in schema.stand_ins:
-            marks = joined(f"{mark:.10g}" for mark in schema.stand_ins[name] if np.isfinite(mark))
-            notes.append(
-                f"{marks} in {name!r} was read as missing. --missing states others, or none."
-            )
 
-    response = Response(name, classes, own)
-    source = source.changed(response.where_known)
-    gather = partial(source.gather, doing="measuring", columns=roles.read)
-    found = survey(gather, len(source.parts), roles.pairing, schema, roles.text, choices.missing)
-    rows, tally = sum(found.lengths), found.tally
-    if not rows:
-        raise InputError(f"Column {name!r} holds no number to predict.")
-    empty = [feature for feature, gaps in tally.missing_values.items() if gaps == rows]
+    schema = Schema(errors=roles.stated_errors, gap_words=words, decimal=sample.decimal)
+    if classes:
+        target = Survey(Reader(roles.target, schema), [], Tally(), classes.notes)
+        source = source.changed(partial(_where_labelled, name, classes))
+    else:
+        gather = source.reading(roles.target.columns).gather
+        target = survey(gather, len(source.parts), roles.target, schema, (), missing)
+        if target.tally.missing_values[name] == sum(target.lengths):
+            raise InputError(f"Column {name!r} holds no number to predict.")
+        source = source.changed(target.reader.where_measured)
+
+    source = source.reading(roles.read)
+    schema = target.reader.schema
+    found = survey(source.gather, len(source.parts), roles.pairing, schema, roles.text, missing)
+    rows = sum(found.lengths)
+    gaps = found.tally.missing_values
+    empty = [feature for feature in gaps if gaps[feature] == rows]
     reader = replace(found.reader, pairing=found.reader.pairing.without(empty))
     if not reader.names:
         raise InputError(f"{first}: There is no value in {listed(empty, 'or')}.")
-    for feature in empty:
-        del tally.missing_values[feature]
-    unknown = classes.others if classes else dict(counts - Counter({"": rows}))
-    lengths = found.lengths
-    if all(tally.missing_values[feature] for feature in reader.names):  # a row may lack them all
+    if all(map(gaps.get, reader.names)):  # a row may lack them all
         source = source.changed(reader.where_measured)
-        labels, _, _ = zip(*source.gather(census, "counting", roles.read), strict=True)
-        lengths = [part.total() for part in labels]
-        classes = classes and replace(classes, tally=sum(labels, Counter()))
-    featureless = rows - sum(lengths)
-    tally = replace(
-        tally,
-        missing_values=tally.missing_values - Counter(dict.fromkeys(reader.names, featureless)),
-    )
+    source = source.changed(partial(_examples, roles, classes, target.reader, reader))
+    source = source.held_if_room(rows * len(roles.read))
+
+    sizes = np.array(source.gather(partial(_sizes, classes), "counting"))
+    featureless = rows - int(sizes.sum())
     inventory = Inventory(
-        rows=sum(lengths),
-        classes=classes,
-        features=list(reader.names),
+        rows=rows - featureless,
+        classes=classes and replace(classes, counts=sizes.sum(axis=0).tolist()),
+        features=reader.names,
         uncertain=list(reader.missing_errors),
         response=name,
-        rows_left_out=unknown,
+        rows_left_out=+Counter(classes.others if classes else {"": sum(target.lengths) - rows}),
         featureless_rows=featureless,
-        target_errors=list(own.pairing.errors.get(name, ())),
+        target_errors=list(target.reader.pairing.errors.get(name, ())),
         left_out=roles.left_out | dict.fromkeys(empty, "empty"),
         largest_errors=reader.missing_errors,
-        tally=tally,
+        tally=replace(
+            found.tally,
+            missing_values=+Counter({each: gaps[each] - featureless for each in reader.names}),
+            stand_ins=target.tally.stand_ins + found.tally.stand_ins,
+        ),
         schema=reader.schema,
-        notes=[*source.notes, *source.by_file(remarks), *notes, *roles.notes, *found.notes],
+        notes=[*source.notes, *source.by_file(remarks), *target.notes, *roles.notes, *found.notes],
     )
-    sizes = np.array(lengths)[:, None]
-    if classes:
-        sizes = np.array([replace(classes, tally=part).counts for part in labels])
-    return Selected(source, Selection(response, roles, reader), inventory, sizes)
+    if source.held:
+        whole = end_to_end([part.load() for part in source.parts])
+        groups = pd.factorize(whole.groups)[0] if roles.groups else None
+        return Dataset(replace(whole, groups=groups), inventory)
+    correlated = bool(reader.pairing.correlations)
+    lazy = on_dask(inventory, source.tasks(), sizes.sum(axis=1), correlated, bool(roles.weights))
+    return Dataset(lazy, inventory, source, sizes)
 
 
 def _census(label: str | None, table: Table) -> tuple[Counter[str], Sequence[str], str | None]:
-    """A part's rows by label, its notes and its code page. A regression's rows count under ""."""
-    labels = tally_of(table.text(label)) if label else Counter({"": len(table)})
-    return labels, table.notes, table.encoding
+    """A part's rows by label, its notes and its code page."""
+    return tally_of(table.text(label)) if label else Counter(), table.notes, table.code_page
+
+
+def _where_labelled(label: str, classes: Classes, table: Table) -> Table:
+    return table[class_codes(classes.names, table.text(label)) >= 0]
+
+
+def _examples(
+    roles: Roles, classes: Classes | None, target: Reader, reader: Reader, table: Table
+) -> Examples:
+    weights = groups = y_std = y_corr = None
+    if roles.weights:
+        weights = table.numbers([roles.weights])[roles.weights]
+        bad = ~(np.isfinite(weights) & (weights >= 0))
+        table.refuse(roles.weights, bad, "is not a weight", "Give every row one of 0 or more.")
+    if roles.groups:
+        groups = table.text(roles.groups).fill_null("").to_numpy()
+        table.refuse(roles.groups, groups == "", "is not a group", "Give every row one.")
+    y: Any
+    if classes:
+        y = class_codes(classes.names, table.text(roles.response))
+    else:
+        values, deviations, _ = target.columns(table)
+        y = values[roles.response]
+        y_std = deviations.get(roles.response)
+        pairs = target.correlations(table)
+        if each := [np.outer(rho, np.isin(reader.names, pair)) for pair, rho in pairs]:
+            y_corr = sum(each)
+    return Examples(reader.rows(table), y, weights, groups, table.rows, y_std, y_corr)
+
+
+def _sizes(classes: Classes | None, rows: Examples) -> Indices | list[int]:
+    """How many rows each class has. A regression's count as one class."""
+    return np.bincount(rows.y, minlength=len(classes.names)) if classes else [len(rows)]

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import filterfalse
 from operator import attrgetter
+from os.path import getsize
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,14 +19,15 @@ import pyarrow as pa
 
 from svmqp.data.tables.pairing import Header
 from svmqp.data.tables.table import Table
-from svmqp.display.words import counted, joined
+from svmqp.display.words import MOST_NAMED, counted, joined, listed
 from svmqp.errors import InputError
-from svmqp.io.files import Hints, open_file
-from svmqp.io.folders import Files
+from svmqp.io.files import open_file
+from svmqp.io.folders import OTHER_NAMES, Files
 from svmqp.io.formats.content import naming
+from svmqp.io.formats.hints import Hints
 from svmqp.io.formats.sparse import Lines
-from svmqp.io.parts import Part, split
-from svmqp.runtime.resources import MAX_ARRAY_BYTES, thread_count
+from svmqp.io.parts import Columns, Part, parts_of
+from svmqp.runtime.resources import MAX_ARRAY_BYTES, thread_count, threaded_map
 
 T = TypeVar("T")
 # Is told what is being waited for, in a few words.
@@ -37,7 +42,6 @@ _SAMPLED_PARTS = 8
 # However large the cluster, no more parts' results than this wait in the client's memory.
 _STREAMED_PARTS = 64
 _CONNECT_SECONDS = 10
-_FILES_NAMED = 5
 
 
 def quiet(doing: str) -> None:
@@ -52,79 +56,83 @@ class Source:
     notes: Sequence[str] = ()
     progress: Progress = quiet
     workers: int | None = None
+    held: bool = False
+    columns: Columns = None
 
     @property
-    def held(self) -> bool:
-        return self.parts[0].held is not None
-
-    @cached_property
     def sample(self) -> Table:
         """Rows from parts all over the table, with every column that any of them has.
 
         It has a decimal mark if one is stated, or if each column shows the same one on its own.
         """
-        table = self.parts[0].held
-        if table is None or self.parts[1:]:
-            table = self._excerpts()
+        table = self.parts[0].load() if self.held and len(self.parts) == 1 else self._excerpts()
         return table.assuming(*table.marks) if len(table.marks) == 1 else table
 
     def _excerpts(self) -> Table:
         count = len(self.parts) if self.held else _SAMPLED_PARTS
         picked = np.unique(np.linspace(0, len(self.parts) - 1, count).round().astype(int))
         excerpts = self.only(picked).gather(attrgetter("sample"), "sampling")
-        names = excerpts[0].header.names
+        names: list[str] = []
         for excerpt in excerpts:
             known = Header(names)
             names = [name for name in excerpt.header.names if not known.candidates(name)] + names
-        columns = [[c for t in excerpts for c in _text_or_gaps(t, name).chunks] for name in names]
-        cells = pa.table([pa.chunked_array(column, pa.string()) for column in columns], names)
-        return Table.of(
-            cells,
-            np.arange(len(cells)),
-            self.parts[0].hints.decimal,
-            index=excerpts[0].index,
-            typed=all(excerpt.typed for excerpt in excerpts),
+        cells = pa.concat_tables(
+            pa.table([_text_or_gaps(excerpt, name) for name in names], names)
+            for excerpt in excerpts
         )
+        typed = all(excerpt.typed for excerpt in excerpts)
+        return Table.of(cells, decimal=excerpts[0].decimal, index=excerpts[0].index, typed=typed)
 
     def only(self, positions: Any) -> Source:
         return replace(self, parts=[self.parts[k] for k in positions])
 
-    def changed(self, change: Callable[[Table], Table]) -> Source:
-        """The table with `change` made to each part."""
-        return replace(self, parts=[part.changed(change) for part in self.parts])
+    def reading(self, columns: Columns) -> Source:
+        return replace(self, columns=columns)
 
-    def gather(
-        self, function: Callable[[Table], T], doing: str, columns: Sequence[str] | None = None
-    ) -> list[T]:
+    def changed(self, change: Callable[[Any], Any]) -> Source:
+        """The table with `change` made to each part: now if it is held, or else on each pass."""
+        source = replace(self, parts=[part.changed(change) for part in self.parts])
+        return source._hold() if self.held else source
+
+    def held_if_room(self, cells: int) -> Source:
+        """In memory, if it is read as so few cells and no cluster is to do the work."""
+        return self._hold() if cells <= HELD_CELLS and not self.workers else self
+
+    def _hold(self) -> Source:
+        parts = threaded_map(partial(Part.held, columns=self.columns), self.parts)
+        return replace(self, parts=list(parts), held=True)
+
+    def gather(self, function: Callable[[Any], T], doing: str = "measuring") -> list[T]:
         """One small result for each part."""
         self.progress(f"{doing} {counted(len(self.parts), 'part')}" if self.parts[1:] else doing)
+        results = self.changed(function)
         if self.held:
-            return [part.apply(function) for part in self.parts]
+            return [part.load() for part in results.parts]
         with threads_of_dask() as dask:
-            return list(dask.compute(*self.tasks(function, columns)))
+            return list(dask.compute(*results.tasks()))
 
-    def stream(self, function: Callable[[Table], T], doing: str) -> Iterator[T]:
+    def stream(self, function: Callable[[Any], T], doing: str) -> Iterator[T]:
         """One result for each part, in order, with few of them in memory at a time."""
-        step = 1 if self.held else min(2 * (self.workers or thread_count()), _STREAMED_PARTS)
+        step = min(2 * (self.workers or thread_count()), _STREAMED_PARTS)
         for start in range(0, len(self.parts), step):
             self.progress(f"{doing} part {start + 1:,} of {len(self.parts):,}")
             some = replace(self, parts=self.parts[start : start + step], progress=quiet)
-            yield from some.gather(function, doing)
+            yield from some.gather(function)
 
     def by_file(self, notes: Sequence[Sequence[str]]) -> list[str]:
-        """Each part's notes. If there are several files, each note names those that it is of."""
-        files = defaultdict(list)
+        """Each part's notes. If there are several parts, each note names its files."""
+        files: dict[str, dict[Path, str]] = defaultdict(dict)
         for part, own in zip(self.parts, notes, strict=True):
             for note in own:
-                files[note].append(part.path.name)
+                files[note][part.path] = part.path.name
         if len(self.parts) == 1:
             return list(files)
-        return [f"{joined(names, _FILES_NAMED)}: {note}" for note, names in files.items()]
+        return [f"{joined(of.values(), MOST_NAMED)}: {note}" for note, of in files.items()]
 
-    def tasks(self, function: Callable[[Table], Any], columns: Sequence[str] | None) -> list[Any]:
+    def tasks(self) -> list[Any]:
         import dask
 
-        return [dask.delayed(partial(part.apply, function, columns))() for part in self.parts]
+        return [dask.delayed(partial(part.load, self.columns))() for part in self.parts]
 
 
 def open_source(
@@ -138,11 +146,17 @@ def open_source(
             content = open_file(path, hints)
         if isinstance(content, Lines):
             return content
-        return Source([Part(path, hints, held=content)], (), progress)
-    parts, notes = split(files, hints)
-    size = sum(path.stat().st_size for path in {part.path for part in parts})
-    held = _held(parts) if not workers and size <= _BYTES_A_CELL * HELD_CELLS else None
-    return Source(held or parts, notes, progress, workers)
+        return Source([Part.holding(path, content)], (), progress, held=True)
+    filled = list(filter(getsize, files.paths)) or files.paths
+    parts = [part for path in filled for part in parts_of(path, files.root, hints)]
+    unread = [*filter(getsize, files.doubtful), *filterfalse(getsize, files.paths)]
+    note = (
+        f"Not read, as hidden, empty or not named as a table: {counted(len(unread), 'file')}, "
+        f"{listed(map(str, unread))}. {OTHER_NAMES}"
+    )
+    small = sum(map(getsize, filled)) <= _BYTES_A_CELL * HELD_CELLS
+    held = _held(parts) if small and not workers else []
+    return Source(held or parts, [note] if unread else [], progress, workers, held=bool(held))
 
 
 @contextmanager
@@ -170,20 +184,18 @@ def cluster(address: str | None) -> Iterator[int | None]:
         yield max(1, sum(client.nthreads().values()))
 
 
-def _held(parts: Sequence[Part]) -> list[Part] | None:
-    """The parts in memory, or None if they are too large."""
+def _held(parts: Sequence[Part]) -> list[Part]:
+    """The parts in memory, or none if they are too large."""
     held, cells = [], 0
-    for part in parts:
-        with naming(part.path):
-            table = part.read()
-        held.append(replace(part, held=table))
-        cells += len(table) * table.cells.num_columns
+    for part in map(Part.held, parts):
+        held.append(part)
+        cells += math.prod(part.load().cells.shape)
         if cells > HELD_CELLS:
-            return None
+            return []
     return held
 
 
 def _text_or_gaps(table: Table, name: str) -> Any:
     if table.header.names.count(name) < 2 and table.has(name):
         return table.text(name)
-    return pa.chunked_array([pa.nulls(len(table), pa.string())])
+    return pa.nulls(len(table), pa.string())

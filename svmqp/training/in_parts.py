@@ -11,10 +11,8 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.covariance import Factor
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
-from svmqp.data.tables.table import Table
 from svmqp.data.weights import weighed_classes
-from svmqp.io.dataset import end_to_end, on_dask
-from svmqp.io.selection import Selected, Selection
+from svmqp.io.dataset import Dataset, end_to_end, on_dask
 from svmqp.io.source import threads_of_dask
 from svmqp.model import Step
 from svmqp.model.intervals import extremes, range_of
@@ -40,12 +38,12 @@ class Measures(NamedTuple):
     drawn: Examples
 
 
-def measure(table: Selected) -> Measures:
+def measure(table: Dataset) -> Measures:
     """One pass. Every row is as likely as any other to be drawn."""
     share = MAX_ROWS / table.inventory.rows
     count = table.sizes.shape[1]
-    each = partial(_measure, table.selection, share, count)
-    parts = table.source.gather(each, "drawing rows from", table.selection.roles.read)
+    each = partial(_measure, share, count)
+    parts = table.parts.gather(each, "drawing rows from")
     weight, mean, deviation = np.stack([part.moments for part in parts], axis=1)
     shares = weight / np.where(weight.any(axis=0), weight.sum(axis=0), 1)
     centre = np.sum(shares * mean, axis=0)
@@ -58,7 +56,7 @@ def measure(table: Selected) -> Measures:
     )
 
 
-def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Training:
+def train_in_parts(table: Dataset, measures: Measures, recipe: Recipe) -> Training:
     """The scaling and the planes are those of all the rows. Other steps are fitted to the drawn."""
     drawn, totals = measures.drawn, measures.class_weights
     scaling = (Scaling.of(*measures.moments[1:]),) * recipe.scale
@@ -69,7 +67,7 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
     if not recipe.regression:
         present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
         factors = factors if costs is None else costs / np.where(totals > 0, totals, 1)
-    prepared = _Prepared(table.selection, (*scaling, *steps), factors, bool(recipe.noise_scale))
+    prepared = _Prepared((*scaling, *steps), factors, bool(recipe.noise_scale))
     correlated = isinstance(example.data.noise, Factor) or recipe.deconvolve
     correlated = correlated and prepared.keeps_errors
     pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
@@ -84,16 +82,14 @@ def train_in_parts(table: Selected, measures: Measures, recipe: Recipe) -> Train
 
 @dataclass(frozen=True)
 class _Prepared:
-    """From a part's table to rows that are ready for a problem."""
+    """From a part's rows to those that are ready for a problem."""
 
-    selection: Selection
     steps: tuple[Step, ...]
     class_factors: Array
     keeps_errors: bool
 
-    def __call__(self, classes: tuple[int, ...], table: Table) -> Examples:
-        response = self.selection.response
-        rows = self.selection(table[np.isin(_codes(response.values(table)), classes)])
+    def __call__(self, classes: tuple[int, ...], rows: Examples) -> Examples:
+        rows = rows[np.isin(_codes(rows.y), classes)]
         weights = self.class_factors[_codes(rows.y)]
         weights = weights if rows.weights is None else weights * rows.weights
         if self.keeps_errors:
@@ -106,31 +102,29 @@ def _codes(response: Array) -> Indices:
     return response if response.dtype.kind == "i" else np.zeros(len(response), np.intp)
 
 
-def _measure(selection: Selection, share: float, classes: int, table: Table) -> Measures:
-    rows = selection(table)
+def _measure(share: float, classes: int, rows: Examples) -> Measures:
     values = rows.data.mean
-    weights = np.ones(len(table)) if rows.weights is None else rows.weights
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
-    drawn = np.sort(np.random.default_rng(0).permutation(len(table))[: int(share * len(table)) + 1])
+    drawn = np.sort(np.random.default_rng(0).permutation(len(rows))[: int(share * len(rows)) + 1])
     totals = np.bincount(_codes(rows.y), weights, classes).astype(float)
     return Measures(moments, extremes(values), totals, rows[drawn])
 
 
 def _solve(
-    table: Selected, prepared: _Prepared, pair: tuple[int, ...], recipe: Recipe, correlated: bool
+    table: Dataset, prepared: _Prepared, pair: tuple[int, ...], recipe: Recipe, correlated: bool
 ) -> tuple[str, Solution]:
     """The name of the pair's problem, and its solution."""
     import dask
 
     lengths = table.sizes[:, pair].sum(axis=1)
     d = len(table.inventory.features)
-    source = table.source.only(np.flatnonzero(lengths))
-    tasks = source.tasks(partial(prepared, pair), table.selection.roles.read)
+    tasks = table.parts.only(np.flatnonzero(lengths)).changed(partial(prepared, pair)).tasks()
     if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
         tasks = dask.persist(*tasks)
-    rows = on_dask(table, tasks, lengths[lengths > 0].tolist(), correlated)
-    weighted = table.selection.roles.weights or recipe.class_weight
-    solution = recipe.solve(recipe.state(rows if weighted else replace(rows, weights=None)))
+    weighted = table.weights is not None or bool(recipe.class_weight)
+    rows = on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted)
+    solution = recipe.solve(recipe.state(rows))
     if solution.status is Status.INFEASIBLE:
         raise ConflictError(pair, np.zeros(0, np.intp))
     return recipe.problem_for(rows.data), solution

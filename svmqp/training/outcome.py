@@ -10,7 +10,7 @@ import numpy as np
 
 from svmqp.data.examples import Examples
 from svmqp.display.words import listed
-from svmqp.io.selection import Inventory
+from svmqp.io.dataset import Inventory
 from svmqp.model import Model
 from svmqp.training.findings import movements
 from svmqp.training.folds import drawn

@@ -13,9 +13,8 @@ from svmqp.data.examples import Examples
 from svmqp.data.weights import as_weights
 from svmqp.display.words import listed
 from svmqp.errors import InputError, NotSeparableError, warn
-from svmqp.io.dataset import Dataset
+from svmqp.io.dataset import Dataset, Inventory
 from svmqp.io.formats.sparse import as_label_array
-from svmqp.io.selection import Inventory
 from svmqp.io.source import Progress, quiet
 from svmqp.model import Model, Step, voting
 from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS
@@ -58,7 +57,7 @@ def train_dataset(
     """
     inventory = dataset.inventory
     stated, tune = _plan(dataset, settings, tune, cv)
-    measures = in_parts.measure(dataset.parts) if dataset.parts else None
+    measures = in_parts.measure(dataset) if dataset.parts else None
     examples = measures.drawn if measures else dataset.rows
     as_weights(examples.weights, len(examples))  # refuses a column of zeros
     grid = _grid(stated, error_sizes) if tune else None
@@ -67,8 +66,8 @@ def train_dataset(
 
     def refit(rows: Examples, recipe: Recipe) -> Training:
         on_progress(f"fitting {inventory.rows:,} rows")
-        if dataset.parts and measures:
-            return in_parts.train_in_parts(dataset.parts, measures, recipe)
+        if measures:
+            return in_parts.train_in_parts(dataset, measures, recipe)
         return train(rows, recipe)
 
     def fit_a_fold(seen: Examples) -> Training:

@@ -102,10 +102,14 @@ def test_a_regression_from_training_to_prediction(run, options, loss):
     written = run("predict model.json table.csv").table
     predicted = written.predicted_target.astype(float)
     assert_allclose(list(report["coefficients"].values()), expected.w, atol=1e-2)
-    scored = [run("predict model.json table.csv --json").json] + [report] * ("rmse" in report)
-    for each in scored:
-        assert each["rmse"] == approx(metrics.root_mean_squared_error(TARGET, predicted))
-        assert each["mae"] == approx(metrics.mean_absolute_error(TARGET, predicted))
+    for scored in (run("predict model.json table.csv --json").json, report):
+        if "quantile" in options:
+            pinball = metrics.mean_pinball_loss(TARGET, predicted, alpha=0.9)
+            assert (scored["pinball_loss"], "rmse" in scored) == (approx(pinball), False)
+            assert scored["coverage"] == approx(np.mean(predicted >= TARGET), abs=0.05)
+        else:
+            assert scored["rmse"] == approx(metrics.root_mean_squared_error(TARGET, predicted))
+            assert scored["mae"] == approx(metrics.mean_absolute_error(TARGET, predicted))
 
 
 def test_a_searched_regression_does_not_mind_the_targets_unit(run):

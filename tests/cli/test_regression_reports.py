@@ -65,6 +65,7 @@ def test_a_quantile_is_scored_by_coverage_and_pinball_loss(run, table, quantile)
     assert report["search_score"] == -report["cv_pinball_loss"]
     assert "r2" not in report
     assert "R2" not in run(line).out
+    assert f"pinball loss {report['pinball_loss']:.4g}" in run("predict m.json table.csv").err
 
 
 def test_predict_writes_intervals_and_flags_rows_outside_the_range(run, table):

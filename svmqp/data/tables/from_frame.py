@@ -32,11 +32,9 @@ def survey_frame(
     table = table.without(words)
     header = table.header
     stated = stated_errors(header, errors)
-    taken = set().union(*stated.values())
-    values = [name for name in header.values() if name not in taken]
-    pairing = pair_columns(
-        header, values if features is None else list(map(str, several(features))), stated
-    )
+    values = header.values(set().union(*stated.values()))
+    chosen = values if features is None else list(map(str, several(features)))
+    pairing = pair_columns(header, chosen, stated)
     text = [f for f in pairing.features if f not in pairing.errors and not table.is_numeric(f)]
     if features is None:
         pairing, text = pairing.without(text), []

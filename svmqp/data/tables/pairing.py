@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from svmqp.data.tables.spellings import (
     LOWER,
     UPPER,
@@ -109,11 +111,7 @@ class Header:
             if owner != column
         ]
         longest = max((len(split_unit(owner)[0]) for owner, _ in found), default=0)
-        owners: dict[Name, Spelling] = {}
-        for owner, spelling in found:
-            if len(split_unit(owner)[0]) == longest:
-                owners.setdefault(owner, spelling)
-        return owners
+        return {owner: how for owner, how in found if len(split_unit(owner)[0]) == longest}
 
     def correlated(self, column: Name) -> list[tuple[Name, Name]]:
         """The pairs of columns whose correlation this one could be."""
@@ -128,9 +126,10 @@ class Header:
             if first != second
         ]
 
-    def values(self) -> list[Name]:
-        """The columns that are neither errors nor correlations."""
-        return [n for n in self.names if n not in self.owners and not self.correlated(n)]
+    def values(self, taken: Collection[Name] = ()) -> list[Name]:
+        """The columns that are neither errors nor correlations, nor `taken`."""
+        free = (name for name in self.names if name not in taken)
+        return [name for name in free if name not in self.owners and not self.correlated(name)]
 
     @cached_property
     def _with_units(self) -> dict[str, list[Name]]:
@@ -185,7 +184,7 @@ def several(names: Any) -> list[Name]:
     """None, one name or some, as a list."""
     if names is None:
         return []
-    return [names] if isinstance(names, str | int) else list(names)
+    return [names] if np.isscalar(names) else list(names)
 
 
 def _errors_by_name(

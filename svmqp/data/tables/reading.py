@@ -62,10 +62,6 @@ class Reader:
         tally.kept.update(stand_ins.among(list(values), mean))
         if not deviations:
             return mean, no_errors(len(values)), tally
-        for feature, std in deviations.items():
-            if (gaps := np.isnan(std)).any():
-                size = self.missing_errors.get(feature) or largest_ordinary(std)
-                deviations[feature] = np.where(gaps, size * ~np.isnan(values[feature]), std)
         exact = np.zeros(len(table))
         std = read_only(np.column_stack([deviations.get(name, exact) for name in values]))
         if self.pairing.correlations:
@@ -78,7 +74,7 @@ class Reader:
         return Gaussians.assemble(mean, noise, self.names if table.named else None)
 
     def columns(self, table: Table) -> tuple[dict[str, Array], dict[str, Array], Tally]:
-        """Each feature's values and standard deviations, with NaN where one is missing."""
+        """Each feature's values and standard deviations, with NaN for a missing value."""
         table, categories = self.schema.prepared(table), self.schema.categories
         parsed = table.numbers([name for name in self.pairing.columns if name not in categories])
         values: dict[str, Array] = {}
@@ -93,8 +89,7 @@ class Reader:
                 std = self._deviations(table, feature, cells, tally)
                 if (unmeasured := np.isinf(std)).any():  # an inverse variance of 0
                     cells, std = (np.where(unmeasured, np.nan, each) for each in (cells, std))
-                tally.missing_errors[feature] = int(np.sum(np.isnan(std) & ~np.isnan(cells)))
-                deviations[feature] = abs(factor) * std
+                deviations[feature] = self._filled(feature, cells, abs(factor) * std, tally)
             if factor != 1 or offset:
                 cells, tally.converted[feature] = factor * cells + offset, len(cells)
             values[feature] = cells
@@ -148,6 +143,15 @@ class Reader:
             return sides[0]
         return (np.fmax(*sides) + np.fmin(*sides)) / 2  # one side alone counts twice
 
+    def _filled(self, feature: str, values: Array, std: Array, tally: Tally) -> Array:
+        """`std` with no gaps. A missing value has no error."""
+        if not (gaps := np.isnan(std)).any():
+            return std
+        measured = ~np.isnan(values)
+        tally.missing_errors[feature] = int(np.sum(gaps & measured))
+        size = self.missing_errors.get(feature) or largest_ordinary(std)
+        return np.where(gaps, size * measured, std)
+
     def _covariances(self, table: Table, std: Array) -> Array:
         n, d = std.shape
         require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
@@ -167,9 +171,3 @@ class Reader:
         codes = np.asarray(pc.coalesce(pc.index_in(cells, known), in_any_case).fill_null(-1))
         tally.unseen[column] = int(np.sum((codes < 0) & np.asarray(pc.not_equal(cells, ""))))
         return {name: 1.0 * (codes == k) for k, name in enumerate(self.schema.coded(column))}
-
-
-def read_column(table: Table, name: str, schema: Schema) -> Array:
-    """One column of numbers, such as a target, with NaN for each gap."""
-    values, _, _ = Reader(Pairing((name,)), schema).columns(table)
-    return values[name]

@@ -85,7 +85,8 @@ def survey(
 ) -> Survey:
     """A feature whose error columns are empty, or all 0, is exact."""
     schema, notes = fit_schema(gather, known, pairing.columns, text, missing)
-    measure = partial(_measure, Reader(pairing, schema), SAMPLE_ROWS // parts + 1)
+    unfilled = Reader(pairing, schema, dict.fromkeys(pairing.errors, np.nan))
+    measure = partial(_measure, unfilled, SAMPLE_ROWS // parts + 1)
     lengths, tallies, samples = zip(*gather(measure), strict=True)
     pooled = {name: np.hstack([part[name] for part in samples]) for name in pairing.errors}
     sample = {name: rows for name, rows in pooled.items() if rows.size}

@@ -59,19 +59,19 @@ class Table:
     notes: tuple[str, ...] = ()  # what reading passed over, or had to decide
     units: Mapping[str, str] = field(default_factory=dict)
     index: tuple[str, ...] = ()  # the columns that the file itself marks as its index
-    encoding: str | None = None  # of a text file that is not Unicode
+    code_page: str | None = None  # as guessed, of a text file that is not Unicode
     typed: bool = False  # the format states each column's type, so a word in text is no typo
     named: bool = True  # or else a frame had only numbers for labels
 
     @classmethod
-    def of(cls, cells: pa.Table, rows: Any, decimal: str | None = None, **known: Any) -> Table:
-        """A file's table, with a name for every column."""
+    def of(cls, cells: pa.Table, rows: Any = None, **known: Any) -> Table:
+        """A file's table, with a name for every column. By default its rows count from 1."""
         names = [name.strip() for name in cells.column_names]
         used = [j for j, name in enumerate(names) if name or cells[j].null_count < len(cells)]
         cells = pa.table(
             [_ordinary(cells[j]) for j in used], [names[j] or f"Unnamed: {j}" for j in used]
         )
-        return cls(cells, pd.Index(rows), decimal, **known)
+        return cls(cells, pd.Index(range(1, len(cells) + 1) if rows is None else rows), **known)
 
     @classmethod
     def of_frame(cls, frame: Any) -> Table:
@@ -99,11 +99,6 @@ class Table:
         runs = pa.concat_tables(self.cells.slice(start, _RUN_ROWS) for start in starts)
         rows = self.rows[np.add.outer(starts, range(_RUN_ROWS)).ravel()]
         return replace(self, cells=runs.combine_chunks(), rows=rows)
-
-    @cached_property
-    def top(self) -> Table:
-        """The first rows, with which the sample starts too."""
-        return self[:_RUN_ROWS]
 
     @cached_property
     def worded(self) -> list[str]:
@@ -156,6 +151,14 @@ class Table:
         ]
         return replace(self, cells=pa.table(columns, self.cells.column_names))
 
+    def including(self, constants: Mapping[str, str | None]) -> Table:
+        """The table with those of these columns that it lacks, each the same in every row."""
+        cells = self.cells
+        for name, value in reversed(list(constants.items())):
+            if not self.has(name):
+                cells = cells.add_column(0, name, pa.repeat(pa.scalar(value, "string"), len(self)))
+        return replace(self, cells=cells)
+
     def has(self, name: str) -> bool:
         return bool(self.header.candidates(name))
 
@@ -164,12 +167,6 @@ class Table:
 
     def unit(self, name: str) -> str | None:
         return self.units.get(self.header.find(name))
-
-    def written(self, name: str) -> Any:
-        """A column to pass on: numbers and dates keep their type, and the rest is text."""
-        column = self.column(name)
-        typed = _holds_numbers(column) or pa.types.is_temporal(column.type)
-        return column if typed else self.text(name)
 
     def text(self, name: str) -> Any:
         """A column's cells as text, without their padding."""
@@ -180,32 +177,24 @@ class Table:
         column = self.column(name)
         if not is_text(column):
             return _holds_numbers(column)
-        if self.typed:
-            return not (self.sample.has_words(name) or self.has_words(name))
         cells = self.sample.column(name).drop_null()
         cells = cells if len(cells) else column
-        if numerals.plain(cells) is not None:
-            return True
         values, unread = numerals.parse(cells, ".")
-        numbers = pc.count(values).as_py() + _matches(cells, numerals.SIGNED)
-        words = cells.filter(unread).to_pylist()
-        if words and _matches(cells, r"^0\d+$"):
-            return False  # codes, such as 000 beside c0c
+        if not (words := cells.filter(unread).to_pylist()):
+            return not (self.typed and pc.any(numerals.parse(column, ".")[1]).as_py())
+        if self.typed or _matches(cells, r"^0\d+$"):  # codes, such as 000 beside c0c
+            return False
+        plain = pc.count(values).as_py()
+        numbers = plain + _matches(cells, numerals.SIGNED)
         if numbers:  # without any, <30 and >60 are categories
             numbers += _matches(cells, numerals.LIMIT)
         names = {word for word in words if _NAME.fullmatch(word.strip())}
-        return 2 * numbers >= pc.count(values).as_py() + len(words) and len(names) < _MANY_WORDS
-
-    def has_words(self, name: str) -> bool:
-        """Whether any cell is neither a number nor a gap."""
-        return bool(pc.any(numerals.parse(self.text(name), ".")[1]).as_py())
+        return 2 * numbers >= plain + len(words) and len(names) < _MANY_WORDS
 
     def has_codes(self, name: str) -> bool:
         """Whether it holds digits that are no quantity: 007, or more than a float keeps."""
         cells = self.sample.text(name)
-        if not pc.all(pc.or_(pc.ascii_is_decimal(cells), pc.equal(cells, ""))).as_py():
-            return False
-        return bool(_matches(cells, r"^0\d|^\d{16}"))
+        return not _matches(cells, r"\D") and bool(_matches(cells, r"^0\d|^\d{16}"))
 
     def numbers(self, names: Sequence[str]) -> dict[str, Array]:
         """These columns as floats, with NaN for a gap. Other text is an error."""
@@ -283,7 +272,9 @@ def _ordinary(column: Any) -> Any:
     """A column of a type that every Arrow function takes: numbers, times or plain text."""
     if pa.types.is_dictionary(column.type):
         return _ordinary(column.cast(column.type.value_type))
-    plain = is_text(column) or _holds_numbers(column) or pa.types.is_temporal(column.type)
+    plain = (
+        is_text(column) or pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type)
+    )
     return column if plain else _as_text(column)
 
 
@@ -300,5 +291,5 @@ def is_text(column: Any) -> bool:
 
 
 def _holds_numbers(column: Any) -> bool:
-    kinds = ("floating", "integer", "decimal", "boolean", "null")
-    return any(getattr(pa.types, f"is_{kind}")(column.type) for kind in kinds)
+    """Of an ordinary column."""
+    return not is_text(column) and not pa.types.is_temporal(column.type)

@@ -24,4 +24,4 @@ def read_arff(text: bytes) -> Table:
             "values outside ASCII are not supported; save such a file as CSV or LIBSVM."
         ) from error
     frame = frame.replace({b"?": None})
-    return Table.of(Table.of_frame(frame).cells, frame.index + 1, ".", typed=True)
+    return Table.of(Table.of_frame(frame).cells, typed=True)

@@ -47,7 +47,7 @@ def read_catalogue(content: bytes, kind: str, sheet: str | None) -> Table:
     name, notes = choose_sheet({n: len(t) * len(t.columns) for n, t in tables.items()}, sheet)
     notes += dict.fromkeys(f"astropy warns: {each.message}" for each in told)
     read = Table.of_frame(tables[name])
-    return Table.of(read.cells, read.rows + 1, notes=tuple(notes), units=read.units, typed=True)
+    return Table.of(read.cells, notes=tuple(notes), units=read.units, typed=True)
 
 
 def _tables(content: bytes, kind: str) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def _tables(content: bytes, kind: str) -> dict[str, Any]:
     elif kind == "parquet":
         found = [("", table.Table.read(io.BytesIO(content), format=kind))]
     else:
-        lines = as_utf8(content).content.decode().splitlines()
+        lines = as_utf8(content)[0].decode().splitlines()
         found = [("", table.Table.read(lines, format=kind, guess=False))]
     names = [name for name, _ in found]
     return {

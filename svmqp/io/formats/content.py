@@ -10,16 +10,14 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
-
-import chardet
+from typing import Any
 
 from svmqp.errors import InputError, TooLargeError
+from svmqp.io.formats.hints import PathLike
 from svmqp.runtime.resources import MAX_ARRAY_BYTES
 
-PathLike: TypeAlias = str | os.PathLike[str]
 ZIP = b"PK\x03\x04"
 
 
@@ -37,7 +35,6 @@ UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     ZIP: _only_member,
 }
 _UNPACKING_FAULTS = OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def read_content(path: PathLike) -> bytes:
@@ -54,34 +51,37 @@ def read_content(path: PathLike) -> bytes:
     return content
 
 
-class Text(NamedTuple):
-    """UTF-8, with \\n at the end of each line and with no byte-order mark."""
-
-    content: bytes
-    code_page: str | None = None  # what it was saved in, unless that was Unicode
-
-
-def as_utf8(content: bytes, encoding: str | None = None) -> Text:
-    """Unless it is stated, chardet tells the encoding."""
-    encoding = (
-        encoding
-        or chardet.detect(
-            content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1
-        )["encoding"]
-    )
+def as_utf8(content: bytes, encoding: str | None = None) -> tuple[bytes, str | None]:
+    """UTF-8, with \\n at the end of each line and no byte-order mark; and any guessed code page."""
+    code_page = None
     try:
-        name = codecs.lookup(encoding or "utf-8").name
-        text = io.TextIOWrapper(io.BytesIO(content), name).read()
+        if not encoding and not _is_utf8(content):
+            import chardet
+
+            era = chardet.EncodingEra.MODERN_WEB
+            found = chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)
+            encoding = codecs.lookup(found["encoding"] or "utf-8").name
+            code_page = None if encoding.startswith(("utf", "ascii")) else encoding
+        content = content.decode(encoding).encode() if encoding else content
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"The file cannot be read as text ({error}). If it is a text file, "
             "save it as UTF-8 or state its encoding with --encoding."
         ) from error
-    return Text(text.removeprefix("\ufeff").encode(), None if name in _UNICODE else name)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.removeprefix(codecs.BOM_UTF8), code_page
+
+
+def _is_utf8(content: bytes) -> bool:
+    """UTF-16 may pass for it, but for its zeros."""
+    with suppress(UnicodeError):
+        return b"\0" not in content and (content.isascii() or bool(content.decode()))
+    return False
 
 
 def read_text(path: PathLike) -> bytes:
-    return as_utf8(read_content(path)).content
+    return as_utf8(read_content(path))[0]
 
 
 @contextmanager
@@ -90,8 +90,8 @@ def naming(source: PathLike) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        named = str(error).startswith(f"{source}: ")
-        raise type(error)(str(error) if named else f"{source}: {error}") from error
+        problem = str(error).removeprefix(f"{source}: ")
+        raise type(error)(f"{source}: {problem}") from error
 
 
 def _require_size(size: int) -> None:

@@ -18,6 +18,7 @@ from svmqp.display.words import counted, excerpt
 from svmqp.errors import InputError
 from svmqp.io.formats.asides import without_asides
 from svmqp.io.formats.dialect import Dialect
+from svmqp.io.formats.hints import Hints
 
 # Arrow parses a block of this size at a time, so no row may be longer.
 _BLOCK_BYTES = 2**24
@@ -28,29 +29,34 @@ _FEWEST_SEPARATORS = 3
 _COMMENT_OR_BLANK = re.compile(rb'(?m)("[^"]*")|^[ \t]*(#.*|(?=\n))')
 
 
-def read_delimited(text: bytes, decimal: str | None, keep_empty: bool) -> Table:
-    dialect = Dialect.of(text)
-    return read_rows(dialect, dialect.body(text), dialect.lines_above + 1, decimal, keep_empty)
-
-
-def read_rows(
-    dialect: Dialect, body: bytes, first_row: int, decimal: str | None, keep_empty: bool
+def read_delimited(
+    text: bytes, code_page: str | None, dialect: Dialect, hints: Hints, above: int = 0
 ) -> Table:
-    """The rows in `body`, whose first line is numbered `first_row`. Every cell stays text."""
-    notes, quoted = list(dialect.heading.notes), b'"' in body
+    """The rows of a text that has `above` lines of its file before it. Every cell stays text."""
+    body = dialect.body(text)
+    notes = list(dialect.heading.notes)
+    if code_page:
+        notes.append(f"The text was read as {code_page}. If names look wrong, use --encoding.")
+    quoted = b'"' in body
     if dialect.separator == " ":
         body = b"\n".join(b" ".join(line.split()) for line in body.split(b"\n"))
     elif dialect.padded and quoted:
         body = body.replace(f'{dialect.separator} "'.encode(), f'{dialect.separator}"'.encode())
     # Arrow would take a blank line for a row of gaps.
-    if b"#" in body or (keep_empty and b"\n\n" in b"\n" + body):
+    if b"#" in body or (hints.verbatim and b"\n\n" in text):
         body = _without_comments(dialect, body, notes)
     cells, misfits = _cells(dialect, body, quoted)
-    lines = _row_numbers(dialect, len(cells), misfits, first_row)
-    table = Table.of(cells, lines, decimal, notes=tuple(notes), units=dialect.heading.units)
+    table = Table.of(
+        cells,
+        _row_numbers(dialect, len(cells), misfits, above + dialect.lines_above),
+        decimal=hints.decimal,
+        notes=tuple(notes),
+        units=dialect.heading.units,
+        code_page=code_page,
+    )
     if quoted and body.count(b"\n", 0, -1) >= len(cells):
         _refuse_swallowed_rows(dialect, table, unpaired=body.count(b'"') % 2 == 1)
-    table = without_asides(table, keep_empty)
+    table = without_asides(table, hints.verbatim)
     return replace(table, wary=dialect.separator != "," and "," in table.marks)
 
 
@@ -80,18 +86,17 @@ def _no_row(dialect: Dialect) -> bytes:
     return dialect.separator.encode() * len(dialect.heading.names)
 
 
-def _row_numbers(dialect: Dialect, rows: int, misfits: list[Any], first_row: int) -> Indices:
+def _row_numbers(dialect: Dialect, rows: int, misfits: list[Any], above: int) -> Indices:
     """A line with too few or too many cells is an error, unless it is blank."""
     for line in misfits:
         if line.text.strip(f" \t`\x1a{dialect.separator}"):
             raise InputError(
-                f"Row {first_row + line.number - 1} has {counted(line.actual_columns, 'cell')} "
+                f"Row {above + line.number} has {counted(line.actual_columns, 'cell')} "
                 f"where the table has {line.expected_columns}: "
                 f"{excerpt(line.text)}. Give it one cell for each column, close "
                 "its quotes, or start it with # to make it a comment."
             )
-    lines = np.delete(np.arange(rows + len(misfits)), [m.number - 1 for m in misfits])
-    return first_row + lines
+    return above + 1 + np.delete(np.arange(rows + len(misfits)), [m.number - 1 for m in misfits])
 
 
 def _refuse_swallowed_rows(dialect: Dialect, table: Table, unpaired: bool) -> None:
@@ -106,7 +111,9 @@ def _refuse_swallowed_rows(dialect: Dialect, table: Table, unpaired: bool) -> No
                 )
 
 
-def _cells(dialect: Dialect, body: bytes, quoted: bool) -> tuple[pa.Table, list[Any]]:
+def _cells(
+    dialect: Dialect, body: bytes, quoted: bool, threads: bool = True
+) -> tuple[pa.Table, list[Any]]:
     """The rows that have a cell for each column, and the lines that do not."""
     misfits: list[Any] = []
 
@@ -118,13 +125,12 @@ def _cells(dialect: Dialect, body: bytes, quoted: bool) -> tuple[pa.Table, list[
     try:
         cells = arrow_csv.read_csv(
             pa.BufferReader(body or _no_row(dialect)),
-            # Only on one thread does Arrow number the lines that do not fit.
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            arrow_csv.ReadOptions(column_names=names, use_threads=threads, block_size=_BLOCK_BYTES),
             arrow_csv.ParseOptions(
                 delimiter=dialect.separator,
                 newlines_in_values=quoted,
                 ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
+                invalid_row_handler=None if threads else set_aside,
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
@@ -133,5 +139,7 @@ def _cells(dialect: Dialect, body: bytes, quoted: bool) -> tuple[pa.Table, list[
             ),
         )
     except pa.ArrowInvalid as error:
+        if threads:  # only on one thread does Arrow number the lines that do not fit
+            return _cells(dialect, body, quoted, threads=False)
         raise InputError(f"The rows cannot be read ({error}). Close every quote.") from error
     return cells, misfits

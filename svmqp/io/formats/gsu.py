@@ -12,7 +12,8 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians
 from svmqp.display.words import counted, listed
 from svmqp.errors import InputError, warn
-from svmqp.io.formats.content import PathLike, naming, read_text
+from svmqp.io.formats.content import naming, read_text
+from svmqp.io.formats.hints import PathLike
 from svmqp.io.formats.sparse import Lines, as_label_array, split_fields
 from svmqp.runtime.resources import require_room
 

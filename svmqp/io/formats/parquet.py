@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
-from svmqp.io.formats.content import PathLike
+from svmqp.io.formats.hints import Hints, PathLike
 from svmqp.runtime.resources import require_room
 
 PARQUET = b"PAR1"
@@ -19,7 +19,7 @@ PARQUET = b"PAR1"
 
 def read_parquet(
     source: Any,
-    decimal: str | None,
+    hints: Hints,
     groups: range | None = None,
     columns: Sequence[str] | None = None,
 ) -> Table:
@@ -37,7 +37,7 @@ def read_parquet(
         saved_by_pandas = file.schema_arrow.pandas_metadata or {}
     rows = sum(sizes[: groups.start]) + 1 + np.arange(len(cells))
     index = [name for name in saved_by_pandas.get("index_columns", ()) if isinstance(name, str)]
-    return Table.of(cells, rows, decimal, index=tuple(index))
+    return Table.of(cells, rows, decimal=hints.decimal, index=tuple(index))
 
 
 def is_astropys(source: Any) -> bool:

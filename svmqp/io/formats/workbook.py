@@ -22,6 +22,7 @@ from svmqp.errors import InputError, TooLargeError
 from svmqp.io.formats.asides import without_asides
 from svmqp.io.formats.content import ZIP
 from svmqp.io.formats.heading import SAMPLE_ROWS, find_heading
+from svmqp.io.formats.hints import Hints
 from svmqp.io.formats.sheets import choose_sheet
 
 # calamine holds the whole rectangle around a sheet's cells, at 32 bytes a cell, so one stray cell
@@ -31,16 +32,14 @@ _FILLED_CELL = re.compile(rb'<c(?: [^>]*?)? r="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 _VISIBLE = SheetVisibleEnum.Visible
 
 
-def read_workbook(
-    content: bytes, sheet: str | None, decimal: str | None, keep_empty: bool
-) -> Table:
+def read_workbook(content: bytes, hints: Hints) -> Table:
     """The named sheet, or else the visible one with the most filled cells."""
     try:
         if content.startswith(ZIP):
             _refuse_strays(zipfile.ZipFile(io.BytesIO(content)))
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            each.name: _rows(book, each.name) if sheet or each.visible == _VISIBLE else []
+            each.name: _rows(book, each.name) if hints.sheet or each.visible == _VISIBLE else []
             for each in book.sheets_metadata
             if each.typ == SheetTypeEnum.WorkSheet
         }
@@ -49,14 +48,14 @@ def read_workbook(
             f"The file is damaged, or is an archive of several files ({error})."
         ) from error
     sizes = {name: sum(len(row) - row.count("") for row in rows) for name, rows in sheets.items()}
-    name, notes = choose_sheet(sizes, sheet)
+    name, notes = choose_sheet(sizes, hints.sheet)
     heading = find_heading([list(map(_text, row)) for row in sheets[name][:SAMPLE_ROWS]])
     body = sheets[name][heading.body :]
     columns = [_column([row[j] for row in body]) for j in range(len(heading.names))]
     cells, numbers = pa.table(columns, names=heading.names), heading.body + 1 + np.arange(len(body))
-    table = Table.of(cells, numbers, decimal, units=heading.units)
+    table = Table.of(cells, numbers, decimal=hints.decimal, units=heading.units)
     table = replace(table, wary="," in table.marks)
-    return without_asides(table.noted(*notes, *heading.notes), keep_empty)
+    return without_asides(table.noted(*notes, *heading.notes), hints.verbatim)
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
