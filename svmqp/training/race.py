@@ -150,7 +150,7 @@ class Race:
         held = self.examples[np.concatenate([fold.held for fold in self.folds])]
         predicted = np.concatenate([trial.predicted for trial in self.winner.trials])
         level = self.recipe.fit_intercept and self.recipe.quantile_level
-        shift = quantile(held.y - predicted, held.weights, level) if level else 0.0
+        shift = quantile(held.y - predicted, held.weights, level) if level else 0
         return held, predicted + shift, shift
 
     def calibrated(self, training: Training) -> Training:

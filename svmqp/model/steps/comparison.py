@@ -133,11 +133,8 @@ class SharedComparison:
         complete = gain @ self.block.noise.matrices()[0]  # T - TΛT, in a form that does not cancel
         for rows, columns, corner in self._groups:
             cells = _cells(columns, len(T))
-            yield (
-                rows,
-                columns,
-                complete.take(cells) + gain.take(cells) @ corner @ gain.take(cells).mT,
-            )
+            own = gain.take(cells)
+            yield rows, columns, complete.take(cells) + own @ corner @ own.mT
 
 
 def compared_in_blocks(

@@ -177,9 +177,9 @@ class _Fit:
             total[:, 1:, 1:] -= compared.precision_sum(c)
             return total
 
-        means = point[:, 0]
         T = self.covariances(point)
-        total = sum(compared_in_blocks(sums, self.data, np.arange(len(self.data)), means, T))
+        every = np.arange(len(self.data))
+        total: Any = sum(compared_in_blocks(sums, self.data, every, point[:, 0], T))
         self.shares = np.maximum(total[:, 0, 0], _LEAST_VARIANCE)  # one may lose all its rows
         total /= self.shares[:, None, None]
         drift = total[:, :1, 1:] @ T
