@@ -161,6 +161,12 @@ def test_the_slacks_of_a_loss_all_go(k):
     assert program.linear is None and not program.constraints
 
 
+def test_opposed_rows_are_seen_to_be_so_whatever_their_size():
+    rows = np.vstack([X, X]) * np.logspace(-4, 0, 800)[:, None]
+    cost = cp.sum(cp.pos(cp.abs(sp.csr_array(rows) @ cp.Variable(4) - np.tile(Y, 2)) - 0.3))
+    assert svmqp.from_cvxpy(cp.Problem(cp.Minimize(cost))).shape[1] == 4
+
+
 def test_the_textbook_svm_is_the_soft_margin():
     w, b, s = cp.Variable(4), cp.Variable(), cp.Variable(400)
     rules = [cp.multiply(Y, X @ w + b) >= 1 - s, s >= 0]

@@ -65,7 +65,7 @@ class Presolved(Problem):
         whole = Terms.of(qp)
         count = atoms.count
         # The variables that tables and atoms are applied to stay, and so do their stand-ins.
-        is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_equality.any())
+        is_small = len(qp.p) <= _FEW and not (qp.p.any() or whole.is_hard[0].any())
         kept = np.ones(len(qp.p), bool)
         kept[defined.shape[1] : len(qp.p) - len(defined) - count] = is_small
         # If the atoms' program can have no other samples, only the atoms' own epigraphs may go.

@@ -14,7 +14,7 @@ from svmqp.builders.constraints import anchored
 from svmqp.builders.presolve.own_terms import OwnTerms
 from svmqp.builders.presolve.rows import Costs, alike, sampled
 from svmqp.builders.presolve.terms import SIDES, Terms, require_few, spelled
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, product
 from svmqp.data.covariance import no_errors
 from svmqp.program.constraints import Constraints
 from svmqp.program.evaluation import reciprocal
@@ -52,7 +52,7 @@ class Statement:
         constant = terms.constant + own.constant
         is_limit, caps = self._sides(d, bool(extras.losses or linear.any() or constant))
         G, h = self._as_constraints(is_limit)
-        self._costly = np.flatnonzero(caps.any(axis=1))
+        self._costly = np.flatnonzero(caps.any(axis=0))
         least = _least_cost(terms)
         costs = extras.losses or self._costs(caps, d, least or 1.0)
         penalty: Penalty = extras.groups or Elastic(own.l1[:d], own.l2[:d])
@@ -71,7 +71,7 @@ class Statement:
         require_few(len(free) if takes_any_width else d, "Without its slacks, this problem has")
 
         penalty, self.scale = _simplest(penalty.on_columns(weights)).rescaled(1.0, len(weights))
-        limits = Constraints(own.box_of(weights))
+        limits = Constraints(tuple(own.box[:, weights]) if own.is_bounded.any() else None)
         if len(h):
             limits = anchored(replace(limits, G=G[:, weights], h=h), np.zeros(len(weights)))
         self.program = replace(
@@ -113,22 +113,22 @@ class Statement:
         return found
 
     def _sides(self, d: int, has_other_costs: bool) -> tuple[Array, Array]:
-        """Which sides are constraints, and the caps of those that are samples. Both (terms, 2)."""
+        """Which sides are constraints, and the caps of those that are samples. Both (2, terms)."""
         terms, own = self._terms, self._own
         is_limit = terms.is_hard & ~own.taken
-        caps = np.where(is_limit | own.taken, 0.0, terms.caps)
+        caps = np.where(is_limit | own.taken, 0.0, abs(terms.ends))
         # Beside other constraints, a few rows with a positive offset are no sign of a classifier.
-        margins = is_limit[:, 1] & (terms.low == 0) & (terms.t > 0)
+        margins = is_limit[1] & terms.is_inequality & (terms.t > 0)
         has_other_limits = own.is_bounded.any() or is_limit.sum() > margins.sum()
         if margins.sum() > d * has_other_limits and not (has_other_costs or caps.any()):
-            caps[margins, 1] = np.inf
-            is_limit[margins, 1] = False
+            caps[1, margins] = np.inf
+            is_limit[1, margins] = False
         return is_limit, caps
 
     def _as_constraints(self, is_limit: Array) -> tuple[sp.csr_array, Array]:
         """Those sides as G w ≤ h. Row k is `_signs[k]` times the m of term `_limited[k]`."""
-        self._limited, side = np.nonzero(is_limit)
-        self._signs = SIDES[side]
+        self._limited, side = np.nonzero(is_limit.T)
+        self._signs = SIDES[side, 0]
         G = spelled(self._terms.A[self._limited], self._defined) * -self._signs[:, None]
         return sp.csr_array(G), -self._signs * self._terms.t[self._limited]
 
@@ -137,9 +137,10 @@ class Statement:
         if not len(self._costly):
             caps = np.array([[0, cost]])
             return Costs(np.zeros((1, d)), -np.ones(1), caps, np.zeros(1), no_errors(d))
-        terms = self._terms.take(self._costly)
-        X = spelled(terms.A, self._defined, terms.A.nnz > _DENSE_SHARE * len(terms.t) * d)
-        return Costs(X, terms.t, caps[self._costly], terms.softness, no_errors(d))
+        terms, rows = self._terms, self._costly
+        A = terms.A[rows]
+        X = spelled(A, self._defined, A.nnz > _DENSE_SHARE * len(rows) * d)
+        return Costs(X, terms.t[rows], caps.T[rows], terms.softness[rows], no_errors(d))
 
 
 @np.errstate(all="ignore")
@@ -149,11 +150,11 @@ def _least_cost(terms: Terms) -> float:
     That size is the least at which it matches a term's offset, or its square its linear cost. So
     no scaling of rows or columns changes the answer, and no huge bound or cost inflates it.
     """
-    few = terms.take(slice(None, None, len(terms.t) // _TERMS_READ + 1))
-    curvature = reciprocal(few.softness) @ few.A**2
-    inverse = curvature * reciprocal(np.abs(terms.p))
-    per_offset = np.repeat(reciprocal(np.abs(few.t)), np.diff(few.A.indptr))
-    np.maximum.at(inverse, few.A.indices, np.abs(few.A.data) * per_offset)
+    few = slice(None, None, len(terms.t) // _TERMS_READ + 1)
+    A = terms.A[few]
+    curvature = reciprocal(terms.softness[few]) @ A**2
+    inverse = curvature * reciprocal(abs(terms.p))
+    np.maximum.at(inverse, A.indices, product(abs(A), reciprocal(abs(terms.t[few, None]))).data)
     size = reciprocal(np.where(inverse, inverse, inverse.max()))
     costs = size * (np.abs(terms.p) + size * curvature)
     return float(min(costs[costs > 0], default=0))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,7 +18,9 @@ from svmqp.runtime.resources import require_room
 # Each step of a solver factors a dense matrix of this side.
 MOST_VARIABLES = 5000
 # The sign of m on each of a term's two sides.
-SIDES = np.array([-1.0, 1.0])
+SIDES = np.array([[-1.0], [1.0]])
+# A sum under this share of its parts has cancelled exactly, but for rounding.
+CANCELLED = 64 * EPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +33,13 @@ class Terms:
     | m²/2         | -∞  | ∞    | 1        |
     | max(0, m)    | 0   | 1    | 0        |
 
-    The α are the multipliers, and at the optimum Aᵀα = p. Always low ≤ 0 ≤ high. The last term
-    is nothing at all, for `merging` to pair with a term that has no partner.
+    The α are the multipliers, and at the optimum Aᵀα = p. `ends`, shape (2, terms), is low ≤ 0 and
+    high ≥ 0. The last term is nothing at all, for `merging` to pair with one that has no partner.
     """
 
     A: sp.csr_array
     t: Array
-    low: Array
-    high: Array
+    ends: Array
     softness: Array
     p: Array
     constant: float
@@ -46,46 +48,37 @@ class Terms:
     def of(cls, qp: QP) -> Terms:
         """The inequalities of a checked QP, its equalities, and then the squares that make Q."""
         roots, curvatures = squares(qp.Q, "Q")
-        counts = len(qp.c), len(qp.c_eq), len(curvatures), 1
         t = np.concatenate([qp.c, qp.c_eq, np.zeros(len(curvatures)), [-np.inf]])
         binds = t > -np.inf
+        is_two_sided = binds & (np.arange(len(t)) >= len(qp.c))
         return cls(
             sp.vstack([qp.A, qp.A_eq, roots, sp.csr_array((1, len(qp.p)))], "csr"),
             np.where(binds, t, 0.0),
-            np.repeat([0.0, -np.inf, -np.inf, 0.0], counts),
-            np.where(binds, np.inf, 0.0),
+            np.where([is_two_sided, binds], np.inf * SIDES, 0.0),
             np.pad(1 / curvatures, (len(qp.c) + len(qp.c_eq), 1)),
             qp.p,
             qp.constant,
         )
 
-    @property
-    def caps(self) -> Array:
-        """Shape (terms, 2): the most that |α| can be on the side of m < 0, and of m > 0."""
-        return np.column_stack([-self.low, self.high])
-
-    @property
+    @cached_property
     def is_hard(self) -> Array:
-        """Shape (terms, 2): whether each side is forbidden."""
-        return (self.caps == np.inf) & (self.softness == 0)[:, None]
-
-    @property
-    def is_equality(self) -> Array:
-        return (self.softness == 0) & (self.low == -np.inf) & (self.high == np.inf)
+        """Shape (2, terms): whether m < 0 is forbidden, and whether m > 0 is."""
+        return np.isinf(self.ends) & (self.softness == 0)
 
     @property
     def is_inequality(self) -> Array:
-        return (self.softness == 0) & (self.low == 0) & (self.high == np.inf)
-
-    def take(self, rows: Any) -> Terms:
-        parts = (part[rows] for part in (self.A, self.t, self.low, self.high, self.softness))
-        return Terms(*parts, self.p, self.constant)  # type: ignore[call-arg]
+        return self.is_hard[1] & (self.ends[0] == 0)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def multipliers(self, m: Array) -> Array:
         """The α that attains each maximum; or 0, where a constraint is broken."""
-        alpha = np.clip(m / self.softness, self.low, self.high)
+        alpha = np.clip(m / self.softness, *self.ends)
         return np.where(np.isfinite(alpha), alpha, 0.0)
+
+
+def unless_cancelled(sums: Matrix, sizes: Matrix) -> Matrix:
+    """With 0 for each sum that is only rounding, which would pass for a row or a cost."""
+    return sums * (abs(sums) > CANCELLED * abs(sizes))
 
 
 def squares(Q: Matrix, name: str) -> tuple[sp.csr_array, Array]:
