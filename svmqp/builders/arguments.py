@@ -1,68 +1,48 @@
 """Check a problem's arguments, and turn them into samples."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.data.alignment import require_same_rows
-from svmqp.data.arrays import Array, as_floats, as_vector, refuse_entries
+from svmqp.data.arrays import Array, as_floats, as_non_negative, as_vector, refuse_entries
 from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, signs, two_classes
 from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block, Samples
-from svmqp.data.weights import as_weights
 from svmqp.errors import InputError
 
 # Squares of the values, and of their reciprocals, must stay well inside float64's range.
 _LARGEST_VALUE = 1e100
 
 
-def labelled_samples(
-    data: Gaussians, y: Any, sample_weight: Any, use_errors: bool
-) -> tuple[Samples, NDArray[Any]]:
-    """The samples, and the two classes that their -1 and +1 stand for."""
-    labels = as_labels(y, len(data))
-    classes = two_classes(labels)
-    weight = row_weights(sample_weight, len(data))
-    samples = labelled_block(data, labels, classes, weight, use_errors)
-    _require_finite(samples)
-    require_usable(samples, classes)
-    return samples, classes
+def read_block(
+    data: Gaussians, labelled: bool, y: Any, sample_weight: Any, use_errors: bool
+) -> tuple[Samples, NDArray[Any] | None]:
+    """The rows, and if y is `labelled`, the two classes that their -1 and +1 stand for."""
+    y = (as_labels if labelled else as_target)(y, len(data))
+    classes = two_classes(y) if labelled else None
+    block = as_block(data, y, row_weights(sample_weight, len(data)), classes, use_errors)
+    # A missing or infinite value shows in the extent, which spares a pass.
+    with np.errstate(all="ignore"):
+        if not np.isfinite(block.summary.extent.sizes).all():
+            require_complete(data.mean)
+    return block, classes
 
 
-def labelled_block(
-    data: Gaussians,
-    labels: NDArray[Any],
-    classes: NDArray[Any],
-    weight: Array,
-    use_errors: bool,
-    first_row: int = 0,
+def as_block(
+    data: Gaussians, y: Any, weight: Array, classes: Any, use_errors: bool, first_row: int = 0
 ) -> Block:
+    """Without `classes`, y is a regression's target, and each row is yet to become two terms."""
     n, d = data.shape
     noise = data.noise if use_errors else no_errors(d)
-    return Block(
-        as_rows(data.mean), signs(labels, classes), weight, noise, first_row + np.arange(n)
-    )
-
-
-def targeted_samples(data: Gaussians, target: Any, sample_weight: Any, use_errors: bool) -> Block:
-    """A regression's rows, before each becomes two terms."""
-    rows = targeted_block(
-        data, as_target(target, len(data)), row_weights(sample_weight, len(data)), use_errors
-    )
-    _require_finite(rows)
-    require_rows(rows)
-    return rows
-
-
-def targeted_block(
-    data: Gaussians, target: Array, weight: Array, use_errors: bool, first_row: int = 0
-) -> Block:
-    n, d = data.shape
-    noise, index = data.noise if use_errors else no_errors(d), first_row + np.arange(n)
-    return Block(as_rows(data.mean), np.ones(n), weight, noise, index, target, margin=0.0)
+    rows = Block(as_rows(data.mean), np.ones(n), weight, noise, first_row + np.arange(n))
+    if classes is None:
+        return replace(rows, target=y, margin=0.0)
+    return replace(rows, y=signs(y, classes))
 
 
 def as_target(target: Any, rows: int) -> Array:
@@ -74,8 +54,9 @@ def as_target(target: Any, rows: int) -> Array:
 
 
 def row_weights(sample_weight: Any, rows: int) -> Array:
-    weights = as_weights(sample_weight, rows)
-    return np.ones(rows) if weights is None else weights
+    if sample_weight is None:
+        return np.ones(rows)
+    return as_non_negative(sample_weight, "sample_weight", rows, "row")
 
 
 def require_aligned(X: Any, **columns: Any) -> None:
@@ -83,33 +64,17 @@ def require_aligned(X: Any, **columns: Any) -> None:
         require_same_rows(X, column, name)
 
 
-def require_usable(samples: Samples, classes: NDArray[Any]) -> None:
-    summary = samples.summary
-    for label, count in zip(classes.tolist(), summary.counts, strict=True):
-        if not count:
-            raise InputError(
-                f"sample_weight is zero for every row of class {label!r}, which leaves one class. "
-                "Give both classes some weight."
-            )
-    _require_moderate(samples)
-
-
-def require_rows(samples: Samples) -> None:
+def require_usable(samples: Samples, classes: NDArray[Any] | None) -> None:
     if not samples.shape[0]:
         raise InputError("X has no rows; give it at least one.")
-    if not samples.summary.counts.any():
+    counts = samples.summary.counts
+    if not counts.any():
         raise InputError("Every sample_weight is zero; give some rows a positive weight.")
-    _require_moderate(samples)
-
-
-def _require_finite(block: Block) -> None:
-    """A missing or infinite value shows in the extent, which spares a pass."""
-    with np.errstate(all="ignore"):
-        if not np.isfinite(block.summary.extent.sizes).all():
-            require_complete(block.X.matrix)
-
-
-def _require_moderate(samples: Samples) -> None:
+    if classes is not None and not counts.all():
+        raise InputError(
+            f"sample_weight is zero for every row of class {classes.tolist()[counts.argmin()]!r}, "
+            "which leaves one class. Give both classes some weight."
+        )
     sizes = samples.summary.extent.sizes
     if sizes.max() > _LARGEST_VALUE or 0 < sizes.max() < 1 / _LARGEST_VALUE:
         raise InputError(

@@ -1,6 +1,7 @@
 """A program in words and symbols, in the form that the user stated."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,96 +11,71 @@ from svmqp.data.samples import Block
 from svmqp.display.tables import listing, number
 from svmqp.display.words import counted
 from svmqp.program import Program
-from svmqp.program.losses import RegressionLoss
 
 # A bound that differs from feature to feature shows its first few.
 _BOUNDS_SHOWN = 4
 
 
+class Formula(NamedTuple):
+    """What differs between problems. `row` says something of row i, with {} for its score."""
+
+    objective: str
+    row: str
+    settings: dict[str, Any]
+
+
 def formulation(
-    program: Program,
-    lam: float | None,
-    factor: float,
-    uses_errors: bool,
-    residual_loss: RegressionLoss | None,
-    feature_space: str | None,
+    program: Program, formula: Formula, factor: float, uses_errors: bool, space: str | None
 ) -> list[tuple[str, str]]:
     """Lines such as ("minimise", "½‖w‖²"). `factor` multiplies the objective.
 
-    A regression has a `residual_loss`, and a kernel a `feature_space`, in words.
+    With a kernel, `space` is its feature space, in words.
     """
-    score = ("w·φ(xᵢ)" if feature_space else "w·xᵢ") + " + b" * program.intercept
-    space = [("in", feature_space)] if feature_space else []
-    mapped = ["φ(x)·φ(z) = k(x, z)"] * bool(feature_space)
-    if program.hard:
-        lines = [("minimise", _times(factor, program.penalty.formula()))]
-        lines += [("subject to", f"yᵢ({score}) ≥ 1"), *_constraints(program, "and")]
-        lines += [("where", each) for each in mapped]
-        return lines + _own_parts(program, "") + space
-
-    loss = program.loss
-    settings = {"C": program.C} if lam is None else {"λ": lam}
-    if residual_loss is not None:
-        symbols = [f"rᵢ = yᵢ - ({score})"]
-        settings = settings | residual_loss.settings
-        term = (
-            f"E {residual_loss.formula('rᵢ + sᵢZ')}" if uses_errors else residual_loss.formula("rᵢ")
-        )
-    else:
-        symbols = [f"mᵢ = 1 - yᵢ({score})"]
-        term = loss.formula("mᵢ", "sᵢ" if uses_errors else None)
-        if loss.kappa is not None:
-            settings["κ"] = loss.kappa
-        elif uses_errors and feature_space:  # φ cannot be the normal density as well
-            term = f"E {loss.formula('mᵢ + sᵢZ', None)}"
-    symbols += ["sᵢ = √(wᵀΣᵢw)"] * uses_errors + ["Z ~ N(0, 1)"] * ("Z" in term) + mapped
-
-    objective = _times(factor, _objective(program, term, lam is not None, residual_loss))
-    lines = [
-        ("minimise", objective),
-        *_constraints(program, "subject to"),
-        ("where", ",  ".join(symbols)),
-    ]
-    lines.append(
-        ("with", ",  ".join(f"{name} = {number(size)}" for name, size in settings.items()))
-    )
-    return lines + _own_parts(program, term) + space
+    objective = formula.objective
+    row = formula.row.format(("w·φ(xᵢ)" if space else "w·xᵢ") + " + b" * program.intercept)
+    symbols = {
+        row: not program.hard,
+        "sᵢ = √(wᵀΣᵢw)": uses_errors,
+        "Z ~ N(0, 1)": "Z" in objective,
+        "φ(x)·φ(z) = k(x, z)": space,
+    }
+    own = {
+        f"the loss {program.loss.name}": "ℓ" in objective,
+        f"the penalty {program.penalty.name}": "R(" in objective,
+    }
+    lines = {
+        "minimise": objective if factor == 1 else f"{number(factor)} × [{objective}]",
+        "subject to": ",  ".join([row] * program.hard + _constraints(program)),
+        "where": ",  ".join(filter(symbols.get, symbols)),
+        "with": ",  ".join(f"{name} = {number(size)}" for name, size in formula.settings.items()),
+        "for": " and ".join(filter(own.get, own)),
+        "in": space,
+    }
+    return [(word, text) for word, text in lines.items() if text]
 
 
-def _times(factor: float, objective: str) -> str:
-    return objective if factor == 1 else f"{number(factor)} × [{objective}]"
+def summed(program: Program, term: str, costs: tuple[float, float] = (1, 1)) -> tuple[str, str]:
+    """The sum of a term over the rows, and that of their weights. Each sign has one of `costs`."""
+    if program.samples.reduce(partial(_weighted_terms, costs)):
+        return f"∑ cᵢ {term}", "∑ cᵢ"
+    return f"∑ {term}", "n"
 
 
-def _objective(program: Program, term: str, averaged: bool, residual_loss: Any) -> str:
-    costs = (1.0, 1.0) if residual_loss is None else residual_loss.costs
-
-    def weighted_terms(block: Block) -> int:
-        return int(np.sum(block.weight != np.where(block.y > 0, costs[1], costs[0])))
-
-    weighted = program.samples.reduce(weighted_terms) > 0
-    total = f"∑ cᵢ {term}" if weighted else f"∑ {term}"
-    penalty = program.penalty.formula("λ" * averaged)
-    loss = f"{total} / {'∑ cᵢ' if weighted else 'n'}" if averaged else f"C {total}"
-    return loss if penalty == "0" else f"{penalty} + {loss}"
+def _weighted_terms(costs: tuple[float, float], block: Block) -> Any:
+    return np.count_nonzero(block.weight != np.where(block.y < 0, *costs))
 
 
-def _constraints(program: Program, lead: str) -> list[tuple[str, str]]:
+def _constraints(program: Program) -> list[str]:
     stated = []
     if program.box is not None:
         low, high = map(_side, program.box)
         stated.append(f"{low} ≤ w ≤ {high}".replace("inf", "∞"))
     if program.constraints.count:
-        single, equal = (int(mask.sum()) for mask in split_equalities(program.constraints))
-        stated += [f"G w ≤ h ({counted(single, 'row')})"] * bool(single)
-        stated += [f"A w = a ({counted(equal, 'row')})"] * bool(equal)
-    return [(lead, ",  ".join(stated))] * bool(stated)
-
-
-def _own_parts(program: Program, term: str) -> list[tuple[str, str]]:
-    """What the symbols ℓ and R stand for, in words."""
-    parts = [f"the loss {program.loss.name}"] * ("ℓ" in term)
-    parts += [f"the penalty {program.penalty.name}"] * ("R(" in program.penalty.formula())
-    return [("for", " and ".join(parts))] * bool(parts)
+        kinds = zip(("G w ≤ h", "A w = a"), split_equalities(program.constraints), strict=True)
+        stated += [
+            f"{kind} ({counted(int(rows.sum()), 'row')})" for kind, rows in kinds if rows.any()
+        ]
+    return stated
 
 
 def _side(bound: Array) -> str:

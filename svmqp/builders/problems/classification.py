@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from svmqp.builders.arguments import labelled_samples, require_aligned, require_whole_numbers_kept
-from svmqp.builders.lazy_arguments import labelled_partitions
+from svmqp.builders.arguments import require_whole_numbers_kept
+from svmqp.builders.forms.formulas import Formula
 from svmqp.builders.parts import as_loss
 from svmqp.builders.problems.problem import Penalised, Problem
-from svmqp.data.gaussians import is_lazy
-from svmqp.data.samples import Samples
 from svmqp.errors import InputError
 from svmqp.program.losses import Hinge, Loss, RobustHinge
 
@@ -23,12 +21,6 @@ class _TwoClasses(Problem):
     @property
     def loss(self) -> Loss:
         return self.program.loss
-
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
-        require_aligned(X, y=y, sample_weight=sample_weight)
-        read = labelled_partitions if is_lazy(self.data) else labelled_samples
-        samples, vars(self)["classes"] = read(self.data, y, sample_weight, self.uses_errors)
-        return samples
 
 
 class HardMargin(_TwoClasses):
@@ -64,6 +56,9 @@ class HardMargin(_TwoClasses):
         )
         require_whole_numbers_kept(X, self.data)
 
+    def _formula(self) -> Formula:
+        return Formula(self.penalty.formula(), "yᵢ({}) ≥ 1", {})
+
 
 class _Soft(_TwoClasses, Penalised):
     def __init__(
@@ -97,6 +92,13 @@ class _Soft(_TwoClasses, Penalised):
             copy=copy,
         )
         self._set_strength(lam, C)
+
+    def _term(self) -> Formula:
+        loss = self.loss
+        term = loss.formula("mᵢ", "sᵢ" if self.uses_errors else None)
+        if loss.kappa is None and self.uses_errors and self.kernel is not None:
+            term = f"E {loss.formula('mᵢ + sᵢZ', None)}"  # φ cannot be the normal density as well
+        return Formula(term, "mᵢ = 1 - yᵢ({})", {} if loss.kappa is None else {"κ": loss.kappa})
 
 
 class SoftMargin(_Soft):

@@ -13,18 +13,15 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.arguments import require_aligned, targeted_samples
+from svmqp.builders.forms.formulas import Formula, summed
 from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.builders.forms.qp import QP
 from svmqp.builders.forms.quadratic import readable
 from svmqp.builders.forms.recovery import edge
-from svmqp.builders.lazy_arguments import targeted_partitions
 from svmqp.builders.problems.classification import ExpectedHinge, SoftMargin
 from svmqp.builders.problems.problem import Penalised, Problem
 from svmqp.data.arrays import EPS, Array
-from svmqp.data.gaussians import is_lazy
 from svmqp.data.samples import Block, Samples
-from svmqp.display.tables import number
 from svmqp.errors import InputError
 from svmqp.model import Model
 from svmqp.program.losses import Hinge
@@ -37,6 +34,7 @@ class NuProblem(Problem):
     mass: float
     _soft: Penalised
     _objective: str
+    _row: str
 
     def _around(self, soft: Penalised, nu: Any, mass: Any) -> None:
         if not isinstance(nu, Real) or not 0 < float(nu) <= 1:
@@ -126,18 +124,9 @@ class NuProblem(Problem):
             return self.model(w, -rho)
         return self.model(w / rho, b / rho) if rho > 0 else self.model(w, b)
 
-    def _formulation(self) -> list[tuple[str, str]]:
-        """The soft margin's lines, with ρ in place of 1 and ν in place of C."""
-        (_, objective), (_, symbols), _, *space = super()._formulation()
-        total = "∑ cᵢ" if "cᵢ" in objective else "n"
-        before, _, loss = objective.partition(" + C ")
-        closing = "]" * (self.factor != 1)
-        objective = before + self._objective.format(loss.removesuffix(closing), total) + closing
-        symbols = symbols.replace("= 1 -", "= ρ -")
-        if isinstance(self, OneClass):
-            symbols = symbols.replace("yᵢ(w·xᵢ)", "w·xᵢ").replace("yᵢ(w·φ(xᵢ))", "w·φ(xᵢ)")
-        setting = f"ν = {number(self.nu)}"
-        return [("minimise", objective), ("where", symbols), ("with", setting), *space]
+    def _formula(self) -> Formula:
+        total, weights = summed(self.program, self._soft._term().objective)
+        return Formula(self._objective.format(total, weights), self._row, {"ν": self.nu})
 
 
 class NuMargin(NuProblem):
@@ -148,7 +137,8 @@ class NuMargin(NuProblem):
     margin's. The keywords are those of `SoftMargin`.
     """
 
-    _objective = " - νρ + {} / {}"
+    _objective = "½‖w‖² - νρ + {} / {}"
+    _row = "mᵢ = ρ - yᵢ({})"
 
     def __init__(
         self,
@@ -199,7 +189,8 @@ class OneClass(NuProblem):
     must not be centred. The keywords are those of `SoftMargin`.
     """
 
-    _objective = " - ρ + {} / (ν {})"
+    _objective = "½‖w‖² - ρ + {} / (ν {})"
+    _row = "mᵢ = ρ - {}"
 
     def __init__(
         self,
@@ -214,7 +205,6 @@ class OneClass(NuProblem):
             X, None, sample_weight=sample_weight, fit_intercept=False, kernel=kernel, copy=copy
         )
         self._around(soft, nu, mass=1.0)
-        vars(self)["uses_errors"] = not self.program.samples.exact
         if self.uses_errors and self.nu == 1:
             raise InputError("With errors no finite rho leaves every row outside; use nu below 1.")
 
@@ -226,13 +216,12 @@ class OneClass(NuProblem):
 
 
 class _AllPositive(ExpectedHinge):
+    _labelled = False
+
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
-        require_aligned(X, sample_weight=sample_weight)
-        vars(self)["classes"] = np.array([-1, 1])
-        read = targeted_partitions if is_lazy(self.data) else targeted_samples
-        return read(self.data, np.zeros(len(self.data)), sample_weight, True).transformed(
-            _of_a_class
-        )
+        rows = super()._rows(X, np.zeros(len(self.data)), sample_weight)
+        vars(self).update(classes=np.array([-1, 1]), uses_errors=not rows.exact)
+        return rows.transformed(_of_a_class)
 
 
 def _of_a_class(block: Block) -> Block:

@@ -10,17 +10,19 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from svmqp.builders.arguments import read_block, require_aligned, require_usable
 from svmqp.builders.constraints import StatedConstraints, as_constraints
-from svmqp.builders.forms.formulas import formulation
+from svmqp.builders.forms.formulas import Formula, formulation, summed
 from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.builders.forms.qp import QP
 from svmqp.builders.forms.quadratic import dual_qp, primal_qp, require_dual, require_quadratic
 from svmqp.builders.forms.recovery import plane
 from svmqp.builders.kernels import Embedding, embed
+from svmqp.builders.lazy_arguments import read_partitions
 from svmqp.builders.parts import as_penalty
 from svmqp.data.alignment import in_feature_order
 from svmqp.data.arrays import Array, as_flag, as_floats, as_positive, as_vector, refuse_entries
-from svmqp.data.gaussians import Gaussians, as_gaussians
+from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.samples import Samples
 from svmqp.data.tables.matching import measured
 from svmqp.data.tables.schema import Schema
@@ -57,6 +59,7 @@ class Problem(Formulated):
     factor: float = 1.0
     _stated_penalty: Penalty
     uses_errors = False
+    _labelled = True
     _embedding: Embedding | None = None
     _schema: Schema | None = None
 
@@ -95,7 +98,12 @@ class Problem(Formulated):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         """The checked rows of `data`, with their labels or targets."""
-        raise NotImplementedError
+        require_aligned(X, **{"y" if self._labelled else "target": y}, sample_weight=sample_weight)
+        read = read_partitions if is_lazy(self.data) else read_block
+        rows, classes = read(self.data, self._labelled, y, sample_weight, self.uses_errors)
+        require_usable(rows, classes)
+        vars(self)["classes"] = classes
+        return rows
 
     def _terms(self, rows: Samples) -> Samples:
         return rows
@@ -145,11 +153,11 @@ class Problem(Formulated):
         return f"{type(self).__name__}: {counted(n, 'row')}, {counted(d, 'feature')}"
 
     def _formulation(self) -> list[tuple[str, str]]:
-        residual_loss = vars(self)["loss"] if self.classes is None else None
         space = None if self._embedding is None else self._embedding.description
-        return formulation(
-            self.program, self.lam, self.factor, self.uses_errors, residual_loss, space
-        )
+        return formulation(self.program, self._formula(), self.factor, self.uses_errors, space)
+
+    def _formula(self) -> Formula:
+        raise NotImplementedError
 
     def scaled(self, factor: float) -> Self:
         """The same problem with its objective multiplied by `factor`."""
@@ -255,6 +263,9 @@ class Problem(Formulated):
 class Penalised(Problem):
     """A problem that weighs a loss against its penalty, by `C` or by `lam`."""
 
+    # Each row has a term of this weight on the negative side, or on the positive, or on both.
+    _costs = (1.0, 1.0)
+
     @property
     def C(self) -> float:
         """C, or if `lam` was given, the C that has the same solution: 1 / (λ Σ weights).
@@ -272,6 +283,19 @@ class Penalised(Problem):
     @property
     def _total_weight(self) -> float:
         return float(self.program.samples.summary.weights.sum())
+
+    def _formula(self) -> Formula:
+        term, row, settings = self._term()
+        total, weights = summed(self.program, term, self._costs)
+        by_C = self.lam is None
+        penalty = self.penalty.formula("" if by_C else "λ")
+        loss = f"C {total}" if by_C else f"{total} / {weights}"
+        strength = {"C": self.C} if by_C else {"λ": self.lam}
+        return Formula(loss if penalty == "0" else f"{penalty} + {loss}", row, strength | settings)
+
+    def _term(self) -> Formula:
+        """The formula of one row's loss."""
+        raise NotImplementedError
 
     def _set_strength(self, lam: float | None, C: float | None) -> None:
         if lam is not None and C is not None:

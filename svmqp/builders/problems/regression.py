@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.builders.arguments import require_aligned, targeted_samples
-from svmqp.builders.lazy_arguments import targeted_partitions
+from svmqp.builders.forms.formulas import Formula
 from svmqp.builders.parts import as_regression_loss
 from svmqp.builders.problems.problem import Penalised
 from svmqp.data.arrays import Array
-from svmqp.data.gaussians import is_lazy
 from svmqp.data.pairs import terms_of
 from svmqp.data.samples import Samples
 from svmqp.program.losses import RegressionLoss
@@ -24,6 +22,7 @@ class Regression(Penalised):
     """
 
     loss: RegressionLoss
+    _labelled = False
 
     def __init__(
         self,
@@ -42,11 +41,12 @@ class Regression(Penalised):
         kernel: Any = None,
         copy: bool = True,
     ) -> None:
-        vars(self)["loss"] = as_regression_loss(loss)
+        loss = as_regression_loss(loss)
+        vars(self).update(loss=loss, _costs=loss.costs)
         self._build(
             X,
             target,
-            self.loss.side,
+            loss.side,
             penalty=penalty,
             penalty_weights=penalty_weights,
             sample_weight=sample_weight,
@@ -58,13 +58,13 @@ class Regression(Penalised):
         )
         self._set_strength(lam, C)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
-        require_aligned(X, target=y, sample_weight=sample_weight)
-        read = targeted_partitions if is_lazy(self.data) else targeted_samples
-        return read(self.data, y, sample_weight, self.uses_errors)
+    def _term(self) -> Formula:
+        loss = self.loss
+        term = f"E {loss.formula('rᵢ + sᵢZ')}" if self.uses_errors else loss.formula("rᵢ")
+        return Formula(term, "rᵢ = yᵢ - ({})", loss.settings)
 
     def _terms(self, rows: Samples) -> Samples:
-        return terms_of(self.loss.costs, self.loss.tube, rows)
+        return terms_of(self._costs, self.loss.tube, rows)
 
     @staticmethod
     def by_row(of_terms: Any) -> Any:
@@ -85,7 +85,7 @@ class Regression(Penalised):
 
     @property
     def _total_weight(self) -> float:
-        return super()._total_weight / sum(self.loss.costs)
+        return super()._total_weight / sum(self._costs)
 
 
 class ExpectedRegression(Regression):
