@@ -122,6 +122,11 @@ def concatenated(parts: list[Matrix], axis: int = 0) -> Matrix:
     return (sp.vstack, sp.hstack)[axis](list(map(sp.csr_array, parts)), "csr")
 
 
+def transposed(values: Matrix) -> Matrix:
+    """values.T, in CSR if it is sparse."""
+    return values.T.tocsr() if sp.issparse(values) else values.T
+
+
 def rows_of(values: Matrix, rows: Any) -> Matrix:
     """values[rows]. For row numbers `take` is several times faster."""
     if isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp:

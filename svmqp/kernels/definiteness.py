@@ -9,8 +9,7 @@ from scipy.linalg.lapack import dpotrf
 from svmqp.data.arrays import EPS, TINY, Array, Matrix
 from svmqp.errors import InputError
 from svmqp.kernels.kernel import Kernel
-from svmqp.kernels.loops import TILE
-from svmqp.kernels.products import kernel_matrix, runs
+from svmqp.kernels.products import TILE, kernel_matrix, runs
 from svmqp.runtime.resources import serial_blas
 
 # More rows than this are factored in random groups of at most this many.

@@ -11,15 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, dense, require_count, stored
+from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, concatenated, dense, product, require_count, stored, transposed
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError
 from svmqp.kernels import precision
 from svmqp.kernels.kernel import OTHER_ROUNDINGS, Kernel, Tile
-from svmqp.kernels.loops import EXPONENTIAL, LEAST_EXPONENT, POWER, Source
+from svmqp.kernels.loops import EXPONENTIAL, LEAST_EXPONENT, POWER, Source, exponentiate
 from svmqp.kernels.precision import inner_products, lifted, product_rounding, squared_lengths
 from svmqp.kernels.products import kernel_matrix, slabs
+from svmqp.runtime.compiling import compiled
 
 # ‖x‖² + ‖z‖² - 2x·z cancels for close points far from the centre. Past this reach, which is
 # sqrt(γ)‖x - centre‖, on both sides, the distance of close points is summed from differences.
@@ -72,7 +73,8 @@ class Radial(Formula):
     def centre(self, X: Matrix) -> Array:
         if sp.issparse(X):
             return np.zeros(X.shape[1])
-        return np.median(X[:: 1 + len(X) // _CENTRE_FROM_ROWS], axis=0)
+        some = X[:: 1 + len(X) // _CENTRE_FROM_ROWS]
+        return np.sort(some, axis=0)[len(some) // 2]
 
     def tile(self, X: Matrix, centre: Array | None) -> Tile:
         """The exponent is one product: (u, -½‖u‖², 1)·(v, 1, -½‖v‖²), u = sqrt(2γ)(x - centre)."""
@@ -80,13 +82,11 @@ class Radial(Formula):
         u = (X - centre if centre.any() else X) * np.sqrt(2 * self.gamma)
         half = 0.5 * as_rows(u).squared_norms()
         ends = np.column_stack([-half, np.ones(len(half))])
-        terms = sp.hstack([u, ends], format="csr") if sp.issparse(u) else np.hstack([u, ends])
-        return Tile(X, terms, np.sqrt(half))
+        return Tile(X, concatenated([u, ends], axis=1), np.sqrt(half))
 
     def facing(self, tile: Tile) -> Tile:
         d = tile.rows.shape[1]
-        terms = tile.terms[:, np.r_[:d, d + 1, d]].T
-        return tile._replace(terms=terms.tocsr() if sp.issparse(terms) else terms)
+        return tile._replace(terms=transposed(tile.terms[:, np.r_[:d, d + 1, d]]))
 
     def paired(self, left: Tile, right: Tile) -> Array:
         exponent = dense(left.terms @ right.terms)
@@ -96,7 +96,14 @@ class Radial(Formula):
             exponent[i, j] = -self.gamma * _squared_distances(left.rows, i, right.rows, j)
         if sum(reaches) ** 2 > -LEAST_EXPONENT:
             np.fmax(exponent, LEAST_EXPONENT, out=exponent)  # also mends an overflow's NaN
-        return np.exp(exponent, out=exponent)
+        self._exponentiate(exponent.ravel("K"))
+        return exponent
+
+    def _exponentiate(self, values: Array) -> None:
+        np.exp(values, out=values)
+
+    def for_long_tables(self) -> Kernel:
+        return _CompiledRadial(None, self.gamma)
 
     @staticmethod
     def _cancelling(
@@ -153,6 +160,11 @@ class Radial(Formula):
         return values
 
 
+class _CompiledRadial(Radial):
+    def _exponentiate(self, values: Array) -> None:
+        compiled(exponentiate)(values)
+
+
 @dataclass(frozen=True, repr=False)
 class Polynomial(Formula):
     degree: int = 3
@@ -176,15 +188,23 @@ class Polynomial(Formula):
         """One for each monomial."""
         return math.comb(columns + (self.coef0 != 0) + self.degree - 1, self.degree)
 
+    def tile(self, X: Matrix, centre: Array | None) -> Tile:
+        """The base is one product: (x, 1)·(γz, coef0)."""
+        return Tile(X, concatenated([X, np.ones((X.shape[0], 1))], axis=1))
+
+    def facing(self, tile: Tile) -> Tile:
+        scale = np.append(np.full(tile.rows.shape[1], self.gamma), self.coef0)
+        return tile._replace(terms=transposed(product(tile.terms, scale[None])))
+
     def paired(self, left: Tile, right: Tile) -> Array:
-        return _power(self._base(dense(left.rows @ right.rows.T)), self.degree)
+        return _power(dense(left.terms @ right.terms), self.degree)
 
     def doubled(self, A: Matrix, B: Matrix) -> Doubled:
         products = inner_products(*map(lifted, _used_columns(A, B)))
         return _power(products * Doubled(self.gamma) + Doubled(float(self.coef0)), self.degree)
 
     def diagonal(self, X: Matrix) -> Array:
-        return _power(self._base(as_rows(X).squared_norms()), self.degree)
+        return _power(self.gamma * as_rows(X).squared_norms() + self.coef0, self.degree)
 
     def rounding(self, terms: int, doubled: bool) -> float:
         if doubled:
@@ -192,22 +212,21 @@ class Polynomial(Formula):
         return self.degree * (terms + OTHER_ROUNDINGS / 2) * EPS
 
     def source(self, X: Array) -> tuple[Source, float]:
-        right = np.column_stack([X, np.ones(len(X))])
-        left = right * np.append(np.full(X.shape[1], self.gamma), self.coef0)
-        return Source.of(POWER, left, right, self.degree), self.rounding(X.shape[1], False)
+        tile = self.tile(X, None)
+        source = Source.of(POWER, tile.terms, self.facing(tile).terms.T, self.degree)
+        return source, self.rounding(X.shape[1], False)
 
     def slopes(self, X: Array, Z: Array) -> Array:
-        return self.degree * self.gamma * self._base(X @ Z.T) ** (self.degree - 1)
-
-    def _base(self, products: Array) -> Array:
-        return self.gamma * products + self.coef0
+        return self.degree * self.gamma * (self.gamma * X @ Z.T + self.coef0) ** (self.degree - 1)
 
 
 def _power(base: Any, degree: int) -> Any:
     """base ** degree by repeated squaring, which is many times faster than `pow`."""
     result = base
     for bit in f"{degree:b}"[1:]:
-        result = result * result * base if bit == "1" else result * result
+        result = result * result
+        if bit == "1":
+            result *= base
     return result
 
 

@@ -35,8 +35,8 @@ OTHER_ROUNDINGS = 8
 class Tile(NamedTuple):
     """Rows, with what a kernel works out once before it pairs them with others.
 
-    For the RBF kernel, `terms` are the factors of the exponent and `reach` is sqrt(γ)‖x - centre‖.
-    For a precomputed one, `terms` are the rows' numbers.
+    A formula is a function of the product of both sides' `terms`. For the RBF kernel, `reach` is
+    sqrt(γ)‖x - centre‖. For a precomputed one, `terms` are the rows' numbers.
     """
 
     rows: Matrix
@@ -132,6 +132,10 @@ class Kernel:
         """The kernel that a model keeps, to pair new rows with those points."""
         return self
 
+    def for_long_tables(self) -> Kernel:
+        """The same kernel, faster where that repays the time to load a compiled loop."""
+        return self
+
     def centre(self, X: Matrix) -> Array | None:
         """A point among the rows, if the kernel is the same after a shift."""
         return None
@@ -142,7 +146,8 @@ class Kernel:
     def tiles(self, A: Matrix, B: Matrix) -> tuple[Tile, Tile]:
         """Both tables about one centre, and stored as B is."""
         centre = self.centre(B)
-        return self.tile_like(A, B, centre), self.tile(B, centre)
+        right = self.tile(B, centre)
+        return right if A is B else self.tile_like(A, B, centre), right
 
     def tile_like(self, A: Matrix, B: Matrix, centre: Array | None) -> Tile:
         """A as the left side of `paired`, when B is the right."""

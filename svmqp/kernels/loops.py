@@ -9,8 +9,6 @@ from svmqp.runtime.compiling import helper
 
 # How a value follows from the product of a row of `left` and a row of `right`.
 LINEAR, EXPONENTIAL, POWER, LOOKED_UP = range(4)
-# A tile of values, with this many on each side, stays in a core's cache.
-TILE = 256
 # Smaller exponents give values that no sum notices, and subnormal numbers are slow.
 LEAST_EXPONENT = -200.0
 # exp(r) for |r| ≤ ½ ln 2 is its Taylor series to this degree, to the last digit.
@@ -73,43 +71,9 @@ def fill_values(source: Source, rows: Indices, columns: Indices, right: Array, o
     for i in range(len(rows)):
         row = out[i]
         if source.kind == EXPONENTIAL:
-            _exponentiate(row)
+            exponentiate(row)
         elif source.kind == POWER:
             _raise(row, source.degree)
-
-
-def add_product(
-    source: Source, rows: Indices, columns: Indices, coefficients: Array, total: Array
-) -> None:
-    """total += K[rows, columns] @ coefficients, a tile at a time."""
-    room = np.empty(len(rows) * TILE)
-    for start in range(0, len(columns), TILE):
-        some, c = columns[start : start + TILE], coefficients[start:]
-        values = room[: len(rows) * len(some)].reshape((len(rows), len(some)))
-        fill_values(source, rows, some, taken(source.right, some), values)
-        for i in range(len(rows)):
-            part = 0.0
-            for j in range(len(some)):
-                part += values[i, j] * c[j]
-            total[i] += part
-
-
-def fill_strip(source: Source, points: Indices, first: int, matrix: Array) -> None:
-    """Put the values of points[first:] with all the points in `matrix`, as rows and as columns."""
-    rows = points[first:]
-    room = np.empty(len(rows) * TILE)
-    for start in range(0, len(points), TILE):
-        some = points[start : start + TILE]
-        values = room[: len(rows) * len(some)].reshape((len(rows), len(some)))
-        fill_values(source, rows, some, taken(source.right, some), values)
-        for i in range(len(rows)):
-            row = matrix[first + i, start:]
-            for j in range(len(some)):
-                row[j] = values[i, j]
-        for j in range(min(len(some), first - start)):
-            column = matrix[start + j, first:]
-            for i in range(len(rows)):
-                column[i] = values[i, j]
 
 
 @helper
@@ -175,7 +139,7 @@ def _raise(values: Array, degree: int) -> None:
 
 
 @helper
-def _exponentiate(values: Array) -> None:
+def exponentiate(values: Array) -> None:
     """exp(x) = 2ᵏ exp(x - k ln 2), in place. Unlike a call of exp, this is vectorised."""
     for j in range(len(values)):
         x = min(max(values[j], LEAST_EXPONENT), 0.0)

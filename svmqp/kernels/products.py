@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix
+from svmqp.data.arrays import EPS, Array, Matrix, transposed
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import SLAB_CELLS
 from svmqp.kernels.kernel import Kernel, Tile
-from svmqp.kernels.loops import TILE
 from svmqp.kernels.precision import inner_products, lifted, product_rounding
 from svmqp.runtime.resources import serial_blas, threaded_map
 
+# A tile of values, with this many on each side, stays in a core's cache.
+TILE = 256
 # A sparse product costs much to set up whatever its size, and so does a tile of few columns.
 # Such tiles are up to this many times as tall.
 _TALLER = 8
@@ -38,22 +39,21 @@ class KernelProduct:
     def __call__(self, A: Matrix) -> Array:
         left = self.kernel.tile_like(A, self.points.rows, self.centre)
         if A.shape[0] * self.weights.shape[0] <= TILE**2 and A.shape[0]:
-            whole, transposed = self._whole
-            return (transposed @ self.kernel.paired(left, whole).T).T
+            whole, by_output = self._whole
+            return (by_output @ self.kernel.paired(left, whole).T).T
         total = np.zeros((self.weights.shape[1], A.shape[0]))
         facing, blocks = self._tiled
 
         def add(rows: slice, columns: slice, values: Array) -> None:
             outputs, block = blocks[columns.start // TILE]
-            total[outputs, rows] += block @ values.T
+            total[outputs, rows] += block.dot(values.T)  # `@` holds the GIL for a short result
 
         _each_pair(self.kernel, left, facing, add)
         return total.T
 
     @cached_property
     def _whole(self) -> tuple[Tile, Matrix]:
-        weights = self.weights.T
-        return self.kernel.facing(self.points), weights.tocsr() if sp.issparse(weights) else weights
+        return self.kernel.facing(self.points), transposed(self.weights)
 
     @cached_property
     def _tiled(self) -> tuple[list[Tile], list[tuple[Any, Matrix]]]:
@@ -61,19 +61,19 @@ class KernelProduct:
         for at in runs(self.weights.shape[0], TILE):
             block = self.weights[at]
             outputs = np.unique(block.indices) if sp.issparse(block) else slice(None)
-            block = compact(block[:, outputs].T)
-            blocks.append((outputs, block.tocsr() if sp.issparse(block) else block))
+            blocks.append((outputs, transposed(compact(block[:, outputs]))))
         return _facing_tiles(self.kernel, self.points), blocks
 
 
-def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
-    """k(A, B), with no temporary of its size."""
-    return fill_matrix(kernel, *kernel.tiles(A, B), np.empty((A.shape[0], B.shape[0])))
+def kernel_matrix(
+    kernel: Kernel, A: Matrix, B: Matrix, room: Array | None = None, symmetric: bool = False
+) -> Array:
+    """k(A, B), with no temporary of its size. It lies at the start of `room`, if that is given.
 
-
-def fill_matrix(kernel: Kernel, left: Tile, right: Tile, matrix: Array) -> Array:
-    """Put the values in `matrix`. If both sides are one tile, only the lower half is computed."""
-    symmetric = left is right
+    If it is known to be `symmetric`, only the lower half is computed.
+    """
+    matrix: Array = np.ndarray((A.shape[0], B.shape[0]), buffer=room)
+    left, right = kernel.tiles(A, B)
 
     def store(rows: slice, columns: slice, values: Array) -> None:
         matrix[rows, columns] = values
@@ -82,17 +82,6 @@ def fill_matrix(kernel: Kernel, left: Tile, right: Tile, matrix: Array) -> Array
 
     _each_pair(kernel, left, _facing_tiles(kernel, right), store, lower_half=symmetric)
     return matrix
-
-
-def tiled_times(kernel: Kernel, left: Tile, right: Tile, coefficients: Array) -> Array:
-    """k(left, right) @ coefficients, for one coefficient a column."""
-    total = np.zeros(left.rows.shape[0])
-
-    def add(rows: slice, columns: slice, values: Array) -> None:
-        total[rows] += np.dot(values, coefficients[columns])
-
-    _each_pair(kernel, left, _facing_tiles(kernel, right), add)
-    return total
 
 
 def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> Doubled:
@@ -163,10 +152,6 @@ def _each_pair(
             use(rows, columns, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
-    each_strip(strip, runs(n, height), n * m if kernel.function is None else 0)
-
-
-def each_strip(work: Callable[[slice], None], strips: list[slice], values: int) -> None:
-    """On threads if there are many `values`. The last strips, which may be the widest, go first."""
+    each = threaded_map if kernel.function is None and n * m >= _THREADED_FROM_VALUES else map
     with serial_blas():
-        list((threaded_map if values >= _THREADED_FROM_VALUES else map)(work, strips[::-1]))
+        list(each(strip, runs(n, height)[::-1]))  # the last strips may be the widest

@@ -67,9 +67,7 @@ class KernelRows(Rows):
     def inner_times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
         """K[rows, columns] @ coefficients, numbered as these rows are. Each point counts once."""
         points, place = np.unique(self.matrix[rows], return_inverse=True)
-        w = self.take(columns).combine(coefficients)
-        used = np.flatnonzero(w)
-        return self.space.times(points, used, w[used])[place]
+        return self.space.times(self.take(columns).combine(coefficients), points)[place]
 
     def take(self, rows: Any) -> Rows:
         return replace(self, matrix=self.matrix[rows])

@@ -10,7 +10,7 @@ import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,24 +19,15 @@ from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.kernels import loops
 from svmqp.kernels.formulas import Formula
-from svmqp.kernels.kernel import Kernel, Tile
-from svmqp.kernels.products import (
-    doubled_times,
-    each_strip,
-    fill_matrix,
-    kernel_matrix,
-    runs,
-    summing_rounding,
-    tiled_times,
-)
-from svmqp.runtime.compiling import compiled
+from svmqp.kernels.kernel import Kernel
+from svmqp.kernels.products import KernelProduct, doubled_times, kernel_matrix, summing_rounding
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for
 # multiples of one w. This is the calling thread's latest (space, w, K w), plain and doubled.
 _latest: dict[bool, ContextVar[Any]] = {
     doubled: ContextVar("latest product", default=None) for doubled in (False, True)
 }
-# With fewer rows, products would gain milliseconds from loops that take seconds to compile.
+# With fewer rows, products would gain milliseconds from a loop that takes a second to compile.
 _COMPILED_FROM_ROWS = 2000
 # The compiled loops do not guard against cancellation between close points far from the centre.
 # They are used only if that leaves their rounding within this factor of the guarded one.
@@ -51,14 +42,6 @@ def forget_products() -> None:
         latest.set(None)
 
 
-class _Multiple(NamedTuple):
-    """w is `ratio` times an earlier one whose `scores` are known, plus `rest`."""
-
-    ratio: float
-    scores: Any
-    rest: Array
-
-
 @dataclass(frozen=True, eq=False)
 class FeatureSpace:
     """The span of φ(points). `lengths` are the ‖φ(x)‖, and K + ridge·I is positive semidefinite."""
@@ -70,8 +53,9 @@ class FeatureSpace:
     ridge: float
 
     @cached_property
-    def _tile(self) -> Tile:
-        return self.kernel.tile(self.points, self.kernel.centre(self.points))
+    def _pairing(self) -> Kernel:
+        long = len(self.lengths) >= _COMPILED_FROM_ROWS
+        return self.kernel.for_long_tables() if long else self.kernel
 
     @cached_property
     def source(self) -> tuple[loops.Source, float] | None:
@@ -82,61 +66,36 @@ class FeatureSpace:
         good = rounding <= _MOST_EXTRA_ROUNDING * self.kernel.rounding(self.terms, doubled=False)
         return (source, rounding) if good else None
 
-    @property
-    def _compiled(self) -> tuple[loops.Source, float] | None:
-        """A long table's products are compiled, so that their threads never wait for Python."""
-        return self.source if len(self.lengths) >= _COMPILED_FROM_ROWS else None
-
     def value_rounding(self, doubled: bool) -> float:
         """A bound on the error of a value from this space, over ‖φ(x)‖ ‖φ(z)‖."""
-        if doubled or self._compiled is None:
-            return self.kernel.rounding(self.terms, doubled)
-        return self._compiled[1]
+        return self.kernel.rounding(self.terms, doubled)
 
     def gram(self, rows: Indices, room: Array | None = None) -> Array:
         """K[rows, rows]. It lies at the start of `room`, if that is given."""
-        matrix: Array = np.ndarray((len(rows), len(rows)), buffer=room)
-        if self._compiled is None:
-            tile = self._tile.take(rows)
-            return fill_matrix(self.kernel, tile, tile, matrix)
-        source, loop = self._compiled[0], compiled(loops.fill_strip)
-
-        def strip(at: slice) -> None:
-            loop(source, rows[: at.stop], at.start, matrix)
-
-        each_strip(strip, runs(len(rows), loops.TILE), matrix.size)
-        return matrix
+        X = self.points[rows]
+        return kernel_matrix(self._pairing, X, X, room, symmetric=True)
 
     def between(self, rows: Indices, columns: Indices) -> Array:
         """K[rows, columns]."""
-        return kernel_matrix(self.kernel, self.points[rows], self.points[columns])
+        return kernel_matrix(self._pairing, self.points[rows], self.points[columns])
 
-    def times(self, rows: Indices, columns: Indices, coefficients: Array) -> Array:
-        """K[rows, columns] @ coefficients."""
-        if self._compiled is None:
-            left, right = self._tile.take(rows), self._tile.take(columns)
-            return tiled_times(self.kernel, left, right, coefficients)
-        source, loop, total = self._compiled[0], compiled(loops.add_product), np.zeros(len(rows))
-
-        def strip(at: slice) -> None:
-            loop(source, rows[at], columns, coefficients, total[at])
-
-        each_strip(strip, runs(len(rows), loops.TILE), len(rows) * len(columns))
-        return total
+    def times(self, w: Array, rows: Any = slice(None)) -> Array:
+        """(K w)[rows], computed afresh."""
+        X, used = self.points[rows], np.flatnonzero(w)
+        if not len(used):
+            return np.zeros(X.shape[0])
+        return KernelProduct(self._pairing, self.points[used], w[used, None])(X)[:, 0]
 
     def scores(self, w: Array) -> Array:
         """K w, shape (n,)."""
-        if (known := self._from_latest(w, doubled=False)) is not None:
-            return known.ratio * known.scores
-        return self._remember(w, self._times(w), doubled=False).copy()
+        ratio, _, scores = self._as_multiple(w, doubled=False)
+        return ratio * scores
 
     def doubled_scores(self, w: Array) -> Doubled:
         """K w in doubled precision."""
-        if (known := self._from_latest(w, doubled=True)) is not None:
-            return Doubled(known.ratio) * known.scores + Doubled(self._times(known.rest))
-        used = np.flatnonzero(w)
-        scores = doubled_times(self.kernel, self.points, self.points[used], w[used])
-        return self._remember(w, scores, doubled=True)
+        ratio, earlier, scores = self._as_multiple(w, doubled=True)
+        rest = Doubled(w) - Doubled(ratio) * Doubled(earlier)
+        return Doubled(ratio) * scores + Doubled(self.times(rest.high))
 
     def size(self, w: Array) -> Any:
         """Σ |wⱼ| ‖φ(xⱼ)‖, to which the rounding of K w is proportional."""
@@ -149,24 +108,18 @@ class FeatureSpace:
         # The rest of a multiple is dropped, or in doubled precision is multiplied in float64.
         return fresh + (_MULTIPLE_TO_WITHIN + 2 * EPS) * (self.rounding(w, False) if doubled else 1)
 
-    def _times(self, w: Array) -> Array:
-        used = np.flatnonzero(w)
-        return self.times(np.arange(len(w)), used, w[used])
-
-    def _remember(self, w: Array, scores: Any, doubled: bool) -> Any:
+    def _as_multiple(self, w: Array, doubled: bool) -> tuple[float, Array, Any]:
+        """(ratio, v, K v) with w ≈ ratio·v. v is the latest vector if it will do, and else w."""
+        space, earlier, scores = _latest[doubled].get() or (lambda: None, w, w)
+        if space() is self:
+            top = np.abs(earlier).argmax()
+            ratio = w[top] / earlier[top]
+            if self.size(w - ratio * earlier) <= _MULTIPLE_TO_WITHIN * self.size(w):
+                return ratio, earlier, scores
+        if doubled:
+            scores = doubled_times(self.kernel, self.points, self.points[w != 0], w[w != 0])
+        else:
+            scores = self.times(w)
         if w.any():
             _latest[doubled].set((weakref.ref(self), w.copy(), scores))
-        return scores
-
-    def _from_latest(self, w: Array, doubled: bool) -> _Multiple | None:
-        space, earlier, scores = _latest[doubled].get() or (lambda: None, w, w)
-        if space() is not self:
-            return None
-        top = np.abs(earlier).argmax()
-        ratio = w[top] / earlier[top]
-        if doubled:
-            rest = (Doubled(w) - Doubled(ratio) * Doubled(earlier)).high
-        else:
-            rest = w - ratio * earlier
-        close = self.size(rest) <= _MULTIPLE_TO_WITHIN * self.size(w)
-        return _Multiple(ratio, scores, rest) if close else None
+        return 1.0, w, scores
