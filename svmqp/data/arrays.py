@@ -1,5 +1,6 @@
 """Turn what callers pass into checked, read-only float64 arrays."""
 
+import mmap
 from collections.abc import Callable
 from itertools import pairwise
 from numbers import Integral
@@ -9,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.copying import contiguous
 from svmqp.data.masks import unmasked
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
@@ -31,6 +31,15 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def _contiguous(array: NDArray[Any], dtype: Any, copy: bool) -> NDArray[Any]:
+    """`array` in C order and of `dtype`. A file that is mapped for reading only needs no copy."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    cannot_change = isinstance(owner, mmap.mmap) and memoryview(owner).readonly
+    return (np.array if copy and not cannot_change else np.asarray)(array, dtype, order="C")
+
+
 def as_floats(values: Any, name: str, copy: bool = False) -> Array:
     """`values` as a read-only, C-ordered array. None, pandas' NA and masked entries become NaN.
 
@@ -49,7 +58,7 @@ def as_floats(values: Any, name: str, copy: bool = False) -> Array:
     if masked is not None:
         raw = np.where(masked, np.nan, raw if raw.dtype.kind in "biuf" else raw.astype(object))
     try:
-        return read_only(contiguous(raw, np.float64, copy and masked is None))
+        return read_only(_contiguous(raw, np.float64, copy and masked is None))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name} must hold only numbers{_first_non_number(raw, values)}. "
@@ -175,13 +184,12 @@ def refuse_entries(
         return
     first = int(bad.argmax())
     if sp.issparse(values):
-        position = [np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]]
+        position = np.transpose(values.tocoo().coords)[first]
     else:
-        position = list(np.unravel_index(first, bad.shape))
+        position = np.array(np.unravel_index(first, bad.shape))
+    position[:1] += first_row
     value = float(stored(values).flat[first])
     text = "NaN" if np.isnan(value) else f"{value:g}".replace("inf", "infinity")
-    if position:
-        position[0] += first_row
     raise InputError(f"{name} has {text}{_place(position)}. {remedy}")
 
 
@@ -208,9 +216,9 @@ def _as_csr(values: Any, name: str, copy: bool) -> Matrix:
     matrix = sp.csr_array(values)  # shares the arrays of one that is CSR already
     canonical = matrix.has_canonical_format
     copy = values.format == "csr" and (copy or not canonical)
-    matrix.data = contiguous(matrix.data, np.float64, copy)
-    matrix.indices = contiguous(matrix.indices, matrix.indices.dtype, copy)
-    matrix.indptr = contiguous(matrix.indptr, matrix.indptr.dtype, copy)
+    matrix.data = _contiguous(matrix.data, np.float64, copy)
+    matrix.indices = _contiguous(matrix.indices, None, copy)
+    matrix.indptr = _contiguous(matrix.indptr, None, copy)
     if not canonical:
         matrix.sum_duplicates()
     return matrix

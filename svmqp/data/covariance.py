@@ -59,6 +59,24 @@ class Covariance(ABC):
         """How many numbers one pass over the rows reads."""
         return int(stored(self.stored.values).size)
 
+    @property
+    @abstractmethod
+    def variances(self) -> Matrix:
+        """The diagonals, shape (1 or n, 1 or d)."""
+
+    @property
+    def deviations(self) -> Matrix:
+        return self.variances**0.5
+
+    @property
+    def rank(self) -> int:
+        """k, the number of columns of each root Fᵢ, where Σᵢ = FᵢFᵢᵀ."""
+        return self.d
+
+    def written_out(self) -> Covariance:
+        """The same covariances, as a `Diagonal` or a `Factor`."""
+        return self
+
     def take(self, rows: Any) -> Covariance:
         """The covariances of the rows that a slice or an index array selects."""
         return self if self.shared else replace(self, values=rows_of(self.values, rows))
@@ -96,13 +114,14 @@ class Covariance(ABC):
         """`times` where they are `parallel`, as Σᵢw = cᵢv: c has shape (n,), and v (d,)."""
         return np.ones(1), self.times(w)[0]
 
-    @abstractmethod
     def sum_times(self, weights: Array, w: Array) -> Array:
         """Σ weightsᵢ Σᵢw, shape (d,)."""
+        return self._per_stored_row(weights) @ self.times(w)
 
-    @abstractmethod
     def sum_diagonal(self, weights: Array) -> Array:
         """The diagonal of Σ weightsᵢ Σᵢ, shape (d,)."""
+        summed = as_rows(self.variances).combine(self._per_stored_row(weights))
+        return np.broadcast_to(summed, self.d)
 
     def sum(self, weights: Array) -> Array:
         """Σ weightsᵢ Σᵢ for weights ≥ 0, shape (d, d)."""
@@ -157,6 +176,11 @@ class Diagonal(Covariance):
     def deviations(self) -> Matrix:
         return self.values**0.5 if self.squared else self.values
 
+    def from_roots(self, u: Array) -> Array:
+        return u * dense(self.deviations)[:, None, :]
+
+    onto_roots = from_roots
+
     def prepared(self) -> Covariance:
         return replace(self, values=self.variances, squared=True)
 
@@ -174,10 +198,6 @@ class Diagonal(Covariance):
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self.sum_diagonal(weights) * w
-
-    def sum_diagonal(self, weights: Array) -> Array:
-        summed = as_rows(self.variances).combine(self._per_stored_row(weights))
-        return np.broadcast_to(summed, self.d)
 
     def roots(self) -> sp.csr_array:
         shape = (self.values.shape[0], self.d)
@@ -208,6 +228,22 @@ class Diagonal(Covariance):
 class Factor(Covariance):
     """Σᵢ = FᵢFᵢᵀ. `values` is F, shape (1 or n, d, k)."""
 
+    @property
+    def variances(self) -> Array:
+        return np.einsum("ndk,ndk->nd", self.values, self.values)
+
+    @property
+    def rank(self) -> int:
+        return self.values.shape[2]
+
+    def from_roots(self, u: Array) -> Array:
+        """Fᵢu for each of row i's vectors u: from shape (1 or n, p, k) to (n, p, d)."""
+        return u @ self.values.mT
+
+    def onto_roots(self, g: Array) -> Array:
+        """Fᵢᵀg for each of row i's vectors g: from shape (n, p, d) to (n, p, k)."""
+        return g @ self.values
+
     def between(self, w: Array, u: Array) -> Array:
         left = w @ self.values
         return np.einsum("nk,nk->n", left, left if u is w else u @ self.values)
@@ -215,19 +251,13 @@ class Factor(Covariance):
     def times(self, w: Array) -> Matrix:
         return np.einsum("ndk,nk->nd", self.values, w @ self.values)
 
-    def sum_times(self, weights: Array, w: Array) -> Array:
-        return self._per_stored_row(weights) @ self.times(w)
-
-    def sum_diagonal(self, weights: Array) -> Array:
-        return self._per_stored_row(weights) @ np.einsum("ndk,ndk->nd", self.values, self.values)
-
     def sum(self, weights: Array) -> Array:
         root = np.sqrt(self._per_stored_row(weights))[:, None]
         side_by_side = np.multiply(self.values.swapaxes(0, 1), root, order="C").reshape(self.d, -1)
         return side_by_side @ side_by_side.T
 
     def roots(self) -> sp.csr_array:
-        return sp.csr_array(self.values.swapaxes(1, 2).reshape(-1, self.d))
+        return sp.csr_array(self.values.mT.reshape(-1, self.d))
 
     def scaled(self, scale: Matrix) -> Covariance:
         return replace(self, values=self.values * dense(scale)[:, :, None])
@@ -236,7 +266,29 @@ class Factor(Covariance):
         return Factor(A @ self.values, len(A))
 
     def matrices(self) -> Array:
-        return self.values @ self.values.swapaxes(1, 2)
+        return self.values @ self.values.mT
+
+
+class Implicit(Covariance):
+    """Covariances that follow from others. What a solver seldom asks is answered `written_out`."""
+
+    exact = shared = False
+
+    @property
+    def variances(self) -> Matrix:
+        return self.written_out().variances
+
+    def times(self, w: Array) -> Matrix:
+        return self.written_out().times(w)
+
+    def roots(self) -> sp.csr_array:
+        return self.written_out().roots()
+
+    def mapped(self, A: Array) -> Covariance:
+        return self.written_out().mapped(A)
+
+    def matrices(self) -> Array:
+        return self.written_out().matrices()
 
 
 def no_errors(d: int) -> Covariance:
@@ -244,10 +296,11 @@ def no_errors(d: int) -> Covariance:
 
 
 def _stack(parts: list[Matrix], lengths: list[int]) -> Matrix:
+    """The `values` of several parts end to end, where each stands for so many rows."""
     if sp.issparse(parts[0]):
         return sp.vstack(parts, format="csr")
     # Factors from different partitions may differ in rank; the missing columns are zero.
-    stack = np.zeros((sum(lengths), *np.max([part.shape[1:] for part in parts], axis=0)))
+    whole = np.zeros((sum(lengths), *np.max([part.shape[1:] for part in parts], axis=0)))
     for part, stop, length in zip(parts, np.cumsum(lengths), lengths, strict=True):
-        stack[stop - length : stop, ..., : part.shape[-1]] = part
-    return stack
+        whole[stop - length : stop, ..., : part.shape[-1]] = part
+    return whole

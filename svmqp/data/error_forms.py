@@ -16,12 +16,9 @@ from svmqp.data.arrays import (
     stored,
 )
 from svmqp.data.covariance import Covariance, Diagonal, Factor
-from svmqp.data.factoring import cholesky, pivoted_cholesky
+from svmqp.data.factoring import pivoted_cholesky
 from svmqp.errors import InputError
-from svmqp.runtime.resources import serial_blas, threaded_map
 
-# Matrices are checked and factorised this many numbers at a time, which stay in the cache.
-_BATCH_CELLS = 2**18
 # How far an entry may be out, over the product of the two deviations, in a matrix that was computed
 # in double precision and in single.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-5
@@ -80,38 +77,31 @@ def _independent(name: str, given: Any, mean: Matrix, copy: bool) -> Matrix:
     return values if values.ndim == 2 else values.reshape(1, -1)
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _factors(cov: Array, rounding: float) -> Array:
     """F with F Fᵀ = cov, shape (n, d, rank). A matrix that has none is refused."""
-    n, d, _ = cov.shape
-    factors, step = np.zeros((n, d, d)), max(1, _BATCH_CELLS // d**2)
-
-    def write(start: int) -> int:
-        batch = cov[start : start + step]
-        first_row = start if n > 1 else None
-        if not np.array_equal(batch, batch.mT):
-            fault = "is not symmetric. Fill both triangles with the same values"
-            _require_close(batch, batch.mT, rounding, first_row, fault)
-        if (F := cholesky(batch)) is None:
-            F = pivoted_cholesky(batch)
-            fault = (
-                "is not positive semidefinite. Check for a negative variance, or for "
-                "correlations that are beyond -1 or 1 or contradict each other"
-            )
-            _require_close(batch, F @ F.mT, rounding, first_row, fault)
-        factors[start : start + step, :, : F.shape[2]] = F
-        return F.shape[2]
-
-    with serial_blas(), np.errstate(invalid="ignore", over="ignore"):
-        rank = max([1, *threaded_map(write, range(0, n, step))])
-    return np.ascontiguousarray(factors[:, :, :rank])
+    if not np.array_equal(cov, cov.mT):
+        fault = "is not symmetric. Fill both triangles with the same values"
+        _require_close(cov, cov.mT.copy(), rounding, fault)
+    try:
+        return np.linalg.cholesky(cov)  # its success proves that they are definite
+    except np.linalg.LinAlgError:
+        F = pivoted_cholesky(cov)
+    fault = (
+        "is not positive semidefinite. Check for a negative variance, or for "
+        "correlations that are beyond -1 or 1 or contradict each other"
+    )
+    _require_close(cov, F @ F.mT, rounding, fault)
+    return np.ascontiguousarray(F)
 
 
-def _require_close(
-    cov: Array, other: Array, rounding: float, first_row: int | None, fault: str
-) -> None:
+def _require_close(cov: Array, other: Array, rounding: float, fault: str) -> None:
+    """`other` is overwritten, since a stack of matrices may be large."""
     size = np.sqrt(np.abs(np.einsum("nii->ni", cov)))
-    allowed = rounding * size[:, :, None] * size[:, None, :]
-    allowed += _ROUNDING_OF_LARGEST * size.max(axis=1)[:, None, None] ** 2
-    if (wrong := (np.abs(cov - other) > allowed).any(axis=(1, 2))).any():
-        where = "" if first_row is None else f" of row {first_row + wrong.argmax()}"
+    other -= cov
+    excess = np.abs(other, out=other)
+    excess -= rounding * size[:, :, None] * size[:, None, :]
+    wrong = excess.max(axis=(1, 2)) > _ROUNDING_OF_LARGEST * size.max(axis=1) ** 2
+    if wrong.any():
+        where = f" of row {wrong.argmax()}" if len(cov) > 1 else ""
         raise InputError(f"cov{where} {fault}.")

@@ -13,13 +13,6 @@ from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 
 
-def deviations(noise: Covariance) -> Matrix:
-    """The roots of the covariances' diagonals, shape (1 or n, 1 or d)."""
-    if isinstance(noise, Diagonal):
-        return noise.deviations
-    return np.linalg.norm(noise.values, axis=2)
-
-
 def as_frame(
     mean: Matrix, noise: Covariance, names: Sequence[str] | None, every_column: bool = False
 ) -> Any:
@@ -29,7 +22,7 @@ def as_frame(
     (n, d), correlated = mean.shape, not isinstance(noise, Diagonal)
     require_room((n, d, d if correlated else 2), "The frame", "Use data[rows].to_frame().")
     names = names or [f"x{j}" for j in range(d)]
-    mean, std = dense(mean), np.broadcast_to(dense(deviations(noise)), (n, d))
+    mean, std = dense(mean), np.broadcast_to(dense(noise.deviations), (n, d))
     errors = (
         [] if noise.exact else [(f"{name}_err", std[:, j], [j]) for j, name in enumerate(names)]
     )

@@ -10,30 +10,10 @@ from svmqp.data.arrays import EPS, Array
 
 def factorised(cov: Array) -> Array:
     """F of shape (n, d, rank), for a stack of positive semidefinite matrices."""
-    F = cholesky(cov)
-    return pivoted_cholesky(cov) if F is None else F
-
-
-def cholesky(cov: Array) -> Array | None:
-    """LAPACK's factors, or None unless the features that vary have a definite covariance.
-
-    It reads the lower triangles. Success proves that they are semidefinite, up to rounding.
-    """
-    exact = np.einsum("nii->ni", cov) == 0
-    if exact.any():
-        if cov[exact].any():
-            return None
-        cov = cov.copy()
-        np.einsum("nii->ni", cov)[exact] = 1
     try:
-        F = np.linalg.cholesky(cov)
+        return np.linalg.cholesky(cov)
     except np.linalg.LinAlgError:
-        return None
-    if not exact.any():
-        return F
-    np.einsum("nii->ni", F)[exact] = 0
-    used = np.argsort(exact, axis=1, kind="stable")[:, : (~exact).sum(axis=1).max()]
-    return np.take_along_axis(F, used[:, None, :], axis=2)
+        return pivoted_cholesky(cov)
 
 
 def pivoted_cholesky(cov: Array) -> Array:
@@ -48,7 +28,7 @@ def pivoted_cholesky(cov: Array) -> Array:
         pivot = live.argmax(axis=1)
         root = np.sqrt(live[each, pivot])[:, None]
         if not root.any():
-            return columns[:, :k].swapaxes(1, 2)
+            return columns[:, : max(k, 1)].mT
         column = cov[each, pivot] - (columns[each, :k, pivot][:, None] @ columns[:, :k])[:, 0]
         column /= np.where(root > 0, root, np.inf)
         # Rounding in a singular matrix must not add more variance than a feature has left.
@@ -56,4 +36,4 @@ def pivoted_cholesky(cov: Array) -> Array:
         columns[:, k] = np.clip(column, -room, room)
         unexplained = np.maximum(unexplained - columns[:, k] ** 2, 0)
         unexplained[each, pivot] = 0
-    return columns.swapaxes(1, 2)
+    return columns.mT

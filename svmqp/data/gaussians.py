@@ -21,7 +21,7 @@ from svmqp.data.arrays import (
 )
 from svmqp.data.covariance import Covariance, no_errors
 from svmqp.data.error_forms import structure
-from svmqp.data.export import as_frame, deviations
+from svmqp.data.export import as_frame
 from svmqp.data.quantities import in_units_of
 from svmqp.data.tables.frames import as_pandas
 from svmqp.data.transforms import affine, mapped, selected
@@ -111,7 +111,7 @@ class Gaussians:
     @property
     def std(self) -> Matrix:
         """Each value's standard deviation, shape (n, d)."""
-        std = deviations(self._noise)
+        std = self._noise.deviations
         return std if sp.issparse(std) else np.broadcast_to(std, self.shape)
 
     @property

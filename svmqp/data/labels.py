@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, Mask, read_only
+from svmqp.data.arrays import Array, Indices, read_only
 from svmqp.data.masks import unmasked
 from svmqp.errors import InputError
 
@@ -65,24 +65,17 @@ def two_classes(labels: NDArray[Any]) -> NDArray[Any]:
 
 def signs(labels: NDArray[Any], classes: NDArray[Any]) -> Array:
     """+1 where the label is classes[1], and -1 where it is classes[0]."""
-    positive = labels == classes[1]
-    _require_known(positive | (labels == classes[0]), labels, classes)
-    return read_only(2.0 * positive - 1)
+    return read_only(2.0 * members(labels, classes) - 1)
 
 
 def members(labels: NDArray[Any], classes: NDArray[Any]) -> Indices:
     """Each label's place among `classes`."""
     place = np.full(len(labels), -1)
     for k in range(len(classes)):
-        place[labels == classes[k]] = k
-    _require_known(place >= 0, labels, classes)
-    return place
-
-
-def _require_known(known: Mask, labels: NDArray[Any], classes: NDArray[Any]) -> None:
-    if not known.all():
-        row = int(known.argmin())
+        place += (k + 1) * (labels == classes[k])
+    if (unknown := labels[place < 0]).size:
         raise InputError(
-            f"y has {labels[row : row + 1].tolist()[0]!r} in row {row}; "
+            f"y has {unknown.tolist()[0]!r} in row {place.argmin()}; "
             f"the classes are {classes.tolist()}."
         )
+    return place

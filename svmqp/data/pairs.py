@@ -10,10 +10,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix
-from svmqp.data.covariance import Covariance
+from svmqp.data.arrays import Array, Matrix
+from svmqp.data.covariance import Covariance, Implicit
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import Extent, Rows
 from svmqp.data.samples import Block, Samples
@@ -88,9 +87,6 @@ class PairedRows(Rows):
         scores = self.rows.doubled_scores(w)
         return Doubled(_twice(scores.high), _twice(scores.low))
 
-    def doubled_combine(self, coefficients: Array) -> Doubled:
-        return sum((self.rows.doubled_combine(coefficients[k::2]) for k in (0, 1)), Doubled(0.0))
-
     def column_squares(self, weights: Array) -> Array:
         return self.rows.column_squares(_summed(weights))
 
@@ -106,20 +102,14 @@ class PairedRows(Rows):
     def extent(self) -> Extent:
         return self.rows.extent()
 
-    def used_columns(self) -> Indices:
-        return self.rows.used_columns()
-
     def typical_row(self, extent: Extent) -> Array:
         return self.rows.typical_row(extent)
 
     def moved(self, centre: Array, scale: float) -> Rows:
         return PairedRows(self.rows.moved(centre, scale))
 
-    def stacked(self, *others: Matrix) -> Rows:
-        return self.take(np.arange(self.shape[0])).stacked(*others)
 
-
-class PairedCovariance(Covariance):
+class PairedCovariance(Implicit):
     noise: Covariance
 
     def __init__(self, noise: Covariance) -> None:
@@ -127,34 +117,23 @@ class PairedCovariance(Covariance):
 
     @property
     def values(self) -> Matrix:
-        return self._written_out.values
+        return self.written_out().values
 
     @property
     def stored(self) -> Covariance:
         return self.noise
 
-    @property
-    def shared(self) -> bool:
-        return False
-
-    @property
-    def exact(self) -> bool:
-        return False
-
     def take(self, rows: Any) -> Covariance:
         return _take(self.noise, self.noise.values.shape[0], rows, PairedCovariance)
 
     def stacked(self, others: list[Covariance], lengths: list[int]) -> Covariance:
-        return self._written_out.stacked(others, lengths)
+        return self.written_out().stacked(others, lengths)
 
     def prepared(self) -> Covariance:
         return PairedCovariance(self.noise.prepared())
 
     def between(self, w: Array, u: Array) -> Array:
         return _twice(self.noise.between(w, u))
-
-    def times(self, w: Array) -> Matrix:
-        return self._written_out.times(w)
 
     def sum_times(self, weights: Array, w: Array) -> Array:
         return self.noise.sum_times(_summed(weights), w)
@@ -165,18 +144,8 @@ class PairedCovariance(Covariance):
     def sum(self, weights: Array) -> Array:
         return self.noise.sum(_summed(weights))
 
-    def roots(self) -> sp.csr_array:
-        return self._written_out.roots()
-
     def scaled(self, scale: Matrix) -> Covariance:
         return PairedCovariance(self.noise.scaled(scale))
 
-    def mapped(self, A: Array) -> Covariance:
-        return PairedCovariance(self.noise.mapped(A))
-
-    def matrices(self) -> Array:
-        return _twice(self.noise.matrices())
-
-    @property
-    def _written_out(self) -> Covariance:
+    def written_out(self) -> Covariance:
         return self.take(np.arange(2 * self.noise.values.shape[0]))

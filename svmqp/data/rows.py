@@ -5,13 +5,23 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense, product, rows_of, stored, with_cells
+from svmqp.data.arrays import (
+    Array,
+    Indices,
+    Matrix,
+    concatenated,
+    dense,
+    product,
+    rows_of,
+    stored,
+    transposed,
+    with_cells,
+)
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.runtime.resources import threaded_map
 
@@ -23,13 +33,8 @@ SLAB_CELLS = CHUNK_CELLS // 8
 BLAS_DENSITY = 0.03
 # Rows that store more than this share of their cells gain little from being sparse.
 _SPARSE_SHARE = 0.3
-# NumPy reduces long rows many times faster than short ones. So rows of under _SHORT_ROW numbers are
-# laid side by side, _ABREAST at a time.
-_ABREAST, _SHORT_ROW = 32, 256
 # Less work than this is done before another thread has woken.
 _THREADED_FLOPS = 1e8
-# Half a square of this many tiles a side keeps a few cores busy, and leaves each tile efficient.
-_TILES_A_SIDE = 4
 
 
 class Image(NamedTuple):
@@ -116,7 +121,12 @@ class Rows(ABC):
         return self.cells < _SPARSE_SHARE * n * d
 
     def take(self, rows: Any) -> Rows:
-        return type(self)(self.matrix[rows])
+        return type(self)(rows_of(self.matrix, rows))
+
+    def stacked(self, *others: Matrix) -> Rows:
+        """These rows with more below them, stored as these are."""
+        below = others if sp.issparse(self.matrix) else map(dense, others)
+        return as_rows(concatenated([self.matrix, *below]))
 
     def scores(self, w: Array) -> Array:
         """X w, shape (n,)."""
@@ -135,7 +145,7 @@ class Rows(ABC):
 
     def doubled_combine(self, coefficients: Array) -> Doubled:
         used = np.flatnonzero(coefficients)
-        return doubled_product(self.matrix[used].T, coefficients[used])
+        return doubled_product(self.take(used).matrix.T, coefficients[used])
 
     def column_squares(self, weights: Array) -> Array:
         """The diagonal of `gram`, shape (d,)."""
@@ -156,7 +166,11 @@ class Rows(ABC):
 
     def outer(self, column_weights: Array) -> Array:
         """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""
-        return _row_products(self.matrix * np.sqrt(column_weights))
+        return as_rows(transposed(self.matrix)).gram(column_weights)
+
+    def used_columns(self) -> Indices:
+        """The columns that are not all zero."""
+        return np.flatnonzero((self.matrix != 0).sum(axis=0))
 
     @abstractmethod
     def squared_norms(self) -> Array:
@@ -166,10 +180,6 @@ class Rows(ABC):
     def extent(self) -> Extent: ...
 
     @abstractmethod
-    def used_columns(self) -> Indices:
-        """The columns that are not all zero."""
-
-    @abstractmethod
     def typical_row(self, extent: Extent) -> Array:
         """A point among the rows that `moved` can subtract, given the extent of all the data."""
 
@@ -177,15 +187,8 @@ class Rows(ABC):
     def moved(self, centre: Array, scale: float) -> Rows:
         """(X - centre) / scale."""
 
-    @abstractmethod
-    def stacked(self, *others: Matrix) -> Rows:
-        """These rows with more below them."""
-
 
 class DenseRows(Rows):
-    def take(self, rows: Any) -> Rows:
-        return DenseRows(rows_of(self.matrix, rows))
-
     def combine(self, coefficients: Array) -> Array:
         return np.dot(coefficients, self.matrix)  # `@` holds the GIL if the result is short
 
@@ -193,16 +196,9 @@ class DenseRows(Rows):
         return np.einsum("nd,nd->n", self.matrix, self.matrix)
 
     def extent(self) -> Extent:
-        (n, d), X = self.shape, self.matrix
-        whole = n - n % _ABREAST
-        if whole and d < _SHORT_ROW:
-            abreast = X[:whole].reshape(-1, _ABREAST * d)
-            X = np.append([abreast.min(0), abreast.max(0)], X[whole:]).reshape(-1, d)
+        X = self.matrix
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
-        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, d)
-
-    def used_columns(self) -> Indices:
-        return np.flatnonzero(self.matrix.any(axis=0))
+        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, X.shape[1])
 
     def typical_row(self, extent: Extent) -> Array:
         return np.sort(self.matrix, axis=0)[len(self.matrix) // 2]
@@ -211,9 +207,6 @@ class DenseRows(Rows):
         X = self.matrix - centre
         X /= scale
         return DenseRows(X)
-
-    def stacked(self, *others: Matrix) -> Rows:
-        return DenseRows(np.vstack([self.matrix, *map(dense, others)]))
 
 
 class SparseRows(Rows):
@@ -229,20 +222,12 @@ class SparseRows(Rows):
         return SparseRows(view)
 
     def gram(self, weights: Array) -> Array:
-        n, d = self.matrix.shape
-        if self.cells >= BLAS_DENSITY * n * d:
+        """A few full rows would be nearly all the work of a sparse product, so BLAS takes them."""
+        full = np.diff(self.matrix.indptr) >= BLAS_DENSITY * self.shape[1]
+        if full.all():
             return super().gram(weights)
-        return SparseRows(self.matrix.T.tocsr()).outer(weights)
-
-    def outer(self, column_weights: Array) -> Array:
-        """In text, a few full columns would be nearly all the work of a sparse product."""
-        X = self.matrix
-        full = np.bincount(X.indices, minlength=X.shape[1]) >= BLAS_DENSITY * X.shape[0]
-        scaled = self.scaled(np.sqrt(column_weights)).matrix
-        rest, slab = scaled[:, ~full], scaled[:, full].toarray()
-        products = _row_products(slab)
-        products += (rest @ rest.T).toarray()
-        return products
+        rest = product(self.matrix[~full], np.sqrt(weights[~full, None]))
+        return self.take(full).gram(weights[full]) + (transposed(rest) @ rest).toarray()
 
     def squared_norms(self) -> Array:
         return with_cells(self.matrix, self.matrix.data**2).sum(axis=1)
@@ -257,9 +242,6 @@ class SparseRows(Rows):
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
         return Extent(low, high, radius, int(np.diff(X.indptr).max(initial=0)))
 
-    def used_columns(self) -> Indices:
-        return np.unique(self.matrix.indices)
-
     def typical_row(self, extent: Extent) -> Array:
         # Only a column that has no zeros can be far from zero, and shifting it fills nothing in.
         full = (extent.low > 0) | (extent.high < 0)
@@ -268,25 +250,6 @@ class SparseRows(Rows):
     def moved(self, centre: Array, scale: float) -> Rows:
         X = self.matrix
         return SparseRows(with_cells(X, (X.data - centre[X.indices]) / scale))
-
-    def stacked(self, *others: Matrix) -> Rows:
-        return SparseRows(sp.vstack([self.matrix, *map(sp.csr_array, others)], format="csr"))
-
-
-def _row_products(X: Array) -> Array:
-    """X Xᵀ. BLAS is kept to one thread, so a large one is shared out in tiles."""
-    n, d = X.shape
-    if n * n * d <= _THREADED_FLOPS:
-        return np.dot(X, X.T)
-    products, side = np.empty((n, n)), -(-n // _TILES_A_SIDE)
-    bands = [slice(start, start + side) for start in range(0, n, side)]
-
-    def fill(pair: tuple[slice, slice]) -> None:
-        products[pair] = tile = np.dot(X[pair[0]], X[pair[1]].T)
-        products[pair[::-1]] = tile.T
-
-    list(threaded_map(fill, list(combinations_with_replacement(bands, 2))))
-    return products
 
 
 def as_rows(matrix: Matrix) -> Rows:

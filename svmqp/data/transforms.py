@@ -11,20 +11,21 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     as_floats,
+    as_matrix,
     columns_of,
+    dense,
     product,
     refuse_entries,
     require_finite,
     stored,
-    with_cells,
 )
-from svmqp.data.covariance import Covariance, Diagonal, Factor
+from svmqp.data.covariance import Covariance
 from svmqp.errors import InputError
 
 
 def selected(mean: Matrix, noise: Covariance, columns: Indices) -> tuple[Matrix, Covariance]:
     """These columns. One that is chosen twice is correlated with itself."""
-    if isinstance(noise, Diagonal | Factor) and np.diff(np.sort(columns)).all():
+    if np.diff(np.sort(columns)).all():
         noise = noise.on_columns(columns)
     else:
         noise = noise.mapped(1.0 * (columns[:, None] == np.arange(noise.d)))
@@ -41,17 +42,17 @@ def affine(mean: Matrix, noise: Covariance, A: Any, shift: Any) -> tuple[Matrix,
     outputs = len(A) if A.ndim == 2 else d
     if shift.shape not in ((), (outputs,)):
         raise InputError(f"shift must be a scalar or have shape ({outputs},), not {shift.shape}.")
-    result = _times(mean, A)
+    with np.errstate(invalid="ignore"):
+        result = mean @ A.T if A.ndim == 2 else product(mean, A.reshape(1, -1))
     if np.isnan(stored(result)).any():
         refuse_entries(mean, np.isinf, "mean", "Correct the value, or mark it as missing with NaN.")
-        gaps = np.isnan(stored(mean))
-        result = _times(_with_entries(mean, np.where(gaps, 0, stored(mean))), A)
-        reached = _times(_with_entries(mean, 1.0 * gaps), np.abs(A))
-        result = result + _with_entries(reached, np.where(stored(reached) > 0, np.nan, 0))
+        # A sparse product skips the zeros.
+        result = mean @ sp.csr_array(A.T if A.ndim == 2 else sp.diags_array(A * np.ones(d)))
+        result = as_matrix(dense(result) if A.ndim == 2 else result, "mean")
     if shift.any():
         if sp.issparse(result):
             raise InputError("A shift would make the sparse mean dense; leave shift at 0.")
-        result += shift
+        result = result + shift
     return result, noise.mapped(A) if A.ndim == 2 else noise.scaled(A.reshape(1, -1))
 
 
@@ -77,12 +78,3 @@ def mapped(
         require_finite(whole, name, "Keep the values inside the function's domain.")
     result[np.isnan(mean)] = np.nan
     return result, noise.scaled(slopes)
-
-
-def _times(X: Matrix, A: Array) -> Matrix:
-    with np.errstate(invalid="ignore"):
-        return X @ A.T if A.ndim == 2 else product(X, A.reshape(1, -1))
-
-
-def _with_entries(like: Matrix, entries: Array) -> Matrix:
-    return with_cells(like, entries) if sp.issparse(like) else entries

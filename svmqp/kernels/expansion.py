@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix, dense, first_copies
+from svmqp.data.arrays import EPS, Array, Matrix, concatenated, dense, first_copies
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.gaussians import Gaussians, require_complete
 from svmqp.data.rows import CHUNK_CELLS
@@ -64,9 +64,7 @@ class Expansion(Step):
     @classmethod
     def side_by_side(cls, parts: list[Any]) -> Expansion:
         """The outputs of all the parts, which share a kernel, with each point held once."""
-        stack = sp.vstack if any(sp.issparse(part.points) for part in parts) else np.vstack
-        points = stack([part.points for part in parts])
-        points = sp.csr_array(points) if sp.issparse(points) else points
+        points = concatenated([part.points for part in parts])
         kept, place = np.unique(first_copies(points), return_inverse=True)
         merge = sp.csr_array((np.ones(len(place)), (place, np.arange(len(place)))))
         weights = sp.csr_array(merge @ sp.block_diag([sp.csr_array(p.weights) for p in parts]))
@@ -98,9 +96,7 @@ class Expansion(Step):
     def __call__(self, data: Gaussians) -> Gaussians:
         """The outputs with their errors, whose factors are written out."""
         mean, noise = self.lift(data)
-        return Gaussians.assemble(
-            mean, noise.written_out() if isinstance(noise, Carried) else noise
-        )
+        return Gaussians.assemble(mean, noise.written_out())
 
     def values(self, data: Gaussians) -> Array:
         return self.at(data.mean)
@@ -125,11 +121,12 @@ class Expansion(Step):
         if data.noise.exact or not len(data):
             return self.at(data.mean), no_errors(self.n_outputs)
         if self.kernel.errors == "isotropic":
-            return self.at(data.mean), Diagonal(_mean_variances(data.noise), self.n_outputs)
+            variances = data.noise.variances.mean(axis=1)[:, None]
+            return self.at(data.mean), Diagonal(variances, self.n_outputs)
         if self.kernel.errors == "jacobian":
             return self.at(data.mean), self._first_order(data)
         require_complete(data.mean)
-        rank = moments.rank_of(data.noise)
+        rank = data.noise.rank
         u = moments.shared_directions(min(pairs, rank + moments.SPARE_PAIRS), rank)
         shape = (len(data), self.n_outputs, 2 * u.shape[1])
         require_room(shape, "The lifted errors", "Use fewer landmarks, or errors='jacobian'.")
@@ -181,15 +178,8 @@ class Expansion(Step):
         if isinstance(self.kernel, Formula):
             Z, T = dense(self.points), dense(self.weights) / self.lengths
             return Carried.through(self.kernel, Z, T, dense(data.mean), data.noise)
-        rank = moments.rank_of(data.noise)
+        rank = data.noise.rank
         require_room((len(data), self.n_outputs, rank), "The Jacobians of a user's kernel", remedy)
         parts = (data[at] for at in self._slabs(data, rank))
         factors = [moments.differenced_jacobians(self.at, dense(p.mean), p.noise) for p in parts]
         return Factor(np.concatenate(factors), self.n_outputs)
-
-
-def _mean_variances(noise: Covariance) -> Array:
-    """trace(Σ) / d, shape (n or 1, 1)."""
-    if isinstance(noise, Diagonal):
-        return noise.variances.mean(axis=1)[:, None]
-    return np.einsum("ndk,ndk->n", noise.values, noise.values)[:, None] / noise.d

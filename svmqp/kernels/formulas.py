@@ -11,7 +11,19 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Indices, Matrix, as_positive, concatenated, dense, product, require_count, stored, transposed
+from svmqp.data.arrays import (
+    EPS,
+    Array,
+    Indices,
+    Matrix,
+    as_positive,
+    concatenated,
+    dense,
+    product,
+    require_count,
+    stored,
+    transposed,
+)
 from svmqp.data.doubled import Doubled
 from svmqp.data.rows import as_rows
 from svmqp.errors import InputError

@@ -6,12 +6,12 @@ is exactly I. So the mean is exact for a cubic f, and the covariance for a linea
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaincinv
 
-from svmqp.data.arrays import Array, dense
-from svmqp.data.covariance import Covariance, Diagonal
+from svmqp.data.arrays import Array
 
 # One pair for each direction of the errors gives the linear part. The others let the pairs' radii
 # differ, as a Gaussian's do; six come about as close to sampling as more do.
@@ -25,15 +25,10 @@ _DIFFERENCE_STEP = 1e-4
 RowMap = Callable[[Array], Array]
 
 
-def rank_of(noise: Covariance) -> int:
-    """How many columns each row's F has, where Σ = FFᵀ."""
-    return noise.d if isinstance(noise, Diagonal) else noise.values.shape[2]
-
-
-def matched_moments(f: RowMap, X: Array, noise: Covariance, u: Array) -> tuple[Array, Array]:
+def matched_moments(f: RowMap, X: Array, noise: Any, u: Array) -> tuple[Array, Array]:
     """Each row's mean of f, (n, outputs), and a factor of its covariance, (n, outputs, 2·pairs).
 
-    `u` has shape (1 or n, pairs, rank).
+    `noise` is a Diagonal or a Factor, and `u` has shape (1 or n, pairs, rank).
     """
     values = _at_pairs(f, X, noise, u)
     mean = values.mean(axis=2)
@@ -42,9 +37,9 @@ def matched_moments(f: RowMap, X: Array, noise: Covariance, u: Array) -> tuple[A
     return mean, values
 
 
-def differenced_jacobians(f: RowMap, X: Array, noise: Covariance) -> Array:
+def differenced_jacobians(f: RowMap, X: Array, noise: Any) -> Array:
     """J F for f's Jacobian J at each row, (n, outputs, rank), by central differences."""
-    steps = _DIFFERENCE_STEP * np.eye(rank_of(noise))[None]
+    steps = _DIFFERENCE_STEP * np.eye(noise.rank)[None]
     ahead, behind = np.split(_at_pairs(f, X, noise, steps), 2, axis=2)
     return (ahead - behind) / (2 * _DIFFERENCE_STEP)
 
@@ -64,11 +59,8 @@ def shared_directions(pairs: int, rank: int) -> Array:
     return u[None]
 
 
-def _at_pairs(f: RowMap, X: Array, noise: Covariance, u: Array) -> Array:
+def _at_pairs(f: RowMap, X: Array, noise: Any, u: Array) -> Array:
     """f at each row's mean + F u, then at its mean - F u: shape (n, outputs, 2·pairs)."""
-    if isinstance(noise, Diagonal):
-        offsets = u * dense(noise.deviations)[:, None, :]
-    else:
-        offsets = u @ noise.values.swapaxes(1, 2)
+    offsets = noise.from_roots(u)
     points = X[:, None, :] + np.concatenate([offsets, -offsets], axis=1)
     return f(points.reshape(-1, X.shape[1])).T.reshape(-1, *points.shape[:2]).swapaxes(0, 1)

@@ -136,8 +136,7 @@ def test_bad_errors_are_named(errors, message):
         svmqp.Gaussians(MEAN, **errors)
 
 
-def test_each_way_of_factorising_gives_the_matrices_or_names_the_row(monkeypatch):
-    monkeypatch.setattr("svmqp.data.error_forms._BATCH_CELLS", 11 * D * D)
+def test_each_way_of_factorising_gives_the_matrices_or_names_the_row():
     F = np.random.default_rng(0).normal(size=(40, D, D)) * [[1e-9], [1], [1e9], [1]]
     F[12, 1], F[25, :, 1:] = 0, 0  # an exact feature, and a singular matrix
     cov, std = F @ F.mT, np.linalg.norm(F, axis=2)

@@ -10,7 +10,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import columns_at
-from svmqp.data.export import deviations
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.tables import stand_ins
 from svmqp.data.tables.errors import largest_ordinary
@@ -93,7 +92,7 @@ def largest_errors(data: Gaussians) -> dict[str, float]:
     noise = data.noise
     if not data.feature_names or noise.exact:
         return {}
-    columns = deviations(noise).T
+    columns = noise.deviations.T
     if sp.issparse(columns):
         columns = columns.tocsr()
         columns = np.split(columns.data, columns.indptr[1:-1])
