@@ -7,8 +7,7 @@ two processes can mix up.
 import os
 import pickle
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -33,7 +32,6 @@ _USER = os.geteuid() if os.name == "posix" else 0
 # Windows has no such bits, and keeps others out of a user's cache folder itself.
 _OTHERS_WRITE = 0o022 if os.name == "posix" else 0
 _config: Any = numba.config  # its settings are made at run time
-_forms_seen: defaultdict[Callable[..., Any], set[str]] = defaultdict(set)
 
 
 @dataclass
@@ -42,7 +40,6 @@ class CodeCache(NullCache):
 
     loop: Callable[..., Any]
     helpers: Collection[Callable[..., Any]]
-    settings: tuple[Any, ...]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -69,9 +66,10 @@ class CodeCache(NullCache):
                 unused.unlink()
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        compiler = (_VERSIONS, codegen.magic_tuple(), _config.BOUNDSCHECK, self.settings)
-        digest = _digest((self.loop, signature, compiler), {self.loop, *self.helpers})
-        return _private_folder() / digest[:32]
+        settings = Path(__file__).with_name("compiling.py").read_bytes()
+        compiler = (_VERSIONS, codegen.magic_tuple(), _config.BOUNDSCHECK, settings)
+        form = _form((self.loop, signature, compiler), {self.loop, *self.helpers})
+        return _private_folder() / sha256(repr(form).encode()).hexdigest()[:32]
 
 
 def _seal(path: Path, code: bytes) -> bytes:
@@ -88,48 +86,37 @@ def _private_folder() -> Path:
     return folder
 
 
-def _digest(root: Any, followed: Collection[Callable[..., Any]]) -> str:
-    """Hash what is in memory, as Numba will read it. The files may have changed since import."""
-    reached: list[FunctionType] = []
+def _form(value: Any, followed: Set[Any], names: tuple[str, ...] = ()) -> Any:
+    """What is in memory, as Numba will read it. The files may have changed since import.
 
-    def form(value: Any, names: tuple[str, ...] = ()) -> Any:
-        match value:
-            case tuple():
-                return form(type(value)), [form(item, names) for item in value]
-            case dict():
-                return form(tuple(value.items()))
-            case set() | frozenset():
-                return sorted(repr(form(item)) for item in value)
-            case type() if hasattr(value, "_fields"):
-                return repr(value), value._fields, form(value.__new__.__defaults__)
-            case types.Tuple() | types.UniTuple() | types.NamedTuple() | types.NamedUniTuple():
-                return form(getattr(value, "instance_class", None)), form(value.types)
-            case types.Type():
-                return str(value)
-            case CodeType():
-                return value.co_code, value.co_names, value.co_varnames, form(value.co_consts)
-            case FunctionType() if value in followed:
-                if value not in reached:
-                    reached.append(value)
-                return value.__module__, value.__qualname__
-            case ModuleType() if value is np:
-                return value.__name__
-            case ModuleType():
-                return read(vars(value), names)
-        return pickle.dumps(value)
-
-    def read(scope: dict[str, Any], names: tuple[str, ...]) -> Any:
-        return [(name, form(scope[name], names)) for name in names if name in scope]
-
-    forms = [form(root)]
-    for function in reached:  # grows as helpers are met
-        code, cells = function.__code__, function.__closure__ or ()
-        bound = (function.__defaults__, *(cell.cell_contents for cell in cells))
-        forms.append(repr((form(code), form(bound), read(function.__globals__, _names(code)))))
-        _forms_seen[function].add(forms[-1])
-        if len(_forms_seen[function]) > 1:
-            raise RuntimeError(f"{function} has changed, and Numba may still hold its old code.")
-    return sha256(repr(forms).encode()).hexdigest()
+    A `followed` function brings in the globals that it names, and a module those of `names`.
+    """
+    match value:
+        case tuple():
+            return [_form(item, followed, names) for item in (type(value), *value)]
+        case type():
+            return repr(value), getattr(value, "_fields", ()), getattr(value, "_field_defaults", ())
+        case types.Tuple() | types.UniTuple() | types.NamedTuple() | types.NamedUniTuple():
+            return _form((getattr(value, "instance_class", None), *value.types), followed)
+        case types.Type():
+            return str(value)
+        case CodeType():
+            return (
+                value.co_code,
+                value.co_names,
+                value.co_varnames,
+                _form(value.co_consts, followed),
+            )
+        case FunctionType() if value in followed:
+            names = _names(value.__code__)
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            read = value.__code__, value.__defaults__, *cells, *map(value.__globals__.get, names)
+            return _form(read, followed - {value}, names)
+        case ModuleType() if value is np:
+            return value.__name__
+        case ModuleType():
+            return _form(tuple(map(vars(value).get, names)), followed, names)
+    return pickle.dumps(value)
 
 
 def _names(code: CodeType) -> tuple[str, ...]:

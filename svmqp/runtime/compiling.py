@@ -26,9 +26,7 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
         for function in _helpers:
             _teach_helper(function)
     dispatcher: Any = njit(nogil=True, **_ARITHMETIC)(loop)
-    recipes = (compiled, _teach_helper, _teach_prefetch)
-    settings = (_ARITHMETIC, *(recipe.__wrapped__.__code__ for recipe in recipes))
-    dispatcher._cache = CodeCache(loop, _helpers, settings)
+    dispatcher._cache = CodeCache(loop, _helpers)
     return dispatcher
 
 

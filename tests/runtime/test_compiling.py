@@ -96,14 +96,6 @@ def test_an_edit_that_the_loop_does_not_reach_costs_nothing(folder, monkeypatch)
     assert run(*release(monkeypatch, "SHIFT = 0", "UNREAD = 1\nSHIFT = 0")) == (6, True)
 
 
-def test_a_helper_changed_after_compiling_does_not_spoil_later_runs(folder, monkeypatch):
-    loop, pair = release(monkeypatch)
-    run(loop, pair)
-    sys.modules["toy_helpers"].SCALE = 4
-    run(loop, pair)  # Numba reuses the helper as it first compiled it
-    assert run(*release(monkeypatch, "SCALE = 2", "SCALE = 4")) == (12, False)
-
-
 def test_another_compiler_compiles_again(folder, monkeypatch):
     run(double, 1)
     monkeypatch.setattr(code_cache, "_VERSIONS", ("newer",))
