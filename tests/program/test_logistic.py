@@ -1,9 +1,11 @@
 """The logistic loss's closed forms, against high precision and finite differences."""
 
 import numpy as np
+import pytest
 from scipy.special import expit, xlogy
 
 from svmqp.program.losses import Logistic
+from svmqp.program.losses.logistic import _NARROW
 
 M = np.concatenate([np.linspace(-40, 40, 321), [-800, 800]])
 SLOPES = np.array([0, 5e-324, 1e-300, 1e-12, 0.01, 0.3, 0.5, 0.8, 1 - 1e-9, 1 - 2**-53, 1])
@@ -37,3 +39,15 @@ def test_within_its_room_the_conjugate_is_under_the_parabola():
         step = share * room
         parabola = conjugate(SLOPES) + slope * step + curvature * step * step / 2
         assert (conjugate(SLOPES + step) <= parabola + 1e-14).all()
+
+
+@pytest.mark.parametrize("s", [1e-9, 0.01, _NARROW])
+def test_a_narrow_average_is_within_its_stated_error(s):
+    """The trapezoid rule converges geometrically on an analytic function."""
+    z = np.arange(-100, 101, dtype=np.longdouble) / 8
+    weights = np.exp(-z * z / 2)
+    m = M[:-2]
+    truth = np.logaddexp(0, m[:, None] - 1 + s * z) @ weights / weights.sum()
+    at = Logistic().derivatives(m, np.array([s]), 0.0)
+    assert (np.abs(at.value - truth) <= at.error).all()
+    assert (at.error <= 1e-12 * truth).all()

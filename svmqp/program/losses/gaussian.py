@@ -15,6 +15,7 @@ from scipy.special import erfcx, ndtr
 
 from svmqp.data.arrays import Array
 from svmqp.program.losses.records import Derivatives
+from svmqp.program.ratios import ratio
 
 # Past this many standard deviations the density underflows, and the excess is zero.
 _FAR = 40.0
@@ -27,11 +28,6 @@ class Tail(NamedTuple):
     density: Array  # φ(z)
     mass: Array  # Φ(-|z|)
     first: Array  # E max(0, sZ - |m|)
-
-    @property
-    def distribution(self) -> Array:
-        """Φ(z)."""
-        return np.where(self.z > 0, 1 - self.mass, self.mass)
 
 
 def density(z: Array) -> Array:
@@ -50,10 +46,9 @@ def tail(m: Any, s: Any) -> Tail:
 def gaussian_hinge_derivatives(m: Any, s: Any) -> Derivatives:
     """E max(0, m + sZ), with slopes Φ(z) and φ(z), and the Hessian φ(z)/s · [1, -z]ᵀ[1, -z]."""
     beyond = tail(m, s)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        curvature = np.where(s > 0, beyond.density / s, 0.0)
     value = np.maximum(m, 0) + beyond.first
-    return Derivatives(value, beyond.distribution, beyond.density, curvature, -beyond.z)
+    by_m = np.where(m > 0, 1 - beyond.mass, beyond.mass)
+    return Derivatives(value, by_m, beyond.density, ratio(beyond.density, s), -beyond.z)
 
 
 def side_probability(score: Array, s: Array) -> Array:

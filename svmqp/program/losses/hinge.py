@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -51,27 +51,21 @@ class Hinge(Loss):
 
 
 @dataclass(frozen=True)
-class RobustHinge(Loss):
-    """The loss of a point that is κ standard deviations worse than its mean: max(0, m + κs)."""
+class RobustHinge(Hinge):
+    """The loss of a point that is κ standard deviations worse than its mean: max(0, m + κs).
+
+    A solver may have `derivatives` differentiate a smooth `stand_in` for the hinge.
+    """
 
     deviations: float
-    exact: Loss = field(default_factory=Hinge)
-
-    def value(self, m: Array) -> Array:
-        return self.exact.value(m)
-
-    def slope(self, m: Array) -> Array:
-        return self.exact.slope(m)
-
-    def expression(self, m: Any) -> Any:
-        return self.exact.expression(m)
+    stand_in: Loss = Hinge()
 
     def formula(self, m: str, s: str | None) -> str:
-        return self.exact.formula(f"{m} + κ{s or 0}", None)
+        return super().formula(f"{m} + κ{s or 0}", None)
 
     @property
-    def quadratic(self) -> Quadratic | None:
-        return self.exact.quadratic
+    def quadratic(self) -> Any:
+        return self.stand_in.quadratic
 
     @property
     def kappa(self) -> float:
@@ -81,27 +75,24 @@ class RobustHinge(Loss):
         return self.value(m + self.kappa * s)
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
-        at = self.exact.derivatives(m + self.kappa * s, np.full(1, smoothing), smoothing)
+        at = self.stand_in.derivatives(m + self.kappa * s, np.full(1, smoothing), smoothing)
         return Derivatives(
             at.value, at.by_m, self.kappa * at.by_m, at.curvature, np.full_like(m, self.kappa)
         )
 
     def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
-        found = self.exact.plane(a, m + self.kappa * s, np.zeros(1))
-        return found._replace(r=self.kappa * found.a)
+        a = self.slope(m + self.kappa * s) if a is None else np.clip(a, 0, 1)
+        return Plane(a, self.kappa * a, 0.0)
 
     def kink_width(self, s: Array) -> float:
         return 0.0
-
-    def rescaled(self, unit: float) -> Loss:
-        return replace(self, exact=self.exact.rescaled(unit))
 
 
 class StudentHinge(Hinge):
     """The hinge of exact terms, rounded by Student's t noise, which costs only a square root.
 
     With z = m/t and r = 1/sqrt(1 + z²), its density is ¾r⁵/t. The width t makes that as high at the
-    kink as a Gaussian's, which the compiled pass puts in its place.
+    kink as a Gaussian's.
     """
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:

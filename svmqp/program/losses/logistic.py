@@ -12,7 +12,12 @@ from scipy.special import expit
 
 from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.program.losses.loss import Loss
+from svmqp.program.losses.quadrature import averaged
 from svmqp.program.losses.records import Derivatives, Plane
+
+# The loss is analytic within π of the real line, so Gauss-Hermite's rule of n nodes errs by at most
+# (n - 1)! (s/π)²ⁿ. Up to this spread, with n = 12, that is under float64's last digit.
+_NARROW = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Logistic(Loss):
 
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         if s.any():
-            return super().derivatives(m, s, smoothing)
+            return averaged(self, m, s, _NARROW)
         a = self.slope(m)
         zeros = np.zeros_like(m)
         return Derivatives(self.value(m), a, zeros, a * expit(1 - m), zeros)

@@ -72,7 +72,7 @@ class Loss(ABC):
 
         `s` is already widened to sqrt(s² + smoothing²). At a kink the gradient is a subgradient.
         """
-        return averaged(self.value, self.slope, self.kinks, m, s)
+        return averaged(self, m, s)
 
     def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
         """A plane under the loss that comes close to it near (m, s). The proof is made of these.
@@ -116,6 +116,3 @@ class _Rescaled(Loss):
         at = self.inner.derivatives(unit * m, unit * s, unit * smoothing)
         at = at._replace(curvature=at.curvature * unit, across=at.across * unit)
         return at._replace(value=at.value / unit, error=at.error / unit)
-
-    def kink_width(self, s: Array) -> float:
-        return self.inner.kink_width(self.unit * s) / self.unit

@@ -11,6 +11,7 @@ from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.program.losses.gaussian import tail
 from svmqp.program.losses.loss import Loss
 from svmqp.program.losses.records import Derivatives, Quadratic
+from svmqp.program.ratios import ratio
 
 # Beyond this many standard deviations a tail is too small to cancel anything.
 _TAIL_WIDTH = 8
@@ -65,33 +66,25 @@ class HuberHinge(Parabolic):
     def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
         value = self.value(m)
         by_m = self.slope(m)
-        zeros = np.zeros_like(m)
         on_parabola = (m > 0) & (m <= self.knee)
-        if not s.any():
-            return Derivatives(value, by_m, zeros, on_parabola / self.softness, zeros)
-        # Each end of the parabola adds what the Gaussian's tail beyond it changes.
-        squares = s * s * on_parabola
-        inside = on_parabola
-        first = cross = skew = zeros
-        for sign, end in [(1, 0.0), (-1, self.knee)] if self.knee < np.inf else [(1, 0.0)]:
-            beyond = tail(m - end, s)
-            outward = np.where(m > end, -sign, sign)
-            second = s * (s * beyond.mass - np.abs(beyond.z) * beyond.first)  # E max(0, sZ - |m|)²
-            squares = squares + outward * second
-            inside = inside + outward * beyond.mass
-            first = first + sign * beyond.first
-            cross = cross + sign * beyond.density
-            skew = skew + sign * beyond.z * beyond.density
         scale = 1 / self.softness
-        inside = np.maximum(inside, 0)
-        coupling = cross / np.where(inside > 0, inside, np.inf)
+        if not s.any():
+            zeros = np.zeros_like(m)
+            return Derivatives(value, by_m, zeros, scale * on_parabola, zeros)
+        # Each end of the parabola adds what the Gaussian's tail beyond it changes.
+        past = np.array([m, m - self.knee] if self.knee < np.inf else [m])
+        signs = (-1.0) ** np.arange(len(past))
+        z, density, mass, first = tail(past, s)
+        inside = np.maximum(on_parabola + signs @ np.where(past > 0, -mass, mass), 0)
+        cross = signs @ density
+        coupling = ratio(cross, inside)
         return Derivatives(
-            value + scale / 2 * squares,
-            np.clip(by_m + scale * first, 0, self.cap),
+            value + scale / 2 * (s * s * inside + signs @ (past * first)),
+            np.clip(by_m + scale * signs @ first, 0, self.cap),
             scale * s * inside,
             scale * inside,
             coupling,
-            scale * np.maximum(inside - skew - cross * coupling, 0),
+            scale * np.maximum(inside - signs @ (z * density) - cross * coupling, 0),
             # The two ends' tails cancel where s is far wider than the parabola.
             4 * EPS * scale * s * s * (np.abs(m - self.knee) < _TAIL_WIDTH * s),
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Array
 from svmqp.program.losses.records import Derivatives, Plane
+from svmqp.program.ratios import ratio
 
 if TYPE_CHECKING:
     from svmqp.program.losses.loss import Loss
@@ -34,7 +35,7 @@ def plane_of_slope(loss: Loss, a: Array, m: Array, s: Array) -> Plane:
     here = loss.derivatives(m, s, 0.0)
     planes = np.array(_touching(here, m, s))
     change = np.nan_to_num(a - here.by_m)
-    by_newton = np.abs(change) / np.where(here.curvature > 0, here.curvature, np.inf)
+    by_newton = ratio(np.abs(change), here.curvature)
     size = np.abs(m) + s + (np.abs(m).mean() if len(m) else 0.0)
     move = np.sign(change) * np.clip(2 * by_newton, _NEAREST * size, size)
     waiting = np.flatnonzero(np.abs(change) > EPS * np.abs(a))

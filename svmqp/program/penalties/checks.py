@@ -1,5 +1,6 @@
 """Try a user's penalty at random points, since every certificate rests on its three methods."""
 
+from itertools import product
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,7 +24,7 @@ def require_valid_penalty(penalty: Penalty, d: int) -> None:
     if _number(penalty, "value", np.zeros(d)) != 0:
         _refuse(penalty, "is not 0 at w = 0. Subtract that value")
     rng = np.random.default_rng(0)
-    for size, step in ((size, step) for size in _SIZES for step in _SIZES):
+    for size, step in product(_SIZES, _SIZES):
         v = size * rng.standard_normal(d)
         u = penalty.prox(v.copy(), step)
         if not isinstance(u, np.ndarray) or u.shape != (d,) or not np.isfinite(u).all():

@@ -12,6 +12,7 @@ from svmqp.data.arrays import Array, Indices
 from svmqp.display.tables import number
 from svmqp.errors import InputError
 from svmqp.program.penalties.penalty import Norms, Penalty
+from svmqp.program.ratios import ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +33,19 @@ class Elastic(Penalty):
         return hash(self._key)
 
     def value(self, w: Array) -> float:
-        ridge = (self.l2 * w) @ w if isinstance(self.l2, np.ndarray) else self.l2 * np.dot(w, w)
-        return float(ridge / 2 + (self._has_l1 and self._times_l1(np.abs(w))))
+        size = np.abs(w)
+        return float(np.dot(self.l1 + self.l2 / 2 * size, size))
 
     def prox(self, v: Array, step: Any) -> Array:
         """`step` may differ from weight to weight."""
         return self._clipped(self._shrunk(v, step) / (1 + step * self.l2))
 
     def conjugate(self, v: Array, ceiling: float) -> float:
-        # `Elastic.value`, since a subclass that redefines `value` may build on this method too.
-        if (u := self.maximiser(v)) is not None:
-            return float(v @ u - Elastic.value(self, u))
         # A weight with a ridge goes to its own maximum. Any other starts at the box's point nearest
         # to 0, and gains its excess for each unit of l1·|u|. It stops at the box, and all
         # together stop where Σ l1·|u| reaches the ceiling.
         shrunk = self._shrunk(v, 1.0)
-        base = self._clipped(shrunk / np.where(self.l2 > 0, self.l2, np.inf))
+        base = self._clipped(ratio(shrunk, self.l2))
         pulled = (shrunk != 0) & (self.l2 == 0)
         excess = np.abs(shrunk[pulled])
         l1 = np.broadcast_to(self.l1, len(v))[pulled]
@@ -56,6 +54,7 @@ class Elastic(Penalty):
             boxed = room * l1 < ceiling
             gain = excess[boxed] @ room[boxed]
             gain += 0.0 if boxed.all() else ceiling * (excess / l1)[~boxed].max()
+        # `Elastic.value`, since a subclass that redefines `value` may build on this method too.
         return float(v @ base - Elastic.value(self, base) + gain)
 
     def expression(self, w: Any) -> Any:
@@ -72,9 +71,9 @@ class Elastic(Penalty):
         if not np.any(self.l1 + self.l2):
             return "0"
         if np.ndim(self.l1 + self.l2):
-            ratio = np.max(self.l1) / np.max(self.l1 + self.l2)
-            each = Elastic(ratio, 1 - ratio).formula().replace("‖w‖₁", "|wⱼ|").replace("‖w‖", "wⱼ")
-            return f"{factor}∑ pⱼ ({each})" if 0 < ratio < 1 else f"{factor}∑ pⱼ {each}"
+            share = np.max(self.l1) / np.max(self.l1 + self.l2)
+            each = Elastic(share, 1 - share).formula().replace("‖w‖₁", "|wⱼ|").replace("‖w‖", "wⱼ")
+            return f"{factor}∑ pⱼ ({each})" if 0 < share < 1 else f"{factor}∑ pⱼ {each}"
         if self.l1 and self.l2:
             both = f"{number(self.l1)}‖w‖₁ + {number(self.l2 / 2)}‖w‖²"
             return f"{factor}({both})" if factor else both
@@ -89,14 +88,12 @@ class Elastic(Penalty):
 
     def nonsmooth_change(self, w: Array, step: Array) -> float:
         # A weight that keeps its sign changes by ±step, with no cancellation.
-        if not self._has_l1:
-            return 0.0
         kept = np.abs(step) < np.abs(w)
-        return self._times_l1(np.where(kept, np.sign(w) * step, np.abs(w + step) - np.abs(w)))
+        growth = np.where(kept, np.sign(w) * step, np.abs(w + step) - np.abs(w))
+        return (self.l1 * growth).sum()
 
     def maximiser(self, v: Array) -> Array | None:
-        unique = self.l2.all() if isinstance(self.l2, np.ndarray) else self.l2
-        return self._clipped(self._shrunk(v, 1.0) / self.l2) if unique else None
+        return self._clipped(self._shrunk(v, 1.0) / self.l2) if np.all(self.l2) else None
 
     def subgradient(self, w: Array) -> Array:
         return self.l1 * np.sign(w) + self.l2 * w
@@ -115,25 +112,14 @@ class Elastic(Penalty):
 
     @property
     def _key(self) -> tuple[Any, ...]:
-        return _hashable(self.l1), _hashable(self.l2)
-
-    @property
-    def _has_l1(self) -> bool:
-        return isinstance(self.l1, np.ndarray) or self.l1 != 0
-
-    def _times_l1(self, x: Array) -> float:
-        return np.dot(self.l1, x) if isinstance(self.l1, np.ndarray) else self.l1 * x.sum()
+        return tuple(np.ravel(self.l1)), tuple(np.ravel(self.l2))
 
     def _shrunk(self, v: Array, step: Any) -> Array:
         """Soft thresholding: v moved towards 0 by step·l1."""
-        return v - np.clip(v, -step * self.l1, step * self.l1) if self._has_l1 else v
+        return v - np.clip(v, -step * self.l1, step * self.l1)
 
     def _clipped(self, w: Array) -> Array:
         return w if self.box is None else np.clip(w, *self.box)
-
-
-def _hashable(part: Any) -> Any:
-    return tuple(part) if isinstance(part, np.ndarray) else part
 
 
 class ElasticNet(Elastic):
