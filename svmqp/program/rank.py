@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import qr_delete
 
 from svmqp.data.arrays import EPS, TINY, Array, Indices, dense
 from svmqp.data.samples import Block, Samples
@@ -24,9 +25,8 @@ _FIRST_TERMS = 200
 
 
 def triangular(*parts: Array) -> Array:
-    """R, with RᵀR = AᵀA, where A is the parts one above another."""
-    stack = np.vstack(parts)
-    return np.asarray(np.linalg.qr(stack, "r")) if len(stack) > stack.shape[1] else stack
+    """The upper triangle R with RᵀR = AᵀA, where A is the parts one above another."""
+    return np.asarray(np.linalg.qr(np.vstack(parts), "r"))
 
 
 def centred_columns(X: Array, centre: Array | None) -> Array:
@@ -44,43 +44,32 @@ def redundant_columns(program: Program) -> Indices:
     if not len(columns):
         return columns
     few = program.samples.subsample(_FIRST_TERMS + 4 * len(columns))
-    if not _dependent(program, few, columns).any():
-        return columns[:0]
-    return columns[_dependent(program, program.samples, columns)]
+    found = _dependent(program, few, columns)
+    return _dependent(program, program.samples, columns) if len(found) else found
 
 
 def _variances(block: Block) -> Array:
     return block.noise.sum_diagonal(block.weight)
 
 
-def _dependent(program: Program, samples: Samples, columns: Indices) -> Array:
-    """A mask of the columns, by Gram and Schmidt's process."""
+def _dependent(program: Program, samples: Samples, columns: Indices) -> Indices:
+    """R's diagonal is what earlier columns leave of each, up to the first that is dependent."""
     centre = program.centre[columns] if program.intercept else None
-    A = samples.reduce(partial(_of_block, columns, centre), triangular)
+    R = samples.reduce(partial(_of_block, columns, centre), triangular)
     others = [program.constraints.G[:, columns].toarray()] if program.constraints.count else []
     others += [] if program.linear is None else [program.linear[None, columns]]
     for rows in others:
-        rows = rows / (np.abs(rows).max(axis=1, keepdims=True) + TINY) * (np.abs(A).max() or 1.0)
-        A = triangular(A, np.pad(rows, ((0, 0), (int(program.intercept), 0))))
-    least = _DEPENDENT * np.linalg.norm(A, axis=0)
+        rows = rows / (np.abs(rows).max(axis=1, keepdims=True) + TINY) * (np.abs(R).max() or 1.0)
+        R = triangular(R, np.pad(rows, ((0, 0), (int(program.intercept), 0))))
+    least = _DEPENDENT * np.linalg.norm(R, axis=0)
     if centre is not None:
-        least[1:] += 8 * EPS * np.abs(centre) * np.linalg.norm(A[:, 0])
-    if len(A) == len(least) and not np.tril(A, -1).any() and (np.abs(np.diag(A)) > least).all():
-        return np.zeros(len(columns), bool)  # a triangle's diagonal is what the process leaves
-
-    basis = np.empty((min(A.shape), len(A)))
-    rank = 0
-    dependent = np.ones(A.shape[1], bool)
-    for j, rest in enumerate(A.T):
-        if rank == len(basis):
-            break
-        for _ in range(2):  # the second time removes the first's rounding
-            rest = rest - (basis[:rank] @ rest) @ basis[:rank]
-        if (length := np.linalg.norm(rest)) > least[j]:
-            basis[rank] = rest / length
-            rank += 1
-            dependent[j] = False
-    return dependent[int(program.intercept) :]
+        least[1:] += 8 * EPS * np.abs(centre) * abs(R[0, 0])
+    Q = np.eye(len(R))
+    kept = np.arange(len(least))
+    while len(weak := np.flatnonzero(np.abs(R.diagonal()) <= least[kept[: len(R)]])):
+        Q, R = qr_delete(Q, R, weak[0], which="col", overwrite_qr=True)
+        kept = np.delete(kept, weak[0])
+    return np.delete(columns, kept[program.intercept : len(R)] - program.intercept)
 
 
 def _of_block(columns: Indices, centre: Array | None, block: Block) -> Array:

@@ -100,6 +100,16 @@ def test_the_last_of_some_one_hot_codes_is_held_at_zero():
     assert "held at 0: 'd'" in solution.message
 
 
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize(
+    ("columns", "held"), [([4], [0]), ([0, 0, 1], [1]), ([4, 0, 1, 0, 4, 2, 1], [0, 3, 4, 6])]
+)
+def test_only_the_columns_that_earlier_ones_give_are_held(columns, held, intercept):
+    table = np.column_stack([X, np.zeros(80)])[:, columns]
+    problem = svmqp.Regression(table, TARGET, penalty=None, fit_intercept=intercept)
+    assert problem.program.redundant.tolist() == held
+
+
 def test_more_features_than_rows_are_fitted_exactly():
     wide = np.random.default_rng(2).standard_normal((20, 300))
     solution = svmqp.solve(svmqp.Regression(wide, TARGET[:20], loss="squared", penalty=None))
