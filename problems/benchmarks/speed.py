@@ -152,11 +152,12 @@ def start_up():
     row(f"`{imports}`", duration(process(imports)))
     row("The four-point example", duration(process(f"import svmqp; svmqp.solve({four_points})")))
     for name, problem in (
-        ("the fused pass", "svmqp.SoftMargin(*tall(50_000, 50))"),
+        ("the fused pass", "svmqp.ExpectedHinge(svmqp.Gaussians(X, std=0.3), y)"),
         ("coordinate descent", "svmqp.SoftMargin(*text(2000, 5000))"),
     ):
         script = (
-            f"import svmqp; from problems.benchmarks.workloads import *; svmqp.solve({problem})"
+            "import svmqp; from problems.benchmarks.workloads import *; X, y = tall(50_000, 50); "
+            f"svmqp.solve({problem})"
         )
         with TemporaryDirectory() as cache:
             first, later = (process(script, 1, NUMBA_CACHE_DIR=cache) for _ in range(2))

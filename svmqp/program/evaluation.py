@@ -15,6 +15,7 @@ from svmqp.data.samples import Block, Sums
 from svmqp.program.form import Program
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Derivatives, Loss
+from svmqp.program.ratios import ratio
 
 # After ε shrinks by this factor, Newton's method still converges in a few steps.
 SHRINK = 0.2
@@ -25,7 +26,8 @@ class Evaluation(NamedTuple):
 
     `bias` bounds how much of the duality gap is due to the smoothing. Many terms with errors, in
     memory, also give their `slopes` chunk by chunk: each term's weight·r/s if the loss is averaged
-    over the errors, and otherwise its a.
+    over the errors, and otherwise its a. `size` is what a gap is a share of: with a linear term the
+    value itself can be 0 or negative.
     """
 
     u: Array
@@ -35,12 +37,7 @@ class Evaluation(NamedTuple):
     gradient: Array
     bias: float
     slopes: list[Array]
-    floor: float = 0.0
-
-    @property
-    def size(self) -> float:
-        """What a gap is a share of. With a linear term the value itself can be 0 or negative."""
-        return max(abs(self.value), self.floor, TINY)
+    size: float
 
 
 @dataclass(frozen=True)
@@ -57,12 +54,11 @@ class Sweep(Sums):
     slopes: list[Array]
 
 
-def evaluate(
-    program: Program, u: Array, smoothing: float, compiled: bool | None = None
-) -> Evaluation:
+def evaluate(program: Program, u: Array, smoothing: float, compiled: bool = False) -> Evaluation:
+    """A large program takes the compiled pass unasked, if that covers it."""
     w = u[:-1]
     C = program.C
-    compiled = program.is_large if compiled is None else compiled
+    compiled |= program.is_large
     keep = program.in_memory and program.is_large and not program.samples.exact
     total = program.samples.reduce(partial(_sweep, program.loss, u, smoothing, compiled, keep))
     ridge = program.l2 * w
@@ -73,41 +69,47 @@ def evaluate(
     value = program.penalty.value(w) + rest
     smooth = np.dot(ridge, w) / 2 + rest
     floor = program.gap_floor(w, u[-1]) if len(program.free) or program.least else 0.0
-    return Evaluation(u, smoothing, value, smooth, gradient, C * total.bias, total.slopes, floor)
+    size = max(abs(value), floor, TINY)
+    return Evaluation(u, smoothing, value, smooth, gradient, C * total.bias, total.slopes, size)
 
 
 def term_derivatives(
     loss: Loss, u: Array, smoothing: float, block: Block
 ) -> tuple[Derivatives, Array]:
-    """Each term's loss with its derivatives, and 1/s (0 where s is)."""
+    """Each term's loss with its derivatives, and 1/s (0 where s is), which broadcasts."""
     s = block.noise.spread(u[:-1], smoothing)
     rows = loss.derivatives(block.shortfall(u[:-1], u[-1]), s, smoothing)
-    return rows, np.broadcast_to(reciprocal(s), len(block.y))
+    return rows, reciprocal(s)
 
 
 def reciprocal(s: Array) -> Array:
-    return 1 / np.where(s > 0, s, np.inf)
+    return ratio(1, s)
 
 
 def _sweep(
     loss: Loss, u: Array, smoothing: float, compiled: bool, keep: bool, block: Block
 ) -> Sweep:
     if compiled and can_fuse(loss, block):
-        total, bias, mass, by_sign, _, a, _, r = fused_sweep(loss, block, u, smoothing)
-        imbalance = mass[1] - mass[0]
+        total, curvature, by_sign, _, a, _, r = fused_sweep(loss, block, u, smoothing)
+        signed = block.weight * a * block.y
         signed_sum = by_sign.sum(axis=0)
     else:
-        block = block if block.exact else replace(block, noise=block.noise.prepared())
+        block = prepared(block)
         rows, inverse_s = term_derivatives(loss, u, smoothing, block)
         if not block.weight.all():  # such a term adds nothing, even if its loss overflowed
             rows = Derivatives(*(np.where(block.weight > 0, part, 0.0) for part in rows))
         total = np.dot(block.weight, rows.value)
+        curvature = np.dot(block.weight, rows.curvature)
         a = rows.by_m
-        signed = block.weight * a * block.y
         r = block.weight * rows.by_s * inverse_s
-        bias = 0.5 * smoothing**2 * (r.sum() + block.weight @ rows.curvature)
-        imbalance = signed.sum()
+        signed = block.weight * a * block.y
         signed_sum = block.X.combine(signed)
         if not block.exact:
             signed_sum = signed_sum - block.noise.sum_times(r, u[:-1])
-    return Sweep(total, bias, imbalance, signed_sum, [r if loss.kappa is None else a] * keep)
+    bias = smoothing**2 / 2 * (r.sum() + curvature)
+    return Sweep(total, bias, signed.sum(), signed_sum, [r if loss.kappa is None else a] * keep)
+
+
+def prepared(block: Block) -> Block:
+    """The terms, with their errors in the form that is fastest for repeated products."""
+    return block if block.exact else replace(block, noise=block.noise.prepared())

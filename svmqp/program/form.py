@@ -1,5 +1,6 @@
 """The one form to which every problem reduces, and on which every backend works."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -12,9 +13,10 @@ from svmqp.program.constraints import Constraints
 from svmqp.program.losses import HINGE, Loss, Quadratic
 from svmqp.program.penalties import L2, Penalty
 from svmqp.program.rank import redundant_columns
+from svmqp.program.ratios import ratio
 
 # Smaller problems are solved in less time than it takes to import Numba.
-_COMPILED_FROM_CELLS = 2_000_000
+_COMPILED_FROM_CELLS = 1_000_000
 # The default tolerance, which a loss at the level of rounding should just meet.
 _USUAL_TOL = 1e-6
 # A generous bound on a score's error in doubled precision, as a share of float64's last digit.
@@ -81,12 +83,12 @@ class Program:
     @cached_property
     def l1(self) -> Array:
         """Each weight's multiple of |w| in the penalty, shape (d,). It is 0 in a user's own."""
-        return np.full(self.samples.shape[1], (self.penalty.norms or (0.0, 0.0))[0])
+        return np.full(self.shape[1], (self.penalty.norms or (0.0, 0.0))[0])
 
     @cached_property
     def l2(self) -> Array:
         """Each weight's multiple of w²/2, which solvers differentiate. The rest goes by `prox`."""
-        return np.full(self.samples.shape[1], (self.penalty.norms or (0.0, 0.0))[1])
+        return np.full(self.shape[1], (self.penalty.norms or (0.0, 0.0))[1])
 
     @cached_property
     def free(self) -> Indices:
@@ -124,9 +126,8 @@ class Program:
 
     @property
     def is_large(self) -> bool:
-        """Whether compiled passes repay the import of Numba. With errors they gain more."""
-        n, d = self.shape
-        return n * d * (1 if self.samples.exact else 2) >= _COMPILED_FROM_CELLS
+        """Whether compiled passes repay the import of Numba."""
+        return math.prod(self.shape) >= _COMPILED_FROM_CELLS
 
     @property
     def explicit(self) -> bool:
@@ -165,8 +166,7 @@ class Program:
         return self.alpha_scale * self.block.weight * a
 
     def to_slopes(self, alpha: Array) -> Array:
-        scale = self.alpha_scale * self.block.weight
-        return alpha / np.where(scale > 0, scale, np.inf)
+        return ratio(alpha, self.alpha_scale * self.block.weight)
 
     @property
     def caps(self) -> Array:
@@ -218,16 +218,20 @@ class Program:
         return floor + self.C * summary.weights.sum() * loss / _USUAL_TOL
 
     def objective(self, w: Array, b: float) -> float:
-        """No constraint is checked. With a kernel, ‖w‖ is a length in its feature space."""
-        penalty = self.penalty.value(w) if self.explicit else self.length(w) ** 2 / 2
+        """No constraint is checked."""
+        penalty = self.penalty_at(w, self.extent.image(w).vector)
         if self.hard:
             return penalty
         loss = self.samples.reduce(partial(_total_loss, self.loss, w, b))
         return penalty + self.affine_part(w) + self.C * loss
 
+    def penalty_at(self, w: Array, image: Array) -> float:
+        """R(w). With a kernel that is ½ wᵀK w, and `image` is K w."""
+        return self.penalty.value(w) if self.explicit else np.dot(w, image) / 2
+
     def length(self, w: Array) -> float:
         """‖w‖."""
-        return self.samples.summary.extent.length(w)
+        return self.extent.length(w)
 
 
 def _total_loss(loss: Loss, w: Array, b: float, block: Block) -> float:

@@ -16,10 +16,11 @@ from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.losses import Logistic
+from svmqp.program.ratios import ratio
 from svmqp.proof.candidate import Candidate, PerTerm
-from svmqp.proof.lower import Lower, lower_bound
+from svmqp.proof.lower import Conjugate, lower_bound
 from svmqp.proof.rounding import RELATIVE_ALLOWANCE, outward, relative_gap, uncrossed
-from svmqp.proof.totals import TermCheck, Totals, add_up, score_rounding
+from svmqp.proof.totals import TermCheck, Totals, add_up, rounded, score_rounding
 
 # Doubled precision is worth its cost once rounding is this share of the gap.
 _ROUNDING_MATTERS = 0.1
@@ -109,14 +110,10 @@ def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = T
     if bounds.gap <= tol or program.hard or not adjust or program.samples.margin <= 0:
         return bounds
     # A large C charges dearly for rows that rounding has left a hair inside the margin.
-    worst = 2 * score_rounding(program, candidate)
-    for hair in (worst / (program.extent.terms + 2), worst):
-        w = program.constraints.restored((1 + hair) * candidate.w)
-        clear = _bounds(program, replace(candidate, w=w, b=(1 + hair) * candidate.b), doubled=True)
-        bounds = min(bounds, clear, key=lambda found: found.gap)
-        if bounds.gap <= tol:
-            break
-    return bounds
+    stretch = 1 + 2 * score_rounding(program, candidate) / (program.extent.terms + 2)
+    w = program.constraints.restored(stretch * candidate.w)
+    clear = _bounds(program, replace(candidate, w=w, b=stretch * candidate.b), doubled=True)
+    return min(bounds, clear, key=lambda found: found.gap)
 
 
 def binding_multipliers(program: Program, bounds: Bounds, mu: Array) -> Array:
@@ -124,7 +121,7 @@ def binding_multipliers(program: Program, bounds: Bounds, mu: Array) -> Array:
     w = bounds.candidate.w
     # A typical weight moves the scores by a typical shortfall.
     ranges = program.extent.high - program.extent.low
-    typical = program.samples.target_scale[1] / np.where(ranges > 0, ranges, np.inf)
+    typical = ratio(program.samples.target_scale[1], ranges)
     typical += np.abs(w).max() * (ranges == 0)
     if program.linear is not None:  # so that weights which are all nearly 0 still have a size
         typical += program.floor / (np.abs(program.linear).max() + TINY)
@@ -169,9 +166,12 @@ def _sanitised(program: Program, candidate: Candidate) -> Candidate:
 def _bounds(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
     check = TermCheck.of(program, candidate, doubled)
     totals = add_up(program, check)
-    above = (_hard_upper if program.hard else _soft_upper)(program, totals, check)
+    floor = program.gap_floor(candidate.w, candidate.b)
+    if program.hard:
+        above = _hard_upper(program, totals, check)
+    else:
+        above = _soft_upper(program, totals, check, floor)
     below = lower_bound(program, totals, check, above.bound)
-    floor = program.gap_floor(above.point.w, above.point.b)
     lower, upper = map(float, outward(below.bound, above.bound, program.least))
     lower = float(uncrossed(lower, upper, floor))
     allowance = above.allowance + below.allowance
@@ -181,23 +181,21 @@ def _bounds(program: Program, candidate: Candidate, doubled: bool) -> Bounds:
         lower=lower,
         upper=upper,
         floor=floor,
-        residuals=_residuals(program, totals, below._replace(bound=lower), above),
+        residuals=_residuals(program, totals, below.conjugate, above, lower),
         class_scale=below.class_scale,
         mu=None if candidate.mu is None else below.multiple * candidate.mu,
         pull=below.conjugate.v,
         terms=totals.terms,
         largest_a=totals.largest_a,
-        allowance=float(
-            allowance if program.hard else np.divide(allowance, max(abs(upper), floor))
-        ),
+        allowance=allowance if program.hard else np.divide(allowance, max(abs(upper), floor)),
     )
 
 
-def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
+def _soft_upper(program: Program, totals: Totals, check: TermCheck, floor: float) -> _Upper:
     point = check.candidate
     constraints = program.constraints
     image, _, square_error = program.extent.image(point.w, check.doubled)
-    penalty = program.penalty.value(point.w) if program.explicit else np.dot(point.w, image) / 2
+    penalty = program.penalty_at(point.w, image)
     affine = program.affine_part(point.w)
     objective = penalty + affine + program.C * totals.loss
     bound = penalty + square_error / 2 + program.C * totals.loss_at_worst
@@ -206,7 +204,7 @@ def _soft_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
         bound += affine + RELATIVE_ALLOWANCE * (bound + size)
     if point.mu is not None and not constraints.met_by(point.w):
         bound = np.inf
-    elif point.mu is not None and objective > program.least + program.gap_floor(point.w, point.b):
+    elif point.mu is not None and objective > program.least + floor:
         # What rounding leaves of a constraint is charged at its multiplier. At no cost that is 0.
         excess = constraints.excess(point.w) + constraints.rounding(point.w)
         bound += point.mu @ np.maximum(excess, 0)
@@ -220,16 +218,14 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     image, _, square_error = extent.image(point.w, check.doubled)
 
     def penalty(stretch: float) -> float:
-        if program.ridge_only:
-            return stretch**2 * np.dot(point.w, image) / 2
-        return program.penalty.value(stretch * point.w)
+        return program.penalty_at(stretch * point.w, stretch * image)
 
     if program.constraints:  # scaling could break them, so rounding is allowed here as it is there
         separates = totals.worst_m <= 2 * check.score_error < _MOST_ROUNDING
         bound = penalty(1.0) if separates else np.inf
         return _Upper(bound, penalty(1.0), point, image, 0.0)
     closest = 1 - totals.worst_m
-    error = EPS + check.kernel_error if check.doubled else check.score_error
+    error = EPS + check.error  # the shortfalls are rounded to float64
     bound = np.inf
     stretch = 1.0
     if closest > error:
@@ -244,14 +240,16 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
     return _Upper(bound, penalty(stretch), scaled, stretch * image, allowance)
 
 
-def _residuals(program: Program, totals: Totals, below: Lower, above: _Upper) -> dict[str, float]:
+def _residuals(
+    program: Program, totals: Totals, dual: Conjugate, above: _Upper, lower: float
+) -> dict[str, float]:
     """The relative error in each KKT condition."""
 
     def share(part: float, whole: float) -> float:
         return float(max(part, 0.0) / abs(whole)) if whole else 0.0
 
     w = above.point.w
-    v, conjugate, _, u, image = below.conjugate
+    v, conjugate, _, u, image = dual
     if u is None or image is None:  # the Fenchel-Young inequality is tight where v ∈ ∂R(w)
         mismatch = max(program.penalty.value(w) + conjugate - v @ w, 0.0)
         stationarity = share(mismatch, above.objective)
@@ -262,10 +260,10 @@ def _residuals(program: Program, totals: Totals, below: Lower, above: _Upper) ->
         infeasibility = 0.0 if above.bound < np.inf else float(max(totals.worst_m, 0.0))
     else:
         infeasibility = share(program.constraints.violation(w), np.abs(w).max() or 1.0)
-    negative, positive = totals.mass.high
+    negative, positive = rounded(totals.mass)
     return {
         "stationarity": stationarity,
         "balance": share(abs(positive - negative) * program.intercept, positive + negative),
         "feasibility": infeasibility,
-        "complementarity": share(above.objective - below.bound - mismatch, above.objective),
+        "complementarity": share(above.objective - lower - mismatch, above.objective),
     }

@@ -32,9 +32,9 @@ from svmqp.data.arrays import TINY, Array, Indices, columns_of, dense, product
 from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import reciprocal
 from svmqp.program.losses import Loss, Plane
 from svmqp.program.rank import centred_columns, triangular
+from svmqp.program.ratios import ratio
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.rounding import summing_error
 
@@ -146,7 +146,7 @@ def room_of_terms(
     curvature = np.zeros(1)
     if scales_down(loss, block.exact):
         room = a
-        p = m + ((0 if bent is None else bent @ w) - plane.k) * reciprocal(a)
+        p = m + ratio((0 if bent is None else bent @ w) - plane.k, a)
     elif (shape := loss.quadratic) is not None:
         room = np.minimum(a, shape.cap * (1 if cost < np.inf else np.inf) - a)
         p = m - shape.softness * a
@@ -157,7 +157,7 @@ def room_of_terms(
     bend = np.max(weight * curvature * room**2 / 2, initial=0)
     room = weight * room
     if bent is not None:
-        rows = as_rows(block.X.matrix - product(bent, (block.y * reciprocal(a))[:, None]))
+        rows = as_rows(block.X.matrix - product(bent, ratio(block.y, a)[:, None]))
     copies = len(a) // max(rows.shape[0], 1)
     squares = rows.column_squares((room**2).reshape(-1, copies).sum(axis=1))
     used = np.flatnonzero(weight * a)

@@ -13,13 +13,13 @@ see `free_weights`.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmqp.data.arrays import EPS, Array, Indices
-from svmqp.data.doubled import Doubled
 from svmqp.program import Program
+from svmqp.program.ratios import ratio
 from svmqp.proof.free_weights import corrected
 from svmqp.proof.rounding import (
     DOUBLED_SUMMING_ERROR,
@@ -27,14 +27,15 @@ from svmqp.proof.rounding import (
     ridge_allowance,
     summing_error,
 )
-from svmqp.proof.totals import TermCheck, Totals
+from svmqp.proof.totals import Sum, TermCheck, Totals, rounded
 
 # Far enough past the best multiple that rounding cannot hide the excess.
 _BEYOND = 1.001
 # Poor multipliers are scaled down by this factor at a time.
 _LESS = 0.75
-# At a degenerate vertex tiny multipliers make η large. Then the others are given less room to lose.
-_NARROWINGS = (1e-7, 1e-11)
+# At a degenerate vertex tiny multipliers make η large. If that costs this share of the objective,
+# no constraint is given more room to lose than this share of the largest μ.
+_NARROWING = 1e-7
 
 
 class Lower(NamedTuple):
@@ -66,18 +67,19 @@ class Conjugate(NamedTuple):
 
 def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float) -> Lower:
     """`upper` bounds the optimum, and so its penalty, unless there is a linear term."""
-    class_scale, v, moment = _balance(program, totals, program.intercept and not check.loose)
+    class_scale, balanced = _balance(program, totals, check)
     constraints = program.constraints
     margin = program.samples.margin
-    mass = class_scale @ totals.mass.high
-    error = mass * (DOUBLED_SUMMING_ERROR if totals.doubled else summing_error(totals.depth))
+    mass = balanced(totals.mass)
+    error = mass * (DOUBLED_SUMMING_ERROR if check.doubled else summing_error(totals.depth))
+    v = balanced(totals.signed_sum)
     v_error = np.zeros_like(v)
-    parts = [margin * mass, moment, float(-class_scale @ totals.intercepts)]
+    parts = [margin * mass, balanced(totals.moment), -balanced(totals.intercepts)]
     allowance = error * (abs(margin) + totals.target_size)
     if (mu := check.candidate.mu) is not None:
         v = v - constraints.G.T @ mu
         v_error = summing_error(len(mu)) * (constraints.sizes.T @ mu)
-        parts.append(float(-mu @ constraints.h))
+        parts.append(-mu @ constraints.h)
         allowance += summing_error(len(mu)) * (mu @ np.abs(constraints.h))
     if program.linear is not None:
         v = v - program.linear
@@ -89,9 +91,8 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
             corrected, program, check.loose, totals.room, check.candidate, check.centre, v
         )
         found = correct()
-        for narrowing in _NARROWINGS:
-            if found and mu is not None and found.cost > _NARROWINGS[0] * abs(upper):
-                found = min(found, correct(narrowing) or found, key=lambda each: each.cost)
+        if found and mu is not None and found.cost > _NARROWING * abs(upper):
+            found = min(found, correct(_NARROWING) or found, key=lambda each: each.cost)
         if found is None:  # then only multipliers of 0 prove anything
             return Lower(-np.inf, 0.0, 0 * class_scale, Conjugate(0 * v, 0.0, 0.0), 0.0)
         v, doubt, cost, k = found
@@ -104,7 +105,7 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
     ceiling = 2 * upper if program.hard else upper - program.least
 
     def conjugate_at(k: float) -> Conjugate:
-        return _conjugate(program, k * v, k * error, k * v_error, exact, ceiling, totals.doubled)
+        return _conjugate(program, k * v, k * error, k * v_error, exact, ceiling, check.doubled)
 
     if program.hard:
         return _best_multiple(program, conjugate_at, class_scale, linear, upper)
@@ -125,21 +126,22 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
     return best._replace(bound=best.bound + program.constant - EPS * abs(program.constant))
 
 
-def _balance(program: Program, totals: Totals, needed: bool) -> tuple[Array, Array, float]:
-    """Scale down the heavier sign's planes until Σαy = 0: (each sign's scale, v, Σ α·y·target)."""
+def _balance(
+    program: Program, totals: Totals, check: TermCheck
+) -> tuple[Array, Callable[[Sum], Any]]:
+    """Scale down the heavier sign's planes until Σαy = 0, unless b is among the free weights.
+
+    It gives each sign's scale, and a function that adds up the two signs' sums at those.
+    """
     mass = totals.mass
-    shares = [Doubled(1.0), Doubled(1.0)]
-    heavy = int((mass[1] - mass[0]).high > 0)
-    if needed and mass[heavy].high > 0:
-        shares[heavy] = mass[1 - heavy] / mass[heavy]
-    class_scale = program.alpha_scale * np.array([share.high for share in shares])
-
-    def balanced(sums: Doubled) -> Array:
-        if not totals.doubled:
-            return class_scale @ sums.high
-        return program.alpha_scale * (shares[0] * sums[0] + shares[1] * sums[1]).high
-
-    return class_scale, balanced(totals.signed_sum), float(balanced(totals.moment))
+    heavy = int(rounded(mass[1] - mass[0]) > 0)
+    light = 1 - heavy
+    share = check.lifted(1.0)
+    if program.intercept and not check.loose and rounded(mass[heavy]) > 0:
+        share = mass[light] / mass[heavy]
+    scale = np.full(2, program.alpha_scale, float)
+    scale[heavy] *= rounded(share)
+    return scale, lambda sums: program.alpha_scale * rounded(sums[light] + share * sums[heavy])
 
 
 def _conjugate(
@@ -162,16 +164,17 @@ def _conjugate(
         v_error[exact] = 0
         value = penalty.conjugate(v, ceiling)
         worst = penalty.conjugate(v + np.copysign(v_error, v), ceiling)
-        # An error of the other sign gains at the box's point nearest to 0, or with no penalty at
-        # its far end.
-        reach = np.abs(program.constraints.clip(np.zeros_like(v)))
+        allowance = max(worst - value, 0) + RELATIVE_ALLOWANCE * abs(value)
         if program.box is not None:
+            # An error of the other sign gains at the box's point nearest to 0, and as far beyond as
+            # a ridge lets it pull. With no penalty it gains at the far end.
+            reach = np.abs(np.clip(0, *program.box)) + ratio(v_error, program.l2)
             boxed = np.setdiff1d(program.free, exact)
             reach[boxed] = np.abs(program.box).max(axis=0)[boxed]
-        allowance = max(worst - value, 0) + 2 * float(v_error @ reach)
-        return Conjugate(v, value, allowance + RELATIVE_ALLOWANCE * abs(value))
+            allowance += 2 * v_error @ reach
+        return Conjugate(v, value, allowance)
     image, _, square_error = extent.image(u, doubled)
-    value = v @ image - (penalty.value(u) if program.explicit else u @ image / 2)
+    value = v @ image - program.penalty_at(u, image)
     ridge = program.l2.min()
     allowance = ridge_allowance(error, extent.reach(u), extent.radius, ridge)
     allowance += square_error / 2 + RELATIVE_ALLOWANCE * np.abs(v) @ np.abs(image)

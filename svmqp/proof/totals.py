@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from svmqp.data.arrays import EPS, Array, product
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import reciprocal
+from svmqp.program.evaluation import prepared
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Loss, Plane
+from svmqp.program.ratios import ratio
 from svmqp.proof.candidate import Candidate
-from svmqp.proof.free_weights import Loose, Room, room_of_terms
+from svmqp.proof.free_weights import Loose, room_of_terms
 from svmqp.proof.rounding import score_error
 
 # The largest multiplier, where the loss sets no cap. Sums of such do not overflow.
@@ -27,6 +28,13 @@ _ON_MARGIN = 1e-9
 # Many narrow rows are summed in runs of this many, so that each goes through few roundings. An L1
 # penalty's bound would otherwise need doubled precision, which takes three times as long.
 _RUN = 1024
+
+# An array, or in doubled precision a `Doubled`. Both have + - * / and indexing.
+Sum: TypeAlias = Any
+
+
+def rounded(total: Sum) -> Array:
+    return total.high if isinstance(total, Doubled) else total
 
 
 def score_rounding(program: Program, point: Candidate) -> float:
@@ -52,8 +60,8 @@ def margin_resolution(program: Program, w: Array) -> float:
 class TermCheck:
     """How each term is examined.
 
-    `score_error` bounds the rounding of a score. `kernel_error` is the part of it that is left, in
-    full, in doubled precision. Targets are measured from `centre`, which Σαy = 0 makes free.
+    `score_error` bounds the rounding of a score. `error` is the same, or in doubled precision
+    what is left of it. Targets are measured from `centre`, which Σαy = 0 makes free.
     """
 
     loss: Loss
@@ -62,29 +70,27 @@ class TermCheck:
     candidate: Candidate
     doubled: bool
     score_error: float
-    kernel_error: float
+    error: float
     centre: float
     resolution: float
 
     @classmethod
     def of(cls, program: Program, candidate: Candidate, doubled: bool = False) -> TermCheck:
-        summary = program.samples.summary
+        rounding = score_rounding(program, candidate)
+        error = rounding
+        if doubled:
+            error = EPS * rounding + program.extent.image(candidate.w, doubled).error
         return cls(
             program.loss,
             program.C,
             Loose.of(program),
             candidate,
             doubled,
-            score_error=score_rounding(program, candidate),
-            kernel_error=summary.extent.image(candidate.w, doubled).error,
-            centre=summary.targets.middle * (program.intercept and not doubled),
+            rounding,
+            error,
+            centre=program.samples.summary.targets.middle * (program.intercept and not doubled),
             resolution=margin_resolution(program, candidate.w),
         )
-
-    @property
-    def may_fuse(self) -> bool:
-        """Whether the compiled pass gives all that is needed."""
-        return not self.doubled and self.loose is None
 
     def __call__(self, block: Block) -> tuple[Array, Array, Plane]:
         """Each term's m and s, and the plane that is put under its loss."""
@@ -95,20 +101,31 @@ class TermCheck:
         else:
             m = block.shortfall(point.w, point.b)
         s = block.noise.spread(point.w)
-        return m, s, self.plane(block, self.slopes(block), m, s)
+        return m, s, self._plane(block, m, s)
 
-    def slopes(self, block: Block) -> Array | None:
-        """The candidate's a, forced into the range of the loss's slopes."""
-        if self.candidate.multipliers is None:
-            return None
-        cap = np.inf if np.inf == self.C or self.loss.quadratic is None else self.loss.quadratic.cap
-        return np.fmin(np.fmax(self.candidate.multipliers(block), 0), np.minimum(cap, _HUGE))
+    def _plane(self, block: Block, m: Array, s: Array) -> Plane:
+        """Its slope is the candidate's a, forced into the range of the loss's slopes."""
+        loss = self.loss.of_terms(block.index)
+        shape = loss.quadratic
+        a = None
+        if multipliers := self.candidate.multipliers:
+            cap = np.inf if np.inf == self.C or shape is None else shape.cap
+            a = np.fmin(np.fmax(multipliers(block), 0), np.minimum(cap, _HUGE))
+        if shape is None or not block.exact:
+            return loss.plane(a, m, s)
+        a = loss.slope(m) if a is None else a
+        return Plane(a, 0.0, shape.softness / 2 * a * a)
 
-    def plane(self, block: Block, a: Array | None, m: Array, s: Array) -> Plane:
-        if not block.exact or (shape := self.loss.quadratic) is None:
-            return self.loss.plane(a, m, s)
-        a = self.loss.slope(m) if a is None else a
-        return Plane(a, 0.0, shape.softness / 2 * a * a if np.any(shape.softness) else 0.0)
+    def lifted(self, value: Any) -> Sum:
+        return Doubled(value) if self.doubled else value
+
+    def by_sign(self, block: Block, weights: Array, values: Array) -> Sum:
+        """Σ weight·value for each sign. NumPy sums in pairs, so with few roundings."""
+        if not np.any(values):
+            return self.lifted(np.zeros(2))
+        if self.doubled:
+            return doubled_product(block.classes * weights, values)
+        return (block.classes * (weights * values)).sum(axis=1)
 
     def tight(self, block: Block, m: Array) -> Any:
         """Whether each term counts, and is on or inside the margin as far as rounding can tell."""
@@ -122,7 +139,7 @@ class Totals:
 
     By sign, negative first: `mass` is Σ a, `moment` is Σ a y (target - centre), `intercepts` is
     Σ k, and `signed_sum` is Σ (a y x - r Σt/s), shape (2, d). `depth` bounds how many roundings one
-    of their terms has been through, unless the sums are `doubled`. For terms in memory, `terms`
+    of their terms has been through, unless the sums are doubled. For terms in memory, `terms`
     holds (weight · a, tight) chunk by chunk. With free weights, `room` is what they need.
     """
 
@@ -131,12 +148,11 @@ class Totals:
     worst_m: float
     largest_a: float
     target_size: float
-    mass: Doubled
-    moment: Doubled
-    intercepts: Array
-    signed_sum: Doubled
+    mass: Sum
+    moment: Sum
+    intercepts: Sum
+    signed_sum: Sum
     depth: int
-    doubled: bool
     terms: list[tuple[Array, Any]]
     room: Any
 
@@ -147,130 +163,94 @@ class Totals:
             np.maximum(self.worst_m, other.worst_m),
             max(self.largest_a, other.largest_a),
             max(self.target_size, other.target_size),
-            _add(self.mass, other.mass, self.doubled),
-            _add(self.moment, other.moment, self.doubled),
+            self.mass + other.mass,
+            self.moment + other.moment,
             self.intercepts + other.intercepts,
-            _add(self.signed_sum, other.signed_sum, self.doubled),
+            self.signed_sum + other.signed_sum,
             max(self.depth, other.depth) + 1,
-            self.doubled,
             self.terms + other.terms,
             self.room and self.room + other.room,
         )
 
 
-def _add(a: Doubled, b: Doubled, doubled: bool) -> Doubled:
-    return a + b if doubled else Doubled(a.high + b.high)
-
-
 def add_up(program: Program, check: TermCheck) -> Totals:
-    return program.samples.reduce(partial(_of_block, check, program.in_memory, program.is_large))
+    """The compiled pass gives only the loss's own tangents, in float64."""
+    compiled = program.is_large and not (
+        check.doubled or check.loose or check.candidate.multipliers
+    )
+    return program.samples.reduce(partial(_of_block, check, program.in_memory, compiled))
 
 
 def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) -> Totals:
     point = check.candidate
     loss = check.loss.of_terms(block.index)
-    check = replace(check, loss=loss)
     n = len(block.y)
-    error = check.score_error * EPS + check.kernel_error if check.doubled else check.score_error
-    slopes_fit = block.exact or point.multipliers is None
-    fusing = compiled and slopes_fit and check.may_fuse and can_fuse(loss, block)
-    if fusing:
-        swept = fused_sweep(loss, block, np.append(point.w, point.b), 0.0, check.slopes(block))
-        m = swept.m
+    room = None
+    if compiled and can_fuse(loss, block):
+        swept = fused_sweep(loss, block, np.append(point.w, point.b), 0.0)
+        total, _, signed_sum, m, a, k, _ = swept
         depth = swept.depth
-        s = np.zeros(1)
-        plane = check.plane(block, swept.a, m, s) if block.exact else Plane(swept.a, None, swept.k)
-        mass = Doubled(swept.mass)
-        signed_sum = Doubled(swept.signed_sum)
+        at_worst = total * (1 + n * EPS) + check.error * _steepest(loss, block, a, check.error)
     else:
-        block = block if block.exact else replace(block, noise=block.noise.prepared())
+        block = prepared(block)
         m, s, plane = check(block)
-        run = _RUN if block.shape[1] <= _RUN else max(n, 1)
-        mass, signed_sum = _mass_and_signed_sum(check, block, plane, run)
-        depth = min(int(np.count_nonzero(plane.a > 0)), run + n // run) + 1
-    if fusing and not block.exact:
-        total = swept.loss
-        tight = np.zeros(n, bool)
-        at_worst = total * (1 + n * EPS) + error * _steepest(loss, block, swept.mass.sum(), error)
-    else:
+        a, _, k = plane
         total = block.total(loss(m, s))
-        at_worst = block.total(loss(m + error, s))
-        tight = check.tight(block, m)
-    weighted = block.weight * plane.a
-    moment, target_size = _moment(check, block, weighted)
-    intercepts = _by_sign(block, block.weight * plane.k) if np.any(plane.k) else np.zeros(2)
+        at_worst = block.total(loss(m + check.error, s))
+        signed_sum, depth = _sum_of_rows(check, block, a)
+        bent = None
+        if not block.exact:
+            parts, slope = _direction(block, point, plane.r)
+            signed_sum -= check.lifted(_sum_of_errors(block, parts, slope))
+            bent = check.loose and product(sum(map(block.noise.times, parts)), slope[:, None])
+        if check.loose:
+            room = room_of_terms(check.loose, check.C, loss, block, plane, m, point.w, bent)
+    weighted = block.weight * a
+    target = np.where(weighted > 0, block.target - check.centre, 0.0)
     return Totals(
-        loss=total,
-        loss_at_worst=at_worst,
+        total,
+        at_worst,
         worst_m=m.max(initial=-np.inf),
-        largest_a=plane.a.max(initial=0),
-        target_size=target_size,
-        mass=mass,
-        moment=moment,
-        intercepts=intercepts,
+        largest_a=a.max(initial=0),
+        target_size=np.abs(target).max(initial=0),
+        mass=check.by_sign(block, weighted, np.ones(n)),
+        moment=check.by_sign(block, weighted, block.y * target),
+        intercepts=check.by_sign(block, block.weight, k),
         signed_sum=signed_sum,
         depth=depth,
-        doubled=check.doubled,
-        terms=[(weighted, tight)] if keep_terms else [],
-        room=check.loose and _room(check, check.loose, block, plane, m),
+        terms=[(weighted, check.tight(block, m))] * keep_terms,
+        room=room,
     )
 
 
-def _steepest(loss: Loss, block: Block, mass: float, error: float) -> float:
-    """A bound on the weighted sum of the slopes, if each shortfall grows by `error`."""
+def _steepest(loss: Loss, block: Block, a: Array, error: float) -> float:
+    """A bound on the weighted sum of the slopes a, if each shortfall grows by `error`."""
     assert loss.quadratic is not None
     cap, softness = loss.quadratic
-    return mass + block.weight.sum() * (error / softness if softness else cap)
+    return np.dot(block.weight, a + error / softness) if softness else cap * block.weight.sum()
 
 
-def _by_sign(block: Block, values: Array) -> Array:
-    """Pairwise sums, whose rounding grows only as the logarithm of their length."""
-    return np.array([np.sum(values * (block.y == sign)) for sign in (-1, 1)])
-
-
-def _moment(check: TermCheck, block: Block, weighted: Array) -> tuple[Doubled, float]:
-    """Σ weight·a·y·(target - centre) for each sign, and the largest such target."""
-    if block.margin > 0:
-        return Doubled(np.zeros(2)), 0.0
-    target = np.where(weighted > 0, block.target - check.centre, 0.0)
-    size = float(np.abs(target).max(initial=0))
+def _sum_of_rows(check: TermCheck, block: Block, a: Array) -> tuple[Sum, int]:
+    """Σ weight·a·y·x for each sign, and the most roundings that a term of it has been through."""
+    n, d = block.shape
+    signed = block.classes * (block.weight * a * block.y)
     if check.doubled:
-        return doubled_product(block.classes * weighted, block.y * target), size
-    return Doubled(_by_sign(block, weighted * target) * [-1, 1]), size
+        rows = [block.X.doubled_combine(row) for row in signed]
+        return Doubled(np.array([p.high for p in rows]), np.array([p.low for p in rows])), 0
+    run = _RUN if d <= _RUN else n + 1
+    runs = (slice(start, start + run) for start in range(0, n or 1, run))
+    depth = min(int(np.count_nonzero(a)), run + n // run) + 1
+    return sum(block.X.take(at).combine(signed[:, at]) for at in runs), depth
 
 
-def _mass_and_signed_sum(
-    check: TermCheck, block: Block, plane: Plane, run: int
-) -> tuple[Doubled, Doubled]:
-    weighted = block.classes * (block.weight * plane.a)
-    if check.doubled:
-        by_sign = [block.X.doubled_combine(row * block.y) for row in weighted]
-        signed_sum = Doubled(
-            np.array([p.high for p in by_sign]), np.array([p.low for p in by_sign])
-        )
-        mass = doubled_product(weighted, np.ones(len(block.y)))
-    else:
-        signed = weighted * block.y
-        runs = (slice(start, start + run) for start in range(0, len(block.y) or 1, run))
-        signed_sum = Doubled(sum(block.X.take(at).combine(signed[:, at]) for at in runs))
-        mass = Doubled(weighted.sum(axis=1))
-    if block.exact:
-        return mass, signed_sum
-    spread = _sum_over_errors(block, plane.r, check.candidate)
-    return mass, _add(signed_sum, Doubled(-spread), check.doubled)
+def _sum_of_errors(block: Block, parts: Array, slope: Array) -> Array:
+    """Σ weight·slope·Σt for each sign, where t is the sum of the `parts`."""
+    shares = block.classes * (block.weight * slope)
+    return np.array([sum(block.noise.sum_times(c, t) for t in parts) for c in shares])
 
 
-def _sum_over_errors(block: Block, r: Array, point: Candidate) -> Array:
-    """Σ weight·r·Σt / sqrt(tᵀΣt + ε²) for each sign."""
-    parts, inverse_s = _direction(block, point)
-    share = block.weight * r * inverse_s
-    return np.array(
-        [sum(block.noise.sum_times(c, t) for t in parts) for c in block.classes * share]
-    )
-
-
-def _direction(block: Block, point: Candidate) -> tuple[Array, Array]:
-    """Rows whose sum is t, and 1 / sqrt(tᵀΣt + ε²) for each term.
+def _direction(block: Block, point: Candidate, r: Array) -> tuple[Array, Array]:
+    """Rows whose sum is t, and r / sqrt(tᵀΣt + ε²) for each term.
 
     They are never added up, since at a kink a correction below the last digit of w still counts.
     """
@@ -278,13 +258,4 @@ def _direction(block: Block, point: Candidate) -> tuple[Array, Array]:
     squares = sum(block.noise.between(t, t) for t in parts)
     cross = sum(block.noise.between(p, q) for p, q in combinations(parts, 2))
     variance = squares * (1 + 8 * EPS * (len(parts) > 1)) + 2 * cross
-    return parts, reciprocal(np.sqrt(variance + point.smoothing**2))
-
-
-def _room(check: TermCheck, loose: Loose, block: Block, plane: Plane, m: Array) -> Room:
-    bent = None
-    if not block.exact:
-        parts, inverse_s = _direction(block, check.candidate)
-        slope = np.broadcast_to(plane.r * inverse_s, len(m))
-        bent = product(sum(map(block.noise.times, parts)), slope[:, None])
-    return room_of_terms(loose, check.C, check.loss, block, plane, m, check.candidate.w, bent)
+    return parts, ratio(r, np.sqrt(variance + point.smoothing**2))

@@ -80,7 +80,7 @@ def dual_ratios(program: Program, point: Candidate) -> Array:
         v = block.X.combine(program.to_alpha(point.slopes(program.loss)(block)) * block.y)
     else:
         totals = add_up(program, TermCheck.of(program, point))
-        v = program.alpha_scale * totals.signed_sum.high.sum(axis=0)
+        v = program.alpha_scale * totals.signed_sum.sum(axis=0)
     if point.mu is not None:
         v -= point.mu @ program.constraints.G
     if program.linear is not None:

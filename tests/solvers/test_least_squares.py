@@ -32,10 +32,10 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("store", [*STORES, "compiled"])
+@pytest.mark.parametrize("store", [*STORES, "large"])
 @pytest.mark.parametrize("name", MODELS)
 def test_the_answer_is_that_of_scikit_learn(name, store, monkeypatch):
-    if store == "compiled":
+    if store == "large":
         monkeypatch.setattr(form, "_COMPILED_FROM_CELLS", 0)
     kind, y, options, peer = MODELS[name]
     problem = kind(STORES.get(store, np.array)(X), y, sample_weight=WEIGHT, **options)
