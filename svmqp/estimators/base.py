@@ -15,7 +15,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp import errors
-from svmqp.builders.arguments import require_aligned
+from svmqp.builders.arguments import require_aligned, row_weights
 from svmqp.data.arrays import Array, as_floats, as_vector
 from svmqp.data.gaussians import Gaussians, is_lazy
 from svmqp.data.tables.matching import largest_errors, matched, measured
@@ -23,6 +23,7 @@ from svmqp.data.weights import as_weights
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.training import Examples, Recipe, Training
+from svmqp.training.recipe import is_precomputed
 
 _RECIPE_FIELDS = frozenset(field.name for field in fields(Recipe))
 
@@ -38,17 +39,27 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         for name in self._input_tags:
             setattr(tags.input_tags, name, True)
+        tags.input_tags.pairwise = is_precomputed(getattr(self, "kernel", None))
         return tags
 
     def __dask_tokenize__(self) -> bytes:
         """Dask would know a dataclass by its fields alone, and so take two fits for one."""
         return pickle.dumps(self)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._result is not None
+
     @property
-    def _needs_errors(self) -> bool:
-        """Whether new rows must come with errors, as the training rows did."""
-        fitted = getattr(self, "model_", None) or getattr(self, "step_", None)
-        return self._had_errors and getattr(fitted, "needs_errors", False)
+    def _result(self) -> Any:
+        """What `fit` made: a model, or a transformer's step."""
+        return vars(self).get("model_") or vars(self).get("step_")
+
+    def _recipe(self, **choices: Any) -> Recipe:
+        """The parameters that a recipe has too, with `choices` in place of some."""
+        own = {name: value for name, value in vars(self).items() if name in _RECIPE_FIELDS}
+        if own["max_iter"] == -1:  # scikit-learn's way to say no limit
+            own["max_iter"] = None
+        return Recipe(regression=isinstance(self, RegressorMixin), **(own | choices))
 
     def _training_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its width and its names noted."""
@@ -63,20 +74,24 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = data.shape[1]
         self._largest_errors = largest_errors(data)
         self._had_errors = not data.noise.exact
-        if data.feature_names:
-            self.feature_names_in_ = np.array(data.feature_names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self._names = data.feature_names
+        self.__dict__.pop("feature_names_in_", None)
+        if self._names:
+            self.feature_names_in_ = np.array(self._names, dtype=object)
         return data
 
     def _new_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its columns in the order of the training rows."""
         self._require_fitted()
-        names = tuple(getattr(self, "feature_names_in_", ())) or None
         return matched(
-            _checked(X), self.n_features_in_, names, self._largest_errors, type(self).__name__,
-            schema=self._schema, needs_errors=self._needs_errors,
-        )  # fmt: skip
+            _checked(X),
+            self.n_features_in_,
+            self._names,
+            self._largest_errors,
+            type(self).__name__,
+            schema=self._schema,
+            needs_errors=self._had_errors and self._result.needs_errors,
+        )
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # scikit-learn's check is slower than predicting a row
@@ -104,9 +119,6 @@ class Predictor(Estimator):
         """Each plane's certificate."""
         return [answer.certificate for answer in self._fitted.answers]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "training_")
-
     @property
     def _fitted(self) -> Training:
         self._require_fitted()
@@ -128,25 +140,21 @@ class Predictor(Estimator):
             blank = np.isnan(data.mean).all(axis=1)
             if 0 < (count := int(blank.sum())) < len(data):
                 errors.warn([f"Left out: {counted(count, 'row')} with none of the features."])
-                weights = as_weights(
-                    np.where(blank, 0, 1 if weights is None else weights), len(data)
-                )
+                weights = as_weights(~blank * row_weights(weights, len(data)), len(data))
         return Examples(data, self._targets(y, len(data)), weights, groups)
 
     def _targets(self, y: Any, rows: int) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _recipe(self, **choices: Any) -> Recipe:
-        """The parameters that a recipe has too, with `choices` in place of some."""
-        own = {name: value for name, value in vars(self).items() if name in _RECIPE_FIELDS}
-        if own["max_iter"] == -1:  # scikit-learn's way to say no limit
-            own["max_iter"] = None
-        return Recipe(regression=isinstance(self, RegressorMixin), **(own | choices))
-
     def _keep(self, training: Training) -> None:
-        self.training_, self.model_ = training, training.model
-        if self._schema is not None:
-            self.model_ = replace(self.model_, schema=self._schema)
+        self.training_ = training
+        self.model_ = replace(
+            training.model,
+            feature_names=self._names,
+            uncertain=tuple(self._largest_errors),
+            largest_errors=tuple(self._largest_errors.values()),
+            schema=self._schema,
+        )
         self.support_ = training.support
         self.n_iter_ = training.batch.iterations.copy()
         if training.classes is not None:

@@ -18,7 +18,7 @@ from svmqp.estimators.base import ConvergenceWarning, Estimator
 from svmqp.runtime.resources import require_room
 from svmqp.solving.solution import Status
 from svmqp.solving.solve import attempt, choose, new_run
-from svmqp.training.recipe import Recipe, is_precomputed
+from svmqp.training.recipe import is_precomputed
 
 # ρ is lowered to this share of itself, or rounding would call half the boundary's rows outliers.
 _INSIDE = 1 - 1e-9
@@ -56,14 +56,16 @@ class OneClassSVM(OutlierMixin, Estimator):
     backend: Any = "auto"
     time_limit: float | None = None
 
+    _input_tags = ("sparse",)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve `OneClass`. y is not used."""
         data = self._training_rows(X)
         require_aligned(X, sample_weight=sample_weight)
         weights = row_weights(sample_weight, len(data))
-        recipe = Recipe(kernel=self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
+        recipe = self._recipe()
         problem = OneClass(data, self.nu, sample_weight=weights, kernel=recipe.stated_kernel)
-        run = new_run(self.tol, None if self.max_iter == -1 else self.max_iter, self.time_limit)
+        run = new_run(self.tol, recipe.max_iter, self.time_limit)
         solution = attempt(problem, choose(problem, self.backend), run, bool(self.verbose))
 
         size, model = self.nu * weights.sum(), solution.model
@@ -122,15 +124,6 @@ class OneClassSVM(OutlierMixin, Estimator):
         """The chance that each row's true position is inside, given its errors."""
         data = self._new_rows(X)
         return self.model_.side_probability(data)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = is_precomputed(self.kernel)
-        return tags
 
 
 def _likely_positions(data: Gaussians, anchors: Array) -> Iterator[Array]:

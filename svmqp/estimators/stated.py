@@ -11,7 +11,6 @@ from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only, rows_of
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError, NoWeightsError
 from svmqp.estimators.shared import Solving
-from svmqp.model import voting
 from svmqp.training import fit, train
 from svmqp.training.recipe import is_precomputed
 
@@ -118,7 +117,7 @@ class Stated(Solving):
         count = len(training.classes)
         plane, point = by_plane.coords
         own = training.member[training.support][point].astype(np.intp)
-        rival = np.add(*voting.pairs(count))[plane] - own
+        rival = np.add(*np.triu_indices(count, 1))[plane] - own
         shape = count - 1, len(training.support)
         return self._like_X(sp.coo_array((by_plane.data, (rival - (rival > own), point)), shape))
 
@@ -133,16 +132,10 @@ class Stated(Solving):
         is_plane = "training_" in state and self.training_.kernel is None
         return state | {"_support_rows": None} if is_plane else state
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = is_precomputed(self.kernel)
-        return tags
-
     @property
     def _sign(self) -> int:
         """With more than two classes, SVC puts a pair's earlier class on the positive side."""
-        model = self._fitted.model
-        return -1 if model.w.ndim == 2 and model.multi_class == "ovo" else 1
+        return -1 if self._fitted.model.has_pairs else 1
 
     def _kept_rows(self, X: Matrix) -> Matrix:
         """The support's rows. If they are a kernel model's own points, they are held only once."""

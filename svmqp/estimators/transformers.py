@@ -49,9 +49,6 @@ class _Transformer(_KeepingErrors, _Framing, Estimator):  # type: ignore[misc]
             return result
         return result.mean.copy() if result is data else result.mean
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "step_")
-
 
 class GaussianScaler(_Transformer):
     """Standardise each column's values, and scale its errors alike.

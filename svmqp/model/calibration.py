@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_expit, softmax
+from scipy.special import softmax
 
 from svmqp.data.arrays import Array
 from svmqp.errors import InputError
-from svmqp.model import voting
+from svmqp.model.voting import Vote
 
 # exp of this, summed over any number of rivals, is finite.
 _LARGEST_LOG_ODDS = 500.0
@@ -36,22 +36,13 @@ class Calibration:
         if not (fits and np.isfinite([self.slope, self.offset]).all()):
             raise InputError("A calibration needs a finite slope and offset for each hyperplane.")
 
-    def probabilities(
-        self, scores: Array, count: int, multi_class: str, break_ties: bool = False
-    ) -> Array:
-        """From scores of shape (n, planes) to the chances of `count` classes, (n, count)."""
+    def probabilities(self, scores: Array, vote: Vote) -> Array:
+        """From scores of shape (n, planes) to the classes' chances, shape (n, classes)."""
         z = np.clip(self.slope * scores + self.offset, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
-        logs = log_expit(z) if voting.against_rest(count, multi_class) else _coupled(z, count)
+        logs = vote.log_chances(z)
         if self.follows_vote:
-            chosen = np.arange(len(logs)), voting.winners(scores, count, multi_class, break_ties)
+            chosen = np.arange(len(logs)), vote.winners(scores)
             own = logs[chosen]
             logs[chosen] = -np.inf
             logs[chosen] = np.maximum(own, logs.max(axis=1) + _LEAST_LEAD)
         return softmax(logs, axis=1)
-
-
-def _coupled(z: Array, count: int) -> Array:
-    """-log(1 + the summed odds against each class), from the log-odds of each pair's later one."""
-    sides = voting.pair_sides(count)
-    odds = np.exp(z.T)
-    return -np.log1p((sides < 0) @ odds + (sides > 0) @ (1 / odds)).T

@@ -49,7 +49,7 @@ _MAX_LABEL_CHARACTERS = 2**24
 _WIDEST_NUMBER_BYTES = 16
 # What NumPy, SciPy and our own checks raise when a field holds the wrong kind of thing.
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
-_FLAGS = ("gaps_only", "reads_errors")
+_FLAGS = ("gaps_only", "reads_errors", "follows_vote")
 # A step is a dataclass whose fields are float arrays, numbers, booleans, text or other steps.
 STEP_KINDS: dict[str, Any] = {
     "scaling": Scaling,
@@ -134,6 +134,10 @@ def _written(value: Any) -> Any:
     raise InputError(f"A model with a step of type {type(value).__name__} cannot be saved.")
 
 
+def _read_steps(steps: Any) -> tuple[Any, ...]:
+    return tuple(_read_step(**step) for step in steps)
+
+
 def _read_step(kind: str, **values: Any) -> Any:
     if kind not in STEP_KINDS:
         raise ValueError(f"it has a step of unknown kind {kind!r}, perhaps from a newer svmqp")
@@ -145,24 +149,20 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 def _built(build: Any, values: dict[str, Any]) -> Any:
-    if not all(isinstance(values.get(flag, False), bool) for flag in _FLAGS):
-        raise ValueError("it has something else in place of true or false")
-    return build(**{name: _read_field(value) for name, value in values.items()})
+    return build(**{name: _read_field(name, value) for name, value in values.items()})
 
 
-def _read_field(value: Any) -> Any:
-    if _holds_steps(value):
-        return _read_step(**value) if isinstance(value, dict) else tuple(map(_read_field, value))
-    if isinstance(value, list) or (isinstance(value, dict) and "starts" in value):
-        return _matrix(value)
+def _read_field(name: str, value: Any) -> Any:
+    if name in _FLAGS:
+        return as_flag(value, name)
+    match value:
+        case {"kind": _}:
+            return _read_step(**value)
+        case [[dict(), *_], *_]:
+            return tuple(map(_read_steps, value))
+        case list() | {"starts": _}:
+            return _matrix(value)
     return value
-
-
-def _holds_steps(value: Any) -> bool:
-    """Whether it is a step, or lists of steps."""
-    while isinstance(value, list) and value:
-        value = value[0]
-    return isinstance(value, dict) and "kind" in value
 
 
 def _written_classes(classes: NDArray[Any]) -> dict[str, Any]:
@@ -222,7 +222,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "uncertain": _texts,
     "largest_errors": lambda errors: tuple(map(float, _numbers(errors))),
     "schema": Schema.from_json,
-    "steps": lambda steps: tuple(_read_step(**step) for step in steps),
+    "steps": _read_steps,
     "w": _matrix,
     "b": lambda b: _numbers(b)[()],
     "calibration": partial(_built, Calibration),

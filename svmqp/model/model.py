@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, Mask, Matrix, stored
+from svmqp.data.arrays import Array, Mask, Matrix, stored
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, members
 from svmqp.data.step import Step
@@ -20,7 +20,7 @@ from svmqp.data.tables.matching import matched
 from svmqp.data.tables.schema import Schema
 from svmqp.display.tables import Table, Tabulated
 from svmqp.errors import InputError
-from svmqp.model import planes, voting
+from svmqp.model import planes
 from svmqp.model.calibration import Calibration
 from svmqp.model.description import description
 from svmqp.model.file import read_model, write_model
@@ -29,6 +29,7 @@ from svmqp.model.linear import Coefficients, Relation, in_table_units
 from svmqp.model.on_dask import lazy_on_dask, least_on_dask
 from svmqp.model.steps import cells_for, rows_after, values_after, width_after
 from svmqp.model.steps.inputs import refuse_infinite
+from svmqp.model.voting import MULTI_CLASS, Vote, vote_among
 from svmqp.program.losses import side_probability
 from svmqp.runtime.resources import require_room
 
@@ -109,6 +110,16 @@ class Model(Tabulated):
         """
         return in_table_units(self.w, self.b, self.steps, self.relation)
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether there are several hyperplanes, one for each pair of classes."""
+        return self.w.ndim == 2 and self.multi_class == "ovo"
+
+    @property
+    def vote(self) -> Vote:
+        """How a classifier's hyperplanes choose among its classes."""
+        return vote_among(len(self.classes), self.multi_class, self.break_ties)
+
     def read(self, X: Any) -> Gaussians:
         """`X` as the model takes it: the features in order, with errors, before the steps."""
         largest = dict(zip(self.uncertain, self.largest_errors, strict=False))
@@ -127,9 +138,13 @@ class Model(Tabulated):
     @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label, by most votes or highest score, or a regression's value."""
-        if self.classes is None:
-            return self.decision_function(X)
-        return self.classes.take(self._from_scores(X, self.winners))
+        return self._from_scores(X, self.predictions)
+
+    def predictions(self, scores: Array) -> NDArray[Any]:
+        """What `predict` gives for rows that have these `scores`."""
+        return (
+            scores[:, 0] if self.classes is None else self.classes.take(self.vote.winners(scores))
+        )
 
     @lazy_on_dask
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
@@ -158,7 +173,7 @@ class Model(Tabulated):
         """The score w·x + b, shape (n,). With more than two classes, one each: (n, classes)."""
         if self.w.ndim == 1:
             return self._from_scores(X, lambda scores: scores[:, 0])
-        return self._from_scores(X, lambda scores: voting.class_scores(scores, *self._vote))
+        return self._from_scores(X, self.vote.class_scores)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
@@ -170,9 +185,7 @@ class Model(Tabulated):
                 "calibrated on held-out rows: by SVMClassifierCV, or by `svmqp train` with no "
                 "option about the model."
             )
-        return self._from_scores(
-            X, lambda s: calibration.probabilities(s, *self._vote, self.break_ties)
-        )
+        return self._from_scores(X, lambda scores: calibration.probabilities(scores, self.vote))
 
     @lazy_on_dask
     def scores(self, X: Any) -> Array:
@@ -195,7 +208,7 @@ class Model(Tabulated):
         least = np.inf
         member = members(as_labels(y, len(data)), self.classes)
         for start, block in self._blocks(data):
-            side = voting.sides(member[start : start + len(block)], *self._vote)
+            side = self.vote.sides(member[start : start + len(block)])
             distance = self._distance(self._scores(values_after(self.steps, block), start))
             with np.errstate(invalid="ignore"):
                 least = np.min(side * distance, where=side != 0, initial=least)
@@ -224,12 +237,7 @@ class Model(Tabulated):
         """
         slope = np.ones(np.size(self.b))
         # Only a vote among pairs can disagree with the probabilities.
-        votes = self.w.ndim == 2 and self.multi_class == "ovo"
-        return replace(self, calibration=Calibration(slope, 0 * slope, votes))
-
-    def winners(self, scores: Array) -> Indices:
-        """Each row's place among `classes`, from its `scores`."""
-        return voting.winners(scores, *self._vote, self.break_ties)
+        return replace(self, calibration=Calibration(slope, 0 * slope, self.has_pairs))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file already at `path` is left as it was."""
@@ -243,13 +251,13 @@ class Model(Tabulated):
 
     def check(self) -> None:
         """Refuse parts that do not fit together, without allocating arrays of the stated sizes."""
-        if self.multi_class not in voting.MULTI_CLASS:
+        if self.multi_class not in MULTI_CLASS:
             raise InputError(f"multi_class must be 'ovo' or 'ovr', not {self.multi_class!r}.")
         shape: tuple[int, ...] = ()
         if (classes := self.classes) is not None:
             if classes.ndim != 1 or not 2 <= len(classes) == len(set(classes.tolist())):
                 raise InputError("A classifier needs two or more distinct classes.")
-            shape = (voting.plane_count(*self._vote),) if len(classes) > 2 else ()
+            shape = (self.vote.planes,) if len(classes) > 2 else ()
         if not self.w.ndim or self.w.shape[:-1] != shape or np.shape(self.b) != shape:
             each = "each class" if self.multi_class == "ovr" else "each pair of classes"
             raise InputError(f"w and b must hold one hyperplane{f' for {each}' if shape else ''}.")
@@ -273,10 +281,6 @@ class Model(Tabulated):
 
     def _table(self) -> Table:
         return description(self)
-
-    @property
-    def _vote(self) -> tuple[int, str]:
-        return len(self.classes), self.multi_class
 
     @cached_property
     def _planes(self) -> planes.Planes:
@@ -336,15 +340,13 @@ class Model(Tabulated):
             scores = self._scores(self.steps[-1].values(before), first_row)  # those of `predict`
         if self.classes is None:
             return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
-        winner = self.winners(scores)
+        winner = self.vote.winners(scores)
         if len(self.classes) == 2:
             rival = 1 - winner
             score = scores[:, 0]
             spread = block.spread(self.w)
             probability = side_probability(means[:, 0], spread)
         else:
-            rival, score, spread = voting.closest_contests(
-                means, winner, block.noise, self.w, *self._vote
-            )
+            rival, score, spread = self.vote.closest_contests(means, winner, block.noise, self.w)
             probability = side_probability(score, spread)
         return Assessment(self.classes[winner], self.classes[rival], score, spread, probability)

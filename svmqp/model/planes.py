@@ -73,8 +73,6 @@ def lengths(W: Matrix) -> Array:
 
 def spreads(noise: Covariance, W: Matrix) -> Array:
     """sqrt(wᵀΣᵢw) for each row and plane, shape (n, planes), or (1, planes) if Σ is shared."""
-    if W.shape[0] == 1:
-        return noise.spread(dense(W)[0])[:, None]
     if isinstance(noise, Diagonal):
         if noise.values.shape[1] == 1:
             return dense(noise.deviations) * lengths(W)

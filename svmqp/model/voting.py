@@ -1,15 +1,12 @@
-"""How the scores of planes, shape (n, planes), choose among classes.
+"""How the scores of planes, shape (n, planes), choose among classes."""
 
-One against one ("ovo") has a plane for each pair of classes, with the later class on its positive
-side, and the planes vote. One against the rest ("ovr") has a plane for each class, and the highest
-score wins. Two classes have one plane either way.
-"""
-
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import log_expit
 
 from svmqp.data.arrays import Array, Indices, Matrix
 from svmqp.data.covariance import Covariance
@@ -18,96 +15,142 @@ from svmqp.model.planes import spreads
 MULTI_CLASS = ("ovo", "ovr")
 
 
-def pairs(classes: int) -> tuple[Indices, Indices]:
-    """The earlier and the later class of each pair: (0, 1), (0, 2), … (1, 2), …"""
-    return np.triu_indices(classes, 1)
+def vote_among(count: int, multi_class: str, break_ties: bool = False) -> "Vote":
+    """Two classes have one plane either way."""
+    against_rest = multi_class == "ovr" and count > 2
+    return (OneAgainstRest if against_rest else OneAgainstOne)(count, break_ties)
 
 
-def plane_count(classes: int, multi_class: str = "ovo") -> int:
-    return classes if against_rest(classes, multi_class) else classes * (classes - 1) // 2
+@dataclass
+class Vote(ABC):
+    """Among `count` classes, which are numbered from 0."""
 
+    count: int
+    break_ties: bool = False
 
-def sides(members: Indices, classes: int, multi_class: str = "ovo") -> Array:
-    """For rows of these classes, their side of each plane: -1, +1, or 0 if they take no part."""
-    if against_rest(classes, multi_class):
-        return np.where(members[:, None] == np.arange(classes), 1.0, -1.0)
-    return pair_sides(classes)[members].toarray()
+    @property
+    @abstractmethod
+    def planes(self) -> int:
+        """How many there are."""
 
+    @property
+    @abstractmethod
+    def table(self) -> sp.csr_array:
+        """Shape (classes, planes): the sign with which each plane speaks for its own classes."""
 
-def votes(scores: Array, classes: int) -> Any:
-    """How many of its pairs each class wins, shape (n, classes)."""
-    # If no score is positive, each class beats every later one. A positive score moves one vote.
-    return (pair_sides(classes) @ (scores.T > 0)).T + np.arange(classes, dtype=np.int32)[::-1]
+    @abstractmethod
+    def sides(self, members: Indices) -> Array:
+        """For rows of these classes, their side of each plane: -1, +1, or 0 if they have none."""
 
+    @abstractmethod
+    def class_scores(self, scores: Array) -> Array:
+        """Shape (n, classes), as scikit-learn's `decision_function` gives."""
 
-def winners(
-    scores: Array, classes: int, multi_class: str = "ovo", break_ties: bool = False
-) -> Indices:
-    """Each row's class. A tied vote goes to the earliest, as in LIBSVM, or by `class_scores`."""
-    if classes == 2:
-        return (scores[:, 0] > 0).astype(np.intp)
-    if break_ties or multi_class == "ovr":
-        return class_scores(scores, classes, multi_class).argmax(axis=1)
-    return votes(scores, classes).argmax(axis=1)
+    @abstractmethod
+    def log_chances(self, z: Array) -> Array:
+        """From the planes' log-odds to the classes' log probabilities, but for a constant."""
 
+    @abstractmethod
+    def _leads(self, winner: int) -> sp.csr_array:
+        """Shape (classes - 1, planes): from the scores to a class's lead over each rival."""
 
-def class_scores(scores: Array, classes: int, multi_class: str = "ovo") -> Array:
-    """A score for each class, shape (n, classes), as scikit-learn's `decision_function` gives.
+    def winners(self, scores: Array) -> Indices:
+        return self.class_scores(scores).argmax(axis=1)
 
-    One against one, it is the votes plus the class's summed scores, squeezed into ±1/3 so that
-    they can break a tie but never outweigh a vote.
-    """
-    if against_rest(classes, multi_class):
-        return scores
-    total = (pair_sides(classes) @ scores.T).T
-    return votes(scores, classes) + total / (3 * (np.abs(total) + 1))
+    def classes_of(self, plane: int) -> Indices:
+        """The two that the plane parts, or the one that it parts from the rest."""
+        return self.table[:, [plane]].nonzero()[0]
 
+    def closest_contests(
+        self, scores: Array, winner: Indices, noise: Covariance, W: Matrix
+    ) -> tuple[Indices, Array, Array]:
+        """Each row's closest rival, the winner's lead over it, and the spread of that lead.
 
-def closest_contests(
-    scores: Array, winner: Indices, noise: Covariance, W: Matrix, classes: int, multi_class: str
-) -> tuple[Indices, Array, Array]:
-    """Each row's closest rival, the winner's lead over it, and the spread of that lead.
-
-    The closest has the least lead / spread, or for an exact row the least lead.
-    """
-    rival = np.empty_like(winner)
-    lead, spread = np.empty((2, len(winner)))
-    for each in np.unique(winner):
-        rows = np.flatnonzero(winner == each)
-        planes, to_leads = _contests(each, classes, multi_class)
-        leads = scores[np.ix_(rows, planes)] @ to_leads.T
-        widths = np.zeros(1) if noise.exact else spreads(noise.take(rows), to_leads @ W[planes])
-        widths = np.broadcast_to(widths, leads.shape)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        The closest has the least lead / spread, or for an exact row the least lead.
+        """
+        leads, widths = np.zeros((2, len(winner), self.count - 1))
+        for each in np.unique(winner):
+            rows = np.flatnonzero(winner == each)
+            to_leads = self._leads(each)
+            leads[rows] = scores[rows] @ to_leads.T
+            if not noise.exact:
+                widths[rows] = spreads(noise.take(rows), to_leads @ W)
+        with np.errstate(all="ignore"):
             certainty = np.where(leads == 0, 0.0, leads / widths)
         least = certainty == certainty.min(axis=1, keepdims=True)
         closest = np.where(least, leads, np.inf).argmin(axis=1)
-        contest = np.arange(len(rows)), closest
-        rival[rows] = closest + (closest >= each)
-        lead[rows] = leads[contest]
-        spread[rows] = widths[contest]
-    return rival, lead, spread
+        contest = np.arange(len(winner)), closest
+        return closest + (closest >= winner), leads[contest], widths[contest]
 
 
-def _contests(winner: int, classes: int, multi_class: str) -> tuple[Indices, sp.csr_array]:
-    """The planes that concern a class, and the map from their scores to its leads."""
-    if multi_class == "ovr":
-        own = sp.eye_array(classes, format="csr")
-        rivals = np.delete(np.arange(classes), winner)
-        return np.arange(classes), own[np.full(len(rivals), winner)] - own[rivals]
-    table = pair_sides(classes)
-    places = np.arange(classes)
-    row = slice(*table.indptr[winner : winner + 2])
-    return table.indices[row], sp.csr_array((table.data[row], places[:-1], places))
+class OneAgainstRest(Vote):
+    """A plane for each class, and the highest score wins."""
+
+    @property
+    def planes(self) -> int:
+        return self.count
+
+    @property
+    def table(self) -> sp.csr_array:
+        return sp.eye_array(self.count, format="csr")
+
+    def sides(self, members: Indices) -> Array:
+        return 2 * self.table[members].toarray() - 1
+
+    def class_scores(self, scores: Array) -> Array:
+        return scores
+
+    def log_chances(self, z: Array) -> Array:
+        return log_expit(z)
+
+    def _leads(self, winner: int) -> sp.csr_array:
+        rivals = np.delete(np.arange(self.count), winner)
+        return self.table[np.full_like(rivals, winner)] - self.table[rivals]
 
 
-def against_rest(classes: int, multi_class: str) -> bool:
-    return multi_class == "ovr" and classes > 2
+class OneAgainstOne(Vote):
+    """A plane for each pair, (0, 1), (0, 2), … (1, 2), …, with the later class positive.
+
+    The planes vote. A tie goes to the earliest class, as in LIBSVM, unless it is to `break_ties`.
+    """
+
+    @property
+    def planes(self) -> int:
+        return self.count * (self.count - 1) // 2
+
+    @property
+    def table(self) -> sp.csr_array:
+        return _pair_table(self.count)
+
+    def sides(self, members: Indices) -> Array:
+        return self.table[members].toarray()
+
+    def winners(self, scores: Array) -> Indices:
+        if self.count == 2:
+            return (scores[:, 0] > 0).astype(np.intp)
+        return super().winners(scores) if self.break_ties else self._votes(scores).argmax(axis=1)
+
+    def class_scores(self, scores: Array) -> Array:
+        """The votes, plus the summed scores squeezed into ±1/3, where they can only break a tie."""
+        total = scores @ self.table.T
+        return self._votes(scores) + total / (3 * (abs(total) + 1))
+
+    def log_chances(self, z: Array) -> Array:
+        """-log(1 + the summed odds against each class), which is exact if they are consistent."""
+        odds = np.exp(z.T)
+        return -np.log1p((self.table < 0) @ odds + (self.table > 0) @ (1 / odds)).T
+
+    def _votes(self, scores: Array) -> Array:
+        """If no score is positive, each class beats every later one. Each that is moves a vote."""
+        return (self.table @ (scores.T > 0)).T + np.arange(self.count, dtype=np.int32)[::-1]
+
+    def _leads(self, winner: int) -> sp.csr_array:
+        own = self.table[[winner]]
+        return sp.csr_array((own.data, own.indices, np.arange(self.count)), (own.nnz, self.planes))
 
 
 @lru_cache(maxsize=4)  # building it takes longer than predicting a row
-def pair_sides(classes: int) -> sp.csr_array:
-    """Shape (classes, pairs): -1 for each pair's earlier class, and +1 for its later one."""
-    earlier, later = pairs(classes)
-    signs = np.repeat(np.array([-1, 1], np.int32), len(later))
-    return sp.csr_array((signs, (np.append(earlier, later), np.tile(np.arange(len(later)), 2))))
+def _pair_table(count: int) -> sp.csr_array:
+    own = sp.eye_array(count, dtype=np.int32, format="csc")
+    earlier, later = np.triu_indices(count, 1)
+    return sp.csr_array(own[:, later] - own[:, earlier])

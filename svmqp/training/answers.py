@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from svmqp.data.arrays import Array, Indices, dense
+from svmqp.data.arrays import Array, Indices
 from svmqp.errors import NoWeightsError
-from svmqp.model import Model, voting
+from svmqp.model import Model
 from svmqp.solving.batch import Batch
 from svmqp.solving.solution import Certificate, Stats, Status
 
@@ -39,21 +39,22 @@ class Answer:
 
     @property
     def w(self) -> Array:
-        if self._batch.w is None:
+        model = self.model
+        if model.steps:
             raise NoWeightsError(
                 "With a kernel there is no w: the hyperplane is in the kernel's feature space, and "
                 "gives the columns of X no weights. Use decision_function(X), or dual_coef_."
             )
-        return dense(self._batch.w[[self._plane]])[0]
+        return model.w
 
     @property
     def b(self) -> float:
-        return float(self._batch.b[self._plane])
+        return self.model.b
 
     @property
     def margin(self) -> float:
         """1/‖w‖. NaN if a hard margin was stopped before any plane separated the classes."""
-        if self._batch.upper[self._plane] == np.inf:
+        if self.certificate.upper == np.inf:
             return np.nan
         length = float(self._batch.lengths[self._plane])
         return 1 / length if length else np.inf
@@ -64,7 +65,8 @@ class Answer:
         w, b, steps = self._batch.take([self._plane]).planes()
         classes = self._whole.classes
         if classes is not None:
-            classes = np.array([-1, 1]) if self._pair is None else classes[self._pair]
+            own = classes[self._whole.vote.classes_of(self._plane)]
+            classes = own if len(own) == 2 else np.array([-1, 1])
         return Model(w, b, classes, steps=steps)
 
     @property
@@ -87,21 +89,7 @@ class Answer:
     kkt = problem
 
     @property
-    def _pair(self) -> list[int] | None:
-        classes = self._whole.classes
-        if classes is None:
-            return None
-        own = classes_of_plane(self._plane, len(classes), self._whole.multi_class)
-        return own if len(own) == 2 else None
-
-    @property
     def _rows(self) -> Indices:
-        pair = self._pair
-        return np.flatnonzero(self._member >= 0 if pair is None else np.isin(self._member, pair))
-
-
-def classes_of_plane(plane: int, count: int, multi_class: str) -> list[int]:
-    """Of `count` classes, the two that the plane parts, or the one that it parts from the rest."""
-    if voting.against_rest(count, multi_class):
-        return [plane]
-    return [side[plane] for side in voting.pairs(count)]
+        if self._whole.has_pairs:
+            return np.flatnonzero(np.isin(self._member, self._whole.vote.classes_of(self._plane)))
+        return np.flatnonzero(self._member >= 0)

@@ -1,19 +1,16 @@
 """Fit a `Calibration` to scores of held-out rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import TINY, Array, Indices
 from svmqp.data.examples import Examples
-from svmqp.model import voting
+from svmqp.model import Model
 from svmqp.model.calibration import Calibration
-from svmqp.training.planes import Training
-from svmqp.training.recipe import Recipe
-from svmqp.training.weighing import unit_weight
+from svmqp.training.weighing import unit_weight, weights_of
 
 # The prior deviation of a typical row's log-odds. It matters only where scores barely vary, as a
 # constant model's do, and there keeps the slope from fitting their rounding.
@@ -26,65 +23,45 @@ _NEWTON_STEPS = 25
 _SHARPENING = 0.5, 4.0
 
 
-def with_calibration(training: Training, scores: Array, held: Examples, recipe: Recipe) -> Training:
-    """`training`, with probabilities fitted to these held-out rows and their planes' scores."""
-    classes, follows_vote = training.classes, recipe.class_weight is None
-    if classes is None or not (known := np.isin(held.y, classes)).any():
-        return training
-    held, scores = held[known], scores[known]
-    member = np.searchsorted(classes, held.y)
-    found = calibrate(scores, member, held.weights, len(classes), recipe.multi_class, follows_vote)
-    return replace(training, model=replace(training.model, calibration=found))
-
-
-def among(classes: Any, scores: Array, own_classes: Any, multi_class: str) -> Array:
-    """A fold's scores in the columns of all the classes' planes, with NaN for those it lacks."""
-    present = np.isin(classes, own_classes)
-    if present.all():
-        return scores
-    if multi_class == "ovo":
-        present = np.logical_and(*(present[side] for side in voting.pairs(len(classes))))
-    elif present.sum() == 2:  # their one plane speaks for both
-        scores = np.hstack([-scores, scores])
-    widened = np.full((len(scores), len(present)), np.nan)
-    widened[:, present] = scores
-    return widened
-
-
-def calibrate(
-    scores: Array,
-    member: Indices,
-    weights: Array | None,
-    count: int,
-    multi_class: str,
-    follows_vote: bool,
-) -> Calibration:
-    """`scores` is (n, planes), with NaN where a row's fold lacked the plane.
+def calibrate(model: Model, scores: Array, held: Examples, follows_vote: bool) -> Calibration:
+    """`scores` of the `held` rows are (n, planes), with NaN where a row's fold lacked the plane.
 
     Each plane gets Platt's sigmoid, fitted to the rows of its own classes. With more than two
     classes one common factor is then fitted to the likelihood of the rows' true classes.
     """
+    vote = model.vote
+    own = held.y[:, None] == model.classes
     # Weights count as repeats, unless they are shares that add up to fewer than the rows.
-    weights = np.ones(len(member)) if weights is None else weights / min(unit_weight(weights), 1)
-    sides = voting.sides(member, count, multi_class)
+    weights = own.any(axis=1) * weights_of(held) / min(unit_weight(held), 1)
+    sides = vote.sides(own.argmax(axis=1))
     row, plane = np.nonzero((sides != 0) & ~np.isnan(scores))
     entries = scores[row, plane], sides[row, plane] > 0, weights[row]
-    slope, offset = _sigmoids(plane, *entries, scores.shape[1])
-    if count == 2:
+    slope, offset = _sigmoids(plane, *entries, vote.planes)
+    if vote.count == 2:
         return Calibration(slope, offset, follows_vote)
-    thin = np.bincount(plane, weights[row], len(slope)) < _FEWEST_ROWS
+    thin = np.bincount(plane, weights[row], vote.planes) < _FEWEST_ROWS
     if thin.any():
         slope[thin], offset[thin] = _sigmoids(0 * plane, *entries, 1)[0], 0
-    scores, doubt = np.nan_to_num(scores), 1 / (weights.sum() + count)
+    scores = np.nan_to_num(scores)
+    # As in Platt's targets, each label is doubted a little, so that none comes out certain.
+    targets = own + 1 / vote.count / (weights.sum() + vote.count)
 
     def log_loss(factor: float) -> float:
-        sharpened = Calibration(factor * slope, factor * offset, follows_vote=False)
-        logs = np.log(sharpened.probabilities(scores, count, multi_class) + np.finfo(float).tiny)
-        # As in Platt's targets, each label is doubted a little, so that none comes out certain.
-        return -weights @ (logs[np.arange(len(member)), member] + doubt * logs.mean(axis=1))
+        chances = Calibration(factor * slope, factor * offset, False).probabilities(scores, vote)
+        return -weights @ np.vecdot(targets, np.log(chances + TINY))
 
     factor = minimize_scalar(log_loss, bounds=_SHARPENING).x
     return Calibration(factor * slope, factor * offset, follows_vote)
+
+
+def among(model: Model, scores: Array, classes: Any) -> Array:
+    """Scores from a fold of these `classes`, in the model's columns. A plane it lacks has NaN."""
+    lacking = abs(model.vote.table).T @ ~np.isin(model.classes, classes)
+    widened = np.full((len(scores), len(lacking)), np.nan)
+    # Against the rest, the one plane of two classes speaks for both.
+    both = len(classes) == 2 == np.sum(lacking == 0)
+    widened[:, lacking == 0] = scores * [-1, 1] if both else scores
+    return widened
 
 
 def _sigmoids(

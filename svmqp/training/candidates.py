@@ -20,7 +20,7 @@ from svmqp.training.folds import sample
 from svmqp.training.preparation import Preparation
 from svmqp.training.race import Entry
 from svmqp.training.recipe import Recipe, is_precomputed
-from svmqp.training.weighing import has_rare_class, unit_weight
+from svmqp.training.weighing import has_rare_class, weights_of
 
 # A plane's C hardly matters once it is large enough, and each value costs little.
 _LINEAR_CS = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
@@ -118,10 +118,8 @@ def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
     # With no penalty, every C has the same solution.
     stated = _listed(grid.Cs, "Cs") if recipe.penalised else [1.0]
-    weights = examples.weights
     unit = recipe.unit_of_C(examples)
-    rows = len(examples) if weights is None else weights.sum() / unit_weight(weights)
-    least = min(_LEAST_C_ROWS / rows, 1)
+    least = min(_LEAST_C_ROWS / np.count_nonzero(weights_of(examples)), 1)
     return menu.relation() + [
         Entry(_name(choices, recipe), choices | recipe.loss_settings, C, menu.prefers(choices))
         for choices, Cs in kinds
@@ -258,8 +256,9 @@ class _Menu:
         if stated := _listed(self.grid.gammas, "gammas"):
             return [{"gamma": gamma} for gamma in stated]
         recipe = replace(self.recipe, **self._choices("linear", deconvolve, 0.0))
-        rows = Preparation(self.sample, self.sample.weights).finish(recipe)[1].data
-        spread = float(np.sum(column_moments(rows.mean, self.sample.weights)[1] ** 2)) or 1.0
+        weights = weights_of(self.sample)
+        _, rows = Preparation(self.sample, weights).finish(recipe)
+        spread = float(np.sum(column_moments(rows.data.mean, weights)[1] ** 2)) or 1.0
         return [{"gamma": factor / spread} for factor in factors]
 
 

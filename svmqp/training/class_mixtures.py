@@ -15,14 +15,15 @@ _LIMITS: dict[str, Any] = {"max_iter": 9, "tol": 0.03}
 
 
 def mixture_for_each_class(
-    data: Gaussians, weights: Array | None, member: Indices, most: int
+    data: Gaussians, weights: Array, member: Indices, most: int
 ) -> Memberships:
     """Each class's own mixture, of at most `most` Gaussians, joined into one.
 
     The outputs are the classes' posteriors. They are scaled so that in a kernel they count about
     half as much as the rows' posterior means, which hold about half the population's variance.
     """
-    d, weights, parts = data.shape[1], np.ones(len(data)) if weights is None else weights, []
+    d = data.shape[1]
+    parts = []
     classes = np.arange(member.max() + 1)
     for k in classes:
         rows = np.flatnonzero(member == k)

@@ -11,7 +11,7 @@ from svmqp.data.examples import Examples
 from svmqp.errors import InputError
 from svmqp.training.planes import checked_classes
 from svmqp.training.recipe import Recipe
-from svmqp.training.weighing import with_costs
+from svmqp.training.weighing import weights_of, with_costs
 
 # Each model then sees four fifths of the rows, and so behaves much as the final one will.
 FOLDS = 5
@@ -88,7 +88,7 @@ def thinned(fold: Fold, examples: Examples, most: int, stratified: bool) -> Fold
 
 def sample(examples: Examples, most: int, stratified: bool = False) -> Examples:
     """About `most` of the rows that have weight, in a random order."""
-    rows = np.arange(len(examples)) if examples.weights is None else examples.weights.nonzero()[0]
+    rows = np.flatnonzero(weights_of(examples))
     return examples[drawn(rows, most, examples.y if stratified else None)]
 
 

@@ -1,9 +1,9 @@
 """Train on a table that is too large for memory, in passes over its parts, on Dask."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from svmqp.solving.solution import Solution, Status
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
+from svmqp.training.weighing import weights_of
 
 # So few prepared numbers (32 MiB) stay in memory, which saves reading the files on every pass.
 _KEPT_CELLS = 2**22
@@ -58,16 +59,15 @@ def measure(table: Dataset) -> Measures:
 
 def train_in_parts(table: Dataset, measures: Measures, recipe: Recipe) -> Training:
     """The scaling and the planes are those of all the rows. Other steps are fitted to the drawn."""
-    drawn, totals = measures.drawn, measures.class_weights
-    scaling = (Scaling.of(*measures.moments[1:]),) * recipe.scale
-    scaled = replace(drawn, data=rows_after(scaling, drawn.data))
-    steps, example = Preparation(scaled, drawn.weights).finish(replace(recipe, scale=False))
+    preparation = Preparation(measures.drawn, weights_of(measures.drawn))
+    preparation.scaling = Scaling.of(*measures.moments[1:])
+    steps, example = preparation.finish(recipe)
     present = None
-    factors = np.ones(len(totals))
+    totals: Any = measures.class_weights
+    costs = totals
     if not recipe.regression:
         present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
-        factors = factors if costs is None else costs / np.where(totals > 0, totals, 1)
-    prepared = _Prepared((*scaling, *steps), factors, bool(recipe.noise_scale))
+    prepared = _Prepared(steps, costs / np.where(totals > 0, totals, 1), bool(recipe.noise_scale))
     correlated = isinstance(example.data.noise, Factor) or recipe.deconvolve
     correlated = correlated and prepared.keeps_errors
     pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
@@ -75,9 +75,9 @@ def train_in_parts(table: Dataset, measures: Measures, recipe: Recipe) -> Traini
         solved = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
     names, solutions = zip(*solved, strict=True)
     training = Training.of(Batch.of(solutions), present, recipe, names[0], np.zeros(0, np.int16))
-    ends = measures.ends if recipe.regression else None
-    model = replace(training.model, steps=prepared.steps, training_range=ends)
-    return replace(training, model=model)
+    return training.amended(
+        steps=steps, training_range=measures.ends if recipe.regression else None
+    )
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,7 @@ class _Prepared:
 
     def __call__(self, classes: tuple[int, ...], rows: Examples) -> Examples:
         rows = rows[np.isin(_codes(rows.y), classes)]
-        weights = self.class_factors[_codes(rows.y)]
-        weights = weights if rows.weights is None else weights * rows.weights
+        weights = self.class_factors[_codes(rows.y)] * weights_of(rows)
         if self.keeps_errors:
             return Examples(rows_after(self.steps, rows.data), rows.y, weights)
         return Examples(exact_rows(values_after(self.steps, rows.data)), rows.y, weights)
@@ -104,7 +103,7 @@ def _codes(response: Array) -> Indices:
 
 def _measure(share: float, classes: int, rows: Examples) -> Measures:
     values = rows.data.mean
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = weights_of(rows)
     moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
     drawn = np.sort(np.random.default_rng(0).permutation(len(rows))[: int(share * len(rows)) + 1])
     totals = np.bincount(_codes(rows.y), weights, classes).astype(float)

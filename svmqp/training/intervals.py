@@ -1,9 +1,6 @@
 """Fit a regression's `Intervals` to the residuals of held-out rows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +9,7 @@ from svmqp.data.examples import Examples
 from svmqp.model.intervals import Intervals
 from svmqp.model.steps.scaling import column_moments
 from svmqp.training.findings import movements
-
-if TYPE_CHECKING:
-    from svmqp.training.planes import Training
+from svmqp.training.planes import Training
 
 # So many quantiles of the residuals are kept, which have ranks for levels up to 99%.
 _MOST_KEPT = 199
@@ -50,5 +45,4 @@ def with_intervals(training: Training, held: Examples, residuals: Array) -> Trai
     floor = min(_FLOORS * (np.abs(residuals).mean() or 1.0), key=misfit)
     levels = np.linspace(0, 1, min(n, _MOST_KEPT) + 2)[1:-1]
     kept = np.quantile(residuals / np.hypot(floor, spread), levels, method="weibull")
-    found = replace(found, residuals=kept, floor=floor)
-    return replace(training, model=replace(model, intervals=found))
+    return training.amended(intervals=replace(found, residuals=kept, floor=floor))

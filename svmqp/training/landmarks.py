@@ -16,7 +16,6 @@ from svmqp.data.gaussians import exact_rows
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.nystrom import nystrom
 from svmqp.kernels.products import runs
-from svmqp.model import voting
 from svmqp.runtime.resources import serial_blas
 from svmqp.training.folds import sample
 from svmqp.training.planes import Training, fit_planes
@@ -61,8 +60,7 @@ def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
     lengths = np.where(batch.lengths > 0, batch.lengths, 1.0)
     weights = both.weights @ (batch.w @ basis.T / both.lengths).T
     batch = replace(batch, w=None, expansion=Expansion(both.kernel, both.points, weights, lengths))
-    w, b, steps = batch.planes()
-    return replace(linear, batch=batch, model=replace(linear.model, w=w, b=b, steps=steps))
+    return Training.of(batch, linear.classes, recipe, linear.problem, linear.member)
 
 
 def _class_directions(first: Training) -> Expansion:
@@ -71,7 +69,7 @@ def _class_directions(first: Training) -> Expansion:
     assert step is not None
     if model.classes is None or step.n_outputs <= len(model.classes):
         return step
-    sides = voting.pair_sides(len(model.classes))
+    sides = model.vote.table
     return replace(
         step, weights=dense(step.weights @ sides.T), lengths=np.sqrt(sides**2 @ step.lengths**2)
     )

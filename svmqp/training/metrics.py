@@ -1,9 +1,8 @@
 """What the search goes by, unless it is given a scorer: a loss for each row, and their score."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.model import Model
 from svmqp.program.losses import RegressionLoss
-from svmqp.training.calibration import with_calibration
-from svmqp.training.planes import Training
+from svmqp.training.calibration import calibrate
 from svmqp.training.recipe import Recipe
 from svmqp.training.weighing import deviation_of, has_rare_class
 
@@ -21,60 +19,45 @@ _LEAST_CHANCE = 1e-6
 # No miss counts as more deviations of the target, so an outlier costs every candidate the same.
 _WORST_MISS = 8
 
-# A score, of which more is better, and each row's loss, weighted so that the mean is what counts.
-Verdict = tuple[float, Array]
-# It takes the held-out rows, the fit, and its planes' scores of those rows.
-Judge = Callable[[Examples, Training, Array], Verdict]
+
+class Metric(NamedTuple):
+    """Its score is `perfect` less the mean `losses` of (a model, its scores, held-out rows)."""
+
+    name: str
+    perfect: float
+    losses: Callable[[Model, Array, Examples], Array]
 
 
-def metric_for(recipe: Recipe, table: Examples) -> tuple[str, Judge]:
-    """The metric's name, and the function that judges a fit on held-out rows."""
+def metric_for(recipe: Recipe, table: Examples) -> Metric:
     if not recipe.regression:
         if has_rare_class(table, recipe.class_weight):
-            return "negative log loss", _log_loss
-        return "accuracy" if recipe.class_weight is None else "weighted accuracy", _accuracy
+            return Metric("negative log loss", 0, _log_losses)
+        return Metric("accuracy" if recipe.class_weight is None else "weighted accuracy", 1, _wrong)
     loss = recipe.regression_loss
+    # R² would pull back a loss that aims away from the mean.
     if loss.costs[0] != loss.costs[1] or recipe.quantile_level:
-        return "negative mean loss", partial(_own_loss, loss)
-    return "R2", partial(_r_squared, deviation_of(table))
+        return Metric("negative mean loss", 0, partial(_own_losses, loss))
+    return Metric("R2", 1, partial(_squared_misses, deviation_of(table)))
 
 
-def predictions(model: Model, scores: Array) -> Any:
-    return scores[:, 0] if model.classes is None else model.classes[model.winners(scores)]
+def _wrong(model: Model, scores: Array, held: Examples) -> Array:
+    return model.predictions(scores) != held.y
 
 
-def _accuracy(held: Examples, fit: Training, scores: Array) -> Verdict:
-    losses = _weighted(1.0 * (predictions(fit.model, scores) != held.y), held)
-    return 1 - losses.mean(), losses
-
-
-def _log_loss(held: Examples, fit: Training, scores: Array) -> Verdict:
+def _log_losses(model: Model, scores: Array, held: Examples) -> Array:
     """Of the calibrated probabilities. Where a class is rare, a constant would win by accuracy.
 
     They follow the vote, so a fit that ranks well but predicts the wrong class pays for that.
     """
-    multi_class = fit.model.multi_class
-    held = replace(held, weights=_weighted(np.ones(len(held)), held))
-    found = with_calibration(fit, scores, held, Recipe(multi_class=multi_class)).model.calibration
-    chances = found.probabilities(scores, len(fit.classes), multi_class) if found else 0
-    own = np.sum(chances * (held.y[:, None] == fit.classes), axis=1)
-    losses = _weighted(-np.log(np.maximum(own, _LEAST_CHANCE)), held)
-    return -losses.mean(), losses
+    chances = calibrate(model, scores, held, follows_vote=True).probabilities(scores, model.vote)
+    own = np.vecdot(chances, held.y[:, None] == model.classes)
+    return -np.log(np.maximum(own, _LEAST_CHANCE))
 
 
-def _r_squared(deviation: float, held: Examples, fit: Training, scores: Array) -> Verdict:
-    """R² against the whole table's `deviation`, since a small fold has none to speak of."""
-    misses = np.minimum(abs(held.y - scores[:, 0]) / deviation, _WORST_MISS)
-    losses = _weighted(misses**2, held)
-    return 1 - losses.mean(), losses
+def _squared_misses(deviation: float, model: Model, scores: Array, held: Examples) -> Array:
+    """Against the whole table's `deviation`, since a small fold has none to speak of."""
+    return np.minimum(abs(held.y - scores[:, 0]) / deviation, _WORST_MISS) ** 2
 
 
-def _own_loss(loss: RegressionLoss, held: Examples, fit: Training, scores: Array) -> Verdict:
-    """For a loss that aims away from the mean, as a quantile's does. R² would pull it back."""
-    sides = [loss.side.value(sign * (held.y - scores[:, 0]) - loss.tube) for sign in (-1, 1)]
-    losses = _weighted(np.dot(loss.costs, sides), held)
-    return -losses.mean(), losses
-
-
-def _weighted(losses: Array, held: Examples) -> Array:
-    return losses if held.weights is None else losses * held.weights / held.weights.mean()
+def _own_losses(loss: RegressionLoss, model: Model, scores: Array, held: Examples) -> Array:
+    return loss.costs @ loss.side.value(np.outer([-1, 1], held.y - scores[:, 0]) - loss.tube)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,15 +17,15 @@ from svmqp.data.gaussians import require_complete
 from svmqp.data.weights import weighed_classes
 from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel
-from svmqp.model import Model, voting
+from svmqp.model import Model
+from svmqp.model.voting import OneAgainstRest, vote_among
 from svmqp.runtime.resources import require_room
 from svmqp.solving.batch import Batch, InfeasibleTaskError, Tasks, solve_batch
 from svmqp.solving.reporting import named_rows
 from svmqp.solving.solution import Status
-from svmqp.training.answers import Answer, classes_of_plane
-from svmqp.training.intervals import with_intervals
+from svmqp.training.answers import Answer
 from svmqp.training.recipe import Recipe
-from svmqp.training.relation import fit_relation
+from svmqp.training.weighing import weights_of
 
 # More distinct labels than this are usually a measurement or an id. 500 make 124,750 pairs.
 MAX_CLASSES = {"ovo": 500, "ovr": 10_000}
@@ -53,20 +53,19 @@ class ConflictError(NotSeparableError):
 
 def checked_classes(examples: Examples, recipe: Recipe) -> tuple[Any, Indices]:
     """The classes, and each row's `member` of a `Training`. Too many classes are refused."""
-    y, weights = examples.y, examples.weights
     if recipe.regression:
-        return None, np.zeros(len(y), np.intp) if weights is None else np.where(weights, 0, -1)
-    classes, member, _ = weighed_classes(y, weights, None)
+        return None, np.where(weights_of(examples), 0, -1)
+    classes, member, _ = weighed_classes(examples.y, examples.weights, None)
     if (count := len(classes)) > (most := MAX_CLASSES[recipe.multi_class]):
         raise InputError(
             f"y has {count:,} distinct labels, which would take "
-            f"{voting.plane_count(count, recipe.multi_class):,} problems; the limit is {most:,} "
+            f"{vote_among(count, recipe.multi_class).planes:,} problems; the limit is {most:,} "
             "classes. To predict a number, use SVMRegressor. Otherwise merge the rare classes"
             + ", or use multi_class='ovr'" * (recipe.multi_class == "ovo")
             + "."
         )
     # A row is listed, with its side and its weight, in a problem for each class.
-    require_room((len(y), count, 3), "The problems' rows", "Use fewer rows, or merge classes.")
+    require_room((len(member), count, 3), "The problems' rows", "Use fewer rows, or merge classes.")
     return classes, member
 
 
@@ -102,6 +101,10 @@ class Training:
         # The others can only say that a model is constant, as many in a user's grid of C are.
         remarks = problem == "nu" or not recipe.penalised or recipe.penalty_weights is not None
         return cls(model, batch, problem, member, remarks)
+
+    def amended(self, **fields: Any) -> Training:
+        """With these fields of its model changed."""
+        return replace(self, model=replace(self.model, **fields))
 
     @property
     def classes(self) -> Any:
@@ -161,18 +164,15 @@ def fit_planes(
     The rows' weights include those of their classes: see `with_costs`.
     """
     classes, member = checked_classes(examples, recipe)
-    if recipe.problem == "relation":
-        rows = examples[np.flatnonzero(member + 1)]
-        model, batch, left_out = fit_relation(rows, recipe)
-        training = Training(model, batch, "relation", member, makes_remarks=True)
-        return [with_intervals(training, rows, left_out) if model.relation else training] * len(Cs)
     require_complete(examples.data.mean)
     if recipe.regression:
         tasks = Tasks.regression(examples.y, examples.weights)
-    elif voting.against_rest(len(classes), recipe.multi_class):
-        tasks = Tasks.one_against_rest(member, examples.weights)
     else:
-        tasks = Tasks.one_against_one(member, examples.weights)
+        vote = vote_among(len(classes), recipe.multi_class)
+        split = (
+            Tasks.one_against_rest if isinstance(vote, OneAgainstRest) else Tasks.one_against_one
+        )
+        tasks = split(member, examples.weights)
     name, build, data, keywords = recipe.statement(examples.data)
     try:
         batch = solve_batch(
@@ -187,7 +187,7 @@ def fit_planes(
             **recipe.solving,
         )
     except InfeasibleTaskError as error:
-        sides = classes[classes_of_plane(error.task, len(classes), recipe.multi_class)]
+        sides = classes[vote.classes_of(error.task)]
         raise ConflictError(sides.tolist(), error.rows, recipe.confined) from None
     member = member.astype(np.int16)
     count = len(Cs)

@@ -59,14 +59,12 @@ class Preparation:
     - `ramps`: then cut each of those features into ramps between its quartiles.
     """
 
-    def __init__(self, examples: Examples, weights: Array | None) -> None:
+    def __init__(self, examples: Examples, weights: Array) -> None:
         self.examples, self.data, self.weights = examples, examples.data, weights
         self._kept: dict[Any, Any] = {}
 
     def finish(self, recipe: Recipe) -> tuple[Steps, Examples]:
         """The fitted steps, and the rows after them. Errors that no loss will read are dropped."""
-        if recipe.problem == "relation":  # it fits steps of its own
-            return (), self.examples
         steps = self._cleaning(recipe)
         derived = recipe.normal_scores or recipe.relevance or recipe.error_features
         if derived or recipe.n_components > 1:
@@ -87,12 +85,13 @@ class Preparation:
         return self._once(steps, lambda: _values_in_blocks(steps, self.data))
 
     @cached_property
-    def _scaling(self) -> Scaling:
+    def scaling(self) -> Scaling:
+        """A caller may set it, from more rows than these."""
         refuse_infinite(self.data.mean)
         return Scaling.fit(self.data, self.weights)
 
     def _cleaning(self, recipe: Recipe) -> Steps:
-        first = (self._scaling,) if recipe.scale else ()
+        first = (self.scaling,) if recipe.scale else ()
         if not recipe.deconvolve:
             return self._filling(first) if recipe.fill else first
         if recipe.n_components == 1:
@@ -121,19 +120,17 @@ class Preparation:
         values = self.data.mean
         if sp.issparse(values):
             return ()
-        if values.shape[1] > MAX_FEATURES:
-            return (
-                MeanFilling(*column_moments(_values_in_blocks(first, self.data), self.weights)),
-            )
-        if np.isnan(values).any():
-            if values.shape[1] <= MAX_FEATURES_WITH_ERRORS:
-                return (replace(self._population(first), gaps_only=True),)
-            return (fit_population(rows_after(first, self.data), self.weights, gaps_only=True)[0],)
-        if values.shape[1] > MAX_STANDBY_FEATURES:
+        d = values.shape[1]
+        complete = not np.isnan(values).any()
+        if complete and MAX_STANDBY_FEATURES < d <= MAX_FEATURES:
             return ()
-        # The measured values' own covariance costs almost nothing.
-        measured = exact_rows(_values_in_blocks(first, self.data))
-        return (fit_population(measured, self.weights, gaps_only=True)[0],)
+        if not complete and d <= MAX_FEATURES_WITH_ERRORS:
+            return (replace(self._population(first), gaps_only=True),)
+        # The measured values' own moments cost almost nothing.
+        measured = _values_in_blocks(first, self.data)
+        if d > MAX_FEATURES:
+            return (MeanFilling(*column_moments(measured, self.weights)),)
+        return (fit_population(exact_rows(measured), self.weights, gaps_only=True)[0],)
 
     def _features(self, cleaning: Steps, recipe: Recipe) -> tuple[Steps, Matrix]:
         branches = [cleaning]
@@ -149,18 +146,19 @@ class Preparation:
         values = np.hstack([self._values(branch) for branch in branches])
         if not (recipe.normal_scores or recipe.relevance):
             return steps, values
-        variances = column_moments(values, self.weights)[1] ** 2
-        factors = _to_unit_variance(np.ones(len(variances)), variances)
+        _, deviations = column_moments(values, self.weights)
+        factors = _to_unit_variance(np.ones(len(deviations)), deviations)
         for number in range(recipe.relevance):
             weigh = partial(relevance, values, factors, self.examples, recipe)
             slopes = self._once(("relevance", number, *branches), weigh)
-            factors = _to_unit_variance(factors * slopes, variances)
+            factors = _to_unit_variance(factors * slopes, deviations)
         if recipe.ramps:
             ramps = Ramps.fit(values, self.weights)
-            steps, values = (*steps, ramps), _values_in_blocks((ramps,), exact_rows(values))
+            steps += (ramps,)
+            values = _values_in_blocks((ramps,), exact_rows(values))
             # Here a squared distance grows as the difference, so the weight goes in by its root.
-            variances = column_moments(values, self.weights)[1] ** 2
-            factors = _to_unit_variance(np.sqrt(factors[ramps.columns]), variances)
+            _, deviations = column_moments(values, self.weights)
+            factors = _to_unit_variance(np.sqrt(factors[ramps.columns]), deviations)
         values *= factors
         return (*steps, Scaling(np.zeros(len(factors)), 1 / factors)), values
 
@@ -189,9 +187,9 @@ class Preparation:
         return (ErrorFeatures.fit(self.data, self.weights),)
 
 
-def _to_unit_variance(factors: Array, variances: Array) -> Array:
+def _to_unit_variance(factors: Array, deviations: Array) -> Array:
     """The factors, scaled so that the columns' variances times their squares add up to 1."""
-    return factors / (np.sqrt(variances @ factors**2) or 1.0)
+    return factors / (np.linalg.norm(deviations * factors) or 1.0)
 
 
 def _values_in_blocks(steps: Steps, data: Gaussians) -> Matrix:

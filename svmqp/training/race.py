@@ -21,15 +21,15 @@ from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
 from svmqp.io.source import Progress, quiet
 from svmqp.model.steps import values_after
-from svmqp.training.calibration import among, with_calibration
-from svmqp.training.fitting import finished
+from svmqp.training.calibration import among, calibrate
+from svmqp.training.fitting import fit_path
 from svmqp.training.folds import Fold
 from svmqp.training.intervals import with_intervals
-from svmqp.training.metrics import Judge, metric_for, predictions
-from svmqp.training.planes import Training, fit_planes
+from svmqp.training.metrics import Metric, metric_for
+from svmqp.training.planes import Training
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe, is_precomputed
-from svmqp.training.weighing import quantile, with_costs
+from svmqp.training.weighing import quantile, weights_of, with_costs
 
 # Behind by this many standard errors, a candidate has about one chance in forty of being level.
 # A preferred plane is allowed one more behind another plane, which is the best of many near ties.
@@ -128,7 +128,7 @@ class Race:
         return self
 
     @cached_property
-    def metric(self) -> tuple[str, Judge]:
+    def metric(self) -> Metric:
         return metric_for(self.recipe, self.examples)
 
     @cached_property
@@ -157,23 +157,25 @@ class Race:
         """`training`, a fit of the winner, with probabilities or intervals from its folds."""
         if training.classes is None:
             held, predicted, shift = self.held_out
-            model = replace(training.model, b=training.model.b + shift)
-            return with_intervals(replace(training, model=model), held, held.y - predicted)
-        scores, rows, multi_class = [], [], self.recipe.multi_class
+            shifted = training.amended(b=training.model.b + shift)
+            return with_intervals(shifted, held, held.y - predicted)
+        scores, rows = [], []
         for fold, trial in zip(self.folds, self.winner.trials, strict=True):
-            scores.append(among(training.classes, trial.plane_scores, trial.classes, multi_class))
+            scores.append(among(training.model, trial.plane_scores, trial.classes))
             rows.append(fold.held[: len(trial.plane_scores)])
-        held = self.examples[np.concatenate(rows)]
-        return with_calibration(training, np.vstack(scores), held, self.recipe)
+        return self._with_odds(training, np.vstack(scores), self.examples[np.concatenate(rows)])
+
+    def _with_odds(self, training: Training, scores: Array, held: Examples) -> Training:
+        follows_vote = self.recipe.class_weight is None
+        return training.amended(calibration=calibrate(training.model, scores, held, follows_vote))
 
     def _run_fold(self, entries: list[Entry], fold: Fold, costed: Examples) -> None:
-        seen, held = costed[fold.seen], costed[fold.held]
+        seen, held = costed[fold.seen], self.examples[fold.held]
         if is_precomputed(self.recipe.kernel):
             seen, held = (replace(part, data=part.data[:, fold.seen]) for part in (seen, held))
-        weights = self.examples.weights
-        seen_weights, held_weights = (None if weights is None else weights[rows] for rows in fold)
-        preparation = Preparation(seen, seen_weights)
-        job = partial(self._try, preparation, replace(held, weights=held_weights), held)
+        preparation = Preparation(seen, weights_of(self.examples)[fold.seen])
+        costs = weights_of(costed)[fold.held]
+        job = partial(self._try, preparation, held, replace(held, weights=costs / costs.mean()))
         # Neighbours that differ only in C are solved together.
         paths = [list(path) for _, path in groupby(entries, lambda entry: entry.choices)]
         list(self.run_all(job, paths))
@@ -182,22 +184,22 @@ class Race:
         self, preparation: Preparation, held: Examples, costed: Examples, path: list[Entry]
     ) -> None:
         recipe = replace(self.recipe, **path[0].choices, progress=False)
-        steps, rows = preparation.finish(recipe)
-        fits = fit_planes(rows, recipe, [entry.C for entry in path])
-        own_steps = recipe.problem == "relation"  # and they read the errors
-        prepared = held.data if own_steps else exact_rows(values_after(steps, held.data))
-        _, judge = self.metric
+        steps, fits = fit_path(preparation, recipe, [entry.C for entry in path])
+        prepared = exact_rows(values_after(steps, held.data))
         for entry, training in zip(path, fits, strict=True):
-            scores = training.model.scores(prepared)
-            predicted = predictions(training.model, scores)
-            score, losses = judge(costed, training, scores)
+            model = training.model
+            scores = model.scores(prepared)
+            losses = costed.weights * self.metric.losses(model, scores, costed)
+            score = self.metric.perfect - losses.mean()
             if self.scorer is not None:
                 # It may want probabilities. They are calibrated on the very rows that are scored,
                 # which is only two numbers for each plane, and flatters every candidate alike.
-                whole = finished(training, steps, preparation.data)
-                score = self.scorer(with_calibration(whole, scores, held, recipe), held)
+                whole = training if recipe.regression else self._with_odds(training, scores, held)
+                score = self.scorer(whole.amended(steps=steps + model.steps), held)
             kept = scores[: 1 + _KEPT_SCORES // scores.shape[1]].copy()
-            entry.trials.append(Trial(score, losses, predicted, kept, training.classes))
+            entry.trials.append(
+                Trial(score, losses, model.predictions(scores), kept, model.classes)
+            )
 
 
 def _leader(running: list[Entry]) -> Entry:

@@ -188,7 +188,7 @@ class Recipe:
 
     def unit_of_C(self, examples: Examples) -> float:
         """The C that fits these rows as C = 1 fits a standardised target, at a mean weight of 1."""
-        unit = 1 / unit_weight(examples.weights)
+        unit = 1 / unit_weight(examples)
         if not (self.regression and self.penalised):
             return unit
         size = np.array([deviation_of(examples)])

@@ -26,7 +26,6 @@ from svmqp.data.covariance import Covariance
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import ConvergenceWarning, TooLargeError, warn
-from svmqp.model import Model
 from svmqp.model.linear import Relation
 from svmqp.model.planes import BLOCK_CELLS
 from svmqp.model.steps.deconvolution import Deconvolution
@@ -35,7 +34,11 @@ from svmqp.model.steps.population import fit_population
 from svmqp.model.steps.scaling import Scaling
 from svmqp.program.losses import Huber
 from svmqp.solving.batch import Batch
+from svmqp.training.intervals import with_intervals
+from svmqp.training.planes import Training, checked_classes
+from svmqp.training.preparation import Steps
 from svmqp.training.recipe import DELTA, Recipe
+from svmqp.training.weighing import unit_weight, weights_of
 
 # A residual that comes from the features' errors alone is clipped this many deviations past δ. It
 # is as skewed as the true rows are: if they are exponential, clipping at δ takes 5% off the slope.
@@ -52,11 +55,13 @@ _RESOLUTION = 1e-12
 _FAR = 100.0
 
 
-def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]:
-    """A model of the raw rows, its last solve, and each row's residual had it been left out.
+def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Steps, Training]:
+    """The relation's own steps, and its plane after them, with the last solve.
 
-    Every row has a weight. The model has no `relation` if the plane can pass through them all.
+    The model has no `relation` and no intervals if the plane can pass through all the rows.
     """
+    _, member = checked_classes(examples, recipe)
+    examples = examples[member == 0]
     n, d = examples.data.shape
     if d > MAX_FEATURES:
         raise TooLargeError(
@@ -65,14 +70,13 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
         )
     data = densified(examples.data)
     refuse_infinite(data.mean)
-    weights = np.ones(n) if examples.weights is None else examples.weights / examples.weights.mean()
+    weights = weights_of(examples) / unit_weight(examples)
     scaling = Scaling.fit(data, weights)
     data = scaling(data)
     population = _population(data, weights, np.sqrt(recipe.tol))
     centre = np.median(examples.y)
-    rows = _Rows.of(
-        replace(examples, data=data, y=examples.y - centre, weights=weights), population
-    )
+    examples = replace(examples, data=data, y=examples.y - centre, weights=weights)
+    rows = _Rows.of(examples, population)
 
     plane = np.zeros(d + 1)
     variances = np.ones(n)
@@ -93,8 +97,11 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Model, Batch, Any]
     batch = replace(batch, w=plane[None, :d])
     batch.b[0] = plane[d]
     batch.iterations[0] = number + 1
-    steps = scaling, replace(population, gaps_only=data.noise.exact)
-    return Model(plane[:d], plane[d], None, steps=steps, relation=relation), batch, left_out
+    training = Training.of(batch, None, recipe, "relation", member).amended(relation=relation)
+    step = replace(population, gaps_only=data.noise.exact)
+    if left_out is not None:
+        training = with_intervals(training, replace(examples, data=step(data)), left_out)
+    return (scaling, step), training
 
 
 def _population(data: Gaussians, weights: Array, tol: float) -> Deconvolution:

@@ -13,7 +13,6 @@ import numpy as np
 from svmqp.data.arrays import Array, dense
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
-from svmqp.model import voting
 from svmqp.training.folds import sample
 from svmqp.training.planes import fit_planes
 from svmqp.training.recipe import Recipe
@@ -38,7 +37,7 @@ def relevance(values: Array, factors: Array, examples: Examples, recipe: Recipe)
     X, y = X[:_SLOPED_ROWS], fit.member[:_SLOPED_ROWS]
     normals = model.w
     if normals.ndim == 2:  # each row speaks for the plane of its class that it is nearest to losing
-        sides = voting.sides(y, len(model.classes), model.multi_class)
+        sides = model.vote.sides(y)
         normals = normals[np.where(sides != 0, sides * model.scores(X), np.inf).argmin(axis=1)]
     coefficients = dense((normals / expansion.lengths) @ expansion.weights.T)
     # The slope of k(x, z) in x is 2γ k(x, z) (z - x).

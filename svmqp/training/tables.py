@@ -16,8 +16,9 @@ from svmqp.errors import InputError, NotSeparableError, warn
 from svmqp.io.dataset import Dataset, Inventory
 from svmqp.io.formats.sparse import as_label_array
 from svmqp.io.source import Progress, quiet
-from svmqp.model import Model, Step, voting
+from svmqp.model import Model, Step
 from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS
+from svmqp.model.voting import vote_among
 from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
 from svmqp.training.driver import fit
@@ -30,7 +31,7 @@ from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
 from svmqp.training.relation import MAX_FEATURES
 from svmqp.training.validation import cross_validate
-from svmqp.training.weighing import with_costs
+from svmqp.training.weighing import weights_of, with_costs
 
 # These say what counts and how closely to solve, and leave the choice of a model to the search.
 _OPEN_SETTINGS = {"class_weight", "multi_class", "tol", "time_limit", "progress"}
@@ -124,7 +125,9 @@ def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step
     if classes and len(classes.names) > 2:
         raise InputError(f"The classes are {listed(classes.names)}; pick two with --classes A,B.")
     recipe = replace(recipe, fill=bool(dataset.inventory.tally.missing_values))
-    steps, rows = Preparation(with_costs(rows, recipe.class_weight), rows.weights).finish(recipe)
+    steps, rows = Preparation(with_costs(rows, recipe.class_weight), weights_of(rows)).finish(
+        recipe
+    )
     if classes:
         rows = replace(rows, y=as_label_array(pa.array(classes.names))[rows.y])
     return _with_defaults(recipe, rows).state(rows), steps
@@ -168,7 +171,7 @@ def _plan(
         recipe = replace(recipe, loss=recipe.loss or recipe.loss_name)
     if not tune and asks_for_relation(dataset, settings):
         recipe = _relation(dataset, recipe)
-    planes = voting.plane_count(len(classes.names), recipe.multi_class) if classes else 1
+    planes = vote_among(len(classes.names), recipe.multi_class).planes if classes else 1
     many = tune or planes * (1 + (cv or 0)) > _FEW_PROBLEMS
     return replace(recipe, together=many), tune
 

@@ -19,6 +19,10 @@ _GROSS, _USUAL = 4, 0.95
 _ROUNDING = 1e-9
 
 
+def weights_of(examples: Examples) -> Array:
+    return np.ones(len(examples)) if examples.weights is None else examples.weights
+
+
 def with_costs(examples: Examples, class_weight: Any) -> Examples:
     """The rows as a loss weighs them: by their own weights, times those of their classes."""
     if class_weight is None:
@@ -35,10 +39,10 @@ def has_rare_class(examples: Examples, class_weight: Any) -> bool:
 
 def deviation_of(examples: Examples) -> float:
     """The target's weighted standard deviation, without its outliers. 1 if it has none."""
-    y, weights = examples.y, examples.weights
+    y, weights = examples.y, weights_of(examples)
     distances = abs(y - quantile(y, weights))
     # Those at the median are left out, so that a target which is mostly 0 has a scale too.
-    others = distances[distances * (1 if weights is None else weights) > 0]
+    others = distances[distances * weights > 0]
     if not len(others):
         return 1.0
     usual = distances <= _GROSS * np.quantile(others, _USUAL, method="lower")
@@ -51,6 +55,7 @@ def quantile(values: Array, weights: Array | None, share: float = 0.5) -> float:
     return float(np.quantile(values, above, weights=weights, method="inverted_cdf"))
 
 
-def unit_weight(weights: Array | None) -> float:
+def unit_weight(examples: Examples) -> float:
     """The weight that counts as one row: the mean of those that are not zero."""
-    return 1.0 if weights is None else float(weights[weights > 0].mean())
+    weights = weights_of(examples)
+    return float(weights[weights > 0].mean())

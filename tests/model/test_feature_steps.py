@@ -19,16 +19,19 @@ from svmqp.model.steps.side_by_side import SideBySide
 
 RNG = np.random.default_rng(0)
 VALUES = np.exp(RNG.normal(size=(3000, 3)) @ [[1, 0.5, 0], [0, 0.3, 0.2], [0, 0, 0.1]])
+ONES = np.ones(len(VALUES))
 DATA = Gaussians(VALUES, std=VALUES * RNG.uniform(0.01, 0.05, VALUES.shape) * [1, 1, 0])
 
 
 def joined():
     whitened = Projection.whitening(VALUES)
-    return SideBySide(((NormalScores.fit(VALUES),), (whitened,), (ErrorFeatures.fit(DATA),)))
+    return SideBySide(
+        ((NormalScores.fit(VALUES, ONES),), (whitened,), (ErrorFeatures.fit(DATA, ONES),))
+    )
 
 
 def test_normal_scores_are_those_of_the_ranks_and_stay_bounded():
-    step, exact = NormalScores.fit(VALUES), norm.ppf((rankdata(VALUES, axis=0) - 0.5) / 3000)
+    step, exact = NormalScores.fit(VALUES, ONES), norm.ppf((rankdata(VALUES, axis=0) - 0.5) / 3000)
     inner = abs(exact) < 1.8
     assert_allclose(step.of(VALUES)[inner], exact[inner], atol=0.04)
     edge = norm.ppf(1 - 0.5 / 64)
@@ -37,12 +40,12 @@ def test_normal_scores_are_those_of_the_ranks_and_stay_bounded():
 
 def test_ties_empty_columns_and_weights():
     values = np.column_stack([np.arange(100) % 2, np.full(100, np.nan), np.arange(100)])
-    scores = NormalScores.fit(values).of(np.array([[0, 5, 0], [1, 7, 0]]))
+    scores = NormalScores.fit(values, np.ones(100)).of(np.array([[0, 5, 0], [1, 7, 0]]))
     assert_allclose(scores[:, :2], [[-0.8, 0], [0.8, 0]], atol=0.01)
     repeats = np.arange(100) % 3
     weighted, repeated = (
         NormalScores.fit(values, repeats),
-        NormalScores.fit(values.repeat(repeats, 0)),
+        NormalScores.fit(values.repeat(repeats, 0), np.ones(repeats.sum())),
     )
     assert_array_equal(weighted.knots, repeated.knots)
 
@@ -50,7 +53,7 @@ def test_ties_empty_columns_and_weights():
 def test_error_features_are_the_errors_that_vary_and_the_gaps():
     values = np.array([[2, 0, 0], [5, 0, np.nan], [np.nan, 0, 0], [9, 0, 0.0]])
     data = Gaussians(values, std=[[1, 2, 0], [5, 2, 0], [9, 2, 0], [3, 2, 0]])
-    found = ErrorFeatures.fit(data).values(data)
+    found = ErrorFeatures.fit(data, np.ones(4)).values(data)
     assert_allclose(found[:, :2].T, [[-1.1, 1.1, 0, 0], [0, -1.1, 0, 1.1]], atol=0.03)
     assert_array_equal(found[:, 2:], [[0, 0], [0, 1], [1, 0], [0, 0]])
 
@@ -63,18 +66,19 @@ def test_whitening_drops_a_column_that_repeats_others():
 
 def test_ramps_turn_squared_distance_into_absolute_distance():
     values = np.column_stack([VALUES[:, 0], VALUES[:, 1] > 1, np.ones(3000)])
-    step = Ramps.fit(values)
+    step = Ramps.fit(values, ONES)
     assert_array_equal(step.columns, [0, 0, 0, 0, 1])
     corners = step.knots.T
     ramps = step.values(Gaussians(corners))
     assert_allclose(cdist(ramps, ramps, "sqeuclidean"), cdist(corners, corners, "cityblock"))
     assert_allclose(step.values(Gaussians([[-1e9] * 3, [1e9] * 3])), ramps[[0, -1]])
     repeats = np.arange(3000) % 3
-    assert_array_equal(Ramps.fit(values, repeats).knots, Ramps.fit(values.repeat(repeats, 0)).knots)
+    repeated = Ramps.fit(values.repeat(repeats, 0), ONES)
+    assert_array_equal(Ramps.fit(values, repeats).knots, repeated.knots)
 
 
 def test_ramps_carry_errors_and_are_saved(tmp_path):
-    step, w = Ramps.fit(VALUES), np.cos(np.arange(12))
+    step, w = Ramps.fit(VALUES, ONES), np.cos(np.arange(12))
     draws = DATA.mean[5] + DATA.std[5] * np.random.default_rng(1).normal(size=(20_000, 3))
     sampled = step.values(Gaussians(draws)) @ w
     assert step(DATA[5]).spread(w) == pytest.approx(sampled.std(), rel=0.05)

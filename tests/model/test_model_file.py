@@ -159,7 +159,7 @@ def edited(**changes):
         (edited(b=[0, np.nan, 0]), "finite number"),
         (edited(feature_names=["mass"]), "one name for each"),
         (edited(classes={"dtype": "U99999999", "values": ["a", "b"]}), "unknown type"),
-        (edited(steps=[{"kind": "mixture", "gaps_only": []}]), "true or false"),
+        (edited(steps=[{"kind": "mixture", "gaps_only": []}]), "True or False"),
         (edited(steps=[{"kind": "eval"}]), "unknown kind 'eval'"),
         (edited(steps=[{"kind": "scaling", "centre": [0, 0], "scale": [1, 0]}]), "positive scale"),
         (edited(steps=[{"kind": "deconvolution", "mean": [0], "covariance": [[-1]]}]), "definite"),

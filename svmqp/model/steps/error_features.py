@@ -34,14 +34,13 @@ class ErrorFeatures(Step):
             raise InputError("Error features need normal scores and two marks for each column.")
 
     @classmethod
-    def fit(cls, data: Gaussians, weights: Array | None = None) -> ErrorFeatures:
+    def fit(cls, data: Gaussians, weights: Array) -> ErrorFeatures:
         """For the columns whose errors vary, and those that have gaps."""
         errors, ratios = _errors(data)
-        sizes, gaps = NormalScores.fit(errors, weights), np.isnan(errors)
-        flagged = np.asarray((gaps if weights is None else gaps[weights > 0]).any(axis=0))
-        return cls(
-            sizes, NormalScores.fit(ratios, weights), np.ptp(sizes.knots, axis=1) > 0, flagged
-        )
+        sizes = NormalScores.fit(errors, weights)
+        sized = np.ptp(sizes.knots, axis=1) > 0
+        flagged = weights @ np.isnan(errors) > 0
+        return cls(sizes, NormalScores.fit(ratios, weights), sized, flagged)
 
     def __str__(self) -> str:
         counts = np.count_nonzero(self.sized), np.count_nonzero(self.flagged)
@@ -64,13 +63,10 @@ class ErrorFeatures(Step):
         return 4 * self.n_features
 
     def __call__(self, data: Gaussians) -> Gaussians:
-        return exact_rows(self.values(data))
-
-    def values(self, data: Gaussians) -> Array:
         errors, ratios = _errors(data)
         scores = self.sizes.of(errors), self.signal_to_noise.of(ratios)
         kept = [np.nan_to_num(each[:, self.sized != 0]) for each in scores]
-        return np.hstack([*kept, np.isnan(errors[:, self.flagged != 0])])
+        return exact_rows(np.hstack([*kept, np.isnan(errors[:, self.flagged != 0])]))
 
 
 def _errors(data: Gaussians) -> tuple[Array, Array]:

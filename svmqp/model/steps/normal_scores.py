@@ -37,7 +37,7 @@ class NormalScores(Step):
             raise InputError("Normal scores need rising knots for each column, each with a score.")
 
     @classmethod
-    def fit(cls, values: Array, weights: Array | None = None) -> NormalScores:
+    def fit(cls, values: Array, weights: Array) -> NormalScores:
         """From the weighted quantiles of each column's values, without its gaps."""
         values, weights = enough_for_quantiles(values, weights)
         ranks = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
@@ -79,10 +79,7 @@ class NormalScores(Step):
         return result
 
 
-def enough_for_quantiles(values: Array, weights: Array | None) -> tuple[Array, Array]:
+def enough_for_quantiles(values: Array, weights: Array) -> tuple[Array, Array]:
     """The rows that have weight, or a sample if they are many, and their weights."""
-    weights = np.ones(len(values)) if weights is None else weights
-    rows = np.flatnonzero(weights)
-    if len(rows) > _MOST_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_MOST_ROWS]
     return values[rows], weights[rows]

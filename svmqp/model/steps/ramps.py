@@ -35,7 +35,7 @@ class Ramps(Step):
             raise InputError("Ramps need rising knots for each column.")
 
     @classmethod
-    def fit(cls, values: Array, weights: Array | None = None) -> Ramps:
+    def fit(cls, values: Array, weights: Array) -> Ramps:
         """At the weighted quantiles of `values`, which has no gaps."""
         values, weights = enough_for_quantiles(values, weights)
         ranks = np.linspace(0, 1, _PIECES + 1)

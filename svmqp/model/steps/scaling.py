@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, Array, Matrix
+from svmqp.data.arrays import EPS, Array, Matrix, with_cells
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.step import Step
 from svmqp.errors import InputError
@@ -83,7 +84,7 @@ class Scaling(Step):
 def column_moments(values: Matrix, weights: Array | None = None) -> tuple[Array, Array]:
     """Each column's weighted mean and standard deviation, without its gaps. 0 if it is empty."""
     weights = np.ones(values.shape[0]) if weights is None else weights
-    sums = _sparse_sums if sp.issparse(values) else _dense_sums
+    sums: Any = _sparse_sums if sp.issparse(values) else _dense_sums
     mean = np.zeros(values.shape[1])
     # The second pass, about the first one's mean, does not cancel, and it mends that mean.
     for _ in range(2):
@@ -104,15 +105,8 @@ def _dense_sums(values: Array, weights: Array, centre: Array) -> Array:
     return sums
 
 
-def _sparse_sums(values: Matrix, weights: Array, centre: Array) -> Array:
-    c = np.repeat(weights, np.diff(values.indptr))
+def _sparse_sums(values: Matrix, weights: Array, centre: Array) -> list[Array]:
     offset = values.data - centre[values.indices]
-    present = ~np.isnan(offset)
-    zeros = np.maximum(weights.sum() - np.bincount(values.indices, c, len(centre)), 0)
-    columns, c, offset = values.indices[present], c[present], offset[present]
-    return np.array(
-        [
-            np.bincount(columns, c * offset**p, len(centre)) + zeros * (-centre) ** p
-            for p in range(3)
-        ]
-    )
+    zeros = np.maximum(weights.sum() - weights @ with_cells(values, np.ones(values.nnz)), 0)
+    powers = (np.where(np.isnan(offset), 0, offset**p) for p in range(3))
+    return [weights @ with_cells(values, x) + zeros * (-centre) ** p for p, x in enumerate(powers)]
