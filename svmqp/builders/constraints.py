@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +15,7 @@ from svmqp.data.arrays import (
     Matrix,
     as_floats,
     as_matrix,
+    product,
     read_only,
     refuse_entries,
     require_finite,
@@ -23,96 +25,87 @@ from svmqp.display.words import MOST_NAMED, counted, joined
 from svmqp.errors import InputError
 from svmqp.program.constraints import Constraints
 from svmqp.program.penalties import Penalty
+from svmqp.proof.farkas import equilibrated
 
-# A multiplier of the feasibility program under this is its solver's rounding.
-_NEGLIGIBLE = 1e-9
+# The linear program that looks for a feasible w cannot tell a finer conflict from none.
+_RESOLUTION = 1e-5
 # Redundant equalities whose limits were computed may disagree by this share, and still be meant.
 _TOLERANCE = 1e-13
 
 
-@dataclass(frozen=True, eq=False)
-class StatedConstraints:
-    """`on_w` as the program has it, and the way back to the user's `LinearConstraint`s.
+class Sided(NamedTuple):
+    """Limits on some rows A as G w ≤ h, where G is `sides` @ A."""
 
-    Those have `lengths` rows each. Row k of G is `sign[k]` times their row `origin[k]`, counted
-    through them all. Any further rows of G are bounds.
-    """
+    sides: sp.csr_array
+    G: sp.csr_array
+    h: Array
+
+
+class StatedConstraints(NamedTuple):
+    """`on_w` as the program has it. Its G is the user's `parts`, and then any rows for bounds."""
 
     on_w: Constraints
-    lengths: tuple[int, ...] = ()
-    origin: Any = ()
-    sign: Any = ()
+    parts: Sequence[Sided] = ()
 
     def multipliers(self, mu: Array) -> list[Array]:
         """One array for each constraint: positive at an upper limit, negative at a lower one."""
-        signed = np.bincount(self.origin, self.sign * mu[: len(self.sign)], sum(self.lengths))
-        parts = np.split(signed.astype(float), np.cumsum(self.lengths))[:-1]
-        return [read_only(part) for part in parts]
+        return [read_only(share @ part.sides) for share, part in _shared(mu, self.parts)]
 
-    def name(self, row: Any) -> str:
-        """What the user called this row of G."""
-        which = int(np.searchsorted(np.cumsum(self.lengths), self.origin[row], "right"))
-        within = self.origin[row] - sum(self.lengths[:which])
-        return f"row {within} of " * (self.lengths[which] > 1) + f"constraints[{which}]"
+
+def one_sided(A: Matrix, low: Array, high: Array) -> Sided:
+    """Each finite side of low ≤ A w ≤ high, row by row, with the lower before the upper."""
+    limits = np.column_stack([-low, high])
+    row, side = np.nonzero(limits < np.inf)
+    sides = product(sp.eye_array(len(low), format="csr")[row], 2.0 * side[:, None] - 1)
+    return Sided(sides, (sides @ A).sorted_indices(), limits[row, side] + 0.0)
 
 
 def as_constraints(
     bounds: Any, constraints: Any, data: Gaussians, penalty: Penalty
 ) -> StatedConstraints:
-    box = _as_box(bounds, data)
     d = data.shape[1]
-    given = constraints if isinstance(constraints, list | tuple) else [constraints]
-    stated = StatedConstraints(Constraints(box))
-    if constraints is not None and given:
-        stated = _one_sided(box, [_limits(each, k, d) for k, each in enumerate(given)])
-    if stated.on_w.count:
-        stated = replace(stated, on_w=_satisfiable(stated, data))
-    if box is None or penalty.norms is not None:
-        return stated
-    # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
-    own = stated.on_w
-    G, h = own.as_rows(d)
-    tolerance = np.pad(np.broadcast_to(own.tolerance, own.count), (0, len(h) - own.count))
-    return replace(stated, on_w=Constraints(None, G, h, own.restored(np.zeros(d)), tolerance))
+    limits = Constraints(_as_box(bounds, data))
+    if not isinstance(constraints, list | tuple):
+        constraints = [] if constraints is None else [constraints]
+    parts = [_checked(each, f"constraints[{k}]", d) for k, each in enumerate(constraints)]
+    if any(len(part.h) for part in parts):
+        _, G, h = zip(*parts, strict=True)
+        limits = _satisfiable(replace(limits, G=sp.vstack(G, "csr"), h=np.hstack(h)), parts, data)
+    if limits.box is not None and penalty.norms is None:
+        # Clipping is no projection under a penalty that couples the weights, so bounds become rows.
+        G, h = limits.as_rows(d)
+        tolerance = np.pad(np.full(limits.count, limits.tolerance), (0, len(h) - limits.count))
+        limits = Constraints(None, G, h, limits.restored(np.zeros(d)), tolerance)
+    return StatedConstraints(limits, parts)
 
 
-def _one_sided(box: Any, parts: list[tuple[Matrix, Array, Array]]) -> StatedConstraints:
-    """Each finite side of low ≤ A w ≤ high, as a row of G w ≤ h."""
-    matrices, lows, highs = zip(*parts, strict=True)
-    limits = np.column_stack([-np.hstack(lows), np.hstack(highs)])
-    origin, side = np.nonzero(limits < np.inf)
-    sign = 2.0 * side - 1
-    G = sp.csr_array(sp.vstack(matrices, "csr")[origin] * sign[:, None])
-    on_w = Constraints(box, G, limits[origin, side] + 0.0) if len(origin) else Constraints(box)
-    return StatedConstraints(on_w, tuple(map(len, lows)), origin, sign)
+def _shared(of_rows: Array, parts: Sequence[Sided]) -> Iterator[tuple[Array, Sided]]:
+    """Each part's share of a vector that has an entry for each row of G."""
+    return zip(np.split(of_rows, np.cumsum([len(part.h) for part in parts])), parts, strict=False)
 
 
-def _limits(constraint: Any, place: int, d: int) -> tuple[Matrix, Array, Array]:
-    name = f"constraints[{place}]"
+def _checked(constraint: Any, name: str, d: int) -> Sided:
     if not all(hasattr(constraint, field) for field in ("A", "lb", "ub")):
         raise InputError(
             f"{name} must be a scipy.optimize.LinearConstraint(A, low, high) on w, "
             f"not a {type(constraint).__name__}."
         )
     A = constraint.A
-    A = sp.csr_array(as_matrix(A.reshape(1, -1) if A.ndim == 1 else A, f"{name}.A"), copy=True)
+    A = sp.csr_array(as_matrix(A.reshape(1, -1) if A.ndim == 1 else A, f"{name}.A"))
     if A.shape[1] != d:
         raise InputError(
             f"{name} has {counted(A.shape[1], 'column')}, and w has {d:,}. "
             "Give it one for each feature, and none for b."
         )
     require_finite(A, f"{name}.A")
-    A.eliminate_zeros()
-    low, high = (
-        _side(limit, f"{name}.{side}", A.shape[0])
-        for side, limit in (("lb", constraint.lb), ("ub", constraint.ub))
-    )
+    low = _side(constraint.lb, f"{name}.lb", A.shape[0])
+    high = _side(constraint.ub, f"{name}.ub", A.shape[0])
     if (empty := _empty(low, high)).any():
         row = empty.argmax()
         raise InputError(
             f"No w meets row {row} of {name}: its limits are {low[row]:g} and {high[row]:g}."
         )
-    return A, low, high
+    return one_sided(A, low, high)
 
 
 def _as_box(bounds: Any, data: Gaussians) -> tuple[Array, Array] | None:
@@ -160,40 +153,38 @@ def anchored(limits: Constraints, start: Array) -> Constraints:
 
 
 @np.errstate(all="ignore")
-def _satisfiable(stated: StatedConstraints, data: Gaussians) -> Constraints:
+def _satisfiable(limits: Constraints, parts: list[Sided], data: Gaussians) -> Constraints:
     """The constraints with a w that meets them. Failing that, an error names the conflict."""
-    limits = stated.on_w
     d = data.shape[1]
     if (anchor := limits.projected(np.zeros(d))) is not None:
         return replace(limits, anchor=anchor)
     from scipy.optimize import linprog
 
-    # min t subject to G w - t ≤ h, in units in which the rows and the limits are about 1.
-    size = np.abs(limits.h / limits.row_sizes).max() or 1.0
-    scaled = limits.rescaled(1 / size)
-    low, high = scaled.box or np.outer([-np.inf, np.inf], np.ones(d))
+    # min t subject to G w - t ≤ h, in units in which the rows, columns and limits are about 1.
+    G, h = limits.as_rows(d)
+    rows, unit = equilibrated(sp.hstack([G, -h[:, None]], "csr"))
     found = linprog(
         np.append(np.zeros(d), 1.0),
-        sp.hstack([scaled.G, -np.ones((scaled.count, 1))]),
-        scaled.h,
-        bounds=np.column_stack([np.append(low, -1), np.append(high, np.inf)]),
+        sp.hstack([rows[:, :d], -np.ones((len(h), 1))]),
+        -rows[:, d].toarray(),
+        bounds=[(None, None)] * d + [(-1, None)],
     )
-    if found.x is None:
-        _refuse(stated, np.ones(scaled.count), np.zeros(d), data)
-    if (limits := anchored(limits, size * found.x[:-1])).anchor is not None:
-        return limits
-    rows = np.abs(found.ineqlin.marginals)
-    if found.fun <= 0:  # the conflict is finer than the program resolves
-        rows = 1.0 * (np.abs(scaled.excess(found.x[:-1])) < _NEGLIGIBLE**0.5)
-    _refuse(stated, rows, np.abs(found.lower.marginals + found.upper.marginals)[:-1], data)
+    blamed = np.ones(len(h), bool)
+    if found.success and found.fun > _RESOLUTION:
+        blamed = -found.ineqlin.marginals > _RESOLUTION**2
+    elif found.success:
+        if (limits := anchored(limits, found.x[:d] * unit[:d] / unit[d])).anchor is not None:
+            return limits
+        blamed = found.slack < _RESOLUTION
 
-
-def _refuse(stated: StatedConstraints, rows: Array, columns: Array, data: Gaussians) -> NoReturn:
-    features = data.feature_names or range(len(columns))
-    names = list(dict.fromkeys(map(stated.name, np.flatnonzero(rows > _NEGLIGIBLE))))
-    names += [
-        f"the bounds on feature {features[j]!r}" for j in np.flatnonzero(columns > _NEGLIGIBLE)
+    features = data.feature_names or range(d)
+    names = [
+        f"row {row} of " * (part.sides.shape[1] > 1) + f"constraints[{place}]"
+        for place, (share, part) in enumerate(_shared(blamed, parts))
+        for row in np.unique(part.sides.indices[share])
     ]
+    bounded = np.unique(G[limits.count :].indices[blamed[limits.count :]])
+    names += [f"the bounds on feature {features[j]!r}" for j in bounded]
     raise InputError(
         "No w meets the constraints, as far as float64 can tell. These are in conflict: "
         f"{joined(names, MOST_NAMED)}. Loosen or remove one of them, or scale them alike."

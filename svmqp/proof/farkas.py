@@ -40,13 +40,8 @@ def _ray(gain: Array, rising: Matrix, level: Matrix, signed: Array, seconds: flo
 
     if not gain.any():
         return None
-    rows = sp.vstack([rising, level], "csr")
-    unit = np.ones(len(gain))
-    for _ in range(_SCALINGS):
-        with_gain = sp.vstack([rows, [gain]]) * unit
-        unit /= _sizes(with_gain / _sizes(with_gain, 1)[:, None], 0)
-    rows = sp.csr_array(rows * unit)
-    rows = sp.csr_array(rows / _sizes(rows, 1)[:, None])
+    scaled, unit = equilibrated(sp.vstack([rising, level, [gain]], "csr"))
+    rows = scaled[:-1]
     count = rising.shape[0]
     zeros = np.zeros(rows.shape[0])
     x = linprog(
@@ -67,6 +62,16 @@ def _ray(gain: Array, rising: Matrix, level: Matrix, signed: Array, seconds: flo
     x *= unit
     gains = gain @ x > _CLEAR * (np.abs(gain) @ np.abs(x))
     return x if vanishes and gains and (x[signed] >= 0).all() else None
+
+
+def equilibrated(rows: Matrix) -> tuple[sp.csr_array, Array]:
+    """The matrix with rows and columns of about unit size, and the factor of each column."""
+    unit = np.ones(rows.shape[1])
+    for _ in range(_SCALINGS):
+        scaled = rows * unit
+        unit /= _sizes(scaled / _sizes(scaled, 1)[:, None], 0)
+    scaled = rows * unit
+    return sp.csr_array(scaled / _sizes(scaled, 1)[:, None]), unit
 
 
 def _sizes(matrix: Matrix, axis: int) -> Array:

@@ -38,6 +38,19 @@ def test_redundant_constraints_change_nothing():
     assert_allclose(many.w, once.w, atol=1e-7)
 
 
+def test_the_scales_of_rows_and_columns_decide_nothing():
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        rows, columns = 10 ** rng.uniform(-6, 6, 5), 10 ** rng.uniform(-6, 6, 3)
+        A = rows[:, None] * rng.normal(size=(5, 3)) * columns
+        low = A @ (rng.normal(size=3) / columns) - rows * rng.random(5)
+        met = LinearConstraint(A, low, low + rows)
+        svmqp.SoftMargin(X, y, constraints=met)
+        denied = LinearConstraint(A[:2].T @ (1 / rows[:2]), ub=low[:2] @ (1 / rows[:2]) - 0.01)
+        with pytest.raises(svmqp.InputError, match=r"No w meets.*constraints\[1\]"):
+            svmqp.SoftMargin(X, y, constraints=[met, denied])
+
+
 def test_constraints_that_leave_one_point():
     assert_allclose(solved(LinearConstraint(SUM, ub=0), bounds=(0, None)).w, 0, atol=0)
 
