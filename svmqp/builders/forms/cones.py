@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.forms.qp import QP
-from svmqp.data.arrays import Array, Indices, Matrix
+from svmqp.data.arrays import Array, Indices, Matrix, concatenated
 from svmqp.program import Program
 
 
@@ -27,19 +27,17 @@ def with_cones(program: Program, qp: QP) -> Cones:
     """Row i of the soft margin's `qp`, (A u - c)ᵢ ≥ 0, becomes the cone (A u - c)ᵢ ≥ κ‖Rᵢw‖."""
     n, d = program.shape
     noise = program.block.written_out().noise
-    A = sp.csr_array(qp.A)
     roots = sp.vstack([noise.roots()] * n, format="csr") if noise.shared else noise.roots()
     filled = np.flatnonzero(np.diff(roots.indptr))
     owner = filled // (roots.shape[0] // n)
     spreads = (
-        program.loss.kappa * roots[filled] @ sp.eye_array(d, A.shape[1], k=int(program.intercept))
+        program.loss.kappa * roots[filled] @ sp.eye_array(d, len(qp.p), k=int(program.intercept))
     )
 
     # cvxopt wants the linear rows first, and then each cone's rows together, head first.
-    order = np.argsort(np.concatenate([np.arange(n), owner]), kind="stable")
-    G = -sp.vstack([A[n:], sp.vstack([A[:n], spreads], format="csr")[order]])
-    h = -np.concatenate([qp.c[n:], np.append(qp.c[:n], np.zeros(len(filled)))[order]])
-    linear = A.shape[0] - n
-    sizes = 1 + np.bincount(owner, minlength=n)
-    dims = {"l": linear, "q": sizes.tolist(), "s": []}
-    return Cones(G, h, dims, linear + np.cumsum(sizes) - sizes)
+    linear = len(qp.c) - n
+    order = np.argsort(np.concatenate([np.arange(n), np.full(linear, -1), owner]), kind="stable")
+    G = -concatenated([qp.A, spreads])[order]
+    h = -np.pad(qp.c, (0, len(owner)))[order]
+    dims = {"l": linear, "q": (1 + np.bincount(owner, minlength=n)).tolist(), "s": []}
+    return Cones(G, h, dims, np.flatnonzero(order < n))

@@ -5,6 +5,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from svmqp.builders.forms.atom import as_plane_count, gaussian_hinge
 from svmqp.builders.forms.averaged import AveragedLoss
@@ -52,14 +53,11 @@ class Pieces:
         if program.linear is not None:
             objective += program.linear @ self.w
         objective = scale * (objective + program.constant)
-        return cp.Problem(cp.Minimize(objective), constraints + self._on_weights())
-
-    def _on_weights(self) -> list[Any]:
-        limits, equalities = on_weights(self.program.constraints, self.w.size)
-        stated = [each.blocks["w"] @ self.w >= each.limits for each in limits if len(each.limits)]
-        if equalities:
-            stated.append(equalities.blocks["w"] @ self.w == equalities.limits)
-        return stated
+        limits, equal = on_weights(program.constraints, sp.eye_array(self.w.size, format="csr"))
+        stated = [A @ self.w >= c for _, A, c in limits if len(c)]
+        if len(equal.c):
+            stated.append(equal.A @ self.w == equal.c)
+        return cp.Problem(cp.Minimize(objective), constraints + stated)
 
 
 def total(program: Program, losses: Any) -> Any:

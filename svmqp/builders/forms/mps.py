@@ -12,6 +12,7 @@ import highspy
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.builders.constraints import one_sided
 from svmqp.errors import InputError, warn
 from svmqp.runtime.atomic import replacing
 
@@ -67,17 +68,15 @@ def read(path: Path) -> dict[str, Any]:
     low = np.append(lp.row_lower_, lp.col_lower_)
     high = np.append(lp.row_upper_, lp.col_upper_)
     equal = low == high
-    # In the file's order, with a lower limit before an upper one.
-    source, side = np.nonzero(np.isfinite([low, high]).T & ~equal[:, None])
-    signs = 1.0 - 2 * side
-    names = tuple(map(lp.row_names_.__getitem__, source[source < lp.num_row_]))
-    runs = ("row", names), ("bound", len(source) - len(names))
+    sides, G, h = one_sided(rows, *np.where(equal, [[-np.inf], [np.inf]], [low, high]))
+    names = tuple(map(lp.row_names_.__getitem__, sides.indices[sides.indices < lp.num_row_]))
+    runs = ("row", names), ("bound", len(h) - len(names))
     sense = lp.sense_.value  # -1 to maximise
     return {
         "Q": sense * (Q + sp.tril(Q, -1).T),
         "p": sense * np.array(lp.col_cost_),
-        "A": sp.diags_array(signs) @ rows[source],
-        "c": signs * np.where(side, high[source], low[source]),
+        "A": -G,
+        "c": 0.0 - h,
         "A_eq": rows[equal],
         "c_eq": low[equal],
         "variables": (("u", tuple(lp.col_names_)),),

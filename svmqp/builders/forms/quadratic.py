@@ -1,6 +1,8 @@
 """The matrices of a program that is quadratic or linear, and of its dual."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import compress, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -8,8 +10,7 @@ import scipy.sparse as sp
 from svmqp.builders.forms.qp import QP
 from svmqp.builders.forms.recovery import dual_costs
 from svmqp.data.arrays import Array, Matrix, concatenated, dense, first_copies
-from svmqp.data.samples import Block
-from svmqp.display.matrices import Run, run_length
+from svmqp.display.matrices import Run
 from svmqp.errors import InputError
 from svmqp.program import Program
 from svmqp.program.constraints import Constraints
@@ -20,20 +21,12 @@ from svmqp.runtime.resources import require_room
 _DENSE_CELLS = 2**22
 
 
-class _Variables(NamedTuple):
-    """A run of variables v, which add ½ Σ curvature·v² + Σ cost·v to the objective."""
-
-    run: Run
-    curvature: Array | float
-    cost: Array | float
-
-
-class _Inequalities(NamedTuple):
-    """Σ blocks[name] @ variables[name] ≥ limits."""
+class Limits(NamedTuple):
+    """Rows A u ≥ c, or A u = c, under one name."""
 
     name: str
-    blocks: dict[str, Matrix]
-    limits: Array
+    A: Matrix
+    c: Array
 
 
 def require_quadratic(program: Program) -> None:
@@ -68,27 +61,32 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
     last rows are the bounds and the constraints on w. Errors in the rows are ignored.
     """
     block = program.block
-    d = block.shape[1]
-    each_weight = sp.eye_array(d, format="csr")
-    linear = 0.0 if program.linear is None else program.linear
+    n, d = block.shape
+    (capped, cost), (soft, curvature) = slacks(program)
+    kinked = np.flatnonzero(program.l1)
+    sizes = [int(program.intercept), d, len(cost), len(curvature), len(kinked)]
+    # Each of these picks its variables out of u.
+    each = sp.eye_array(sum(sizes), format="csr")
+    _, w, xi, eta, t = (each[start:end] for start, end in pairwise(np.cumsum([0, *sizes])))
 
-    variables = [_Variables(("b", None), 0.0, 0.0)] * program.intercept
-    variables.append(_Variables(("w", names or d), program.l2, linear))
-    margins = {"b": block.y[:, None], "w": block.X.matrix * block.y[:, None]}
-    rows = [_Inequalities(_term_name(block), margins, block.offset)]
-    (margins["ξ"], cost), (margins["η"], curvature) = slacks(program)
-    variables.append(_Variables(("ξ", len(cost)), 0.0, cost))
-    variables.append(_Variables(("η", len(curvature)), curvature, 0.0))
-    rows.append(_Inequalities("bound on ξ", {"ξ": sp.eye_array(len(cost))}, 0 * cost))
-    if count := len(kinked := np.flatnonzero(program.l1)):
-        variables.append(_Variables(("t", count), 0.0, program.l1[kinked]))
-        for name, sign in (("t# ≥ w#", -1), ("t# ≥ -w#", 1)):
-            blocks = {"t": sp.eye_array(count), "w": sign * each_weight[kinked]}
-            rows.append(
-                _Inequalities(name if count == d else "bound on t", blocks, np.zeros(count))
-            )
-    limits, equalities = on_weights(program.constraints, d)
-    return _assembled(variables, rows + limits, equalities, scale, program.constant)
+    y = block.y[:, None]
+    margins = [y, block.X.matrix * y, capped, soft, sp.csr_array((n, len(kinked)))]
+    margins = concatenated(list(compress(margins, sizes)), axis=1)
+    above, below = ("t# ≥ w#", "t# ≥ -w#") if len(kinked) == d else ["bound on t"] * 2
+    on_w, equalities = on_weights(program.constraints, w)
+    rows = [
+        Limits("sample" if block.margin > 0 else "side", margins, block.offset),
+        Limits("bound on ξ", xi, 0 * cost),
+        Limits(above, t - w[kinked], 0 * kinked),
+        Limits(below, t + w[kinked], 0 * kinked),
+        *on_w,
+    ]
+    p = cost @ xi + program.l1[kinked] @ t
+    if program.linear is not None:
+        p += program.linear @ w
+    runs = compress(zip("bwξηt", [None, names or d, *sizes[2:]], strict=True), sizes)
+    Q = readable(sp.diags_array(scale * (program.l2 @ w + curvature @ eta)))
+    return _assembled(Q, scale * p, scale * program.constant, runs, rows, equalities)
 
 
 def slacks(program: Program) -> tuple[tuple[Matrix, Array], tuple[Matrix, Array]]:
@@ -118,66 +116,56 @@ def dual_qp(program: Program, scale: float = 1.0) -> QP:
     each_term = sp.eye_array(n, format="csr")
     caps, softness = dual_costs(program)
 
-    capped = caps < np.inf
     rows = [
-        _Inequalities("bound below", {"α": each_term}, np.zeros(n)),
-        _Inequalities("bound above", {"α": -each_term[capped]}, -caps[capped]),
+        Limits("bound below", each_term, np.zeros(n)),
+        _finite("bound above", -each_term, -caps),
     ]
-    balanced = [sp.csr_array(block.y[None, :])] * program.intercept
+    sums = sp.csr_array([block.y])[: program.intercept]
     if not program.strongly_convex:
         pull = sp.csr_array(block.X.matrix * block.y[:, None]).T.tocsr()
         kinked = np.flatnonzero(program.l1)
         for name, sign in (("pull# ≥ -1", 1), ("pull# ≤ 1", -1)):
             label = name if (program.l1 == 1).all() else "bound on pull"
-            rows.append(_Inequalities(label, {"α": sign * pull[kinked]}, -program.l1[kinked]))
-        balanced += [pull[program.free]] * bool(len(program.free))
-    balance = None
-    if balanced:
-        sums = sp.vstack(balanced)
-        balance = _Inequalities("", {"α": sums}, np.zeros(sums.shape[0]))
-    qp = _assembled(
-        [_Variables(("α", n), softness, -block.offset)], rows, balance, scale, -program.constant
-    )
-    qp.variables = (("α" if block.margin > 0 else "α of side", n),)
-    if not program.l2.any():
-        return qp
-    require_room((n, n), "The dual QP's matrix Q", "Use qp(), the primal, or call solve(problem).")
-    Q = block.X.outer(reciprocal(program.l2))
-    Q *= scale * block.y
-    Q *= block.y[:, None]
-    Q[np.diag_indices(n)] += scale * softness
-    Q += 0.0  # -0.0 prints badly
-    qp.Q = Q
-    return qp
-
-
-def _term_name(block: Block) -> str:
-    return "sample" if block.margin > 0 else "side"
-
-
-def on_weights(
-    constraints: Constraints, d: int
-) -> tuple[list[_Inequalities], _Inequalities | None]:
-    """The finite bounds and the inequalities; and the equalities, if there are any."""
-    rows = []
-    each_weight = sp.eye_array(d, format="csr")
-    for name, sign, bound in zip(("below", "above"), (1, -1), constraints.box or (), strict=False):
-        finite = np.isfinite(bound)
-        rows.append(
-            _Inequalities(f"bound {name}", {"w": sign * each_weight[finite]}, sign * bound[finite])
+            rows.append(Limits(label, sign * pull[kinked], -program.l1[kinked]))
+        sums = sp.vstack([sums, pull[program.free]])
+    if program.l2.any():
+        require_room(
+            (n, n), "The dual QP's matrix Q", "Use qp(), the primal, or call solve(problem)."
         )
+        Q = block.X.outer(reciprocal(program.l2))
+        Q *= scale * block.y
+        Q *= block.y[:, None]
+        Q[np.diag_indices(n)] += scale * softness
+        Q += 0.0  # -0.0 prints badly
+    else:
+        Q = readable(sp.diags_array(scale * softness))
+    runs = [("α" if block.margin > 0 else "α of side", n)]
+    balance = Limits("", sums, np.zeros(sums.shape[0]))
+    return _assembled(Q, -scale * block.offset, -scale * program.constant, runs, rows, balance)
+
+
+def on_weights(constraints: Constraints, w: Any) -> tuple[list[Limits], Limits]:
+    """The finite bounds and the inequalities; and the equalities. Any of them may have no rows.
+
+    `w` is the matrix that picks the weights out of u.
+    """
+    sides = zip(("bound below", "bound above"), (1, -1), constraints.box or (), strict=False)
+    rows = [_finite(name, sign * w, sign * bound) for name, sign, bound in sides]
     if not constraints.count:
-        return rows, None
-    G, h = constraints.G, constraints.h
+        return rows, Limits("", None, np.zeros(0))
+    G, h = constraints.G @ w, constraints.h
     single, equal = split_equalities(constraints)
-    rows.append(_Inequalities("constraint", {"w": -G[single]}, -h[single]))
-    return rows, _Inequalities("", {"w": G[equal]}, h[equal]) if equal.any() else None
+    return [*rows, Limits("constraint", -G[single], -h[single])], Limits("", G[equal], h[equal])
+
+
+def _finite(name: str, A: Matrix, c: Array) -> Limits:
+    return Limits(name, A[c > -np.inf], c[c > -np.inf])
 
 
 def split_equalities(constraints: Constraints) -> tuple[Array, Array]:
     """Masks of the rows of G w ≤ h that stand alone, and of the first of each opposed pair."""
     count = constraints.count
-    own = np.arange(constraints.count)
+    own = np.arange(count)
     rows = sp.hstack([constraints.G, constraints.h[:, None]])
     first = first_copies(sp.csr_array(sp.vstack([rows, -rows])))
     opposite = first[count:]
@@ -185,37 +173,22 @@ def split_equalities(constraints: Constraints) -> tuple[Array, Array]:
 
 
 def _assembled(
-    variables: list[_Variables],
-    rows: list[_Inequalities],
-    equalities: _Inequalities | None,
-    scale: float,
-    constant: float,
+    Q: Matrix, p: Array, constant: float, runs: Iterable[Run], rows: list[Limits], equal: Limits
 ) -> QP:
-    variables = [each for each in variables if each.run[1] != 0]
-    sizes = {each.run[0]: run_length(each.run) for each in variables}
-    rows = [each for each in rows if len(each.limits)]
-
-    def across(each: _Inequalities) -> Matrix:
-        blocks = [
-            each.blocks.get(name, sp.csr_array((len(each.limits), size)))
-            for name, size in sizes.items()
-        ]
-        return concatenated(blocks, axis=1)
-
-    def joined(parts: list[Array | float]) -> Array:
-        return scale * np.concatenate(list(map(np.broadcast_to, parts, sizes.values()))) + 0.0
-
-    return QP(
-        Q=readable(sp.diags_array(joined([each.curvature for each in variables]))),
-        p=joined([each.cost for each in variables]),
-        A=readable(concatenated(list(map(across, rows)))),
-        c=np.concatenate([each.limits for each in rows]) + 0.0,
-        A_eq=equalities and readable(across(equalities)),
-        c_eq=equalities and equalities.limits,
-        variables=tuple(each.run for each in variables),
-        constraints=tuple((each.name, len(each.limits)) for each in rows),
-        constant=scale * constant + 0.0,
+    names, A, c = zip(*(each for each in rows if len(each.c)), strict=True)
+    qp = QP(
+        Q,
+        p + 0.0,
+        readable(concatenated(list(A))),
+        np.concatenate(c) + 0.0,
+        constant=constant + 0.0,
     )
+    qp.variables = tuple(runs)
+    qp.constraints = tuple(zip(names, map(len, c), strict=True))
+    if len(equal.c):
+        qp.A_eq = readable(equal.A)
+        qp.c_eq = equal.c
+    return qp
 
 
 def readable(matrix: Matrix) -> Matrix:

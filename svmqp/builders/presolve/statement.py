@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.constraints import anchored
+from svmqp.builders.constraints import anchored, one_sided
 from svmqp.builders.presolve.own_terms import OwnTerms
 from svmqp.builders.presolve.rows import Costs, alike, sampled
 from svmqp.builders.presolve.terms import SIDES, Terms, require_few, spelled
@@ -51,7 +51,9 @@ class Statement:
         linear = spelled(sp.csr_array([terms.p + own.linear]), defined, as_array=True)[0]
         constant = terms.constant + own.constant
         is_limit, caps = self._sides(d, bool(extras.losses or linear.any() or constant))
-        G, h = self._as_constraints(is_limit)
+        self._limits = one_sided(terms.A, *np.where(is_limit[::-1], terms.t, np.inf * SIDES))
+        G = sp.csr_array(spelled(self._limits.G, defined))
+        h = self._limits.h
         self._costly = np.flatnonzero(caps.any(axis=0))
         least = _least_cost(terms)
         costs = extras.losses or self._costs(caps, d, least or 1.0)
@@ -99,11 +101,7 @@ class Statement:
     def multipliers(self, x: Array, alpha: Array, mu: Array, pull: Array, size: float) -> Array:
         """The terms', from the program's and its `pull` on each weight, in the terms' own scale."""
         found = self._own.multipliers(x, np.bincount(self._sampled.weights, pull, len(x)), size)
-        return (
-            found
-            + np.bincount(self._limited, self._signs * mu, len(found))
-            + self.of_samples(alpha)
-        )
+        return found - mu @ self._limits.sides + self.of_samples(alpha)
 
     def of_samples(self, alpha: Array) -> Array:
         """What the samples' multipliers add to the terms'."""
@@ -124,13 +122,6 @@ class Statement:
             caps[1, margins] = np.inf
             is_limit[1, margins] = False
         return is_limit, caps
-
-    def _as_constraints(self, is_limit: Array) -> tuple[sp.csr_array, Array]:
-        """Those sides as G w ≤ h. Row k is `_signs[k]` times the m of term `_limited[k]`."""
-        self._limited, side = np.nonzero(is_limit.T)
-        self._signs = SIDES[side, 0]
-        G = spelled(self._terms.A[self._limited], self._defined) * -self._signs[:, None]
-        return sp.csr_array(G), -self._signs * self._terms.t[self._limited]
 
     def _costs(self, caps: Array, d: int, cost: float) -> Costs:
         """A program needs a sample, so if there is none it gets one that never costs anything."""
