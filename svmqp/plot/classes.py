@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
-from matplotlib.axes import Axes
-from matplotlib.patches import Polygon
+from matplotlib.patches import Ellipse
 from scipy.spatial import ConvexHull
 
 from svmqp.data.arrays import Array
 from svmqp.display.text import printable
-from svmqp.errors import InputError
 from svmqp.model import Model
-from svmqp.plot import marks
-from svmqp.plot.scene import Scene
-from svmqp.plot.style import INK, WASH, describe, looks
+from svmqp.plot.picture import Picture
+from svmqp.plot.scene import CROWD
+from svmqp.plot.style import INK, TINT, WASH, colour
 from svmqp.plot.view import choose_view
 
 # Curves are traced on a grid of this side, or on wide rows of as many cells as this.
@@ -24,86 +22,62 @@ _GRID_SIDE, _GRID_CELLS = 200, 2**20
 _MOST_STRETCH = 3
 
 
-class ClassPicture:
-    """Draws the scene at once. More models can then be traced, before `finish`."""
+class ClassPicture(Picture):
+    def _draw(self, contrast: Model | None, features: Any) -> None:
+        ax, scene = self.ax, self.scene
+        self.view = view = choose_view(scene.data, scene.y, scene.model, contrast, features)
+        self.labels = view.labels
+        points = view.project(scene.data.mean)
+        # Planes through the origin are in conflict with it too.
+        origins = int(scene.conflict is not None and not scene.conflict.fit_intercept)
+        origin = view.project(np.zeros((origins, view.d)))
+        ax.update_datalim(origin)
 
-    def __init__(
-        self, ax: Axes, scene: Scene, contrast: Model | None, features: Any, sigmas: float
-    ) -> None:
-        self.ax, self.scene = ax, scene
-        self.view = choose_view(scene.data, scene.y, scene.model, contrast, features)
-        points = self.view.project(scene.data.mean)
-        self.whole = ~np.isnan(points).any(axis=1)
-        self._rows(points, sigmas)
-        if len(scene.ringed):
-            strength = scene.strength if scene.conflict is None else np.ones(len(scene.ringed))
-            area = marks.mark_area(len(points))
-            marks.draw_rings(ax, points[scene.ringed], strength, area, scene.ring_name)
-        if scene.model is not None:
-            self._boundary(scene.model)
-        elif scene.conflict is not None and scene.conflict.kernel is None:
-            self._overlap(points)  # a kernel's hulls meet in feature space, not here
-
-    def trace(self, model: Model, name: str | None, **style: Any) -> None:
-        """The curves on which the model's prediction changes."""
-        self._trace(self._leads(model), name and self._qualified(name, model), **style)
-
-    def finish(self) -> Axes:
-        describe(self.ax, self.scene.heading(self.drawn, self.notes), *self.view.labels)
-        return self.ax
-
-    def _rows(self, points: Array, sigmas: float) -> None:
-        ax, scene, view, whole = self.ax, self.scene, self.view, self.whole
-        assert scene.classes is not None
-        if not whole.any():
-            raise InputError(f"No row has both {' and '.join(view.labels)}; choose other features.")
-        points, codes = points[whole], scene.y[whole]
-        covariances = sigmas**2 * view.covariances(scene.data)[whole]
-        framed = np.vstack([points, self._origin()])
-        outside = marks.set_frame(
-            ax, framed, covariances, bool(view.columns and not scene.conflict)
-        )
-        spans = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
+        covariances = scene.sigmas**2 * view.covariances()
+        reach = np.sqrt(np.einsum("nii->ni", covariances))
+        for row in self._rows(points, reach, scene.y, view.of_columns and not scene.conflict):
+            self._ellipse(points[row], covariances[row], colour(scene.y[row]))
         # A crowd needs the room, and two columns chosen from many are seldom in one unit.
-        geometric = len(points) <= marks.CROWD and (view.d <= 2 or not view.columns)
-        if geometric and max(spans) <= _MOST_STRETCH * min(spans):
+        geometric = len(points) <= CROWD and (view.d <= 2 or not view.of_columns)
+        if geometric and 1 / _MOST_STRETCH <= ax.get_data_ratio() <= _MOST_STRETCH:
             ax.set_aspect("equal")
         if view.d == 1:
             ax.set_yticks([])
-        marks.draw_marks(ax, points, codes, [f"class {label}" for label in scene.classes])
-        colours = [colour for colour, _ in looks(len(scene.classes))]
-        without = marks.draw_ellipses(ax, points, covariances, [colours[code] for code in codes])
-        self.drawn, self.notes = len(points) - outside, ["ellipses on a few"] * bool(without)
 
-    def _origin(self) -> Array:
-        """The origin, if the conflict is with planes through it; else no point."""
-        conflict = self.scene.conflict
-        count = int(conflict is not None and not conflict.fit_intercept)
-        return self.view.project(np.zeros((count, self.view.d)))
+        if scene.model is not None:
+            self._boundary(scene.model)
+        elif scene.conflict is not None and scene.conflict.kernel is None:
+            self._overlap(points, origin)  # a kernel's hulls meet in feature space, not here
+
+    def trace(self, model: Model, name: str | None, **style: Any) -> None:
+        self._trace(self._leads(model), name and self.view.qualified(name, model), **style)
+
+    def _ellipse(self, centre: Any, covariance: Array, ink: str) -> None:
+        variances, ((x, _), (y, _)) = np.linalg.eigh(covariance)
+        ellipse = Ellipse(
+            centre, *2 * np.sqrt(variances.clip(0)), angle=np.degrees(np.arctan2(y, x)),
+            fc=(ink, WASH), ec=(ink, TINT), lw=0.6, in_layout=False,
+        )  # fmt: skip
+        self.ax.add_artist(ellipse)
 
     def _boundary(self, model: Model) -> None:
-        predicted = np.unique(model.predict(self.scene.data)).tolist()
+        predicted = np.unique(model.predict(self.scene.data))
         if len(predicted) == 1:
-            self.notes.append(f"all are predicted {printable(str(predicted[0]))}")
-        leads = self._leads(model)
-        if len(leads) == 1 and not leads[0].min() < 0 < leads[0].max():
-            return  # a constant model's scores are ±1 and rounding, which would draw a false margin
-        width = 1.8 if len(leads) == 1 else 0.6  # votes jump, so their curves show the grid's steps
-        self._trace(leads, self._qualified("boundary", model), color=INK, lw=width, zorder=4)
+            self.scene.notes.append(f"all are predicted {printable(str(predicted[0]))}")
+        leads, name = self._leads(model), self.view.qualified("boundary", model)
         if len(leads) > 1:
-            for lead, (colour, _) in zip(leads, looks(len(leads)), strict=True):
-                self._shade(lead, 0, np.inf, colour)
-        elif self.scene.has_margin:
-            edge, name = (np.log(3), "25% and 75%") if model.is_logistic else (1, "margin")
-            self._shade(leads[0], -edge, edge, INK)
-            self._trace([leads[0] + edge, leads[0] - edge], name, color=INK, lw=0.8, ls="--")
+            self._trace(leads, name, color=INK, lw=0.6)  # votes jump, and show the grid's steps
+            for code, lead in enumerate(leads):
+                self._shade(lead, 0, np.inf, colour(code))
+        elif leads.min() < 0 < leads.max():  # a constant model's ±1 would draw a false margin
+            self._trace(leads, name, color=INK, lw=1.8, zorder=4)
+            if self.scene.has_margin:
+                edge, name = (np.log(3), "25% and 75%") if model.is_logistic else (1, "margin")
+                self._shade(leads[0], -edge, edge, INK)
+                self._trace([leads[0] + edge, leads[0] - edge], name, color=INK, lw=0.8, ls="--")
 
-    def _shade(self, surface: Array, low: float, high: float, colour: str) -> None:
-        self.ax.contourf(*self._grid, surface, [low, high], colors=[colour], alpha=WASH)
-
-    def _qualified(self, name: str, model: Model) -> str:
-        """Rows need not lie on their own side of a curve that holds only in the slice."""
-        return name if self.view.shows_all_of(model) else f"{name}, in this slice"
+    def _shade(self, surface: Array, low: float, high: float, ink: str) -> None:
+        self.ax.contourf(*self._grid, surface, [low, high], colors=ink, alpha=WASH)
 
     @cached_property
     def _grid(self) -> Array:
@@ -113,35 +87,32 @@ class ClassPicture:
         to_data = (self.ax.transScale + self.ax.transLimits).inverted().transform
         return to_data(shares).T.reshape(2, side, side)
 
-    def _leads(self, model: Model) -> list[Array]:
+    def _leads(self, model: Model) -> Array:
         """On the grid: the score, or with more classes each one's lead over the best other."""
-        scores = self.view.scores(model, self._grid.reshape(2, -1).T, self.scene.data)
+        scores = self.view.scores(model, self._grid.reshape(2, -1).T).T
         if scores.ndim == 2:
-            second, first = np.sort(scores, axis=1)[:, -2:].T[:, :, None]
+            second, first = np.sort(scores, axis=0)[-2:]
             scores = scores - np.where(scores == first, second, first)
-        return list(scores.T.reshape(-1, *self._grid[0].shape))
+        return scores.reshape(-1, *self._grid[0].shape)
 
-    def _trace(self, surfaces: list[Array], name: str | None, **style: Any) -> None:
+    def _trace(self, surfaces: Any, name: str | None, **style: Any) -> None:
         """The curves on which any of the surfaces is 0, under one name in the legend."""
         x, y = self._grid
-        curves = [c for z in surfaces for c in contour_generator(x, y, z).lines(0)]
-        for i, curve in enumerate(curves):
-            self.ax.plot(*np.asarray(curve).T, label=None if i else name, **style)
+        for surface in surfaces:
+            for curve in contour_generator(x, y, surface).lines(0):
+                self.ax.plot(*np.asarray(curve).T, label=name, **style)
+                name = None
 
-    def _overlap(self, points: Array) -> None:
+    def _overlap(self, points: Array, origin: Array) -> None:
         """Both classes' hulls, and the witness that lies in both."""
         scene = self.scene
-        for code, (colour, _) in enumerate(looks(2)):
-            corners = np.vstack([points[self.whole & (scene.y == code)], self._origin()])
+        for code in (0, 1):
+            corners = np.vstack([points[(scene.y == code) & ~np.isnan(points).any(axis=1)], origin])
             if len(corners) > 2:
-                spans = np.ptp(corners, axis=0)
-                level = (corners - corners[0]) / np.where(spans, spans, 1)
+                level = self.ax.transLimits.transform(corners)
                 # Joggling lets Qhull outline points that all lie on one line.
                 corners = corners[ConvexHull(level, qhull_options="QJ").vertices]
-            self.ax.add_patch(Polygon(corners, fc=(colour, WASH), ec=colour, lw=1.5))
-        if not len(scene.ringed):
-            return
-        weights = scene.strength * scene.y[scene.ringed]
-        meeting = self.view.project((weights @ scene.data.mean[scene.ringed])[None, :])
-        style: dict[str, Any] = {"s": 220, "c": "gold", "marker": "*", "edgecolors": INK}
-        self.ax.scatter(*meeting.T, label="witness", zorder=5, **style)
+            self.ax.fill(*corners.T, fc=(colour(code), WASH), ec=colour(code), lw=1.5)
+        if (used := scene.weights * scene.y > 0).any():
+            x, y = self.view.project(scene.weights[None, used] @ scene.data.mean[used]).T
+            self.ax.scatter(x, y, 220, "gold", marker="*", ec=INK, label="witness", zorder=5)

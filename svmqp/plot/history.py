@@ -9,11 +9,10 @@ from matplotlib.ticker import PercentFormatter
 from svmqp.data.arrays import EPS
 from svmqp.display.words import counted
 from svmqp.errors import InputError
-from svmqp.plot.style import INK, WASH, axes, describe, entry, looks, require
+from svmqp.plot.style import INK, WASH, axes, colour, describe, entry, marker, require
 from svmqp.solving.comparison import Comparison
 from svmqp.solving.solution import Solution
 
-_LINE: dict[str, Any] = {"markersize": 5, "lw": 1.3}
 # A profile goes on this much past its last step, so that each curve's final height shows.
 _RUN_OUT = 1.5
 
@@ -36,19 +35,15 @@ def convergence(
     else:
         outcomes = {result.stats.backend: result}
     ax = axes(ax)
-    for (name, outcome), (colour, marker) in zip(
-        outcomes.items(), looks(len(outcomes)), strict=True
-    ):
+    for series, (name, outcome) in enumerate(outcomes.items()):
         stats = outcome.stats.history if isinstance(outcome, Solution) else ()
         history = [point for point in stats if np.isfinite(point.gap)]
         ax.plot(
             [point.seconds if against == "seconds" else point.iteration for point in history],
             [max(point.gap, EPS) for point in history],
-            color=colour,
-            marker=marker,
             markevery=[point.certified for point in history],
             label=entry(name if history else f"{name} ({outcome.status})"),
-            **_LINE,
+            **_look(series),
         )
     if not any(np.size(line.get_xydata()) for line in ax.lines):
         ax.set(xlim=(1, 10), ylim=(EPS, 1))  # a logarithmic axis cannot find limits for nothing
@@ -76,15 +71,23 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     fastest = seconds.min(axis=1, keepdims=True)
     ratios = np.sort(seconds / np.where(fastest < np.inf, fastest, 1), axis=0)
     end = _RUN_OUT * ratios[ratios < np.inf].max(initial=1)
-    ax, names = axes(ax), comparison.backends
-    for name, own, (colour, marker) in zip(names, ratios.T, looks(len(names)), strict=True):
+    ax = axes(ax)
+    for series, name in enumerate(comparison.backends):
+        own = ratios[:, series]
         steps = np.unique([1, *own[own < np.inf], end])
         shares = np.searchsorted(own, steps, side="right") / len(own)
-        style = {"color": colour, "marker": marker, "markevery": np.isin(steps, own).tolist()}
-        ax.step(steps, shares, where="post", label=entry(name), clip_on=False, **style, **_LINE)
+        solved = np.isin(steps, own)
+        ax.step(
+            steps, shares, where="post", markevery=solved, label=entry(name), clip_on=False,
+            **_look(series),
+        )  # fmt: skip
     ax.set(xscale="log", xlim=(1, end), ylim=(-0.03, 1.03))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(color=INK, alpha=WASH)
     title = f"{counted(len(seconds), 'problem')}, to a proved gap of {comparison.tol:g}"
     describe(ax, title, "time, as a multiple of the fastest backend's", "problems solved")
     return ax
+
+
+def _look(series: int) -> dict[str, Any]:
+    return {"color": colour(series), "marker": marker(series), "markersize": 5, "lw": 1.3}

@@ -1,36 +1,34 @@
 """What a picture is of: a sample of the rows, their labels, and perhaps a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from textwrap import wrap
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.builders.problems import OneClass, Problem
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Indices
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
-from svmqp.data.labels import as_labels
+from svmqp.data.labels import as_labels, members
 from svmqp.display.tables import number
 from svmqp.errors import InputError
 from svmqp.model import Model
-from svmqp.plot.marks import CROWD
 from svmqp.program.losses import Logistic
 from svmqp.solving.solution import Solution, Status
 
 # More marks than this only hide each other.
 _MOST_ROWS = 2000
-# This many letters fit above the axes of a figure of the usual size.
-_NOTE_WIDTH = 55
+# Up to this many rows each can be told from the others. More are a crowd, drawn as a density.
+CROWD = 200
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Scene:
     """`data` are the rows `index`, of `total`. `y` holds their positions in `classes`.
 
-    A regression has no `classes`, and its `y` holds the targets. The rows at the positions `ringed`
-    get rings, as dark as their `strength`. If the scene is of a `conflict`, that is their witness.
+    A regression has no `classes`, and its `y` holds the targets. Rows that have `weights` get
+    rings, which may be `shaded` by them. If the scene is of a `conflict`, they are its witness.
     """
 
     title: str
@@ -40,35 +38,36 @@ class Scene:
     y: NDArray[Any]
     classes: NDArray[Any] | None
     model: Model | None = None
-    ringed: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
-    strength: Array = field(default_factory=lambda: np.zeros(0))
+    shaded: bool = False
     ring_name: str = "support vectors"
     conflict: Problem | None = None
     has_margin: bool = True
+    sigmas: float = 1.0  # how many standard deviations an error is drawn to
     tube: float = 0.0  # a regression's residuals cost nothing up to this size
     y_std: Any = 0.0  # the errors of its targets
     y_name: str | None = None
 
-    def heading(self, drawn: int, notes: Sequence[str] = ()) -> str:
-        """The title, and beneath it what the picture leaves out."""
-        notes = [f"{drawn:,} of {self.total:,} rows drawn"] * (drawn < self.total) + list(notes)
-        return "\n".join([self.title, *wrap("; ".join(notes), _NOTE_WIDTH)])
+    def __post_init__(self) -> None:
+        self.weights = np.zeros(len(self.index))
+        self.notes: list[str] = []  # what the picture leaves out, and other caveats
 
 
-def of_problem(problem: Problem, also: Any = ()) -> Scene:
+def of_subject(subject: Solution | Problem) -> Scene:
+    return _of_solution(subject) if isinstance(subject, Solution) else _of_problem(subject)
+
+
+def _of_problem(problem: Problem, also: Any = ()) -> Scene:
     """A sample of the problem's rows, and the rows `also`."""
     samples, regression = problem.program.samples, problem.classes is None
     copies = 2 if regression else 1  # a regression's row is two terms, of which the last is taken
-    wanted = np.union1d(samples.subsample(_MOST_ROWS).index // copies, also)
-    last = (wanted + 1) * copies - 1
-    terms = samples.highest(lambda block: np.isin(block.index, last).astype(float), len(last))
-    index = terms.index // copies
+    index = np.union1d(samples.subsample(_MOST_ROWS).index // copies, also).astype(np.intp)
+    last = (index + 1) * copies - 1
+    terms = samples.highest(lambda block: np.isin(block.index, last), len(last))
     if problem.program.in_memory:
         data = problem.data[index]
     else:
         data = Gaussians.assemble(terms.X.matrix, terms.noise, problem.data.feature_names)
     y = terms.targets if regression else (terms.y > 0).astype(np.intp)
-    tube = max(-samples.margin, 0.0)
     return Scene(
         problem.headline,
         data,
@@ -77,38 +76,34 @@ def of_problem(problem: Problem, also: Any = ()) -> Scene:
         y,
         problem.classes,
         has_margin=not isinstance(problem, OneClass),
-        tube=tube,
+        tube=max(-samples.margin, 0.0),
     )
 
 
-def of_solution(solution: Solution) -> Scene:
+def _of_solution(solution: Solution) -> Scene:
+    """It rings the rows in conflict; or the support, unless the band shows such a crowd better."""
     problem, program = solution.problem, solution.problem.program
-    infeasible, support = solution.status is Status.INFEASIBLE, _worth_ringing(solution)
-    scene = of_problem(problem, support)
-    ringed, name = np.flatnonzero(np.isin(scene.index, support)), type(problem).__name__
-    scene = replace(scene, ringed=ringed, strength=np.ones(len(ringed)))
+    infeasible = solution.status is Status.INFEASIBLE
+    weights: Any = solution.certificate.witness if infeasible else solution.alpha
+    # The rows of a shuffled frame, whose results are Series, have no numbers.
+    ringed: Any = [] if hasattr(weights, "index") else np.asarray(solution.support)
+    if not infeasible and (len(ringed) > CROWD or not _has_band(problem)):
+        ringed = []
+    scene = _of_problem(problem, ringed)
+    if len(ringed):
+        scene.weights[np.isin(scene.index, ringed)] = np.abs(weights[ringed])
+    scene.title = f"{type(problem).__name__}: {_outcome(solution)}"
     if infeasible:
-        weights = _at(solution.certificate.witness, support)
-        title = f"{name}: no hyperplane separates the classes"
-        return replace(
-            scene, title=title, strength=weights, ring_name="rows in conflict", conflict=problem
-        )
+        scene.conflict = problem
+        scene.ring_name = "rows in conflict"
+        return scene
+    scene.model = solution.model
+    if solution.status is Status.INACCURATE:
+        scene.notes.append("inaccurate")
     if program.loss.kappa is None and not program.samples.exact:
-        # Every Gaussian's tail reaches the margin, so being in the support says little.
-        strength = np.sqrt(np.abs(_at(solution.alpha, support)))
-        scene = replace(scene, strength=strength, ring_name="support vectors, shaded by α")
-    return replace(scene, title=f"{name}: {_outcome(solution)}", model=solution.model)
-
-
-def _worth_ringing(solution: Solution) -> Indices:
-    """The rows in conflict; or the support, unless it is a crowd that the band shows better."""
-    none, infeasible = np.zeros(0, np.intp), solution.status is Status.INFEASIBLE
-    if hasattr(solution.certificate.witness if infeasible else solution.alpha, "index"):
-        return none  # a Series: the rows of a shuffled frame have no numbers
-    support = np.asarray(solution.support)
-    return (
-        support if infeasible or (_has_band(solution.problem) and len(support) <= CROWD) else none
-    )
+        scene.shaded = True  # every Gaussian's tail reaches the margin, so support says little
+        scene.ring_name += ", shaded by α"
+    return scene
 
 
 def _has_band(problem: Problem) -> bool:
@@ -116,20 +111,15 @@ def _has_band(problem: Problem) -> bool:
     return problem.program.samples.margin != 0 and not isinstance(problem.program.loss, Logistic)
 
 
-def _at(per_row: Any, rows: Indices) -> Array:
-    return np.asarray(per_row[rows]) if len(rows) else np.zeros(0)
-
-
 def _outcome(solution: Solution) -> str:
     problem = solution.problem
+    if solution.status is Status.INFEASIBLE:
+        return "no hyperplane separates the classes"
     if problem.classes is None or isinstance(problem, OneClass) or not _has_band(problem):
-        outcome = f"objective {number(solution.objective, 4)}"
-    elif solution.margin == np.inf:
-        outcome = "w = 0, no hyperplane"
-    else:
-        outcome = f"margin {number(solution.margin, 4)}"
-        outcome += " in feature space" * (problem.kernel is not None)
-    return outcome + " (inaccurate)" * (solution.status is Status.INACCURATE)
+        return f"objective {number(solution.objective, 4)}"
+    if solution.margin == np.inf:
+        return "w = 0, no hyperplane"
+    return f"margin {number(solution.margin, 4)}" + " in feature space" * bool(problem.kernel)
 
 
 def of_model(model: Model, X: Any, y: Any) -> Scene:
@@ -144,28 +134,23 @@ def of_model(model: Model, X: Any, y: Any) -> Scene:
     data = data[index]
     predicted = model.predict(data)
     labels = predicted if y is None else as_labels(y, total)[index]
-    title = "Model, with its own predictions"
     if model.classes is None:
-        labels = labels.astype(float)
-        error = number(float(np.sqrt(np.mean((labels - predicted) ** 2))), 3)
-        title = title if y is None else f"Model: root mean square error {error} on these rows"
-        return Scene(title, data, index, total, labels, None, model)
-    member = labels[:, None] == model.classes
-    if (unknown := labels[~member.any(axis=1)]).size:
-        raise InputError(
-            f"y has {unknown.tolist()[0]!r}; the model's classes are {model.classes.tolist()}."
-        )
-    title = title if y is None else f"Model: {np.mean(labels == predicted):.1%} right on these rows"
-    return Scene(title, data, index, total, member.argmax(axis=1), model.classes, model)
+        shown = labels.astype(float)
+        merit = f"root mean square error {np.sqrt(np.mean((shown - predicted) ** 2)):.3g}"
+    else:
+        shown = members(labels, model.classes)
+        merit = f"{np.mean(labels == predicted):.1%} right"
+    title = "Model, with its own predictions" if y is None else f"Model: {merit} on these rows"
+    return Scene(title, data, index, total, shown, model.classes, model)
 
 
-def before_steps(scene: Scene, table: Any, steps: Sequence[Any]) -> Scene:
-    """The same rows as they stand in `table`, from which `steps` made the problem's."""
+def undo_steps(scene: Scene, table: Any, steps: Sequence[Any]) -> None:
+    """Show the same rows as they stand in `table`, from which `steps` made the problem's."""
     data = as_gaussians(table)
     if is_lazy(data) or len(data) != scene.total:
         raise InputError(f"table must hold the problem's {scene.total:,} rows, in memory.")
-    model = scene.model and replace(
-        scene.model, steps=(*steps, *scene.model.steps), feature_names=data.feature_names
-    )
-    title = scene.title + " after preprocessing" * bool(model and steps)
-    return replace(scene, title=title, data=data[scene.index], model=model)
+    scene.data = data[scene.index]
+    if scene.model is not None:
+        every_step = (*steps, *scene.model.steps)
+        scene.model = replace(scene.model, steps=every_step, feature_names=data.feature_names)
+        scene.title += " after preprocessing" * bool(steps)

@@ -1,14 +1,15 @@
 """A QP's matrices as one picture."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 
 from svmqp.builders.forms.qp import QP
 from svmqp.data.arrays import Array
-from svmqp.display.matrices import Panel, Runs, name_at, pick
+from svmqp.display.matrices import Cell, Runs, name_at, pick
 from svmqp.display.tables import number
 from svmqp.display.text import printable
 from svmqp.plot.style import INK, axes, require
@@ -39,32 +40,27 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     panels = qp.panels()
     columns = _sampled(panels[0].columns)
     rows = [_sampled(panel.rows) for panel in panels]
-    width, height = sum(map(len, columns)), sum(len(run) for runs in rows for run in runs)
+    across = _edges(columns)
+    width, height = across[-1], sum(_edges(runs)[-1] for runs in rows)
     small = height <= _MOST_LABELLED and width <= _MOST_LABELLED // 2
-    cell = np.maximum(1.0, np.multiply(_GAP_SHARES, (width, height)))
+    gap, leading = np.maximum(1.0, np.multiply(_GAP_SHARES, (width, height)))
 
-    ax, top = axes(ax, _FIGURE_SIZE), 0.0
-    ticks: dict[float, str] = {}
+    ax, bottom = axes(ax, _FIGURE_SIZE), 0.0
+    row_names: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
-        values = panel.cells(_joined(runs), _joined(columns))
-        _block(ax, panel.names[0], values[:, :-1], 0, top, width, small)
-        _block(ax, panel.names[1], values[:, -1:], width + cell[0], top, cell[0], small)
-        ax.text(
-            width + cell[0] / 2, top + len(values) / 2, panel.relation, ha="center", va="center"
-        )
-        ticks |= _ticks(panel, runs, top, small, of_rows=True)
-        _dividers(ax, runs, columns, top)
-        top += len(values) + _HEADROOM * cell[1]
-    across = _ticks(panels[0], columns, 0, small, of_rows=False)
-    tilt: Any = (
-        {"rotation": 40, "ha": "right"} if sum(map(len, across.values())) > _ROOM_ACROSS else {}
-    )
-    ax.set_xticks(list(across), across.values(), fontsize="small", parse_math=False, **tilt)
-    ax.set_yticks(list(ticks), ticks.values(), fontsize="small", parse_math=False)
-    ax.set_xlim(0, width + 2 * cell[0])
-    ax.set_ylim(top - _HEADROOM * cell[1], -_HEADROOM * cell[1])
-    ax.tick_params(length=0)
-    ax.set_frame_on(False)
+        down = bottom + _HEADROOM * leading + _edges(runs)
+        values = panel.cells(list(chain(*runs)), list(chain(*columns)))
+        _block(ax, panel.names[0], values[:, :-1], across, down, small)
+        _block(ax, panel.names[1], values[:, -1:], width + gap * np.array([1, 2]), down, small)
+        ax.text(width + gap / 2, (down[0] + down[-1]) / 2, panel.relation, ha="center", va="center")
+        row_names |= _names(panel.row_name, runs, down[0], small)
+        bottom = down[-1]
+    names = _names(partial(name_at, panels[0].columns), columns, 0, small)
+    crowded = len("".join(names.values())) > _ROOM_ACROSS
+    ax.set_xticks(list(names), names.values(), parse_math=False, rotation=90 * crowded)
+    ax.set_yticks(list(row_names), row_names.values(), parse_math=False)
+    ax.tick_params(length=0, labelsize="small")
+    ax.set(xlim=(0, width + 2 * gap), ylim=(bottom, 0), frame_on=False)
     ax.set_title(qp.statement, fontsize="medium")
     return ax
 
@@ -73,43 +69,37 @@ def _sampled(runs: Runs) -> list[list[int]]:
     return pick(runs, lambda n: np.linspace(0, n - 1, min(n, _MOST_IN_A_RUN)).round().astype(int))
 
 
-def _joined(runs: list[list[int]]) -> list[int]:
-    return [position for run in runs for position in run]
+def _edges(runs: list[list[int]]) -> Array:
+    return np.cumsum([0, *map(len, runs)])
 
 
-def _block(
-    ax: Axes, name: str, values: Array, left: float, top: float, width: float, numbered: bool
-) -> None:
-    """Even the smallest entry gets some colour, since the picture is about what is not zero."""
-    height = len(values)
-    sizes = np.abs(values) / (np.abs(values).max() or 1)
-    shade = np.sign(values) * (_FAINTEST + (_DEEPEST - _FAINTEST) * sizes)
+def _block(ax: Axes, name: str, values: Array, across: Array, down: Array, numbered: bool) -> None:
+    """The values, ruled at these edges. Even the smallest gets some colour, since it is not 0."""
+    left, right, bottom, top = extent = across[0], across[-1], down[-1], down[0]
+    sizes = np.abs(values)
+    shade = np.sign(values) * np.interp(sizes, [0, sizes.max()], [_FAINTEST, _DEEPEST])
     ax.imshow(
         np.ma.masked_equal(shade, 0), "RdBu_r", vmin=-1, vmax=1, aspect="auto",
-        interpolation="nearest", extent=(left, left + width, top + height, top),
+        interpolation="nearest", extent=extent,
     )  # fmt: skip
-    ax.add_patch(Rectangle((left, top), width, height, fill=False, ec=INK, lw=0.8, clip_on=False))
+    ax.hlines(down, left, right, INK, lw=0.6, clip_on=False)
+    ax.vlines(across, top, bottom, INK, lw=0.6, clip_on=False)
     ax.annotate(name, (left, top), (1, 3), textcoords="offset points", weight="bold")
-    for (i, j), value in np.ndenumerate(values if numbered else np.zeros((0, 0))):
-        colour = INK if value else "#aaaaaa"
-        place = left + j + 0.5, top + i + 0.5
-        ax.text(*place, number(value, 3), ha="center", va="center", size="small", color=colour)
+    if numbered:
+        for (i, j), value in np.ndenumerate(values):
+            ax.text(
+                left + j + 0.5, top + i + 0.5, number(value, 3), ha="center", va="center",
+                size="small", color=INK if value else "#aaaaaa",
+            )  # fmt: skip
 
 
-def _ticks(
-    panel: Panel, runs: list[list[int]], start: float, each: bool, of_rows: bool
+def _names(
+    name_of: Callable[[int], Cell], runs: list[list[int]], start: float, each: bool
 ) -> dict[float, str]:
-    """A name for each row or column if there is room, or else for each run."""
-    ticks = {}
-    for run in [[position] for position in _joined(runs)] if each else runs:
-        ends = dict.fromkeys((run[0], run[-1]))
-        names = [panel.row_name(i) if of_rows else name_at(panel.columns, i) for i in ends]
-        ticks[start + len(run) / 2] = printable(" … ".join(map(str, names)))
+    """By its place, a name for `each` row or column, or else for each run."""
+    names = {}
+    for run in [[position] for position in chain(*runs)] if each else runs:
+        ends = sorted({run[0], run[-1]})
+        names[start + len(run) / 2] = printable(" … ".join(str(name_of(end)) for end in ends))
         start += len(run)
-    return ticks
-
-
-def _dividers(ax: Axes, rows: list[list[int]], columns: list[list[int]], top: float) -> None:
-    down, across = (np.cumsum([len(run) for run in runs]) for runs in (rows, columns))
-    ax.hlines(top + down[:-1], 0, across[-1], INK, lw=0.4)
-    ax.vlines(across[:-1], top, top + down[-1], INK, lw=0.4)
+    return names

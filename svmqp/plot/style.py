@@ -1,6 +1,5 @@
 """What the pictures share."""
 
-from itertools import cycle, islice
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -12,16 +11,19 @@ from svmqp.errors import InputError
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")
 # Their number and the colours' have no common factor, so 84 series all look different.
 _MARKERS = "osD^vP<X>*ph"
-INK, CONTRAST = "#222222", _COLOURS[2]
+INK = "#222222"
 # The opacity of a region that rows are seen through, and of a mark or an outline in a crowd.
 WASH, TINT = 0.1, 0.6
 # In inches: a page's width, with room for the legend at the side.
 _FIGURE_SIZE = (7.2, 4.6)
 
 
-def looks(count: int) -> list[tuple[str, str]]:
-    """A colour and a marker for each of several series."""
-    return list(islice(zip(cycle(_COLOURS), cycle(_MARKERS)), count))
+def colour(series: int) -> str:
+    return _COLOURS[series % len(_COLOURS)]
+
+
+def marker(series: int) -> str:
+    return _MARKERS[series % len(_MARKERS)]
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = _FIGURE_SIZE) -> Axes:

@@ -1,13 +1,14 @@
 """The flat slice of feature space that a picture shows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
-from scipy.stats import rankdata
 
+from svmqp.data.alignment import feature_places
 from svmqp.data.arrays import Array, Indices, Matrix, dense
 from svmqp.data.covariance import Diagonal, no_errors
 from svmqp.data.gaussians import Gaussians
@@ -28,44 +29,44 @@ _COLUMNS_RANKED = 1000
 class View:
     """The picture's point p is x = origin + p @ basis. `basis` is (2, d), with orthonormal rows.
 
-    With one feature its second row is zero. If the axes are features, `columns` says which.
+    Its second row is zero if the rows of `data` vary in only one direction. The axes are either
+    features, if it is `of_columns`, or a projection.
     """
 
+    data: Gaussians
     origin: Array
     basis: Array
     labels: tuple[str, str]
-    columns: Sequence[int] = ()
+    of_columns: bool
 
     @property
     def d(self) -> int:
         return len(self.origin)
 
-    def shows_all_of(self, model: Model) -> bool:
-        """Whether the model's score depends only on what the picture shows."""
-        if self.d <= 2 or model.steps:
-            return self.d <= 2
+    def qualified(self, name: str, model: Model) -> str:
+        """Rows need not lie on their own side of a curve that depends on what is not shown."""
+        if self.d == np.count_nonzero(self.basis.any(axis=1)):
+            return name
         w = dense(model.w)
-        hidden = w - w @ self.basis.T @ self.basis
-        return bool(np.linalg.norm(hidden) <= _NEGLIGIBLE * np.linalg.norm(w))
+        shown = not model.steps and _is_negligible(w - w @ self.basis.T @ self.basis, w)
+        return name if shown else f"{name}, in this slice"
 
     def project(self, X: Matrix) -> Array:
-        """Shape (n, 2). A gap in a column that is not shown does no harm."""
-        if not self.columns:
-            return X @ self.basis.T - self.basis @ self.origin
-        return np.pad(dense(X[:, self.columns]), ((0, 0), (0, 2 - len(self.columns))))
+        """Shape (n, 2). A sparse product skips the gaps in columns that are not shown."""
+        return dense(X @ sp.csr_array(self.basis.T)) - self.basis @ self.origin
 
-    def scores(self, model: Model, points: Array, like: Gaussians) -> Array:
-        """The model's scores in the slice. If it needs errors, it gets those typical of `like`."""
+    def scores(self, model: Model, points: Array) -> Array:
+        """The model's scores in the slice. If it needs errors, it gets typical ones."""
         noise = no_errors(self.d)
         if model.needs_errors:
-            noise = Diagonal(medians(like.std)[None, :], self.d, squared=False)
-        rows = Gaussians.assemble(self.origin + points @ self.basis, noise, like.feature_names)
-        return model.decision_function(rows)
+            noise = Diagonal(medians(self.data.std)[None, :], self.d, squared=False)
+        mean = self.origin + points @ self.basis
+        return model.decision_function(Gaussians.assemble(mean, noise, self.data.feature_names))
 
-    def covariances(self, data: Gaussians) -> Array:
+    def covariances(self) -> Array:
         """Each row's covariance in the picture, shape (n, 2, 2)."""
-        entries = [data.noise.between(u, v) for u in self.basis for v in self.basis]
-        return np.broadcast_to(np.transpose(entries).reshape(-1, 2, 2), (len(data), 2, 2))
+        entries = [self.data.noise.between(u, v) for u in self.basis for v in self.basis]
+        return np.broadcast_to(np.transpose(entries).reshape(-1, 2, 2), (len(self.data), 2, 2))
 
 
 def choose_view(
@@ -78,49 +79,48 @@ def choose_view(
     """
     d = data.shape[1]
     if features is not None:
-        return of_columns(data, positions(features, data, 2))
+        return on_columns(data, positions(features, data, 2))
     if d <= 2:
-        return of_columns(data, range(d))
+        return on_columns(data, range(d))
     if model is None or not _is_one_plane(model):
-        return of_columns(data, _most_telling(data, codes, model))
-    w, centre = model.w, np.asarray(data.mean.mean(axis=0))
+        return on_columns(data, most_telling(data, codes, model))
+    w, centre = model.w, data.mean.mean(axis=0)
     across = _unit(w)
     along, label = _widest(data.mean, centre, across), "principal component within the hyperplane"
     if contrast is not None and _is_one_plane(contrast):
         difference = _without(_unit(contrast.w), across)
-        if np.linalg.norm(difference) > _NEGLIGIBLE:
+        if not _is_negligible(difference, across):
             along, label = _unit(difference), "direction in which the hyperplanes differ"
     origin = centre - w * (w @ centre + model.b) / (w @ w)
     labels = f"distance from the hyperplane (a projection of {d:,} features)", label
-    return View(origin, np.array([across, along]), labels)
+    return View(data, origin, np.array([across, along]), labels, of_columns=False)
 
 
 def positions(features: Any, data: Gaussians, count: int) -> list[int]:
     """`count` different columns, given by name or by position."""
-    d = data.shape[1]
-    known: dict[Any, int] = {name: j for j, name in enumerate(data.feature_names or ())}
-    wanted = np.atleast_1d(np.asarray(features, dtype=object)).tolist()
-    found = [f if isinstance(f, int | np.integer) else known.get(str(f), -1) for f in wanted]
-    if len(found) != count or len(set(found)) != count or not all(0 <= j < d for j in found):
+    d, wanted = data.shape[1], np.array(features, object).flat
+    found = [j for feature in wanted for j in feature_places(feature, data.feature_names, d)]
+    if not len(found) == len(set(found)) == count:
         raise InputError(
             f"features must give {count} of the {d:,} columns, by name or by position from 0, "
             f"not {features!r}."
         )
-    return [int(j) for j in found]
+    return found
 
 
 def _is_one_plane(model: Model) -> bool:
     return not model.steps and model.w.ndim == 1 and bool(model.w.any())
 
 
-def of_columns(data: Gaussians, columns: Sequence[int]) -> View:
+def on_columns(data: Gaussians, columns: Any) -> View:
     """The slice holds each other feature at its median."""
-    columns, origin = list(columns), medians(data.mean)
+    origin = medians(data.mean)
     basis = np.zeros((2, len(origin)))
-    origin[columns], basis[range(len(columns)), columns] = 0.0, 1.0
+    origin[columns] = 0
+    basis[range(len(columns)), columns] = 1
     names = data.feature_names
     across, up, *_ = *(names[j] if names else f"feature {j + 1}" for j in columns), ""
-    return View(origin, basis, (across, up), columns)
+    return View(data, origin, basis, (across, up), of_columns=True)
 
 
 def medians(X: Matrix) -> Array:
@@ -130,62 +130,47 @@ def medians(X: Matrix) -> Array:
     return np.ma.median(np.ma.masked_invalid(X), axis=0).filled(0.0)
 
 
-def most_correlated(data: Gaussians, target: Array) -> int:
-    """The column that best parts the high targets from the low."""
-    return _most_telling(data, (target > np.median(target)).astype(np.intp), None)[0]
-
-
-def _most_telling(data: Gaussians, codes: Indices, model: Model | None) -> list[int]:
+def most_telling(data: Gaussians, codes: Any, model: Model | None = None) -> list[int]:
     """The two columns that move the model's score most, or else that part the classes best.
 
-    The second counts only for the share of it that does not repeat the first.
+    The second counts only for the share of it that does not repeat the first. Columns are compared
+    by their ranks, which no outlier sways.
     """
     X, columns = data.mean, np.arange(data.shape[1])
     if sp.issparse(X):
-        columns = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]))[:_COLUMNS_RANKED]
-    ranks = _centred_ranks(dense(X[:, columns]))
-    members = codes == np.unique(codes)[:, None]
-    merit = ((members @ ranks) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
+        columns = np.argsort(-X.count_nonzero(axis=0))[:_COLUMNS_RANKED]
+    ranks = pd.DataFrame(dense(X[:, columns]), columns=columns).rank(pct=True).fillna(0.5)
+    merit = ranks.groupby(codes).transform("mean").var(ddof=0).nlargest(_COLUMNS_TRIED)
     if model is not None and not sp.issparse(X):
-        columns = np.argsort(-merit, kind="stable")[:_COLUMNS_TRIED]
-        ranks, merit = ranks[:, columns], _influence(model, data, columns)
-    first = int(merit.argmax())
-    merit = merit * (1 - (ranks[:, first] @ ranks) ** 2)
-    merit[first] = -1
-    return [int(columns[first]), int(columns[merit.argmax()])]
+        merit[:] = _influence(model, data, merit.index)
+    first = merit.idxmax()
+    novelty = 1 - ranks[merit.index].corr()[first].fillna(1) ** 2
+    return [first, *(merit * novelty).drop(first).nlargest(1).index]
 
 
-def _influence(model: Model, data: Gaussians, columns: Indices) -> Array:
+def _influence(model: Model, data: Gaussians, columns: Indices) -> list[float]:
     """How far the scores move, on average, when each column in turn is set to its median."""
     rows, centre = data[:: -(-len(data) // _ROWS_TRIED)], medians(data.mean)
-    scores, moves = model.decision_function(rows), []
-    for j in columns:
-        flat = rows.mean.copy()
-        flat[~np.isnan(flat[:, j]), j] = centre[j]
-        without = Gaussians.assemble(flat, rows.noise, rows.feature_names)
-        moves.append(np.abs(model.decision_function(without) - scores).mean())
-    return np.array(moves)
-
-
-def _centred_ranks(X: Array) -> Array:
-    """Each column's ranks, which no outlier sways, with mean 0 and length 1. A gap is 0."""
-    ranks = rankdata(X, axis=0, nan_policy="omit")
-    ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
-    lengths = np.linalg.norm(ranks, axis=0)
-    return ranks / np.where(lengths > 0, lengths, 1)
+    scores = model.decision_function(rows)
+    flat = (rows.map(partial(np.full_like, fill_value=centre[j]), np.ones_like, j) for j in columns)
+    return [np.abs(model.decision_function(each) - scores).mean() for each in flat]
 
 
 def _widest(X: Matrix, centre: Array, excluded: Array) -> Array:
-    """The rows' principal direction at right angles to `excluded`, by the power method."""
-    direction = _unit(_without(np.random.default_rng(0).standard_normal(len(centre)), excluded))
+    """The rows' principal direction at right angles to `excluded`, by the power method; or 0."""
+    direction = _without(np.random.default_rng(0).standard_normal(len(centre)), excluded)
     for _ in range(_POWER_STEPS):
         scores = X @ direction - centre @ direction  # sparse rows stay sparse
         image = scores @ X - scores.sum() * centre
         remainder = _without(image, excluded)
-        if np.linalg.norm(remainder) <= _NEGLIGIBLE * np.linalg.norm(image):
-            break
+        if _is_negligible(remainder, image):
+            return 0 * direction
         direction = _unit(remainder)
     return direction
+
+
+def _is_negligible(part: Array, whole: Array) -> bool:
+    return bool(np.linalg.norm(part) <= _NEGLIGIBLE * np.linalg.norm(whole))
 
 
 def _without(vector: Array, unit: Array) -> Array:

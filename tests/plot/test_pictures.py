@@ -176,9 +176,19 @@ def test_a_catalogue_is_drawn_in_its_own_units_within_its_bulk(catalogue):
 def test_features_choose_the_axes(catalogue):
     problem = svmqp.ExpectedHinge(*catalogue)
     assert boundary(problem, features=["noise", 1]).get_ylabel() == "index"
-    for features in (["noise"], ["noise", "colour"], [0, 0], [0, 3]):
-        with pytest.raises(svmqp.InputError, match="features must give 2 of the 3"):
+    for features, message in [
+        (["noise"], "features must give 2 of the 3"),
+        ([0, 0], "features must give 2 of the 3"),
+        (["noise", "colour"], "no column 'colour'"),
+        ([0, 3], "3 does not choose among 3 features"),
+    ]:
+        with pytest.raises(svmqp.InputError, match=message):
             boundary(problem, features=features)
+
+
+def test_columns_of_very_different_sizes_each_fill_their_axis():
+    X = COURSE[0] * [1e4, 1e-15]
+    assert boundary(svmqp.SoftMargin(X, COURSE[1])).get_ylim()[1] < 3e-15
 
 
 def test_iterates_are_drawn_in_order():
