@@ -9,9 +9,8 @@ from scipy.optimize import LinearConstraint
 from scipy.stats import norm
 
 import svmqp
-from problems.benchmarks.workloads import error_bars, separable, tall
+from problems.benchmarks.workloads import error_bars, tall
 from svmqp.data.rows import DenseRows
-from svmqp.solvers.interior_point.constraint_generation import add_violators
 from svmqp.solvers.numerics.linear_systems import newton_system, orthogonal_system
 from svmqp.solvers.plan import begins_by_descent
 from svmqp.solvers.run import Run
@@ -61,17 +60,10 @@ def test_each_factorisation_solves_the_newton_equations(shape, system, intercept
     assert -lam.sum() == pytest.approx(0.7) if intercept else db == 0
 
 
-def test_an_inexact_plane_is_never_the_last_even_if_it_serves_every_row():
-    X, y = (np.repeat(a, 75, axis=0) for a in separable(40, 5))  # a subsample holds every row
-    problem = svmqp.HardMargin(X, y)
-    plane = next(add_violators(problem.program, Run(1e-6, polish=False)))
-    assert_allclose(plane.w, svmqp.solve(problem, "cvxopt").w, atol=1e-4)
-
-
-def test_inexact_planes_do_not_go_round_in_circles():
+def test_constraint_generation_does_not_go_round_in_circles():
     solution = svmqp.solve(generate("hard", 1049, "tall").problem())
     assert solution.status == "optimal"
-    assert solution.stats.iterations < 200  # sixty inexact rounds take over 350
+    assert solution.stats.iterations < 200  # sixty rounds take over 350
 
 
 @pytest.mark.parametrize("seed", range(3))

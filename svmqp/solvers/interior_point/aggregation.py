@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -62,26 +62,29 @@ def aggregate(program: Program, run: Run, start: Candidate) -> Iterator[Candidat
         band = max(start.band, _band_holding(program, start, _PILOT_TERMS))
     else:
         band = _band_holding(program, start, size)
+    reference = partial(Block.shortfall, w=start.w, b=start.b)
+    merge = partial(_merge, np.inf if program.in_memory else max_gathered_rows(len(start.w)))
     tried: list[PerTerm] = []
     for _ in range(_MAX_ROUNDS):
         if run.exhausted:
             yield start
             return
-        if (parts := _split(program, start, band, tried)) is None:
+        if not (split := program.samples.reduce(partial(_split, reference, band, tried), merge)):
             return
-        small = replace(program, samples=parts.with_means)
+        small = replace(program, samples=split.with_means)
         interior = follow_path(small, run, replace(start, band=min(band, 1.0)))
-        crossing = partial(_crossed, parts.reference, interior)
+        crossing = partial(_crossed, reference, interior)
+        count = partial(_count, Listed(split.rows.index, 0 * split.rows.index, rest=crossing))
         # On Dask the count would cost a pass, as the certificate does, so that comes first.
-        crossed = parts.count(program, crossing) if program.in_memory else 0
+        crossed = program.samples.reduce(count) if program.in_memory else 0
         if not crossed or run.exhausted:
             for found in exact_first(small, run, interior):
-                yield replace(found, multipliers=parts.multipliers(found))
-                if crossed := parts.count(program, crossing):
+                yield replace(found, multipliers=split.multipliers(found, reference))
+                if crossed := program.samples.reduce(count):
                     break
             else:  # nothing has crossed, and the polish has no more to offer
                 return
-        if crossed <= len(parts.rows.y) + size:
+        if crossed <= len(split.rows.y) + size:
             tried.append(crossing)
         if crossed > _FEW_CROSSINGS * size:
             band *= 2
@@ -97,26 +100,17 @@ def _band_holding(program: Program, point: Candidate, count: int) -> float:
 
 
 @dataclass(frozen=True)
-class _Part(Sums):
-    """The rows kept; and for each sign, the weighted sums of 1, x and the target over those inside.
-
-    The shortfalls `m` are kept only in memory.
-    """
+class _Split(Sums):
+    """The rows kept; and by sign, the weighted sums of 1, x and the target over those inside."""
 
     kept: list[Block]
     weights: Array
     sums: Array
     targets: Array
-    m: list[Array]
 
-
-class _Split:
-    """The kept `rows` and the sums of the rest. `reference` gives the m that they were split by."""
-
-    def __init__(self, whole: _Part, reference: PerTerm) -> None:
-        self.rows = join(whole.kept)
-        self.whole = whole
-        self.reference = reference
+    @cached_property
+    def rows(self) -> Block:
+        return join(self.kept)
 
     @property
     def with_means(self) -> Block:
@@ -124,63 +118,38 @@ class _Split:
 
         By convexity, the hinge of the mean is at most the mean of the hinges.
         """
-        rows, whole = self.rows, self.whole
-        some = whole.weights > 0
-        X = rows.X.stacked(whole.sums[some] / whole.weights[some, None])
+        rows = self.rows
+        some = self.weights > 0
+        X = rows.X.stacked(self.sums[some] / self.weights[some, None])
         y = np.append(rows.y, np.array([-1.0, 1.0])[some])
-        weight = np.append(rows.weight, whole.weights[some])
-        target = np.append(rows.targets, whole.targets[some] / whole.weights[some])
+        weight = np.append(rows.weight, self.weights[some])
+        target = np.append(rows.targets, self.targets[some] / self.weights[some])
         return Block(X, y, weight, rows.noise, np.arange(len(y)), target, rows.margin)
 
-    def multipliers(self, found: Candidate) -> Listed:
+    def multipliers(self, found: Candidate, reference: PerTerm) -> Listed:
         """Those of the small problem. An aggregated row gets that of its sign's mean."""
         assert isinstance(found.multipliers, Listed)
         kept, of_means = np.split(found.multipliers.a, [len(self.rows.y)])
         by_sign = np.zeros(2)
-        by_sign[self.whole.weights > 0] = of_means
-        return Listed(self.rows.index, kept, rest=partial(_aggregated, by_sign, self.reference))
-
-    def count(self, program: Program, crossing: PerTerm) -> int:
-        """How many of the rows that were not kept have crossed."""
-        others = Listed(self.rows.index, np.zeros(len(self.rows.y), bool), rest=crossing)
-        return program.samples.reduce(partial(_count, others))
+        by_sign[self.weights > 0] = of_means
+        return Listed(self.rows.index, kept, rest=partial(_aggregated, by_sign, reference))
 
 
-def _split(program: Program, at: Candidate, band: float, tried: list[PerTerm]) -> _Split | None:
-    """Keep the rows within `band` of the margin, and those that have crossed it before.
-
-    None if they are too many to gather from partitions.
-    """
-    in_memory = program.in_memory
-    limit = np.inf if in_memory else max_gathered_rows(len(at.w))
-    shortfall = partial(Block.shortfall, w=at.w, b=at.b)
-    of_block = partial(_part, shortfall, band, tried, in_memory)
-    whole = program.samples.reduce(of_block, partial(_merge, limit))
-    if whole is None:
-        return None
-    return _Split(
-        whole, Listed(program.block.index, np.concatenate(whole.m)) if in_memory else shortfall
-    )
-
-
-def _part(
-    shortfall: PerTerm, band: float, tried: list[PerTerm], keep_m: bool, block: Block
-) -> _Part | None:
-    m = shortfall(block)
+def _split(reference: PerTerm, band: float, tried: list[PerTerm], block: Block) -> _Split | None:
+    """Keep the rows whose `reference` m is within `band` of 0, and those that crossed before."""
+    m = reference(block)
     kept = np.abs(m) <= band
     for crossing in tried:
         kept |= crossing(block)
     inside = block.classes * (block.weight * (~kept & (m > 0)))
     rows = block.take(np.flatnonzero(kept))
-    sums = block.X.combine(inside)
-    return _Part([rows], inside.sum(axis=1), sums, inside @ block.targets, [m] if keep_m else [])
+    return _Split([rows], inside.sum(axis=1), block.X.combine(inside), inside @ block.targets)
 
 
-def _merge(limit: float, first: _Part | None, second: _Part | None) -> _Part | None:
-    if first is None or second is None:
-        return None
-    both = first + second
-    return both if sum(len(block.y) for block in both.kept) <= limit else None
+def _merge(limit: float, first: _Split | None, second: _Split | None) -> _Split | None:
+    """None once too many rows are kept to gather from partitions."""
+    both = first and second and first + second
+    return both if both and sum(len(block.y) for block in both.kept) <= limit else None
 
 
 def _crossed(reference: PerTerm, point: Candidate, block: Block) -> Array:

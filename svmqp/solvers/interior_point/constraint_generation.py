@@ -25,9 +25,6 @@ from svmqp.solvers.run import Run
 # that five to ten rounds do.
 _BATCH = 400
 _MAX_ROUNDS = 60
-# While the worst shortfall is above this, and falls, a plane within this gap finds the next rows as
-# well as an exact one.
-_ROUGH = 0.25
 
 
 def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
@@ -37,12 +34,10 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
     rows = samples.subsample(batch)
     if run.start is not None:
         rows = _union(rows, samples.highest(partial(_nearness, run.start), batch))
-    rough = run.start is None and program.in_memory  # on Dask, one more pass would cost too much
-    worst = np.inf
     for _ in range(_MAX_ROUNDS):
         rows = replace(rows, weight=np.ones(len(rows.y)))
         small = replace(program, samples=rows)
-        plane = follow_path(small, run, rough_gap=_ROUGH * rough)
+        plane = follow_path(small, run)
         candidates = exact_first(small, run, plane)
         if run.exhausted or not separates(rows, plane):
             if not (program.in_memory or run.exhausted):
@@ -56,13 +51,11 @@ def add_violators(program: Program, run: Run) -> Iterator[Candidate]:
 
         added = samples.highest(partial(_nearness, plane), batch)
         m = rows.shortfall(plane.w, plane.b)
-        before = worst
         worst = added.shortfall(plane.w, plane.b).max(initial=-np.inf)
-        if worst <= max(m.max(), 0) + score_rounding(small, plane) and not rough:
+        if worst <= max(m.max(), 0) + score_rounding(small, plane):
             yield from candidates
             return
 
-        rough = rough and _ROUGH < worst < (1 - _ROUGH) * before
         keep = max(batch // 2, np.count_nonzero(m > -NEARLY_OUTSIDE))
         rows = _union(rows.take(np.sort(np.argsort(-m)[:keep])), added)
     yield plane
