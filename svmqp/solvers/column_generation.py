@@ -104,7 +104,7 @@ def on_columns(
     with run.within(near, lambda u: np.append(widened(u[:-1]), u[-1])):
         for found in solver(narrow, run):
             slopes = Listed(program.block.index, found.slopes(program.loss)(narrow.block))
-            whole = replace(found, w=widened(found.w), multipliers=slopes, band=start.band)
+            whole = replace(found, w=widened(found.w), multipliers=slopes, band=np.inf)
             if found.direction is not None:
                 whole = replace(whole, direction=widened(found.direction))
             yield whole

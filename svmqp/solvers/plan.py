@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from svmqp.data.arrays import EPS, Array, Indices
+from svmqp.data.arrays import Array, Indices
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.losses import SQUARED_HINGE
@@ -22,7 +22,6 @@ from svmqp.proof.witness import conflicting_copies
 from svmqp.solvers import coordinate_descent, interior_point, newton, projected_gradient, smo
 from svmqp.solvers.backend import Solver, Stage
 from svmqp.solvers.column_generation import dual_ratios, generate_columns, is_wide_and_sparse
-from svmqp.solvers.interior_point.central_path import follow_path
 from svmqp.solvers.newton import kernel
 from svmqp.solvers.newton.least_squares import is_squared
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_TERM, mostly_ridged
@@ -47,16 +46,13 @@ _DEAR_GRAM = 300
 _SMALL_SIDE = 100
 # The same goes for a kernel matrix of this many rows, or of a feature space of `_SMALL_SIDE`.
 FEW_KERNEL_ROWS = 400
-# Pair steps are crawling once a round has taken this many, plus so many for each entry of its K.
-_CRAWLING_STEPS = 20_000
-_CRAWLING_STEPS_AN_ENTRY = 0.1
 # Newton's method solves a smooth loss in this many stages. If it has not, a large C has left few
 # terms with any loss, and the interior-point method, which does not mind that, takes over.
 _SMOOTH_STAGES = 6
 # After this many, it is plain which of an L1 penalty's weights are free.
 _SUPPORT_STAGES = 4
 # After this many, a hinge's gap is down to the proof's own rounding, which no more can close.
-_BALANCING_STAGES = 10
+_HINGE_STAGES = 10
 # Newton's active-set search beats the interior-point method until an L1 penalty is this many times
 # weaker than one that removes every weight. A classifier's steps also have to find their rows.
 _GENTLE_REGRESSION = 1000
@@ -91,10 +87,7 @@ def stages(program: Program) -> Iterator[Stage]:
     if needs_no_factor and (is_squared(program) or not (program.is_qp or program.has_kink)):
         yield Stage(choose_frame(program), kernel.solve)
     elif needs_no_factor and program.is_qp:
-        yield Stage(
-            choose_frame(program),
-            partial(smo.solve, relief=smo.Relief(crawling_steps, partial(follow_path, target=EPS))),
-        )
+        yield Stage(choose_frame(program), partial(smo.solve, gives_up=True))
     factor = factored(program)
     yield Stage(factor, _on_a_factor)
     if finer := doubly_factored(program, factor):
@@ -142,9 +135,7 @@ def _wide_and_sparse(program: Program, run: Run) -> Iterator[Candidate]:
         # A linear program needs factors for its last digits, but only of the weights that are free.
         for found in newton.solve(program, run, _SUPPORT_STAGES):
             yield found
-        # Each free weight holds one term at its kink. Twice as many of the nearest are in doubt.
-        distances = np.sort(np.abs(program.block.shortfall(found.w, found.b)))
-        run.start = replace(found, band=distances[: 2 * np.count_nonzero(found.w) + 1][-1])
+        run.start = found
     gentle = _is_gentle(program)
     yield from generate_columns(_newton_first if gentle else _on_all_columns, program, run, gentle)
 
@@ -207,10 +198,9 @@ def _straight_pieces(program: Program, run: Run) -> Iterator[Candidate]:
     yield from interior_point.solve(program, run)
     if program.hard or not newton.can_step(program):
         return
-    if not program.in_memory:  # its working set may be too large to gather
-        yield from newton.solve(program, run)
-    elif len(program.free):  # its multipliers may not balance on them
-        yield from newton.solve(program, run, _BALANCING_STAGES)
+    # Its working set may be too large to gather, or its multipliers not balance on free weights.
+    if len(program.free) or not program.in_memory:
+        yield from newton.solve(program, run, _HINGE_STAGES)
 
 
 def _quadratic_pieces(program: Program, run: Run) -> Iterator[Candidate]:
@@ -244,10 +234,6 @@ def _copies_in_conflict(program: Program, run: Run) -> Iterator[Candidate]:
     space, points = distinct_points(program)
     if (pair := conflicting_copies(space.points[points], block.y)) is not None:
         yield Candidate(np.zeros(block.shape[1]), 0.0, Listed(block.index[pair], np.ones(2)))
-
-
-def crawling_steps(members: int) -> float:
-    return _CRAWLING_STEPS + _CRAWLING_STEPS_AN_ENTRY * members**2
 
 
 def _pass_cost(block: Block) -> float:

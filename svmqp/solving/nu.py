@@ -19,7 +19,7 @@ from svmqp.proof.judge import Judge
 from svmqp.proof.rounding import RELATIVE_ALLOWANCE, uncrossed
 from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend
-from svmqp.solvers.plan import FEW_KERNEL_ROWS, crawling_steps
+from svmqp.solvers.plan import FEW_KERNEL_ROWS
 from svmqp.solvers.run import AIM, Run
 from svmqp.solvers.smo import fixed_mass
 from svmqp.solving.driver import judge_backend
@@ -100,7 +100,7 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
         and not program.explicit
         and program.shape[0] >= FEW_KERNEL_ROWS
     ):
-        given, found = fixed_mass.solve(program, problem.mass, run, crawling_steps)
+        given, found = fixed_mass.solve(program, problem.mass, run)
         if given > 0:
             rho, start = given, found
             yield _judged(problem, rho, start, run)

@@ -64,5 +64,6 @@ def test_a_working_set_on_which_pair_steps_crawl_is_relieved(loss, intercept):
     X, y = tall(600, 3)
     problem = SoftMargin(X, y, C=1e4, loss=loss, fit_intercept=intercept, kernel=Kernel.rbf())
     found = solve(problem)
-    assert (found.status, found.stats.methods) == ("optimal", ("smo", "interior_point"))
+    assert (found.status, found.stats.methods) == ("optimal", ("smo",))
+    assert found.stats.iterations < 300_000
     assert found.objective == pytest.approx(solve(problem, "interior_point").objective, rel=2e-6)

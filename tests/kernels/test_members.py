@@ -57,10 +57,10 @@ def test_outside_solvers_agree(moons, name, backend):
 def test_second_order_steps_on_a_working_set_reach_the_same_optimum(moons, monkeypatch, name):
     problem = stated(moons, name, 450)[0]
     by_pairs = solve(problem)
-    monkeypatch.setattr("svmqp.solvers.plan._CRAWLING_STEPS", 1)
-    monkeypatch.setattr("svmqp.solvers.plan._CRAWLING_STEPS_AN_ENTRY", 0)
+    monkeypatch.setattr("svmqp.solvers.smo._CRAWLING_STEPS", 1)
+    monkeypatch.setattr("svmqp.solvers.smo._CRAWLING_STEPS_AN_ENTRY", 0)
     relieved = solve(problem)
-    assert relieved.stats.methods == ("smo", "interior_point")
+    assert relieved.stats.iterations < by_pairs.stats.iterations / 4
     assert relieved.objective == pytest.approx(by_pairs.objective, rel=1e-6)
 
 

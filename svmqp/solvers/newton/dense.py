@@ -18,11 +18,11 @@ from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
 from svmqp.program.penalties import GroupNorms
-from svmqp.solvers.newton.active_set import QuadraticModel, Step
 from svmqp.solvers.newton.group_steps import by_groups
 from svmqp.solvers.newton.hessian import bounded, drawn_terms, hessian
 from svmqp.solvers.newton.splitting import by_splitting
-from svmqp.solvers.numerics.linear_systems import cholesky_solver
+from svmqp.solvers.numerics.active_set import Step, minimiser
+from svmqp.solvers.numerics.linear_systems import pin_intercept
 from svmqp.solvers.run import AIM, Run
 
 # A step from an estimate gains about a digit, and the proof of an L1 penalty needs ten.
@@ -78,15 +78,13 @@ class DenseSteps:
 
 def model_minimum(program: Program, H: Array, here: Evaluation, mu: Array | None, run: Run) -> Step:
     """The minimum of gradient·Δ + ½ΔᵀHΔ plus the rest of the penalty, within the constraints."""
-    if program.ridge_only:
-        return Step(-cholesky_solver(H)(here.gradient))
+    if not program.intercept:
+        pin_intercept(H)
     if isinstance(program.penalty, GroupNorms):
         return by_groups(program, H, here, mu, run)
     if program.penalty.norms is None:
         return by_splitting(program, H, here, mu, run)
-    return QuadraticModel(H, here.u, program.l1, program.constraints, mu, run).minimum(
-        here.gradient
-    )
+    return minimiser(H, here.u, program.l1, program.constraints, mu, run)(here.gradient)
 
 
 def _bfgs(H: Array, moved: Array, turned: Array) -> Array:

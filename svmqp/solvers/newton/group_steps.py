@@ -11,8 +11,7 @@ from svmqp.data.arrays import EPS, Array
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
 from svmqp.program.penalties import GroupNorms
-from svmqp.solvers.newton.active_set import QuadraticModel, Step
-from svmqp.solvers.numerics.linear_systems import cholesky_solver
+from svmqp.solvers.numerics.active_set import Step, minimiser
 from svmqp.solvers.run import Run
 
 # The rounding of each group, as a share of the objective. The last is far under float64's digits,
@@ -44,11 +43,7 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
         gradient[:-1] += costs * w / s
         inner = H + np.diag(np.append(costs / s, 0))
         inner[:-1, :-1] -= bend + bend.T
-        if program.constraints:
-            model = QuadraticModel(inner, np.append(w, 0), 0 * w, program.constraints, mu, run)
-            step = model.minimum(gradient)
-        else:
-            step = Step(-cholesky_solver(inner)(gradient))
+        step = minimiser(inner, np.append(w, 0), program.l1, program.constraints, mu, run)(gradient)
         mu = step.mu
         dw = step.delta[:-1]
         dp = (w + dw - p * (together @ (w * dw)) / s) / s - p

@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, TINY, Array, Indices, Matrix, dense, product
+from svmqp.data.arrays import TINY, Array, Indices, Matrix, dense, product
 from svmqp.data.rows import SLAB_CELLS, as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation, term_derivatives
 from svmqp.program.losses import Loss
-from svmqp.solvers.numerics.linear_systems import bordered_gram, pin_intercept
+from svmqp.solvers.numerics.linear_systems import bordered_gram
 
 # A term with under this share of the mean curvature changes no step.
 FLAT = 1e-12
@@ -170,13 +170,4 @@ def bounded(program: Program, H: Array, here: Evaluation) -> Array:
         added[:-1][unseen] += _BORROWED * np.median(
             curvature[curvature > 0] if curvature.any() else 0
         )
-    return definite(program, H + np.diag(added))
-
-
-def definite(program: Program, H: Array) -> Array:
-    """H, changed in place so that it can be factored. Without an intercept, b is pinned."""
-    if not program.ridge_only:  # an active set needs every part of H definite, despite its rounding
-        H += np.diag(4 * len(H) * EPS * H.diagonal())
-    if not program.intercept:
-        pin_intercept(H)
-    return H
+    return H + np.diag(added)

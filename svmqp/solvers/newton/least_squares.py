@@ -12,7 +12,6 @@ from svmqp.program import Program
 from svmqp.program.evaluation import evaluate
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.newton.dense import model_minimum
-from svmqp.solvers.newton.hessian import definite
 from svmqp.solvers.newton.wide import needs_no_hessian
 from svmqp.solvers.numerics.linear_systems import bordered_gram
 from svmqp.solvers.run import Run
@@ -39,7 +38,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     assert program.quadratic is not None
     gram = program.samples.reduce(lambda block: bordered_gram(block.X, block.weight))
     curvature = program.C / program.quadratic.softness / 2  # one of a row's terms is curved
-    H = definite(program, curvature * gram + np.diag(np.append(program.l2, 0)))
+    H = curvature * gram + np.diag(np.append(program.l2, 0))
     u = np.append(program.constraints.restored(np.zeros(len(H) - 1)), 0)
     mu = None
     for left in reversed(range(_STEPS)):

@@ -13,7 +13,7 @@ import numpy as np
 from svmqp.data.arrays import EPS, Array
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
-from svmqp.solvers.newton.active_set import QuadraticModel, Step
+from svmqp.solvers.numerics.active_set import Step, minimiser
 from svmqp.solvers.numerics.linear_systems import cholesky_solver
 from svmqp.solvers.run import Run
 
@@ -25,7 +25,7 @@ _MEMORY = 25
 
 
 def by_splitting(program: Program, H: Array, here: Evaluation, mu: Array | None, run: Run) -> Step:
-    penalty, constraints = program.penalty, program.constraints
+    penalty = program.penalty
     w = here.u[:-1]
     # The split converges fastest with a stiffness between the curvatures of its two halves. The
     # lower quartile stands for the model's largest, since a few large ones hardly slow it.
@@ -33,12 +33,10 @@ def by_splitting(program: Program, H: Array, here: Evaluation, mu: Array | None,
     spectrum = np.maximum(np.linalg.eigvalsh(np.nan_to_num(H[:-1, :-1])), 0) + of_penalty
     stiffness = np.sqrt(spectrum[0] * spectrum[len(w) // 4])
     H = H + np.diag(np.append(np.full(len(w), stiffness), 0))
-    inverse = cholesky_solver(H)
-    model = QuadraticModel(H, here.u, np.zeros(len(w)), constraints, mu, run)
+    minimum = minimiser(H, here.u, program.l1, program.constraints, mu, run)
 
     def halves(z: Array) -> tuple[Step, Array]:
-        gradient = here.gradient - stiffness * np.append(z, 0)
-        step = model.minimum(gradient) if constraints else Step(-inverse(gradient))
+        step = minimum(here.gradient - stiffness * np.append(z, 0))
         return step, penalty.prox(w + 2 * step.delta[:-1] - z, 1 / stiffness)
 
     def residual(z: Array) -> tuple[Array, float]:

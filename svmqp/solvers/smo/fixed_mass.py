@@ -5,58 +5,40 @@ the multiplier of Σα = mass, and each round is a step of the method of multipl
 1969): it adds stiffness·(Σα - mass)²/2 to the objective, and so stiffness·yyᵀ to K.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from svmqp.data.arrays import Indices
+from svmqp.data.arrays import Array, Indices
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
-from svmqp.runtime.compiling import compiled
-from svmqp.solvers.run import AIM, Run
-from svmqp.solvers.smo import BATCH_ENDS_AT, DEFAULT_STEPS, FIRST_BATCH, Dual
-from svmqp.solvers.smo.rounds import Assessment, improve
+from svmqp.solvers.run import Run
+from svmqp.solvers.smo import Dual
+from svmqp.solvers.smo.rounds import Assessment
 
 
-def solve(
-    program: Program, mass: float, run: Run, patience: Callable[[int], float]
-) -> tuple[float, Candidate]:
-    """ρ, and a candidate of the soft margin at C / ρ. A round gives up after `patience` steps."""
-    dual = _FixedMass(program, mass, run, patience)
-    order = np.random.default_rng(0).permutation(len(dual.y))
-    while (seen := len(dual.active)) < len(order) and not (seen and run.exhausted):
-        dual.join(order[seen : seen + max(seen // 2, FIRST_BATCH)])
-        found = dual.assess(run.tol)
-        dual.take_round(found._replace(target=BATCH_ENDS_AT * found.worst))
-    aim = AIM * run.tol
-    while (found := dual.assess(aim)).gap > aim:
-        run.estimate(found.gap)
-        if found.is_rounding or run.must_stop(DEFAULT_STEPS) or not dual.take_round(found):
-            break
-    beta, _, low, high, _, _ = dual.point
-    slopes = Listed(dual.program.block.index, dual.y * beta / (high - low))
-    w = dual.rows.combine(beta / dual.rho)
-    return dual.rho * dual.unit, Candidate(w, found.b / dual.rho, slopes)
+def solve(program: Program, mass: float, run: Run) -> tuple[float, Candidate]:
+    """ρ, and a candidate of the soft margin at C / ρ."""
+    with run.within(None, None):
+        dual = _FixedMass(program, mass, run)
+        found = next(dual.candidates())
+    return dual.rho * dual.unit, found
 
 
 class _FixedMass(Dual):
     """`point` and `rho` are in multiples of `unit`, which keeps the scores near 1."""
 
-    def __init__(
-        self, program: Program, mass: float, run: Run, patience: Callable[[int], float]
-    ) -> None:
+    shrinks = False
+
+    def __init__(self, program: Program, mass: float, run: Run) -> None:
         block = program.block.take(np.flatnonzero(program.block.weight))
         self.y = block.y
         self.one_class = self.y.min() > 0
         terms = replace(program, samples=block, intercept=program.intercept or self.one_class)
-        super().__init__(terms, replace(run, start=None), None)
-        self.run = run
-        self.patience = patience
+        super().__init__(terms, run, gives_up=True)
         self.settings = self.settings._replace(stretches=False, eager=False)
         self.stiffness = self.rows.squared_norms().mean() * (not self.one_class)
         self.nu = mass / program.caps.sum()
-        self.active = self.active[:0]
         self.rho = self.unit = 1.0
         self._move_rho(-1.0)
 
@@ -64,9 +46,9 @@ class _FixedMass(Dual):
         """The terms with the least margins bring in the batch's share of the mass."""
         beta, g, low, high, _, _ = self.point
         y, caps = self.y, high - low
-        g[batch] -= self.rows.inner_times(batch, self.active, beta[self.active])
         self._move_rho(self.rho * len(batch) / (len(self.active) or 1))
-        self.active = active = np.append(self.active, batch)
+        super().join(batch)
+        active = self.active
         ranked = active[np.argsort(-(y * g)[active])]
         signs = y[ranked] * self.settings.intercept  # without one, the classes are not told apart
         before = beta.copy()
@@ -96,19 +78,23 @@ class _FixedMass(Dual):
         missed = abs(self.mass - self.y @ beta) / depth
         return found._replace(gap=max(found.gap / share, 4 * missed))
 
-    def take_round(self, found: Assessment) -> bool:
-        point, run = self.point, self.run
-        members, K = self.working_set(found)
+    def working_matrix(self, members: Indices) -> Array:
+        """With the penalty on Σα, whose slope stays in the members' g until the round ends."""
         y = self.y[members]
+        self.point.g[members] += y * self._pull()
+        K = super().working_matrix(members)
         K += np.outer(self.stiffness * y, y)
-        point.g[members] += y * self._pull()
-        allowed = int(min(self.patience(found.size), run.max_iter - run.iterations))
-        steps, change = compiled(improve)(point, members, K, self.settings, found.target, allowed)
-        run.count("smo", None, steps)
-        point.g[members] -= y * self._pull()
-        self.update_others(members, change)
+        return K
+
+    def update_others(self, members: Indices, change: Array) -> None:
+        self.point.g[members] -= self.y[members] * self._pull()
+        super().update_others(members, change)
         self._move_rho(self._pull())
-        return 0 < steps < allowed
+
+    def candidate(self, found: Assessment) -> Candidate:
+        beta, _, low, high, _, _ = self.point
+        slopes = Listed(self.program.block.index, self.y * beta / (high - low))
+        return Candidate(self.rows.combine(beta / self.rho), found.b / self.rho, slopes)
 
     def _pull(self) -> float:
         return self.stiffness * (self.mass - self.y @ self.point.beta)

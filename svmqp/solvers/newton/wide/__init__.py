@@ -18,10 +18,10 @@ from svmqp.data.covariance import Factor
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
-from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.dense import ESTIMATED_STEPS, DenseSteps
 from svmqp.solvers.newton.wide import by_columns, by_factoring, by_rows
 from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.active_set import Step
 from svmqp.solvers.numerics.dual_epoch import mostly_ridged
 
 # Up to the first width the whole Hessian is always the cheaper; up to the second it can be.

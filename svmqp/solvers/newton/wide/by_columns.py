@@ -11,8 +11,8 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, csr_arrays, with_cells
 from svmqp.runtime.compiling import compiled
-from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.active_set import Step
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_CALL, OVER_RELAXATION, soft_threshold
 from svmqp.solvers.run import AIM, Run
 

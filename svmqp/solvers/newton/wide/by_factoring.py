@@ -9,9 +9,9 @@ import numpy as np
 
 from svmqp.data.arrays import TINY, Array
 from svmqp.data.covariance import Factor
-from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.hessian import FLAT
 from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.active_set import Step
 from svmqp.solvers.numerics.dual_epoch import with_lent_ridge
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE, newton_system
 from svmqp.solvers.run import Run

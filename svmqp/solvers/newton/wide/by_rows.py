@@ -7,8 +7,8 @@ method on the weights.
 
 import numpy as np
 
-from svmqp.solvers.newton.active_set import Step
 from svmqp.solvers.newton.wide.model import RowModel
+from svmqp.solvers.numerics.active_set import Step
 from svmqp.solvers.numerics.dual_epoch import DualTerms, Epochs, Shrinkage
 from svmqp.solvers.run import Run
 

@@ -16,8 +16,8 @@ from svmqp.data.rows import Rows, as_rows
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
-from svmqp.solvers.newton.active_set import step_limits, violations
 from svmqp.solvers.newton.hessian import FLAT, Curvatures, missing_curvature, shifted
+from svmqp.solvers.numerics.active_set import step_limits, violations
 
 
 class RowModel:

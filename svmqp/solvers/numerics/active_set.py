@@ -61,7 +61,19 @@ def violations(gradient: Array, l1: Array, sign: Array, may_fall: Array, may_ris
     return np.where([may_rise, may_fall], [up, down], 0.0)
 
 
-class QuadraticModel:
+def minimiser(
+    H: Array, u: Array, l1: Array, constraints: Constraints, mu: Array | None, run: Run
+) -> Callable[[Array], Step]:
+    """gradient ↦ the model's minimum, for a positive semidefinite H."""
+    if not (constraints or l1.any()):
+        inverse = cholesky_solver(H)
+        return lambda gradient: Step(-inverse(gradient))
+    # An active set needs every part of H definite, despite its rounding.
+    H = H + np.diag(4 * len(H) * EPS * H.diagonal())
+    return _ActiveSet(H, u, l1, constraints, mu, run).minimum
+
+
+class _ActiveSet:
     """H is positive definite, of side d + 1. Without an intercept, H[-1, -1] is infinite.
 
     Weights are *held* at a kink or a bound. Rows of G are *working* while they are charged for.
