@@ -145,7 +145,7 @@ def _add_file(command: ArgumentParser, kinds: str, many: bool = False) -> None:
     )
     add(
         "--errors",
-        type=_error_columns,
+        type=_names,
         action="extend",
         metavar="VALUE=COLUMN,...",
         help="error columns that are not found by name; x=up,x=down gives two sides, x= no error",
@@ -266,13 +266,6 @@ def _names(text: str) -> list[str]:
     if names := [cell.strip() for cell in cells if cell.strip()]:
         return names
     raise ArgumentTypeError("needs one or more names, with commas between them")
-
-
-def _error_columns(text: str) -> list[tuple[str, str]]:
-    pairs = [name.partition("=") for name in _names(text)]
-    if all(value.strip() and sign for value, sign, _ in pairs):
-        return [(value.strip(), column.strip()) for value, _, column in pairs]
-    raise ArgumentTypeError(f"needs pairs such as flux=dflux, not {text!r}")
 
 
 def _stand_ins(text: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import math
 import shutil
 import sys
 import textwrap
@@ -74,7 +73,9 @@ def print_fields(fields: Iterable[Field], stream: TextIO | None = None) -> None:
 
 
 def print_json(document: dict[str, Any]) -> None:
-    print(json.dumps(_plain(document), indent=2, allow_nan=False, default=str))
+    """JSON has no NaN and no infinity, so those become null."""
+    finite = json.loads(json.dumps(document, default=_plain), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
 
 
 @contextmanager
@@ -94,11 +95,5 @@ def status_line() -> Iterator[Callable[[str], None]]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no NaN and no infinity, and knows nothing of NumPy."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """NumPy's values as Python's, and dates and the like as text."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -15,25 +15,17 @@ _MOST_COEFFICIENTS = 10**6
 
 
 def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
-    training, regression = outcome.training, outcome.recipe.regression
+    training = outcome.training
     batch = training.batch
-    found = {"status": training.status, "objective": batch.objective.sum(), "gap": batch.gap.max()}
-    if not regression and outcome.recipe.loss_name != "logistic":
-        found["margin"] = training.answer(int(batch.lengths.argmax())).margin
-    found |= _scores(outcome.fitted, outcome) | {"scored_rows": len(outcome.fitted.y)}
-    if held_out := outcome.unseen if regression else outcome.held_out:
-        scores = _scores(held_out, outcome)
-        if not regression:
-            variance = held_out.accuracy * (1 - held_out.accuracy) / len(held_out.y)
-            scores |= {"accuracy_error": np.sqrt(variance), "auc": held_out.auc}
-        found |= {"cv_folds": folds} if folds else {}
-        found |= {f"cv_{name}": score for name, score in scores.items()}
-    if race := outcome.search:
-        score = found.get("cv_r2", -found.get("cv_pinball_loss", -race.winner.mean))
-        found |= _about_search(race, score)
-    return found | {
+    found = {
+        "status": training.status,
+        "objective": batch.objective.sum(),
+        "gap": batch.gap.max(),
+        **(_of_targets(outcome) if outcome.recipe.regression else _of_classes(outcome)),
+        "scored_rows": len(outcome.fitted.y),
+        "constant": outcome.constant,
+        "importances": outcome.importances,
         **_coefficients(outcome),
-        **_findings(outcome),
         **_about_input(outcome.inventory),
         **about_problem(outcome),
         "planes": len(batch),
@@ -41,16 +33,56 @@ def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
         "iterations": training.iterations,
         "notes": [*outcome.inventory.notes, *outcome.cautions],
     }
+    if folds:
+        found["cv_folds"] = folds
+    if race := outcome.search:
+        score = found.get("cv_r2", -found.get("cv_pinball_loss", -race.winner.mean))
+        found |= _about_search(race, score)
+    return found
 
 
-def _scores(predictions: HeldOut, outcome: Outcome) -> dict[str, Any]:
-    if quantile := outcome.recipe.loss_settings.get("quantile"):
-        return {
-            "coverage": predictions.coverage,
-            "pinball_loss": predictions.pinball_loss(quantile),
-        }
-    names = ("rmse", "mae", "r2") if outcome.recipe.regression else ("accuracy",)
-    return {name: getattr(predictions, name) for name in names}
+def _of_classes(outcome: Outcome) -> dict[str, Any]:
+    classes: Any = outcome.inventory.classes
+    judged = outcome.unseen or outcome.fitted
+    confusion = np.zeros((len(classes.names),) * 2, int)
+    np.add.at(confusion, (judged.y, judged.predicted), 1)
+    with np.errstate(invalid="ignore"):  # a class that is never predicted has no precision
+        precision, recall = (confusion.diagonal() / confusion.sum(axis) for axis in (0, 1))
+    found = {
+        "label": outcome.inventory.response,
+        "classes": classes.labels,
+        "class_rows": classes.counts,
+        "accuracy": outcome.fitted.accuracy,
+        "baseline": max(classes.counts) / sum(classes.counts),
+        "confusion_of": "held-out rows" if outcome.unseen else "training rows",
+        "confusion": confusion,
+        "precision": precision,
+        "recall": recall,
+        "never_predicted": outcome.never_predicted,
+    }
+    if outcome.recipe.loss_name != "logistic":
+        training = outcome.training
+        found["margin"] = training.answer(int(training.batch.lengths.argmax())).margin
+    if held := outcome.held_out:
+        error = np.sqrt(held.accuracy * (1 - held.accuracy) / len(held.y))
+        found |= {"cv_accuracy": held.accuracy, "cv_accuracy_error": error, "cv_auc": held.auc}
+    return found
+
+
+def _of_targets(outcome: Outcome) -> dict[str, Any]:
+    quantile = outcome.model.quantile
+    y = outcome.fitted.y
+
+    def scores(rows: HeldOut) -> dict[str, float]:
+        if quantile:
+            return {"coverage": rows.coverage, "pinball_loss": rows.pinball_loss(quantile)}
+        return {"rmse": rows.rmse, "mae": rows.mae, "r2": rows.r2}
+
+    baseline = HeldOut(y, np.quantile(y, quantile)).pinball_loss(quantile) if quantile else y.std()
+    found = {"target": outcome.inventory.response, **scores(outcome.fitted), "baseline": baseline}
+    if outcome.unseen:
+        found |= {f"cv_{name}": score for name, score in scores(outcome.unseen).items()}
+    return found
 
 
 def _coefficients(outcome: Outcome) -> dict[str, Any]:
@@ -97,37 +129,10 @@ def _about_search(race: Race, score: float) -> dict[str, Any]:
     }
 
 
-def _findings(outcome: Outcome) -> dict[str, Any]:
-    found: dict[str, Any] = {"constant": outcome.constant, "importances": outcome.importances}
-    if (classes := outcome.inventory.classes) is None:
-        y = outcome.fitted.y
-        if quantile := outcome.recipe.loss_settings.get("quantile"):
-            return found | {"baseline": HeldOut(y, np.quantile(y, quantile)).pinball_loss(quantile)}
-        return found | {"baseline": np.std(y)}
-    judged = outcome.unseen or outcome.fitted
-    count = len(classes.names)
-    cells = np.bincount(count * judged.y + judged.predicted, minlength=count**2)
-    confusion = cells.reshape(count, count)
-    with np.errstate(invalid="ignore"):  # a class that is never predicted has no precision
-        precision, recall = (confusion.diagonal() / confusion.sum(axis) for axis in (0, 1))
-    return found | {
-        "baseline": max(classes.counts) / outcome.inventory.rows,
-        "confusion_of": "held-out rows" if outcome.unseen else "training rows",
-        "confusion": confusion,
-        "precision": precision,
-        "recall": recall,
-        "never_predicted": outcome.never_predicted,
-    }
-
-
 def _about_input(inventory: Inventory) -> dict[str, Any]:
-    classes, tally = inventory.classes, inventory.tally
-    response: dict[str, Any] = {"label" if classes else "target": inventory.response}
-    if classes:
-        response |= {"classes": classes.labels, "class_rows": classes.counts}
+    tally = inventory.tally
     return {
         "rows": inventory.rows,
-        **response,
         "features": inventory.features,
         "uncertain": inventory.uncertain,
         "left_out": inventory.left_out,

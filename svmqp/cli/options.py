@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -36,9 +37,12 @@ def hints(options: Namespace) -> Hints:
 
 def choices(options: Namespace) -> Choices:
     given = _fields_of(Choices, options)
-    errors: dict[str, tuple[str, ...]] = {}
-    for value, column in options.errors or ():
-        errors[value] = errors.get(value, ()) + (column,) * bool(column)
+    errors: dict[str, list[str]] = defaultdict(list)
+    for pair in options.errors or ():
+        value, sign, column = map(str.strip, pair.partition("="))
+        if not (value and sign):
+            raise InputError(f"--errors needs pairs such as flux=dflux, not {pair!r}.")
+        errors[value] += [column] if column else []
     given |= {"errors": errors, "regression": _is_regression(options)}
     return Choices(**given, exact_target=bool(stated(options, NOT_OF_A_RELATION)))
 

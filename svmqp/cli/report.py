@@ -28,7 +28,6 @@ _CLASSIFIERS = {
     "nu": "nu margin",
 }
 _REGRESSIONS = {"soft": "regression", "expected": "expected regression", "relation": "relation"}
-_UNITS = {True: "standardised", False: "not rescaled"}
 # How a regression is scored, and its baseline.
 _OF_A_MEAN = (
     "RMSE {rmse:.4g}, MAE {mae:.4g}, R2 {r2:.4f}",
@@ -68,8 +67,8 @@ def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
 
 def tell_inventory(inventory: Inventory, recipe: Recipe) -> None:
     """What was read, on stderr, for the commands whose result is something else."""
-    units = _UNITS[recipe.scale] + " (--no-scale keeps the file's)" * recipe.scale
-    console.print_fields([*_inventory(inventory), ("units", units)], sys.stderr)
+    units = "standardised (--no-scale keeps the file's)" if recipe.scale else "the file's"
+    console.print_fields([*_inventory(inventory), ("model units", units)], sys.stderr)
     console.tell_notes(inventory.notes)
 
 
@@ -106,7 +105,8 @@ def _problem(facts: Facts, outcome: Outcome) -> Iterator[str]:
     for name, value in about_problem(outcome).items():
         if isinstance(value, Real) and not isinstance(value, bool):
             yield f"{name} = {value:g}"
-    yield "normal scores" if facts["normal_scores"] else _UNITS[facts["scaled"]]
+    units = "standardised" if facts["scaled"] else "not rescaled"
+    yield "normal scores" if facts["normal_scores"] else units
     if facts["deconvolved"]:
         yield "deconvolved"
     if facts["error_features"]:

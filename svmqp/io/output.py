@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv as arrow_csv
 
-from svmqp.data.tables.numerals import is_number
+from svmqp.data.tables.numerals import is_number, matching
 from svmqp.data.tables.table import is_text
 from svmqp.errors import InputError
 from svmqp.runtime.atomic import replacing
@@ -87,7 +87,7 @@ def _inert_column(column: Any) -> Any:
 
 
 def _matches(column: Any, pattern: str) -> bool:
-    return bool(is_text(column) and pc.any(pc.match_substring_regex(column, pattern)).as_py())
+    return bool(is_text(column) and matching(column, pattern).any())
 
 
 def _inert(text: str) -> str:

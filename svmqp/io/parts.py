@@ -23,7 +23,7 @@ from svmqp.io.formats.content import UNPACKERS, as_utf8, naming
 from svmqp.io.formats.delimited import read_delimited
 from svmqp.io.formats.dialect import Dialect
 from svmqp.io.formats.hints import Hints
-from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet, row_group_cells
+from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet, runs_of_groups
 from svmqp.io.formats.sparse import looks_sparse
 
 # The columns that are needed, or None for all. A part may give others too.
@@ -54,9 +54,6 @@ class Part:
         with naming(self.path):
             return self.read(columns)
 
-    def held(self, columns: Columns = None) -> Part:
-        return self.holding(self.path, self.load(columns))
-
     def changed(self, change: Callable[[Any], Any]) -> Part:
         return Part(self.path, lambda columns: change(self.read(columns)))
 
@@ -74,7 +71,8 @@ def _cut(path: Path, hints: Hints) -> Iterable[Read]:
     with path.open("rb") as file:
         head = file.read(PART_BYTES)
     if head.startswith(PARQUET) and not is_astropys(path):
-        return (partial(read_parquet, path, hints, groups) for groups in _batches(path))
+        runs = runs_of_groups(path, PART_CELLS)
+        return [partial(read_parquet, path, hints, groups) for groups in runs]
     # Packed files, UTF-16 and astropy's formats cannot be entered in the middle.
     sealed = head.startswith((*UNPACKERS, *WORKBOOKS)) or b"\0" in head or b"\n" not in head
     if len(head) == PART_BYTES and not sealed and not astronomy.format_of(head):
@@ -120,15 +118,3 @@ def _partition_keys(folder: Path) -> dict[str, Any]:
     return {
         unquote(key): None if value == _HIVES_NULL else unquote(value) for key, _, value in pairs
     }
-
-
-def _batches(path: Path) -> Iterator[range]:
-    """Runs of a Parquet file's row groups."""
-    start = held = 0
-    cells = row_group_cells(path)
-    for group, size in enumerate(cells):
-        if held and held + size > PART_CELLS:
-            yield range(start, group)
-            start, held = group, 0
-        held += size
-    yield range(start, len(cells))

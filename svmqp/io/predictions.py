@@ -72,8 +72,6 @@ def _predict_table(model: Model, source: Source, choices: Choices) -> Iterator[P
     sample = source.sample
     header = sample.header
     with naming(source.parts[0].path):
-        if not len(sample):
-            raise InputError("The table has a header and no rows.")
         stated = choices.label or choices.target
         truth = header.find(stated) if stated else model.label_name or ""
         ignored = {*header.candidates(truth), *matching(header, choices.ignore)}

@@ -1,6 +1,6 @@
 """Give each of a table's columns its role: label or target, weight, group, feature, error, none."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
@@ -79,17 +79,15 @@ class Roles:
 def response_column(table: Table, choices: Choices) -> str:
     """The stated column, or else the customary one that can hold classes."""
     header = table.header
-    if not len(table):
-        raise InputError("The table has a header and no rows.")
     if (stated := choices.target or choices.label) is not None:
         return header.find(stated)
     if choices.regression:
         raise InputError("Name the column of numbers to predict with --target.")
-    taken = [choices.weights, choices.groups, *table.index, *matching(header, choices.ignore)]
-    spoken_for = set(map(folded, filter(None, taken)))
+    spoken_for = filter(None, [choices.weights, choices.groups, *choices.ignore])
+    taken = {*table.index, *matching(header, spoken_for)}
+    chosen = taken.union(*map(header.candidates, choices.features))
     customary = [column for name in LABEL_NAMES for column in header.candidates(name)]
-    chosen = spoken_for.union(map(folded, choices.features))
-    customary = [name for name in customary if folded(name) not in chosen] or customary[:1]
+    customary = [name for name in customary if name not in chosen] or customary[:1]
     if len(customary) > 1:
         raise InputError(
             f"The classes could be in {listed(customary, 'or')}; name one with --label."
@@ -97,7 +95,7 @@ def response_column(table: Table, choices: Choices) -> str:
     if customary:
         return header.find(customary[0])
     holds_classes = partial(_holds_classes, table, wanted=choices.classes)
-    free = [name for name in header.values() if folded(name) not in spoken_for]
+    free = header.values(taken)
     if guess := next(filter(holds_classes, free[-1:] + header.candidates("y")), None):
         return guess
     likely = listed(filter(holds_classes, free), "or")
@@ -150,7 +148,7 @@ def choose_roles(table: Table, response: str, classes: Classes | None, choices: 
     return Roles(response, weights, groups, stated, pairing, target, text, left_out, notes)
 
 
-def matching(header: Header, names: Sequence[str]) -> list[str]:
+def matching(header: Header, names: Iterable[str]) -> list[str]:
     """The columns that these names and patterns stand for. Each must stand for some."""
     found = []
     for name in names:

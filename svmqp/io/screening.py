@@ -64,11 +64,9 @@ def _is_count(values: Array) -> bool:
 
 def _restates(values: Array, codes: Indices) -> bool:
     """Whether there is one value for each class, and one class for each value."""
-    counts = np.bincount(codes)
-    counts = counts[counts > 0]
-    if len(counts) < 2 or counts.min() < _ENOUGH_ROWS or len(np.unique(values)) != len(counts):
-        return False
-    return len(np.unique(np.column_stack([values, codes]), axis=0)) == len(counts)
+    classes, counts = np.unique(codes, return_counts=True)
+    as_many = 1 < len(classes) == len(np.unique(values)) and counts.min() >= _ENOUGH_ROWS
+    return as_many and len(set(zip(values, codes, strict=True))) == len(classes)
 
 
 def _vetoes(values: Array, codes: Indices) -> bool:

@@ -70,8 +70,8 @@ def select(source: Source, choices: Choices) -> Dataset:
         raise InputError(f"{first}: There is no value in {listed(empty, 'or')}.")
     if all(map(gaps.get, reader.names)):  # a row may lack them all
         source = source.changed(reader.where_measured)
-    source = source.changed(partial(_examples, roles, classes, target.reader, reader))
-    source = source.held_if_room(rows * len(roles.read))
+    hold = source.has_room(rows * len(roles.read))
+    source = source.changed(partial(_examples, roles, classes, target.reader, reader), hold)
 
     sizes = np.array(source.gather(partial(_sizes, classes), "counting"))
     featureless = rows - int(sizes.sum())

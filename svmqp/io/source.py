@@ -66,6 +66,8 @@ class Source:
         It has a decimal mark if one is stated, or if each column shows the same one on its own.
         """
         table = self.parts[0].load() if self.held and len(self.parts) == 1 else self._excerpts()
+        if not len(table):
+            raise InputError(f"{self.parts[0].path}: The table has a header and no rows.")
         return table.assuming(*table.marks) if len(table.marks) == 1 else table
 
     def _excerpts(self) -> Table:
@@ -89,27 +91,26 @@ class Source:
     def reading(self, columns: Columns) -> Source:
         return replace(self, columns=columns)
 
-    def changed(self, change: Callable[[Any], Any]) -> Source:
+    def changed(self, change: Callable[[Any], Any], hold: bool = False) -> Source:
         """The table with `change` made to each part: now if it is held, or else on each pass."""
-        source = replace(self, parts=[part.changed(change) for part in self.parts])
-        return source._hold() if self.held else source
+        if not hold and not self.held:
+            return replace(self, parts=[part.changed(change) for part in self.parts])
+        paths = [part.path for part in self.parts]
+        return replace(self, parts=list(map(Part.holding, paths, self.gather(change))), held=True)
 
-    def held_if_room(self, cells: int) -> Source:
-        """In memory, if it is read as so few cells and no cluster is to do the work."""
-        return self._hold() if cells <= HELD_CELLS and not self.workers else self
-
-    def _hold(self) -> Source:
-        parts = threaded_map(partial(Part.held, columns=self.columns), self.parts)
-        return replace(self, parts=list(parts), held=True)
+    def has_room(self, cells: int) -> bool:
+        """Whether so many cells are held in memory."""
+        return cells <= HELD_CELLS and not self.workers
 
     def gather(self, function: Callable[[Any], T], doing: str = "measuring") -> list[T]:
         """One small result for each part."""
         self.progress(f"{doing} {counted(len(self.parts), 'part')}" if self.parts[1:] else doing)
-        results = self.changed(function)
-        if self.held:
-            return [part.load() for part in results.parts]
-        with threads_of_dask() as dask:
-            return list(dask.compute(*results.tasks()))
+        if self.workers:
+            import dask
+
+            return list(dask.compute(*self.changed(function).tasks()))
+        results = threaded_map(lambda part: part.changed(function).load(self.columns), self.parts)
+        return list(results)
 
     def stream(self, function: Callable[[Any], T], doing: str) -> Iterator[T]:
         """One result for each part, in order, with few of them in memory at a time."""
@@ -160,15 +161,6 @@ def open_source(
 
 
 @contextmanager
-def threads_of_dask() -> Iterator[Any]:
-    """Dask, kept to svmqp's number of threads where it works on this machine."""
-    import dask
-
-    with dask.config.set(num_workers=thread_count()):
-        yield dask
-
-
-@contextmanager
 def cluster(address: str | None) -> Iterator[int | None]:
     """Send Dask's work to the scheduler at `address`, if there is one. Gives its threads."""
     if address is None:
@@ -187,9 +179,10 @@ def cluster(address: str | None) -> Iterator[int | None]:
 def _held(parts: Sequence[Part]) -> list[Part]:
     """The parts in memory, or none if they are too large."""
     held, cells = [], 0
-    for part in map(Part.held, parts):
-        held.append(part)
-        cells += math.prod(part.load().cells.shape)
+    for part in parts:
+        table = part.load()
+        held.append(Part.holding(part.path, table))
+        cells += math.prod(table.cells.shape)
         if cells > HELD_CELLS:
             return []
     return held

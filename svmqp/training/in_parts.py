@@ -13,12 +13,12 @@ from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import Dataset, end_to_end, on_dask
-from svmqp.io.source import threads_of_dask
 from svmqp.model import Step
 from svmqp.model.intervals import extremes, range_of
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
+from svmqp.runtime.resources import thread_count
 from svmqp.solving.batch import Batch
 from svmqp.solving.solution import Solution, Status
 from svmqp.training.planes import ConflictError, Training
@@ -59,6 +59,8 @@ def measure(table: Dataset) -> Measures:
 
 def train_in_parts(table: Dataset, measures: Measures, recipe: Recipe) -> Training:
     """The scaling and the planes are those of all the rows. Other steps are fitted to the drawn."""
+    import dask
+
     preparation = Preparation(measures.drawn, weights_of(measures.drawn))
     preparation.scaling = Scaling.of(*measures.moments[1:])
     steps, example = preparation.finish(recipe)
@@ -71,7 +73,7 @@ def train_in_parts(table: Dataset, measures: Measures, recipe: Recipe) -> Traini
     correlated = isinstance(example.data.noise, Factor) or recipe.deconvolve
     correlated = correlated and prepared.keeps_errors
     pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
-    with threads_of_dask():
+    with dask.config.set(num_workers=thread_count()):
         solved = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
     names, solutions = zip(*solved, strict=True)
     training = Training.of(Batch.of(solutions), present, recipe, names[0], np.zeros(0, np.int16))

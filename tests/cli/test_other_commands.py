@@ -46,7 +46,7 @@ def test_compare_gives_each_backend_a_row(run):
 
 
 def test_plot_draws_even_what_cannot_be_separated(run):
-    run("plot course.csv -o course.svg")
+    assert "model units standardised" in run("plot course.csv -o course.svg").err
     assert "<svg" in Path("course.svg").read_text()
     Path("xor.csv").write_text("a,b,y\n0,0,n\n1,1,n\n0,1,p\n1,0,p\n")
     run("plot xor.csv --problem hard -o xor.png", code=3)

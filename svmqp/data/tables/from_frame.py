@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from svmqp.data.tables.notes import about_errors, about_stand_ins
 from svmqp.data.tables.numerals import as_number
 from svmqp.data.tables.pairing import pair_columns, several, stated_errors
@@ -54,7 +52,7 @@ def survey_frame(
 
 def stated_gaps(missing: Any) -> tuple[list[float] | None, tuple[str, ...]]:
     """The numbers and the words that stand for a gap. With words alone, numbers are looked for."""
-    marks = [] if missing is None else [str(mark).strip() for mark in np.ravel(missing).tolist()]
+    marks = [str(mark).strip() for mark in several(missing)]
     words = tuple(mark for mark in marks if as_number(mark) is None)
     numbers = [number for number in map(as_number, marks) if number is not None]
     return None if missing is None or (words and not numbers) else numbers, words

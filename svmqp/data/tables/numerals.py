@@ -4,8 +4,11 @@ import re
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from svmqp.data.arrays import Mask
 
 Cells: TypeAlias = Any  # a pyarrow array of text
 
@@ -21,8 +24,9 @@ def _numeral(decimal: str, thousands: str) -> str:
     return rf"^[+-]?({finite}|[iI]nf(inity)?)$"
 
 
-_NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
-_ANY_NUMERAL = re.compile("|".join(_NUMERALS.values()))
+_WITH_POINT = _numeral(".", ",")
+_WITH_COMMA = _numeral(",", ".")
+_ANY_NUMERAL = re.compile(f"{_WITH_POINT}|{_WITH_COMMA}")
 TWO_WAYS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}([eE][+-]?\d+)?$"  # a fraction, or thousands
 # Numbers with more to them, which no float can stand for.
 LIMIT = r"(?i)^\s*[<>≤≥]=?\s*([-+]?[\d.,]+(e[-+]?\d+)?|l?lo[dq]|m?[dr]l)\s*$"
@@ -38,36 +42,40 @@ def as_number(cell: str) -> float | None:
     return parse(pa.array([cell]), None)[0][0].as_py() if is_number(cell) else None
 
 
+def matching(cells: Cells, pattern: str) -> Mask:
+    """Which cells hold the pattern. A gap holds none."""
+    return np.array(pc.match_substring_regex(cells, pattern).fill_null(False), bool)
+
+
 def marks(cells: Cells) -> set[str | None]:
     """The decimal mark that a column shows, or None if it needs one and does not show it."""
     cells = _tidied(cells)
     mark = _shown_mark(cells, *_readable(cells))
-    return {mark} if mark or _any(pc.match_substring_regex(cells, TWO_WAYS)) else set()
+    return {mark} if mark or matching(cells, TWO_WAYS).any() else set()
 
 
-def parse(cells: Cells, mark: str | None, wary: bool = False) -> tuple[Any, Any]:
+def parse(cells: Cells, mark: str | None, wary: bool = False) -> tuple[Any, Mask]:
     """The cells as floats, null where there is none, and a mask of those that hold other text.
 
     1,234 and 1.234 go by the column's other cells, or else by `mark`. With neither, they are left
     unread, except that a column without commas has decimal points unless the caller is `wary`.
     """
     by_point = mark == "." or not (mark or wary)
-    if by_point and (values := plain(cells)) is not None:
-        return values, pa.repeat(False, len(cells))
+    # Most columns need no tidying, and most others no more than that.
+    if by_point and (values := plain(cells) or plain(_tidied(cells))):
+        return values, np.zeros(len(cells), bool)
     cells = _tidied(cells)
-    if by_point and (values := plain(cells)) is not None:
-        return values, pa.repeat(False, len(cells))
     point, comma = _readable(cells)
     mark = _shown_mark(cells, point, comma) or mark
-    if not mark and (wary or _any(pc.and_(comma, pc.match_substring(cells, ",")))):
-        two_ways = pc.match_substring_regex(cells, TWO_WAYS)
-        point, comma = pc.and_not(point, two_ways), pc.and_not(comma, two_ways)
+    if not mark and (wary or np.any(comma & matching(cells, ","))):
+        clear = ~matching(cells, TWO_WAYS)
+        point, comma = point & clear, comma & clear
     if mark == ",":
-        point = pc.and_not(point, comma)
+        point = point & ~comma
     with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
     digits = pc.if_else(point, cells, pc.if_else(comma, with_point, None))
     values = pc.replace_substring_regex(digits, "[, '’]", "").cast(pa.float64())
-    return values, pc.and_(values.is_null(), cells.is_valid())
+    return values, np.asarray(cells.is_valid()) & ~(point | comma)
 
 
 def plain(cells: Cells) -> Any:
@@ -77,23 +85,19 @@ def plain(cells: Cells) -> Any:
     return None
 
 
-def _shown_mark(cells: Cells, point: Any, comma: Any) -> str | None:
+def _shown_mark(cells: Cells, point: Mask, comma: Mask) -> str | None:
     """The mark of the cells that can be read in one way only, if they agree."""
-    only_comma = pc.and_not(comma, point)
-    if _any(pc.and_not(point, comma)):
-        return None if _any(only_comma) else "."
+    only_comma = comma & ~point
+    if np.any(point & ~comma):
+        return None if only_comma.any() else "."
     # 1.234,5 shows that 12.001 is twelve thousand and one. 1,2 does not: it may be a typo.
-    dotted = pc.and_(comma, pc.match_substring(cells, "."))
-    return "," if _any(pc.and_(only_comma, dotted) if _any(dotted) else only_comma) else None
+    dotted = comma & matching(cells, r"\.")
+    return "," if np.any(only_comma & dotted if dotted.any() else only_comma) else None
 
 
-def _any(mask: Any) -> bool:
-    return bool(pc.any(mask).as_py())
-
-
-def _readable(cells: Cells) -> tuple[Any, Any]:
-    point, comma = (pc.match_substring_regex(cells, pattern) for pattern in _NUMERALS.values())
-    return point, comma
+def _readable(cells: Cells) -> tuple[Mask, Mask]:
+    """The cells that can be read with a decimal point, and those that can with a comma."""
+    return matching(cells, _WITH_POINT), matching(cells, _WITH_COMMA)
 
 
 def _tidied(cells: Cells) -> Cells:

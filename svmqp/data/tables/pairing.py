@@ -11,10 +11,10 @@ import numpy as np
 
 from svmqp.data.tables.spellings import (
     LOWER,
+    REDDENING,
     UPPER,
     Spelling,
     folded,
-    is_reddening,
     readings,
     spelling_of,
     split_unit,
@@ -99,7 +99,7 @@ class Header:
 
     def error_owners(self, column: Name) -> dict[Name, Spelling]:
         """The columns whose error this one could be. x_err_1 is x_1's, if there is one, not x's."""
-        if is_reddening(column) and f"e{column[1:]}" not in self._counts:
+        if REDDENING.fullmatch(underscored(column)) and f"e{column[1:]}" not in self._counts:
             return {}
         name, unit = split_unit(column)
         # Brackets may be part of the stem, as in e_log(g), so the whole name is tried first.

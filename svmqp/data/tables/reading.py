@@ -107,7 +107,7 @@ class Reader:
     def where_measured(self, table: Table) -> Table:
         """The rows that have a value of any feature."""
         values, _, _ = self.columns(table)
-        return table[~np.isnan([*values.values()]).all(axis=0)]
+        return table[~np.all(np.isnan([*values.values()]), axis=0)]
 
     def _cleaned(self, table: Table, name: str, values: Array, tally: Tally) -> Array:
         """A column's `values` as finite floats, with NaN for each stand-in."""

@@ -36,7 +36,8 @@ _ANY_ERROR_WORD = re.compile(f"{_PHRASE}{_SIDES}?{_EDGE}|{_JOINED}|^[eE]_.")
 _NOT_FIRST, _NOT_LAST = ("std", "var"), ("sig",)
 # Names that are never paired, and still look like errors: eTeff, COV_x1_c.
 _HINT = re.compile(r"^e[A-Z][a-z]|^(?i:cov)_")
-_COLOUR_INDEX = re.compile(r"\w+-\w+|B_?V|BP_RP")
+# A colour excess, unless e_B-V stands beside it.
+REDDENING = re.compile(r"E_(\w+-\w+|B_?V|BP_RP)")
 _BRACKET = re.compile(r"(?<=.)_?(?:\(([^()]*)\)|\[([^\[\]]*)\]|(?<=_)/_(.+))$")
 # As often as an error, such a column is a summary of the row's own readings, like their mean.
 _SUMMARY = re.compile(r"std(_?dev)?|stdev|sd|var(iance)?")
@@ -64,7 +65,7 @@ def readings(name: str) -> Iterator[tuple[str, Spelling]]:
             spelling = Spelling(
                 power=-2 if re.search("i(nv_?)?var", phrase) else 2 if "var" in phrase else 1,
                 times=int(multiple[0]) if multiple else 1,
-                side=next((side for side in (UPPER, LOWER) if found.groupdict().get(side)), None),
+                side=found.lastgroup if found.lastgroup in (UPPER, LOWER) else None,
                 summary=bool(_SUMMARY.fullmatch(found[0].lower())),
             )
             if before:
@@ -86,13 +87,6 @@ def spelling_of(column: Any) -> Spelling:
 def looks_like_an_error(column: Any) -> bool:
     name = split_unit(column)[0]
     return bool(_ANY_ERROR_WORD.search(name) or _HINT.match(name))
-
-
-def is_reddening(column: Any) -> bool:
-    """E_B-V is a colour excess, unless e_B-V stands beside it."""
-    return underscored(column).startswith("E_") and bool(
-        _COLOUR_INDEX.fullmatch(underscored(column)[2:])
-    )
 
 
 def split_unit(column: Any) -> tuple[str, str | None]:

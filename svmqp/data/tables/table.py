@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,22 +12,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Mask
 from svmqp.data.tables import numerals
 from svmqp.data.tables.frames import as_pandas, is_frame
+from svmqp.data.tables.numerals import matching
 from svmqp.data.tables.pairing import Header
 from svmqp.display.words import excerpt, listed
 from svmqp.errors import InputError
 from svmqp.runtime.resources import threaded_map
 
-# A sample is some runs of rows from all over the table. Slicing costs nothing, whereas picking
-# single rows would first join up every column's chunks.
+# A sample is some runs of rows from all over the table. Single rows might keep step with a cycle.
 _RUNS, _RUN_ROWS = 20, 50
 # With this many different words among its numbers, a column holds names, as 2011fe beside 1166.
 _MANY_WORDS = 20
-_NAME = re.compile(r"[\w.+-]*[^\W\d][\w.+-]*")
-# Threads pay for themselves only on columns longer than this.
-_THREADED_FROM_ROWS = 10_000
+_NAME = r"^\s*[\pL\pN_.+-]*[\pL_][\pL\pN_.+-]*\s*$"
 IF_A_GAP = "Correct the cell, or if it means a missing value, name it in --missing."
 # What is wrong with a cell that is no number, and the remedy, by a pattern that it matches.
 _FAULTS = {
@@ -93,12 +90,8 @@ class Table:
     @cached_property
     def sample(self) -> Table:
         """About a thousand rows from all over the table."""
-        if len(self) <= _RUNS * _RUN_ROWS:
-            return self
         starts = np.linspace(0, len(self) - _RUN_ROWS, _RUNS, dtype=int)
-        runs = pa.concat_tables(self.cells.slice(start, _RUN_ROWS) for start in starts)
-        rows = self.rows[np.add.outer(starts, range(_RUN_ROWS)).ravel()]
-        return replace(self, cells=runs.combine_chunks(), rows=rows)
+        return self[np.isin(np.arange(len(self)), np.add.outer(starts, range(_RUN_ROWS)))]
 
     @cached_property
     def worded(self) -> list[str]:
@@ -109,17 +102,14 @@ class Table:
     @cached_property
     def marks(self) -> set[str | None]:
         """The decimal marks that the columns show, each on its own, if any number has a comma."""
-        if not any(_matches(self.sample.text(n), r"^[-+−]?[\d.\pZ]*,\d") for n in self.worded):
+        if not any(self._shows(name, r"^[-+−]?[\d.\pZ]*,\d") for name in self.worded):
             return set()
         return set().union(*map(numerals.marks, filter(is_text, self.sample.cells.columns)))
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: Any) -> Table:
-        """The rows that a slice or a mask selects."""
-        if isinstance(rows, slice):
-            return replace(self, cells=self.cells[rows], rows=self.rows[rows])
+    def __getitem__(self, rows: Mask) -> Table:
         if rows.all():
             return self
         return replace(self, cells=self.cells.filter(rows), rows=self.rows[rows])
@@ -180,29 +170,27 @@ class Table:
         cells = self.sample.column(name).drop_null()
         cells = cells if len(cells) else column
         values, unread = numerals.parse(cells, ".")
-        if not (words := cells.filter(unread).to_pylist()):
-            return not (self.typed and pc.any(numerals.parse(column, ".")[1]).as_py())
-        if self.typed or _matches(cells, r"^0\d+$"):  # codes, such as 000 beside c0c
+        if not unread.any():
+            return not (self.typed and numerals.parse(column, ".")[1].any())
+        if self.typed or self._shows(name, r"^0\d+$"):  # codes, such as 000 beside c0c
             return False
-        plain = pc.count(values).as_py()
-        numbers = plain + _matches(cells, numerals.SIGNED)
-        if numbers:  # without any, <30 and >60 are categories
-            numbers += _matches(cells, numerals.LIMIT)
-        names = {word for word in words if _NAME.fullmatch(word.strip())}
-        return 2 * numbers >= plain + len(words) and len(names) < _MANY_WORDS
+        numbers = np.asarray(values.is_valid()) | matching(cells, numerals.SIGNED)
+        if not numbers.any():  # without any, <30 and >60 are categories
+            return False
+        numbers |= matching(cells, numerals.LIMIT)
+        names = cells.filter(unread & matching(cells, _NAME)).unique()
+        return bool(numbers.sum() >= np.sum(unread & ~numbers) and len(names) < _MANY_WORDS)
 
     def has_codes(self, name: str) -> bool:
         """Whether it holds digits that are no quantity: 007, or more than a float keeps."""
-        cells = self.sample.text(name)
-        return not _matches(cells, r"\D") and bool(_matches(cells, r"^0\d|^\d{16}"))
+        return self._shows(name, r"^0\d|^\d{16}") and not self._shows(name, r"\D")
 
     def numbers(self, names: Sequence[str]) -> dict[str, Array]:
         """These columns as floats, with NaN for a gap. Other text is an error."""
         if absent := [name for name in names if not self.has(name)]:
             raise InputError(f"There is no column {listed(absent, 'or')}. Add it, or use --ignore.")
         new = [name for name in names if name not in self._parsed]
-        each = threaded_map if len(self) >= _THREADED_FROM_ROWS else map
-        self._parsed.update(zip(new, each(self._floats, new), strict=True))
+        self._parsed.update(zip(new, threaded_map(self._floats, new), strict=True))
         return {name: self._parsed[name] for name in names}
 
     def readable(self, name: str) -> Array:
@@ -215,8 +203,7 @@ class Table:
         """Raise an error that names the first `bad` cell of a column, if there is one."""
         if np.any(bad):
             at = int(np.argmax(bad))
-            cell = self.column(name)[at].as_py()
-            shown = excerpt("" if cell is None else cell)
+            shown = excerpt(self.text(name)[at].as_py() or "")
             raise InputError(
                 f"{self.rows.name or 'Row'} {self.rows[at]}, column {name!r}: {shown} {fault}. "
                 f"{remedy}"
@@ -225,9 +212,7 @@ class Table:
     def to_frame(self) -> pd.DataFrame:
         """Numbers as numbers, and the rest as text. Ids, prices and percentages stay text."""
         names = self.header.names
-        signed = {n for n in self.worded if _matches(self.sample.text(n), numerals.SIGNED)}
-        numeric = [name for name in names if name not in signed and self.is_numeric(name)]
-        numbers = self.numbers([name for name in numeric if not self.has_codes(name)])
+        numbers = self.numbers(list(filter(self._holds_quantities, names)))
         columns = {n: numbers[n] if n in numbers else self.text(n).to_pandas() for n in names}
         frame = pd.DataFrame(columns)
         if self.units:
@@ -238,25 +223,28 @@ class Table:
     def _parsed(self) -> dict[str, Array]:
         return {}
 
+    def _holds_quantities(self, name: str) -> bool:
+        signed = name in self.worded and self._shows(name, numerals.SIGNED)
+        return self.is_numeric(name) and not signed and not self.has_codes(name)
+
+    def _shows(self, name: str, pattern: str) -> bool:
+        """Whether a column of the sample holds the pattern."""
+        return bool(matching(self.sample.text(name), pattern).any())
+
     def _parse(self, name: str) -> tuple[Any, Any]:
-        """The floats, and a mask of the cells that hold other text, if any can."""
+        """The floats, and a mask of the cells that hold other text."""
         column = self.column(name)
         if _holds_numbers(column):
-            return column.cast(pa.float64(), safe=False), None
+            return column.cast(pa.float64(), safe=False), False
         return numerals.parse(_as_text(column), self.decimal, self.wary)
 
     def _floats(self, name: str) -> Array:
         values, unread = self._parse(name)
-        if values.null_count and unread and (bad := np.asarray(unread)).any():
-            cell = self.text(name).slice(bad.argmax(), 1)
-            faults = (fault for pattern, fault in _FAULTS.items() if _matches(cell, pattern))
-            self.refuse(name, bad, *next(faults, ("is not a number", IF_A_GAP)))
+        if np.any(unread):
+            cell = self.text(name).filter(unread)[:1]
+            faults = (fault for pattern, fault in _FAULTS.items() if matching(cell, pattern))
+            self.refuse(name, unread, *next(faults, ("is not a number", IF_A_GAP)))
         return values.to_numpy()
-
-
-def _matches(cells: Any, pattern: str) -> int:
-    """How many of the cells hold the pattern."""
-    return int(pc.sum(pc.match_substring_regex(cells, pattern), min_count=0).as_py())
 
 
 def _from_pandas(column: pd.Series) -> Any:

@@ -51,15 +51,12 @@ def _between(unit: str, target: str, subject: str, measure: Callable[[Any, Any],
         ) from None
     # A word that astropy lacks, as in 1/nanomaggies^2, can still cancel against itself.
     words = set(re.findall("[A-Za-z]+", f"{unit} {target}"))
-    unknown = [word for word in words if not _parses(units, word)]
+    parsed = (units.Unit(word, parse_strict="silent") for word in words)
+    unknown = [each.name for each in parsed if isinstance(each, units.UnrecognizedUnit)]
     try:
-        with units.add_enabled_units([units.def_unit(word) for word in unknown]):
+        with units.add_enabled_units(list(map(units.def_unit, unknown))):
             return float(measure(units.Unit(unit), units.Unit(target)))
     except (ValueError, TypeError):
         raise InputError(
             f"{subject} {unit!r} cannot be converted to {target!r}. Give both columns in one unit."
         ) from None
-
-
-def _parses(units: Any, text: str) -> bool:
-    return not isinstance(units.Unit(text, parse_strict="silent"), units.UnrecognizedUnit)

@@ -1,11 +1,14 @@
 """Rows that people put into a table, and that are not its data: totals, and the header again."""
 
 import re
+from functools import partial
+from itertools import takewhile
 
 import numpy as np
 import pyarrow.compute as pc
 
 from svmqp.data.arrays import Mask
+from svmqp.data.tables.numerals import matching
 from svmqp.data.tables.table import Table
 from svmqp.display.words import listed
 from svmqp.errors import InputError
@@ -25,15 +28,16 @@ def without_asides(table: Table, keep_empty: bool) -> Table:
     if not len(table) or len(set(table.header.names)) < len(table.header.names):
         return table
     table = _without(table, _repeats_header(table), "the header is repeated")
-    return _without(table, _at_the_foot(table) | _subtotals(table), "a total or summary")
+    summaries = _totals(table)
+    foot = takewhile(partial(_is_summary, table), reversed(range(2, len(table))))
+    summaries[list(foot)] = True
+    return _without(table, summaries, "a total or summary")
 
 
 def _without(table: Table, rows: Mask, reason: str) -> Table:
-    if not rows.any():
+    if not (numbers := table.rows[rows].tolist()):
         return table
-    numbers = table.rows[rows].tolist()
-    which = f"row{'s' * (len(numbers) > 1)} {listed(numbers)}"
-    return table[~rows].noted(f"Skipped {which}: {reason}.")
+    return table[~rows].noted(f"Skipped row{'s' * (len(numbers) > 1)} {listed(numbers)}: {reason}.")
 
 
 def _repeats_header(table: Table) -> Mask:
@@ -41,49 +45,38 @@ def _repeats_header(table: Table) -> Mask:
     names = [name for name in table.header.names if not name.startswith("Unnamed: ")]
     same = np.full(len(table), bool(names))
     for name in names:
-        same &= np.asarray(pc.equal(table.text(name), name).fill_null(False))
-        if not same.any():
-            break
+        if same.any():
+            same &= np.asarray(pc.equal(table.text(name), name).fill_null(False))
     return same
 
 
-def _at_the_foot(table: Table) -> Mask:
-    body = len(table)
-    while body > 2 and _ends_in_a_summary(table[:body], table.worded):
-        body -= 1
-    return np.arange(len(table)) >= body
-
-
-def _ends_in_a_summary(table: Table, names: list[str]) -> bool:
-    """Whether a word such as Total or Mean is the last row's alone."""
-    for name in names:
+def _is_summary(table: Table, row: int) -> bool:
+    """Whether the row has a word such as Total or Mean, and no row above has."""
+    for name in table.worded:
         cells = table.text(name)
-        word = cells[-1].as_py() or ""
-        if not _SUMMARY.fullmatch(word) or pc.index(cells[:-1], word).as_py() >= 0:
-            continue
-        # "average" may as well be a rating. A summary has no label or id, and so leaves a gap.
-        if _AVERAGE.fullmatch(word) and len(table.cells[-1:].drop_null()):
-            raise InputError(
-                f"Row {table.rows[-1]} says {word!r}, and could be data or a summary. Delete it if "
-                "it is a summary, or else move it up."
-            )
-        return True
+        word = cells[row].as_py() or ""
+        if _SUMMARY.fullmatch(word) and pc.index(cells, word).as_py() == row:
+            # "average" may as well be a rating. A summary has no label or id, and so leaves a gap.
+            if _AVERAGE.fullmatch(word) and table.cells.slice(row, 1).drop_null():
+                raise InputError(
+                    f"Row {table.rows[row]} says {word!r}, and could be data or a summary. "
+                    "Delete it if it is a summary, or else move it up."
+                )
+            return True
     return False
 
 
-def _subtotals(table: Table) -> Mask:
+def _totals(table: Table) -> Mask:
     """Rows anywhere that say "total" and hold one: of all the rest, or of those since the last."""
     said = np.zeros(len(table), bool)
     for name in table.worded:
-        words = pc.match_substring_regex(table.column(name), rf"(?i)\b({_SUM})\b")
-        said |= np.asarray(words.fill_null(False))
-    at, holds_one = np.flatnonzero(said), np.False_
-    for name in filter(table.is_numeric, table.header.names if len(at) else ()):
+        said |= matching(table.column(name), rf"(?i)\b({_SUM})\b")
+    totals = np.zeros_like(said)
+    for name in filter(table.is_numeric, table.header.names if said.any() else ()):
         values = np.nan_to_num(table.readable(name), posinf=0, neginf=0)
-        running = np.cumsum(values * ~said)
-        sums = np.diff(running[at], prepend=0), running[-1]
-        agrees = np.logical_or(*(np.isclose(values[at], s, _ROUNDING, 0) for s in sums))
+        stated, data = values[said], values * ~said
         # An ordinary value may equal a short sum by chance.
-        holds_one = holds_one | agrees & (np.abs(values[at]) > np.abs(values * ~said).max())
-    said[at] = holds_one
-    return said
+        large = abs(stated) > abs(data).max()
+        for sums in (np.diff(data.cumsum()[said], prepend=0), data.sum()):
+            totals[said] |= large & np.isclose(stated, sums, _ROUNDING, 0)
+    return totals

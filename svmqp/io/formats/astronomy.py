@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
-from svmqp.io.formats.content import as_utf8
+from svmqp.io.formats.content import HEAD_BYTES, as_utf8
 from svmqp.io.formats.sheets import choose_sheet
 
 # By astropy's name for each format: ours, and what the start of such a file holds.
@@ -21,14 +21,12 @@ _FORMATS = {
     "ascii.mrt": ("a machine-readable table", rb"(?i)\nByte-by-byte Description"),
     "parquet": ("a Parquet file of astropy's", rb"\APAR1"),
 }
-# Room for the longest header of keywords or authors that comes before those signs.
-_HEAD_BYTES = 2**18
 # Warnings that change no cell: of units that bend the rules, and of cells that `_from_fits` masks.
 _HARMLESS = r".*did not parse as|.*contains multiple slashes|Column '.*' contains NULL"
 
 
 def format_of(content: bytes) -> str | None:
-    head = content[:_HEAD_BYTES]
+    head = content[:HEAD_BYTES]
     return next((name for name, (_, sign) in _FORMATS.items() if re.search(sign, head)), None)
 
 

@@ -19,6 +19,8 @@ from svmqp.io.formats.hints import PathLike
 from svmqp.runtime.resources import MAX_ARRAY_BYTES
 
 ZIP = b"PK\x03\x04"
+# A format shows within this much: past the longest header of comments, keywords or authors.
+HEAD_BYTES = 2**18
 
 
 def _only_member(archive: io.BytesIO) -> Any:

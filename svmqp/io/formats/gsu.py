@@ -14,7 +14,7 @@ from svmqp.display.words import counted, listed
 from svmqp.errors import InputError, warn
 from svmqp.io.formats.content import naming, read_text
 from svmqp.io.formats.hints import PathLike
-from svmqp.io.formats.sparse import Lines, as_label_array, split_fields
+from svmqp.io.formats.sparse import Lines, as_label_array, refuse_lines, split_fields
 from svmqp.runtime.resources import require_room
 
 # The trainer's files keep six digits, so each entry may be off by this much of its size.
@@ -88,8 +88,7 @@ def join_gsu(
 def _labels(text: bytes) -> tuple[pd.Index, NDArray[Any]]:
     numbers, fields = split_fields(text)
     wrong = pc.list_value_length(fields).to_numpy() != 2
-    if wrong.any():
-        raise InputError(f"Line {numbers[wrong.argmax()]} must hold an id and a label.")
+    refuse_lines(numbers[wrong], "must hold an id and a label")
     return _ids(pc.list_element(fields, 0)), as_label_array(pc.list_element(fields, 1))
 
 
@@ -117,19 +116,16 @@ def _with_errors(mean: Any, entries: Lines, order: Indices, isotropic: bool | No
 
 
 def _unrounded(cov: Array) -> Array:
-    """Rounding can leave a singular covariance a little indefinite. This mends it, in place.
+    """Rounding can leave a singular covariance a little indefinite, and any one asymmetric.
 
-    On a unit diagonal, rounding moves no eigenvalue by more than 2 d times `_ROUNDING`.
+    On a unit diagonal, rounding moves no eigenvalue by more than 2 d times `_ROUNDING`. So each
+    matrix's variances grow by the least share, up to that, that makes it semidefinite.
     """
-    size = np.sqrt(np.einsum("nii->ni", cov))
-    size = np.where(size > 0, size, 1)
-    units = size[:, :, None] * size[:, None, :]
-    values, vectors = np.linalg.eigh(cov / units)
-    symmetric = np.abs((cov - cov.mT) / units).max(axis=(1, 2)) <= 2 * _ROUNDING
-    reach = 2 * cov.shape[1] * _ROUNDING
-    rows = symmetric & (-reach <= values[:, 0]) & (values[:, 0] < reach)
-    roots = vectors[rows] * np.sqrt(values[rows].clip(min=0))[:, None, :]
-    cov[rows] = roots @ roots.mT * units[rows]
+    cov = np.where(np.isclose(cov, cov.mT, 2 * _ROUNDING, 0), (cov + cov.mT) / 2, cov)
+    variances = np.einsum("nii->ni", cov)  # a view
+    size = np.sqrt(np.where(variances > 0, variances, 1))
+    least = np.linalg.eigvalsh(cov / size[:, :, None] / size[:, None, :])[:, :1]
+    variances *= 1 + np.clip(-least, 0, 2 * cov.shape[1] * _ROUNDING)
     return cov
 
 

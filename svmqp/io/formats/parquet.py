@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from svmqp.data.arrays import Indices
 from svmqp.data.tables.spellings import folded
 from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
@@ -26,16 +28,16 @@ def read_parquet(
     """All of a Parquet file, or some of its row groups and columns."""
     with _parquet(source) as file:
         groups = range(file.num_row_groups) if groups is None else groups
-        sizes = [file.metadata.row_group(k).num_rows for k in range(groups.stop)]
+        start, stop = _first_rows(file)[[groups.start, groups.stop]].tolist()
         names = file.schema_arrow.names
         if columns is not None:
             wanted = set(map(folded, columns))
             names = [name for name in names if folded(name) in wanted] or names[:1]
-        shape = (sum(sizes[groups.start :]), len(names))
+        shape = (stop - start, len(names))
         require_room(shape, "The table", "Give the command its folder, which it reads in parts.")
         cells = file.read_row_groups(groups, None if columns is None else names)
         saved_by_pandas = file.schema_arrow.pandas_metadata or {}
-    rows = sum(sizes[: groups.start]) + 1 + np.arange(len(cells))
+    rows = range(start + 1, stop + 1)
     index = [name for name in saved_by_pandas.get("index_columns", ()) if isinstance(name, str)]
     return Table.of(cells, rows, decimal=hints.decimal, index=tuple(index))
 
@@ -46,10 +48,18 @@ def is_astropys(source: Any) -> bool:
         return b"table_meta_yaml" in (file.schema_arrow.metadata or {})
 
 
-def row_group_cells(path: PathLike) -> list[int]:
+def runs_of_groups(path: PathLike, cells: int) -> list[range]:
+    """The file's row groups, cut into runs of about so many cells."""
     with _parquet(path) as file:
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        return [group.num_rows * group.num_columns for group in groups]
+        shares = _first_rows(file)[:-1] * file.metadata.num_columns // cells
+    cuts = np.flatnonzero(np.diff(shares)) + 1
+    return list(starmap(range, pairwise([0, *cuts, len(shares)])))
+
+
+def _first_rows(file: pq.ParquetFile) -> Indices:
+    """Where each row group starts, and where the last ends."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    return np.cumsum([0, *(group.num_rows for group in groups)])
 
 
 @contextmanager

@@ -14,22 +14,21 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.data.tables.numerals import EXACT_INTEGERS
+from svmqp.data.tables.numerals import EXACT_INTEGERS, matching
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
+from svmqp.io.formats.content import HEAD_BYTES
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _MULTI_LABEL = r"\d+(,\d+)+"
 _FIRST_PAIR = re.compile(
     rf"[ \t]*([^\s,;#]*|{_MULTI_LABEL})([ \t]+qid:\d+)?[ \t]+\d+:{_NUMBER}([\s#]|$)".encode()
 )
-# Enough to get past any comments to the first row.
-_HEAD_BYTES = 2**17
 
 
 def looks_sparse(text: bytes) -> bool:
     """Whether the first line of several fields, bare counts apart, goes on with index:value."""
-    head = text[:_HEAD_BYTES]
+    head = text[:HEAD_BYTES]
     line = re.search(rb"^(?![\d \t]*$)[ \t]*[^#\s]\S*[ \t]+\S.*", head, re.MULTILINE)
     above = head[: line.start()] if line else b""
     header = re.search(rb"^[^#\n]*[,;]", above, re.MULTILINE)
@@ -50,21 +49,20 @@ class Lines:
     def of(cls, text: bytes, indices: int = 1) -> Lines:
         numbers, fields = split_fields(re.sub(rb"qid:\d+(?!\S)", b"", text))
         heads, rest = pc.list_element(fields, 0), pc.list_slice(fields, 1)
-        if pc.any(pc.match_substring_regex(heads, rf"^\d+:{_NUMBER}$")).as_py():
-            at = pc.index(pc.match_substring(heads, ":"), True).as_py()
-            raise InputError(f"Line {numbers[at]} must start with a label or an id; 0 will do.")
+        headless = matching(heads, rf"^\d+:{_NUMBER}$")
+        refuse_lines(numbers[headless], "must start with a label or an id; 0 will do")
         pairs, line = rest.flatten(), rest.value_parent_indices().to_numpy()
         form = ",".join(indices * [r"\d+"])
-        at = pc.index(pc.match_substring_regex(pairs, f"^{form}:{_NUMBER}$"), False).as_py()
-        if at == 0 and pairs[0].as_py().isdecimal():
+        if (bad := ~matching(pairs, f"^{form}:{_NUMBER}$")).any():
+            number, pair = numbers[line[bad][0]], pairs[bad.argmax()].as_py()
+            if bad[0] and pair.isdecimal():
+                raise InputError(
+                    f"Line {number} has no index:value pairs. If it counts the rows and the "
+                    "features, delete it."
+                )
             raise InputError(
-                f"Line {numbers[line[0]]} has no index:value pairs. If it counts the rows and "
-                "the features, delete it."
-            )
-        if at >= 0:
-            raise InputError(
-                f"Line {numbers[line[at]]}: {excerpt(pairs[at].as_py())} is not of "
-                f"the form {'index' if indices == 1 else 'row,column'}:number."
+                f"Line {number}: {excerpt(pair)} is not of the form "
+                f"{'index' if indices == 1 else 'row,column'}:number."
             )
         parts = pc.split_pattern(pc.replace_substring(pairs, ",", ":"), ":").flatten()
         table = parts.cast(pa.float64()).to_numpy().reshape(-1, indices + 1)
@@ -81,8 +79,7 @@ class Lines:
         return int(self.index.min(initial=1))
 
     def refuse(self, bad_pairs: Any, fault: str) -> None:
-        if bad_pairs.any():
-            raise InputError(f"Line {self.numbers[self.line[bad_pairs.argmax()]]} {fault}.")
+        refuse_lines(self.numbers[self.line[bad_pairs]], fault)
 
     def matrix(self, width: int | None = None, first_index: int = 1) -> sp.csr_array:
         """A row for each line, by each pair's last index. Pairs past `width` are dropped."""
@@ -100,9 +97,9 @@ class Lines:
     @property
     def notes(self) -> list[str]:
         """In LIBSVM's precomputed kernels, index 0 numbers the row, and all the others follow."""
-        serials, width = self.value[self.index[:, 0] == 0], self.index.max(initial=0)
-        numbered = len(serials) == len(set(serials)) == len(self.numbers) > 1
-        if numbered and (serials % 1 == 0).all() and 1 <= serials.min() <= serials.max() <= width:
+        serials = self.value[self.index[:, 0] == 0]
+        numbered = len(set(serials)) == len(self.numbers) > 1
+        if numbered and np.all(serials == serials.round().clip(1, self.index.max())):
             return [
                 "This looks like a precomputed kernel of LIBSVM's, but it was read as features. "
                 "Train on the features themselves, or use SVMClassifier(kernel='precomputed')."
@@ -114,13 +111,19 @@ class Lines:
         self.refuse(repeated.to_numpy(), "gives the same index twice")
 
     def labels(self) -> NDArray[Any]:
-        at = pc.index(pc.match_substring_regex(self.heads, f"^{_MULTI_LABEL}$"), True).as_py()
-        if at >= 0:
+        if (several := matching(self.heads, f"^{_MULTI_LABEL}$")).any():
             raise InputError(
-                f"Line {self.numbers[at]} has several labels, {self.heads[at]}. Multi-label files "
-                "are not read: write a file for each label, with +1 or -1 on every line."
+                f"Line {self.numbers[several][0]} has several labels, "
+                f"{self.heads[several.argmax()]}. Multi-label files are not read: write a file "
+                "for each label, with +1 or -1 on every line."
             )
         return as_label_array(self.heads)
+
+
+def refuse_lines(numbers: Indices, fault: str) -> None:
+    """Name the first of these lines, if there is any."""
+    if len(numbers):
+        raise InputError(f"Line {numbers[0]} {fault}.")
 
 
 def split_fields(text: bytes) -> tuple[Indices, Any]:
