@@ -22,20 +22,16 @@ def as_frame(
     (n, d), correlated = mean.shape, not isinstance(noise, Diagonal)
     require_room((n, d, d if correlated else 2), "The frame", "Use data[rows].to_frame().")
     names = names or [f"x{j}" for j in range(d)]
-    mean, std = dense(mean), np.broadcast_to(dense(noise.deviations), (n, d))
-    errors = (
-        [] if noise.exact else [(f"{name}_err", std[:, j], [j]) for j, name in enumerate(names)]
-    )
+    mean = dense(mean)
+    std = np.where(np.isnan(mean), np.nan, dense(noise.deviations))
+    errors = [] if noise.exact else [(f"{name}_err", std[:, j]) for j, name in enumerate(names)]
     if correlated:
-        cov, unit = noise.matrices(), np.where(std > 0, std, 1)
+        cov, unit = noise.matrices(), np.where(std == 0, 1, std)
         for i, j in combinations(range(d), 2):
             correlation = np.clip(cov[:, i, j] / unit[:, i] / unit[:, j], -1, 1)
-            errors.append((f"{names[i]}_{names[j]}_corr", correlation, [i, j]))
-    columns = list(zip(names, mean.T, strict=True)) + [
-        (label, np.where(np.isnan(mean[:, features]).any(axis=1), np.nan, values))
-        for label, values, features in errors
-        if every_column or values.any()
-    ]
+            errors.append((f"{names[i]}_{names[j]}_corr", correlation))
+    columns = list(zip(names, mean.T, strict=True))
+    columns += [(label, e) for label, e in errors if every_column or np.nan_to_num(e).any()]
     label, count = Counter(label for label, _ in columns).most_common(1)[0]
     if count > 1:
         raise InputError(f"Two columns would be named {label!r}; use data.affine(1, names=...).")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmqp.data.alignment import errors_in_order, feature_places
+from svmqp.data.alignment import errors_in_order
 from svmqp.data.arrays import Array, as_matrix
 from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
 from svmqp.data.error_forms import require_shape, structure
@@ -19,7 +19,6 @@ from svmqp.data.gaussians import Gaussians, column_names, given_errors, rows_and
 from svmqp.data.quantities import in_units_of
 from svmqp.data.tables.frames import as_pandas
 from svmqp.errors import InputError
-from svmqp.runtime.resources import require_room
 
 if TYPE_CHECKING:  # importing it imports Dask
     from svmqp.data.lazy.parts import Parts
@@ -109,10 +108,7 @@ class LazyGaussians(Gaussians):
     def __getitem__(self, key: Any) -> Gaussians:
         rows, columns = rows_and_columns(key)
         data = self if rows is None else self._with_rows(rows)
-        if columns is None:
-            return data
-        places = feature_places(columns, self._names, self.shape[1])
-        return data.transformed(itemgetter((..., places)))
+        return data if columns is None else data.transformed(itemgetter((..., deepcopy(columns))))
 
     def _with_rows(self, rows: Any) -> LazyGaussians:
         if self.parts.shuffles:
@@ -123,7 +119,7 @@ class LazyGaussians(Gaussians):
             rows = np.bincount(index, minlength=len(self)) > 0 if increasing else index
         if rows.dtype != bool:
             raise InputError("Select rows on Dask by a mask, a slice or increasing row numbers.")
-        parts = self.parts.map(_selected, self.parts.beside(rows, "The mask"))
+        parts = self.parts.map(Gaussians.__getitem__, self.parts.beside(rows, "The mask"))
         return self.of_parts(parts.with_lengths([np.nan] * len(parts.lengths)), self.example)
 
     def __repr__(self) -> str:
@@ -135,8 +131,6 @@ class LazyGaussians(Gaussians):
         return self.per_row(methodcaller("spread", deepcopy(w)))
 
     def covariances(self) -> Any:
-        shape = (max(self.parts.measured().lengths), self.shape[1], self.shape[1])
-        require_room(shape, "One partition's covariances()", "Use spread(w).")
         return self.per_row(methodcaller("covariances"))
 
     def to_frame(self) -> Any:
@@ -148,11 +142,9 @@ class LazyGaussians(Gaussians):
     def map(
         self, f: Callable[[Array], Array], derivative: Callable[[Array], Array], columns: Any = None
     ) -> Gaussians:
-        if columns is not None:
-            columns = feature_places(columns, self._names, self.shape[1])
-        parts = self.parts.map(methodcaller("map", f, derivative, columns))
+        parts = self.parts.map(methodcaller("map", f, derivative, deepcopy(columns)))
         # The made-up row may lie outside f's domain, so it only takes the form of the result.
-        return self.of_parts(parts, self.example.map(np.ones_like, np.ones_like))
+        return self.of_parts(parts, self.example.map(np.ones_like, np.ones_like, columns))
 
 
 Gaussians._on_dask = LazyGaussians
@@ -179,10 +171,6 @@ def _in_form(form: str | None, names: Any, data: Gaussians) -> Gaussians:
         noise = Diagonal(data.std, d, squared=False)
         noise = Factor(noise.values[:, :, None] * np.eye(d), d) if form == "cov" else noise
     return Gaussians.assemble(data.mean, noise, names)
-
-
-def _selected(table: Gaussians, mask: Any) -> Gaussians:
-    return table[np.flatnonzero(mask)]
 
 
 def _whole_frame(table: Gaussians) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -80,34 +81,31 @@ class Parts:
 
     def beside(self, values: Any, name: str) -> Parts:
         """`values`, which has an entry for each row of this table, cut at the same places."""
-        other = Parts.of(values) if hasattr(values, "dask") else None
-        if self.shuffles != (other.shuffles if other else frozenset()):
+        if hasattr(values, "dask"):
+            other = Parts.of(values)
+        elif shape := np.shape(values):
+            other = Parts.holding([deepcopy(values)]).with_lengths(shape[:1])
+        else:
+            raise InputError(f"{name} must have one entry per row of X, not {values!r}.")
+        if self.shuffles != other.shuffles:
             raise InputError(
                 f"X and {name} would not line up: Dask shuffles their rows apart, in a new order "
                 "each time. Pass columns of one Dask frame as they are, not arrays made from them; "
                 "or call persist() on the frame first."
             )
-        if other and len(other.lengths) == len(self.lengths):
+        if len(other.lengths) == len(self.lengths):
             unknown = np.isnan([*self.lengths, *other.lengths]).any()
             if unknown or other.lengths == self.lengths:
                 return other
-        if other is None and not (shape := np.shape(values)):
-            raise InputError(f"{name} must have one entry per row of X, not {values!r}.")
-        other = other and other.measured()
-        edges = np.cumsum([0, *self.measured().lengths]).tolist()
-        if (rows := sum(other.lengths) if other else shape[0]) != edges[-1]:
-            raise InputError(f"{name} has {rows:,} rows, and X has {edges[-1]:,}.")
-        spans = list(pairwise(edges))
-        if other:
-            return other._recut(spans)
-        pieces = (values[start:stop] for start, stop in spans)
-        return Parts.holding([each.copy() if hasattr(each, "copy") else each for each in pieces])
+        return other.measured()._recut(self.measured().lengths, name)
 
-    def _recut(self, spans: list[tuple[int, int]]) -> Parts:
-        """New parts that hold these rows from each start to its stop."""
+    def _recut(self, lengths: tuple[int, ...], name: str) -> Parts:
+        """The same rows, in parts of these lengths."""
         tasks, ends = self.array.to_delayed(optimize_graph=False), np.cumsum(self.lengths)
+        if ends[-1] != sum(lengths):
+            raise InputError(f"{name} has {ends[-1]:,} rows, and X has {sum(lengths):,}.")
         pieces = []
-        for start, stop in spans:
+        for start, stop in pairwise(np.cumsum([0, *lengths])):
             first, last = np.searchsorted(ends, [start, stop])
             offset = ends[first] - self.lengths[first]
             rows = partial(_rows_between, start - offset, stop - offset)

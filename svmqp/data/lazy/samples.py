@@ -29,13 +29,11 @@ class Partitioned(Samples):
     """`parts` holds one Block a partition, and `example` is the Block of one made-up row.
 
     Shuffled rows are sorted in each block; `orders` then holds the place that each came from.
-    `origin` is (samples, function) if these are a term-by-term transform of others.
     """
 
     parts: Parts
     example: Block
     orders: Parts | None = None
-    origin: tuple[Partitioned, Callable[[Block], Block]] | None = None
 
     def __post_init__(self) -> None:
         vars(self)["margin"] = self.example.margin
@@ -66,9 +64,7 @@ class Partitioned(Samples):
         return self.parts.map(partial(_unsorted, function), self.orders).joined(np.asarray, example)
 
     def transformed(self, function: Callable[[Block], Block]) -> Partitioned:
-        example = function(self.example)
-        origin = (self, function) if example.shape == self.example.shape else None
-        return Partitioned(self.parts.map(function), example, self.orders, origin)
+        return Partitioned(self.parts.map(function), function(self.example), self.orders)
 
     def subsample(self, size: int) -> Block:
         return self._pilot.subsample(size)
@@ -76,9 +72,6 @@ class Partitioned(Samples):
     @cached_property
     def _pilot(self) -> Block:
         """The one subsample that costs a pass. All others are drawn from it."""
-        if self.origin is not None:
-            samples, function = self.origin
-            return function(samples._pilot)
         size = max(self.shape[0] // _THINNING, _LEAST_TERMS)
         return super().subsample(min(size, MAX_SUBSAMPLE_CELLS // self.row_cells))
 
