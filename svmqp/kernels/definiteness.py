@@ -46,10 +46,7 @@ def require_bounded_pairs(kernel: Kernel, X: Matrix, own: Array) -> None:
 
 def _ridge(kernel: Kernel, K: Array) -> float:
     size = max(K.max(), -K.min()) or TINY
-    strips = runs(len(K), TILE)
-    if any(
-        np.abs(K[at, : at.stop] - K[: at.stop, at].T).max() > _RIDGES[-1] * size for at in strips
-    ):
+    if (K - K.T).max() > _RIDGES[-1] * size:
         raise InputError(f"{kernel} is not symmetric on these rows: k(x, z) must equal k(z, x).")
     for share in _RIDGES:
         raised = K.copy()

@@ -28,6 +28,8 @@ MAX_PAIRS = 256
 # If float64 would typically leave a larger error in a score, it is summed in doubled precision.
 # That is well below the default tolerance, so the scores that were certified are those predicted.
 _TOLERABLE_ROUNDING = 1e-8
+# The step of a central difference, in standard deviations: about the cube root of rounding.
+_DIFFERENCE_STEP = 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,6 +127,10 @@ class Expansion(Step):
             return self.at(data.mean), Diagonal(variances, self.n_outputs)
         if self.kernel.errors == "jacobian":
             return self.at(data.mean), self._first_order(data)
+        mean, factors = self._moments(data, pairs)
+        return mean, Factor(factors, self.n_outputs)
+
+    def _moments(self, data: Gaussians, pairs: int) -> tuple[Array, Array]:
         require_complete(data.mean)
         rank = data.noise.rank
         u = moments.shared_directions(min(pairs, rank + moments.SPARE_PAIRS), rank)
@@ -133,13 +139,15 @@ class Expansion(Step):
         mean, factors = np.empty(shape[:2]), np.empty(shape)
         # A solver could turn the boundary away from too few directions that all rows share.
         too_few, rng = u.shape[1] < min(rank, MAX_PAIRS), np.random.default_rng(0)
-        for at in self._slabs(data, u.shape[1]):
+        row_cells = shape[2] * (self.n_features + self.n_outputs)
+        require_room((row_cells,), "One row's errors", "Give the kernel errors='isotropic'.")
+        for at in slabs(len(data), row_cells, CHUNK_CELLS):
             part = data[at]
             own = rng.choice([-1.0, 1.0], (len(part), *u.shape[1:])) if too_few else u
             mean[at], factors[at] = moments.matched_moments(
                 self.at, dense(part.mean), part.noise, own
             )
-        return mean, Factor(factors, self.n_outputs)
+        return mean, factors
 
     def along(self, direction: Array, length: float) -> Expansion:
         """The one output that is `direction` times these, over its `length`."""
@@ -165,21 +173,16 @@ class Expansion(Step):
         sums = (doubled_times(self.kernel, X, self.points[c.indices], c.data) for c in each)
         return np.column_stack([total.high for total in sums])
 
-    def _slabs(self, data: Gaussians, pairs: int) -> list[slice]:
-        row_cells = 2 * pairs * (self.n_features + self.n_outputs)
-        require_room((row_cells,), "One row's errors", "Give the kernel errors='isotropic'.")
-        return slabs(len(data), row_cells, CHUNK_CELLS)
-
     def _first_order(self, data: Gaussians) -> Covariance:
         """JΣJᵀ, where J is f's Jacobian."""
-        remedy = "Use fewer landmarks, or errors='isotropic'."
         widest = max(len(data), self.points.shape[0]), self.n_features
-        require_room(widest, "The errors' directions", remedy)
+        require_room(
+            widest, "The errors' directions", "Use fewer landmarks, or errors='isotropic'."
+        )
         if isinstance(self.kernel, Formula):
             Z, T = dense(self.points), dense(self.weights) / self.lengths
             return Carried.through(self.kernel, Z, T, dense(data.mean), data.noise)
-        rank = data.noise.rank
-        require_room((len(data), self.n_outputs, rank), "The Jacobians of a user's kernel", remedy)
-        parts = (data[at] for at in self._slabs(data, rank))
-        factors = [moments.differenced_jacobians(self.at, dense(p.mean), p.noise) for p in parts]
-        return Factor(np.concatenate(factors), self.n_outputs)
+        # A user's function has no known slopes, but is linear over errors that are small enough.
+        shrunk = data.noise.scaled(np.full((1, 1), _DIFFERENCE_STEP))
+        _, factors = self._moments(Gaussians.assemble(data.mean, shrunk), data.noise.rank)
+        return Factor(factors / _DIFFERENCE_STEP, self.n_outputs)

@@ -37,7 +37,7 @@ from svmqp.runtime.compiling import compiled
 # ‖x‖² + ‖z‖² - 2x·z cancels for close points far from the centre. Past this reach, which is
 # sqrt(γ)‖x - centre‖, on both sides, the distance of close points is summed from differences.
 FAR = 4.0
-# The same in doubled precision, which has 16 more digits to lose.
+# The same in doubled precision, which has 16 more digits to lose, and takes no centre.
 _DOUBLED_FAR = 100.0
 # Any point among the rows will do for a centre, so it is the median of only this many.
 _CENTRE_FROM_ROWS = 64
@@ -130,8 +130,7 @@ class Radial(Formula):
 
     def doubled(self, A: Matrix, B: Matrix) -> Doubled:
         A, B = _used_columns(A, B)
-        centre = Doubled(self.centre(B) * (B != 0).all(axis=0))  # keeps sparse rows sparse
-        U, V = lifted(A) - centre, lifted(B) - centre
+        U, V = lifted(A), lifted(B)
         left, right, products = squared_lengths(U), squared_lengths(V), inner_products(U, V)
         squares = left[:, None] + right - products - products
         least = self.gamma * np.minimum.outer(left.high, right.high)
@@ -140,7 +139,7 @@ class Radial(Formula):
             (least > _DOUBLED_FAR**2) & (self.gamma * squares.high < doubt - LEAST_EXPONENT)
         )
         for at in slabs(len(i), A.shape[1]):
-            close = squared_lengths(lifted(A[i[at]]) - lifted(B[j[at]]))
+            close = squared_lengths(U[i[at]] - V[j[at]])
             squares.high[i[at], j[at]], squares.low[i[at], j[at]] = close.high, close.low
         exponent = squares * Doubled(-self.gamma)
         kept = exponent.high > LEAST_EXPONENT
@@ -153,7 +152,7 @@ class Radial(Formula):
 
     def rounding(self, terms: int, doubled: bool) -> float:
         # At a distance t the exponent's terms add up to (2·FAR + t)², and exp(-t²) damps them.
-        if doubled:  # a row less the centre may have twice the non-zeros
+        if doubled:  # a difference of rows may have twice the non-zeros
             return 8 * _DOUBLED_FAR**2 * product_rounding(2 * terms) + precision.EXP_ROUNDING
         return self._rounding_within(FAR, terms)
 

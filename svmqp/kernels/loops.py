@@ -81,28 +81,21 @@ def subtract_product(
     source: Source, cache: RowCache, members: Indices, coefficients: Array, total: Array, w: Array
 ) -> None:
     """total -= K[:, members] @ coefficients. For a linear source, w becomes Σ coefficient·x."""
-    n = len(total)
     if source.kind == LINEAR:
-        X = cache.right
-        for k in range(len(w)):
-            w[k] = 0.0
-        for i in range(len(members)):
-            x, coefficient = X[members[i]], coefficients[i]
-            for k in range(len(w)):
-                w[k] += coefficient * x[k]
-        for j in range(n):
-            x, score = X[j], 0.0
-            for k in range(len(w)):
-                score += x[k] * w[k]
-            total[j] -= score
+        np.dot(coefficients[: len(members)], taken(cache.right, members), w)
+        _subtract(1.0, np.dot(cache.right, w), total)
         return
     for start in range(0, len(members), len(cache.rows)):
         some = members[start : start + len(cache.rows)]
         _admit(source, cache, some)
         for i in range(len(some)):
-            row, coefficient = cache.rows[cache.slots[some[i]]], coefficients[start + i]
-            for j in range(n):
-                total[j] -= coefficient * row[j]
+            _subtract(coefficients[start + i], cache.rows[cache.slots[some[i]]], total)
+
+
+@helper
+def _subtract(coefficient: float, row: Array, total: Array) -> None:
+    for j in range(len(total)):
+        total[j] -= coefficient * row[j]
 
 
 @helper
@@ -113,8 +106,7 @@ def _admit(source: Source, cache: RowCache, members: Indices) -> None:
         absent += cache.slots[member] < 0
     if cache.filled[0] + absent > len(cache.rows):
         cache.filled[0] = 0
-        for j in range(len(cache.slots)):
-            cache.slots[j] = -1
+        cache.slots.fill(-1)
     first, points, count = cache.filled[0], np.empty(len(members), np.intp), 0
     for member in members:
         if cache.slots[member] < 0:
@@ -130,9 +122,7 @@ def _admit(source: Source, cache: RowCache, members: Indices) -> None:
 @helper
 def _raise(values: Array, degree: int) -> None:
     """values ** degree in place, by multiplications, which are vectorised."""
-    base = np.empty(len(values))
-    for j in range(len(values)):
-        base[j] = values[j]
+    base = values.copy()
     for _ in range(degree - 1):
         for j in range(len(values)):
             values[j] *= base[j]

@@ -18,8 +18,6 @@ from svmqp.data.arrays import Array
 SPARE_PAIRS = 6
 # Each round sets the radii and then restores the covariance. They settle within this many.
 _FRAME_ROUNDS = 30
-# The step of a central difference, in standard deviations: about the cube root of rounding.
-_DIFFERENCE_STEP = 1e-4
 
 # f, from rows of shape (n, d) to (n, outputs).
 RowMap = Callable[[Array], Array]
@@ -30,18 +28,13 @@ def matched_moments(f: RowMap, X: Array, noise: Any, u: Array) -> tuple[Array, A
 
     `noise` is a Diagonal or a Factor, and `u` has shape (1 or n, pairs, rank).
     """
-    values = _at_pairs(f, X, noise, u)
+    offsets = noise.from_roots(u)
+    points = X[:, None, :] + np.concatenate([offsets, -offsets], axis=1)
+    values = f(points.reshape(-1, X.shape[1])).T.reshape(-1, *points.shape[:2]).swapaxes(0, 1)
     mean = values.mean(axis=2)
     values -= mean[:, :, None]
     values /= np.sqrt(values.shape[2])
     return mean, values
-
-
-def differenced_jacobians(f: RowMap, X: Array, noise: Any) -> Array:
-    """J F for f's Jacobian J at each row, (n, outputs, rank), by central differences."""
-    steps = _DIFFERENCE_STEP * np.eye(noise.rank)[None]
-    ahead, behind = np.split(_at_pairs(f, X, noise, steps), 2, axis=2)
-    return (ahead - behind) / (2 * _DIFFERENCE_STEP)
 
 
 @cache
@@ -57,10 +50,3 @@ def shared_directions(pairs: int, rank: int) -> Array:
         left, _, right = np.linalg.svd(u, full_matrices=False)
         u = left @ right * np.sqrt(max(pairs, rank))
     return u[None]
-
-
-def _at_pairs(f: RowMap, X: Array, noise: Any, u: Array) -> Array:
-    """f at each row's mean + F u, then at its mean - F u: shape (n, outputs, 2·pairs)."""
-    offsets = noise.from_roots(u)
-    points = X[:, None, :] + np.concatenate([offsets, -offsets], axis=1)
-    return f(points.reshape(-1, X.shape[1])).T.reshape(-1, *points.shape[:2]).swapaxes(0, 1)
