@@ -1,7 +1,8 @@
 """A quadratic program as labelled panels: Q beside p, A beside c, and the equalities if any."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -44,11 +45,9 @@ def fitted(runs: Runs, size: int, otherwise: str) -> Runs:
     return runs if sum(map(run_length, runs)) == size else ((otherwise, size),)
 
 
-def pick(runs: Runs, choose: Callable[[int], Iterable[int]]) -> list[list[int]]:
-    """For each run, the positions along the whole axis of those that `choose(length)` keeps."""
-    lengths = list(map(run_length, runs))
-    starts = np.cumsum([0, *lengths]).tolist()
-    return [[start + i for i in choose(n)] for start, n in zip(starts, lengths, strict=False)]
+def spans(runs: Runs) -> list[range]:
+    """Each run's positions along the whole axis."""
+    return list(starmap(range, pairwise(accumulate(map(run_length, runs), initial=0))))
 
 
 def name_at(runs: Runs, position: int) -> Cell:
@@ -108,37 +107,25 @@ class Panel:
         return array(columns, [head, rf"\hline {body[0]}", *body[1:]])
 
     def _grid(self) -> list[list[Cell]]:
-        rows = _elided(self.rows, MOST_ROWS)
         columns = _elided(self.columns, _MOST_COLUMNS)
+        names = (Cell("…") if j is None else name_at(self.columns, j) for j in columns)
+        head = [Cell(self.names[0]), *names, Cell(""), Cell(self.names[1])]
+        return [head, *(self._line(i, columns) for i in _elided(self.rows, MOST_ROWS))]
 
-        def line(first: Cell, cells: list[Cell], dots: str, relation: str, last: str) -> list[Cell]:
-            return [first, *_dotted(columns, cells, Cell(dots)), Cell(relation), Cell(last)]
-
-        names = [name_at(self.columns, j) for j in columns]
-        lines = []
-        for i, row in zip(rows, self.cells(rows, columns), strict=True):
-            *entries, last = (number(value, _DIGITS) for value in row)
-            lines.append(line(self.row_name(i), list(map(Cell, entries)), "…", self.relation, last))
-        gap = line(Cell("⋮"), [Cell("⋮")] * len(columns), "⋱", "", "⋮")
-        return [
-            line(Cell(self.names[0]), names, "…", "", self.names[1]),
-            *_dotted(rows, lines, gap),
-        ]
+    def _line(self, i: int | None, columns: list[int | None]) -> list[Cell]:
+        if i is None:
+            return list(map(Cell, ["⋮", *("⋱" if j is None else "⋮" for j in columns), "", "⋮"]))
+        entries = ("…" if j is None else number(self.matrix[i, j], _DIGITS) for j in columns)
+        limit = number(self.vector[i], _DIGITS)
+        return [self.row_name(i), *map(Cell, [*entries, self.relation, limit])]
 
 
-def _elided(runs: Runs, most: int) -> list[int]:
-    """Every position if there is room, or else the first few and the last of each run."""
+def _elided(runs: Runs, most: int) -> list[int | None]:
+    """Every position if there is room, or else each run's first few, None for dots, and last."""
     whole = sum(map(run_length, runs)) <= most
-    # Dots in place of a single position would save nothing.
-    kept = pick(
-        runs, lambda n: range(n) if whole or n <= _FIRST_FEW + 2 else (*range(_FIRST_FEW), n - 1)
-    )
-    return [position for run in kept for position in run]
-
-
-def _dotted(positions: list[int], items: list[Any], dots: Any) -> list[Any]:
-    """The items, with `dots` wherever their positions skip."""
-    result = items[:1]
-    for before, position, item in zip(positions, positions[1:], items[1:], strict=False):
-        result += [item] if position == before + 1 else [dots, item]
-    return result
+    kept: list[int | None] = []
+    for span in spans(runs):
+        # Dots in place of a single position would save nothing.
+        short = whole or len(span) <= _FIRST_FEW + 2
+        kept += span if short else [*span[:_FIRST_FEW], None, span[-1]]
+    return kept

@@ -102,7 +102,8 @@ def iterates(
         seen = [seen[i] for i in np.unique(picks)]
     models = [problem.model(*problem.checked_point(step.w, step.b)) for step in seen]
     picture = _picture(ax, of_subject(subject), models[0], features)
-    key = ScalarMappable(SymLogNorm(1, vmin=0, vmax=seen[-1].iteration + 1), "viridis_r")
+    scale = SymLogNorm(linthresh=1, linscale=0.2, vmin=0, vmax=seen[-1].iteration + 1)
+    key = ScalarMappable(scale, "viridis_r")
     for model, step in zip(models, seen, strict=True):
         picture.trace(model, None, color=key.to_rgba(step.iteration), lw=1.2)
     place = picture.ax.inset_axes(_KEY_PLACE)

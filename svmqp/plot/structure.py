@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from svmqp.builders.forms.qp import QP
 from svmqp.data.arrays import Array
-from svmqp.display.matrices import Cell, Runs, name_at, pick
+from svmqp.display.matrices import Cell, Runs, name_at, spans
 from svmqp.display.tables import number
 from svmqp.display.text import printable
 from svmqp.plot.style import INK, axes, require
@@ -66,7 +66,10 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
 
 
 def _sampled(runs: Runs) -> list[list[int]]:
-    return pick(runs, lambda n: np.linspace(0, n - 1, min(n, _MOST_IN_A_RUN)).round().astype(int))
+    return [
+        np.linspace(span[0], span[-1], min(len(span), _MOST_IN_A_RUN)).round().astype(int).tolist()
+        for span in spans(runs)
+    ]
 
 
 def _edges(runs: list[list[int]]) -> Array:
