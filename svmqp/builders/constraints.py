@@ -41,17 +41,6 @@ class Sided(NamedTuple):
     h: Array
 
 
-class StatedConstraints(NamedTuple):
-    """`on_w` as the program has it. Its G is the user's `parts`, and then any rows for bounds."""
-
-    on_w: Constraints
-    parts: Sequence[Sided] = ()
-
-    def multipliers(self, mu: Array) -> list[Array]:
-        """One array for each constraint: positive at an upper limit, negative at a lower one."""
-        return [read_only(share @ part.sides) for share, part in _shared(mu, self.parts)]
-
-
 def one_sided(A: Matrix, low: Array, high: Array) -> Sided:
     """Each finite side of low ≤ A w ≤ high, row by row, with the lower before the upper."""
     limits = np.column_stack([-low, high])
@@ -62,7 +51,8 @@ def one_sided(A: Matrix, low: Array, high: Array) -> Sided:
 
 def as_constraints(
     bounds: Any, constraints: Any, data: Gaussians, penalty: Penalty
-) -> StatedConstraints:
+) -> tuple[Constraints, list[Sided]]:
+    """G has the rows of each `LinearConstraint`, which are also listed, and then any for bounds."""
     d = data.shape[1]
     limits = Constraints(_as_box(bounds, data))
     if not isinstance(constraints, list | tuple):
@@ -76,10 +66,10 @@ def as_constraints(
         G, h = limits.as_rows(d)
         tolerance = np.pad(np.full(limits.count, limits.tolerance), (0, len(h) - limits.count))
         limits = Constraints(None, G, h, limits.restored(np.zeros(d)), tolerance)
-    return StatedConstraints(limits, parts)
+    return limits, parts
 
 
-def _shared(of_rows: Array, parts: Sequence[Sided]) -> Iterator[tuple[Array, Sided]]:
+def shared(of_rows: Array, parts: Sequence[Sided]) -> Iterator[tuple[Array, Sided]]:
     """Each part's share of a vector that has an entry for each row of G."""
     return zip(np.split(of_rows, np.cumsum([len(part.h) for part in parts])), parts, strict=False)
 
@@ -180,7 +170,7 @@ def _satisfiable(limits: Constraints, parts: list[Sided], data: Gaussians) -> Co
     features = data.feature_names or range(d)
     names = [
         f"row {row} of " * (part.sides.shape[1] > 1) + f"constraints[{place}]"
-        for place, (share, part) in enumerate(_shared(blamed, parts))
+        for place, (share, part) in enumerate(shared(blamed, parts))
         for row in np.unique(part.sides.indices[share])
     ]
     bounded = np.unique(G[limits.count :].indices[blamed[limits.count :]])

@@ -22,7 +22,7 @@ from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
 from svmqp.solving.driver import judge_backend
 from svmqp.solving.qp_solution import FEASIBLE, QPSolution
-from svmqp.solving.reporting import build_solution, cause_and_remedy, statistics
+from svmqp.solving.reporting import build_solution, cause_and_remedy, no_minimum, statistics
 from svmqp.solving.solution import Certificate, Status
 
 # In a row's size, each variable counts as at least this share of what it could be beside others.
@@ -69,6 +69,7 @@ def certify(problem: Presolved, u: Any, reference: QPSolution) -> Certificate:
 
 def _lifted(problem: Presolved, judge: Judge, run: Run) -> QPSolution:
     """What the program's solution says of models is of no use to a QP, so its message is new."""
+    assert judge.best is not None
     inner = build_solution(problem, judge, run)
     u, duals = problem.lifted(inner)
     floor = _floor(problem, u, duals, inner.b)
@@ -82,8 +83,8 @@ def _lifted(problem: Presolved, judge: Judge, run: Run) -> QPSolution:
         cause, remedy = cause_and_remedy(run, "Scale the variables alike, or raise tol")
         state = f"at a gap of {proof.gap:.2g}, above tol={run.tol:g}"
         state = state if objective < np.inf else "with no feasible point"
-        summary = f"{inner.stats.backend} {cause} {state}. {remedy}."
-        summary = inner.summary if "no minimum" in inner.summary else summary
+        summary = no_minimum(problem.program, judge.best)
+        summary = summary or f"{inner.stats.backend} {cause} {state}. {remedy}."
     outcome = problem, status, objective, inner.by_row, proof, statistics(run), summary
     return QPSolution(*outcome, inner.point, inner.mu, inner.pull, (u, duals))
 

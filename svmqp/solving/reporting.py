@@ -48,7 +48,7 @@ def build_solution(problem: Problem, judge: Judge, run: Run) -> Solution:
             mu = binding_multipliers(program, best, mu)
     else:
         status = Status.INACCURATE
-        summary = _no_minimum(program, best) or _why_inaccurate(program, best, run, backend)
+        summary = no_minimum(program, best) or _why_inaccurate(program, best, run, backend)
     objective = problem.scale * best.objective if best.upper < np.inf else np.inf
     point = w, float(best.candidate.b) + 0.0
     proof = certificate(problem, best)
@@ -193,7 +193,7 @@ def named_rows(index: Indices) -> str:
     return f"row{'s' * (len(index) > 1)} {joined(map(str, index), MOST_NAMED)}"
 
 
-def _no_minimum(program: Program, best: Bounds) -> str:
+def no_minimum(program: Program, best: Bounds) -> str:
     """Under the logistic loss, free weights that separate some rows gain by growing for ever."""
     if not (isinstance(program.loss, Logistic) and len(program.free)):
         return ""

@@ -150,9 +150,9 @@ class Solution(Tabulated):
         It is what the objective would fall by for each unit that the row's limits rose: positive at
         an upper limit, negative at a lower one, and 0 between them.
         """
-        stated = self.problem.constraints
-        mu = np.zeros(stated.on_w.count) if self.mu is None else self.mu
-        return stated.multipliers(self.problem.scale * mu)
+        problem = self.problem
+        mu = np.zeros(problem.program.constraints.count) if self.mu is None else self.mu
+        return problem.by_constraint(problem.scale * mu)
 
     @property
     def model(self) -> Model:

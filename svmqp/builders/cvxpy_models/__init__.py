@@ -40,8 +40,7 @@ def as_problem(stated: Any) -> tuple[Problem, Callable[[Any], None]]:
             "problem must be built first, as in svmqp.SoftMargin(X, y), or be a QP or a cvxpy "
             f"model, not a {type(stated).__name__}."
         )
-    from svmqp.builders.cvxpy_models.translation import Translation
+    from svmqp.builders.cvxpy_models.translation import translated
 
     with serial_blas():
-        translation = Translation(stated)
-    return translation.problem, translation.deliver
+        return translated(stated)

@@ -10,6 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.reductions.solution import Solution as CvxpySolution
 
 from svmqp.builders.cvxpy_models.atoms import Applied, ModelAtoms
 from svmqp.builders.cvxpy_models.refusal import refuse
@@ -20,13 +21,17 @@ from svmqp.builders.presolve import Presolved
 from svmqp.builders.presolve.terms import spelled
 from svmqp.data.arrays import Array, Indices
 from svmqp.display.words import counted, joined
+from svmqp.errors import SvmqpError
+
+# cvxpy's own value of the answer may lie outside the bounds by this share, through rounding.
+_AGREEMENT = 1e-8
 
 
 class Compiled(Presolved):
     """cvxpy's variables are `_basis` times the QP's. `_kept` has its rows, in the QP's order."""
 
     is_compiled = True
-    _model: cp.Problem
+    _model: Any
     _basis: sp.csr_array
     _kept: Indices
     _height: int
@@ -34,7 +39,8 @@ class Compiled(Presolved):
     _inverse: Any
     _numbered: Any
 
-    def __init__(self, model: cp.Problem, rewriting: Rewriting) -> None:
+    def __init__(self, model: cp.Problem, expand: bool) -> None:
+        rewriting = Rewriting(model, expand)
         data, chain, inverse = rewriting.problem.get_problem_data(
             cp.CLARABEL, ignore_dpp=True, solver_opts={}
         )
@@ -51,9 +57,8 @@ class Compiled(Presolved):
         defined = self._defined(rewriting.tables, A, first)
         applied = self._applied(rewriting.atoms, A, c, defined)
 
-        is_kept = np.ones(len(c), bool)
-        is_kept[self._numbers(rewriting.probes)] = False
-        equalities, inequalities = np.split(np.flatnonzero(is_kept), [is_kept[: dims.zero].sum()])
+        equalities = np.delete(np.arange(dims.zero), self._numbers(rewriting.probes))
+        inequalities = np.arange(dims.zero, len(c))
         vars(self).update(_basis=basis, _kept=np.append(inequalities, equalities))
         Q = basis.T @ data["P"] @ basis if "P" in data else None
         limits = -A[inequalities], -c[inequalities], -A[equalities], -c[equalities]
@@ -74,10 +79,28 @@ class Compiled(Presolved):
         places = [k for k, each in stated if np.isin(self._numbers([each]), self._kept[rows]).any()]
         return joined(f"constraints[{place}]" for place in places)
 
-    def in_cvxpy(self, u: Array, multipliers: Array) -> Any:
-        """cvxpy's record of this answer."""
+    def deliver(self, solution: Any) -> None:
+        """Set the model's variables, duals, value and status, and let cvxpy check the value."""
+        model = self._model
+        sign = -1 if isinstance(model.objective, cp.Maximize) else 1
+        if solution.point is None:
+            model.unpack(
+                CvxpySolution(solution.status.value, sign * solution.objective, {}, {}, {})
+            )
+            return
+        u, multipliers = getattr(solution, "answer", None) or self.lifted(solution)
         z = np.bincount(self._kept, multipliers, self._height)
-        return self._inverted(self._basis @ u, z + 0.0)
+        found = self._inverted(self._basis @ u, z + 0.0)
+        is_optimal = solution.status == "optimal"
+        found.status = cp.OPTIMAL if is_optimal else cp.OPTIMAL_INACCURATE
+        model.unpack(found)
+        proof = solution.certificate
+        slack = _AGREEMENT * abs(proof.upper) + _AGREEMENT**0.5 * proof.floor
+        if is_optimal and not proof.lower - slack <= sign * model.value <= proof.upper + slack:
+            raise SvmqpError(
+                f"cvxpy {cp.__version__} values the answer at {model.value:g}, and svmqp at "
+                f"{sign * solution.objective:g}, so nothing is proved. Please report this."
+            )
 
     def _defined(self, tables: list[StandIn], A: sp.csr_array, first: int) -> Array:
         """The tables' variables, as a matrix times the `first` variables."""
@@ -125,11 +148,11 @@ class Compiled(Presolved):
         )
         last = A[self._numbers([each.marker for each in every])].indices
         wanted = np.append(scaled.indices, self._probed(A, every).indices)
-        wanted = wanted[~np.isin(wanted, last)]
-        first = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
-        is_other = ~np.isin(np.arange(A.shape[1]), np.append(first, last), kind="table")
-        order = np.concatenate([first, np.flatnonzero(is_other), last])
+        rank = np.full(A.shape[1], len(wanted))
+        np.minimum.at(rank, wanted, np.arange(len(wanted)))
+        rank[last] = len(wanted) + 1 + np.arange(len(last))
         scales = np.ones(A.shape[1])
         scales[scaled.indices[::-1]] = 1 / scaled.data[::-1]  # the first to name a variable decides
         scales[last] = 1
-        return sp.diags_array(scales, format="csr")[:, order], len(first)
+        basis = sp.diags_array(scales, format="csr")[:, rank.argsort(kind="stable")]
+        return basis, int(np.sum(rank < len(wanted)))

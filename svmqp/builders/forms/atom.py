@@ -58,7 +58,7 @@ def gaussian_hinge(m: Any, s: Any, planes: int = DEFAULT_PLANES) -> "GaussianHin
     cells = (*shape, len(with_lower_tail(planes)), _CELLS_A_PLANE)
     require_room(cells, "The atom's conic form", "Use fewer planes or fewer rows.")
     m, s = (x if x.shape == shape else cp.multiply(np.ones(shape), x) for x in (m, s))
-    return GaussianHingeAtom(m, s, planes)
+    return GaussianHingeAtom(m, s, planes, Hinge())
 
 
 def as_plane_count(planes: Any) -> int:
@@ -91,14 +91,19 @@ class ConvexLoss:
         return False
 
 
-class SpreadAtom(ConvexLoss, Elementwise):
-    """E loss(m + s·Z), elementwise, for arguments of one shape."""
+class AveragedLoss(ConvexLoss, Elementwise):
+    """E loss(m + s·Z), elementwise, for arguments of one shape. `averaged` has its conic form."""
 
-    loss: Loss
-
-    def __init__(self, m: Any, s: Any, planes: int) -> None:
+    def __init__(self, m: Any, s: Any, planes: int, loss: Loss) -> None:
         self.planes = planes
+        self.loss = loss
         super().__init__(m, s)
+
+    def name(self) -> str:
+        return f"gaussian_{self.loss.name.lower()}({self.args[0].name()}, {self.args[1].name()})"
+
+    def get_data(self) -> Any:
+        return [self.planes, self.loss]
 
     def numeric(self, values: Any) -> Array:
         return self._derivatives(values).value
@@ -118,21 +123,13 @@ class SpreadAtom(ConvexLoss, Elementwise):
         return self.loss.derivatives(m, np.maximum(s, 0) + 0.0, 0.0)  # a solver's 0 may be -1e-12
 
 
-class GaussianHingeAtom(SpreadAtom):
+class GaussianHingeAtom(AveragedLoss):
     """Build it with `gaussian_hinge`, which checks the arguments and gives them one shape."""
-
-    loss = Hinge()
 
     @property
     def error_bound(self) -> float:
         """The most by which the conic form falls short of the value, per unit of s."""
         return error_bound(self.planes)
-
-    def name(self) -> str:
-        return f"gaussian_hinge({self.args[0].name()}, {self.args[1].name()})"
-
-    def get_data(self) -> Any:
-        return [self.planes]
 
 
 def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""Any loss, averaged over a Gaussian error, as a cvxpy atom.
+"""The conic form of any loss that is averaged over a Gaussian error.
 
 A solver sees a quadrature. The line of Z is cut into cells, and each cell's probability is put at
 its mean. By Jensen's inequality that is never above the average. For the hinge it is exactly the
@@ -12,7 +12,7 @@ import cvxpy as cp
 import numpy as np
 from scipy.special import ndtr
 
-from svmqp.builders.forms.atom import SpreadAtom, canonical, register
+from svmqp.builders.forms.atom import AveragedLoss, canonical, register
 from svmqp.builders.forms.planes import with_lower_tail
 from svmqp.data.arrays import Array
 from svmqp.program.losses import Loss, density
@@ -38,20 +38,6 @@ def quadrature(loss: Loss, m: Any, s: Any, planes: int) -> Any:
     terms = np.repeat(np.arange(m.size), len(mass))
     losses = loss.expression(m[terms] + cp.multiply(np.tile(means, m.size), s[terms]))
     return cp.reshape(losses, (m.size, len(mass)), order="C") @ mass
-
-
-class AveragedLoss(SpreadAtom):
-    """E loss(m + s·Z), for m and s of shape (n,). Its value and its gradient are exact."""
-
-    def __init__(self, m: Any, s: Any, planes: int, loss: Loss) -> None:
-        self.loss = loss
-        super().__init__(m, s, planes)
-
-    def name(self) -> str:
-        return f"averaged_{self.loss.name}({self.args[0].name()}, {self.args[1].name()})"
-
-    def get_data(self) -> Any:
-        return [self.planes, self.loss]
 
 
 def _conic_form(expr: AveragedLoss, args: Any, solver_context: Any = None) -> tuple[Any, Any]:

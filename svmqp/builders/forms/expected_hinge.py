@@ -23,13 +23,14 @@ from svmqp.builders.forms.atom import (
     register,
 )
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
-from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound
+from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.data.alignment import require_same_rows
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, distinct, signs, two_classes
 from svmqp.data.tables.matching import measured
 from svmqp.errors import InputError
+from svmqp.program.evaluation import reciprocal
 from svmqp.program.losses import Hinge
 
 
@@ -97,11 +98,6 @@ class HingeLosses(ConvexLoss, Atom):
         self.rows, self.planes = rows, planes
         super().__init__(w, b)
 
-    @property
-    def error_bound(self) -> float:
-        """The most by which the conic form falls short of the value, per unit of s."""
-        return error_bound(self.planes)
-
     def expanded(self, w: Any, b: Any) -> Any:
         """The same losses, written with atoms that have a conic form."""
         return cp.pos(shortfall(self.rows.data.mean, self.rows.y, w, b))
@@ -131,10 +127,9 @@ class HingeLosses(ConvexLoss, Atom):
         m, s = self._shortfall_and_spread(*values)
         found = Hinge().derivatives(m, s, 0.0)
         by_score = -self.rows.y * found.by_m
-        by_w = sp.diags_array(by_score) @ sp.csr_array(data.mean)
-        pulls = sp.csr_array(data.noise.times(w))
-        pulls = pulls[np.zeros(len(s), int)] if data.noise.shared else pulls
-        by_w += sp.diags_array(found.by_s / np.where(s > 0, s, np.inf)) @ pulls
+        by_spread = found.by_s * reciprocal(s)
+        by_w = sp.csr_array(data.mean) * by_score[:, None]
+        by_w += sp.csr_array(data.noise.times(w)) * by_spread[:, None]
         return [sp.csc_array(by_w.T), sp.csc_array(by_score[None, :])]
 
     def _shortfall_and_spread(self, w: Any, b: Any) -> tuple[Array, Array]:

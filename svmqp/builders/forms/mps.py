@@ -22,22 +22,17 @@ _LEAST_ENTRY = 1e-12
 
 def write(qp: Any, path: Path) -> None:
     """`qp` is checked. Its variables are written as free, so that each row stays a row."""
-    A = sp.vstack([qp.A, qp.A_eq], format="csc")
+    A = sp.vstack([qp.A, qp.A_eq], format="csr")
     Q = sp.tril(qp.Q, format="csc")
-    model = highspy.HighsModel()
-    lp = model.lp_
-    lp.num_row_, lp.num_col_ = A.shape
-    lp.col_cost_ = qp.p
-    lp.offset_ = qp.constant
-    lp.col_lower_, lp.col_upper_ = np.outer([-np.inf, np.inf], np.ones(len(qp.p)))
-    lp.row_lower_ = np.append(qp.c, qp.c_eq)
-    lp.row_upper_ = np.append(np.full(len(qp.c), np.inf), qp.c_eq)
-    model.hessian_.dim_ = len(qp.p)
-    for theirs, ours in ((lp.a_matrix_, A), (model.hessian_, Q)):
-        theirs.start_, theirs.index_, theirs.value_ = ours.indptr, ours.indices, ours.data
+    size = len(qp.p)
+    free = np.full(size, np.inf)
+    high = np.append(np.full(len(qp.c), np.inf), qp.c_eq)
     highs, log = _highs()
+    highs.addCols(size, qp.p, -free, free, 0, [], [], [])
+    highs.addRows(len(high), np.append(qp.c, qp.c_eq), high, A.nnz, A.indptr, A.indices, A.data)
+    highs.passHessian(size, Q.nnz, highspy.HessianFormat.kTriangular, Q.indptr, Q.indices, Q.data)
+    highs.changeObjectiveOffset(qp.constant)
     with TemporaryDirectory() as folder:
-        highs.passModel(model)
         highs.writeModel(copy := f"{folder}/qp.mps")
         _heed(log, f"Cannot write {path}")
         with replacing(path) as temporary:

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.constraints import StatedConstraints
 from svmqp.builders.forms.qp import QP
 from svmqp.builders.presolve.merging import Merged
 from svmqp.builders.presolve.statement import Extras, Statement
@@ -88,7 +87,6 @@ class Presolved(Problem):
             program=program,
             factor=statement.scale,
             data=Gaussians.assemble(program.block.X.stored.matrix, program.block.noise),
-            constraints=StatedConstraints(program.constraints),
         )
 
     @cached_property
@@ -129,9 +127,9 @@ class Presolved(Problem):
         scale = solution.problem.scale
         # The least that any point can cost is proved by multipliers of 0.
         scale *= solution.certificate.lower > scale * solution.problem.program.least
-        x = self.statement.point(*solution.point)
         mu = np.zeros(0) if solution.mu is None else scale * solution.mu
         size = max(abs(solution.objective), solution.certificate.floor)
+        x = self.statement.point(*solution.point)
         alpha = self.statement.multipliers(
             x, scale * solution.alpha, mu, scale * solution.pull, size
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NoReturn, Self
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmqp.builders.arguments import read_block, require_aligned, require_usable
-from svmqp.builders.constraints import StatedConstraints, as_constraints
+from svmqp.builders.constraints import Sided, as_constraints, shared
 from svmqp.builders.forms.formulas import Formula, formulation, summed
 from svmqp.builders.forms.planes import DEFAULT_PLANES
 from svmqp.builders.forms.qp import QP
@@ -21,7 +22,15 @@ from svmqp.builders.kernels import Embedding, embed
 from svmqp.builders.lazy_arguments import read_partitions
 from svmqp.builders.parts import as_penalty
 from svmqp.data.alignment import in_feature_order
-from svmqp.data.arrays import Array, as_flag, as_floats, as_positive, as_vector, refuse_entries
+from svmqp.data.arrays import (
+    Array,
+    as_flag,
+    as_floats,
+    as_positive,
+    as_vector,
+    read_only,
+    refuse_entries,
+)
 from svmqp.data.gaussians import Gaussians, as_gaussians, is_lazy
 from svmqp.data.samples import Samples
 from svmqp.data.tables.matching import measured
@@ -54,12 +63,14 @@ class Problem(Formulated):
     data: Gaussians
     classes: NDArray[Any] | None = None
     program: Program
-    constraints: StatedConstraints
+    _constraints: Sequence[Sided] = ()
     lam: float | None = None
     factor: float = 1.0
     _stated_penalty: Penalty
     uses_errors = False
     _labelled = True
+    # A row has a term for each of these, which is the sign that its α has in the row's.
+    _sides: tuple[float, ...] = (1.0,)
     _embedding: Embedding | None = None
     _schema: Schema | None = None
 
@@ -84,8 +95,8 @@ class Problem(Formulated):
         vars(self).update(data=data, _schema=schema)
         penalty = as_penalty(penalty, data.shape[1], penalty_weights, data.feature_names)
         _require_solvable(penalty, data.shape, kernel)
-        stated = as_constraints(bounds, constraints, data, penalty)
-        if kernel is not None and stated.on_w:
+        limits, stated = as_constraints(bounds, constraints, data, penalty)
+        if kernel is not None and limits:
             raise InputError(
                 f"{'bounds' if bounds is not None else 'constraints'} confine w, which a kernel "
                 "model lacks; leave out one of the two."
@@ -93,8 +104,8 @@ class Problem(Formulated):
         samples = self._rows(X, y, sample_weight)
         if kernel is not None:
             samples, vars(self)["_embedding"] = embed(kernel, samples)
-        program = Program(self._terms(samples), loss, np.inf, intercept, penalty, stated.on_w)
-        vars(self).update(program=program, constraints=stated, _stated_penalty=penalty)
+        program = Program(self._terms(samples), loss, np.inf, intercept, penalty, limits)
+        vars(self).update(program=program, _constraints=stated, _stated_penalty=penalty)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Samples:
         """The checked rows of `data`, with their labels or targets."""
@@ -108,19 +119,24 @@ class Problem(Formulated):
     def _terms(self, rows: Samples) -> Samples:
         return rows
 
-    @staticmethod
-    def by_row(of_terms: Any) -> Any:
-        """Each row's α, from those of the terms."""
-        return of_terms
+    @classmethod
+    def by_row(cls, of_terms: Array) -> Array:
+        """Each row's α, from those of its terms."""
+        return np.dot(of_terms.reshape(-1, len(cls._sides)), cls._sides)
 
-    def by_term(self, of_rows: Array) -> Array:
+    @classmethod
+    def by_term(cls, of_rows: Array) -> Array:
         """The way back from `by_row`."""
-        return of_rows
+        return np.outer(of_rows, cls._sides).clip(0).ravel()
 
-    @staticmethod
-    def any_by_row(of_terms: Any) -> Any:
+    @classmethod
+    def any_by_row(cls, of_terms: Any) -> Any:
         """Whether any of each row's terms is marked."""
-        return of_terms
+        return of_terms.reshape(-1, len(cls._sides)).any(axis=1)
+
+    def by_constraint(self, mu: Array) -> list[Array]:
+        """Each `LinearConstraint`'s multipliers, from those of the rows of G."""
+        return [read_only(share @ part.sides) for share, part in shared(mu, self._constraints)]
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError(f"A problem is immutable; build a new one to change {name}.")
@@ -128,7 +144,8 @@ class Problem(Formulated):
     @property
     def shape(self) -> tuple[int, int]:
         """The number of rows, and the length of w."""
-        return self.program.shape
+        terms, d = self.program.shape
+        return terms // len(self._sides), d
 
     @property
     def scale(self) -> float:

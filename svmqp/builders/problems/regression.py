@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from svmqp.builders.forms.formulas import Formula
 from svmqp.builders.parts import as_regression_loss
 from svmqp.builders.problems.problem import Penalised
-from svmqp.data.arrays import Array
 from svmqp.data.pairs import terms_of
 from svmqp.data.samples import Samples
 from svmqp.program.losses import RegressionLoss
@@ -23,6 +20,7 @@ class Regression(Penalised):
 
     loss: RegressionLoss
     _labelled = False
+    _sides = (-1.0, 1.0)  # below the fit, and above it
 
     def __init__(
         self,
@@ -65,23 +63,6 @@ class Regression(Penalised):
 
     def _terms(self, rows: Samples) -> Samples:
         return terms_of(self._costs, self.loss.tube, rows)
-
-    @staticmethod
-    def by_row(of_terms: Any) -> Any:
-        """A row's α is that of its term above the fit, less that of its term below."""
-        return of_terms[1::2] - of_terms[::2]
-
-    def by_term(self, of_rows: Array) -> Array:
-        return np.maximum(np.outer(of_rows, [-1, 1]), 0).ravel()
-
-    @staticmethod
-    def any_by_row(of_terms: Any) -> Any:
-        return of_terms[1::2] | of_terms[::2]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        terms, d = self.program.shape
-        return terms // 2, d
 
     @property
     def _total_weight(self) -> float:
