@@ -13,7 +13,6 @@ from svmqp.builders.kernels import fitted_kernel
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import as_positive
 from svmqp.data.gaussians import Gaussians
-from svmqp.errors import InputError
 from svmqp.solving.batch.answers import Batch
 from svmqp.solving.batch.family import Family
 from svmqp.solving.batch.parts import assemble
@@ -53,8 +52,6 @@ def solve_batch(
     Solving `together` needs a loop that takes seconds to compile, once after installation, and half
     a second to load. A short-lived process with few, small problems does better without.
     """
-    if Cs is not None and lams is not None:
-        raise InputError("Give lam or C, not both: C = 1 / (lam * total weight).")
     name, given = ("C", Cs) if lams is None else ("lam", lams)
     values = np.array([0 if v == 0 and lams else as_positive(v, name) for v in given or [1]], float)
     keywords = dict(keywords or {})

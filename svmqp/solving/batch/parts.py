@@ -1,7 +1,7 @@
 """Answers to some of a family's problems, and their assembly into a `Batch`."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,19 +31,25 @@ class Part(NamedTuple):
 def assemble(family: Family, parts: Sequence[Part]) -> Batch:
     problems, figures, coefficients, planes, _ = zip(*parts, strict=True)
     order = np.argsort(np.concatenate(problems))
-    figures = np.concatenate(figures)[order]
+    figures = _stacked(figures, order)
     w = None
     step = None
     if isinstance(planes[0], Expansion):
         step = Expansion.side_by_side([planes[k] for k in order])
     elif family.kernel is None:
-        w = concatenated(planes)[order]
+        w = _stacked(planes, order)
         w = sp.csr_array(w) if sp.issparse(family.data.mean) else w
     else:
-        weights = concatenated(planes)[order]
+        weights = _stacked(planes, order)
         used = np.flatnonzero(np.bincount(weights.indices if weights.nnz else [0]))
         lengths = np.where(figures["lengths"] > 0, figures["lengths"], 1.0)
         kernel, points = model_points(family.kernel, family.data.mean, used)
         step = Expansion(kernel, points, weights[:, used].T.tocsr(), lengths)
     reports = {int(part.problems[0]): part.report for part in parts if part.report}
-    return Batch(figures, concatenated(coefficients)[order], w, step, reports)
+    return Batch(figures, _stacked(coefficients, order), w, step, reports)
+
+
+def _stacked(rows: Sequence[Any], order: Indices) -> Any:
+    """The parts' rows in this order. SciPy's overhead would be much of a small fit's time."""
+    whole = concatenated(list(rows)) if len(rows) > 1 else rows[0]
+    return whole[order] if (np.diff(order) < 0).any() else whole
