@@ -60,6 +60,9 @@ def test_the_conic_form_keeps_to_its_error_bound(planes):
     assert shortfall.min() > -1e-9
     assert 0.8 * atom.error_bound < shortfall.max() <= atom.error_bound + 1e-9
     assert atom.error_bound < 0.63 / planes**2
+    rows = svmqp.Gaussians([[0.0], [1.0]], std=1.0)
+    of_rows = svmqp.expected_hinge(cp.Variable(1), 0, rows, [-1, 1], planes=planes)
+    assert of_rows.error_bound == atom.error_bound
 
 
 @pytest.mark.parametrize("planes", [16, 64, 300])

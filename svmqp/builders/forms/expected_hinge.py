@@ -23,7 +23,7 @@ from svmqp.builders.forms.atom import (
     register,
 )
 from svmqp.builders.forms.cvxpy_rows import shortfall, spread
-from svmqp.builders.forms.planes import DEFAULT_PLANES
+from svmqp.builders.forms.planes import DEFAULT_PLANES, error_bound
 from svmqp.data.alignment import require_same_rows
 from svmqp.data.arrays import Array
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
@@ -97,6 +97,11 @@ class HingeLosses(ConvexLoss, Atom):
     def __init__(self, w: Any, b: Any, rows: LabelledRows, planes: int) -> None:
         self.rows, self.planes = rows, planes
         super().__init__(w, b)
+
+    @property
+    def error_bound(self) -> float:
+        """The most by which the conic form falls short of the value, per unit of s."""
+        return error_bound(self.planes)
 
     def expanded(self, w: Any, b: Any) -> Any:
         """The same losses, written with atoms that have a conic form."""
