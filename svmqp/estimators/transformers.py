@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from svmqp.data.arrays import as_positive, require_count
 from svmqp.data.gaussians import Gaussians
@@ -22,25 +21,22 @@ class _Framing(OneToOneFeatureMixin, TransformerMixin):
         return values
 
 
-class _KeepingErrors:
-    """Not being a scikit-learn mixin, this is not wrapped, so Gaussians stay out of frames."""
+class _Transformer(_Framing, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """This class's own methods are not wrapped, so Gaussians stay out of frames."""
 
     step_: Any
-    _applied: Any
     fit: Any
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any) -> Any:  # type: ignore[override]
         """Gaussians if X has errors. Otherwise plain values, in the form `set_output` asks for."""
-        check_is_fitted(self)
+        self._require_fitted()
         result = self._applied(self.step_, X)
-        return result if isinstance(result, Gaussians) else _Framing.transform(self, X, result)  # type: ignore[arg-type]
+        return result if isinstance(result, Gaussians) else super().transform(X, result)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, and then `transform`."""
         return self.fit(X, y, sample_weight).transform(X)
 
-
-class _Transformer(_KeepingErrors, _Framing, Estimator):  # type: ignore[misc]
     def _applied(self, step: Any, X: Any) -> Any:
         data = self._new_rows(X)
         refuse_infinite(data.mean)
@@ -66,7 +62,6 @@ class GaussianScaler(_Transformer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find each column's mean and standard deviation."""
         data = self._training_rows(X)
-        refuse_infinite(data.mean)
         self.step_ = Scaling.fit(data, as_weights(sample_weight, len(data)))
         self.mean_, self.scale_ = self.step_.centre, self.step_.scale
         return self

@@ -332,12 +332,11 @@ class Model(Tabulated):
         with np.errstate(divide="ignore", invalid="ignore"):
             return scores / planes.lengths(self._planes.W)
 
-    def _assessed(self, first_row: int, block: Gaussians) -> Assessment:
-        before = rows_after(self.steps[:-1], block)
-        block = rows_after(self.steps[-1:], before)
+    def _assessed(self, first_row: int, raw: Gaussians) -> Assessment:
+        block = rows_after(self.steps, raw)
         scores = means = self._scores(block.mean, first_row)
-        if self.steps and self.steps[-1].shifts_means:
-            scores = self._scores(self.steps[-1].values(before), first_row)  # those of `predict`
+        if any(step.shifts_means for step in self.steps):
+            scores = self._scores(values_after(self.steps, raw), first_row)  # those of `predict`
         if self.classes is None:
             return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
         winner = self.vote.winners(scores)

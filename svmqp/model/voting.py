@@ -51,8 +51,8 @@ class Vote(ABC):
         """From the planes' log-odds to the classes' log probabilities, but for a constant."""
 
     @abstractmethod
-    def _leads(self, winner: int) -> sp.csr_array:
-        """Shape (classes - 1, planes): from the scores to a class's lead over each rival."""
+    def _leads(self, winner: int) -> tuple[Indices, sp.csr_array]:
+        """The planes that concern a class, and the map from their scores to its leads."""
 
     def winners(self, scores: Array) -> Indices:
         return self.class_scores(scores).argmax(axis=1)
@@ -71,10 +71,10 @@ class Vote(ABC):
         leads, widths = np.zeros((2, len(winner), self.count - 1))
         for each in np.unique(winner):
             rows = np.flatnonzero(winner == each)
-            to_leads = self._leads(each)
-            leads[rows] = scores[rows] @ to_leads.T
+            planes, to_leads = self._leads(each)
+            leads[rows] = scores[np.ix_(rows, planes)] @ to_leads.T
             if not noise.exact:
-                widths[rows] = spreads(noise.take(rows), to_leads @ W)
+                widths[rows] = spreads(noise.take(rows), to_leads @ W[planes])
         with np.errstate(all="ignore"):
             certainty = np.where(leads == 0, 0.0, leads / widths)
         least = certainty == certainty.min(axis=1, keepdims=True)
@@ -103,9 +103,10 @@ class OneAgainstRest(Vote):
     def log_chances(self, z: Array) -> Array:
         return log_expit(z)
 
-    def _leads(self, winner: int) -> sp.csr_array:
-        rivals = np.delete(np.arange(self.count), winner)
-        return self.table[np.full_like(rivals, winner)] - self.table[rivals]
+    def _leads(self, winner: int) -> tuple[Indices, sp.csr_array]:
+        planes = np.arange(self.count)
+        rivals = np.delete(planes, winner)
+        return planes, self.table[np.full_like(rivals, winner)] - self.table[rivals]
 
 
 class OneAgainstOne(Vote):
@@ -144,9 +145,10 @@ class OneAgainstOne(Vote):
         """If no score is positive, each class beats every later one. Each that is moves a vote."""
         return (self.table @ (scores.T > 0)).T + np.arange(self.count, dtype=np.int32)[::-1]
 
-    def _leads(self, winner: int) -> sp.csr_array:
-        own = self.table[[winner]]
-        return sp.csr_array((own.data, own.indices, np.arange(self.count)), (own.nnz, self.planes))
+    def _leads(self, winner: int) -> tuple[Indices, sp.csr_array]:
+        own = slice(*self.table.indptr[winner : winner + 2])
+        places = np.arange(self.count)
+        return self.table.indices[own], sp.csr_array((self.table.data[own], places[:-1], places))
 
 
 @lru_cache(maxsize=4)  # building it takes longer than predicting a row

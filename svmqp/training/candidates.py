@@ -140,21 +140,22 @@ class _Menu:
         self.rare = not recipe.regression and has_rare_class(examples, recipe.class_weight)
         data = self.sample.data
         self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
-        if grid.error_features is True and not self.dense:
-            raise InputError("error_features would make the sparse rows dense; leave it out.")
         by_feature = recipe.penalty_weights is not None or isinstance(recipe.penalty, GroupLasso)
-        if grid.error_features is True and by_feature:
+        self.always_sizes = grid.error_features is True
+        if self.always_sizes and not self.dense:
+            raise InputError("error_features would make the sparse rows dense; leave it out.")
+        if self.always_sizes and by_feature:
             raise InputError(
                 "error_features adds columns, which have no penalty_weights and no group. "
                 "Leave it out."
             )
-        self.has_gaps = self.dense and bool(np.isnan(data.mean).any())
+        self.uncertain = self.has_errors or (self.dense and np.isnan(data.mean).any())
         self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
         plain = recipe.penalty == "l2" and not (by_feature or recipe.confined)
         # A backend that was named may take no kernel.
         self.bendable = self.dense and plain and recipe.backend == "auto"
         default = "rbf" if self.bendable else "linear"
-        self.kernel = default if recipe.kernel == "auto" else recipe.kernel
+        self.kernel = default if recipe.kernel == "auto" else recipe.kernel or "linear"
 
     def relation(self) -> list[Entry]:
         """It is tried unless something is stated that it lacks, such as a loss or a C."""
@@ -166,7 +167,7 @@ class _Menu:
             and recipe.kernel in ("auto", "linear")
             and recipe.fit_intercept
             and self.bendable
-            and grid.error_features is not True
+            and not self.always_sizes
             and self._deconvolving[-1] == self.has_errors
             and d <= min(relation.MAX_FEATURES, n / _ROWS_A_COEFFICIENT)
         )
@@ -179,30 +180,30 @@ class _Menu:
         return plane and self.rare and self.classes == 2
 
     def planes(self) -> _Kinds:
-        if self.recipe.kernel == "auto" or self.kernel in ("linear", None):
+        if self.recipe.kernel == "auto" or self.kernel == "linear":
             if not self.dense and self.recipe.scale:  # standardising gives rare words great weight
-                yield self._choices("linear", False, 0.0) | {"scale": False}, _DEAR_CS
+                yield self._choices("linear", False) | {"scale": False}, _DEAR_CS
             # In a regression the expected loss flattens the slopes.
             wanted = self.recipe.problem != "auto" or 1 < self.classes <= _EXPECTED_CLASSES
             for deconvolve in self._deconvolving:
-                for noise_scale in self._noise_scales(deconvolve, (1.0,) * wanted):
+                for noise_scale in self._noise_scales(deconvolve, wanted):
                     choices = self._choices("linear", deconvolve, noise_scale)
                     yield choices, _LINEAR_CS if self.dense and not noise_scale else _DEAR_CS
 
     def curves(self) -> _Kinds:
         """The kernel on the standardised values, or on their posterior means."""
-        if self.kernel in ("linear", None):
+        if self.kernel == "linear":
             return
         named = self.recipe.kernel != "auto"
         for deconvolve in self._deconvolving if named else self._deconvolving[-1:]:
             shapes = self._shapes(deconvolve, _GAMMA_FACTORS if named else (1.0,))
-            wanted = named and self.recipe.problem != "auto"
-            scales = self._noise_scales(deconvolve, (1.0,) * wanted) if named else [0.0]
+            wanted = self.recipe.problem != "auto"
+            scales = self._noise_scales(deconvolve, wanted) if named else [0.0]
             for noise_scale, shape in product(scales, shapes):
                 choices = self._choices(self.kernel, deconvolve, noise_scale) | shape
                 yield choices, _WIDE_CS if named else _CURVED_CS
         if deconvolve and self.heavy_noise and self._affords(_COMPONENTS * self.classes):
-            choices = self._choices(self.kernel, True, 0.0) | shapes[len(shapes) // 2]
+            choices = self._choices(self.kernel, True) | shapes[len(shapes) // 2]
             yield choices | {"n_components": _COMPONENTS}, _MIXTURE_CS
 
     def on_normal_scores(self) -> _Kinds:
@@ -210,8 +211,8 @@ class _Menu:
         free = self.recipe.scale and self.grid.gammas is None
         if not (free and self.kernel == "rbf" and self.dense and self.shape[1] <= MAX_FEATURES):
             return
-        choices = self._choices("rbf", self._deconvolving[-1], 0.0) | {"normal_scores": True}
-        if self.grid.error_features == "auto" and (self.has_errors or self.has_gaps):
+        choices = self._choices("rbf", self._deconvolving[-1]) | {"normal_scores": True}
+        if self.grid.error_features == "auto" and self.uncertain:
             yield choices | {"gamma": 1.0}, _CURVED_CS
             choices = choices | {"error_features": True}
         yield choices | {"gamma": 1.0}, _CURVED_CS
@@ -233,21 +234,19 @@ class _Menu:
         n, d = self.shape
         return d <= _WIDEST and n * components * d**3 <= _POSTERIOR_WORK
 
-    def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float) -> dict[str, Any]:
+    def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float = 0.0) -> dict[str, Any]:
         choices = {"kernel": kernel, "deconvolve": deconvolve, "noise_scale": noise_scale}
         if self.recipe.regression and noise_scale:
             choices["problem"] = "expected"
-        return choices | ({"error_features": True} if self.grid.error_features is True else {})
+        return choices | ({"error_features": True} if self.always_sizes else {})
 
-    def _noise_scales(self, deconvolve: bool, default: Sequence[float]) -> list[float]:
-        """0, which is the loss of the means, and any others that can differ from it."""
+    def _noise_scales(self, deconvolve: bool, wanted: bool) -> list[float]:
+        """0, which is the loss of the means, and those stated, or else 1 if it is `wanted`."""
         stated, (n, d) = _listed(self.grid.noise_scales, "noise_scales"), self.shape
-        uncertain = (self.has_errors or self.has_gaps) and self.grid.error_features is not True
-        if not uncertain or self.recipe.problem == "soft":
+        if not self.uncertain or self.always_sizes or self.recipe.problem == "soft":
             return [0.0]
-        if deconvolve and not stated and n * d * d > _POSTERIOR_CELLS:
-            return [0.0]
-        return sorted({0.0, *(stated or default)})
+        affordable = not deconvolve or n * d * d <= _POSTERIOR_CELLS
+        return sorted({0.0, *(stated or [float(wanted and affordable)])})
 
     def _shapes(self, deconvolve: bool, factors: Any) -> list[dict[str, float]]:
         """The choices of gamma. Deconvolved rows lie closer together, so they get their own."""
@@ -255,7 +254,7 @@ class _Menu:
             return [{}]
         if stated := _listed(self.grid.gammas, "gammas"):
             return [{"gamma": gamma} for gamma in stated]
-        recipe = replace(self.recipe, **self._choices("linear", deconvolve, 0.0))
+        recipe = replace(self.recipe, **self._choices("linear", deconvolve))
         weights = weights_of(self.sample)
         _, rows = Preparation(self.sample, weights).finish(recipe)
         spread = float(np.sum(column_moments(rows.data.mean, weights)[1] ** 2)) or 1.0

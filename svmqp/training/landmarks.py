@@ -7,6 +7,7 @@ landmarks lie along the boundary, and the sample's own model is among those that
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.nystrom import nystrom
-from svmqp.kernels.products import runs
+from svmqp.model.steps import values_in_blocks
+from svmqp.model.steps.projection import Projection
+from svmqp.model.steps.side_by_side import SideBySide
 from svmqp.runtime.resources import serial_blas
 from svmqp.training.folds import sample
 from svmqp.training.planes import Training, fit_planes
@@ -30,15 +33,13 @@ _FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 12_000
 _LIFTED_CELLS, _MOST_COMPONENTS, _LANDMARKS_EACH = 2**27, 256, 3
 # A combination of unit directions that is shorter than the root of this is mostly rounding.
 _INDEPENDENT = 1e-8
-# Rows are lifted this many at a time.
-_BLOCK_ROWS = 2**14
 
 
 def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
     """The recipe's kernel model, of exact rows."""
-    X, n, kernel = examples.data.mean, len(examples), recipe.stated_kernel
-    assert kernel is not None
-    recipe = replace(recipe, kernel=kernel.fitted(X))
+    n = len(examples)
+    kernel: Any = recipe.stated_kernel
+    recipe = replace(recipe, kernel=kernel.fitted(examples.data.mean))
     size = int(np.clip(_SAMPLE_WORK // n, _FEWEST_SAMPLED, _MOST_SAMPLED))
     some = sample(examples, size, not recipe.regression)
     (first,) = fit_planes(some, recipe.rough, [recipe.C])
@@ -48,10 +49,9 @@ def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
     both = Expansion.side_by_side([planes, components])
     basis = _orthonormal(both)
 
-    lifted = np.empty((n, basis.shape[1]))
     # The two are evaluated apart: the planes have many points, and the components many outputs.
-    for block in runs(n, _BLOCK_ROWS):
-        lifted[block] = np.hstack([planes.at(X[block]), components.at(X[block])]) @ basis
+    steps = SideBySide(((planes,), (components,))), Projection(np.zeros(len(basis)), basis.T)
+    lifted = values_in_blocks(steps, examples.data)
     examples = replace(examples, data=exact_rows(lifted))
     (linear,) = fit_planes(examples, replace(recipe, kernel=None), [recipe.C])
 
@@ -65,8 +65,8 @@ def fit_on_landmarks(examples: Examples, recipe: Recipe) -> Training:
 
 def _class_directions(first: Training) -> Expansion:
     """The fit's planes. Pairs of many classes are summed into one direction for each class."""
-    step, model = first.batch.expansion, first.model
-    assert step is not None
+    model = first.model
+    step: Any = first.batch.expansion
     if model.classes is None or step.n_outputs <= len(model.classes):
         return step
     sides = model.vote.table

@@ -150,9 +150,7 @@ class Training:
     @cached_property
     def support(self) -> Indices:
         """The rows of X that hold any plane: class by class, as LIBSVM lists them."""
-        holds = np.zeros(len(self.member), bool)
-        holds[self.batch.coefficients.indices] = True
-        rows = np.flatnonzero(holds)
+        rows = np.flatnonzero(np.bincount(self.batch.coefficients.indices))
         return rows[np.argsort(self.member[rows], kind="stable")]
 
 

@@ -10,12 +10,10 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix
 from svmqp.data.examples import Examples
-from svmqp.data.gaussians import Gaussians, exact_rows
-from svmqp.kernels.products import runs
-from svmqp.model.steps import Step, rows_after, values_after
+from svmqp.data.gaussians import exact_rows
+from svmqp.model.steps import Step, rows_after, values_in_blocks
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.error_features import ErrorFeatures
-from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.mean_filling import MeanFilling
 from svmqp.model.steps.memberships import Memberships
 from svmqp.model.steps.normal_scores import NormalScores
@@ -24,7 +22,6 @@ from svmqp.model.steps.projection import Projection
 from svmqp.model.steps.ramps import Ramps
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.model.steps.side_by_side import SideBySide
-from svmqp.runtime.resources import serial_blas, threaded_map
 from svmqp.training.class_mixtures import mixture_for_each_class
 from svmqp.training.planes import checked_classes
 from svmqp.training.recipe import Recipe
@@ -34,8 +31,6 @@ from svmqp.training.relevance import relevance
 MAX_STANDBY_FEATURES = 200
 # A wider table gets no whitened components: most would be noise, and would drown its columns.
 _MAX_WHITENED_FEATURES = 64
-# Rows pass through steps in blocks of about this many numbers, which stay in a core's cache.
-_BLOCK_CELLS = 2**20
 
 Steps = tuple[Step, ...]
 
@@ -82,12 +77,11 @@ class Preparation:
         return self._kept[key]
 
     def _values(self, steps: Steps) -> Matrix:
-        return self._once(steps, lambda: _values_in_blocks(steps, self.data))
+        return self._once(steps, lambda: values_in_blocks(steps, self.data))
 
     @cached_property
     def scaling(self) -> Scaling:
         """A caller may set it, from more rows than these."""
-        refuse_infinite(self.data.mean)
         return Scaling.fit(self.data, self.weights)
 
     def _cleaning(self, recipe: Recipe) -> Steps:
@@ -127,7 +121,7 @@ class Preparation:
         if not complete and d <= MAX_FEATURES_WITH_ERRORS:
             return (replace(self._population(first), gaps_only=True),)
         # The measured values' own moments cost almost nothing.
-        measured = _values_in_blocks(first, self.data)
+        measured = values_in_blocks(first, self.data)
         if d > MAX_FEATURES:
             return (MeanFilling(*column_moments(measured, self.weights)),)
         return (fit_population(exact_rows(measured), self.weights, gaps_only=True)[0],)
@@ -155,7 +149,7 @@ class Preparation:
         if recipe.ramps:
             ramps = Ramps.fit(values, self.weights)
             steps += (ramps,)
-            values = _values_in_blocks((ramps,), exact_rows(values))
+            values = values_in_blocks((ramps,), exact_rows(values))
             # Here a squared distance grows as the difference, so the weight goes in by its root.
             _, deviations = column_moments(values, self.weights)
             factors = _to_unit_variance(np.sqrt(factors[ramps.columns]), deviations)
@@ -190,17 +184,3 @@ class Preparation:
 def _to_unit_variance(factors: Array, deviations: Array) -> Array:
     """The factors, scaled so that the columns' variances times their squares add up to 1."""
     return factors / (np.linalg.norm(deviations * factors) or 1.0)
-
-
-def _values_in_blocks(steps: Steps, data: Gaussians) -> Matrix:
-    size = max(1, _BLOCK_CELLS // (1 + sum(step.row_cells for step in steps)))
-    if len(data) <= size or sp.issparse(data.mean) or not steps:
-        return values_after(steps, data)
-    values = np.empty((len(data), steps[-1].n_outputs))
-
-    def write(rows: slice) -> None:
-        values[rows] = values_after(steps, data[rows])
-
-    with serial_blas():
-        list(threaded_map(write, runs(len(data), size)))
-    return values

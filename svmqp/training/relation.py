@@ -29,7 +29,7 @@ from svmqp.errors import ConvergenceWarning, TooLargeError, warn
 from svmqp.model.linear import Relation
 from svmqp.model.planes import BLOCK_CELLS
 from svmqp.model.steps.deconvolution import Deconvolution
-from svmqp.model.steps.inputs import densified, refuse_infinite
+from svmqp.model.steps.inputs import densified
 from svmqp.model.steps.population import fit_population
 from svmqp.model.steps.scaling import Scaling
 from svmqp.program.losses import Huber
@@ -69,7 +69,6 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Steps, Training]:
             "or use a penalty, as SVMRegressor and --problem soft do."
         )
     data = densified(examples.data)
-    refuse_infinite(data.mean)
     weights = weights_of(examples) / unit_weight(examples)
     scaling = Scaling.fit(data, weights)
     data = scaling(data)

@@ -7,6 +7,7 @@ did no better on tables of a few thousand rows.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +33,8 @@ def relevance(values: Array, factors: Array, examples: Examples, recipe: Recipe)
     first = replace(recipe.rough, kernel="rbf", gamma=1.0)
     C = _C * recipe.unit_of_C(rows)
     (fit,) = fit_planes(replace(rows, data=exact_rows(X)), first, [C])
-    model, expansion = fit.model, fit.batch.expansion
-    assert expansion is not None
+    model = fit.model
+    expansion: Any = fit.batch.expansion
     X, y = X[:_SLOPED_ROWS], fit.member[:_SLOPED_ROWS]
     normals = model.w
     if normals.ndim == 2:  # each row speaks for the plane of its class that it is nearest to losing

@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from svmqp.data.arrays import Matrix
 from svmqp.data.gaussians import Gaussians, exact_rows
+from svmqp.data.rows import CHUNK_CELLS
 from svmqp.data.step import Step
 from svmqp.errors import InputError
+from svmqp.kernels.products import slabs
+from svmqp.runtime.resources import serial_blas, threaded_map
 
 
 def rows_after(steps: Sequence[Step], data: Gaussians) -> Gaussians:
@@ -21,6 +26,22 @@ def values_after(steps: Sequence[Step], data: Gaussians) -> Matrix:
     for step in steps[last_reader:]:
         data = exact_rows(step.values(data))
     return data.mean
+
+
+def values_in_blocks(steps: Sequence[Step], data: Gaussians) -> Matrix:
+    """`values_after` for a long table: on threads, in blocks that stay in a core's cache."""
+    cells = cells_for(steps, errors=False)
+    blocks = slabs(len(data), cells, CHUNK_CELLS)
+    if len(blocks) == 1 or not cells:  # steps that keep rows sparse hold none
+        return values_after(steps, data)
+    values = np.empty((len(data), steps[-1].n_outputs))
+
+    def write(rows: slice) -> None:
+        values[rows] = values_after(steps, data[rows])
+
+    with serial_blas():
+        list(threaded_map(write, blocks))
+    return values
 
 
 def cells_for(steps: Sequence[Step], errors: bool) -> int:

@@ -16,7 +16,6 @@ from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.errors import InputError, TooLargeError
 from svmqp.model.steps.comparison import compared_in_blocks
 from svmqp.model.steps.deconvolution import Deconvolution, Mixture
-from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.steps.scaling import Scaling
 
 # Each step takes the eigenvectors of a matrix this wide, in about half a second.
@@ -69,14 +68,13 @@ def fit_population(
             f"Deconvolving and filling missing values take at most {MAX_FEATURES:,} features, "
             f"and there are {d:,}. Select fewer, or fill every cell and do not deconvolve."
         )
-    refuse_infinite(data.mean)
     reads_errors = not gaps_only or n_components > 1 or d <= MAX_FEATURES_WITH_ERRORS
     data = data if reads_errors else exact_rows(data.mean)
     weights = np.ones(n) if weights is None else weights
+    units = Scaling.fit(data, weights)
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:max_rows]
     drawn, work = _affordable(data, drawn, n_components)
     max_iter = min(max_iter, int(_STEPS_AT_MAX_WORK * _MAX_WORK / max(work, 1)))
-    units = Scaling.fit(data, weights)
     fit = _Fit(units(data[drawn]), weights[drawn])
     steps = fit.settle(max_iter, tol)
     if n_components > 1:

@@ -13,7 +13,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.kernels.products import slabs
-from svmqp.model.steps.inputs import densified
+from svmqp.model.steps.inputs import densified, refuse_infinite
 
 # The square of anything smaller is not far from underflowing to 0.
 _SMALLEST = 1e-150
@@ -48,6 +48,7 @@ class Scaling(Step):
     @classmethod
     def fit(cls, data: Gaussians, weights: Array | None = None) -> Scaling:
         """To unit variance, and to zero mean unless that would make a sparse table dense."""
+        refuse_infinite(data.mean)
         return cls.of(*column_moments(data.mean, weights), centred=not sp.issparse(data.mean))
 
     @property
