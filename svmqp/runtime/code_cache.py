@@ -25,7 +25,6 @@ from platformdirs import user_cache_dir
 
 from svmqp.runtime.atomic import replacing
 
-_KEPT_FILES = 500
 _SEAL_BYTES = sha256().digest_size
 _VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
 _USER = os.geteuid() if os.name == "posix" else 0
@@ -49,8 +48,6 @@ class CodeCache(NullCache):
                 seal, code = file.read(_SEAL_BYTES), file.read()
                 owner = os.fstat(file.fileno()).st_uid
             if owner == _USER and seal == _seal(path, code):
-                with suppress(OSError):
-                    os.utime(path)
                 return CompileResult._rebuild(context, *pickle.loads(code))
         return None
 
@@ -62,8 +59,6 @@ class CodeCache(NullCache):
             code = serialize.dumps(result._reduce())
             with replacing(path) as temporary:
                 temporary.write_bytes(_seal(path, code) + code)
-            for unused in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_FILES]:
-                unused.unlink()
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         settings = Path(__file__).with_name("compiling.py").read_bytes()

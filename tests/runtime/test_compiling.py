@@ -175,18 +175,6 @@ def test_a_full_disk(folder, monkeypatch):
     assert not files(folder)
 
 
-def test_the_file_unused_for_longest_makes_room(folder, monkeypatch):
-    monkeypatch.setattr(code_cache, "_KEPT_FILES", 2)
-    run(double, 1)
-    run(double, 1.0)
-    for file in files(folder):
-        os.utime(file, (0, 0))
-    run(double, 1)
-    run(double, 1j)
-    assert len(files(folder)) == 2
-    assert [run(double, x)[1] for x in (1, 1j, 1.0)] == [True, True, False]
-
-
 @posix
 def test_a_folder_that_others_can_write_to_is_not_read(folder):
     run(double, 1)
