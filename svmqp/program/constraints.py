@@ -73,8 +73,12 @@ class Constraints:
         return G[h < np.inf], h[h < np.inf] + 0.0
 
     def met_by(self, w: Array) -> bool:
-        """Whether G w ≤ h holds as well as `projected` can make it."""
-        return bool((self.excess(w) <= self.rounding(w) + self._noise(w)).all())
+        """Whether G w ≤ h holds as well as `projected` can make it.
+
+        Where the constraints meet at 0, no projection is accurate relative to its own result.
+        """
+        noise = _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
+        return bool((self.excess(w) <= self.rounding(w) + noise).all())
 
     def binding(self, w: Array, mu: Array, objective: float, typical: Array) -> Array:
         """μ, with 0 for each row that is slack.
@@ -112,17 +116,11 @@ class Constraints:
         w = self.clip(w)
         if not self.count or not np.isfinite(w).all():
             return w
-        noise = self._noise(w)
-        best = None
-        least = np.inf
         for _ in range(_MAX_PROJECTIONS):
             excess = self.excess(w)
             rounding = self.rounding(w)
             if (excess <= rounding).all():
                 return w
-            if (worst := ((excess - rounding) / noise).max()) <= min(least, 1):
-                best = w
-                least = worst
             room = rounding / 2 - excess
             pinned = w == 0
             for side in self.box or ():
@@ -134,7 +132,7 @@ class Constraints:
                 break
             cancelled = np.abs(w + move) <= _CANCELLED * np.abs(w)
             w = self.clip(np.where(cancelled, 0.0, w + move))
-        return best
+        return w if self.met_by(w) else None
 
     def rescaled(self, factor: float) -> Constraints:
         """The constraints on factor·w, with each row of G divided by its `row_sizes`."""
@@ -163,10 +161,6 @@ class Constraints:
     @cached_property
     def _used(self) -> Indices:
         return np.flatnonzero(np.bincount(self.G.indices))
-
-    def _noise(self, w: Array) -> Array:
-        """Where the constraints meet at 0, no projection is accurate relative to its own result."""
-        return _ROUNDING * self.row_sizes * np.abs(w).max() + TINY
 
     def _shortest_move(self, w: Array, room: Array, columns: Indices, freely: bool) -> Array | None:
         """The shortest Δ on these columns with G Δ ≤ room.
