@@ -102,8 +102,17 @@ def _variance(cell: float, squared: bool) -> float:
 
 
 @helper
-def _tail_and_density(m: float, s: float, inverse_s: float) -> tuple[float, float]:
-    """Φ(-|m|/s) and φ(m/s). φ(z - h) = φ(z) Σ Heₖ(z) hᵏ/k!, and its integral gives Φ(h - z)."""
+def _reciprocal(s: float) -> float:
+    return 1 / s if s > 0 else 0.0
+
+
+@helper
+def _tail(m: float, s: float) -> tuple[float, float, float]:
+    """What Gaussian errors add to the hinge, to its slope and to its curvature, at z = m/s.
+
+    φ(z - h) = φ(z) Σ Heₖ(z) hᵏ/k!, and its integral gives Φ(h - z).
+    """
+    inverse_s = _reciprocal(s)
     distance = abs(m) * inverse_s if abs(m) < _REACH * s else _REACH
     node = np.uint32(np.int32(distance * _NODES_PER_UNIT + 0.5))
     z = node / _NODES_PER_UNIT
@@ -113,7 +122,9 @@ def _tail_and_density(m: float, s: float, inverse_s: float) -> tuple[float, floa
     t3 = h * (z * t2 - h * t1) * (1 / 3)
     t4 = h * (z * t3 - h * t2) * (1 / 4)
     integral = h * (1 + t1 * (1 / 2) + t2 * (1 / 3) + t3 * (1 / 4) + t4 * (1 / 5))
-    return _TAIL[node] + _DENSITY[node] * integral, _DENSITY[node] * (1 + t1 + t2 + t3 + t4)
+    mass = _TAIL[node] + _DENSITY[node] * integral
+    phi = _DENSITY[node] * (1 + t1 + t2 + t3 + t4)
+    return s * phi - abs(m) * mass, -mass if m > 0 else mass, phi * inverse_s
 
 
 def _accumulate(
@@ -182,14 +193,9 @@ def _accumulate(
                 past = m - knee
                 variance = spread_weight[i]
                 s = math.sqrt(variance)
-                inverse_s = 1 / s if s > 0 else 0.0
-                tail, phi = _tail_and_density(m, s, inverse_s)
-                tail_past, phi_past = _tail_and_density(past, s, inverse_s)
-                mean = s * phi - abs(m) * tail
-                mean_past = s * phi_past - abs(past) * tail_past
-                sign = -1.0 if m > 0 else 1.0
-                sign_past = 1.0 if past > 0 else -1.0
-                inside = (0 < m <= knee) + sign * tail + sign_past * tail_past
+                mean, tail, _ = _tail(m, s)
+                mean_past, tail_past, _ = _tail(past, s)
+                inside = (0 < m <= knee) + tail - tail_past
                 clipped = min(max(m, 0.0), knee)
                 squares = variance * inside + m * mean - past * mean_past
                 value = (clipped * (2 * m - clipped) + squares) / (2 * softness)
@@ -197,7 +203,7 @@ def _accumulate(
                 curvature = max(inside, 0.0) / softness
                 slope[i] = max(a, 0.0)
                 spread_weight[i] = weight[i] * curvature
-                size = abs(a * m) + value + variance * tail / softness
+                size = abs(a * m) + value + variance * abs(tail) / softness
                 k[i] = a * m + curvature * variance - value + 16 * EPS * size
                 total += weight[i] * value
                 total_curvature += spread_weight[i]
@@ -206,15 +212,13 @@ def _accumulate(
         else:
             for i in range(first, stop):
                 s = math.sqrt(spread_weight[i])
-                inverse_s = 1 / s if s > 0 else 0.0
                 m = shortfall[i] + kappa * s
-                width = s if averaged else smoothing
-                inverse_width = inverse_s if averaged else 1 / smoothing if smoothing else 0.0
-                tail, phi = _tail_and_density(m, width, inverse_width)
-                a = slope[i] = 1 - tail if m > 0 else tail
-                spread_weight[i] = weight[i] * (phi if averaged else kappa * a) * inverse_s
-                total += weight[i] * (m * a + width * phi)
-                total_curvature += weight[i] * phi * inverse_width
+                mean, tail, curvature = _tail(m, s if averaged else smoothing)
+                slope[i] = (m > 0) + tail
+                r = curvature if averaged else kappa * slope[i] * _reciprocal(s)
+                spread_weight[i] = weight[i] * r
+                total += weight[i] * (max(m, 0.0) + mean)
+                total_curvature += weight[i] * curvature
 
         # ── Σ (a y x - r Σw/s)
         for i in range(first, stop):

@@ -1,7 +1,5 @@
 """Try a user's loss on a grid, since every certificate rests on its being what it claims."""
 
-from typing import NoReturn
-
 import numpy as np
 
 from svmqp.data.arrays import Array
@@ -23,22 +21,17 @@ _SAME_PLACE = 1e-8
 def require_valid_loss(loss: Loss) -> None:
     """Refuse a loss that is negative, decreasing or not convex, or has a wrong slope."""
     value, slope = (_answer(loss, method) for method in ("value", "slope"))
-    if (bad := value < 0).any():
-        _refuse(loss, "is negative", bad, "Add a constant, so that it is never below 0.")
-    if (bad := slope < 0).any():
-        _refuse(
-            loss,
-            "has a negative slope",
-            bad,
-            "m is the margin violation: the loss must rise with it.",
-        )
+    _refuse_any(value < 0, loss, "is negative", "Add a constant, so that it is never below 0.")
+    advice = "m is the margin violation: the loss must rise with it."
+    _refuse_any(slope < 0, loss, "has a negative slope", advice)
     rise = np.diff(value)
     run = np.diff(_GRID)
     allowed = _ROUNDING * (value[1:] + slope[1:] * run) + _ROUNDING**1.5
-    if (bad := np.diff(slope) * run < -allowed).any():
-        _refuse(loss, "is not convex", bad, "Its slope must never fall.")
-    if (bad := (rise < slope[:-1] * run - allowed) | (rise > slope[1:] * run + allowed)).any():
-        _refuse(loss, "has a slope that is not the derivative of its value", bad, "Correct one.")
+    _refuse_any(
+        np.diff(slope) * run < -allowed, loss, "is not convex", "Its slope must never fall."
+    )
+    astray = (rise < slope[:-1] * run - allowed) | (rise > slope[1:] * run + allowed)
+    _refuse_any(astray, loss, "has a slope that is not the derivative of its value", "Correct one.")
     _require_kinks_listed(loss, slope)
 
 
@@ -50,8 +43,8 @@ def _answer(loss: Loss, method: str) -> Array:
         raise InputError(f"{loss.name}.{method}(m) must return a float array of the shape of m.")
     if (grid != _GRID).any():
         raise InputError(f"{loss.name}.{method}(m) must not change m.")
-    if (bad := ~np.isfinite(found[0])).any():
-        _refuse(loss, f"has no finite {method}", bad, "Use a form that does not overflow.")
+    advice = "Use a form that does not overflow."
+    _refuse_any(~np.isfinite(found), loss, f"has no finite {method}", advice)
     return found[0]
 
 
@@ -70,7 +63,7 @@ def _require_kinks_listed(loss: Loss, slope: Array) -> None:
         raise InputError(f"The slope of {loss.name} jumps at m = {places}; list that in its kinks.")
 
 
-def _refuse(loss: Loss, fault: str, bad: Array, remedy: str) -> NoReturn:
-    places = _GRID[np.flatnonzero(bad)]
-    nearest = places[np.abs(places).argmin()]
-    raise InputError(f"The loss {loss.name} {fault} near m = {nearest:.3g}. {remedy}")
+def _refuse_any(bad: Array, loss: Loss, fault: str, remedy: str) -> None:
+    if bad.any():
+        nearest = min(_GRID[np.flatnonzero(bad)], key=abs)
+        raise InputError(f"The loss {loss.name} {fault} near m = {nearest:.3g}. {remedy}")

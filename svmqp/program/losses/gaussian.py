@@ -26,7 +26,7 @@ class Tail(NamedTuple):
 
     z: Array
     density: Array  # φ(z)
-    mass: Array  # Φ(-|z|)
+    mass: Array  # Φ(z) - (z > 0), which is ±Φ(-|z|)
     first: Array  # E max(0, sZ - |m|)
 
 
@@ -40,15 +40,13 @@ def tail(m: Any, s: Any) -> Tail:
     phi = density(z)
     distance = np.abs(z)
     mills = np.sqrt(np.pi / 2) * erfcx(distance / np.sqrt(2))  # Φ(-|z|) / φ(z)
-    return Tail(z, phi, phi * mills, s * phi * (1 - distance * mills))
+    return Tail(z, phi, phi * np.where(z > 0, -mills, mills), s * phi * (1 - distance * mills))
 
 
 def gaussian_hinge_derivatives(m: Any, s: Any) -> Derivatives:
     """E max(0, m + sZ), with slopes Φ(z) and φ(z), and the Hessian φ(z)/s · [1, -z]ᵀ[1, -z]."""
-    beyond = tail(m, s)
-    value = np.maximum(m, 0) + beyond.first
-    by_m = np.where(m > 0, 1 - beyond.mass, beyond.mass)
-    return Derivatives(value, by_m, beyond.density, ratio(beyond.density, s), -beyond.z)
+    z, phi, mass, first = tail(m, s)
+    return Derivatives(np.maximum(m, 0) + first, (z > 0) + mass, phi, ratio(phi, s), -z)
 
 
 def side_probability(score: Array, s: Array) -> Array:

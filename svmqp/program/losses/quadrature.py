@@ -36,8 +36,6 @@ _LOG_BEYOND = log_ndtr(-_RUNGS)
 _LAST_RUNG = 28
 # An error this small is not worth following into that underflow.
 _NOTHING = 1e-200
-# Panel ends in m, which spare most smooth losses any halving: they curve near the margin.
-_BREAKPOINTS = (-14.0, -4.0, 3.0, 6.0, 16.0)
 # The relative accuracy sought in a slope.
 _ACCURACY = 1e-12
 # The relative rounding of a loss's own arithmetic, which no halving removes.
@@ -143,8 +141,8 @@ def _by_panels(loss: Loss, terms: _Terms) -> Array:
     sums = np.zeros((6, n))
     reach, sums[-1] = _reach(loss, terms)
     fixed = np.append(_GAUSSIAN_ENDS, _RUNGS[1 : reach.max() + 1])
-    breakpoints = (np.append(_BREAKPOINTS, loss.kinks) - terms.m[:, None]) / terms.s[:, None]
-    edges = np.sort(np.hstack([breakpoints, np.tile(fixed, (n, 1))]))
+    kinks = (np.array(loss.kinks) - terms.m[:, None]) / terms.s[:, None]
+    edges = np.sort(np.hstack([kinks, np.tile(fixed, (n, 1))]))
     edges = np.clip(edges, fixed[0], _RUNGS[reach, None])
     owner, panel = np.nonzero(np.diff(edges))
     left, right = edges[owner, panel], edges[owner, panel + 1]
@@ -180,15 +178,11 @@ def _reach(loss: Loss, terms: _Terms) -> tuple[Any, Array]:
     Between two rungs the loss is at most its value at the second. Where that overflows, the largest
     float64 stands in for it, and the bound is infinite unless even that is negligible.
     """
-    reach = np.zeros(len(terms.m), int)
-    tail = loss.value(terms.m + terms.s * _RUNGS[-1]) * np.exp(_LOG_BEYOND[0])  # if all is one step
-    if len(at := np.flatnonzero(~(tail <= _ROUNDING * terms.value + terms.floor))):
-        logs = np.log(np.abs(loss.value(terms.m[at, None] + terms.s[at, None] * _RUNGS)))
-        finite = logs < np.inf
-        least = np.exp(np.where(finite, logs + _LOG_BEYOND, -np.inf).max(axis=1))
-        most = np.exp(np.fmin(logs[:, 1:], np.log(np.finfo(float).max)) + _LOG_BEYOND[:-1])
-        beyond = np.cumsum(most[:, ::-1], axis=1)[:, ::-1]
-        counts = beyond > (_ROUNDING * (least + terms.value[at]) + terms.floor[at])[:, None]
-        reach[at] = (counts & finite[:, 1:])[:, :_LAST_RUNG].sum(axis=1)
-        tail[at] = np.where(counts, np.inf, beyond)[np.arange(len(at)), reach[at]]
-    return reach, tail
+    logs = np.log(np.abs(loss.value(terms.m[:, None] + terms.s[:, None] * _RUNGS)))
+    finite = logs < np.inf
+    least = np.exp(np.where(finite, logs + _LOG_BEYOND, -np.inf).max(axis=1))
+    most = np.exp(np.fmin(logs[:, 1:], np.log(np.finfo(float).max)) + _LOG_BEYOND[:-1])
+    beyond = np.cumsum(most[:, ::-1], axis=1)[:, ::-1]
+    counts = beyond > (_ROUNDING * (least + terms.value) + terms.floor)[:, None]
+    reach = (counts & finite[:, 1:])[:, :_LAST_RUNG].sum(axis=1)
+    return reach, np.where(counts, np.inf, beyond)[np.arange(len(reach)), reach]

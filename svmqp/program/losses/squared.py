@@ -75,7 +75,7 @@ class HuberHinge(Parabolic):
         past = np.array([m, m - self.knee] if self.knee < np.inf else [m])
         signs = (-1.0) ** np.arange(len(past))
         z, density, mass, first = tail(past, s)
-        inside = np.maximum(on_parabola + signs @ np.where(past > 0, -mass, mass), 0)
+        inside = np.maximum(on_parabola + signs @ mass, 0)
         cross = signs @ density
         coupling = ratio(cross, inside)
         return Derivatives(
