@@ -157,10 +157,14 @@ class Samples(ABC):
     def highest(self, key: Callable[[Block], Array], count: int) -> Block:
         """The `count` rows with the largest positive `key`, or all such rows if there are fewer."""
 
-        def merge(first: _Ranked, second: _Ranked) -> _Ranked:
-            return _keep_highest(count, join([first[0], second[0]]), np.append(first[1], second[1]))
+        def kept(block: Block) -> Block:
+            keys = key(block)
+            rows = np.flatnonzero(keys > 0)
+            if len(rows) > count:
+                rows = np.sort(rows[np.argpartition(keys[rows], -count)[-count:]])
+            return block.take(rows)
 
-        return self.reduce(lambda block: _keep_highest(count, block, key(block)), merge)[0]
+        return self.reduce(kept, lambda *blocks: kept(join(blocks)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -300,13 +304,3 @@ def summarise(block: Block) -> Summary:
         used = block.targets[counted]
         targets = Interval(float(used.min(initial=np.inf)), float(used.max(initial=-np.inf)))
     return Summary(block.X.extent(), classes @ counted, classes @ block.weight, targets)
-
-
-_Ranked = tuple[Block, Array]
-
-
-def _keep_highest(count: int, block: Block, keys: Array) -> _Ranked:
-    rows = np.flatnonzero(keys > 0)
-    if len(rows) > count:
-        rows = np.sort(rows[np.argpartition(keys[rows], -count)[-count:]])
-    return block.take(rows), keys[rows]

@@ -21,10 +21,8 @@ def expansion_fields(step: Expansion) -> dict[str, Any]:
             f"A model with your own kernel function, {kernel}, cannot be saved: a model file holds "
             "no code. Use Kernel.rbf or Kernel.polynomial, or train again where it is needed."
         )
-    settings = {f.name: getattr(kernel, f.name) for f in fields(kernel)}
-    settings = {name: value for name, value in settings.items() if value is not None}
-    stored = {f.name: getattr(step, f.name) for f in fields(step)}
-    return stored | {"kernel": kernel.name, "settings": settings}
+    settings = {name: value for name, value in vars(kernel).items() if value is not None}
+    return step.__getstate__() | {"kernel": kernel.name, "settings": settings}
 
 
 def read_expansion(

@@ -59,13 +59,10 @@ class Carried(Implicit):
         return np.einsum("npk,npk->n", left, left if u is w else self._onto_roots(u))
 
     def times(self, w: Array) -> Matrix:
-        h = self._pushed(w)
-        return (self.slopes * (h @ self.Z.T - np.vecdot(h, self.values)[:, None])) @ self.T
+        return self._by_point(w) @ self.T
 
     def sum_times(self, weights: Array, w: Array) -> Array:
-        h = self._pushed(w) * weights[:, None]
-        sums = self.slopes.T @ np.column_stack([h, np.vecdot(h, self.values)])
-        return (np.vecdot(sums[:, :-1], self.Z) - sums[:, -1]) @ self.T
+        return weights @ self._by_point(w) @ self.T
 
     def sum(self, weights: Array) -> Array:
         """Σᵢ weightsᵢ pᵢⱼ pᵢₗ (zⱼ - oᵢ)ᵀΣᵢ(zₗ - oᵢ), between Tᵀ and T."""
@@ -97,6 +94,7 @@ class Carried(Implicit):
         gradient = sums[:, :-1] - sums[:, -1:] * self.values
         return self.inner.onto_roots(gradient[:, None])
 
-    def _pushed(self, w: Array) -> Array:
-        """ΣᵢJᵢᵀw, shape (n, features)."""
-        return self.inner.from_roots(self._onto_roots(w))[:, 0]
+    def _by_point(self, w: Array) -> Array:
+        """∂k(xᵢ, zⱼ)/∂x · ΣᵢJᵢᵀw, shape (n, m)."""
+        h = self.inner.from_roots(self._onto_roots(w))[:, 0]
+        return self.slopes * (h @ self.Z.T - np.vecdot(h, self.values)[:, None])

@@ -41,7 +41,7 @@ class LazyGaussians(Gaussians):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         self._names = column_names(mean)
         values = values if form is None else errors_in_order(form, as_pandas(values), mean)
-        shape: Any = values.shape if hasattr(values, "shape") else np.shape(values)
+        shape = np.shape(values)
         has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
         if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):
             require_shape(form, (1, *shape[1:]), 1, d)
