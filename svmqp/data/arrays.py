@@ -136,13 +136,6 @@ def transposed(values: Matrix) -> Matrix:
     return values.T.tocsr() if sp.issparse(values) else values.T
 
 
-def rows_of(values: Matrix, rows: Any) -> Matrix:
-    """values[rows]. For row numbers `take` is several times faster."""
-    if isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp:
-        return values.take(rows, axis=0)
-    return values[rows]
-
-
 def columns_of(values: Matrix, columns: Indices) -> Matrix:
     """values[:, columns], in C order or as canonical CSR, which indexing does not give."""
     return values[:, columns].sorted_indices() if sp.issparse(values) else values.take(columns, 1)

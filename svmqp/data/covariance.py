@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,7 @@ from svmqp.data.arrays import (
     columns_of,
     dense,
     product,
-    rows_of,
     stored,
-    with_cells,
 )
 from svmqp.data.rows import as_rows
 from svmqp.runtime.resources import require_room
@@ -79,7 +76,7 @@ class Covariance(ABC):
 
     def take(self, rows: Any) -> Covariance:
         """The covariances of the rows that a slice or an index array selects."""
-        return self if self.shared else replace(self, values=rows_of(self.values, rows))
+        return self if self.shared else replace(self, values=self.values[rows])
 
     def on_columns(self, columns: Indices) -> Covariance:
         """The covariances of these features alone."""
@@ -163,14 +160,7 @@ class Diagonal(Covariance):
 
     @property
     def variances(self) -> Matrix:
-        if self.squared:
-            return self.values
-        return self._squares if sp.issparse(self.values) else self.values**2
-
-    @cached_property
-    def _squares(self) -> Matrix:
-        """Sparse errors are kept squared too: no compiled pass squares them as it reads."""
-        return with_cells(self.values, self.values.data**2)
+        return self.values if self.squared else self.values**2
 
     @property
     def deviations(self) -> Matrix:

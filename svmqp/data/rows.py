@@ -17,7 +17,6 @@ from svmqp.data.arrays import (
     concatenated,
     dense,
     product,
-    rows_of,
     stored,
     transposed,
     with_cells,
@@ -33,8 +32,6 @@ SLAB_CELLS = CHUNK_CELLS // 8
 BLAS_DENSITY = 0.03
 # Rows that store more than this share of their cells gain little from being sparse.
 _SPARSE_SHARE = 0.3
-# Less work than this is done before another thread has woken.
-_THREADED_FLOPS = 1e8
 
 
 class Image(NamedTuple):
@@ -121,7 +118,7 @@ class Rows(ABC):
         return self.cells < _SPARSE_SHARE * n * d
 
     def take(self, rows: Any) -> Rows:
-        return type(self)(rows_of(self.matrix, rows))
+        return type(self)(self.matrix[rows])
 
     def stacked(self, *others: Matrix) -> Rows:
         """These rows with more below them, stored as these are."""
@@ -161,8 +158,7 @@ class Rows(ABC):
             slab = dense(self.take(rows).matrix) * np.sqrt(weights[rows])[:, None]
             return np.dot(slab.T, slab)
 
-        each = threaded_map if n * d * d > _THREADED_FLOPS else map
-        return sum(each(of_slab, range(0, n, step)), np.zeros((d, d)))
+        return sum(threaded_map(of_slab, range(0, n, step)), np.zeros((d, d)))
 
     def outer(self, column_weights: Array) -> Array:
         """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""

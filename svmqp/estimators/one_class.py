@@ -12,7 +12,7 @@ from sklearn.base import OutlierMixin
 from svmqp import errors
 from svmqp.builders.arguments import require_aligned, row_weights
 from svmqp.builders.problems import OneClass
-from svmqp.data.arrays import TINY, Array, Indices, dense, read_only, rows_of
+from svmqp.data.arrays import TINY, Array, Indices, dense, read_only
 from svmqp.data.gaussians import Gaussians
 from svmqp.estimators.base import ConvergenceWarning, Estimator
 from svmqp.runtime.resources import require_room
@@ -76,7 +76,7 @@ class OneClassSVM(OutlierMixin, Estimator):
         self.offset_ = -self.intercept_
         self.support_ = solution.support
         self.n_support_ = np.array([len(self.support_)])
-        self.support_vectors_ = rows_of(data.mean, self.support_)
+        self.support_vectors_ = data.mean[self.support_]
         if is_precomputed(self.kernel):
             self.support_vectors_ = np.empty((0, 0))
         like_X = sp.csr_array if sp.issparse(data.mean) else np.asarray
@@ -86,7 +86,7 @@ class OneClassSVM(OutlierMixin, Estimator):
         self.n_iter_ = int(solution.stats.iterations)
         self.shape_fit_ = data.shape
         drawn = np.random.default_rng(0).choice(len(data), _ANCHORS, p=weights / weights.sum())
-        self._anchors = rows_of(data.mean, np.unique(drawn))
+        self._anchors = data.mean[np.unique(drawn)]
         if solution.message:
             errors.warn([solution.message], ConvergenceWarning if self.fit_status_ else UserWarning)
         return self

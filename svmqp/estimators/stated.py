@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only, rows_of
+from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError, NoWeightsError
 from svmqp.estimators.shared import Solving
@@ -139,7 +139,7 @@ class Stated(Solving):
 
     def _kept_rows(self, X: Matrix) -> Matrix:
         """The support's rows. If they are a kernel model's own points, they are held only once."""
-        rows = rows_of(X, np.sort(self.support_))
+        rows = X[np.sort(self.support_)]
         step = self.training_.batch.expansion
         # The two differ where a row lies on the margin with α = 0.
         if step is None or step.points.shape != rows.shape:

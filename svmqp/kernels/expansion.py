@@ -105,37 +105,35 @@ class Expansion(Step):
 
     def at(self, X: Matrix) -> Array:
         """f of exact rows, shape (n, outputs)."""
+        require_complete(X)
         with np.errstate(over="ignore", invalid="ignore"):
             values = self._doubled(X) if self._cancels and X.shape[0] else self._product(X)
             values /= self.lengths
-            finite = np.isfinite(values.sum()) and np.isfinite(X.sum())
-        if not finite:
-            require_complete(X)
-            if not np.isfinite(values).all():
-                raise InputError(
-                    f"{self.kernel} overflows on X, whose largest value is {abs(X).max():.3g}. "
-                    "Give the rows in the units of the training rows."
-                )
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{self.kernel} overflows on X, whose largest value is {abs(X).max():.3g}. "
+                "Give the rows in the units of the training rows."
+            )
         return values
 
     def lift(self, data: Gaussians, pairs: int = MAX_PAIRS) -> tuple[Array, Covariance]:
         """The outputs' means and covariances. Moments take at most `pairs` pairs of points."""
         if data.noise.exact or not len(data):
             return self.at(data.mean), no_errors(self.n_outputs)
-        if self.kernel.errors == "isotropic":
-            variances = data.noise.variances.mean(axis=1)[:, None]
-            return self.at(data.mean), Diagonal(variances, self.n_outputs)
+        if self.shifts_means:
+            return self._moments(data, pairs)
         if self.kernel.errors == "jacobian":
             return self.at(data.mean), self._first_order(data)
-        mean, factors = self._moments(data, pairs)
-        return mean, Factor(factors, self.n_outputs)
+        variances = data.noise.variances.mean(axis=1)[:, None]
+        return self.at(data.mean), Diagonal(variances, self.n_outputs)
 
-    def _moments(self, data: Gaussians, pairs: int) -> tuple[Array, Array]:
+    def _moments(self, data: Gaussians, pairs: int) -> tuple[Array, Factor]:
         require_complete(data.mean)
         rank = data.noise.rank
         u = moments.shared_directions(min(pairs, rank + moments.SPARE_PAIRS), rank)
         shape = (len(data), self.n_outputs, 2 * u.shape[1])
-        require_room(shape, "The lifted errors", "Use fewer landmarks, or errors='jacobian'.")
+        remedy = "Use fewer landmarks, or a built-in kernel with errors='jacobian'."
+        require_room(shape, "The lifted errors", remedy)
         mean, factors = np.empty(shape[:2]), np.empty(shape)
         # A solver could turn the boundary away from too few directions that all rows share.
         too_few, rng = u.shape[1] < min(rank, MAX_PAIRS), np.random.default_rng(0)
@@ -147,7 +145,7 @@ class Expansion(Step):
             mean[at], factors[at] = moments.matched_moments(
                 self.at, dense(part.mean), part.noise, own
             )
-        return mean, factors
+        return mean, Factor(factors, self.n_outputs)
 
     def along(self, direction: Array, length: float) -> Expansion:
         """The one output that is `direction` times these, over its `length`."""
@@ -183,6 +181,6 @@ class Expansion(Step):
             Z, T = dense(self.points), dense(self.weights) / self.lengths
             return Carried.through(self.kernel, Z, T, dense(data.mean), data.noise)
         # A user's function has no known slopes, but is linear over errors that are small enough.
-        shrunk = data.noise.scaled(np.full((1, 1), _DIFFERENCE_STEP))
-        _, factors = self._moments(Gaussians.assemble(data.mean, shrunk), data.noise.rank)
-        return Factor(factors / _DIFFERENCE_STEP, self.n_outputs)
+        step = np.full((1, 1), _DIFFERENCE_STEP)
+        shrunk = Gaussians.assemble(data.mean, data.noise.scaled(step))
+        return self._moments(shrunk, data.noise.rank)[1].scaled(1 / step)

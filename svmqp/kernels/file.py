@@ -1,6 +1,5 @@
 """A kernel expansion as the plain fields that a model file holds."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np

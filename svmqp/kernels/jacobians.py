@@ -55,8 +55,8 @@ class Carried(Implicit):
         )
 
     def between(self, w: Array, u: Array) -> Array:
-        left = self._onto_roots(w)
-        return np.einsum("npk,npk->n", left, left if u is w else self._onto_roots(u))
+        left = self._onto_roots(self.T @ w)
+        return np.einsum("npk,npk->n", left, left if u is w else self._onto_roots(self.T @ u))
 
     def times(self, w: Array) -> Matrix:
         return self._by_point(w) @ self.T
@@ -85,16 +85,15 @@ class Carried(Implicit):
         """The same covariances, with every factor JᵢFᵢ stored."""
         shape = (len(self.values), self.d, self.Z.shape[1])
         require_room(shape, "The lifted errors", "Use the backend 'newton', or fewer landmarks.")
-        return Factor(np.hstack([self._onto_roots(w) for w in np.eye(self.d)]), self.d)
+        return Factor(np.hstack([self._onto_roots(c) for c in self.T.T]), self.d)
 
-    def _onto_roots(self, w: Array) -> Array:
-        """FᵢᵀJᵢᵀw, shape (n, 1, k)."""
-        c = self.T @ w
+    def _onto_roots(self, c: Array) -> Array:
+        """Fᵢᵀ times the gradient of k(x, Z) @ c at xᵢ, shape (n, 1, k)."""
         sums = self.slopes @ np.column_stack([c[:, None] * self.Z, c])
         gradient = sums[:, :-1] - sums[:, -1:] * self.values
         return self.inner.onto_roots(gradient[:, None])
 
     def _by_point(self, w: Array) -> Array:
         """∂k(xᵢ, zⱼ)/∂x · ΣᵢJᵢᵀw, shape (n, m)."""
-        h = self.inner.from_roots(self._onto_roots(w))[:, 0]
+        h = self.inner.from_roots(self._onto_roots(self.T @ w))[:, 0]
         return self.slopes * (h @ self.Z.T - np.vecdot(h, self.values)[:, None])

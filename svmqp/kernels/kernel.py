@@ -17,7 +17,6 @@ from svmqp.data.arrays import (
     as_matrix,
     dense,
     require_count,
-    rows_of,
 )
 from svmqp.data.doubled import Doubled
 from svmqp.errors import InputError
@@ -44,7 +43,7 @@ class Tile(NamedTuple):
     reach: Any = None
 
     def take(self, rows: Any) -> Tile:
-        return Tile(*(rows_of(part, rows) for part in self if part is not None))
+        return Tile(*(part[rows] for part in self if part is not None))
 
 
 @dataclass(frozen=True, repr=False)
