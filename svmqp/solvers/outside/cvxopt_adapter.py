@@ -50,12 +50,8 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         b=cvxopt_matrix(c),
     )
     factorisation = schur_solver(qp.Q, G, A, offset + d)
-    guess = None
-    if run.start is not None:  # the slacks need not be feasible
-        point = np.append([run.start.b] * offset, run.start.w)
-        guess = {"x": cvxopt.matrix(np.pad(point, (0, len(qp.p) - len(point)), constant_values=1))}
     for share in _SHARES_OF_TOL:
-        result = _call(coneqp, factorisation, guess, share * run.tol, run)
+        result = _call(coneqp, factorisation, share * run.tol, run)
         if result is not None:
             u = np.ravel(result["x"])
             alpha = np.ravel(result["z"])[heads] / scale
@@ -65,14 +61,10 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
 
 
 def _call(
-    coneqp: Callable[..., Any],
-    factorisation: Callable[..., Any],
-    guess: Any,
-    accuracy: float,
-    run: Run,
+    coneqp: Callable[..., Any], factorisation: Callable[..., Any], accuracy: float, run: Run
 ) -> Any:
     """cvxopt's result, or None if it gave up without one."""
-    setting_up = guess is None
+    setting_up = True
 
     def counted(scaling: Any) -> Any:
         """cvxopt has no callback, but it factors once a step, and stops if that fails."""
@@ -94,7 +86,7 @@ def _call(
         **run.options,
     }
     try:
-        result = coneqp(initvals=guess, kktsolver=counted, options=options)
+        result = coneqp(kktsolver=counted, options=options)
     except (ValueError, ArithmeticError) as error:
         if "options[" in str(error):
             raise InputError(f"cvxopt refuses options={run.options}: {error}.") from None

@@ -10,11 +10,10 @@ from svmqp.builders.forms.cvxpy_form import Pieces, total
 from svmqp.builders.forms.quadratic import slacks
 from svmqp.data.arrays import Array
 from svmqp.program import Program
-from svmqp.program.losses import HINGE
 from svmqp.proof.candidate import Candidate
 from svmqp.solvers.outside.borrowing import SHARE_OF_TOL, Lender
 from svmqp.solvers.outside.cvxpy_calls import Caller
-from svmqp.solvers.outside.cvxpy_stand_ins import CorrectedQuadrature, Fans
+from svmqp.solvers.outside.cvxpy_stand_in import StandIn
 from svmqp.solvers.run import Run
 
 # A stand-in gains a digit or more in each round, so these are plenty.
@@ -62,7 +61,7 @@ def _refine_stand_in(pieces: Pieces, caller: Caller, lender: Lender) -> Iterator
     """A loss averaged over errors has no conic form. Its stand-in is refitted round each answer."""
     run = caller.run
     program = pieces.program
-    stand_in = (Fans if program.loss.quadratic == HINGE else CorrectedQuadrature)(pieces)
+    stand_in = StandIn(pieces)
     scale = 1 / program.typical_cost
     if run.start is not None:
         stand_in.move_to(run.start.w, run.start.b)
