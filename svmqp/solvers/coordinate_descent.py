@@ -2,9 +2,9 @@
 
     1. Take epochs. Each moves every active term's α in turn, and keeps w = ∇R*(Σαyx) up to date.
        A term whose α rests at a bound, well clear of its kink, stops being active.
-    2. Once the active terms' gap has fallen far enough, review all the terms. That gives the true
-       duality gap, and makes active again any that have come near their kinks.
-    3. Stop when the true gap is within the tolerance, or at a limit.
+    2. Once the active terms' gap has fallen far enough, review all the terms, and make active again
+       any that have come near their kinks. So the next epoch sees the whole duality gap.
+    3. Stop when that gap is within the tolerance, or at a limit.
 
 The source is Hsieh, Chang, Lin, Keerthi and Sundararajan (2008), as in LIBLINEAR. Unlike there, b
 and a few weights may go unpenalised, steps are over-relaxed, and the test is on the gap.
@@ -50,14 +50,14 @@ def solve(
     """The descent gives up once it has read `patience(active terms)` cells."""
     dual = _Dual(program, run)
     aim = AIM * run.tol
-    gap = 1.0
     while aim > EPS and not run.must_stop(default_passes(program.block.X.cells)):
-        dual.descend(max(min(gap, 1.0) / _GAIN_A_REVIEW, aim))
-        gap = dual.review()
+        gap = dual.take_epoch(shrink=False)
         run.estimate(gap)
         if gap <= aim:
             yield dual.candidate()
             aim = AIM * gap
+        dual.descend(max(min(gap, 1.0) / _GAIN_A_REVIEW, aim))
+        dual.review()
         if dual.epochs.cells_read > patience(len(dual.epochs.active)):
             break
     yield dual.candidate()
@@ -90,34 +90,30 @@ class _Dual:
         if start is not None and alpha.any():
             self.epochs.recentre(start.w[self.epochs.loose])
             self.epochs.b = start.b * program.intercept
-            # Terms far from the expected margin would only shake w about while the others settle.
-            self._activate(terms.shortfall(start.w, start.b), start.band)
+
+    def take_epoch(self, shrink: bool) -> float:
+        """The active terms' relative gap. Σ α·offset is between one and two times the optimum."""
+        epochs, run = self.epochs, self.run
+        run.count("coordinate_descent", run.on_iterate and np.append(epochs.w, epochs.b))
+        gap = epochs.take_one(shrink) + self._unmet()
+        return gap / (abs(epochs.alpha @ self.terms.offset) + TINY)
 
     def descend(self, target: float) -> None:
-        """Take epochs until the active terms' relative gap is about `target`, or for a while."""
+        """Take epochs until the gap is about `target`, or for a while."""
         epochs = self.epochs
         stop = epochs.cells_read + _PASSES_A_REVIEW * (self.terms.X.cells + CELLS_A_CALL)
-        objective = gap = 0.0
-        while len(epochs.active) and epochs.cells_read < stop and not self.run.exhausted:
-            self.run.count(
-                "coordinate_descent", self.run.on_iterate and np.append(epochs.w, epochs.b)
-            )
-            last, gap = gap, epochs.take_one(shrink=True)
-            if gap > objective / _GAIN_A_REVIEW:  # after that it hardly changes
-                objective = self._linear_part() / 2
-            left = (
-                gap * gap / (max(gap, last) + TINY)
-            )  # an epoch sees the gap that the last one left
-            if left + self._unmet() <= target * objective:
+        gap = 0.0
+        while epochs.cells_read < stop and not self.run.exhausted:
+            last, gap = gap, self.take_epoch(shrink=True)
+            if gap * gap <= target * max(gap, last):  # an epoch sees the gap that the last one left
                 break
 
-    def review(self) -> float:
-        """Look at every term: the true relative gap, and a fresh choice of the active terms."""
+    def review(self) -> None:
+        """Make active the terms that are within the worst violation of their kinks."""
         program, terms, epochs = self.program, self.terms, self.epochs
-        w = epochs.w
-        m = program.block.per_row(lambda rows: rows.shortfall(w, epochs.b))
-        if terms.k:
-            m = np.append(m, program.constraints.excess(w))
+        if self.logistic:
+            return
+        m = terms.shortfall(epochs.w, epochs.b)
         epochs.cells_read += program.block.X.cells + CELLS_A_CALL
         movable = terms.caps[self._violations(m) * terms.ones > 0].sum()
         if program.piecewise_linear and abs(epochs.imbalance) > movable:
@@ -125,9 +121,9 @@ class _Dual:
             shift = best_intercept(program, m[: terms.n])
             epochs.b += shift
             m -= terms.y * terms.ones * shift
-        epochs.violation = float(self._violations(m).max())
-        self._activate(m, epochs.violation)
-        return abs(self._gap(m)) + self._unmet() / (self._linear_part() + TINY)
+        violations = self._violations(m)
+        epochs.violation = float(violations.max())
+        epochs.active = np.flatnonzero((np.abs(m) <= epochs.violation) | (violations > 0))
 
     def candidate(self) -> Candidate:
         epochs = self.epochs
@@ -154,35 +150,8 @@ class _Dual:
             A @ inverse(np.append(epochs.pull, epochs.imbalance))
         )
 
-    def _activate(self, m: Array, band: float) -> None:
-        self.epochs.active = np.flatnonzero((np.abs(m) <= band) | (self._violations(m) > 0))
-
     def _violations(self, m: Array) -> Array:
         """How far each term is on the side of its kink that its α does not allow."""
         alpha = self.epochs.alpha
-        if self.logistic:
-            return np.full(len(m), np.inf)
         m = m - self.terms.softness * alpha
         return np.where(m > 0, m * (alpha < self.terms.caps), -m * (alpha > 0))
-
-    def _linear_part(self) -> float:
-        """Σ α·offset, which is between one and two times the optimum."""
-        return abs(float(self.epochs.alpha @ self.terms.offset))
-
-    def _gap(self, m: Array) -> float:
-        """The relative gap of α, if it is balanced, and of the w that it gives."""
-        program, alpha, w = self.program, self.epochs.alpha, self.epochs.w
-        n = self.terms.n
-        penalty = program.penalty.value(w)
-        lower = penalty + float(alpha @ (m - self.terms.softness * alpha / 2))
-        if self.logistic:
-            caps = self.terms.caps[:n]
-            lower -= caps @ program.loss.plane(alpha[:n] / caps, m[:n], np.zeros(1)).k
-        if program.hard:
-            closest = 1 - m.max()  # dividing w by this puts the closest row on the margin
-            return (
-                1 - np.divide(lower, program.penalty.value(w / closest)) if closest > 0 else np.inf
-            )
-        # A broken constraint is charged at twice its multiplier, which makes it an exact penalty.
-        loss = program.C * program.block.weight @ program.loss.value(m[:n])
-        return float(1 - lower / (penalty + loss + 2 * alpha[n:] @ np.abs(m[n:])))

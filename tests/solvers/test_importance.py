@@ -1,5 +1,7 @@
 """A Hessian from drawn terms, against the one from all of them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import eigvalsh
@@ -21,19 +23,10 @@ KINDS = [svmqp.ExpectedHinge, svmqp.ChanceConstrained]
 def test_a_few_drawn_terms_have_nearly_the_whole_hessian(kind, smoothing):
     program = kind(svmqp.Gaussians(X, std=STD), Y, sample_weight=np.arange(N) % 3).program
     u = np.cos(np.arange(21)) / 3
-    drawn = drawn_terms(program, evaluate(program, u, smoothing))
+    drawn = replace(program, samples=drawn_terms(program, evaluate(program, u, smoothing)))
     ratios = eigvalsh(*(hessian(each, u, smoothing) for each in (drawn, program)))
     assert drawn.samples.shape[0] < N / 10
     assert ratios.min() > 0.7 and ratios.max() < 1.3
-
-
-@pytest.mark.parametrize("std", [0.0, 0.3, STD], ids=["exact", "even", "uneven"])
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_leaving_out_the_flat_terms_leaves_the_hessian_as_it_was(loss, std):
-    program = svmqp.ExpectedHinge(svmqp.Gaussians(X, std=std), Y, loss=loss).program
-    u = np.cos(np.arange(21)) / 3
-    ratios = eigvalsh(hessian(program, u, 0.3, flat=0.02), hessian(program, u, 0.3))
-    assert 1e-6 < np.abs(ratios - 1).max() < 0.05
 
 
 @pytest.mark.parametrize("kind", KINDS)

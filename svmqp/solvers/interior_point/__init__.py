@@ -8,6 +8,8 @@ for a hard margin, and by `aggregation` for a hinge. This file chooses among tho
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
@@ -45,5 +47,6 @@ def has_few_terms(program: Program) -> bool:
 
 
 def _on_a_subsample(program: Program, run: Run) -> Candidate:
+    """Its band is unknown, since the path's says nothing of the rows that were left out."""
     rows = program.samples.subsample(_THINNING * working_size(program))
-    return follow_path(replace(program, samples=rows), run)
+    return replace(follow_path(replace(program, samples=rows), run), band=np.inf)

@@ -2,11 +2,8 @@
 
 On many rows the Hessian is an estimate, so that a step costs little more than one pass:
 
-- With a subsample, it is the subsample's, and BFGS corrects it after each step.
+- With a subsample, it is the subsample's at the start of the stage.
 - Without one, many terms with errors have it from a new draw at each step.
-
-If an estimate has not finished a stage in a few steps, it misses something, such as a rare feature.
-From then on the Hessian is exact.
 """
 
 from dataclasses import replace
@@ -25,55 +22,40 @@ from svmqp.solvers.numerics.active_set import Step, minimiser
 from svmqp.solvers.numerics.linear_systems import pin_intercept
 from svmqp.solvers.run import AIM, Run
 
-# A step from an estimate gains about a digit, and the proof of an L1 penalty needs ten.
-ESTIMATED_STEPS = 12
-# Leaving out the terms with under this share of the mean curvature hardly adds to a subsample's
-# error.
-_FLAT = 0.02
-
 
 class DenseSteps:
-    """The steps of one descent. `is_estimate` says whether the last came from an estimate."""
+    """The steps of one descent. `is_estimate` says whether the last came from an estimate.
+
+    None does once they are no longer `trusted`.
+    """
 
     def __init__(self, program: Program, run: Run, subsample: Block | None) -> None:
         self.program = program
         self.run = run
-        self.is_estimate = False
+        self.trusted = True
         self._subsample = subsample
-        self._may_estimate = True
-        self._stage: list[tuple[Evaluation, Array, float]] = []
 
-    def stop_estimating(self) -> None:
-        self._may_estimate = False
-
-    def __call__(self, here: Evaluation, mu: Array | None) -> Step:
-        """`mu` is a guess at the constraints' multipliers."""
+    def __call__(self, here: Evaluation, mu: Array | None, first: bool) -> Step:
+        """`mu` is a guess at the constraints' multipliers. A `first` step begins a stage."""
         program = self.program
-        if self._stage and self._stage[-1][0].smoothing != here.smoothing:
-            self._stage.clear()
-        self._may_estimate &= len(self._stage) < ESTIMATED_STEPS
-        self.is_estimate = self._may_estimate and bool(self._subsample or here.slopes)
-        H = self._hessian(here)
-        step = model_minimum(program, bounded(program, H, here), here, mu, self.run)
+        self.is_estimate = self.trusted and bool(self._subsample or here.slopes)
         if not self.is_estimate:
-            return step
+            return exact_step(program, here, mu, self.run)
+        if first or not self._subsample:
+            some = replace(program, samples=self._subsample or drawn_terms(program, here))
+            self._H = hessian(some, here.u, here.smoothing)
+        step = model_minimum(program, bounded(program, self._H, here), here, mu, self.run)
         # The step would clear this much gradient. As much is left of it as the last step left.
-        cleared = H @ step.delta
+        cleared = self._H @ step.delta
         size = cleared @ step.delta
-        left = min(size / self._stage[-1][2], 1.0) if self._stage else 1.0
-        self._stage.append((here._replace(slopes=[]), H, size))
+        left = 1.0 if first else min(size / self._last_size, 1.0)
+        self._last_size: float = size
         return step._replace(gap=_gap_from(program, here, np.sqrt(left) * cleared) / AIM)
 
-    def _hessian(self, here: Evaluation) -> Array:
-        program = self.program
-        if self.is_estimate and self._subsample is None:
-            program = drawn_terms(program, here)
-        elif self.is_estimate and self._stage:
-            last, H, _ = self._stage[-1]
-            return _bfgs(H, here.u - last.u, here.gradient - last.gradient)
-        elif self.is_estimate and self._subsample:
-            return hessian(replace(program, samples=self._subsample), here.u, here.smoothing, _FLAT)
-        return hessian(program, here.u, here.smoothing)
+
+def exact_step(program: Program, here: Evaluation, mu: Array | None, run: Run) -> Step:
+    H = bounded(program, hessian(program, here.u, here.smoothing), here)
+    return model_minimum(program, H, here, mu, run)
 
 
 def model_minimum(program: Program, H: Array, here: Evaluation, mu: Array | None, run: Run) -> Step:
@@ -85,15 +67,6 @@ def model_minimum(program: Program, H: Array, here: Evaluation, mu: Array | None
     if program.penalty.norms is None:
         return by_splitting(program, H, here, mu, run)
     return minimiser(H, here.u, program.l1, program.constraints, mu, run)(here.gradient)
-
-
-def _bfgs(H: Array, moved: Array, turned: Array) -> Array:
-    """H, corrected to agree that the gradient `turned` when the point `moved`."""
-    expected = H @ moved
-    if not (moved @ turned > 0 and moved @ expected > 0):
-        return H
-    gained = np.outer(turned, turned / (moved @ turned))
-    return H + gained - np.outer(expected, expected / (moved @ expected))
 
 
 def _gap_from(program: Program, here: Evaluation, gradient: Array) -> float:

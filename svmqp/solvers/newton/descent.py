@@ -13,6 +13,9 @@ from svmqp.solvers.run import AIM, Run
 
 # A stage usually takes under ten steps. A line search usually takes one trial.
 MAX_STEPS = 60
+# A step from an inexact Hessian gains about a digit, and the proof of an L1 penalty needs ten. If
+# a stage takes more, that Hessian misses something, such as a rare feature.
+_TRUSTED_STEPS = 12
 # A point's gap is typically this many times its decrement, if the Hessian is exact.
 _GAP_A_DECREMENT = 10
 # A step whose decrement is under this share of the smoothing's bias needs no line search.
@@ -42,11 +45,11 @@ class Descent:
         self.program = program
         self.run = run
         self._whole = whole or program
-        self._steps = DenseSteps(program, run, subsample)
-        self._find = WideSteps(self._steps) if needs_no_hessian(program) else self._steps
-        self.is_by_columns = self._find is not self._steps and not program.strongly_convex
+        wide = needs_no_hessian(program)
+        self._steps = WideSteps(program, run) if wide else DenseSteps(program, run, subsample)
+        self.is_by_columns = wide and not program.strongly_convex
         self._last_minimiser: tuple[Array, float] | None = None
-        self._move_to(self._evaluate(self._feasible(u), smoothing), None)
+        self._move_to(self._evaluate(self._feasible(u), smoothing), None, 0)
 
     @property
     def is_sharp(self) -> bool:
@@ -99,9 +102,8 @@ class Descent:
         there = self._line_search()
         if there is here and not self._steps.is_estimate:
             return False
-        if there is here:
-            self._steps.stop_estimating()
-        self._move_to(there, self.step.mu)
+        self._steps.trusted &= there is not here and self._taken + 1 < _TRUSTED_STEPS
+        self._move_to(there, self.step.mu, self._taken + 1)
         return True
 
     def resmooth(self, smoothing: float, exact: bool = False) -> None:
@@ -111,15 +113,15 @@ class Descent:
         if (last := self._last_minimiser) is not None and last[1] != before:
             guesses.append(u + (u - last[0]) * (smoothing - before) / (before - last[1]))
         self._last_minimiser = u, before
-        if exact:
-            self._steps.stop_estimating()
+        self._steps.trusted &= not exact
         found = (self._evaluate(self._feasible(guess), smoothing) for guess in guesses)
-        self._move_to(min(found, key=lambda there: there.value), self.step.mu)
+        self._move_to(min(found, key=lambda there: there.value), self.step.mu, 0)
 
-    def _move_to(self, there: Evaluation, mu: Array | None) -> None:
+    def _move_to(self, there: Evaluation, mu: Array | None, taken: int) -> None:
         """`decrement` is about how far the objective can still fall, by the quadratic model."""
         self.here = there
-        self.step = self._find(there, mu)
+        self._taken = taken  # steps at this ε
+        self.step = self._steps(there, mu, first=not taken)
         self._chord = self.program.penalty.nonsmooth_change(there.u[:-1], self.step.delta[:-1])
         self.decrement = float(-0.5 * (there.gradient @ self.step.delta + self._chord))
 

@@ -55,17 +55,17 @@ class Curvatures(NamedTuple):
         along = (block.weight * terms.across - r) * inverse_s**2
         return cls(h, r, along, -block.y * terms.coupling * inverse_s)
 
-    def curved(self, flat: float = FLAT) -> Indices:
-        least = flat / (len(self.h) or 1)
+    def curved(self) -> Indices:
+        least = FLAT / (len(self.h) or 1)
         return np.flatnonzero((self.h > least * self.h.sum()) | (self.r > least * self.r.sum()))
 
     def take(self, terms: Array | slice) -> "Curvatures":
         return Curvatures(*(each[terms] for each in self))
 
 
-def hessian(program: Program, u: Array, smoothing: float, flat: float = FLAT) -> Array:
-    """Shape (d + 1, d + 1). Terms with under `flat` times the mean curvature are left out."""
-    H = program.C * program.samples.reduce(partial(_of_block, program.loss, u, smoothing, flat))
+def hessian(program: Program, u: Array, smoothing: float) -> Array:
+    """Shape (d + 1, d + 1)."""
+    H = program.C * program.samples.reduce(partial(_of_block, program.loss, u, smoothing))
     return H + np.diag(np.append(program.l2, 0))
 
 
@@ -76,9 +76,9 @@ def shifted(X: Matrix, shift: Array, errors_times_w: Matrix) -> Matrix:
     return g
 
 
-def _of_block(loss: Loss, u: Array, smoothing: float, flat: float, block: Block) -> Array:
+def _of_block(loss: Loss, u: Array, smoothing: float, block: Block) -> Array:
     terms = Curvatures.of(loss, u, smoothing, block)
-    curved = terms.curved(flat)
+    curved = terms.curved()
     if block.exact:
         return bordered_gram(block.X.take(curved), terms.h[curved])
     w = u[:-1]
@@ -116,7 +116,7 @@ def _with_parallel_errors(block: Block, w: Array, terms: Curvatures) -> Array:
     return H
 
 
-def drawn_terms(program: Program, here: Evaluation) -> Program:
+def drawn_terms(program: Program, here: Evaluation) -> Block:
     """A few of many terms with errors, drawn and reweighted so that they have nearly their Hessian.
 
     This is importance sampling, with chances in proportion to curvature. So the stiff terms, whose
@@ -133,9 +133,9 @@ def drawn_terms(program: Program, here: Evaluation) -> Program:
     running = np.cumsum(chance)
     drawn = np.searchsorted(running, np.arange(0.5, running[-1]))
     if not len(drawn):
-        return program
+        return block
     kept = block.take(drawn)
-    return replace(program, samples=replace(kept, weight=kept.weight / chance[drawn]))
+    return replace(kept, weight=kept.weight / chance[drawn])
 
 
 def _chances(sizes: Array, count: int) -> Array:

@@ -29,8 +29,6 @@ OVER_RELAXATION = 1.25
 _BALANCE_STIFFNESS = 0.01
 # A rare column without a ridge adds the curvature of this many rows. With 1 it is slow to settle.
 _RARE_STIFFNESS = 4
-# However few of its weights are free, a term keeps this share of its curvature.
-_LEAST_CURVATURE = 1e-3
 # The order is random, so memory is asked early for the row that is this many places on.
 _AHEAD = 2
 
@@ -100,7 +98,7 @@ class Epochs:
         self._centre = self.drift = np.zeros(len(loose))
         self._root = root = np.sqrt(stiffened)
         X = X if (root == 1).all() else X.scaled(1 / root)
-        self.squares = X.squared_norms()
+        squares = X.squared_norms()
         w = v = v / root
         self._shrinkage = shrinkage
         table = np.zeros((0, len(Shrinkage._fields)))
@@ -109,14 +107,14 @@ class Epochs:
                 [*(stop * root for stop in shrinkage[:-1]), shrinkage.l1 / root]
             )
             w = _shrunk(v, table)
-        self.rho = _BALANCE_STIFFNESS * (np.mean(self.squares * terms.ones) + softness or 1.0)
+        self.rho = _BALANCE_STIFFNESS * (np.mean(squares * terms.ones) + softness or 1.0)
         self.b = 0.0
         self.imbalance = float(alpha @ (terms.y * terms.ones))
         self.active = np.arange(len(alpha))
         self.violation = np.inf
         self.cells_read = 0.0
         self._rng = np.random.default_rng(0)
-        tables = read_only(np.column_stack([*terms, self.squares])), read_only(table)
+        tables = read_only(np.column_stack([*terms, squares])), read_only(table)
         self._dual = _Dual(*_flat(X), *tables, self.rho, alpha, v, w)
 
     @property
@@ -152,7 +150,7 @@ class Epochs:
 
         With `shrink`, a term at a bound leaves them if it is well clear of its kink.
         """
-        compiled(_shuffle)(self.active, self._rng.random(len(self.active)))
+        self._rng.shuffle(self.active)
         clear = self.violation / 3 if shrink else np.inf
         kept, self.imbalance, gap, self.violation, cells = compiled(_epoch)(
             self._dual, self.active, self.b, self.imbalance, clear
@@ -226,13 +224,6 @@ def _logistic_step(alpha: float, cap: float, m: float, curvature: float) -> tupl
     return new, (m - 1 - first) ** 2 * new * (1 - new / cap) / 2
 
 
-def _shuffle(order: Indices, uniform: Array) -> None:
-    """Fisher and Yates's. NumPy's would take a quarter of an epoch of short rows."""
-    for i in range(1, len(order)):
-        j = int(uniform[i] * (i + 1))
-        order[i], order[j] = order[j], order[i]
-
-
 def _epoch(
     dual: _Dual, active: Indices, b: float, imbalance: float, clear: float
 ) -> tuple[int, float, float, float, float]:
@@ -278,22 +269,10 @@ def _epoch(
         violation = max(violation, abs(m))
 
         # ── the step
-        curvature = squares + softness + rho * one + TINY**0.5
-        step = OVER_RELAXATION * abs(m) / curvature
-        if len(shrinkage):
-            # Weights that are held add no curvature, until the first of them is pulled free.
-            of_free = softness + rho * one + _LEAST_CURVATURE * curvature
-            nearness = 0.0
-            for k in range(first, stop):
-                j = columns[k] if len(columns) else k - first
-                kink, _, _, l1 = shrinkage[j]
-                held = abs(soft_threshold(v[j], kink, l1) - w[j]) + max(l1 - abs(v[j] - kink), 0)
-                of_free += values[k] ** 2 * (held == 0)
-                nearness = max(nearness, abs(values[k]) * (held > 0) / (held + TINY))
-            step = max(step, abs(m) / max(of_free, abs(m) * nearness))
-        new = min(max(alpha[i] + (step if m > 0 else -step), floor), cap)
+        curvature = (squares + softness + rho * one + TINY**0.5) / OVER_RELAXATION
+        new = min(max(alpha[i] + m / curvature, floor), cap)
         if logistic:
-            new, share = _logistic_step(alpha[i], cap, m, curvature / OVER_RELAXATION)
+            new, share = _logistic_step(alpha[i], cap, m, curvature)
         gap += share
         push = (new - alpha[i]) * y
         alpha[i] = new

@@ -18,11 +18,12 @@ from svmqp.data.covariance import Factor
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
-from svmqp.solvers.newton.dense import ESTIMATED_STEPS, DenseSteps
+from svmqp.solvers.newton.dense import exact_step
 from svmqp.solvers.newton.wide import by_columns, by_factoring, by_rows
 from svmqp.solvers.newton.wide.model import RowModel
 from svmqp.solvers.numerics.active_set import Step
 from svmqp.solvers.numerics.dual_epoch import mostly_ridged
+from svmqp.solvers.run import Run
 
 # Up to the first width the whole Hessian is always the cheaper; up to the second it can be.
 _NARROW = 300
@@ -61,28 +62,25 @@ def _can_factor(program: Program) -> bool:
 
 
 class WideSteps:
-    """The steps of one descent. `dense` would give them from the whole Hessian."""
+    """The steps of one descent. Once they are not `trusted`, the whole Hessian is preferred."""
 
-    def __init__(self, dense: DenseSteps) -> None:
-        program = self.program = dense.program
-        self.run = dense.run
-        self._dense = dense
-        self._dense.stop_estimating()
+    is_estimate = False
+
+    def __init__(self, program: Program, run: Run) -> None:
+        self.program = program
+        self.run = run
+        self.trusted = True
         self._columns: by_columns.Columns | None = None
-        self._smoothings: list[float] = []
         many_and_sparse = program.block.X.stored.is_sparse and len(program.block.y) > _FEW_ROWS
         self._by_coordinates = many_and_sparse or not _can_factor(program)
-        self._failed = False
 
-    def __call__(self, here: Evaluation, mu: Array | None) -> Step:
-        self._smoothings.append(here.smoothing)
-        self._failed |= self._smoothings.count(here.smoothing) > ESTIMATED_STEPS
-        if self._failed and len(here.u) <= _FAIRLY_NARROW:
-            return self._dense(here, mu)
+    def __call__(self, here: Evaluation, mu: Array | None, first: bool) -> Step:
+        if not self.trusted and len(here.u) <= _FAIRLY_NARROW:
+            return exact_step(self.program, here, mu, self.run)
         model = RowModel(self.program, here, mu)
         if self._by_coordinates:
             step, converged = self._coordinate_step(model)
-            self._failed |= not converged
+            self.trusted &= converged
             self._by_coordinates = converged or not _can_factor(self.program)
         else:
             step = by_factoring.minimum(model, self.run)
