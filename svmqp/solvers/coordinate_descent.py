@@ -96,7 +96,7 @@ class _Dual:
         epochs, run = self.epochs, self.run
         run.count("coordinate_descent", run.on_iterate and np.append(epochs.w, epochs.b))
         gap = epochs.take_one(shrink) + self._unmet()
-        return gap / (abs(epochs.alpha @ self.terms.offset) + TINY)
+        return gap / (abs(float(epochs.alpha @ self.terms.offset)) + TINY)
 
     def descend(self, target: float) -> None:
         """Take epochs until the gap is about `target`, or for a while."""
