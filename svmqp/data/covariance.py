@@ -91,10 +91,6 @@ class Covariance(ABC):
             return self
         return replace(self, values=_stack([part.values for part in parts], lengths))
 
-    def prepared(self) -> Covariance:
-        """The same covariances, in the form that is fastest for repeated products."""
-        return self
-
     def spread(self, w: Array, smoothing: float = 0.0) -> Array:
         """sqrt(wᵀΣᵢw + smoothing²), shape (n,)."""
         return np.sqrt(self.between(w, w) + smoothing**2)
@@ -170,9 +166,6 @@ class Diagonal(Covariance):
         return u * dense(self.deviations)[:, None, :]
 
     onto_roots = from_roots
-
-    def prepared(self) -> Covariance:
-        return replace(self, values=self.variances, squared=True)
 
     def between(self, w: Array, u: Array) -> Array:
         products = w * u

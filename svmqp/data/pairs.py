@@ -129,9 +129,6 @@ class PairedCovariance(Implicit):
     def stacked(self, others: list[Covariance], lengths: list[int]) -> Covariance:
         return self.written_out().stacked(others, lengths)
 
-    def prepared(self) -> Covariance:
-        return PairedCovariance(self.noise.prepared())
-
     def between(self, w: Array, u: Array) -> Array:
         return _twice(self.noise.between(w, u))
 

@@ -200,9 +200,7 @@ class DenseRows(Rows):
         return np.sort(self.matrix, axis=0)[len(self.matrix) // 2]
 
     def moved(self, centre: Array, scale: float) -> Rows:
-        X = self.matrix - centre
-        X /= scale
-        return DenseRows(X)
+        return DenseRows((self.matrix - centre) / scale)
 
 
 class SparseRows(Rows):

@@ -130,25 +130,18 @@ class Samples(ABC):
         size = next((size for size in (*sizes, -self.margin, abs(centre)) if size > 0), 1.0)
         return centre, power_of_two(size)
 
-    @cached_property
-    def _subsamples(self) -> dict[int, Block]:
-        return {}
-
     def subsample(self, size: int) -> Block:
         """About `size` terms, evenly spread and reweighted to stand for all of them."""
         if isinstance(self, Block) and size >= len(self.y) and self.weight.all():
             return self
-        if size not in self._subsamples:
-            whole = self.summary
-            shares = np.clip(whole.counts / whole.counts.sum(), _LEAST_SHARE, 1 - _LEAST_SHARE)
-            picked = self.thinned(size * shares / np.maximum(whole.counts, 1))
-            classes = picked.classes
-            # A sign may have none.
-            boost = whole.weights / np.maximum(classes @ picked.weight, TINY)
-            picked = replace(picked, weight=picked.weight * (boost @ classes))
-            vars(picked)["summary"] = replace(whole, counts=classes.sum(axis=1))  # spares a pass
-            self._subsamples[size] = picked
-        return self._subsamples[size]
+        whole = self.summary
+        shares = np.clip(whole.counts / whole.counts.sum(), _LEAST_SHARE, 1 - _LEAST_SHARE)
+        picked = self.thinned(size * shares / np.maximum(whole.counts, 1))
+        classes = picked.classes
+        boost = whole.weights / np.maximum(classes @ picked.weight, TINY)  # a sign may have none
+        picked = replace(picked, weight=picked.weight * (boost @ classes))
+        vars(picked)["summary"] = replace(whole, counts=classes.sum(axis=1))  # spares a pass
+        return picked
 
     def thinned(self, rates: Array) -> Block:
         """One row at random from each run of 1/rate rows of a class: sorted data is no trap."""

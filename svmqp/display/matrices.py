@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 import scipy.sparse as sp
 
 from svmqp.display.latex import array, latex, prose
@@ -80,11 +79,6 @@ class Panel:
     vector: Any
     rows: Runs
     columns: Runs
-
-    def cells(self, rows: Sequence[int], columns: Sequence[int]) -> Any:
-        """That part of the matrix, dense, with the vector as one more column."""
-        part = self.matrix[np.ix_(rows, columns)]
-        return np.column_stack([part.toarray() if sp.issparse(part) else part, self.vector[rows]])
 
     def row_name(self, row: int) -> Cell:
         """A bound on one variable is named by what it says, as in "ξ2 ≥ 0"."""

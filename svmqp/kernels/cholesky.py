@@ -36,11 +36,9 @@ class Cholesky(NamedTuple):
 
     def combination(self, coefficients: Array) -> Doubled:
         """Lᵀ coefficients."""
-        used = np.flatnonzero(coefficients)
         if self.low is None:
-            return Doubled(coefficients[used] @ self.high[used])
-        L = Doubled(self.high[used].T, self.low[used].T)
-        return inner_products(L, lifted(coefficients[None, used]))[:, 0]
+            return Doubled(coefficients @ self.high)
+        return inner_products(Doubled(self.high.T, self.low.T), lifted(coefficients[None]))[:, 0]
 
     def coefficients(self, w: Array) -> Array:
         """The c with Lᵀc = w that is zero but at the pivots."""

@@ -166,9 +166,7 @@ class Radial(Formula):
         return source, self._rounding_within(max(tile.reach.max(), FAR), X.shape[1])
 
     def slopes(self, X: Array, Z: Array) -> Array:
-        values = kernel_matrix(self, X, Z)
-        values *= 2 * self.gamma
-        return values
+        return kernel_matrix(self, X, Z) * (2 * self.gamma)
 
 
 class _CompiledRadial(Radial):

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from svmqp.builders.forms.qp import QP
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import Array, Indices, dense
 from svmqp.display.matrices import Cell, Runs, name_at, spans
 from svmqp.display.tables import number
 from svmqp.display.text import printable
@@ -49,9 +48,11 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     row_names: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
         down = bottom + _HEADROOM * leading + _edges(runs)
-        values = panel.cells(list(chain(*runs)), list(chain(*columns)))
-        _block(ax, panel.names[0], values[:, :-1], across, down, small)
-        _block(ax, panel.names[1], values[:, -1:], width + gap * np.array([1, 2]), down, small)
+        chosen = np.concatenate(runs)
+        matrix = dense(panel.matrix[np.ix_(chosen, np.concatenate(columns))])
+        _block(ax, panel.names[0], matrix, across, down, small)
+        beside = width + gap * np.array([1, 2])
+        _block(ax, panel.names[1], panel.vector[chosen, None], beside, down, small)
         ax.text(width + gap / 2, (down[0] + down[-1]) / 2, panel.relation, ha="center", va="center")
         row_names |= _names(panel.row_name, runs, down[0], small)
         bottom = down[-1]
@@ -65,14 +66,14 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _sampled(runs: Runs) -> list[list[int]]:
+def _sampled(runs: Runs) -> list[Indices]:
     return [
-        np.linspace(span[0], span[-1], min(len(span), _MOST_IN_A_RUN)).round().astype(int).tolist()
+        np.linspace(span[0], span[-1], min(len(span), _MOST_IN_A_RUN)).round().astype(int)
         for span in spans(runs)
     ]
 
 
-def _edges(runs: list[list[int]]) -> Array:
+def _edges(runs: list[Indices]) -> Array:
     return np.cumsum([0, *map(len, runs)])
 
 
@@ -97,11 +98,11 @@ def _block(ax: Axes, name: str, values: Array, across: Array, down: Array, numbe
 
 
 def _names(
-    name_of: Callable[[int], Cell], runs: list[list[int]], start: float, each: bool
+    name_of: Callable[[int], Cell], runs: list[Indices], start: float, each: bool
 ) -> dict[float, str]:
     """By its place, a name for `each` row or column, or else for each run."""
     names = {}
-    for run in [[position] for position in chain(*runs)] if each else runs:
+    for run in np.concatenate(runs)[:, None] if each else runs:
         ends = sorted({run[0], run[-1]})
         names[start + len(run) / 2] = printable(" … ".join(str(name_of(end)) for end in ends))
         start += len(run)

@@ -4,7 +4,7 @@ Smoothing replaces s by sqrt(s² + ε²), as if every score had a little more no
 vector, u = (w, b).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -94,7 +94,6 @@ def _sweep(
         signed = block.weight * a * block.y
         signed_sum = by_sign.sum(axis=0)
     else:
-        block = prepared(block)
         rows, inverse_s = term_derivatives(loss, u, smoothing, block)
         if not block.weight.all():  # such a term adds nothing, even if its loss overflowed
             rows = Derivatives(*(np.where(block.weight > 0, part, 0.0) for part in rows))
@@ -108,8 +107,3 @@ def _sweep(
             signed_sum = signed_sum - block.noise.sum_times(r, u[:-1])
     bias = smoothing**2 / 2 * (r.sum() + curvature)
     return Sweep(total, bias, signed.sum(), signed_sum, [r if loss.kappa is None else a] * keep)
-
-
-def prepared(block: Block) -> Block:
-    """The terms, with their errors in the form that is fastest for repeated products."""
-    return block if block.exact else replace(block, noise=block.noise.prepared())

@@ -13,7 +13,6 @@ from svmqp.data.arrays import EPS, Array, product
 from svmqp.data.doubled import Doubled, doubled_product
 from svmqp.data.samples import Block
 from svmqp.program import Program
-from svmqp.program.evaluation import prepared
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Loss, Plane
 from svmqp.program.ratios import ratio
@@ -192,7 +191,6 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
         depth = swept.depth
         at_worst = total * (1 + n * EPS) + check.error * _steepest(loss, block, a, check.error)
     else:
-        block = prepared(block)
         m, s, plane = check(block)
         a, _, k = plane
         total = block.total(loss(m, s))
