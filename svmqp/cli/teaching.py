@@ -57,12 +57,12 @@ def compare(given: Namespace) -> Exit:
         datasets[str(path)], recipe = _read(find_files(path), given)
         with naming(path):
             problems[str(path)] = state_problem(datasets[str(path)], recipe)[0]
-    backends = None if given.backend is None else given.backend.split(",")
+    backends = None if given.backend in (None, "auto") else given.backend.split(",")
     limits = options.stated(given, ("tol", "time_limit", "repeats"))
     with console.status_line() as show:
         show("running the backends")
         entered = problems if len(paths) > 1 else problems[str(paths[0])]
-        result = contest.compare(entered, None if backends == ["auto"] else backends, **limits)
+        result = contest.compare(entered, backends, **limits)
 
     if given.json:
         console.print_json(_compared(result))

@@ -70,13 +70,13 @@ class Inventory:
 class Dataset:
     """What `svmqp train` trains on.
 
-    Rows that are too many for memory stay on Dask. Each of their `parts` is then read as
-    `Examples`, and `sizes` counts its rows of each class: shape (parts, classes or 1).
+    Rows that are too many for memory stay on Dask. Then `parts(codes)` is a `Source` of the
+    `Examples` of those classes, and `sizes` counts each part's: shape (parts, classes or 1).
     """
 
     rows: Examples
     inventory: Inventory
-    parts: Any = None  # a `Source`
+    parts: Any = None
     sizes: Any = None
 
     @property

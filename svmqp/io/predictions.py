@@ -107,17 +107,17 @@ def _schema(model: Model, truth: str, header: Header, choices: Choices) -> Schem
 def _predict_part(
     model: Model, reader: Reader, target: Reader, carried: Sequence[str], table: Table
 ) -> Predictions:
-    mean, noise, tally = reader(table)
+    data, tally = reader(table)
     if not model.fills_gaps:
         for name in +tally.missing_values:
-            gaps = np.isnan(mean[:, reader.names.index(name)])
+            gaps = np.isnan(data.mean[:, reader.names.index(name)])
             remedy = "This model cannot fill missing values; give it a value."
             table.refuse(name, gaps, "is missing", remedy)
     (name,) = target.pairing.features
     table = table.including(dict.fromkeys([name, *carried]))
-    truth = target.columns(table)[0][name] if model.classes is None else table.text(name)
+    truth = target.columns(table).values[name] if model.classes is None else table.text(name)
     cells = {n: table.text(n) if is_text(table.column(n)) else table.column(n) for n in carried}
-    found = _predictions(model, Gaussians.assemble(mean, noise), cells, truth, table.notes)
+    found = _predictions(model, data, cells, truth, table.notes)
     return found._replace(tally=tally)
 
 
@@ -194,19 +194,22 @@ def _targets(model: Model, data: Gaussians, truth: Array) -> tuple[dict[str, Any
 
 def _labels(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The same for a classifier."""
-    names = np.array(_class_names(model))
-    model = replace(model, classes=names)
+    names = _class_names(model)
     spreads = not data.noise.exact and _has_spread(model)
     size = max(1, BLOCK_CELLS // np.size(model.b))  # 100 classes have 4,950 scores a row
     blocks = [_verdicts(model, data[k : k + size], spreads) for k in range(0, len(data) or 1, size)]
     own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    codes = class_codes(names.tolist(), truth)
-    right = (names[codes] == own["predicted_label"])[codes >= 0]
+    codes = class_codes(names, truth)
+    right = (codes == own["predicted_label"])[codes >= 0]
+    for column in own.keys() & {"predicted_label", "rival"}:
+        own[column] = pa.array(names).take(own[column])
     return own, {"labelled": len(right), "accuracy": right.sum()}
 
 
 def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
-    """The columns of one block."""
+    """The columns of one block, with classes counted from 0."""
+    names = _class_names(model)
+    model = replace(model, classes=np.arange(len(names)))
     if not spreads:
         # All follows from the scores. They are worked out once, and given as rows to a model whose
         # planes pass them through.
@@ -217,9 +220,9 @@ def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
     found = model.assess(data)
     own = {"predicted_label": found.label}
     if model.calibration:
-        for name, chances in zip(model.classes, model.predict_proba(data).T, strict=True):
+        for name, chances in zip(names, model.predict_proba(data).T, strict=True):
             own[f"probability_{name}"] = chances
-    if len(model.classes) > 2:
+    if len(names) > 2:
         own["rival"] = found.rival
     own["score"] = found.score
     if spreads:

@@ -51,7 +51,7 @@ def select(source: Source, choices: Choices) -> Dataset:
     schema = Schema(errors=roles.stated_errors, gap_words=words, decimal=sample.decimal)
     if classes:
         target = Survey(Reader(roles.target, schema), [], Tally(), classes.notes)
-        source = source.changed(partial(_where_labelled, name, classes))
+        source = source.changed(partial(_of_classes, name, classes, range(len(classes.names))))
     else:
         gather = source.reading(roles.target.columns).gather
         target = survey(gather, len(source.parts), roles.target, schema, (), missing)
@@ -70,10 +70,10 @@ def select(source: Source, choices: Choices) -> Dataset:
         raise InputError(f"{first}: There is no value in {listed(empty, 'or')}.")
     if all(map(gaps.get, reader.names)):  # a row may lack them all
         source = source.changed(reader.where_measured)
-    hold = source.has_room(rows * len(roles.read))
-    source = source.changed(partial(_examples, roles, classes, target.reader, reader), hold)
+    read = partial(_examples, roles, classes, target.reader, reader)
+    examples = source.changed(read, hold=source.has_room(rows * len(roles.read)))
 
-    sizes = np.array(source.gather(partial(_sizes, classes), "counting"))
+    sizes = np.array(examples.gather(partial(_sizes, classes), "counting"))
     featureless = rows - int(sizes.sum())
     inventory = Inventory(
         rows=rows - featureless,
@@ -94,13 +94,19 @@ def select(source: Source, choices: Choices) -> Dataset:
         schema=reader.schema,
         notes=[*source.notes, *source.by_file(remarks), *target.notes, *roles.notes, *found.notes],
     )
-    if source.held:
-        whole = end_to_end([part.load() for part in source.parts])
+    if examples.held:
+        whole = end_to_end([part.load() for part in examples.parts])
         groups = pd.factorize(whole.groups)[0] if roles.groups else None
         return Dataset(replace(whole, groups=groups), inventory)
+
+    def parts(codes: Sequence[int]) -> Source:
+        """Other classes' rows go first, which spares reading their features."""
+        chosen = source.changed(partial(_of_classes, name, classes, codes)) if classes else source
+        return chosen.changed(read)
+
     correlated = bool(reader.pairing.correlations)
-    lazy = on_dask(inventory, source.tasks(), sizes.sum(axis=1), correlated, bool(roles.weights))
-    return Dataset(lazy, inventory, source, sizes)
+    lazy = on_dask(inventory, examples.tasks(), sizes.sum(axis=1), correlated, bool(roles.weights))
+    return Dataset(lazy, inventory, parts, sizes)
 
 
 def _census(label: str | None, table: Table) -> tuple[Counter[str], Sequence[str], str | None]:
@@ -108,8 +114,8 @@ def _census(label: str | None, table: Table) -> tuple[Counter[str], Sequence[str
     return tally_of(table.text(label)) if label else Counter(), table.notes, table.code_page
 
 
-def _where_labelled(label: str, classes: Classes, table: Table) -> Table:
-    return table[class_codes(classes.names, table.text(label)) >= 0]
+def _of_classes(label: str, classes: Classes, codes: Sequence[int], table: Table) -> Table:
+    return table[np.isin(class_codes(classes.names, table.text(label)), codes)]
 
 
 def _examples(
@@ -127,11 +133,12 @@ def _examples(
     if classes:
         y = class_codes(classes.names, table.text(roles.response))
     else:
-        values, deviations, _ = target.columns(table)
+        values, deviations, correlations, _ = target.columns(table)
         y = values[roles.response]
         y_std = deviations.get(roles.response)
-        pairs = target.correlations(table)
-        if each := [np.outer(rho, np.isin(reader.names, pair)) for pair, rho in pairs]:
+        if each := [
+            np.outer(rho, np.isin(reader.names, pair)) for pair, rho in correlations.items()
+        ]:
             y_corr = sum(each)
     return Examples(reader.rows(table), y, weights, groups, table.rows, y_std, y_corr)
 

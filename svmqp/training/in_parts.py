@@ -44,7 +44,7 @@ def measure(table: Dataset) -> Measures:
     share = MAX_ROWS / table.inventory.rows
     count = table.sizes.shape[1]
     each = partial(_measure, share, count)
-    parts = table.parts.gather(each, "drawing rows from")
+    parts = table.parts(range(count)).gather(each, "drawing rows from")
     weight, mean, deviation = np.stack([part.moments for part in parts], axis=1)
     shares = weight / np.where(weight.any(axis=0), weight.sum(axis=0), 1)
     centre = np.sum(shares * mean, axis=0)
@@ -90,8 +90,7 @@ class _Prepared:
     class_factors: Array
     keeps_errors: bool
 
-    def __call__(self, classes: tuple[int, ...], rows: Examples) -> Examples:
-        rows = rows[np.isin(_codes(rows.y), classes)]
+    def __call__(self, rows: Examples) -> Examples:
         weights = self.class_factors[_codes(rows.y)] * weights_of(rows)
         if self.keeps_errors:
             return Examples(rows_after(self.steps, rows.data), rows.y, weights)
@@ -120,7 +119,7 @@ def _solve(
 
     lengths = table.sizes[:, pair].sum(axis=1)
     d = len(table.inventory.features)
-    tasks = table.parts.only(np.flatnonzero(lengths)).changed(partial(prepared, pair)).tasks()
+    tasks = table.parts(pair).only(np.flatnonzero(lengths)).changed(prepared).tasks()
     if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
         tasks = dask.persist(*tasks)
     weighted = table.weights is not None or bool(recipe.class_weight)

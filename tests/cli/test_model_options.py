@@ -192,6 +192,7 @@ def test_a_regressions_loss_makes_a_sparse_files_labels_targets(run):
         ("--target a --label label", "goes without --label"),
         ("--target label", "'low' is not a number"),
         ("--penalty l1 --kernel rbf", "Leave out the kernel or the penalty"),
+        ("--errors a", "needs pairs such as flux=dflux"),
         ("--errors a=absent", "no column 'absent'"),
     ],
 )

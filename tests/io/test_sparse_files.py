@@ -100,6 +100,12 @@ def test_singular_covariances_rounded_to_six_digits_are_read(saved):
     assert_allclose(data.covariances(), cov, rtol=2e-5)
 
 
+def test_a_covariance_may_be_asymmetric_in_its_sixth_digit(saved):
+    entries = "a 1,1:4 1,2:1.23456 2,1:1.23457 2,2:9\nb\n"
+    data = read_gsu(*saved(MEANS, LABELS, entries)).data
+    assert_allclose(data.covariances()[0, :2, :2], [[4, 1.234565], [1.234565, 9]])
+
+
 def test_a_test_file_that_does_not_show_its_first_index(saved):
     bare, stated = saved("1 1:5\n", "# Column indices are zero-based\n1 1:5\n")
     with pytest.warns(UserWarning, match="first_index"):

@@ -112,6 +112,6 @@ def _from_frame(
 
     table = Table.of_frame(frame)
     reader, _ = reader_as_trained(table.header, names, missing_errors, schema, needs_errors)
-    mean, noise, tally = reader(table)
+    data, tally = reader(table, names)
     warn(about_new_rows(tally))
-    return Gaussians.assemble(mean, noise, names)
+    return data

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,18 @@ class Tally(Sums):
     unseen: Counter[str] = field(default_factory=Counter)  # text that is none of the categories
 
 
+class Columns(NamedTuple):
+    """Each feature's values, with NaN for a gap, and the standard deviations of those with errors.
+
+    `correlations` has those of each pair of features whose errors have any.
+    """
+
+    values: dict[str, Array]
+    deviations: dict[str, Array]
+    correlations: dict[tuple[str, str], Array]
+    tally: Tally
+
+
 @dataclass(frozen=True)
 class Reader:
     """`missing_errors` has the error that a feature's value gets where its own is missing.
@@ -56,57 +69,56 @@ class Reader:
         """The features, with one for each value of a text column."""
         return tuple(name for column in self.pairing.features for name in self.schema.coded(column))
 
-    def __call__(self, table: Table) -> tuple[Array, Covariance, Tally]:
-        values, deviations, tally = self.columns(table)
+    def __call__(
+        self, table: Table, names: tuple[str, ...] | None = None
+    ) -> tuple[Gaussians, Tally]:
+        values, deviations, correlations, tally = self.columns(table)
         mean = read_only(np.column_stack(list(values.values())))
-        tally.kept.update(stand_ins.among(list(values), mean))
-        if not deviations:
-            return mean, no_errors(len(values)), tally
-        exact = np.zeros(len(table))
-        std = read_only(np.column_stack([deviations.get(name, exact) for name in values]))
-        if self.pairing.correlations:
-            covariances = self._covariances(table, std)
-            return mean, structure("cov", covariances, mean), tally
-        return mean, Diagonal(std, len(values), squared=False), tally
+        tally.kept.update(stand_ins.among(self.names, mean))
+        noise: Covariance = no_errors(len(values))
+        if deviations:
+            exact = np.zeros(len(table))
+            std = read_only(np.column_stack([deviations.get(name, exact) for name in values]))
+            noise = Diagonal(std, len(values), squared=False)
+        if correlations:
+            noise = structure("cov", self._covariances(std, correlations), mean)
+        return Gaussians.assemble(mean, noise, names), tally
 
     def rows(self, table: Table) -> Gaussians:
-        mean, noise, _ = self(table)
-        return Gaussians.assemble(mean, noise, self.names if table.named else None)
+        return self(table, self.names if table.named else None)[0]
 
-    def columns(self, table: Table) -> tuple[dict[str, Array], dict[str, Array], Tally]:
-        """Each feature's values and standard deviations, with NaN for a missing value."""
-        table, categories = self.schema.prepared(table), self.schema.categories
-        parsed = table.numbers([name for name in self.pairing.columns if name not in categories])
-        values: dict[str, Array] = {}
-        deviations, tally = {}, Tally()
+    def columns(self, table: Table) -> Columns:
+        table = self.schema.prepared(table)
+        tally = Tally()
+        read = Columns({}, {}, {}, tally)
+        numeric = [name for name in self.pairing.columns if name not in self.schema.categories]
+        cells = {
+            n: self._cleaned(table, n, each, tally) for n, each in table.numbers(numeric).items()
+        }
         for feature in self.pairing.features:
-            if feature in categories:
-                values |= self._one_hot(table, feature, tally)
+            if feature not in cells:
+                read.values.update(self._one_hot(table, feature, tally))
                 continue
-            cells = self._cleaned(table, feature, parsed[feature], tally)
+            values = cells[feature]
             factor, offset = self._to_trained_unit(table, feature)
             if feature in self.pairing.errors:
-                std = self._deviations(table, feature, cells, tally)
+                std = abs(factor) * self._deviations(table, feature, cells)
                 if (unmeasured := np.isinf(std)).any():  # an inverse variance of 0
-                    cells, std = (np.where(unmeasured, np.nan, each) for each in (cells, std))
-                deviations[feature] = self._filled(feature, cells, abs(factor) * std, tally)
+                    values = np.where(unmeasured, np.nan, values)
+                read.deviations[feature] = self._filled(feature, values, std, tally)
             if factor != 1 or offset:
-                cells, tally.converted[feature] = factor * cells + offset, len(cells)
-            values[feature] = cells
-            tally.missing_values[feature] = int(np.count_nonzero(np.isnan(cells)))
-        return values, deviations, tally
-
-    def correlations(self, table: Table) -> Iterator[tuple[tuple[str, str], Array]]:
-        """Each pair of columns whose errors correlate, and by how much. A missing value is 0."""
-        table = self.schema.prepared(table)
-        for column, parsed in table.numbers(list(self.pairing.correlations)).items():
-            correlation = np.nan_to_num(self._cleaned(table, column, parsed, Tally()))
-            table.refuse(column, np.abs(correlation) > 1, "is not between -1 and 1")
-            yield self.pairing.correlations[column], correlation
+                values = factor * values + offset
+                tally.converted[feature] = len(values)
+            read.values[feature] = values
+            tally.missing_values[feature] = int(np.count_nonzero(np.isnan(values)))
+        for column, pair in self.pairing.correlations.items():
+            table.refuse(column, abs(cells[column]) > 1, "is not between -1 and 1")
+            read.correlations[pair] = np.nan_to_num(cells[column])
+        return read
 
     def where_measured(self, table: Table) -> Table:
         """The rows that have a value of any feature."""
-        values, _, _ = self.columns(table)
+        values = self.columns(table).values
         return table[~np.all(np.isnan([*values.values()]), axis=0)]
 
     def _cleaned(self, table: Table, name: str, values: Array, tally: Tally) -> Array:
@@ -117,8 +129,8 @@ class Reader:
                 tally.stand_ins[name, mark] += int(cells.sum())
                 values = np.where(cells, np.nan, values)
         if huge:
-            table.refuse(name, np.isinf(values), "is not finite", IF_A_GAP)
-            table.refuse(name, np.abs(values) > _LARGEST, "is too large to compute with", IF_A_GAP)
+            fault = "is not finite, or is too large to compute with"
+            table.refuse(name, np.abs(values) > _LARGEST, fault, IF_A_GAP)
         return values
 
     def _to_trained_unit(self, table: Table, name: str) -> tuple[float, float]:
@@ -127,37 +139,37 @@ class Reader:
         subject = f"Column {name!r} was in another unit before."
         return conversion(unit, trained, 1, subject), shift(unit, trained, subject)
 
-    def _deviations(self, table: Table, feature: str, values: Array, tally: Tally) -> Array:
-        columns, sides = self.pairing.errors[feature], []
+    def _deviations(self, table: Table, feature: str, cells: Mapping[str, Array]) -> Array:
+        """From one column, or the mean of two sides. It is NaN where the value or the error is."""
+        columns = self.pairing.errors[feature]
+        values = cells[feature]
         units = {name: table.unit(name) for name in (feature, *columns)}
-        for name, parsed in table.numbers(list(columns)).items():
-            power, times, side, _ = columns[name]
-            cells = np.where(np.isnan(values), np.nan, self._cleaned(table, name, parsed, tally))
-            if len(columns) > 1 or side:
-                cells = np.abs(cells)
-            table.refuse(name, cells < 0, "is negative, which an error cannot be", IF_A_GAP)
+        sides = []
+        for name, (power, times, side, _) in columns.items():
+            sizes = np.where(np.isnan(values), np.nan, cells[name])
+            if len(columns) == 1 and not side:
+                table.refuse(name, sizes < 0, "is negative, which an error cannot be", IF_A_GAP)
             factor = to_values_unit(units, name, power, feature, values) / times
             with np.errstate(divide="ignore"):
-                sides.append(factor * cells ** (1 / power))
+                sides.append(factor * abs(sizes) ** (1 / power))
         if len(sides) == 1:
             return sides[0]
         return (np.fmax(*sides) + np.fmin(*sides)) / 2  # one side alone counts twice
 
     def _filled(self, feature: str, values: Array, std: Array, tally: Tally) -> Array:
         """`std` with no gaps. A missing value has no error."""
-        if not (gaps := np.isnan(std)).any():
+        if (known := np.isfinite(std)).all():
             return std
         measured = ~np.isnan(values)
-        tally.missing_errors[feature] = int(np.sum(gaps & measured))
-        size = self.missing_errors.get(feature) or largest_ordinary(std)
-        return np.where(gaps, size * measured, std)
+        tally.missing_errors[feature] = int(np.sum(measured & ~known))
+        size = self.missing_errors.get(feature) or largest_ordinary(std[known])
+        return np.where(known, std, size * measured)
 
-    def _covariances(self, table: Table, std: Array) -> Array:
+    def _covariances(self, std: Array, correlations: Mapping[tuple[str, str], Array]) -> Array:
         n, d = std.shape
         require_room((n, d, d), "The covariances", "Use fewer features, or no correlation columns.")
-        cov = np.zeros((n, d, d))
-        cov[:, range(d), range(d)] = std**2
-        for pair, correlation in self.correlations(table):
+        cov = np.eye(d) * std[:, None] ** 2
+        for pair, correlation in correlations.items():
             i, j = map(self.names.index, pair)
             cov[:, i, j] = cov[:, j, i] = correlation * std[:, i] * std[:, j]
         return cov

@@ -120,7 +120,7 @@ def _categories(name: str, values: set[str]) -> tuple[str, ...]:
 
 def _measure(reader: Reader, most: int, table: Table) -> tuple[int, Tally, dict[str, Array]]:
     """Of one part: its rows, its tally, and some values that have errors, with those: (2, rows)."""
-    values, deviations, tally = reader.columns(table)
+    values, deviations, _, tally = reader.columns(table)
     sample = {}
     for name, std in deviations.items():
         rows = np.flatnonzero(std > 0)
