@@ -32,6 +32,8 @@ SLAB_CELLS = CHUNK_CELLS // 8
 BLAS_DENSITY = 0.03
 # Rows that store more than this share of their cells gain little from being sparse.
 _SPARSE_SHARE = 0.3
+# NumPy is slow to reduce rows of fewer numbers than this, so a copy by columns pays.
+_SHORT_ROW = 24
 
 
 class Image(NamedTuple):
@@ -192,9 +194,10 @@ class DenseRows(Rows):
         return np.einsum("nd,nd->n", self.matrix, self.matrix)
 
     def extent(self) -> Extent:
-        X = self.matrix
+        d = self.shape[1]
+        X = np.asfortranarray(self.matrix) if d < _SHORT_ROW else self.matrix
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
-        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, X.shape[1])
+        return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, d)
 
     def typical_row(self, extent: Extent) -> Array:
         return np.sort(self.matrix, axis=0)[len(self.matrix) // 2]
