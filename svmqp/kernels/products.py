@@ -102,7 +102,10 @@ def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> 
 
 
 def summing_rounding(terms: int, doubled: bool) -> float:
-    """A bound on the error of adding up `terms` terms in the products above, over their sizes."""
+    """A bound on the error of adding up `terms` terms in the products above, over their sizes.
+
+    It takes a sum to be cut into tiles. That holds where there are no fewer rows than terms.
+    """
     in_tile, tiles = min(terms, TILE), terms // TILE + 1
     if doubled:
         return 2 * (product_rounding(in_tile) + tiles * EPS**2)
