@@ -45,10 +45,11 @@ def follow_path(
     A `careful` path factors by QR.
     """
     system = KKTSystem(program, run, careful)
-    point = _first_point(system, start)
+    point = _cold(system) if start is None else _warm(system, start)
     target = min(run.tol / 10, _CLEAR_GAP if run.polish or not program.strongly_convex else 1.0)
     best, best_gap, stalls = point, np.inf, 0
     for _ in range(_MAX_STEPS):
+        system.soften_constraints(point)
         residuals = system.residuals(point)
         complementarity, gap = _estimated_gap(system, point, residuals)
         if not np.isfinite(gap):
@@ -103,43 +104,67 @@ def _estimated_gap(system: KKTSystem, point: Iterate, residuals: Residuals) -> t
         return 0.0, 0.0  # there is no loss either, and nothing is lower
     objective = penalty + program.affine_part(w) + system.caps[:n] @ xi[:n]
     objective += np.dot(system.softness * alpha, alpha) / 2
+
+    # A ridge pays for a weight's residual by its square. A free weight pays in full, as b does.
+    size = np.abs(residuals.of_w)
+    of_w = size**2 / (2 * program.l2)
     if len(program.free) or program.least:
         objective = max(abs(objective), program.gap_floor(w, point.u[-1]))
-
-    # A ridge pays for a weight's residual by its square. Without one it pays in full, as b does.
-    size = np.abs(residuals.of_w)
-    of_w = np.fmin(size**2 / (2 * program.l2), size * (1 + np.abs(w)))
+        of_w[program.free] = (size * (1 + np.abs(w)))[program.free]
+    # Under an L1 penalty, |v| ≤ l1 still holds while the residual fits in the room that the
+    # weight's own term has left.
+    if len(penalised := system.of_weights.penalised):
+        room = positive[:2, len(system.terms.y) :][:, : len(penalised)].min(axis=0)
+        outside = np.maximum(size[penalised] - room, 0) / program.l1[penalised]
+        of_w[penalised] = np.fmin(
+            of_w[penalised], outside * objective + (size * np.abs(w))[penalised]
+        )
     of_b = abs(residuals.of_b) * (1 + abs(point.u[-1]))
     of_m = np.abs(residuals.of_m) / (1 + np.abs(residuals.m))
     products = np.vdot(positive[:2], positive[2:])
     return products / objective, (products + of_w.sum() + of_b) / objective + of_m.max()
 
 
-def _first_point(system: KKTSystem, start: Candidate | None) -> Iterate:
-    """Equal products for equal shares, at the start or else at the feasible w nearest 0.
-
-    A term within about `slack` of its kink is undecided. From cold they all are.
-    """
+def _cold(system: KKTSystem) -> Iterate:
+    """The feasible w nearest 0, with equal products for equal shares, and generous slacks."""
     program, share, n = system.program, system.share, system.terms.n
     u = np.append(program.constraints.restored(np.zeros(len(program.l2))), 0.0)
-    if start is not None:
-        u = np.append(start.w, start.b)
     m = system.shortfall(u)
-    slack = start.band / 4 if start else max(np.abs(m[:n]).mean(), 1.0)
+    size = max(np.abs(m[:n]).mean(), 1.0)
     first = system.unit * (_FIRST_HARD_ALPHA if program.hard else _FIRST_SOFT_ALPHA)
     alpha = np.minimum(system.caps / 2, share * first)
-    alpha = np.minimum(alpha, slack / (system.softness + TINY**0.5))
-    product = 2 * slack * alpha
+    alpha = np.minimum(alpha, size / (system.softness + TINY**0.5))
+    product = 2 * size * alpha
     # The terms of the constraints and the weights get the products of an average row.
     product[n:] = share[n:] * product[:n].sum() / share[:n].sum() + program.penalty.value(u[:-1])
-    if start is not None:
-        # This solves product/β - product/α = m. What holds w back may have to hold all the rows.
-        alpha[:n] *= 1 + m[:n] / (2 * slack + np.hypot(2 * slack, m[:n]))
-        product[n:] = product[:n].sum()
-    if program.linear is not None:  # or to hold back the linear term alone
-        slack = max(slack, np.abs(u).max())
-        product[n:] += slack * np.abs(program.linear).max()
-    uncapped = product / np.maximum(2 * slack, np.abs(m))
-    alpha[n:] = np.where(system.caps < UNCAPPED, system.caps / 2, uncapped)[n:]
-    beta = system.caps - alpha
+    if program.linear is not None:  # they may have to hold it back alone
+        size = max(size, np.abs(u).max())
+        product[n:] += size * np.abs(program.linear).max()
+    alpha[n:] = product[n:] / np.maximum(2 * size, np.abs(m[n:]))
+    alpha[n:] = np.where(system.caps[n:] < UNCAPPED, system.caps[n:] / 2, alpha[n:])
+    return _centred(u, alpha, system.caps - alpha, product)
+
+
+def _warm(system: KKTSystem, start: Candidate) -> Iterate:
+    """The point of the central path at which terms within `start.band` of a kink are undecided."""
+    u = np.append(start.w, start.b)
+    m = system.shortfall(u)
+    caps = system.caps
+    touching = (caps == UNCAPPED) & (m > -start.band)
+    m[touching] = -start.band
+    product = system.share * np.median(caps[: system.terms.n]) * start.band / 4
+    # Solve product/β - product/α = m with α + β = cap, for the smaller of the two.
+    ratio = m * caps / (2 * product)
+    smaller = caps / (1 + np.abs(ratio) + np.hypot(1, ratio))
+    alpha, beta = np.where(ratio > 0, [caps - smaller, smaller], [smaller, caps - smaller])
+    # α falls much faster than it grows, so what holds w back starts with all the force it needs.
+    count = len(system.terms.y)
+    alpha[system.terms.n : count] += 0 if start.mu is None else start.mu
+    if touching[count:].any():
+        force = system.residuals(_centred(u, alpha, beta, product)).of_w[system.of_weights.column]
+        alpha[count:] += np.maximum(-system.of_weights.y * force, 0) * touching[count:]
+    return _centred(u, alpha, beta, product)
+
+
+def _centred(u: Array, alpha: Array, beta: Array, product: Array) -> Iterate:
     return Iterate(u, np.array([alpha, beta, product / alpha, product / beta]))

@@ -28,6 +28,9 @@ UNCAPPED = 1e100
 # The hard margin is a soft one with this C, over the rows' mean squared length.
 _HARD_C = 1e14
 _CAREFUL_HARD_C = 1e26
+# A constraint's softness is this share of z/α for a term whose α is the sum of all the others.
+# More would leave w outside the constraint by enough for a large C to notice.
+_CONSTRAINT_SOFTNESS = 1e-5
 
 
 class Iterate(NamedTuple):
@@ -47,11 +50,12 @@ class Residuals(NamedTuple):
 
 
 class WeightTerms(NamedTuple):
-    """Terms of one weight each: m = offset - y·w[column].
+    """Terms of one weight each: m = offset - y·w[column]. Those of the `penalised` come first.
 
     l1·|w| is l1·w, plus the term m = -w with a cap of 2·l1. A bound is a term with no cap.
     """
 
+    penalised: Indices
     column: Indices
     y: Array
     offset: Array
@@ -64,6 +68,7 @@ class WeightTerms(NamedTuple):
         highs = np.flatnonzero(np.isfinite(high))
         penalised = np.flatnonzero(program.l1)
         return cls(
+            penalised,
             np.concatenate([penalised, lows, highs]),
             np.repeat([1.0, -1.0], [len(penalised) + len(lows), len(highs)]),
             np.concatenate([np.zeros(len(penalised)), low[lows], -high[highs]]),
@@ -90,6 +95,7 @@ class KKTSystem:
             self.caps[: terms.n] = (_CAREFUL_HARD_C if careful else _HARD_C) * self.unit * weight
         self.share = np.append(weight, np.full(len(self.y) - terms.n, weight.mean()))
         self.share /= np.median(weight)
+        self._constraint_softness = np.inf
         self._factorise = (orthogonal_system if careful else newton_system)(
             terms.X, terms.ones, run
         )
@@ -130,17 +136,39 @@ class KKTSystem:
 
         return direction
 
+    def soften_constraints(self, point: Iterate) -> None:
+        """Let the constraints be broken a little, and ever less as the products fall.
+
+        Where rows are redundant, as an equality's two are, nothing else would keep their
+        multipliers from growing against each other until the system is too stiff to solve.
+        """
+        if not self.terms.k:
+            return
+        alpha = point.positive[0]
+        rows = slice(self.terms.n, len(self.terms.y))
+        pulls = np.abs(alpha[rows] @ self.program.constraints.G)
+        pulls += 0 if self.program.linear is None else np.abs(self.program.linear)
+        force = max(alpha[: rows.start].sum(), pulls.max())
+        product = np.vdot(point.positive[:2], point.positive[2:]) / (2 * len(alpha))
+        softness = _CONSTRAINT_SOFTNESS * product / force**2
+        self.softness[rows] = self._constraint_softness = min(self._constraint_softness, softness)
+
     def _solver(self, weights: Array) -> Solve:
-        """That of all the terms, from that of the rows and the constraints."""
-        count = len(self.terms.y)
-        if len(weights) == count:
+        if len(weights) == self.terms.n and self.program.strongly_convex:
             return self._factorise(weights, self.program.l2)
-        own = weights[count:]
-        of_rows = self._factorise(weights[:count], self.program.l2 + self._by_weight(own))
+        count, X = len(self.terms.y), self.terms.X
+        diagonal = self.program.l2 + self._by_weight(weights[count:])
+        of_rows = self._factorise(weights[:count], diagonal)
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-            dw, db, lam = of_rows(r_w + self._by_weight(own * g[count:]), r_b, g[:count])
-            return dw, db, np.append(lam, own * (g[count:] - dw[self.of_weights.column]))
+            r_w = r_w + self._by_weight((weights * g)[count:])
+            dw, db, lam = of_rows(r_w, r_b, g[:count])
+            # Without a ridge the bound is linear in the error of Σλx, so refine that once.
+            left = r_w + X.combine(lam) - diagonal * dw
+            more_w, more_b, more_lam = of_rows(left, r_b + lam @ self.terms.ones, np.zeros(count))
+            dw = dw + more_w
+            of_weights = weights[count:] * (g[count:] - dw[self.of_weights.column])
+            return dw, db + more_b, np.append(lam + more_lam, of_weights)
 
         return solve
 

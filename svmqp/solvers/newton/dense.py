@@ -2,7 +2,7 @@
 
 On many rows the Hessian is an estimate, so that a step costs little more than one pass:
 
-- With a subsample, it is the subsample's at the start of the stage.
+- With a subsample, it is the subsample's, and BFGS corrects it after each step.
 - Without one, many terms with errors have it from a new draw at each step.
 """
 
@@ -44,6 +44,9 @@ class DenseSteps:
         if first or not self._subsample:
             some = replace(program, samples=self._subsample or drawn_terms(program, here))
             self._H = hessian(some, here.u, here.smoothing)
+        else:
+            self._H = _bfgs(self._H, here.u - self._last.u, here.gradient - self._last.gradient)
+        self._last: Evaluation = here
         step = model_minimum(program, bounded(program, self._H, here), here, mu, self.run)
         # The step would clear this much gradient. As much is left of it as the last step left.
         cleared = self._H @ step.delta
@@ -67,6 +70,15 @@ def model_minimum(program: Program, H: Array, here: Evaluation, mu: Array | None
     if program.penalty.norms is None:
         return by_splitting(program, H, here, mu, run)
     return minimiser(H, here.u, program.l1, program.constraints, mu, run)(here.gradient)
+
+
+def _bfgs(H: Array, moved: Array, turned: Array) -> Array:
+    """H, corrected to agree that the gradient `turned` when the point `moved`."""
+    expected = H @ moved
+    if not (moved @ turned > 0 and moved @ expected > 0):
+        return H
+    gained = np.outer(turned, turned / (moved @ turned))
+    return H + gained - np.outer(expected, expected / (moved @ expected))
 
 
 def _gap_from(program: Program, here: Evaluation, gradient: Array) -> float:
