@@ -15,11 +15,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.totals import TermCheck, add_up
 from svmqp.solvers.backend import Solver
+from svmqp.solvers.reductions.conditioning import widened
 from svmqp.solvers.run import Run
 
 # At most as many columns join at once as have a weight, or else this many.
@@ -62,7 +63,7 @@ def generate_columns(
         staying |= before & ~used
         if _THINNING * np.count_nonzero(used) > d:
             return
-        for point in on_columns(solver, program, run, np.flatnonzero(used), point):  # noqa: B020
+        for point in _on_columns(solver, program, run, used, point):  # noqa: B020
             ratios = dual_ratios(program, point)
             incomplete = (ratios[~used] > 1).any()
             if run.exhausted or not incomplete:
@@ -89,22 +90,13 @@ def dual_ratios(program: Program, point: Candidate) -> Array:
     return np.abs(v) / np.where(program.l1, program.l1, np.inf) * np.where(v > 0, high > 0, low < 0)
 
 
-def on_columns(
-    solver: Solver, program: Program, run: Run, columns: Indices, start: Candidate
+def _on_columns(
+    solver: Solver, program: Program, run: Run, used: Array, start: Candidate
 ) -> Iterator[Candidate]:
     """The solver's candidates with all other weights held at 0, as they are in `start`."""
-    narrow = program.on_columns(columns, start.w)
-
-    def widened(part: Array) -> Array:
-        whole = np.zeros((*part.shape[:-1], len(start.w)))
-        whole[..., columns] = part
-        return whole
-
-    near = replace(start, w=start.w[columns]) if start.w.any() else None
-    with run.within(near, lambda u: np.append(widened(u[:-1]), u[-1])):
+    narrow = program.on_columns(np.flatnonzero(used), start.w)
+    near = replace(start, w=start.w[used], band=np.inf) if start.w.any() else None
+    with run.within(near, lambda u: np.append(widened(Candidate(u[:-1], 0.0), used).w, u[-1])):
         for found in solver(narrow, run):
             slopes = Listed(program.block.index, found.slopes(program.loss)(narrow.block))
-            whole = replace(found, w=widened(found.w), multipliers=slopes, band=np.inf)
-            if found.direction is not None:
-                whole = replace(whole, direction=widened(found.direction))
-            yield whole
+            yield widened(replace(found, multipliers=slopes), used)

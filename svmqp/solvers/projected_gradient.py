@@ -81,8 +81,6 @@ class _StandIn:
         self.mu = np.zeros(program.constraints.count)
         if start is not None:
             self.u = np.append(program.constraints.clip(start.w), start.b * program.intercept)
-            self.a = self.a if start.multipliers is None else start.multipliers(block)
-            self.mu = self.mu if start.mu is None else start.mu
         squares = block.X.column_squares(block.weight) + block.noise.sum_diagonal(block.weight)
         self.mean_squares = np.append(squares / block.weight.sum(), 1.0)
         self.restate()

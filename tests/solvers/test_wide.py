@@ -130,8 +130,7 @@ def _by_factoring(model):
 )
 def test_each_method_takes_the_step_of_the_dense_hessian(method, member, monkeypatch):
     monkeypatch.setattr("svmqp.solvers.newton.wide.by_rows._FORCING", 1e-12)
-    for end in ("LEAST", "MOST"):
-        monkeypatch.setattr(f"svmqp.solvers.newton.wide.by_columns._{end}_FORCING", 1e-6)
+    monkeypatch.setattr("svmqp.solvers.newton.wide.by_columns._FORCING", 1e-6)
     X, y = text(200, D, words=8)
     program = svmqp.SoftMargin(X, y, C=3, loss="squared_hinge", **MEMBERS[member]).program
     w = np.random.default_rng(0).uniform(-0.3, 0.7, D)
@@ -214,9 +213,7 @@ def test_a_working_set_of_columns_reaches_the_optimum_of_them_all(build, monkeyp
     assert found.objective == pytest.approx(whole.objective, rel=2e-6)
 
 
-@pytest.mark.parametrize("threaded_from", [0, np.inf])
-def test_sparse_products_treat_full_and_rare_columns_alike(threaded_from, monkeypatch):
-    monkeypatch.setattr("svmqp.data.rows._THREADED_FLOPS", threaded_from)
+def test_sparse_products_treat_full_and_rare_columns_alike():
     X, weights = sp.csr_array(text(200, 3000, words=10)[0]), np.linspace(0, 2, 3000)
     rows, dense = SparseRows(X), X.toarray()
     np.testing.assert_allclose(rows.outer(weights), dense * weights @ dense.T, atol=1e-14)

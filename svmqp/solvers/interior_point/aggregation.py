@@ -53,15 +53,14 @@ def is_near(program: Program, start: Candidate | None) -> bool:
     """Whether the band that a warm start leaves in doubt holds few enough terms to solve on."""
     if start is None or not start.band < 1:
         return False
-    return start.band <= _band_holding(program, start, 3 * working_size(program))
+    distances = np.abs(program.block.shortfall(start.w, start.b))
+    return bool(np.count_nonzero(distances < start.band) <= 3 * working_size(program))
 
 
 def aggregate(program: Program, run: Run, start: Candidate) -> Iterator[Candidate]:
     size = working_size(program)
-    if is_near(program, start):
-        band = max(start.band, _band_holding(program, start, _PILOT_TERMS))
-    else:
-        band = _band_holding(program, start, size)
+    band = start.band if is_near(program, start) else _band_holding(program, start, size)
+    band = max(band, _NARROWEST_BAND)
     reference = partial(Block.shortfall, w=start.w, b=start.b)
     merge = partial(_merge, np.inf if program.in_memory else max_gathered_rows(len(start.w)))
     tried: list[PerTerm] = []
@@ -93,10 +92,10 @@ def aggregate(program: Program, run: Run, start: Candidate) -> Iterator[Candidat
 def _band_holding(program: Program, point: Candidate, count: int) -> float:
     """The distance from the kink within which about `count` terms lie."""
     n = program.shape[0]
-    pilot = program.samples.subsample(_PILOT_TERMS * (n // working_size(program) + 1))
+    pilot = program.samples.subsample(_PILOT_TERMS * (n // count + 1))
     distances = np.abs(pilot.shortfall(point.w, point.b))
     rank = min(count * len(distances) // n, len(distances) - 1)
-    return max(float(np.partition(distances, rank)[rank]), _NARROWEST_BAND)
+    return float(np.partition(distances, rank)[rank])
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def rough_minimum(program: Program, run: Run) -> Candidate:
     """A point within the rows' sampling error of a hinge's optimum, for another method."""
     descent = approach(replace(program, loss=StudentHinge()), run, rough=True)
     descend_to_noise(descent, program.shape[0])
-    return Candidate(descent.minimiser[:-1], descent.minimiser[-1])
+    return Candidate(descent.minimiser[:-1], descent.minimiser[-1], mu=descent.step.mu)
 
 
 def refined(program: Program, start: Candidate, run: Run) -> Candidate:
@@ -107,8 +107,7 @@ def _minimise(descent: Descent) -> Generator[Candidate, None, _Outcome]:
             aim = SHRINK * descent.predicted_gap
             yield descent.candidate()
         enough = _CONVERGED * here.size if descent.is_sharp else _SETTLED * here.bias
-        solved = not descent.is_by_columns or descent.step.gap <= here.bias / here.size + aim
-        if descent.decrement <= enough and solved:
+        if descent.decrement <= enough:
             return _Outcome.SETTLED
         if not descent.advance():
             return _Outcome.BLOCKED

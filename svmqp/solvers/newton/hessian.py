@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import TINY, Array, Indices, Matrix, dense, product
-from svmqp.data.rows import SLAB_CELLS, as_rows
+from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation, term_derivatives
@@ -59,9 +59,6 @@ class Curvatures(NamedTuple):
         least = FLAT / (len(self.h) or 1)
         return np.flatnonzero((self.h > least * self.h.sum()) | (self.r > least * self.r.sum()))
 
-    def take(self, terms: Array | slice) -> "Curvatures":
-        return Curvatures(*(each[terms] for each in self))
-
 
 def hessian(program: Program, u: Array, smoothing: float) -> Array:
     """Shape (d + 1, d + 1)."""
@@ -81,16 +78,8 @@ def _of_block(loss: Loss, u: Array, smoothing: float, block: Block) -> Array:
     curved = terms.curved()
     if block.exact:
         return bordered_gram(block.X.take(curved), terms.h[curved])
-    w = u[:-1]
-    if block.noise.stored.parallel:
-        return _with_parallel_errors(block.take(curved), w, terms.take(curved))
-    H = np.zeros((len(u), len(u)))
-    row_cells = block.row_cells if sp.issparse(block.noise.stored.values) else len(w)
-    step = max(len(w), SLAB_CELLS // row_cells)
-    for start in range(0, len(curved), step):
-        slab = curved[start : start + step]
-        H += _with_errors(block.take(slab), w, terms.take(slab))
-    return H
+    method = _with_parallel_errors if block.noise.stored.parallel else _with_errors
+    return method(block.take(curved), u[:-1], Curvatures(*(each[curved] for each in terms)))
 
 
 def _with_errors(block: Block, w: Array, terms: Curvatures) -> Array:
@@ -139,11 +128,8 @@ def drawn_terms(program: Program, here: Evaluation) -> Block:
 
 
 def _chances(sizes: Array, count: int) -> Array:
-    """size / level, up to 1, at about the level where those under it add up to `count` levels."""
-    before, level = np.inf, sizes.sum() / count
-    while 0 < level < before / 2:
-        before, level = level, sizes @ (sizes < level) / count
-    return np.fmin(np.fmax(sizes, 0), level + TINY) / (level + TINY)
+    """In proportion to the sizes, so that about `count` are drawn, and at most 1."""
+    return np.clip(count * sizes / (sizes.sum() + TINY), 0, 1)
 
 
 def missing_curvature(program: Program, here: Evaluation, along_b: float) -> Array:

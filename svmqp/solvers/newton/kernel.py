@@ -26,8 +26,6 @@ from svmqp.solvers.run import Run
 
 # A factor of this rank costs about as much as the products with K that it leaves to be taken.
 _RANK = 400
-# Each start of conjugate gradients gains three digits, of which a large C needs many.
-_RESTARTS = 4
 
 
 def solve(program: Program, run: Run) -> Iterator[Candidate]:
@@ -41,25 +39,16 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
     factorise = newton_system(DenseRows(factor), np.full(n, float(program.intercept)), run)
     ridge = np.ones(factor.shape[1])
 
-    def step(u: Array, enough: float) -> Array:
-        """What it leaves of c - β makes a duality gap of under `enough`."""
+    def step(u: Array) -> Array:
         terms = term_derivatives(program.loss, u, 0.0, block)[0]
         c, W = block.X.combine(program.to_alpha(np.array([terms.by_m * block.y, terms.curvature])))
         W += TINY**0.5
         inexact = partial(factorise(W, ridge), 0 * ridge, 0.0)
         on_factor, db, delta = inexact((c - u[:-1]) / W)
-        left = factor @ on_factor - times(delta)
-        for _ in range(_RESTARTS):
-            correction, left = conjugate_gradients(
-                lambda v: v / W + times(v), lambda r: inexact(r)[2], left, run
-            )
-            delta += correction
-            shift = inexact(left)[1]
-            db += shift
-            left -= shift
-            if W * left @ times(W * left) < enough:
-                break
-        return np.append(delta, db)
+        more, shift = conjugate_gradients(
+            lambda v: v / W + times(v), inexact, factor @ on_factor - times(delta), run
+        )
+        return np.append(delta + more, db + shift)
 
     u = np.zeros(n + 1)
     value = program.objective(u[:-1], 0.0)
@@ -67,7 +56,7 @@ def solve(program: Program, run: Run) -> Iterator[Candidate]:
         run.count("newton", u)
         before = value
         # A large C magnifies the gap, so steps still help when their gain is lost in rounding.
-        delta = step(u, run.tol * value)
+        delta = step(u)
         u = u + delta
         while (value := program.objective(u[:-1], u[-1])) > before * (1 + run.tol) and delta.any():
             delta /= 2

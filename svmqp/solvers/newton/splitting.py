@@ -44,9 +44,7 @@ def by_splitting(program: Program, H: Array, here: Evaluation, mu: Array | None,
         enough = _ACCURACY * np.linalg.norm(step.delta) + 4 * EPS * np.linalg.norm(w + z)
         return point - w - step.delta[:-1], np.inf if run.out_of_time else float(enough)
 
-    starts = here.gradient[:-1] / stiffness, -penalty.subgradient(w) / stiffness
-    start = min(starts, key=lambda z: np.linalg.norm(residual(z)[0]))
-    step, point = halves(_fixed_point(residual, start))
+    step, point = halves(_fixed_point(residual, -penalty.subgradient(w) / stiffness))
     return step._replace(delta=np.where(np.append(point == 0, False), -here.u, step.delta))
 
 

@@ -50,8 +50,6 @@ def approach(program: Program, run: Run, rough: bool = False) -> Descent:
             ceiling = descent.here.value + (_SLACK - 1) * descent.here.size
             smaller = level
             smoothing = descent.here.smoothing / 2  # the next level has less noise to hide a bias
-            if level is not levels[-1] and is_smooth(program, level, u, 2 * smoothing):
-                smoothing = 0.0
     else:
         u = np.append(run.start.w, run.start.b)
         smoothing = WARM_SMOOTHING

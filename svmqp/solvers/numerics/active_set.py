@@ -7,7 +7,7 @@ A primal active-set method (Nocedal and Wright, 2006) keeps each weight on one s
 or a bound on the way, and then frees those that the gradient pulls away. It stops when none is
 pulled.
 
-Unlike the textbook method it holds and frees many weights at once, and it takes G w ≤ h by an
+Unlike the textbook method it frees many weights at once, and it takes G w ≤ h by an
 augmented Lagrangian: constraints that are redundant, or all meet at w = 0, then cannot make it
 cycle.
 """
@@ -26,8 +26,6 @@ from svmqp.solvers.run import Run
 _CHANGES_EACH = 5
 # At most as many weights are freed at once as are free already, or else this many.
 _FIRST_FREED = 16
-# A move shorter than this holds too few weights to be worth trying.
-_LEAST_REACH = 1 / 16
 # A row of G is this many times as stiff as the model along it, so each update of μ gains as much.
 # More would cost the factorisation its digits.
 _STIFFNESS = 1e5
@@ -138,39 +136,28 @@ class _ActiveSet:
         working = self._forces() >= 0
         moved = True
         for _ in range(_CHANGES_EACH * (len(self.delta) + len(self.G))):
-            move, value = self._newton_move(gradient, working)
+            move = self._newton_move(gradient, working)
             if not np.isfinite(move).all() or self.run.out_of_time:
                 return
-            length = self._advance(move, value, working)
+            length = self._advance(move, working)
             moved |= bool((length * np.abs(move) > 8 * EPS * np.abs(self.delta)).any())
             if length == 1:
                 if not (moved and self._release(gradient, working)):
                     return
                 moved = False
 
-    def _newton_move(self, gradient: Array, working: Array) -> tuple[Array, Callable]:
-        """To the minimum over the free weights, with the working rows charged for.
-
-        Also the model's value, but for a constant, at any Δ that differs only in those weights.
-        """
+    def _newton_move(self, gradient: Array, working: Array) -> Array:
+        """To the minimum over the free weights, with the working rows charged for."""
         free = ~self.held
-        H = self.H[free]
-        slope = (gradient + self.l1 * self.side)[free] + H @ self.delta
-        H = H[:, free]
-
-        def value(delta: Array) -> float:
-            forces = np.maximum(self.mu + self.stiffness * (self.G @ delta - self.slack), 0)
-            step = (delta - self.delta)[free]
-            return (slope + H @ step / 2) @ step + forces @ (forces / self.stiffness) / 2
-
         move = np.zeros(len(free))
         if free.any():
-            rows = self.G[working][:, free]
-            stiffened = cholesky_solver(H + (rows.T * self.stiffness[working]) @ rows)
+            H, rows = self.H[free], self.G[working][:, free]
+            slope = (gradient + self.l1 * self.side)[free] + H @ self.delta
+            stiffened = cholesky_solver(H[:, free] + (rows.T * self.stiffness[working]) @ rows)
             move[free] = -stiffened(slope + self._forces()[working] @ rows)
-        return move, value
+        return move
 
-    def _advance(self, move: Array, value: Callable, working: Array) -> float:
+    def _advance(self, move: Array, working: Array) -> float:
         """Go along `move` as far as is allowed, and hold or charge for whatever is in the way."""
         wall = np.where(move > 0, self.high, self.low)
         wall = np.where((self.side * move < 0) & ((self.kink - wall) * move < 0), self.kink, wall)
@@ -179,18 +166,10 @@ class _ActiveSet:
         rise = self.stiffness * (self.G @ move)
         meets = np.where(rise > 0, np.maximum(-self._forces(), 0) / (rise + TINY), np.inf)
         length = min(length, meets[~working].min(initial=1.0))
-        # Going further, while each weight stops at its wall, holds many at once. That must gain.
-        reach = 1.0
-        while reach > max(length, _LEAST_REACH):
-            clipped = np.where(limits <= reach, wall, self.delta + reach * move)
-            if value(clipped) < value(self.delta + length * move):
-                break
-            reach /= 2
-        else:
-            reach = length
-        self.delta = np.where(limits <= reach, wall, self.delta + reach * move)
-        self.held |= limits <= reach
-        working |= meets <= reach
+        stopped = limits <= length
+        self.delta = np.where(stopped, wall, self.delta + length * move)
+        self.held |= stopped
+        working |= meets <= length
         return length
 
     def _release(self, gradient: Array, working: Array) -> bool:

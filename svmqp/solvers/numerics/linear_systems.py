@@ -11,14 +11,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import qr
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from svmqp.data.arrays import EPS, TINY, Array, dense
-from svmqp.data.rows import BLAS_DENSITY, CHUNK_CELLS, DenseRows, Rows, as_rows
+from svmqp.data.rows import Rows, as_rows
 from svmqp.solvers.run import Run
 
 # The largest matrix that is ever factored has this side.
@@ -47,13 +47,16 @@ def cholesky_solver(H: Array) -> Callable[[Array], Array]:
 
 def conjugate_gradients(
     times: Callable[[Array], Array],
-    precondition: Callable[[Array], Array],
+    inexact: Callable[[Array], tuple[Array, float, Array]],
     residual: Array,
     run: Run,
-) -> tuple[Array, Array]:
-    """x with times(x) near `residual`, and the residual that is left."""
+) -> tuple[Array, float]:
+    """λ and Δb, with times(λ) + ones·Δb near `residual`, and ones·λ = 0.
+
+    `inexact` is the preconditioner: g ↦ the `Solve` of a system like this one, with r_w = r_b = 0.
+    """
     x = np.zeros_like(residual)
-    direction = precondition(residual)
+    _, db, direction = inexact(residual)
     first = product = residual @ direction
     for _ in range(_MAX_CG_STEPS):
         image = times(direction)
@@ -62,10 +65,10 @@ def conjugate_gradients(
         length = product / (direction @ image)
         x = x + length * direction
         residual = residual - length * image
-        eased = precondition(residual)
+        _, db, eased = inexact(residual)
         previous, product = product, residual @ eased
         direction = eased + product / previous * direction
-    return x, residual
+    return x, db
 
 
 def bordered_gram(X: Rows, weights: Array, ones: Array | float = 1.0) -> Array:
@@ -84,19 +87,14 @@ def pin_intercept(H: Array) -> None:
     H[-1, -1] = np.inf
 
 
-class Solve(Protocol):
-    def __call__(self, r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-        """(Δw, Δb, λ)."""
-
-
+# (r_w, r_b, g) ↦ (Δw, Δb, λ).
+Solve: TypeAlias = Callable[[Array, float, Array], tuple[Array, float, Array]]
 # (weights, diagonal) ↦ the factored system.
 Factorise: TypeAlias = Callable[[Array, Array], Solve]
 
 
 def newton_system(X: Rows, ones: Array, run: Run) -> Factorise:
     n, d = X.shape
-    if n * d <= min(CHUNK_CELLS, X.cells * X.copies / BLAS_DENSITY):
-        X = DenseRows(dense(X.matrix))  # `gram` would make this one slab at every step
     if d <= MAX_SIDE and (3 * d <= 2 * n or n > MAX_SIDE):  # by rows, XXᵀ is often formed once
         return partial(_by_features, X, ones)
     by_rows = _by_rows(X, ones) if n <= MAX_SIDE else _by_iteration(as_rows(X.matrix), ones, run)
@@ -185,7 +183,6 @@ def _by_rows(X: Rows, ones: Array) -> Factorise:
 
 def _by_iteration(X: Rows, ones: Array, run: Run) -> Factorise:
     """The preconditioner is exact in the columns that weigh most, and so undoes bad scaling."""
-    nothing = np.zeros(min(_FACTORED_COLUMNS, X.shape[1]))
     squares = X.matrix**2
     sizes = squares.sum(axis=0)
 
@@ -199,16 +196,15 @@ def _by_iteration(X: Rows, ones: Array, run: Run) -> Factorise:
         def times(lam: Array) -> Array:
             return lam / weights + X.scores(X.combine(lam) / diagonal)
 
-        def precondition(residual: Array) -> Array:
-            return inexact(nothing, 0.0, residual)[2]
+        precondition = partial(inexact, np.zeros(len(largest)), 0.0)
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
             # The first guess has ones·λ right, and the preconditioner keeps it so.
             _, db, lam = inexact(r_w[largest], r_b, g - X.scores(r_w * tail))
             residual = g - X.scores(r_w / diagonal) - times(lam) - db * ones
-            correction, residual = conjugate_gradients(times, precondition, residual, run)
-            lam = lam + correction
-            return (r_w + X.combine(lam)) / diagonal, db + inexact(nothing, 0.0, residual)[1], lam
+            more, shift = conjugate_gradients(times, precondition, residual, run)
+            lam += more
+            return (r_w + X.combine(lam)) / diagonal, db + shift, lam
 
         return solve
 

@@ -100,7 +100,7 @@ def polish(program: Program, guess: Candidate, run: Run, flops: float) -> Candid
     refused = np.zeros(len(m), bool)  # rows that were freed and at once held again
     while not run.out_of_time:
         if program.intercept and not free.any():
-            free[np.abs(m).argmin()] = True
+            free[_next_anchor(block, m, alpha, caps)] = True
         rows = np.flatnonzero(free)
         width = min(block.shape[1], len(rows) * extent.terms)
         flops -= 4 * len(rows) * width * min(len(rows), width) + 4 * block.X.cells + _STEP_OVERHEAD
@@ -121,8 +121,6 @@ def polish(program: Program, guess: Candidate, run: Run, flops: float) -> Candid
             alpha[rows[stop]] = caps[rows[stop]] if change[stop] > 0 else 0.0
             free[rows[stop]] = False
             refused[entered] |= step == 0 and rows[stop] == entered
-            if program.intercept and len(rows) == 1:
-                free[_next_anchor(block, m, alpha, caps)] = True
             continue
         if plane is None:  # α can grow for ever: the hulls touch
             return Candidate(w, b, Listed.of(program, np.bincount(rows, change, len(alpha))))
@@ -232,8 +230,7 @@ class _LeastNorm:
         noise = 4 * EPS * max(G.shape) * sizes[order][: len(R)]
         rank = int(np.argmin(np.append(np.abs(np.diag(R)) > noise, False)))
         self.Q = Q[np.argsort(order), :rank]
-        self.lower = rank == len(G)
-        Z, self.T = (np.eye(rank), R[:rank].T) if self.lower else qr(R[:rank].T, mode="economic")
+        Z, self.T = qr(R[:rank].T, mode="economic", check_finite=False)
         self.Z = Z[np.argsort(pivots)]
 
     def unreachable(self, h: Array) -> Array:
@@ -249,4 +246,4 @@ class _LeastNorm:
         return self.Z @ self._divided(w @ self.Q, transposed=True)
 
     def _divided(self, v: Array, transposed: bool) -> Array:
-        return dtrtrs(self.T, v, lower=self.lower, trans=transposed)[0] if len(v) else v
+        return dtrtrs(self.T, v, trans=transposed)[0] if len(v) else v

@@ -47,8 +47,8 @@ class Frame:
     scale: float
     origin: float
     unit: float
-    mu_scale: Array | float = 1.0
-    kept: Array | None = None
+    mu_scale: Array | float
+    kept: Array | None
 
     @property
     def factor(self) -> float:
@@ -69,13 +69,6 @@ class Frame:
             noise = block.noise.scaled(np.full((1, 1), 1 / self.scale))
             block = replace(block, X=block.X.moved(self.centre, self.scale), noise=noise)
         return block
-
-    def _widened(self, w: Array) -> Array:
-        if self.kept is None:
-            return w
-        whole = np.zeros((*w.shape[:-1], len(self.kept)))
-        whole[..., self.kept] = w
-        return whole
 
     def program(self, program: Program) -> Program:
         samples = program.samples
@@ -111,7 +104,8 @@ class Frame:
         return replace(point, w=point.w * self.factor, b=b, mu=mu)
 
     def leave(self, point: Candidate) -> Candidate:
-        w = self._widened(point.w) / self.factor
+        point = point if self.kept is None else widened(point, self.kept)
+        w = point.w / self.factor
         multipliers = point.multipliers
         by_number = isinstance(multipliers, Listed) and multipliers.rest is None
         if multipliers is not None and not by_number:
@@ -121,9 +115,7 @@ class Frame:
             w=w,
             b=self._sum(-w, point.b * self.unit, self.origin),
             multipliers=multipliers,
-            direction=None
-            if point.direction is None
-            else self._widened(point.direction) / self.factor,
+            direction=None if point.direction is None else point.direction / self.factor,
             smoothing=point.smoothing * self.unit,
             mu=None if point.mu is None else point.mu * self.mu_scale,
         )
@@ -146,6 +138,18 @@ class Frame:
         return math.fsum([*terms.high, terms.low.sum(), b, origin])
 
 
+def widened(point: Candidate, kept: Array) -> Candidate:
+    """A point of the columns in the mask `kept`, with 0 for all the others."""
+
+    def whole(part: Array) -> Array:
+        vectors = np.zeros((*part.shape[:-1], len(kept)))
+        vectors[..., kept] = part
+        return vectors
+
+    direction = None if point.direction is None else whole(point.direction)
+    return replace(point, w=whole(point.w), direction=direction)
+
+
 def choose_frame(program: Program) -> Frame:
     """A kernel's rows stay where they are. All factors are powers of two, and so exact."""
     samples = program.samples
@@ -159,19 +163,15 @@ def choose_frame(program: Program) -> Frame:
     elif samples.margin > 0 and program.piecewise_linear and program.ridge_only:
         origin, unit = magnification(program.C, summary.weights, summary.extent.diameter)
     centre, scale = _of_rows(program) if program.explicit else (np.zeros(d), 1.0)
-    kept = np.isin(np.arange(d), program.redundant, invert=True) if len(program.free) else None
-    frame = Frame(
-        centre,
-        scale,
-        origin,
-        unit,
-        kept=None if kept is None or kept.all() or not kept.any() else kept,
-    )
-    if not program.constraints.count:
-        return frame
-    # A hard margin's α is not rescaled, since the bound takes its best multiple; so nor is μ.
-    weight = 1.0 if program.hard else program.penalty.rescaled(frame.factor, d)[1]
-    return replace(frame, mu_scale=weight * frame.factor / program.constraints.row_sizes)
+    kept = None
+    if len(program.free) and 0 < len(program.redundant) < d:
+        kept = np.isin(np.arange(d), program.redundant, invert=True)
+    mu_scale: Array | float = 1.0
+    if program.constraints.count:
+        # A hard margin's α is not rescaled, since the bound takes its best multiple; so nor is μ.
+        weight = 1.0 if program.hard else program.penalty.rescaled(scale / unit, d)[1]
+        mu_scale = weight * scale / unit / program.constraints.row_sizes
+    return Frame(centre, scale, origin, unit, mu_scale, kept)
 
 
 def magnification(C: Any, weights: Any, diameter: Any) -> tuple[Any, Any]:

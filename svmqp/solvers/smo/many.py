@@ -77,25 +77,10 @@ def solve_many(
     for task in range(len(terms.starts) - 1):
         own = slice(terms.starts[task], terms.starts[task + 1])
         cache = _empty_cache(source, terms.point[own], limits.cache_room)
-        y, offset, cap, softness = (
-            terms.y[own],
-            terms.offset[own],
-            terms.cap[own],
-            terms.softness[own],
-        )
         work = limits.work[task]
         for value in range(len(Cs)):
-            C = Cs[value, task]
             start = found.beta[max(value - 1, 0), own]
-            table = np.empty((5, len(y)))
-            point = Point(found.beta[value, own], table[0], table[1], table[2], table[3], table[4])
-            for k in range(len(y)):
-                point.beta[k] = start[k]
-                point.low[k] = min(y[k] * C * cap[k], 0.0)
-                point.high[k] = max(y[k] * C * cap[k], 0.0)
-                point.linear[k] = y[k] * offset[k]
-                point.softness[k] = softness[k] / C
-            _rescale(point)
+            point = _point(terms, own, Cs[value, task], start, found.beta[value, own])
             scores = found.scores[value, own]
             w = found.w[value, task]
             _refresh(source, cache, point, scores, w)
@@ -138,16 +123,10 @@ def _optimise(
         )
         used, change = improve(point, members, K, settings, found.target, allowed)
 
-        # The product below reaches the members too, so their g is put back after it.
         own = np.empty(size)
-        moved = np.empty(size, np.intp)
-        count = 0
-        for i, k in enumerate(members):
+        for i, k in enumerate(members):  # the product reaches them too, so their g is put back
             own[i] = point.g[k]
-            moved[count] = k
-            change[count] = change[i]
-            count += change[i] != 0
-        subtract_product(source, cache, moved[:count], change, point.g, w)
+        _subtract_moves(source, cache, members, change, point.g, w)
         for i, k in enumerate(members):
             point.g[k] = own[i]
         steps += used
@@ -160,44 +139,57 @@ def _empty_cache(source: Source, points: Indices, room: Array) -> RowCache:
     n = len(points)
     held = min(n, len(room) // n)
     slots = np.empty(n + 1, np.intp)
-    for k in range(n):
-        slots[k] = -1
+    slots.fill(-1)
     slots[n] = 0
     right = taken(source.right, points[: 0 if source.kind == LOOKED_UP else n])
     return RowCache(points, right, room[: held * n].reshape((held, n)), slots[:n], slots[n:])
 
 
 @helper
-def _rescale(point: Point) -> None:
-    """Fit a start into its bounds. If most of its β were held by a smaller C, they follow C."""
-    beta, _, low, high, _, _ = point
+def _point(terms: Terms, own: slice, C: float, start: Array, beta: Array) -> Point:
+    """`beta` becomes the `start`, within its bounds. If a smaller C held most, they follow C."""
+    cap = terms.cap[own]
     most = np.inf
     used = held = 0
-    for k in range(len(beta)):
-        most = min(most, (high[k] - low[k]) / abs(beta[k]))
-        used += beta[k] != 0
-    for k in range(len(beta)):
-        held += most * abs(beta[k]) > ON_BOUND * (high[k] - low[k])
+    for k in range(len(cap)):
+        most = min(most, C * cap[k] / abs(start[k]))
+        used += start[k] != 0
+    for k in range(len(cap)):
+        held += most * abs(start[k]) > ON_BOUND * C * cap[k]
     factor = most if most < 1 or 2 * held > used else 1.0
-    for k in range(len(beta)):
-        beta[k] *= factor
-        if abs(beta[k]) > ON_BOUND * (high[k] - low[k]):
-            beta[k] = high[k] + low[k]
+    table = np.empty((5, len(cap)))
+    point = Point(beta, table[0], table[1], table[2], table[3], table[4])
+    for k, y in enumerate(terms.y[own]):
+        bound = y * C * cap[k]
+        beta[k] = bound if factor * abs(start[k]) > ON_BOUND * abs(bound) else factor * start[k]
+        point.low[k] = min(bound, 0.0)
+        point.high[k] = max(bound, 0.0)
+        point.linear[k] = y * terms.offset[own.start + k]
+        point.softness[k] = terms.softness[own.start + k] / C
+    return point
 
 
 @helper
 def _refresh(source: Source, cache: RowCache, point: Point, scores: Array, w: Array) -> None:
     """The scores Kβ, w and g, from β alone."""
     beta = point.beta
-    used = np.empty(len(beta), np.intp)
-    coefficients = np.empty(len(beta))
-    count = 0
-    for k in range(len(beta)):
-        scores[k] = 0.0
-        used[count] = k
-        coefficients[count] = beta[k]
-        count += beta[k] != 0
-    subtract_product(source, cache, used[:count], coefficients, scores, w)
+    scores.fill(0.0)
+    _subtract_moves(source, cache, np.arange(len(beta)), beta, scores, w)
     for k in range(len(beta)):
         scores[k] = -scores[k]
         point.g[k] = point.linear[k] - scores[k] - point.softness[k] * beta[k]
+
+
+@helper
+def _subtract_moves(
+    source: Source, cache: RowCache, terms: Indices, moves: Array, total: Array, w: Array
+) -> None:
+    """`subtract_product`, without the terms that have not moved."""
+    moved = np.empty(len(terms), np.intp)
+    coefficients = np.empty(len(terms))
+    count = 0
+    for i, k in enumerate(terms):
+        moved[count] = k
+        coefficients[count] = moves[i]
+        count += moves[i] != 0
+    subtract_product(source, cache, moved[:count], coefficients, total, w)

@@ -12,13 +12,12 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Indices, Matrix, csr_arrays, with_cells
 from svmqp.runtime.compiling import compiled
 from svmqp.solvers.newton.wide.model import RowModel
-from svmqp.solvers.numerics.active_set import Step
+from svmqp.solvers.numerics.active_set import Step, violations
 from svmqp.solvers.numerics.dual_epoch import CELLS_A_CALL, OVER_RELAXATION, soft_threshold
-from svmqp.solvers.run import AIM, Run
+from svmqp.solvers.run import Run
 
-# It leaves this range of shares of the worst violation: less as the minimum nears.
-_LEAST_FORCING = 1e-3
-_MOST_FORCING = 0.1
+# It leaves this share of the worst violation.
+_FORCING = 0.1
 # Setting a step up costs several epochs, so it gets at least this many.
 _LEAST_EPOCHS = 3
 
@@ -51,11 +50,13 @@ class Columns:
 
 def minimum(model: RowModel, g: Columns, cells: float, run: Run) -> tuple[Step, bool]:
     """The step, and whether it converged within so many `cells`. `g` is the model's."""
-    program, here, used = model.program, model.here, model.working_set
-    # Without a ridge the gap is about the worst violation, so no less need be left than `run.tol`.
-    worst = model.violations.max() / model.l1.max()
-    forcing = max(worst, AIM**2 * run.tol / worst) if program.block.exact else 1.0
-    gap = worst * np.clip(forcing, _LEAST_FORCING, _MOST_FORCING)
+    program, here = model.program, model.here
+    movable = model.low < 0, model.high > 0
+    pulls = violations(here.gradient, model.l1, here.u, *movable).max(axis=0)
+    enough = _FORCING * max(pulls.max(), 0)
+    # The working set is the weights that are free, and those that are pulled off a kink or a bound.
+    free = np.all(movable, axis=0) & ((here.u != 0) | (model.l1 == 0))
+    used = np.flatnonzero((free | (pulls > 0))[:-1])
 
     columns, (sums, squares) = g.gather(used, model.h)
     per_unit_b = program.intercept / (model.h.sum() + model.diagonal[-1])
@@ -68,13 +69,14 @@ def minimum(model: RowModel, g: Columns, cells: float, run: Run) -> tuple[Step, 
     db = -per_unit_b * here.gradient[-1]
     for epoch in range(1, int(cells / (columns.starts[-1] + CELLS_A_CALL)) + _LEAST_EPOCHS):
         left, db = compiled(_epoch)(columns, table, per_unit_b, moves, scores, db)
-        converged = left <= gap * model.l1.max()
+        converged = left <= enough
         if (converged and epoch >= _LEAST_EPOCHS) or run.out_of_time:
             break
     delta = np.zeros_like(here.u)
     delta[used] = moves
     delta[-1] = db
-    return Step(delta, gap=gap), converged
+    # Without a ridge the gap is about the worst violation.
+    return Step(delta, gap=enough / model.l1.max()), converged
 
 
 def _gather(

@@ -6,18 +6,16 @@ within the constraints. For exact rows g = x, and this is Newton's own model. Er
 to the diagonal, as in `hessian`. The terms in p pᵀ there, mostly negative, are left out.
 """
 
-from functools import cached_property
-
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array
 from svmqp.data.rows import Rows, as_rows
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block
 from svmqp.program import Program
 from svmqp.program.evaluation import Evaluation
 from svmqp.solvers.newton.hessian import FLAT, Curvatures, missing_curvature, shifted
-from svmqp.solvers.numerics.active_set import step_limits, violations
+from svmqp.solvers.numerics.active_set import step_limits
 
 
 class RowModel:
@@ -45,24 +43,6 @@ class RowModel:
         self.diagonal = np.append(program.l2 + block.noise.sum_diagonal(self.r), 0.0)
         self.diagonal += missing_curvature(program, here, self.h.sum())
         self.g = block.X.stored if block.exact else _g(block, here.u[:-1], shift)
-
-    @cached_property
-    def violations(self) -> Array:
-        """The size of each variable's least subgradient, at Δ = 0 and without G."""
-        movable = self.low < 0, self.high > 0
-        return violations(self.here.gradient, self.l1, self.here.u, *movable).max(axis=0).clip(0)
-
-    @cached_property
-    def working_set(self) -> Indices:
-        """The weights that are free; and of those that are pulled off a kink or a bound, the worst.
-
-        As many may join as are free already, or else one for every other row.
-        """
-        free = ((self.low < 0) & (self.high > 0) & ((self.here.u != 0) | (self.l1 == 0)))[:-1]
-        pulled = np.flatnonzero(~free & (self.violations[:-1] > 0))
-        room = max(len(self.h) // 2, np.count_nonzero(free))
-        free[pulled[np.argsort(-self.violations[pulled])[:room]]] = True
-        return np.flatnonzero(free)
 
 
 def _g(block: Block, w: Array, shift: Array) -> Rows:
