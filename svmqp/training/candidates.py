@@ -1,14 +1,15 @@
 """The whole recipes among which the search chooses, from the simplest to the most elaborate."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, product
+from itertools import chain, compress, product
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import as_floats
+from svmqp.data.arrays import as_floats, stored
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
@@ -77,7 +78,7 @@ _ROWS_A_COEFFICIENT = 3
 _SURVEYED_ROWS = 2_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Grid:
     """What the search may try. None leaves the values to it. See `SVMClassifierCV`."""
 
@@ -115,31 +116,36 @@ def settled(recipe: Recipe, examples: Examples) -> Recipe:
 def candidates(examples: Examples, recipe: Recipe, grid: Grid) -> list[Entry]:
     """Changes to `recipe`, whose kernel may be "auto". C rises fastest."""
     menu = _Menu(examples, recipe, grid)
-    kinds = [*menu.planes(), *menu.curves(), *menu.on_normal_scores()]
     # With no penalty, every C has the same solution.
     stated = _listed(grid.Cs, "Cs") if recipe.penalised else [1.0]
     unit = recipe.unit_of_C(examples)
     least = min(_LEAST_C_ROWS / np.count_nonzero(weights_of(examples)), 1)
-    return menu.relation() + [
+    entries = [
         Entry(_name(choices, recipe), choices | recipe.loss_settings, C, menu.prefers(choices))
-        for choices, Cs in kinds
+        for choices, Cs in chain(menu.planes(), menu.curves(), menu.on_normal_scores())
         for C in stated or [unit * C for C in Cs if C >= least]
     ]
+    if menu.suits_a_relation():
+        choices = {"kernel": "linear", "problem": "relation"}
+        entries.insert(0, Entry("linear relation", choices, None, preferred=True))
+    return entries
 
 
 _Kinds = Iterator[tuple[dict[str, Any], Sequence[float]]]
 
 
 class _Menu:
-    """Each method yields choices, with the values of C that suit them."""
+    """Its generators yield choices, with the values of C that suit them."""
 
     def __init__(self, examples: Examples, recipe: Recipe, grid: Grid) -> None:
-        self.recipe, self.grid, self.shape = recipe, grid, examples.data.shape
+        self.recipe = recipe
+        self.grid = grid
+        self.n, self.d = examples.data.shape
         self.sample = sample(examples, _SURVEYED_ROWS)
         self.classes = 1 if recipe.regression else len(np.unique(self.sample.y))
         self.rare = not recipe.regression and has_rare_class(examples, recipe.class_weight)
         data = self.sample.data
-        self.dense, self.has_errors = not sp.issparse(data.mean), not data.noise.exact
+        self.dense = not sp.issparse(data.mean)
         by_feature = recipe.penalty_weights is not None or isinstance(recipe.penalty, GroupLasso)
         self.always_sizes = grid.error_features is True
         if self.always_sizes and not self.dense:
@@ -149,30 +155,36 @@ class _Menu:
                 "error_features adds columns, which have no penalty_weights and no group. "
                 "Leave it out."
             )
-        self.uncertain = self.has_errors or (self.dense and np.isnan(data.mean).any())
-        self.heavy_noise = self.dense and self.has_errors and _heavy_noise(data)
+        self.noisy = self.dense and not data.noise.exact
+        self.uncertain = not data.noise.exact or np.isnan(stored(data.mean)).any()
+        self.heavy_noise = self.noisy and _heavy_noise(data)
+        # Planes are tried both ways if they may be, and the rest only deconvolved.
+        automatic = grid.deconvolve == "auto"
+        self.deconvolve = self.noisy and self._affords(1) if automatic else bool(grid.deconvolve)
+        self.both_ways = [False, True] if automatic and self.deconvolve else [self.deconvolve]
         plain = recipe.penalty == "l2" and not (by_feature or recipe.confined)
         # A backend that was named may take no kernel.
         self.bendable = self.dense and plain and recipe.backend == "auto"
+        self.named = recipe.kernel != "auto"
         default = "rbf" if self.bendable else "linear"
-        self.kernel = default if recipe.kernel == "auto" else recipe.kernel or "linear"
+        self.kernel = (recipe.kernel or "linear") if self.named else default
 
-    def relation(self) -> list[Entry]:
+    def suits_a_relation(self) -> bool:
         """It is tried unless something is stated that it lacks, such as a loss or a C."""
-        recipe, grid, (n, d) = self.recipe, self.grid, self.shape
-        suits = (
+        recipe = self.recipe
+        return (
             recipe.regression
-            and recipe.loss is grid.Cs is grid.noise_scales is None
+            and recipe.loss is None
             and recipe.problem == "auto"
             and recipe.kernel in ("auto", "linear")
             and recipe.fit_intercept
+            and self.grid.Cs is None
+            and self.grid.noise_scales is None
             and self.bendable
             and not self.always_sizes
-            and self._deconvolving[-1] == self.has_errors
-            and d <= min(relation.MAX_FEATURES, n / _ROWS_A_COEFFICIENT)
+            and self.deconvolve == self.noisy
+            and self.d <= min(relation.MAX_FEATURES, self.n / _ROWS_A_COEFFICIENT)
         )
-        choices = {"kernel": "linear", "problem": "relation"}
-        return [Entry("linear relation", choices, None, preferred=True)] * suits
 
     def prefers(self, choices: dict[str, Any]) -> bool:
         """On the few rows of a rare class, one of the many curves may lead a plane by luck."""
@@ -180,72 +192,73 @@ class _Menu:
         return plane and self.rare and self.classes == 2
 
     def planes(self) -> _Kinds:
-        if self.recipe.kernel == "auto" or self.kernel == "linear":
-            if not self.dense and self.recipe.scale:  # standardising gives rare words great weight
-                yield self._choices("linear", False) | {"scale": False}, _DEAR_CS
-            # In a regression the expected loss flattens the slopes.
-            wanted = self.recipe.problem != "auto" or 1 < self.classes <= _EXPECTED_CLASSES
-            for deconvolve in self._deconvolving:
-                for noise_scale in self._noise_scales(deconvolve, wanted):
-                    choices = self._choices("linear", deconvolve, noise_scale)
-                    yield choices, _LINEAR_CS if self.dense and not noise_scale else _DEAR_CS
+        if self.named and self.kernel != "linear":
+            return
+        if not self.dense and self.recipe.scale:  # standardising gives rare words great weight
+            yield self._choices("linear", False) | {"scale": False}, _DEAR_CS
+        wanted = 1 < self.classes <= _EXPECTED_CLASSES  # in a regression it flattens the slopes
+        for deconvolve in self.both_ways:
+            for noise_scale in self._noise_scales(deconvolve, wanted):
+                choices = self._choices("linear", deconvolve, noise_scale)
+                yield choices, _LINEAR_CS if self.dense and not noise_scale else _DEAR_CS
 
     def curves(self) -> _Kinds:
         """The kernel on the standardised values, or on their posterior means."""
         if self.kernel == "linear":
             return
-        named = self.recipe.kernel != "auto"
-        for deconvolve in self._deconvolving if named else self._deconvolving[-1:]:
-            shapes = self._shapes(deconvolve, _GAMMA_FACTORS if named else (1.0,))
-            wanted = self.recipe.problem != "auto"
-            scales = self._noise_scales(deconvolve, wanted) if named else [0.0]
-            for noise_scale, shape in product(scales, shapes):
-                choices = self._choices(self.kernel, deconvolve, noise_scale) | shape
-                yield choices, _WIDE_CS if named else _CURVED_CS
-        if deconvolve and self.heavy_noise and self._affords(_COMPONENTS * self.classes):
+        if self.named:
+            for deconvolve in self.both_ways:
+                shapes = self._shapes(deconvolve, _GAMMA_FACTORS)
+                for noise_scale, shape in product(self._noise_scales(deconvolve, False), shapes):
+                    yield self._choices(self.kernel, deconvolve, noise_scale) | shape, _WIDE_CS
+        else:
+            shapes = self._shapes(self.deconvolve, [1.0])
+            for shape in shapes:
+                yield self._choices("rbf", self.deconvolve) | shape, _CURVED_CS
+        if self.deconvolve and self.heavy_noise and self._affords(_COMPONENTS * self.classes):
             choices = self._choices(self.kernel, True) | shapes[len(shapes) // 2]
             yield choices | {"n_components": _COMPONENTS}, _MIXTURE_CS
 
     def on_normal_scores(self) -> _Kinds:
         """These features have a summed variance of 1, so a factor of gamma is gamma itself."""
         free = self.recipe.scale and self.grid.gammas is None
-        if not (free and self.kernel == "rbf" and self.dense and self.shape[1] <= MAX_FEATURES):
+        if not (free and self.kernel == "rbf" and self.dense and self.d <= MAX_FEATURES):
             return
-        choices = self._choices("rbf", self._deconvolving[-1]) | {"normal_scores": True}
+        choices = self._choices("rbf", self.deconvolve) | {"normal_scores": True, "gamma": 1.0}
         if self.grid.error_features == "auto" and self.uncertain:
-            yield choices | {"gamma": 1.0}, _CURVED_CS
+            yield choices, _CURVED_CS
             choices = choices | {"error_features": True}
-        yield choices | {"gamma": 1.0}, _CURVED_CS
+        yield choices, _CURVED_CS
+        ramps = choices | {"relevance": 1, "ramps": self.d <= _WIDEST, "gamma": _RAMP_GAMMA}
+        if self.heavy_noise:
+            yield ramps, _WIDE_CS[:-1]
+            return
         weighted: tuple[Any, ...] = _FOR_RARE_CLASSES if self.rare else _FOR_CLASSES
-        weighted = _FOR_A_TARGET if self.recipe.regression else weighted
-        for ranked, rounds, gamma, Cs in weighted * (not self.heavy_noise):
+        for ranked, rounds, gamma, Cs in _FOR_A_TARGET if self.recipe.regression else weighted:
             yield choices | {"normal_scores": ranked, "relevance": rounds, "gamma": gamma}, Cs
-        ramps = {"relevance": 1, "ramps": self.shape[1] <= _WIDEST, "gamma": _RAMP_GAMMA}
-        yield choices | ramps, _WIDE_CS[:-1] if self.heavy_noise else _WIDE_CS
-
-    @property
-    def _deconvolving(self) -> list[bool]:
-        if self.grid.deconvolve != "auto":
-            return [bool(self.grid.deconvolve)]
-        able = self.dense and self.has_errors and self._affords(1)
-        return [False, True] if able else [False]
+        yield ramps, _WIDE_CS
 
     def _affords(self, components: int) -> bool:
-        n, d = self.shape
-        return d <= _WIDEST and n * components * d**3 <= _POSTERIOR_WORK
+        return self.d <= _WIDEST and self.n * components * self.d**3 <= _POSTERIOR_WORK
 
     def _choices(self, kernel: Any, deconvolve: bool, noise_scale: float = 0.0) -> dict[str, Any]:
         choices = {"kernel": kernel, "deconvolve": deconvolve, "noise_scale": noise_scale}
         if self.recipe.regression and noise_scale:
             choices["problem"] = "expected"
-        return choices | ({"error_features": True} if self.always_sizes else {})
+        if self.always_sizes:
+            choices["error_features"] = True
+        return choices
 
     def _noise_scales(self, deconvolve: bool, wanted: bool) -> list[float]:
-        """0, which is the loss of the means, and those stated, or else 1 if it is `wanted`."""
-        stated, (n, d) = _listed(self.grid.noise_scales, "noise_scales"), self.shape
+        """0, which is the loss of the means, and those stated.
+
+        With none stated, 1 is added if it is `wanted`, or the stated problem reads the errors.
+        """
+        stated = _listed(self.grid.noise_scales, "noise_scales")
         if not self.uncertain or self.always_sizes or self.recipe.problem == "soft":
             return [0.0]
-        affordable = not deconvolve or n * d * d <= _POSTERIOR_CELLS
+        wanted |= self.recipe.problem != "auto"
+        affordable = not deconvolve or self.n * self.d**2 <= _POSTERIOR_CELLS
         return sorted({0.0, *(stated or [float(wanted and affordable)])})
 
     def _shapes(self, deconvolve: bool, factors: Any) -> list[dict[str, float]]:
@@ -263,10 +276,10 @@ class _Menu:
 
 def _heavy_noise(data: Gaussians) -> bool:
     """Whether, in a quarter of the columns or more, the typical error rivals the typical value."""
-    values = np.ma.masked_invalid(data.mean)
-    spread = np.ma.median(abs(values - np.ma.median(values, axis=0)), axis=0)
-    errors = np.ma.median(np.ma.array(data.std, mask=values.mask), axis=0)
-    return bool(np.mean(np.ma.filled(errors > _HEAVY_NOISE * spread, False)) >= 1 / 4)
+    with warnings.catch_warnings(action="ignore"):  # that a column has no values
+        spread = np.nanmedian(abs(data.mean - np.nanmedian(data.mean, axis=0)), axis=0)
+        errors = np.nanmedian(np.where(np.isnan(data.mean), np.nan, data.std), axis=0)
+    return np.mean(errors > _HEAVY_NOISE * spread) >= 1 / 4
 
 
 def _name(choices: dict[str, Any], recipe: Recipe) -> str:

@@ -252,15 +252,17 @@ class Recipe:
             if self.regression or self.problem not in ("auto", "soft", "nu"):
                 raise InputError("nu is for a soft margin between classes; leave it out.")
             return "nu"
-        if np.inf == self.C and self.problem in ("auto", "soft") and not self.regression:
+        infinite_C = np.inf == self.C and self.problem in ("auto", "soft") and not self.regression
+        if infinite_C or self.problem == "hard":
             return "hard"
-        if self.problem != "auto":
-            return self.problem if self.noise_scale or self.problem == "hard" else "soft"
-        if self.regression:  # averaging over errors that are already in the values flattens slopes
+        if not self.noise_scale:
             return "soft"
+        if self.problem != "auto":
+            return self.problem
         # Rows on Dask show the form of their errors in an example.
-        exact = getattr(data, "example", data).noise.exact or self.noise_scale == 0
-        return "soft" if exact else "expected"
+        exact = getattr(data, "example", data).noise.exact
+        # In a regression, averaging over errors that are already in the values flattens slopes.
+        return "soft" if exact or self.regression else "expected"
 
 
 def is_precomputed(kernel: Any) -> bool:
