@@ -27,7 +27,7 @@ from svmqp.training.planes import checked_classes
 from svmqp.training.recipe import Recipe
 from svmqp.training.relevance import relevance
 
-# A complete table wider than this gets no step for later gaps, since the step holds d² numbers.
+# A complete table wider than this fills later gaps with means, since a covariance has d² numbers.
 MAX_STANDBY_FEATURES = 200
 # A wider table gets no whitened components: most would be noise, and would drown its columns.
 _MAX_WHITENED_FEATURES = 64
@@ -115,14 +115,12 @@ class Preparation:
         if sp.issparse(values):
             return ()
         d = values.shape[1]
-        complete = not np.isnan(values).any()
-        if complete and MAX_STANDBY_FEATURES < d <= MAX_FEATURES:
-            return ()
-        if not complete and d <= MAX_FEATURES_WITH_ERRORS:
+        has_gaps = np.isnan(values).any()
+        if has_gaps and d <= MAX_FEATURES_WITH_ERRORS:
             return (replace(self._population(first), gaps_only=True),)
         # The measured values' own moments cost almost nothing.
         measured = values_in_blocks(first, self.data)
-        if d > MAX_FEATURES:
+        if d > (MAX_FEATURES if has_gaps else MAX_STANDBY_FEATURES):
             return (MeanFilling(*column_moments(measured, self.weights)),)
         return (fit_population(exact_rows(measured), self.weights, gaps_only=True)[0],)
 
@@ -134,7 +132,6 @@ class Preparation:
             scaling = cleaning[:-1]
             branches.append((*scaling, self._memberships(scaling, recipe)))
         if recipe.error_features:
-            branches[0] = branches[0] or (Scaling(np.zeros(d := self.data.shape[1]), np.ones(d)),)
             branches.append(self._error_features)
         steps: Steps = (SideBySide(tuple(branches)),)
         values = np.hstack([self._values(branch) for branch in branches])

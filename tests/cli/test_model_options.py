@@ -201,6 +201,13 @@ def test_options_that_do_not_go_together(run, options, message):
     assert message in run(f"train table.csv {options}", code=2).err
 
 
+def test_a_complete_table_of_many_columns_fills_later_gaps_with_means(run):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 201))).add_prefix("g")
+    trained(run, wide.assign(label=np.arange(30) % 2), "-C 1")
+    model = svmqp.Model.load("model.json")
+    assert model.scores(wide * np.nan) == approx(model.scores(0 * wide + wide.mean()))
+
+
 def test_a_gap_among_too_many_columns_for_a_covariance_gets_its_columns_mean(run):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 1200))).add_prefix("g")
     wide.iloc[3, 7] = np.nan
