@@ -39,14 +39,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except NotSeparableError as error:
         return _failed(options, str(error), Exit.NOT_SEPARABLE)
     except SvmqpError as error:
-        return _failed(options, str(error), Exit.BAD_INPUT)
+        return _failed(options, str(error))
     except ModuleNotFoundError as error:
         if (package := (error.name or "").partition(".")[0]) not in _OPTIONAL:
             raise
-        return _failed(options, _OPTIONAL[package], Exit.BAD_INPUT)
+        return _failed(options, _OPTIONAL[package])
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
-        return _failed(options, message, Exit.BAD_INPUT)
+        return _failed(options, message)
 
 
 def _run(options: Namespace) -> Exit:
@@ -58,7 +58,7 @@ def _run(options: Namespace) -> Exit:
         return command(options)
 
 
-def _failed(options: Namespace, message: str, code: Exit) -> Exit:
+def _failed(options: Namespace, message: str, code: Exit = Exit.BAD_INPUT) -> Exit:
     console.tell(f"error: {message}")
     if options.json:
         status = "infeasible" if code is Exit.NOT_SEPARABLE else "error"

@@ -273,8 +273,7 @@ def _stand_ins(text: str) -> list[str]:
 
 
 def _loss(text: str) -> str:
-    name = text.lower().replace("-", "_")
-    return "epsilon_insensitive" if name == "epsilon" else name
+    return text.lower().replace("-", "_")
 
 
 def _positive(text: str) -> float:

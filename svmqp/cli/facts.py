@@ -36,7 +36,9 @@ def facts(outcome: Outcome, folds: int | None) -> dict[str, Any]:
     if folds:
         found["cv_folds"] = folds
     if race := outcome.search:
-        score = found.get("cv_r2", -found.get("cv_pinball_loss", -race.winner.mean))
+        score = found.get("cv_r2", race.winner.mean)
+        if "cv_pinball_loss" in found:
+            score = -found["cv_pinball_loss"]
         found |= _about_search(race, score)
     return found
 
@@ -72,16 +74,13 @@ def _of_classes(outcome: Outcome) -> dict[str, Any]:
 def _of_targets(outcome: Outcome) -> dict[str, Any]:
     quantile = outcome.model.quantile
     y = outcome.fitted.y
-
-    def scores(rows: HeldOut) -> dict[str, float]:
-        if quantile:
-            return {"coverage": rows.coverage, "pinball_loss": rows.pinball_loss(quantile)}
-        return {"rmse": rows.rmse, "mae": rows.mae, "r2": rows.r2}
-
-    baseline = HeldOut(y, np.quantile(y, quantile)).pinball_loss(quantile) if quantile else y.std()
-    found = {"target": outcome.inventory.response, **scores(outcome.fitted), "baseline": baseline}
+    baseline = y.std()
+    if quantile:
+        baseline = HeldOut(y, np.quantile(y, quantile)).errors(quantile)["pinball_loss"]
+    errors = outcome.fitted.errors(quantile)
+    found = {"target": outcome.inventory.response, **errors, "baseline": baseline}
     if outcome.unseen:
-        found |= {f"cv_{name}": score for name, score in scores(outcome.unseen).items()}
+        found |= {f"cv_{name}": score for name, score in outcome.unseen.errors(quantile).items()}
     return found
 
 
@@ -114,7 +113,7 @@ def _about_search(race: Race, score: float) -> dict[str, Any]:
     best[race.winner.name] = race.winner
     return {
         "tuned": race.winner.params,
-        "search_metric": race.metric[0],
+        "search_metric": race.metric.name,
         "search_score": score,
         "candidates": [
             {

@@ -97,6 +97,7 @@ def _candidates(facts: Facts, folds: int) -> list[str]:
 def _problem(facts: Facts, outcome: Outcome) -> Iterator[str]:
     name = (_REGRESSIONS if "target" in facts else _CLASSIFIERS)[facts["problem"]]
     loss = f"{facts['loss'].replace('_', ' ')} loss"
+    # With another loss, "expected hinge" becomes "expected logistic loss".
     yield name if facts["loss"] == "hinge" else f"{name}, {loss}".replace("hinge, ", "")
     if facts["penalty"] != "l2":
         yield f"{facts['penalty']} penalty".replace("none", "no")
@@ -160,7 +161,7 @@ def _accuracy(facts: Facts) -> Iterator[Field]:
 def _errors(facts: Facts) -> Iterator[Field]:
     form, baseline = _OF_A_QUANTILE if "coverage" in facts else _OF_A_MEAN
     yield "error", f"{form.format_map(facts)} {_on_training_rows(facts)}"
-    if held_out := {key[3:]: facts[key] for key in facts if key.startswith("cv_")}:
+    if held_out := {key.removeprefix("cv_"): facts[key] for key in facts if key.startswith("cv_")}:
         folds = f"{facts['cv_folds']} folds" if "cv_folds" in facts else "the search's folds"
         yield "held out", f"{form.format_map(held_out)}, over {folds}"
     yield "baseline", baseline.format_map(facts)

@@ -1,7 +1,6 @@
 """svmqp compare, qp and plot: three views of a problem, and of how it is solved."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -14,7 +13,7 @@ from svmqp.builders.forms.qp import QP
 from svmqp.builders.presolve import Presolved
 from svmqp.cli import console, options, report
 from svmqp.cli.console import Exit
-from svmqp.errors import InputError, NotSeparableError
+from svmqp.errors import InputError
 from svmqp.io import output
 from svmqp.io.dataset import Dataset
 from svmqp.io.folders import Files, find_files
@@ -41,28 +40,18 @@ _MPS_SUFFIXES = (".mps", ".qps", ".sif")
 def compare(given: Namespace) -> Exit:
     """Each file is a problem of its own."""
     paths = options.files(given).paths
+    several = len(paths) > 1
     if given.output:
         output.require_writable_format(given.output)
-    ax, save = _picture(given.plot) if given.plot else (None, None)
-    datasets = {}
-    problems: dict[str, Any] = {}
+    ax = given.plot and _axes(given.plot)
+    problems = {}
     for path in paths:
-        if path.suffix.lower() in _MPS_SUFFIXES:
-            stated = QP.load(path)
-            with naming(path):
-                problems[str(path)] = Presolved(stated)
-            continue
-        if len(paths) > 1:
-            console.tell(f"{path}:")
-        datasets[str(path)], recipe = _read(find_files(path), given)
-        with naming(path):
-            problems[str(path)] = state_problem(datasets[str(path)], recipe)[0]
+        problems[str(path)], dataset = _problem_in(path, given, several)
     backends = None if given.backend in (None, "auto") else given.backend.split(",")
     limits = options.stated(given, ("tol", "time_limit", "repeats"))
     with console.status_line() as show:
         show("running the backends")
-        entered = problems if len(paths) > 1 else problems[str(paths[0])]
-        result = contest.compare(entered, backends, **limits)
+        result = contest.compare(problems if several else problems[str(path)], backends, **limits)
 
     if given.json:
         console.print_json(_compared(result))
@@ -70,18 +59,21 @@ def compare(given: Namespace) -> Exit:
         console.print_lines(str(result).replace("to_frame() has", "-o TABLE writes"))
     if given.output:
         output.write_file([pa.table(result.to_frame().reset_index())], given.output)
-    if save:
+    if ax:
         from svmqp.plot import convergence, profile
 
-        (profile if len(paths) > 1 else convergence)(result, ax=ax)
-        save()
-    if len(paths) > 1:
+        draw = profile if several else convergence
+        draw(result, ax=ax)
+        _save(ax, given.plot)
+    if several:
         decided = np.isfinite(result.seconds_to_solve()).any(axis=1).all()
         return Exit.OK if decided else Exit.NOT_CONVERGED
-    best = min(result.solutions.values(), key=lambda each: Exit.of(each.status), default=None)
-    if best and best.status is Status.INFEASIBLE and datasets:
-        console.tell(f"error: {_conflict(best, *datasets.values())}")
-    return Exit.of(best.status) if best else Exit.NOT_CONVERGED
+    if not result.solutions:
+        return Exit.NOT_CONVERGED
+    best = min(result.solutions.values(), key=lambda each: Exit.of(each.status))
+    if dataset:
+        _tell_any_conflict(best, dataset)
+    return Exit.of(best.status)
 
 
 def qp(given: Namespace) -> Exit:
@@ -94,12 +86,11 @@ def qp(given: Namespace) -> Exit:
 
 def plot(given: Namespace) -> Exit:
     """An infeasible problem is drawn too, with the rows in conflict."""
-    ax, save = _picture(given.output)
+    ax = _axes(given.output)
     from svmqp.plot import boundary
 
     dataset, recipe = _read(options.files(given), given)
     classes = dataset.inventory.classes
-    solution = None
     shown = {
         "features": given.axes,
         "y_name": dataset.inventory.response,
@@ -120,10 +111,9 @@ def plot(given: Namespace) -> Exit:
         solution = recipe.solve(problem)
         status = solution.status
         boundary(solution, table=dataset.data, steps=steps, **shown)
-    save()
+        _tell_any_conflict(solution, dataset)
+    _save(ax, given.output)
     console.print_fields([("status", status), ("written to", str(given.output))])
-    if solution and status is Status.INFEASIBLE:
-        raise _conflict(solution, dataset)
     return Exit.of(status)
 
 
@@ -137,21 +127,34 @@ def _read(files: Files, given: Namespace) -> tuple[Dataset, Recipe]:
     return dataset, recipe
 
 
-def _picture(path: Path) -> tuple[Any, Callable[[], None]]:
-    """Axes to draw on, and the function that saves them. A wrong name fails before any work."""
+def _problem_in(path: Path, given: Namespace, announce: bool) -> tuple[Any, Dataset | None]:
+    """An MPS file has no dataset."""
+    if path.suffix.lower() in _MPS_SUFFIXES:
+        stated = QP.load(path)
+        with naming(path):
+            return Presolved(stated), None
+    if announce:
+        console.tell(f"{path}:")
+    dataset, recipe = _read(find_files(path), given)
+    with naming(path):
+        return state_problem(dataset, recipe)[0], dataset
+
+
+def _axes(path: Path) -> Any:
+    """For a picture that is to be saved there. A wrong name fails before any work."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=_FIGURE_SIZE, layout="constrained")
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"Cannot draw {path}: end its name with .png, .svg or .pdf.")
+    return figure.subplots()
 
-    def save() -> None:
-        drawn = BytesIO()  # some formats would record the temporary file's name
-        figure.savefig(drawn, format=path.suffix[1:].lower(), dpi=_DOTS)
-        with replacing(path) as temporary:
-            temporary.write_bytes(drawn.getvalue())
 
-    return figure.subplots(), save
+def _save(ax: Any, path: Path) -> None:
+    drawn = BytesIO()  # some formats would record the temporary file's name
+    ax.figure.savefig(drawn, format=path.suffix[1:], dpi=_DOTS)
+    with replacing(path) as temporary:
+        temporary.write_bytes(drawn.getvalue())
 
 
 def _compared(result: Comparison) -> dict[str, Any]:
@@ -161,5 +164,7 @@ def _compared(result: Comparison) -> dict[str, Any]:
     return {"summary": result.summary().to_dict("index"), "problems": runs}
 
 
-def _conflict(solution: Solution, dataset: Dataset) -> NotSeparableError:
-    return not_separable(dataset, (0, 1), np.flatnonzero(solution.certificate.witness))
+def _tell_any_conflict(solution: Solution, dataset: Dataset) -> None:
+    if solution.status is Status.INFEASIBLE:
+        error = not_separable(dataset, (0, 1), np.flatnonzero(solution.certificate.witness))
+        console.tell(f"error: {error}")

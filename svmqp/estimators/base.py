@@ -15,8 +15,8 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from svmqp import errors
-from svmqp.builders.arguments import require_aligned, row_weights
-from svmqp.data.arrays import Array, as_floats, as_vector
+from svmqp.builders.arguments import as_target, require_aligned, row_weights
+from svmqp.data.arrays import Array, as_floats
 from svmqp.data.gaussians import Gaussians, is_lazy
 from svmqp.data.tables.matching import largest_errors, matched, measured
 from svmqp.data.weights import as_weights
@@ -112,12 +112,13 @@ class Predictor(Estimator):
     @property
     def solutions_(self) -> list[Any]:
         """Each plane's solution, less its problem."""
-        return self._fitted.answers
+        training = self._fitted
+        return [training.answer(plane) for plane in range(len(training.batch))]
 
     @property
     def certificates_(self) -> list[Any]:
         """Each plane's certificate."""
-        return [answer.certificate for answer in self._fitted.answers]
+        return [answer.certificate for answer in self.solutions_]
 
     @property
     def _fitted(self) -> Training:
@@ -156,8 +157,10 @@ class Predictor(Estimator):
             schema=self._schema,
         )
         self.support_ = training.support
-        self.n_iter_ = training.batch.iterations.copy()
-        if training.classes is not None:
+        if training.classes is None:
+            self.n_iter_: Any = training.iterations
+        else:
+            self.n_iter_ = training.batch.iterations.copy()
             self.classes_ = training.classes
 
     def _warn(self) -> None:
@@ -172,12 +175,7 @@ class Regressor(RegressorMixin, Predictor):
         return self.model_.predict_interval(data, level)
 
     def _targets(self, y: Any, rows: int) -> Array:
-        target = as_floats(y, "y")
-        return as_vector(target[:, 0] if target.shape == (rows, 1) else target, "y", rows, "row")
-
-    def _keep(self, training: Training) -> None:
-        super()._keep(training)
-        self.n_iter_ = training.iterations
+        return as_target(y, rows)
 
 
 def _checked(X: Any) -> Any:

@@ -61,7 +61,7 @@ class LinearRelation(Regressor):
                 raise InputError("y_corr correlates the errors y_std; give those too.")
             y_corr = _within(y_corr, "y_corr", examples.data.shape, -1, 1)
         examples = replace(examples, y_std=y_std, y_corr=y_corr)
-        self._keep(train(examples, self._recipe(problem="relation"), warn=False))
+        self._keep(train(examples, self._recipe(problem="relation")))
         plane, relation = self.model_.coefficients, self.model_.relation
         assert plane is not None
         self.coef_, self.intercept_ = plane.coef, plane.intercept

@@ -3,8 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -18,7 +17,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from svmqp.errors import InputError
 from svmqp.estimators.base import Regressor, as_input_error
 from svmqp.estimators.shared import Labelling, Solving, as_text
-from svmqp.training import Examples, Grid, Recipe, Training, fit, train
+from svmqp.training import Examples, Grid, Recipe, Training, train
+from svmqp.training.driver import search
 from svmqp.training.race import Race
 
 
@@ -49,17 +49,12 @@ class _Searching(Solving):
             splitter = check_cv(cv, labels, classifier=is_classifier(self))
             if not isinstance(cv, Integral | None):
                 cv = list(splitter.split(examples.data, labels, groups))
-        training, _, race = fit(
-            examples,
-            self._recipe(fill=True),
-            Grid(**{field.name: getattr(self, field.name) for field in fields(Grid)}),
-            refit=partial(train, warn=False),
-            cv=cv,
-            scorer=None if self.scoring is None else self._trial_score,
-            run_all=self._run_all if self.n_jobs else map,
+        grid = Grid(self.Cs, self.noise_scales, self.gammas, self.deconvolve, self.error_features)
+        scorer = None if self.scoring is None else self._trial_score
+        best, race = search(
+            examples, self._recipe(fill=True), grid, cv, scorer=scorer, run_all=self._run_all
         )
-        assert race is not None
-        self._keep(training)
+        self._keep(race.calibrated(train(examples, best)))
         self._record(race)
         self._warn()
         return self

@@ -1,7 +1,6 @@
 """What `SVMClassifier` and `SVMRegressor` share: one stated model, with LIBSVM's attributes."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,8 @@ from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError, NoWeightsError
 from svmqp.estimators.shared import Solving
-from svmqp.training import fit, train
+from svmqp.training import train
+from svmqp.training.driver import with_probabilities
 from svmqp.training.recipe import is_precomputed
 
 # A plane does not need its support's rows, and past this many, which SVC takes minutes to reach,
@@ -48,12 +48,10 @@ class Stated(Solving):
         if precomputed and _in_single_precision(X):
             examples = replace(examples, data=_without_rounding(examples.data))
         start = getattr(self, "training_", None) if self.warm_start else None
-        training = fit(
-            examples,
-            self._recipe(progress=bool(self.verbose)),
-            probability=getattr(self, "probability", False),
-            refit=partial(train, warm_start=start, warn=False),
-        ).training
+        recipe = self._recipe(progress=bool(self.verbose))
+        training = train(examples, recipe, start)
+        if getattr(self, "probability", False):
+            training = with_probabilities(training, examples, recipe)
         self._keep(training)
         values = examples.data.mean
         self._sparse = sp.issparse(values)

@@ -1,6 +1,6 @@
 """Transformers that carry each row's errors along with its values."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -114,15 +114,9 @@ class Deconvolver(_Transformer):
         data = self._training_rows(X)
         for name in ("n_components", "max_rows", "max_iter"):
             require_count(getattr(self, name), name)
-        self.step_, self.n_iter_ = fit_population(
-            data,
-            as_weights(sample_weight, len(data)),
-            n_components=self.n_components,
-            gaps_only=bool(self.gaps_only),
-            max_rows=self.max_rows,
-            max_iter=self.max_iter,
-            tol=as_positive(self.tol, "tol"),
-        )
+        as_positive(self.tol, "tol")
+        weights = as_weights(sample_weight, len(data))
+        self.step_, self.n_iter_ = fit_population(data, weights, **asdict(self))
         self.mean_, self.covariance_ = self.step_.mean, self.step_.covariance
         self.weights_, self.means_ = self.step_.shares, self.step_.means
         self.covariances_ = self.step_.covariances

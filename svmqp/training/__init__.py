@@ -2,9 +2,8 @@
 
 from svmqp.data.examples import Examples
 from svmqp.training.candidates import Grid
-from svmqp.training.driver import fit
 from svmqp.training.fitting import train
 from svmqp.training.planes import Training
 from svmqp.training.recipe import Recipe
 
-__all__ = ["Examples", "Grid", "Recipe", "Training", "fit", "train"]
+__all__ = ["Examples", "Grid", "Recipe", "Training", "train"]

@@ -1,8 +1,7 @@
-"""Search, refit and calibrate: how the command line and the estimators all get their model."""
+"""The races that the command line and the estimators run: a search, and one to calibrate."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import scipy.sparse as sp
 
@@ -10,8 +9,7 @@ from svmqp.data.examples import Examples
 from svmqp.data.gaussians import require_complete
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.training.candidates import Grid, candidates, settled
-from svmqp.training.fitting import train
-from svmqp.training.folds import search_folds, thinned
+from svmqp.training.folds import search_folds
 from svmqp.training.planes import Training
 from svmqp.training.race import Entry, Race
 from svmqp.training.recipe import Recipe
@@ -28,52 +26,33 @@ _PILOT_ROWS = 500
 _LEAST_TUBE = 0.005
 
 
-class Fitted(NamedTuple):
-    """`training` is a fit of `recipe`, which won the `search` if there was one."""
+def search(
+    examples: Examples, recipe: Recipe, grid: Grid, cv: Any = None, **racing: Any
+) -> tuple[Recipe, Race]:
+    """The change to `recipe` that does best on held-out rows, and the race that it won.
 
-    training: Training
-    recipe: Recipe
-    search: Race | None = None
-
-
-def fit(
-    examples: Examples,
-    recipe: Recipe,
-    grid: Grid | None = None,
-    *,
-    probability: bool = False,
-    refit: Callable[[Examples, Recipe], Training] = train,
-    cv: Any = None,
-    **racing: Any,
-) -> Fitted:
-    """Fit `recipe`, or with a `grid` the change to it that does best on held-out rows.
-
-    A search calibrates its classifier. Without one, `probability` does so by further fits to folds.
-    `refit` makes the final fit, `search_folds` explains `cv`, and `racing` are fields of a `Race`.
+    The race then calibrates a fit of that recipe to all the rows. `search_folds` explains `cv`,
+    and `racing` are fields of a `Race`.
     """
-    if grid is None:
-        training = refit(examples, recipe)
-        if probability:
-            alone = [Entry("stated", {}, recipe.C)]
-            race = Race(examples, recipe, alone, search_folds(examples, recipe, cv)).run()
-            training = race.calibrated(training)
-        return Fitted(training, recipe)
-
-    values = examples.data.mean
-    (require_complete if sp.issparse(values) else refuse_infinite)(values)
+    check = require_complete if sp.issparse(examples.data.mean) else refuse_infinite
+    check(examples.data.mean)
     recipe = settled(recipe, examples)
-    folds = search_folds(examples, recipe, cv)
     if recipe.regression:
         recipe = _for_residuals(examples, recipe, grid)
     entries = candidates(examples, recipe, grid)
     curved = any(entry.choices["kernel"] != "linear" for entry in entries)
-    most = _KERNEL_ROWS if curved else _LONG_ROWS
-    folds = [thinned(fold, examples, most, not recipe.regression) for fold in folds]
+    folds = search_folds(examples, recipe, cv, _KERNEL_ROWS if curved else _LONG_ROWS)
     race = Race(examples, recipe.rough, entries, folds, **racing).run()
 
-    recipe = replace(recipe, **race.winner.params)
-    recipe = replace(recipe, landmarks=len(examples) > _LONG_ROWS and recipe.kernel != "linear")
-    return Fitted(race.calibrated(refit(examples, recipe)), recipe, race)
+    best = race.winner.params
+    landmarks = len(examples) > _LONG_ROWS and best["kernel"] != "linear"
+    return replace(recipe, **best, landmarks=landmarks), race
+
+
+def with_probabilities(training: Training, examples: Examples, recipe: Recipe) -> Training:
+    """A fit of a stated recipe, calibrated by further fits to folds."""
+    alone = [Entry("stated", {}, recipe.C)]
+    return Race(examples, recipe, alone, search_folds(examples, recipe)).run().calibrated(training)
 
 
 def _for_residuals(examples: Examples, recipe: Recipe, grid: Grid) -> Recipe:
@@ -85,9 +64,9 @@ def _for_residuals(examples: Examples, recipe: Recipe, grid: Grid) -> Recipe:
     pilot = recipe.for_target(examples, _LEAST_TUBE)
     if pilot is recipe:
         return recipe
-    fold = thinned(search_folds(examples, recipe, None)[0], examples, _PILOT_ROWS, False)
+    first_fold = search_folds(examples, recipe, most=_PILOT_ROWS)[:1]
     one_of_each = {entry.name: entry for entry in candidates(examples, pilot, grid)}
-    (trial,) = Race(examples, pilot.rough, [*one_of_each.values()], [fold]).run().winner.trials
-    held = examples[fold.held]
-    residual = quantile(abs(held.y - trial.predicted), held.weights)
+    race = Race(examples, pilot.rough, [*one_of_each.values()], first_fold).run()
+    held, predicted, _ = race.held_out
+    residual = quantile(abs(held.y - predicted), held.weights)
     return recipe.for_target(examples, max(residual / deviation_of(examples), _LEAST_TUBE))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from svmqp import errors
 from svmqp.data.examples import Examples
 from svmqp.model.intervals import range_of
 from svmqp.training.landmarks import fit_on_landmarks
@@ -14,14 +13,13 @@ from svmqp.training.relation import fit_relation
 from svmqp.training.weighing import weights_of, with_costs
 
 
-def train(
-    examples: Examples, recipe: Recipe, warm_start: Training | None = None, warn: bool = True
-) -> Training:
-    """Fit any number of classes, or a target. Nothing of the rows is copied, nor kept."""
+def train(examples: Examples, recipe: Recipe, warm_start: Training | None = None) -> Training:
+    """Fit any number of classes, or a target. Nothing of the rows is copied, nor kept.
+
+    It does not warn of a plane that is not proved optimal: see the `message` of the result.
+    """
     preparation = Preparation(with_costs(examples, recipe.class_weight), weights_of(examples))
     steps, (training,) = fit_path(preparation, recipe, [recipe.C], warm_start)
-    if warn and training.message:
-        errors.warn([training.message], errors.ConvergenceWarning)
     if recipe.regression:
         values = examples.data.mean
         weighed = values[training.member == 0] if training.member.any() else values

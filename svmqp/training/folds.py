@@ -1,6 +1,8 @@
 """Split rows into folds: each class in proportion, and each group whole."""
 
+import sys
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,7 +19,7 @@ from svmqp.training.weighing import weights_of, with_costs
 FOLDS = 5
 _TOO_FEW = (
     "There are too few rows or groups to train on some and hold out others: one sample of a "
-    "class cannot be both. Add rows, or state one model in place of the search."
+    "class cannot be both. Add rows, or state one model, with no search and no folds."
 )
 
 
@@ -26,64 +28,43 @@ class Fold(NamedTuple):
     held: Indices
 
 
-def search_folds(examples: Examples, recipe: Recipe, cv: Any) -> list[Fold]:
+def search_folds(
+    examples: Examples, recipe: Recipe, cv: Any = None, most: int = sys.maxsize, count: int = FOLDS
+) -> list[Fold]:
     """The folds that can be trained on and scored, without the rows that have no weight.
 
     `cv` lists (seen, held) rows, or is a number of folds taken in row order, as scikit-learn takes
-    them. By default there are five, shuffled. A small table gets as many as it can fill.
+    them. By default there are `count`, shuffled, since tables come sorted by date or position. A
+    small table gets as many as it can fill.
+
+    A fold trains on at most `most` rows, and holds out at most half as many, in a random order.
     """
-    stratified = not recipe.regression
     member = checked_classes(with_costs(examples, recipe.class_weight), recipe)[1]
     if cv is None or isinstance(cv, Integral):
-        count = min(int(cv or FOLDS), max(2, _most_folds(examples, stratified)))
-        cv = make_folds(examples, count, stratified, shuffle=cv is None)
-    rows, folds = np.arange(len(examples)), []
+        cv = _splits(examples, int(cv or count), not recipe.regression, shuffle=cv is None)
+    rows = np.arange(len(examples))
+    labels = None if recipe.regression else member
+    folds = []
     for split in cv:
         seen, held = (rows[part][member[part] >= 0] for part in split)
         if len(seen) and len(held) and (recipe.regression or np.ptp(member[seen])):
-            folds.append(Fold(seen, held))
+            folds.append(Fold(np.sort(drawn(seen, most, labels)), drawn(held, most // 2, labels)))
     if not folds:
         raise InputError(_TOO_FEW)
     return folds
 
 
-def exact_folds(examples: Examples, count: int, stratified: bool) -> list[Fold]:
-    """Just as many folds as were asked for, which hold out every row."""
-    if count > (most := _most_folds(examples, stratified)):
-        needs = " of each class" * stratified
-        needs += ", and that many groups" * (examples.groups is not None)
-        raise InputError(f"{count} folds need that many rows{needs}; there are only {most}.")
-    folds = make_folds(examples, count, stratified)
-    if stratified and any(len(np.unique(examples.y[fold.seen])) < 2 for fold in folds):
-        raise InputError("A class lies in too few groups to be both trained on and held out.")
-    return folds
-
-
-def make_folds(
-    examples: Examples, count: int, stratified: bool, shuffle: bool = True
-) -> list[Fold]:
-    """`count` folds. By default they are shuffled, since tables come sorted by date or position."""
-    # Importing scikit-learn takes a second, which training without folds should not wait for.
-    from sklearn import model_selection
-
-    name = "Stratified" * stratified + "Group" * (examples.groups is not None) + "KFold"
-    splitter = getattr(model_selection, name)(
-        count, shuffle=shuffle, random_state=0 if shuffle else None
+def exact_folds(examples: Examples, count: int, regression: bool) -> list[Fold]:
+    """Just as many folds as were asked for, which hold out every row, whatever its weight."""
+    folds = search_folds(
+        replace(examples, weights=None), Recipe(regression=regression), count=count
     )
-    # It refuses some types of label, such as bytes, so it gets the classes' numbers.
-    y = np.unique_inverse(examples.y)[1] if stratified else examples.y
-    try:
-        with warnings.catch_warnings(action="ignore"):  # that a rare class misses some folds
-            splits = list(splitter.split(y, y, examples.groups))
-    except ValueError:
-        raise InputError(_TOO_FEW) from None
-    return [Fold(seen, held) for seen, held in splits if len(held)]
-
-
-def thinned(fold: Fold, examples: Examples, most: int, stratified: bool) -> Fold:
-    """At most `most` rows to train on, and half as many to hold out, in a random order."""
-    labels = examples.y if stratified else None
-    return Fold(np.sort(drawn(fold.seen, most, labels)), drawn(fold.held, most // 2, labels))
+    if len(folds) < count:
+        raise InputError(
+            f"{count} folds need that many rows, of each class if there are classes, and that many "
+            f"groups if there are groups; these rows fill only {len(folds)}."
+        )
+    return folds
 
 
 def sample(examples: Examples, most: int, stratified: bool = False) -> Examples:
@@ -103,7 +84,21 @@ def drawn(rows: Indices, most: int, labels: Any = None) -> Indices:
     return rows[np.union1d(evenly, firsts)]
 
 
-def _most_folds(examples: Examples, stratified: bool) -> int:
-    """Two classes must reach every fold, and a group cannot be split."""
-    most = sorted(np.unique_counts(examples.y).counts)[-2] if stratified else len(examples)
-    return most if examples.groups is None else min(most, len(np.unique(examples.groups)))
+def _splits(examples: Examples, count: int, stratified: bool, shuffle: bool) -> list[Any]:
+    """At most `count`, since two classes must reach every fold, and a group cannot be split."""
+    # Importing scikit-learn takes a second, which training without folds should not wait for.
+    from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+    # It refuses some types of label, such as bytes, so it gets the classes' numbers.
+    y = np.unique_inverse(examples.y)[1]
+    limits = [count, sorted(np.bincount(y))[-2] if stratified else len(y)]
+    splitter = StratifiedKFold if stratified else KFold
+    if examples.groups is not None:
+        limits.append(len(np.unique(examples.groups)))
+        splitter = StratifiedGroupKFold if stratified else GroupKFold
+    made = splitter(max(2, min(limits)), shuffle=shuffle, random_state=0 if shuffle else None)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that a rare class misses some folds
+            return list(made.split(y, y, examples.groups))
+    except ValueError:
+        raise InputError(_TOO_FEW) from None

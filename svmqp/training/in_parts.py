@@ -1,9 +1,8 @@
 """Train on a table that is too large for memory, in passes over its parts, on Dask."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import Dataset, end_to_end, on_dask
-from svmqp.model import Step
 from svmqp.model.intervals import extremes, range_of
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.runtime.resources import thread_count
 from svmqp.solving.batch import Batch
-from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solution import Status
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
@@ -28,73 +26,57 @@ from svmqp.training.weighing import weights_of
 
 # So few prepared numbers (32 MiB) stay in memory, which saves reading the files on every pass.
 _KEPT_CELLS = 2**22
+# Rows on Dask are not listed, since that would take a pass.
+_NO_ROWS = np.zeros(0, np.intp)
 
 
-class Measures(NamedTuple):
-    """Each feature's weight, mean and deviation, (3, d); its range; class weights; some rows."""
+class InParts:
+    """What one pass finds of all the rows, with some `drawn`, each as likely as any other."""
 
-    moments: Array
-    ends: Array
-    class_weights: Array
-    drawn: Examples
+    def __init__(self, table: Dataset) -> None:
+        self.table = table
+        count = table.sizes.shape[1]
+        each = partial(_measure, MAX_ROWS / table.inventory.rows, count)
+        parts = table.parts(range(count)).gather(each, "drawing rows from")
+        moments, ends, class_weights, drawn = zip(*parts, strict=True)
+        self.scaling = _pooled(*np.stack(moments, axis=1))
+        self.ends = range_of(np.vstack(ends))
+        self.class_weights: Any = sum(class_weights)
+        self.drawn = end_to_end(drawn)
 
+    def train(self, recipe: Recipe) -> Training:
+        """The scaling and the planes are those of all the rows. Other steps go by the drawn."""
+        import dask
 
-def measure(table: Dataset) -> Measures:
-    """One pass. Every row is as likely as any other to be drawn."""
-    share = MAX_ROWS / table.inventory.rows
-    count = table.sizes.shape[1]
-    each = partial(_measure, share, count)
-    parts = table.parts(range(count)).gather(each, "drawing rows from")
-    weight, mean, deviation = np.stack([part.moments for part in parts], axis=1)
-    shares = weight / np.where(weight.any(axis=0), weight.sum(axis=0), 1)
-    centre = np.sum(shares * mean, axis=0)
-    spread = np.sqrt(np.sum(shares * (deviation**2 + (mean - centre) ** 2), axis=0))
-    return Measures(
-        np.array([weight.sum(axis=0), centre, spread]),
-        range_of(np.vstack([part.ends for part in parts])),
-        np.sum([part.class_weights for part in parts], axis=0),
-        end_to_end([part.drawn for part in parts]),
-    )
+        preparation = Preparation(self.drawn, weights_of(self.drawn))
+        preparation.scaling = self.scaling
+        steps, example = preparation.finish(recipe)
+        classes = None
+        costs = totals = self.class_weights
+        if not recipe.regression:
+            classes, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
+        factors = costs / np.where(totals > 0, totals, 1)
 
+        def prepared(rows: Examples) -> Examples:
+            weights = factors[_codes(rows.y)] * weights_of(rows)
+            if recipe.noise_scale:
+                return Examples(rows_after(steps, rows.data), rows.y, weights)
+            return Examples(exact_rows(values_after(steps, rows.data)), rows.y, weights)
 
-def train_in_parts(table: Dataset, measures: Measures, recipe: Recipe) -> Training:
-    """The scaling and the planes are those of all the rows. Other steps are fitted to the drawn."""
-    import dask
-
-    preparation = Preparation(measures.drawn, weights_of(measures.drawn))
-    preparation.scaling = Scaling.of(*measures.moments[1:])
-    steps, example = preparation.finish(recipe)
-    present = None
-    totals: Any = measures.class_weights
-    costs = totals
-    if not recipe.regression:
-        present, _, costs = weighed_classes(np.arange(len(totals)), totals, recipe.class_weight)
-    prepared = _Prepared(steps, costs / np.where(totals > 0, totals, 1), bool(recipe.noise_scale))
-    correlated = isinstance(example.data.noise, Factor) or recipe.deconvolve
-    correlated = correlated and prepared.keeps_errors
-    pairs = [(0,)] if present is None else combinations(present.tolist(), 2)
-    with dask.config.set(num_workers=thread_count()):
-        solved = [_solve(table, prepared, pair, recipe, correlated) for pair in pairs]
-    names, solutions = zip(*solved, strict=True)
-    training = Training.of(Batch.of(solutions), present, recipe, names[0], np.zeros(0, np.int16))
-    return training.amended(
-        steps=steps, training_range=measures.ends if recipe.regression else None
-    )
-
-
-@dataclass(frozen=True)
-class _Prepared:
-    """From a part's rows to those that are ready for a problem."""
-
-    steps: tuple[Step, ...]
-    class_factors: Array
-    keeps_errors: bool
-
-    def __call__(self, rows: Examples) -> Examples:
-        weights = self.class_factors[_codes(rows.y)] * weights_of(rows)
-        if self.keeps_errors:
-            return Examples(rows_after(self.steps, rows.data), rows.y, weights)
-        return Examples(exact_rows(values_after(self.steps, rows.data)), rows.y, weights)
+        mixes_errors = isinstance(example.data.noise, Factor) or recipe.deconvolve
+        correlated = mixes_errors and recipe.noise_scale > 0
+        weighted = self.table.weights is not None or bool(recipe.class_weight)
+        solutions = []
+        with dask.config.set(num_workers=thread_count()):
+            for pair in [(0,)] if classes is None else combinations(classes.tolist(), 2):
+                rows = _rows_of(pair, self.table, prepared, correlated, weighted)
+                solutions.append(recipe.solve(recipe.state(rows)))
+                if solutions[-1].status is Status.INFEASIBLE:
+                    raise ConflictError(pair, _NO_ROWS)
+        problem = recipe.problem_for(rows.data)
+        training = Training.of(Batch.of(solutions), classes, recipe, problem, _NO_ROWS)
+        ends = self.ends if recipe.regression else None
+        return training.amended(steps=steps, training_range=ends)
 
 
 def _codes(response: Array) -> Indices:
@@ -102,19 +84,27 @@ def _codes(response: Array) -> Indices:
     return response if response.dtype.kind == "i" else np.zeros(len(response), np.intp)
 
 
-def _measure(share: float, classes: int, rows: Examples) -> Measures:
+def _measure(share: float, classes: int, rows: Examples) -> tuple[Any, Array, Array, Examples]:
+    """Each column's weight, mean and deviation; its range; the classes' weights; and some rows."""
     values = rows.data.mean
     weights = weights_of(rows)
-    moments = np.array([weights @ ~np.isnan(values), *column_moments(values, weights)])
+    moments = weights @ ~np.isnan(values), *column_moments(values, weights)
     drawn = np.sort(np.random.default_rng(0).permutation(len(rows))[: int(share * len(rows)) + 1])
-    totals = np.bincount(_codes(rows.y), weights, classes).astype(float)
-    return Measures(moments, extremes(values), totals, rows[drawn])
+    return moments, extremes(values), np.bincount(_codes(rows.y), weights, classes), rows[drawn]
 
 
-def _solve(
-    table: Dataset, prepared: _Prepared, pair: tuple[int, ...], recipe: Recipe, correlated: bool
-) -> tuple[str, Solution]:
-    """The name of the pair's problem, and its solution."""
+def _pooled(weight: Array, mean: Array, deviation: Array) -> Scaling:
+    """From the moments of each part's columns, shape (parts, d)."""
+    shares = weight / np.where(weight.any(axis=0), weight.sum(axis=0), 1)
+    centre = np.sum(shares * mean, axis=0)
+    variance = np.sum(shares * (deviation**2 + (mean - centre) ** 2), axis=0)
+    return Scaling.of(centre, np.sqrt(variance))
+
+
+def _rows_of(
+    pair: tuple[int, ...], table: Dataset, prepared: Any, correlated: bool, weighted: bool
+) -> Examples:
+    """The `prepared` rows of these classes, on Dask."""
     import dask
 
     lengths = table.sizes[:, pair].sum(axis=1)
@@ -122,9 +112,4 @@ def _solve(
     tasks = table.parts(pair).only(np.flatnonzero(lengths)).changed(prepared).tasks()
     if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
         tasks = dask.persist(*tasks)
-    weighted = table.weights is not None or bool(recipe.class_weight)
-    rows = on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted)
-    solution = recipe.solve(recipe.state(rows))
-    if solution.status is Status.INFEASIBLE:
-        raise ConflictError(pair, np.zeros(0, np.intp))
-    return recipe.problem_for(rows.data), solution
+    return on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted)

@@ -9,7 +9,6 @@ import numpy as np
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.model import Model
-from svmqp.program.losses import RegressionLoss
 from svmqp.training.calibration import calibrate
 from svmqp.training.recipe import Recipe
 from svmqp.training.weighing import deviation_of, has_rare_class
@@ -29,15 +28,13 @@ class Metric(NamedTuple):
 
 
 def metric_for(recipe: Recipe, table: Examples) -> Metric:
-    if not recipe.regression:
-        if has_rare_class(table, recipe.class_weight):
-            return Metric("negative log loss", 0, _log_losses)
-        return Metric("accuracy" if recipe.class_weight is None else "weighted accuracy", 1, _wrong)
-    loss = recipe.regression_loss
-    # R² would pull back a loss that aims away from the mean.
-    if loss.costs[0] != loss.costs[1] or recipe.quantile_level:
-        return Metric("negative mean loss", 0, partial(_own_losses, loss))
-    return Metric("R2", 1, partial(_squared_misses, deviation_of(table)))
+    if level := recipe.quantile_level:  # R² would pull it back towards the mean
+        return Metric("negative mean loss", 0, partial(_pinball_losses, level))
+    if recipe.regression:
+        return Metric("R2", 1, partial(_squared_misses, deviation_of(table)))
+    if has_rare_class(table, recipe.class_weight):
+        return Metric("negative log loss", 0, _log_losses)
+    return Metric("accuracy" if recipe.class_weight is None else "weighted accuracy", 1, _wrong)
 
 
 def _wrong(model: Model, scores: Array, held: Examples) -> Array:
@@ -59,5 +56,6 @@ def _squared_misses(deviation: float, model: Model, scores: Array, held: Example
     return np.minimum(abs(held.y - scores[:, 0]) / deviation, _WORST_MISS) ** 2
 
 
-def _own_losses(loss: RegressionLoss, model: Model, scores: Array, held: Examples) -> Array:
-    return loss.costs @ loss.side.value(np.outer([-1, 1], held.y - scores[:, 0]) - loss.tube)
+def _pinball_losses(level: float, model: Model, scores: Array, held: Examples) -> Array:
+    residuals = held.y - scores[:, 0]
+    return residuals * (level - (residuals < 0))

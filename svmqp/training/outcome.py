@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from svmqp.display.words import listed
 from svmqp.io.dataset import Inventory
 from svmqp.model import Model
 from svmqp.training.findings import movements
-from svmqp.training.folds import drawn
+from svmqp.training.folds import sample
 from svmqp.training.planes import Training
 from svmqp.training.race import Race
 from svmqp.training.recipe import Recipe
@@ -29,25 +29,40 @@ _FAR_FROM_UNIT = 30
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`model` has the file's own labels and names. Elsewhere classes are counted from 0.
+    """`training` is a fit of `recipe`, which won the `search` if there was one.
 
     `examples` are the rows in memory, and `held_out` has the predictions of `cv`.
     """
 
-    model: Model
     inventory: Inventory
     examples: Examples
-    held_out: HeldOut | None
     training: Training
     recipe: Recipe
     search: Race | None
+    held_out: HeldOut | None = None
+
+    @cached_property
+    def model(self) -> Model:
+        """With the file's own labels and names. Elsewhere classes are counted from 0."""
+        inventory = self.inventory
+        # A sparse file's features need names only to record how they are numbered, if not from 1.
+        named = inventory.response or inventory.schema or inventory.features[0] == "0"
+        return replace(
+            self.training.model,
+            classes=inventory.classes and inventory.classes.labels[self.training.classes],
+            feature_names=tuple(inventory.features) if named else None,
+            label_name=inventory.response,
+            uncertain=tuple(inventory.largest_errors),
+            largest_errors=tuple(inventory.largest_errors.values()),
+            schema=inventory.schema,
+        )
 
     @cached_property
     def fitted(self) -> HeldOut:
         """The predictions for the training rows, or for a draw of very many."""
         rows = self.examples
         if self.training.kernel and len(rows) > _SCORED_KERNEL_ROWS:
-            rows = rows[drawn(np.arange(len(rows)), _SCORED_KERNEL_ROWS)]
+            rows = sample(rows, _SCORED_KERNEL_ROWS)
         return HeldOut(rows.y, self.training.model.predict(rows.data))
 
     @cached_property

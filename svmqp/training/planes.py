@@ -118,10 +118,6 @@ class Training:
         return Answer(*self.batch.report(plane), self.batch, plane, self.model, self.member)
 
     @property
-    def answers(self) -> list[Answer]:
-        return [self.answer(plane) for plane in range(len(self.batch))]
-
-    @property
     def status(self) -> Status:
         return Status.INACCURATE if self.message else Status.OPTIMAL
 

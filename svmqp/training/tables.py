@@ -1,7 +1,6 @@
 """From what a file holds to a model of its own columns: the pipeline behind `svmqp train`."""
 
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -12,21 +11,21 @@ from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
 from svmqp.data.weights import as_weights
 from svmqp.display.words import listed
-from svmqp.errors import InputError, NotSeparableError, warn
-from svmqp.io.dataset import Dataset, Inventory
+from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError, warn
+from svmqp.io.dataset import Dataset
 from svmqp.io.formats.sparse import as_label_array
 from svmqp.io.source import Progress, quiet
-from svmqp.model import Model, Step
+from svmqp.model import Step
 from svmqp.model.steps.population import MAX_FEATURES_WITH_ERRORS
 from svmqp.model.voting import vote_among
-from svmqp.training import in_parts
 from svmqp.training.candidates import Grid
-from svmqp.training.driver import fit
+from svmqp.training.driver import search
 from svmqp.training.fitting import train
 from svmqp.training.folds import FOLDS, exact_folds
+from svmqp.training.in_parts import InParts
 from svmqp.training.intervals import with_intervals
 from svmqp.training.outcome import Outcome
-from svmqp.training.planes import ConflictError, Training
+from svmqp.training.planes import ConflictError
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
 from svmqp.training.relation import MAX_FEATURES
@@ -56,38 +55,41 @@ def train_dataset(
     `tune` searches within what is stated, and `error_sizes` lets a search try those as features.
     `cv` folds estimate how well all this does on new rows.
     """
-    inventory = dataset.inventory
     stated, tune = _plan(dataset, settings, tune, cv)
-    measures = in_parts.measure(dataset) if dataset.parts else None
-    examples = measures.drawn if measures else dataset.rows
+    in_parts = InParts(dataset) if dataset.parts else None
+    examples = in_parts.drawn if in_parts else dataset.rows
     as_weights(examples.weights, len(examples))  # refuses a column of zeros
-    grid = _grid(stated, error_sizes) if tune else None
-    stated = stated if tune else _with_defaults(stated, examples)
-    folds = exact_folds(examples, cv, not stated.regression) if cv else None  # fail before the fit
+    folds = exact_folds(examples, cv, stated.regression) if cv else None  # fail before the fit
 
-    def refit(rows: Examples, recipe: Recipe) -> Training:
-        on_progress(f"fitting {inventory.rows:,} rows")
-        if measures:
-            return in_parts.train_in_parts(dataset, measures, recipe)
-        return train(rows, recipe)
-
-    def fit_a_fold(seen: Examples) -> Training:
-        on_progress(f"fold {next(numbers)} of {cv}")
-        return fit(seen, replace(stated, progress=False), grid).training
+    def fit(rows: Examples, recipe: Recipe, show: Progress = quiet) -> Outcome:
+        race = None
+        if tune:
+            recipe, race = search(rows, recipe, _grid(recipe, error_sizes), on_progress=show)
+        else:
+            recipe = _with_defaults(recipe, examples)
+        show(f"fitting {dataset.inventory.rows:,} rows")
+        if in_parts:
+            training = in_parts.train(recipe)
+        else:
+            training = train(rows, recipe)
+            warn(filter(None, [training.message]), ConvergenceWarning)
+        training = race.calibrated(training) if race else training
+        return Outcome(dataset.inventory, rows, training, recipe, race)
 
     try:
-        fitted = fit(examples, stated, grid, refit=refit, on_progress=on_progress)
+        outcome = fit(examples, stated, on_progress)
     except ConflictError as conflict:
         raise not_separable(dataset, conflict.classes, conflict.rows) from None
-    numbers = count(1)
-    held_out = cross_validate(examples, folds, fit_a_fold) if folds else None
-    if held_out and stated.regression and not fitted.training.model.intervals:
-        weighed = fitted.training.member == 0
-        residuals = (held_out.y - held_out.predicted)[weighed]
-        fitted = fitted._replace(
-            training=with_intervals(fitted.training, examples[weighed], residuals)
-        )
-    return Outcome(_named(fitted.training, inventory), inventory, examples, held_out, *fitted)
+    if not folds:
+        return outcome
+    silent = replace(stated, progress=False)
+    held_out = cross_validate(examples, folds, lambda seen: fit(seen, silent).training, on_progress)
+    training = outcome.training
+    if stated.regression and not training.model.intervals:
+        weighed = training.member == 0
+        residuals = held_out.y - held_out.predicted
+        training = with_intervals(training, examples[weighed], residuals[weighed])
+    return replace(outcome, training=training, held_out=held_out)
 
 
 def recipe_for(dataset: Dataset, **settings: Any) -> Recipe:
@@ -211,18 +213,4 @@ def _grid(recipe: Recipe, error_sizes: bool) -> Grid:
         deconvolve=recipe.deconvolve or ("auto" if recipe.fill else False),
         error_features="auto" if error_sizes else False,
         gammas=None if isinstance(recipe.gamma, str) else [recipe.gamma],
-    )
-
-
-def _named(training: Training, inventory: Inventory) -> Model:
-    # A sparse file's features need names only to record how they are numbered, if not from 1.
-    named = inventory.response or inventory.schema or inventory.features[0] == "0"
-    return replace(
-        training.model,
-        classes=inventory.classes and inventory.classes.labels[training.classes],
-        feature_names=tuple(inventory.features) if named else None,
-        label_name=inventory.response,
-        uncertain=tuple(inventory.largest_errors),
-        largest_errors=tuple(inventory.largest_errors.values()),
-        schema=inventory.schema,
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
+from svmqp.io.source import Progress, quiet
 from svmqp.training.folds import Fold
 from svmqp.training.planes import Training
 
@@ -29,36 +30,28 @@ class HeldOut:
     def accuracy(self) -> float:
         return float(np.mean(self.predicted == self.y))
 
-    @property
-    def rmse(self) -> float:
-        return float(np.sqrt(np.mean((self.predicted - self.y) ** 2)))
-
-    @property
-    def mae(self) -> float:
-        return float(np.mean(np.abs(self.predicted - self.y)))
-
-    @property
-    def r2(self) -> float:
-        """The share of the target's variance that is explained. NaN if it has none."""
-        return 1 - self.rmse**2 / (float(np.var(self.y)) or np.nan)
-
-    @property
-    def coverage(self) -> float:
-        """The share of the targets that are at or below their predictions."""
-        return float(np.mean(self.y <= self.predicted))
-
-    def pinball_loss(self, quantile: float) -> float:
+    def errors(self, quantile: float | None) -> dict[str, float]:
+        """A regression's scores. R² is NaN if the target has no variance."""
         residuals = self.y - self.predicted
-        return float(np.mean(residuals * (quantile - (residuals < 0))))
+        if quantile:
+            pinball = residuals * (quantile - (residuals < 0))
+            return {"coverage": np.mean(residuals <= 0), "pinball_loss": pinball.mean()}
+        mse = np.mean(residuals**2)
+        r2 = 1 - mse / (self.y.var() or np.nan)
+        return {"rmse": np.sqrt(mse), "mae": abs(residuals).mean(), "r2": r2}
 
 
 def cross_validate(
-    examples: Examples, folds: list[Fold], fit: Callable[[Examples], Training]
+    examples: Examples,
+    folds: list[Fold],
+    fit: Callable[[Examples], Training],
+    on_progress: Progress = quiet,
 ) -> HeldOut:
     """Call `fit` on each fold, so that every step and choice is made inside it."""
     predicted = np.empty_like(examples.y)
     areas = []
-    for fold in folds:
+    for number, fold in enumerate(folds, 1):
+        on_progress(f"fold {number} of {len(folds)}")
         model = fit(examples[fold.seen]).model
         held = examples[fold.held]
         predicted[fold.held] = model.predict(held.data)

@@ -170,6 +170,14 @@ def test_groups_keep_copies_of_a_row_in_one_fold(run):
     assert trained(run, table, "--cv 4 --groups star")["cv_accuracy"] < 0.75
 
 
+def test_every_fold_must_train_on_two_classes(run, small):
+    small.assign(site=small.diagnosis + (small.radius > 25).astype(str)).to_csv(
+        "t.csv", index=False
+    )
+    line = "train t.csv -C 1 --label diagnosis --groups site --cv 3"
+    assert "3 folds need" in run(line, code=2).err
+
+
 def test_the_tuned_model_is_the_one_that_is_reported(run, small):
     report = trained(run, small[:60], "--tune --deconvolve")
     problem = "expected" if report["tuned"]["noise_scale"] else "soft"

@@ -23,6 +23,7 @@ from problems.benchmarks.workloads import tall, text
 from svmqp import Gaussians, InputError
 from svmqp.data.arrays import dense
 from svmqp.estimators import GaussianScaler, SVMClassifier, SVMRegressor
+from svmqp.training import race
 
 X, LABELS = make_blobs(120, 3, centers=4, cluster_std=4, random_state=0)
 TARGET = np.sin(X[:, 0] / 4) + X[:, 1] / 10 + np.random.default_rng(0).normal(0, 0.2, 120)
@@ -120,6 +121,13 @@ def test_probabilities_exist_only_on_request():
     assert fitted.predict_proba(X).max(axis=1).mean() == pytest.approx(
         fitted.score(X, LABELS), abs=0.1
     )
+
+
+def test_probabilities_are_calibrated_on_all_classes_of_a_sorted_table(monkeypatch):
+    monkeypatch.setattr(race, "_KEPT_SCORES", 50)
+    rows, y = make_blobs(1000, centers=[[0], [1]], shuffle=False, random_state=0)
+    chances = SVMClassifier(probability=True).fit(rows, y).predict_proba(rows)
+    assert chances[:, 1].mean() == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("category", [exceptions.ConvergenceWarning, svmqp.ConvergenceWarning])

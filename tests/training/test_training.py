@@ -30,11 +30,12 @@ def test_a_regression_is_held_out_as_scikit_learn_would():
     X, recipe = rng.normal(size=(60, 2)), Recipe(regression=True)
     y = X @ [1, 2] + rng.normal(size=60)
     rows = Examples(Gaussians(X), y)
-    found = cross_validate(rows, exact_folds(rows, 3, False), lambda seen: train(seen, recipe))
+    found = cross_validate(rows, exact_folds(rows, 3, True), lambda seen: train(seen, recipe))
     folds = KFold(3, shuffle=True, random_state=0)
     expected = cross_val_predict(SVR(kernel="linear", tol=1e-8), X, y, cv=folds)
     assert_allclose(found.predicted, expected, atol=5e-3)
-    assert found.r2 == pytest.approx(1 - np.mean((expected - y) ** 2) / y.var(), abs=1e-3)
+    r2 = found.errors(None)["r2"]
+    assert r2 == pytest.approx(1 - np.mean((expected - y) ** 2) / y.var(), abs=1e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
