@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from svmqp.data.masks import unmasked
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
+from svmqp.runtime.resources import thread_count, threaded_map
 
 # Always float64. Saying so would make every mask times a float need a cast.
 Array: TypeAlias = NDArray[Any]
@@ -23,6 +24,8 @@ Matrix: TypeAlias = Any  # an Array or a scipy.sparse.csr_array
 EPS = float(np.finfo(np.float64).eps)
 # Added to a divisor that may be zero. Its reciprocal is still a float.
 TINY = 1e-300
+# Below this, handing the pieces of a copy to threads costs more than it saves.
+_THREADED_CELLS = 2**19
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -37,7 +40,15 @@ def _contiguous(array: NDArray[Any], dtype: Any, copy: bool) -> NDArray[Any]:
     while isinstance(owner, np.ndarray):
         owner = owner.base
     cannot_change = isinstance(owner, mmap.mmap) and memoryview(owner).readonly
-    return (np.array if copy and not cannot_change else np.asarray)(array, dtype, order="C")
+    if not copy or cannot_change:
+        return np.asarray(array, dtype, order="C")
+    if array.size < _THREADED_CELLS or array.dtype.kind != "f":
+        return np.array(array, dtype, order="C")
+    # Most of a large copy's time goes on its new pages of memory, which cores can fetch at once.
+    result = np.empty(array.shape, dtype)
+    shares = [np.array_split(each, thread_count()) for each in (result, array)]
+    list(threaded_map(lambda pair: np.copyto(*pair), list(zip(*shares, strict=True))))
+    return result
 
 
 def as_floats(values: Any, name: str, copy: bool = False) -> Array:
@@ -134,6 +145,13 @@ def concatenated(parts: list[Matrix], axis: int = 0) -> Matrix:
 def transposed(values: Matrix) -> Matrix:
     """values.T, in CSR if it is sparse."""
     return values.T.tocsr() if sp.issparse(values) else values.T
+
+
+def rows_of(values: Matrix, rows: Any) -> Matrix:
+    """values[rows]. For row numbers `take` is faster."""
+    if isinstance(values, np.ndarray) and getattr(rows, "dtype", None) == np.intp:
+        return values.take(rows, 0)
+    return values[rows]
 
 
 def columns_of(values: Matrix, columns: Indices) -> Matrix:

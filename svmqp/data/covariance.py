@@ -20,6 +20,7 @@ from svmqp.data.arrays import (
     columns_of,
     dense,
     product,
+    rows_of,
     stored,
 )
 from svmqp.data.rows import as_rows
@@ -76,7 +77,7 @@ class Covariance(ABC):
 
     def take(self, rows: Any) -> Covariance:
         """The covariances of the rows that a slice or an index array selects."""
-        return self if self.shared else replace(self, values=self.values[rows])
+        return self if self.shared else replace(self, values=rows_of(self.values, rows))
 
     def on_columns(self, columns: Indices) -> Covariance:
         """The covariances of these features alone."""

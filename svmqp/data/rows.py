@@ -17,6 +17,7 @@ from svmqp.data.arrays import (
     concatenated,
     dense,
     product,
+    rows_of,
     stored,
     transposed,
     with_cells,
@@ -32,8 +33,11 @@ SLAB_CELLS = CHUNK_CELLS // 8
 BLAS_DENSITY = 0.03
 # Rows that store more than this share of their cells gain little from being sparse.
 _SPARSE_SHARE = 0.3
-# NumPy is slow to reduce rows of fewer numbers than this, so a copy by columns pays.
-_SHORT_ROW = 24
+# NumPy reduces long rows many times faster than short ones, so short rows are laid side by side,
+# until they are about this long.
+_LONG_ROW = 512
+# Less work than this is done before another thread has woken.
+_THREADED_FLOPS = 1e8
 
 
 class Image(NamedTuple):
@@ -120,7 +124,7 @@ class Rows(ABC):
         return self.cells < _SPARSE_SHARE * n * d
 
     def take(self, rows: Any) -> Rows:
-        return type(self)(self.matrix[rows])
+        return type(self)(rows_of(self.matrix, rows))
 
     def stacked(self, *others: Matrix) -> Rows:
         """These rows with more below them, stored as these are."""
@@ -160,7 +164,8 @@ class Rows(ABC):
             slab = dense(self.take(rows).matrix) * np.sqrt(weights[rows])[:, None]
             return np.dot(slab.T, slab)
 
-        return sum(threaded_map(of_slab, range(0, n, step)), np.zeros((d, d)))
+        each = threaded_map if n * d * d > _THREADED_FLOPS else map
+        return sum(each(of_slab, range(0, n, step)), np.zeros((d, d)))
 
     def outer(self, column_weights: Array) -> Array:
         """X diag(column_weights) Xᵀ for weights ≥ 0, shape (n, n)."""
@@ -194,8 +199,13 @@ class DenseRows(Rows):
         return np.einsum("nd,nd->n", self.matrix, self.matrix)
 
     def extent(self) -> Extent:
-        d = self.shape[1]
-        X = np.asfortranarray(self.matrix) if d < _SHORT_ROW else self.matrix
+        X = self.matrix
+        n, d = X.shape
+        abreast = _LONG_ROW // d
+        if n > abreast > 1:
+            whole = n - n % abreast
+            long = X[:whole].reshape(-1, abreast * d)
+            X = np.append([long.min(0), long.max(0)], X[whole:]).reshape(-1, d)
         radius = float(np.sqrt(self.squared_norms().max(initial=0)))
         return Extent(X.min(0, initial=np.inf), X.max(0, initial=-np.inf), radius, d)
 

@@ -1,7 +1,6 @@
 """The sums of `evaluation` as one compiled loop, which reads each row once.
 
-It covers dense rows with dense errors, and every loss that is `Quadratic` on exact rows. Exact rows
-gain too little from it to repay the import of Numba.
+It covers dense rows with dense errors or none, and each loss that is a `Quadratic` on exact rows.
 """
 
 import math
@@ -58,7 +57,7 @@ class FusedSums(NamedTuple):
 def can_fuse(loss: Loss, block: Block) -> bool:
     """Whether the compiled pass covers this loss and this storage."""
     shape = loss.quadratic
-    if block.exact or shape is None or (shape.softness and loss.kappa is not None):
+    if shape is None or np.ndim(shape.cap) or (shape.softness and loss.kappa is not None):
         return False
     noise = block.noise.stored
     arrays = isinstance(block.X.stored, DenseRows) and isinstance(noise.values, np.ndarray)

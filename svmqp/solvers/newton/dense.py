@@ -22,6 +22,10 @@ from svmqp.solvers.numerics.active_set import Step, minimiser
 from svmqp.solvers.numerics.linear_systems import pin_intercept
 from svmqp.solvers.run import AIM, Run
 
+# Leaving out the terms with under this share of the mean curvature hardly adds to an estimate's
+# error.
+_NEARLY_FLAT = 0.02
+
 
 class DenseSteps:
     """The steps of one descent. `is_estimate` says whether the last came from an estimate.
@@ -43,7 +47,7 @@ class DenseSteps:
             return exact_step(program, here, mu, self.run)
         if first or not self._subsample:
             some = replace(program, samples=self._subsample or drawn_terms(program, here))
-            self._H = hessian(some, here.u, here.smoothing)
+            self._H = hessian(some, here.u, here.smoothing, _NEARLY_FLAT)
         else:
             self._H = _bfgs(self._H, here.u - self._last.u, here.gradient - self._last.gradient)
         self._last: Evaluation = here

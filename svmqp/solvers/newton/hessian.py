@@ -55,14 +55,14 @@ class Curvatures(NamedTuple):
         along = (block.weight * terms.across - r) * inverse_s**2
         return cls(h, r, along, -block.y * terms.coupling * inverse_s)
 
-    def curved(self) -> Indices:
-        least = FLAT / (len(self.h) or 1)
+    def curved(self, flat: float = FLAT) -> Indices:
+        least = flat / (len(self.h) or 1)
         return np.flatnonzero((self.h > least * self.h.sum()) | (self.r > least * self.r.sum()))
 
 
-def hessian(program: Program, u: Array, smoothing: float) -> Array:
-    """Shape (d + 1, d + 1)."""
-    H = program.C * program.samples.reduce(partial(_of_block, program.loss, u, smoothing))
+def hessian(program: Program, u: Array, smoothing: float, flat: float = FLAT) -> Array:
+    """Shape (d + 1, d + 1). Terms with under `flat` times the mean curvature are left out."""
+    H = program.C * program.samples.reduce(partial(_of_block, program.loss, u, smoothing, flat))
     return H + np.diag(np.append(program.l2, 0))
 
 
@@ -73,9 +73,9 @@ def shifted(X: Matrix, shift: Array, errors_times_w: Matrix) -> Matrix:
     return g
 
 
-def _of_block(loss: Loss, u: Array, smoothing: float, block: Block) -> Array:
+def _of_block(loss: Loss, u: Array, smoothing: float, flat: float, block: Block) -> Array:
     terms = Curvatures.of(loss, u, smoothing, block)
-    curved = terms.curved()
+    curved = terms.curved(flat)
     if block.exact:
         return bordered_gram(block.X.take(curved), terms.h[curved])
     method = _with_parallel_errors if block.noise.stored.parallel else _with_errors
