@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import columns_at
@@ -21,7 +22,7 @@ from svmqp.io.folders import Files, find_files
 from svmqp.io.formats.content import naming
 from svmqp.io.formats.gsu import join_gsu
 from svmqp.io.formats.hints import Hints, PathLike
-from svmqp.io.formats.sparse import Lines, label_texts
+from svmqp.io.formats.sparse import Lines
 from svmqp.io.roles import Choices
 from svmqp.io.selection import select
 from svmqp.io.source import Progress, Source, open_source, quiet
@@ -116,7 +117,7 @@ def _from_arrays(
             raise InputError("For a regression, every label must be a finite number.")
         rows = replace(rows, y=rows.y.astype(float))
     else:
-        texts = label_texts(rows.y)
+        texts = pa.array(rows.y.astype(str))
         or_else = "for a regression, choose its --loss"
         classes = Classes.choose(tally_of(texts), choices.classes, "The file", or_else)
         notes += classes.notes

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, columns_at
+from svmqp.data.covariance import no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.data.tables import numerals
 from svmqp.data.tables.as_trained import reader_as_trained
@@ -27,13 +27,12 @@ from svmqp.io.folders import Files
 from svmqp.io.formats.content import naming
 from svmqp.io.formats.gsu import join_gsu
 from svmqp.io.formats.hints import Hints, PathLike
-from svmqp.io.formats.sparse import Lines, label_texts
+from svmqp.io.formats.sparse import Lines
 from svmqp.io.roles import Choices, matching
 from svmqp.io.screening import reason_to_leave_out
 from svmqp.io.source import Progress, Source, open_source, quiet
 from svmqp.kernels.expansion import Expansion
 from svmqp.model import Model
-from svmqp.model.planes import BLOCK_CELLS
 from svmqp.model.steps import rows_after
 
 
@@ -141,7 +140,7 @@ def _predict_gsu(model: Model, means: PathLike, choices: Choices, hints: Hints) 
     (data, y, ids), notes = join_gsu(
         means, hints.labels, hints.covariances, hints.isotropic, model.n_features
     )
-    labels = pa.nulls(len(ids), pa.string()) if y is None else label_texts(y)
+    labels = pa.nulls(len(ids), pa.string()) if y is None else pa.array(y.astype(str))
     return _predictions(model, data, {"id": ids}, _truth(model, labels), notes)
 
 
@@ -195,34 +194,27 @@ def _targets(model: Model, data: Gaussians, truth: Array) -> tuple[dict[str, Any
 def _labels(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The same for a classifier."""
     names = _class_names(model)
+    model = replace(model, classes=np.array(names))
     spreads = not data.noise.exact and _has_spread(model)
-    size = max(1, BLOCK_CELLS // np.size(model.b))  # 100 classes have 4,950 scores a row
-    blocks = [_verdicts(model, data[k : k + size], spreads) for k in range(0, len(data) or 1, size)]
+    # A block at a time, since 100 classes have 4,950 scores a row.
+    blocks = [_verdicts(model, block, spreads) for _, block in model.blocks(data)]
     own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
     codes = class_codes(names, truth)
-    right = (codes == own["predicted_label"])[codes >= 0]
-    for column in own.keys() & {"predicted_label", "rival"}:
-        own[column] = pa.array(names).take(own[column])
+    right = (model.classes[codes] == own["predicted_label"])[codes >= 0]
     return own, {"labelled": len(right), "accuracy": right.sum()}
 
 
 def _verdicts(model: Model, data: Gaussians, spreads: bool) -> dict[str, Any]:
-    """The columns of one block, with classes counted from 0."""
-    names = _class_names(model)
-    model = replace(model, classes=np.arange(len(names)))
-    if not spreads:
-        # All follows from the scores. They are worked out once, and given as rows to a model whose
-        # planes pass them through.
-        data = Gaussians(model.scores(data), copy=False)
-        planes = np.size(model.b)
-        w = sp.eye_array(planes, format="csr") if planes > 1 else np.ones(1)
-        model = replace(model, w=w, b=0 * model.b, steps=(), feature_names=None, schema=None)
-    found = model.assess(data)
+    """The columns of one block."""
+    scores = model.scores(data)
+    exact = no_errors(model.w.shape[-1])
+    found = model.assess(data) if spreads else model.assessment(scores, scores, exact)
     own = {"predicted_label": found.label}
     if model.calibration:
-        for name, chances in zip(names, model.predict_proba(data).T, strict=True):
-            own[f"probability_{name}"] = chances
-    if len(names) > 2:
+        chances = model.calibration.probabilities(scores, model.vote)
+        for name, column in zip(model.classes, chances.T, strict=True):
+            own[f"probability_{name}"] = column
+    if len(model.classes) > 2:
         own["rival"] = found.rival
     own["score"] = found.score
     if spreads:

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Matrix, as_flag
 from svmqp.data.tables.schema import Schema
+from svmqp.display.words import excerpt
 from svmqp.errors import InputError
 from svmqp.kernels.expansion import Expansion
 from svmqp.kernels.file import expansion_fields, read_expansion
@@ -67,9 +67,9 @@ STEP_KINDS: dict[str, Any] = {
 
 
 def write_model(model: Any, path: str | os.PathLike[str]) -> None:
-    document = {"format": FORMAT, "version": VERSION} | {k: getattr(model, k) for k in _READERS}
+    document = {"format": FORMAT, "version": VERSION} | {k: getattr(model, k) for k in _SHAPES}
     document["classes"] = None if model.classes is None else _written_classes(model.classes)
-    document["schema"] = model.schema and model.schema.to_json()
+    document["schema"] = model.schema and _written_schema(model.schema)
     lines = [
         f' "{key}": {json.dumps(value, allow_nan=False, default=_written)}'
         for key, value in document.items()
@@ -83,10 +83,8 @@ def read_model(path: str | os.PathLike[str], build: type) -> Any:
     document = _document(path)
     try:
         # Only a field whose default is None may be null.
-        stated = [
-            k for k in _READERS if document[k] is not None or getattr(build, k, 0) is not None
-        ]
-        model = build(**{key: _READERS[key](document[key]) for key in stated})
+        stated = [k for k in _SHAPES if document[k] is not None or getattr(build, k, 0) is not None]
+        model = build(**{key: _read(_SHAPES[key], document[key]) for key in stated})
         model.check()
     except _DAMAGE as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -134,6 +132,34 @@ def _written(value: Any) -> Any:
     raise InputError(f"A model with a step of type {type(value).__name__} cannot be saved.")
 
 
+def _read(shape: Any, value: Any) -> Any:
+    """`value`, checked against its shape. Its lists become tuples.
+
+    A shape is a type, [each item's shape], {str: each entry's shape}, or a function that reads it.
+    """
+    match shape:
+        case [item]:
+            return tuple(_read(item, each) for each in _read(list, value))
+        case dict():
+            return {name: _read(shape[str], each) for name, each in value.items()}
+        case type() if type(value) is not shape:
+            raise ValueError(f"it has {excerpt(value)} in place of a {shape.__name__}")
+    return shape(value)
+
+
+def _written_schema(schema: Schema) -> dict[str, Any]:
+    """JSON has no infinity, so stand-ins are written as text."""
+    marks = {name: list(map(repr, values)) for name, values in schema.stand_ins.items()}
+    return {name: value for name, value in (vars(schema) | {"stand_ins": marks}).items() if value}
+
+
+def _read_schema(stated: dict[str, Any]) -> Schema:
+    keys = stated.keys() - {"ranges", "encoding"}  # of some files of version 2; nothing reads them
+    if keys - _SCHEMA.keys() or stated.get("decimal", ".") not in (".", ","):
+        raise ValueError("its schema is not one that svmqp writes")
+    return Schema(**{key: _read(_SCHEMA[key], stated[key]) for key in keys})
+
+
 def _read_steps(steps: Any) -> tuple[Any, ...]:
     return tuple(_read_step(**step) for step in steps)
 
@@ -168,7 +194,7 @@ def _read_field(name: str, value: Any) -> Any:
 def _written_classes(classes: NDArray[Any]) -> dict[str, Any]:
     kind = classes.dtype.kind
     values = (classes.astype(str) if kind in "SM" else classes).tolist()
-    if not all(isinstance(value, str | int | float) for value in values):
+    if not _are_plain(values):
         raise InputError(
             f"Labels of type {type(values[0]).__name__} cannot be saved; use text or numbers."
         )
@@ -178,11 +204,15 @@ def _written_classes(classes: NDArray[Any]) -> dict[str, Any]:
 def _read_classes(dtype: str, values: list[Any]) -> NDArray[Any]:
     if np.dtype(dtype).kind not in "biufUSMO" or np.dtype(dtype).itemsize > _WIDEST_NUMBER_BYTES:
         raise ValueError(f"its labels have the unknown type {dtype!r}")
-    if not all(isinstance(value, str | int | float) for value in values):
+    if not _are_plain(values):
         raise ValueError("its labels are not text or numbers")
     if len(values) * max(len(str(value)) for value in values) > _MAX_LABEL_CHARACTERS:
         raise ValueError("its labels are too long")
     return np.array(values, dtype=dtype)
+
+
+def _are_plain(labels: list[Any]) -> bool:
+    return all(isinstance(label, str | int | float) for label in labels)
 
 
 def _matrix(stated: Any) -> Matrix:
@@ -206,22 +236,25 @@ def _numbers(values: Any) -> Array:
     return numbers
 
 
-def _texts(values: Any) -> tuple[str, ...]:
-    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-        raise ValueError("its column names are not text")
-    return tuple(values)
-
-
-# A model's fields in the file's order, and how each is read.
-_READERS: dict[str, Callable[[Any], Any]] = {
+_SCHEMA = {
+    "errors": {str: [str]},
+    "stand_ins": {str: [lambda text: float(_read(str, text))]},
+    "gap_words": [str],
+    "categories": {str: [str]},
+    "units": {str: str},
+    "decimal": str,
+    "positions": [int],
+}
+# A model's fields in the file's order, and how `_read` reads each.
+_SHAPES = {
     "classes": lambda classes: _read_classes(**classes),
     "multi_class": str,
-    "break_ties": lambda flag: as_flag(flag, "break_ties"),
-    "label_name": lambda name: _texts([name])[0],
-    "feature_names": _texts,
-    "uncertain": _texts,
+    "break_ties": bool,
+    "label_name": str,
+    "feature_names": [str],
+    "uncertain": [str],
     "largest_errors": lambda errors: tuple(map(float, _numbers(errors))),
-    "schema": Schema.from_json,
+    "schema": _read_schema,
     "steps": _read_steps,
     "w": _matrix,
     "b": lambda b: _numbers(b)[()],

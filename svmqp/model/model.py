@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Mask, Matrix, stored
+from svmqp.data.covariance import Covariance
 from svmqp.data.gaussians import Gaussians, is_lazy, require_complete
 from svmqp.data.labels import as_labels, members
 from svmqp.data.step import Step
@@ -20,6 +21,7 @@ from svmqp.data.tables.matching import matched
 from svmqp.data.tables.schema import Schema
 from svmqp.display.tables import Table, Tabulated
 from svmqp.errors import InputError
+from svmqp.kernels.products import slabs
 from svmqp.model import planes
 from svmqp.model.calibration import Calibration
 from svmqp.model.description import description
@@ -207,9 +209,9 @@ class Model(Tabulated):
         data = self.read(X)
         least = np.inf
         member = members(as_labels(y, len(data)), self.classes)
-        for start, block in self._blocks(data):
-            side = self.vote.sides(member[start : start + len(block)])
-            distance = self._distance(self._scores(values_after(self.steps, block), start))
+        for rows, block in self.blocks(data):
+            side = self.vote.sides(member[rows])
+            distance = self._distance(self._scores(values_after(self.steps, block), rows))
             with np.errstate(invalid="ignore"):
                 least = np.min(side * distance, where=side != 0, initial=least)
         return float(least)
@@ -226,9 +228,38 @@ class Model(Tabulated):
     @lazy_on_dask
     def assess(self, X: Any) -> Assessment:
         """Each row's label, score, the score's spread and its side probability."""
-        found = [self._assessed(*each) for each in self._blocks(self.read(X), errors=True)]
+        found = [self._assessed(*each) for each in self.blocks(self.read(X), errors=True)]
         columns = zip(*found, strict=True)
         return Assessment._make(None if c[0] is None else np.concatenate(c) for c in columns)
+
+    def assessment(self, scores: Array, means: Array, noise: Covariance) -> Assessment:
+        """What `assess` gives for rows that have these `scores`, and this `noise` after the steps.
+
+        `means` are the scores averaged over the errors, which a kernel moves. Both are (n, planes).
+        """
+        if self.w.ndim == 1:
+            score = scores[:, 0]
+            spread = np.broadcast_to(noise.spread(self.w), len(score))
+            if self.classes is None:
+                return Assessment(score, None, score, spread, None)
+            winner = self.vote.winners(scores)
+            rival = 1 - winner
+            probability = side_probability(means[:, 0], spread)
+        else:
+            winner = self.vote.winners(scores)
+            rival, score, spread = self.vote.closest_contests(means, winner, noise, self.w)
+            probability = side_probability(score, spread)
+        return Assessment(self.classes[winner], self.classes[rival], score, spread, probability)
+
+    def blocks(self, data: Gaussians, errors: bool = False) -> Iterator[tuple[slice, Gaussians]]:
+        """The rows in blocks of bounded memory, each with its place among them."""
+        uncertain = errors and (self.fills_gaps or not data.noise.exact)
+        cells = np.size(self.b) + cells_for(self.steps, uncertain)
+        count = max(1, len(data))
+        if errors and not sp.issparse(data.mean):
+            cells += data.noise.cells // count
+        runs = slabs(count, cells, planes.BLOCK_CELLS)
+        return ((rows, data[rows] if runs[1:] else data) for rows in runs)
 
     def logistic(self) -> Model:
         """This model, with each score taken as log-odds, as the logistic loss fits them.
@@ -293,59 +324,38 @@ class Model(Tabulated):
                 "predict_interval for their intervals."
             )
 
-    def _blocks(self, data: Gaussians, errors: bool = False) -> Iterator[tuple[int, Gaussians]]:
-        """The rows in blocks of bounded memory, each with the number of its first row."""
-        uncertain = errors and (self.fills_gaps or not data.noise.exact)
-        cells = np.size(self.b) + cells_for(self.steps, uncertain)
-        if errors and not sp.issparse(data.mean):
-            cells += data.noise.cells // max(1, len(data))
-        size = max(1, planes.BLOCK_CELLS // cells)
-        for start in range(0, max(1, len(data)), size):
-            yield start, data[start : start + size] if len(data) > size else data
-
-    def _scores(self, values: Matrix, first_row: int) -> Array:
+    def _scores(self, values: Matrix, rows: slice) -> Array:
         """w·x + b for rows that have been through the steps, shape (n, planes)."""
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self._planes(values)
             scores += self.b
             # A gap or an infinity shows in its row's scores, which spares a pass over the rows.
             if not np.isfinite(scores.sum()):
-                require_complete(values, first_row)
+                require_complete(values, rows.start)
         return scores
 
     def _from_scores(self, X: Any, function: Callable[[Array], Any]) -> Any:
         """`function` of each block's scores, end to end. The scores are never held whole."""
         data = self.read(X)
         result = np.empty(0)
-        for start, block in self._blocks(data):
-            found = function(self._scores(values_after(self.steps, block), start))
+        for rows, block in self.blocks(data):
+            found = function(self._scores(values_after(self.steps, block), rows))
             if block is data:
                 return found
-            if start == 0:
+            if not rows.start:
                 shape = (len(data), *found.shape[1:])
                 require_room(shape, "The result", "Give fewer rows at a time.")
                 result = np.empty(shape, found.dtype)
-            result[start : start + len(block)] = found
+            result[rows] = found
         return result
 
     def _distance(self, scores: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
             return scores / planes.lengths(self._planes.W)
 
-    def _assessed(self, first_row: int, raw: Gaussians) -> Assessment:
+    def _assessed(self, rows: slice, raw: Gaussians) -> Assessment:
         block = rows_after(self.steps, raw)
-        scores = means = self._scores(block.mean, first_row)
+        scores = means = self._scores(block.mean, rows)
         if any(step.shifts_means for step in self.steps):
-            scores = self._scores(values_after(self.steps, raw), first_row)  # those of `predict`
-        if self.classes is None:
-            return Assessment(scores[:, 0], None, scores[:, 0], block.spread(self.w), None)
-        winner = self.vote.winners(scores)
-        if len(self.classes) == 2:
-            rival = 1 - winner
-            score = scores[:, 0]
-            spread = block.spread(self.w)
-            probability = side_probability(means[:, 0], spread)
-        else:
-            rival, score, spread = self.vote.closest_contests(means, winner, block.noise, self.w)
-            probability = side_probability(score, spread)
-        return Assessment(self.classes[winner], self.classes[rival], score, spread, probability)
+            scores = self._scores(values_after(self.steps, raw), rows)  # those of `predict`
+        return self.assessment(scores, means, block.noise)

@@ -146,9 +146,3 @@ def as_label_array(texts: Any) -> NDArray[Any]:
         return np.array(texts.to_pylist())
     whole = np.all((values == np.round(values)) & (np.abs(values) < EXACT_INTEGERS))
     return values.astype(np.int64) if whole else values
-
-
-def label_texts(labels: NDArray[Any]) -> Any:
-    """The way back, to an Arrow array."""
-    distinct, position = np.unique(labels, return_inverse=True)
-    return pa.array(distinct.astype(str)).take(position)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from svmqp.data.arrays import Array, Indices
 from svmqp.data.gaussians import Gaussians
@@ -53,9 +54,10 @@ class Ramps(Step):
         return np.diff(self.knots).nonzero()[0]
 
     @cached_property
-    def _ends(self) -> Array:
-        """(a, b) for each ramp."""
-        return np.stack([self.knots[:, :-1], self.knots[:, 1:]], axis=2)[np.diff(self.knots) > 0]
+    def _ramps(self) -> NormalScores:
+        """The piecewise-linear map of the `columns`: through (a, 0) and (b, √(b - a))."""
+        ends = sliding_window_view(self.knots, 2, axis=1)[np.diff(self.knots) > 0]
+        return NormalScores(ends, np.sqrt(ends - ends[:, :1]))
 
     @property
     def n_features(self) -> int:
@@ -71,12 +73,7 @@ class Ramps(Step):
 
     def __call__(self, data: Gaussians) -> Gaussians:
         """Errors follow the mean slope, as they do through any piecewise-linear map."""
-        each = NormalScores(self._ends, np.sqrt(self._ends - self._ends[:, :1]))
-        return each(densified(data).affine(np.eye(self.n_features)[self.columns]))
+        return self._ramps(densified(data).affine(np.eye(self.n_features)[self.columns]))
 
     def values(self, data: Gaussians) -> Array:
-        (low, high), ramps = self._ends.T, densified(data).mean.take(self.columns, axis=1)
-        np.clip(ramps, low, high, out=ramps)
-        ramps -= low
-        ramps /= np.sqrt(high - low)
-        return ramps
+        return self._ramps.of(densified(data).mean[:, self.columns])

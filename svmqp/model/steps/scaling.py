@@ -69,9 +69,7 @@ class Scaling(Step):
 
     def values(self, data: Gaussians) -> Matrix:
         if sp.issparse(X := data.mean) and not self.centre.any():
-            X = X.copy()
-            X.data /= self.scale[X.indices]
-            return X
+            return with_cells(X, X.data / self.scale[X.indices])
         # Subtracting first keeps the digits of a column that lies far from zero.
         mean = densified(data).mean - self.centre
         mean /= self.scale

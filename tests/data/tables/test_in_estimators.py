@@ -105,7 +105,7 @@ def test_logarithmic_units_are_shifted(columns):
 def test_a_model_file_with_ranges_opens(tmp_path):
     model, path = SVMClassifier().fit(FRAME, Y).model_, tmp_path / "model.json"
     model.save(path)
-    schema = {"ranges": {"x": [-2, 3.5]}, "stand_ins": {"z": ["-999.0"]}}
+    schema = {"ranges": {"x": [-2, 3.5]}, "encoding": "cp1251", "stand_ins": {"z": ["-999.0"]}}
     path.write_text(json.dumps(json.loads(path.read_text()) | {"schema": schema}))
     loaded = Model.load(path)
     assert_array_equal(loaded.decision_function(FRAME), model.decision_function(FRAME))
