@@ -168,6 +168,11 @@ def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
     return sp.csr_array((entries.data[kept], where), (X.shape[0], len(wanted)))
 
 
+def extremes(X: Array) -> Array:
+    """Each column's least and greatest value, shape (2, d). Both are NaN if it has none."""
+    return np.array([extreme.reduce(X, initial=np.nan) for extreme in (np.fmin, np.fmax)])
+
+
 def first_copies(X: Matrix) -> Indices:
     """For each row, the first row that equals it."""
     if sp.issparse(X):

@@ -127,8 +127,7 @@ def _names(tally: Counter[str], wanted: Sequence[str]) -> list[str]:
         names = {_meant(name, wanted, spellings) for name in wanted}
     elif len(groups) == 1 and max(map(len, groups[0])) <= _SYMBOL_LETTERS:
         names = set(groups[0])
-    in_order = sorted(names)
-    return sorted(in_order, key=Decimal) if all(map(_NUMBER.fullmatch, names)) else in_order
+    return sorted(sorted(names), key=Decimal if all(map(_NUMBER.fullmatch, names)) else str)
 
 
 def _meant(name: str, wanted: Sequence[str], spellings: dict[str, list[str]]) -> str:

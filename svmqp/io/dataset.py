@@ -39,7 +39,8 @@ class Inventory:
     @property
     def omissions(self) -> Iterator[tuple[str, str]]:
         """What was "left out" and what is "filled", each with its account in words."""
-        others, tally = dict(self.rows_left_out), self.tally
+        others = dict(self.rows_left_out)
+        tally = self.tally
         if unknown := others.pop("", 0):
             lacking = "label" if self.classes else "target"
             yield "left out", f"{counted(unknown, 'row')} with no {lacking}"
@@ -87,7 +88,8 @@ class Dataset:
     @property
     def y(self) -> Any:
         """Each row's label, or its target."""
-        classes, response = self.inventory.classes, self.rows.y
+        classes = self.inventory.classes
+        response = self.rows.y
         if classes is None:
             return response
         if self.parts:
@@ -121,7 +123,8 @@ class Dataset:
         ]
 
     def __repr__(self) -> str:
-        rows, features = self.inventory.rows, len(self.inventory.features)
+        rows = self.inventory.rows
+        features = len(self.inventory.features)
         return f"<Dataset: {rows:,} rows, {features:,} features, {len(self.notes)} notes>"
 
 

@@ -63,7 +63,8 @@ def read_libsvm(
     """
     with naming(path):
         text = read_text(path)
-        lines, stated = Lines.of(text), _STATED_BASE.match(text)
+        lines = Lines.of(text)
+        stated = _STATED_BASE.match(text)
         if first_index is None and stated:
             first_index = int(stated[1] == b"one")
         start = lines.first_index if first_index is None else first_index

@@ -31,7 +31,8 @@ def find_files(names: PathLike | Sequence[PathLike]) -> Files:
     given = [Path(names)] if isinstance(names, str | os.PathLike) else list(map(Path, names))
     if not given:
         raise InputError("Give at least one file.")
-    paths, doubtful = [], []
+    paths = []
+    doubtful = []
     for path in given:
         if path.is_dir():
             inside = sorted(filter(Path.is_file, path.rglob("*")), key=_counting_order)
@@ -56,7 +57,6 @@ def _is_table(path: Path) -> bool:
     return not hidden and bool(_TABLE_NAME.fullmatch(path.name))
 
 
-def _counting_order(path: Path) -> list[str | int]:
-    """part2 comes before part10."""
-    pieces = re.split("([0-9]+)", str(path))
-    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)]
+def _counting_order(path: Path) -> str:
+    """part2 comes before part10. No file's name has more digits than they are padded to."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(255), str(path))

@@ -1,6 +1,5 @@
 """Write rows as CSV or Parquet, so that no cell can act as a formula or a terminal command."""
 
-import csv
 import io
 import re
 from collections.abc import Iterable
@@ -53,20 +52,20 @@ def write_file(parts: Iterable[pa.Table], path: Path) -> None:
 def as_text(parts: Iterable[pa.Table], separator: str = ",") -> Iterable[bytes]:
     for count, part in enumerate(parts):
         if count == 0:
-            header = io.StringIO()
-            writer = csv.writer(header, delimiter=separator, lineterminator="\n")
-            writer.writerow(map(_inert, part.column_names))
-            yield header.getvalue().encode()
-        columns = [_inert_column(column) for column in part.columns]
-        # Arrow quotes all text or none.
-        special = f'["\n{separator}]'
-        quoted = any(_matches(column, special) for column in columns)
-        options = arrow_csv.WriteOptions(
-            include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
-        )
-        rows = io.BytesIO()
-        arrow_csv.write_csv(pa.table(columns, names=part.column_names), rows, options)
-        yield rows.getvalue()
+            yield _lines(pa.table({name: [name] for name in part.column_names}), separator)
+        yield _lines(part, separator)
+
+
+def _lines(table: pa.Table, separator: str) -> bytes:
+    columns = list(map(_inert_column, table.columns))
+    # Arrow quotes all text or none.
+    quoted = any(_matches(column, f'["\n{separator}]') for column in columns)
+    options = arrow_csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="needed" if quoted else "none"
+    )
+    rows = io.BytesIO()
+    arrow_csv.write_csv(pa.table(columns, table.column_names), rows, options)
+    return rows.getvalue()
 
 
 def _conformed(part: pa.Table, schema: pa.Schema) -> pa.Table:

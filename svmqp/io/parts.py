@@ -101,7 +101,8 @@ def _cut_between_rows(path: Path, hints: Hints, dialect: Dialect) -> Iterator[Re
     start = above = 0
     with path.open("rb") as file:
         while block := file.read(PART_BYTES) + file.readline():
-            lines, quotes = block.count(b"\n"), block.count(b'"')
+            lines = block.count(b"\n")
+            quotes = block.count(b'"')
             limit = file.tell() + PART_BYTES  # a stray quote may never close
             while quotes % 2 and file.tell() < limit and (line := file.readline()):
                 lines += 1

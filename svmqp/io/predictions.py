@@ -126,7 +126,9 @@ def _predict_sparse(model: Model, lines: Lines, choices: Choices) -> Predictions
     X = lines.matrix(positions[-1] + 1 if positions else model.n_features, first_index)
     data = Gaussians(columns_at(X, positions) if positions else X, copy=False)
     labels = lines.labels()
-    are_ids = labels.dtype.kind == "U" and not np.isin(labels, _class_names(model)).any()
+    are_ids = labels.dtype.kind == "U" and (
+        model.classes is None or not np.isin(labels, model.classes.astype(str)).any()
+    )
     carried = {"id": lines.heads.cast(pa.string())} if are_ids else {}
     return _predictions(model, data, carried, _truth(model, lines.heads), lines.notes)
 
@@ -193,13 +195,12 @@ def _targets(model: Model, data: Gaussians, truth: Array) -> tuple[dict[str, Any
 
 def _labels(model: Model, data: Gaussians, truth: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The same for a classifier."""
-    names = _class_names(model)
-    model = replace(model, classes=np.array(names))
+    model = replace(model, classes=model.classes.astype(str))
     spreads = not data.noise.exact and _has_spread(model)
     # A block at a time, since 100 classes have 4,950 scores a row.
     blocks = [_verdicts(model, block, spreads) for _, block in model.blocks(data)]
     own = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    codes = class_codes(names, truth)
+    codes = class_codes(model.classes, truth)
     right = (model.classes[codes] == own["predicted_label"])[codes >= 0]
     return own, {"labelled": len(right), "accuracy": right.sum()}
 
@@ -232,11 +233,6 @@ def _has_spread(model: Model) -> bool:
         return False
     probe = Gaussians(np.zeros((1, model.n_features)), std=1.0)
     return not rows_after(model.steps, probe).noise.exact
-
-
-def _class_names(model: Model) -> list[str]:
-    """A regression has none."""
-    return [] if model.classes is None else list(map(str, model.classes.tolist()))
 
 
 def _apart(name: str, ours: Any, carried: Any) -> str:

@@ -41,7 +41,8 @@ def reason_to_leave_out(table: Table, name: str, codes: Indices | None = None) -
     if codes is None:
         return None
     known = (codes >= 0) & np.isfinite(values)
-    values, codes = values[known], codes[known]
+    values = values[known]
+    codes = codes[known]
     is_verdict = _VERDICT_NAME.search(folded(name)) and _vetoes(values, codes)
     return LEAK if is_verdict or _restates(values, codes) else None
 

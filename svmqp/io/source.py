@@ -178,7 +178,8 @@ def cluster(address: str | None) -> Iterator[int | None]:
 
 def _held(parts: Sequence[Part]) -> list[Part]:
     """The parts in memory, or none if they are too large."""
-    held, cells = [], 0
+    held = []
+    cells = 0
     for part in parts:
         table = part.load()
         held.append(Part.holding(part.path, table))

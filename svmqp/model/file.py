@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -160,14 +161,10 @@ def _read_schema(stated: dict[str, Any]) -> Schema:
     return Schema(**{key: _read(_SCHEMA[key], stated[key]) for key in keys})
 
 
-def _read_steps(steps: Any) -> tuple[Any, ...]:
-    return tuple(_read_step(**step) for step in steps)
-
-
-def _read_step(kind: str, **values: Any) -> Any:
-    if kind not in STEP_KINDS:
+def _read_step(stated: dict[str, Any]) -> Any:
+    if (kind := stated.pop("kind")) not in STEP_KINDS:
         raise ValueError(f"it has a step of unknown kind {kind!r}, perhaps from a newer svmqp")
-    return _built(STEP_KINDS[kind], values)
+    return _built(STEP_KINDS[kind], stated)
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -183,9 +180,9 @@ def _read_field(name: str, value: Any) -> Any:
         return as_flag(value, name)
     match value:
         case {"kind": _}:
-            return _read_step(**value)
+            return _read_step(value)
         case [[dict(), *_], *_]:
-            return tuple(map(_read_steps, value))
+            return _read([[_read_step]], value)
         case list() | {"starts": _}:
             return _matrix(value)
     return value
@@ -226,14 +223,10 @@ def _matrix(stated: Any) -> Matrix:
 
 
 def _numbers(values: Any) -> Array:
-    fault = "it has something else in place of a finite number"
-    try:
-        numbers = np.array(values, np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(fault) from None
-    if not np.isfinite(numbers).all():
-        raise ValueError(fault)
-    return numbers
+    with suppress(TypeError, ValueError):
+        if np.isfinite(numbers := np.array(values, np.float64)).all():
+            return numbers
+    raise ValueError("it has something else in place of a finite number")
 
 
 _SCHEMA = {
@@ -255,7 +248,7 @@ _SHAPES = {
     "uncertain": [str],
     "largest_errors": lambda errors: tuple(map(float, _numbers(errors))),
     "schema": _read_schema,
-    "steps": _read_steps,
+    "steps": [_read_step],
     "w": _matrix,
     "b": lambda b: _numbers(b)[()],
     "calibration": partial(_built, Calibration),

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import stdtrit
 
-from svmqp.data.arrays import Array, Mask, Matrix, with_cells
+from svmqp.data.arrays import Array, Mask, Matrix, extremes, with_cells
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.linear import is_size
@@ -63,11 +63,6 @@ def range_of(X: Matrix) -> Array:
     if sp.issparse(X):
         return sp.vstack([X.nanmin(axis=0), X.nanmax(axis=0)]).toarray()
     return np.nan_to_num(extremes(X))
-
-
-def extremes(X: Array) -> Array:
-    """`range_of`, but NaN for a column that has no value, so that those of parts can be joined."""
-    return np.array([extreme.reduce(X, initial=np.nan) for extreme in (np.fmin, np.fmax)])
 
 
 def outside(X: Matrix, ends: Array) -> Mask:

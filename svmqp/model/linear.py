@@ -49,7 +49,8 @@ def in_table_units(
     w: Matrix, b: Any, steps: Sequence[Step], relation: Relation | None
 ) -> Coefficients | None:
     """None unless the steps only scale an exact row. Filling and deconvolving leave it as it is."""
-    scale, shift = np.ones(w.shape[-1]), np.zeros(w.shape[-1])  # they give x / scale - shift
+    scale = np.ones(w.shape[-1])
+    shift = np.zeros(w.shape[-1])  # they give x / scale - shift
     for step in steps[::-1]:
         if isinstance(step, Scaling):
             scale = scale * step.scale

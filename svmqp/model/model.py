@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from svmqp.data.arrays import Array, Mask, Matrix, stored
@@ -28,7 +27,7 @@ from svmqp.model.description import description
 from svmqp.model.file import read_model, write_model
 from svmqp.model.intervals import Intervals, outside
 from svmqp.model.linear import Coefficients, Relation, in_table_units
-from svmqp.model.on_dask import lazy_on_dask, least_on_dask
+from svmqp.model.on_dask import lazy_on_dask, partitions
 from svmqp.model.steps import cells_for, rows_after, values_after, width_after
 from svmqp.model.steps.inputs import refuse_infinite
 from svmqp.model.voting import MULTI_CLASS, Vote, vote_among
@@ -205,7 +204,8 @@ class Model(Tabulated):
         """The smallest of y·distance: negative if a row is on the wrong side."""
         self._require_classes("margin")
         if is_lazy(X):
-            return least_on_dask(self.margin, X, y)
+            parts = partitions(X)
+            return parts.map(self.margin, parts.beside(y, "y")).reduce(float, min)
         data = self.read(X)
         least = np.inf
         member = members(as_labels(y, len(data)), self.classes)
@@ -256,7 +256,7 @@ class Model(Tabulated):
         uncertain = errors and (self.fills_gaps or not data.noise.exact)
         cells = np.size(self.b) + cells_for(self.steps, uncertain)
         count = max(1, len(data))
-        if errors and not sp.issparse(data.mean):
+        if errors:
             cells += data.noise.cells // count
         runs = slabs(count, cells, planes.BLOCK_CELLS)
         return ((rows, data[rows] if runs[1:] else data) for rows in runs)
@@ -300,7 +300,8 @@ class Model(Tabulated):
             raise InputError(f"There must be one name for each of {self.n_features} features.")
         if width_after(self.steps, self.n_features) != self.w.shape[-1]:
             raise InputError("The steps and w must agree on the number of features.")
-        ends, d = self.training_range, self.n_features
+        ends = self.training_range
+        d = self.n_features
         if classes is not None and (self.relation or self.intervals or ends is not None):
             raise InputError("A relation, an interval or a training range needs a regression.")
         if ends is not None and (ends.shape != (2, d) or np.greater(*ends).any()):
@@ -337,7 +338,6 @@ class Model(Tabulated):
     def _from_scores(self, X: Any, function: Callable[[Array], Any]) -> Any:
         """`function` of each block's scores, end to end. The scores are never held whole."""
         data = self.read(X)
-        result = np.empty(0)
         for rows, block in self.blocks(data):
             found = function(self._scores(values_after(self.steps, block), rows))
             if block is data:

@@ -22,12 +22,12 @@ def lazy_on_dask(method: _RowMethod) -> _RowMethod:
 
         if not is_lazy(X):
             return method(model, X, *options, **named)
-        parts = _parts(X)
-        example = in_memory(Gaussians(np.ones((1, model.n_features))))
-        if not isinstance(example, tuple):
+        parts = partitions(X)
+        example: Any = in_memory(Gaussians(np.ones((1, model.n_features))))
+        if isinstance(example, np.ndarray):
             return parts.joined(in_memory, example)
         found = parts.map(in_memory)
-        return cast(Any, example)._make(
+        return example._make(
             None if field is None else found.joined(itemgetter(k), field)
             for k, field in enumerate(example)
         )
@@ -35,13 +35,7 @@ def lazy_on_dask(method: _RowMethod) -> _RowMethod:
     return cast(_RowMethod, either)
 
 
-def least_on_dask(function: Callable[[Any, Any], float], X: Any, y: Any) -> float:
-    """The least of `function` of each partition's rows and labels. It makes one pass."""
-    parts = _parts(X)
-    return parts.map(function, parts.beside(y, "y")).reduce(float, min)
-
-
-def _parts(X: Any) -> Any:
+def partitions(X: Any) -> Any:
     from svmqp.data.lazy.parts import Parts
 
     return cast(Any, X).parts if isinstance(X, Gaussians) else Parts.of(X)

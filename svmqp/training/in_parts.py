@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices
+from svmqp.data.arrays import Array, Indices, extremes
 from svmqp.data.covariance import Factor
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
 from svmqp.data.weights import weighed_classes
 from svmqp.io.dataset import Dataset, end_to_end, on_dask
-from svmqp.model.intervals import extremes, range_of
+from svmqp.model.intervals import range_of
 from svmqp.model.steps import rows_after, values_after
 from svmqp.model.steps.population import MAX_ROWS
 from svmqp.model.steps.scaling import Scaling, column_moments

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import dask.array as da
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
 from svmqp import Gaussians, InputError, Model
+from svmqp.kernels.products import slabs
 from svmqp.model.steps.deconvolution import Deconvolution
 from svmqp.model.steps.scaling import Scaling
 
@@ -150,7 +152,7 @@ def test_many_classes_against_a_loop_over_rows(multi_class, w_storage, form, mon
 @pytest.mark.parametrize("store", [sp.csr_array, np.array])
 @pytest.mark.parametrize("fill", [0.01, 0.5])
 def test_sparse_rows_get_the_scores_of_dense_ones(fill, store, monkeypatch):
-    monkeypatch.setattr("svmqp.model.planes._RUN_ENTRIES", 100)
+    monkeypatch.setattr("svmqp.model.planes.slabs", partial(slabs, cells=100))
     W = sp.random_array((40, 300), density=fill, rng=0).toarray() * (np.arange(300) % 3 > 0)
     X = sp.random_array((55, 300), density=0.05, rng=1, format="csr")
     model = Model(store(W), np.ones(40), np.arange(40), multi_class="ovr")

@@ -32,7 +32,8 @@ def to_values_unit(
     units: Mapping[str, str | None], name: str, power: int, feature: str, values: Array
 ) -> float | Array:
     """What the deviations from column `name` are multiplied by to be in their `values`' unit."""
-    unit, target = _unit(units, name, feature), _unit(units, feature, name)
+    unit = _unit(units, name, feature)
+    target = _unit(units, feature, name)
     if unit == PERCENT and target not in (PERCENT, None):
         return 1 if "%" in target else np.abs(values) / 100
     subject = f"Column {name!r} holds the errors of {feature!r}."
@@ -44,7 +45,8 @@ def convert_errors(frame: Any) -> None:
 
     A unit in a column's name is in plain sight. That column stays, as does one that cannot convert.
     """
-    units, converted = frame.attrs.get("units", {}), []
+    units = frame.attrs.get("units", {})
+    converted = []
     for name, owners in Header(frame.select_dtypes("number")).owners.items():
         if name not in units or len(owners) > 1 or split_unit(name)[1]:
             continue

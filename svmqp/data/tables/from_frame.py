@@ -35,12 +35,14 @@ def survey_frame(
     pairing = pair_columns(header, chosen, stated)
     text = [f for f in pairing.features if f not in pairing.errors and not table.is_numeric(f)]
     if features is None:
-        pairing, text = pairing.without(text), []
+        pairing = pairing.without(text)
+        text = []
     if not pairing.features:
         raise InputError("The frame has no numeric column to use as a feature.")
     passes = partial(gather, columns=pairing.columns) if gather else lambda read: [read(table)]
     found = survey(passes, parts, pairing, Schema(errors=stated, gap_words=words), text, missing)
-    sizes, counts = found.reader.missing_errors, found.tally.missing_errors
+    sizes = found.reader.missing_errors
+    counts = found.tally.missing_errors
     if missing is None:
         warn(about_stand_ins(found.tally.stand_ins))
     warn(found.notes)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import columns_at
+from svmqp.data.arrays import columns_at, stored, transposed
 from svmqp.data.gaussians import Gaussians, as_gaussians
 from svmqp.data.tables import stand_ins
 from svmqp.data.tables.errors import largest_ordinary
@@ -92,11 +92,8 @@ def largest_errors(data: Gaussians) -> dict[str, float]:
     noise = data.noise
     if not data.feature_names or noise.exact:
         return {}
-    columns = noise.deviations.T
-    if sp.issparse(columns):
-        columns = columns.tocsr()
-        columns = np.split(columns.data, columns.indptr[1:-1])
-    largest = np.broadcast_to([largest_ordinary(each) for each in columns], noise.d).tolist()
+    columns = map(stored, transposed(noise.deviations))
+    largest = np.broadcast_to(list(map(largest_ordinary, columns)), noise.d).tolist()
     return {name: size for name, size in zip(data.feature_names, largest, strict=True) if size}
 
 

@@ -69,7 +69,8 @@ def parse(cells: Cells, mark: str | None, wary: bool = False) -> tuple[Any, Mask
     mark = _shown_mark(cells, point, comma) or mark
     if not mark and (wary or np.any(comma & matching(cells, ","))):
         clear = ~matching(cells, TWO_WAYS)
-        point, comma = point & clear, comma & clear
+        point = point & clear
+        comma = comma & clear
     if mark == ",":
         point = point & ~comma
     with_point = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")

@@ -157,7 +157,8 @@ def pair_columns(
 
     No `unused` column is paired by its name, and nor is a summary that is one of the features.
     """
-    errors, chosen = errors or {}, tuple(map(header.find, features))
+    errors = errors or {}
+    chosen = tuple(map(header.find, features))
     if repeated := [name for name, count in Counter(chosen).items() if count > 1]:
         raise InputError(f"The features name {listed(repeated)} more than once.")
     taken = {*unused, *header.summaries.intersection(chosen)}.union(*errors.values())

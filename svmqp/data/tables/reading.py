@@ -73,8 +73,9 @@ class Reader:
         self, table: Table, names: tuple[str, ...] | None = None
     ) -> tuple[Gaussians, Tally]:
         values, deviations, correlations, tally = self.columns(table)
-        mean = read_only(np.column_stack(list(values.values())))
-        tally.kept.update(stand_ins.among(self.names, mean))
+        by_column = np.array([*values.values()]).T  # in which each is searched much faster
+        tally.kept.update(stand_ins.among(self.names, by_column))
+        mean = read_only(by_column.copy())
         noise: Covariance = no_errors(len(values))
         if deviations:
             exact = np.zeros(len(table))
@@ -135,7 +136,8 @@ class Reader:
 
     def _to_trained_unit(self, table: Table, name: str) -> tuple[float, float]:
         """The factor and the offset from a column's unit to the one that it had in training."""
-        unit, trained = table.unit(name) or self.named_units.get(name), self.schema.units.get(name)
+        unit = table.unit(name) or self.named_units.get(name)
+        trained = self.schema.units.get(name)
         subject = f"Column {name!r} was in another unit before."
         return conversion(unit, trained, 1, subject), shift(unit, trained, subject)
 

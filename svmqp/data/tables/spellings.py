@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from svmqp.errors import InputError
 
-UPPER, LOWER = "upper", "lower"
+UPPER = "upper"
+LOWER = "lower"
 
 # A word's edge: the name's end, punctuation, or a capital inside camelCase.
 _EDGE = r"(?:^|$|(?<=[\W_])|(?=[\W_])|(?<=[a-z0-9])(?=[A-Z]))"
@@ -33,7 +34,8 @@ _ERROR_WORDS = [
 ]
 _ANY_ERROR_WORD = re.compile(f"{_PHRASE}{_SIDES}?{_EDGE}|{_JOINED}|^[eE]_.")
 # std_age is as often a standardised age, var_x a variable, and x_sig a significance.
-_NOT_FIRST, _NOT_LAST = ("std", "var"), ("sig",)
+_NOT_FIRST = ("std", "var")
+_NOT_LAST = ("sig",)
 # Names that are never paired, and still look like errors: eTeff, COV_x1_c.
 _HINT = re.compile(r"^e[A-Z][a-z]|^(?i:cov)_")
 # A colour excess, unless e_B-V stands beside it.
@@ -58,7 +60,9 @@ def readings(name: str) -> Iterator[tuple[str, Spelling]]:
         return
     for start in range(len(name)):
         for found in filter(None, (word.match(name, start) for word in _ERROR_WORDS)):
-            before, phrase, after = name[:start], found["phrase"].lower(), name[found.end() :]
+            before = name[:start]
+            phrase = found["phrase"].lower()
+            after = name[found.end() :]
             if (not before and phrase in _NOT_FIRST) or (not after and phrase in _NOT_LAST):
                 continue
             multiple = re.search("[123]", phrase)
@@ -94,7 +98,8 @@ def split_unit(column: Any) -> tuple[str, str | None]:
     name = underscored(column)
     if not (bracket := _BRACKET.search(name)):
         return name, None
-    stem, inside = name[: bracket.start()], bracket[bracket.lastindex or 0]
+    stem = name[: bracket.start()]
+    inside = bracket[bracket.lastindex or 0]
     if re.fullmatch(_PHRASE, inside):
         return f"{stem}_{inside}", None
     return stem, inside.replace("_", " ") or None

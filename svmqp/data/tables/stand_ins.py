@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Mask
+from svmqp.data.arrays import Array, Mask, extremes
 
 INFINITIES = (-np.inf, np.inf)
 _OF_EITHER_SIGN = {99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 99999, 999999, 1e30}
@@ -30,7 +30,8 @@ def judge(values: Collection[float]) -> tuple[list[float], list[float]]:
     """Of a column's `ends`: the stand-ins, and the listed extremes that fail the test."""
     listed = sorted({_AS_LISTED[value] for value in values if value in _AS_LISTED})
     others = [value for value in values if value not in _AS_LISTED]
-    low, high = min([0, *others]), max([0, *others])
+    low = min([0, *others])
+    high = max([0, *others])
     measured = len(others) >= _MANY_VALUES
     gaps = [mark for mark in listed if mark < 2 * low or (measured and mark > 2 * high)]
     return gaps, [mark for mark in listed if mark not in gaps and not low < mark < high]
@@ -38,8 +39,7 @@ def judge(values: Collection[float]) -> tuple[list[float], list[float]]:
 
 def among(names: Sequence[str], rows: Array) -> Iterator[tuple[str, float]]:
     """Each stand-in in a matrix, with its column's name."""
-    extremes = [extreme.reduce(rows, initial=0) for extreme in (np.fmin, np.fmax)]
-    for j in np.flatnonzero(np.isin(extremes, list(_AS_LISTED)).any(axis=0)).tolist():
+    for j in np.flatnonzero(np.isin(extremes(rows), list(_AS_LISTED)).any(axis=0)).tolist():
         gaps, _ = judge(ends(rows[:, j]))
         yield from ((names[j], mark) for mark in gaps)
 

@@ -133,7 +133,8 @@ def _measure(reader: Reader, most: int, table: Table) -> tuple[int, Tally, dict[
 def _about_large_errors(sample: Mapping[str, Array]) -> Iterator[str]:
     large = []
     for name, (values, errors) in sample.items():
-        typical, spread = np.median(errors), np.std(values)
+        typical = np.median(errors)
+        spread = np.std(values)
         if typical > _TYPICAL_ERROR_SPREADS * spread > 0:
             large.append(f"{name!r} ({typical:.3g} against {spread:.3g})")
     if large:

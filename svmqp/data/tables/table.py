@@ -22,7 +22,8 @@ from svmqp.errors import InputError
 from svmqp.runtime.resources import threaded_map
 
 # A sample is some runs of rows from all over the table. Single rows might keep step with a cycle.
-_RUNS, _RUN_ROWS = 20, 50
+_RUNS = 20
+_RUN_ROWS = 50
 # With this many different words among its numbers, a column holds names, as 2011fe beside 1166.
 _MANY_WORDS = 20
 _NAME = r"^\s*[\pL\pN_.+-]*[\pL_][\pL\pN_.+-]*\s*$"
@@ -76,7 +77,8 @@ class Table:
         if not is_frame(frame):
             raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
         frame = as_pandas(frame)
-        units, frame = frame.attrs.get("units", {}), frame.copy(deep=False)
+        units = frame.attrs.get("units", {})
+        frame = frame.copy(deep=False)
         frame.attrs = {}  # pandas would copy them for every column
         columns = [_from_pandas(column) for _, column in frame.items()]
         named = any(isinstance(label, str) for label in frame.columns)

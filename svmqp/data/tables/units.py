@@ -25,16 +25,12 @@ def conversion(unit: str | None, target: str | None, power: int, subject: str) -
     `power` is 2 if `unit` is that of a variance. Where only one unit is stated, it holds for both.
     `subject` is the first sentence of a refusal.
     """
-    if not unit or not target or unit == target:
-        return 1.0
-    return _between(unit, target, subject, lambda a, b: (step(a) ** (1 / power)).to(step(b)))
+    return _between(unit, target, subject, 1.0, lambda a, b: (step(a) ** (1 / power)).to(step(b)))
 
 
 def shift(unit: str | None, target: str | None, subject: str) -> float:
     """What 0 in `unit` is in `target`. Between logarithmic units, such as dex(m), that is not 0."""
-    if not unit or not target or unit == target:
-        return 0.0
-    return _between(unit, target, subject, lambda a, b: a.to(b, 0.0))
+    return _between(unit, target, subject, 0.0, lambda a, b: a.to(b, 0.0))
 
 
 def step(unit: Any) -> Any:
@@ -42,7 +38,12 @@ def step(unit: Any) -> Any:
     return getattr(unit, "function_unit", unit)
 
 
-def _between(unit: str, target: str, subject: str, measure: Callable[[Any, Any], float]) -> float:
+def _between(
+    unit: str | None, target: str | None, subject: str, same: float, measure: Callable[..., float]
+) -> float:
+    """`measure` of the two as astropy's units, or `same` if they are not known to differ."""
+    if not unit or not target or unit == target:
+        return same
     try:
         from astropy import units
     except ImportError:

@@ -74,7 +74,8 @@ def _totals(table: Table) -> Mask:
     totals = np.zeros_like(said)
     for name in filter(table.is_numeric, table.header.names if said.any() else ()):
         values = np.nan_to_num(table.readable(name), posinf=0, neginf=0)
-        stated, data = values[said], values * ~said
+        stated = values[said]
+        data = values * ~said
         # An ordinary value may equal a short sum by chance.
         large = abs(stated) > abs(data).max()
         for sums in (np.diff(data.cumsum()[said], prepend=0), data.sum()):

@@ -77,7 +77,8 @@ def _from_fits(extension: Any) -> Any:
     """An undefined logical cell is a zero byte, which astropy would read as false."""
     from astropy.table import MaskedColumn, Table
 
-    table, stored = Table.read(extension), np.asarray(extension.data)
+    table = Table.read(extension)
+    stored = np.asarray(extension.data)
     for column in extension.columns:
         if column.format.endswith("L"):
             table[column.name] = MaskedColumn(table[column.name], mask=stored[column.name] == 0)

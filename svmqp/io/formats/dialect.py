@@ -14,7 +14,8 @@ from svmqp.io.formats.heading import SAMPLE_ROWS, Heading, find_heading
 
 _SEPARATORS = [",", ";", "\t", "|", " "]
 # CleverCSV tries every dialect on its sample, so that is kept short, but to no fewer than 3 lines.
-_SNIFFED_CHARACTERS, _SNIFFED_LINES = 8000, 3
+_SNIFFED_CHARACTERS = 8000
+_SNIFFED_LINES = 3
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
@@ -86,7 +87,8 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, starts = [], [0]
+    rows = []
+    starts = [0]
     try:
         for row in reader:
             rows.append(row)

@@ -56,7 +56,8 @@ def join_gsu(
     """`read_gsu`, with its notes."""
     with naming(means):
         lines = Lines.of(read_text(means))
-        ids, mean = {"means": _ids(lines.heads)}, lines.matrix(n_features)
+        ids = {"means": _ids(lines.heads)}
+        mean = lines.matrix(n_features)
     if labels is not None:
         with naming(labels):
             ids["labels"], y = _labels(read_text(labels))
@@ -68,7 +69,7 @@ def join_gsu(
             mean = lines.matrix(max(mean.shape[1], entries.index.max(initial=1)))
     require_room(mean.shape[1:], "A weight for every index", "Number the features consecutively.")
 
-    shared = reduce(lambda ours, theirs: ours[ours.isin(theirs)], ids.values())
+    shared = reduce(pd.Index.intersection, ids.values())
     if not len(shared):
         raise InputError(f"No id is in every file; {means} starts with {listed(ids['means'][:1])}.")
     place = {name: own.get_indexer(shared) for name, own in ids.items()}
@@ -110,7 +111,8 @@ def _with_errors(mean: Any, entries: Lines, order: Indices, isotropic: bool | No
     entries.refuse_repeats()
     shape = (len(entries.numbers), d, d)
     require_room(shape, "The full covariances", "Use fewer rows, or diagonal covariances.")
-    cov, known = np.zeros(shape), (i < d) & (j < d)
+    cov = np.zeros(shape)
+    known = (i < d) & (j < d)
     cov[entries.line[known], i[known], j[known]] = entries.value[known]
     return Gaussians(mean.toarray(), cov=_unrounded(cov[order]), copy=False)
 

@@ -43,17 +43,21 @@ def find_heading(rows: Sequence[Row], comment: Row = ()) -> Heading:
     units: dict[str, str] = {}
 
     if header is not None and 2 * _count(filled[header]) >= sum(map(any, columns)):
-        names, top, body = _fitted(filled[header], columns), header, header + 1
+        names = _fitted(filled[header], columns)
+        top = header
+        body = header + 1
         between = [filled[at] for at in above if at > header] if first < len(rows) else []
         data = [row for at, row in filled.items() if at >= first]
         if between and all(_is_units(row, _columns(data, width), numeric) for row in between):
-            units, body = _units(names, between, numeric), above[-1] + 1
+            units = _units(names, between, numeric)
+            body = above[-1] + 1
             notes.append(f"{counted(len(between), 'row')} below the header held units, not data.")
     else:
         top = body = first if first < len(rows) else min(filled)
         below = _columns([row for at, row in filled.items() if at > top], width)
         if _is_numbered_header(filled[top], below):
-            names, body = _fitted(filled[top], columns), top + 1
+            names = _fitted(filled[top], columns)
+            body = top + 1
             notes.append("The first row holds numbers, and was taken for the header.")
         elif len(comment) == width and all(comment[1:]):
             names = list(comment)

@@ -48,13 +48,16 @@ class Lines:
     @classmethod
     def of(cls, text: bytes, indices: int = 1) -> Lines:
         numbers, fields = split_fields(re.sub(rb"qid:\d+(?!\S)", b"", text))
-        heads, rest = pc.list_element(fields, 0), pc.list_slice(fields, 1)
+        heads = pc.list_element(fields, 0)
+        rest = pc.list_slice(fields, 1)
         headless = matching(heads, rf"^\d+:{_NUMBER}$")
         refuse_lines(numbers[headless], "must start with a label or an id; 0 will do")
-        pairs, line = rest.flatten(), rest.value_parent_indices().to_numpy()
+        pairs = rest.flatten()
+        line = rest.value_parent_indices().to_numpy()
         form = ",".join(indices * [r"\d+"])
         if (bad := ~matching(pairs, f"^{form}:{_NUMBER}$")).any():
-            number, pair = numbers[line[bad][0]], pairs[bad.argmax()].as_py()
+            number = numbers[line[bad][0]]
+            pair = pairs[bad.argmax()].as_py()
             if bad[0] and pair.isdecimal():
                 raise InputError(
                     f"Line {number} has no index:value pairs. If it counts the rows and the "
@@ -86,7 +89,8 @@ class Lines:
         column = self.index[:, -1] - first_index
         self.refuse(column < 0, "has index 0, but indices start at 1 here")
         width = width or int(column.max(initial=0)) + 1
-        kept, shape = column < width, (len(self.numbers), width)
+        kept = column < width
+        shape = (len(self.numbers), width)
         index = sp.get_index_dtype(maxval=max(len(column), *shape))
         where = self.line[kept].astype(index), column[kept].astype(index)
         matrix = sp.csr_array((self.value[kept], where), shape)

@@ -52,7 +52,8 @@ def read_workbook(content: bytes, hints: Hints) -> Table:
     heading = find_heading([list(map(_text, row)) for row in sheets[name][:SAMPLE_ROWS]])
     body = sheets[name][heading.body :]
     columns = [_column([row[j] for row in body]) for j in range(len(heading.names))]
-    cells, numbers = pa.table(columns, names=heading.names), heading.body + 1 + np.arange(len(body))
+    cells = pa.table(columns, names=heading.names)
+    numbers = heading.body + 1 + np.arange(len(body))
     table = Table.of(cells, numbers, decimal=hints.decimal, units=heading.units)
     table = replace(table, wary="," in table.marks)
     return without_asides(table.noted(*notes, *heading.notes), hints.verbatim)

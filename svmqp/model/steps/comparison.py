@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from svmqp.data.arrays import EPS, Array, Indices, dense
 from svmqp.data.covariance import Diagonal
@@ -33,37 +34,33 @@ class Comparison:
 
     def __init__(self, block: Gaussians, means: Array, covariances: Array) -> None:
         self.block = block
-        gaps, T, d = np.isnan(block.mean.T), covariances.T[..., None], block.shape[1]
-        full = None if isinstance(block.noise, Diagonal) else block.noise.matrices().T[:, :, None]
-        variances = dense(block.std[:1] if block.noise.shared else block.std).T ** 2
+        gaps = np.isnan(block.mean.T)
+        d = len(gaps)
+        variances = dense(block.noise.variances).T
         if gaps.any():
             variances = np.where(gaps, np.inf, variances)
+        T = covariances.T[..., None]
         diagonal = np.einsum("ii...->i...", T) + variances[:, None]
-        self._L, self._reciprocals = np.empty((d, *diagonal.shape)), np.empty(diagonal.shape)
+        if not isinstance(block.noise, Diagonal):  # from here on, T is read below its diagonal
+            T = T + block.noise.matrices().T[:, :, None]
+        L = self._L = np.empty((d, *diagonal.shape))
+        self._reciprocals = np.empty(diagonal.shape)
         # z = L⁻¹(x - μ), shape (d, k, n)
-        self._z = np.subtract(
-            np.where(gaps, 0, block.mean.T)[:, None], means.T[..., None], order="C"
-        )
-        L, z = self._L, self._z
+        values = np.where(gaps, 0, block.mean.T)
+        z = self._z = np.subtract(values[:, None], means.T[..., None], order="C")
         for j in range(d):
             explained = np.einsum("ic...,c...->i...", L[j:, :j], L[j, :j])
             # Rounding can leave nothing of a pivot where Σ is vast and singular.
             reciprocal = 1 / np.sqrt(np.maximum(diagonal[j] - explained[0], EPS * diagonal[j]))
-            column = np.subtract(T[j + 1 :, j], explained[1:], out=L[j + 1 :, j])
-            if full is not None:
-                column += full[j + 1 :, j]
-            column *= reciprocal
+            L[j + 1 :, j] = (T[j + 1 :, j] - explained[1:]) * reciprocal
             z[j] = (z[j] - np.einsum("c...,c...->...", L[j, :j], z[:j])) * reciprocal
             self._reciprocals[j] = reciprocal
 
     def responsibilities(self, shares: Array) -> Array:
         """The chance that each row came from each population, shape (k, n)."""
-        if len(shares) == 1:
-            return np.ones(self._z.shape[1:])
         logs = np.log(np.where(self._reciprocals > 0, self._reciprocals, 1)).sum(axis=0)
         logs = logs + np.log(shares)[:, None] - np.einsum("j...,j...->...", self._z, self._z) / 2
-        odds = np.exp(logs - logs.max(axis=0))
-        return odds / odds.sum(axis=0)
+        return softmax(logs, axis=0)
 
     @cached_property
     def pull(self) -> Array:
@@ -101,7 +98,8 @@ class SharedComparison:
     """
 
     def __init__(self, block: Gaussians, mean: Array, inverse: Array) -> None:
-        self.block, self._inverse = block, inverse
+        self.block = block
+        self._inverse = inverse
         gaps = np.isnan(block.mean)
         counts = gaps.sum(axis=1)
         offset = np.where(gaps, 0, block.mean - mean)
@@ -123,7 +121,8 @@ class SharedComparison:
         inverse = self._inverse
         corners = np.zeros_like(inverse)
         for rows, columns, corner in self._groups:
-            cells, weighted = _cells(columns, len(inverse)), weights[0, rows, None] * corner
+            cells = _cells(columns, len(inverse))
+            weighted = weights[0, rows, None] * corner
             np.add.at(corners.reshape(-1), cells.ravel(), weighted.ravel())
         return (weights.sum() * inverse - inverse @ corners @ inverse)[None]
 

@@ -38,7 +38,8 @@ class Population(Step):
     fills_gaps = True
 
     def __post_init__(self) -> None:
-        k, d = len(self.shares), self.means.shape[-1]
+        k = len(self.shares)
+        d = self.means.shape[-1]
         shapes = self.shares.shape, self.means.shape, self.covariances.shape
         if shapes != ((k,), (k, d), (k, d, d)) or not k or (self.shares <= 0).any():
             raise InputError(
@@ -142,7 +143,8 @@ class Population(Step):
         chances = compared.responsibilities(self.shares)
         pulls = compared.pull * chances[:, :, None]
         from_prior = chances.T @ self.means + (pulls @ self.covariances).sum(axis=0)
-        error = _times_rows(block.noise, pulls.sum(axis=0))
+        noise = block.noise
+        error = noise.from_roots(noise.onto_roots(pulls.sum(axis=0)[:, None]))[:, 0]  # Σ P (x - μ)
         return np.where(self._sharp(block), block.mean - error, from_prior)
 
     def _posterior_covariance(self, compared: Comparison) -> Array:
@@ -177,8 +179,9 @@ class Deconvolution(Population):
     reads_errors: bool = True
 
     def __post_init__(self) -> None:
-        components = {"means": self.mean[None], "covariances": self.covariance[None]}
-        vars(self).update(components, shares=np.ones(1))
+        vars(self).update(
+            shares=np.ones(1), means=self.mean[None], covariances=self.covariance[None]
+        )
         super().__post_init__()
 
 
@@ -201,21 +204,13 @@ class Mixture(Population):
         return np.average(self.covariances + apart[:, :, None] * apart[:, None], 0, self.shares)
 
 
-def _times_rows(noise: Covariance, vectors: Array) -> Array:
-    """Σᵢvᵢ for each row, shape (n, d)."""
-    if isinstance(noise, Diagonal):
-        return noise.variances * vectors
-    if noise.shared:
-        return vectors @ noise.matrices()[0]
-    return np.einsum("ndr,nr->nd", noise.values, np.einsum("ndr,nd->nr", noise.values, vectors))
-
-
 def with_gap_errors(noise: Covariance, gaps: Mask, variances: Array) -> Covariance:
     """The measured values' errors, and independent ones with these variances at the gaps."""
     if isinstance(noise, Diagonal):
         return Diagonal(np.where(gaps, variances, noise.variances), noise.d)
     # Each of a row's gaps takes a further column of its factor.
-    rank, slot = noise.values.shape[2], gaps.cumsum(axis=1) - 1
+    rank = noise.values.shape[2]
+    slot = gaps.cumsum(axis=1) - 1
     shape = (*gaps.shape, rank + int(slot.max()) + 1)
     require_room(shape, "The covariances with missing values filled", "Use fewer rows at a time.")
     factors = np.zeros(shape)

@@ -44,7 +44,8 @@ class Memberships(Step):
         return len(self.matrix)
 
     def __call__(self, data: Gaussians) -> Gaussians:
-        data, mixture = densified(data), self.mixture
+        data = densified(data)
+        mixture = self.mixture
         result = np.empty((len(data), self.n_outputs))
 
         def write(rows: Indices, compared: Any) -> None:

@@ -21,7 +21,8 @@ from svmqp.model.steps.scaling import Scaling
 # Each step takes the eigenvectors of a matrix this wide, in about half a second.
 MAX_FEATURES = 1_000
 # This many rows fix a population to about 1% of a deviation, which is also the tolerance.
-MAX_ROWS, TOLERANCE = 10_000, 1e-2
+MAX_ROWS = 10_000
+TOLERANCE = 1e-2
 # Real tables take 6 to 30 steps. One that takes this many has a population that hardly matters.
 MAX_STEPS = 150
 # Past this width, gaps are filled as if the other values were exact: errors would cost d³ a row.
@@ -91,7 +92,8 @@ def _affordable(data: Gaussians, drawn: Indices, components: int) -> tuple[Indic
     """As many of the drawn rows as one step has time for, and their cost. Too few are refused."""
     d = data.shape[1]
     if data.noise.shared and components == 1:
-        work, cause = np.isnan(data.mean[drawn]).sum(axis=1) ** 3, "so many missing values"
+        work = np.isnan(data.mean[drawn]).sum(axis=1) ** 3
+        cause = "so many missing values"
     else:
         work = np.full(len(drawn), components * d**3)
         cause = f"{components} components" if components > 1 else "errors that differ by row"

@@ -97,7 +97,8 @@ def _dense_sums(values: Array, weights: Array, centre: Array) -> Array:
     """Σ c (x - centre)ᵖ over the values present, for p = 0, 1, 2: shape (3, d)."""
     sums = np.zeros((3, len(centre)))
     for rows in slabs(*values.shape):
-        offset, c = values[rows] - centre, weights[rows]
+        offset = values[rows] - centre
+        c = weights[rows]
         gaps = np.isnan(offset)
         offset[gaps] = 0
         sums += c @ ~gaps, c @ offset, c @ offset**2
