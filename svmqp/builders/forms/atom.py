@@ -10,7 +10,6 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 from svmqp.builders.forms.planes import (
     DEFAULT_PLANES,
     error_bound,
-    planes_for_each,
     slopes,
     with_lower_tail,
 )
@@ -133,18 +132,24 @@ class GaussianHingeAtom(AveragedLoss):
 
 
 def _conic_form(expr: GaussianHingeAtom, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
-    """t above every plane. m and s get variables of their own, so a plane costs three non-zeros."""
-    t, m, s = (cp.Variable(expr.size) for _ in range(3))
-    entries, z = planes_for_each(expr.size, with_lower_tail(expr.planes))
-    a, rho = slopes(z)
+    """t above every plane."""
+    t = cp.Variable(expr.size)
+    own, definition = own_variables(args)
+    a, rho = slopes(with_lower_tail(expr.planes))
     # The tail's slopes go down to 1e-9. Scaled so, a row's coefficients lie evenly about 1.
     scale = 1 / np.sqrt(np.maximum(a, a[a > 0].min(initial=1)))
-    planes = cp.multiply(scale * a, m[entries]) + cp.multiply(scale * rho, s[entries])
-    return cp.reshape(t, expr.shape, order="F"), [
-        m == cp.vec(args[0], order="F"),
-        s == cp.vec(args[1], order="F"),
-        cp.multiply(scale, t[entries]) >= planes,
-    ]
+    above = cp.outer(scale, t) >= (scale * [a, rho]).T @ own
+    return cp.reshape(t, expr.shape, order="F"), [definition, above]
+
+
+def own_variables(args: Any) -> tuple[Any, Any]:
+    """A variable of shape (2, entries) for m and s, and the constraint that defines it.
+
+    Each plane or node then costs two non-zeros, whatever m and s are made of.
+    """
+    stacked = cp.vstack([cp.vec(each, order="F") for each in args])
+    own = cp.Variable(stacked.shape)
+    return own, own == stacked
 
 
 def canonical(expression: Any, solver_context: Any) -> tuple[Any, list[Any]]:

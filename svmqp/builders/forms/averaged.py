@@ -5,47 +5,35 @@ its mean. By Jensen's inequality that is never above the average. For the hinge 
 maximum of the tangent planes in `planes`.
 """
 
-from functools import cache
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy.special import ndtr
 
-from svmqp.builders.forms.atom import AveragedLoss, canonical, register
+from svmqp.builders.forms.atom import AveragedLoss, canonical, own_variables, register
 from svmqp.builders.forms.planes import with_lower_tail
-from svmqp.data.arrays import Array
-from svmqp.program.losses import Loss, density
+from svmqp.program.losses import density
 from svmqp.runtime.resources import require_room
 
 # About what cvxpy holds for one node of one term: a few variables, and their cone's coefficients.
 _CELLS_A_NODE = 10
 
 
-@cache
-def nodes(planes: int) -> tuple[Array, Array]:
-    """The cells' means and probabilities. They are finest where Z is large and the loss begins."""
-    edges = with_lower_tail(planes)  # of -Z, whose small tail probabilities keep their digits
-    mass = np.diff(ndtr(edges))
-    return np.diff(density(edges)) / mass, mass
-
-
-def quadrature(loss: Loss, m: Any, s: Any, planes: int) -> Any:
-    """Σ probabilityₖ · loss(m + meanₖ·s), shape (n,), for affine m and s of shape (n,)."""
-    means, mass = nodes(planes)
-    cells = (m.size, len(mass), _CELLS_A_NODE)
-    require_room(cells, "The loss's conic form", "Use fewer planes or fewer rows.")
-    terms = np.repeat(np.arange(m.size), len(mass))
-    losses = loss.expression(m[terms] + cp.multiply(np.tile(means, m.size), s[terms]))
-    return cp.reshape(losses, (m.size, len(mass)), order="C") @ mass
-
-
 def _conic_form(expr: AveragedLoss, args: Any, solver_context: Any = None) -> tuple[Any, Any]:
-    """m and s get variables of their own, so that a node costs two non-zeros."""
-    m = cp.Variable(expr.size)
-    s = cp.Variable(expr.size)
-    total, constraints = canonical(quadrature(expr.loss, m, s, expr.planes), solver_context)
-    return total, [*constraints, m == args[0], s == args[1]]
+    """Σ massₖ · loss(m + meanₖ·s). The cells are finest where Z is large and the loss begins."""
+    edges = with_lower_tail(expr.planes)  # of -Z, whose small tail probabilities keep their digits
+    mass = np.diff(ndtr(edges))
+    means = np.diff(density(edges)) / mass
+    shape = len(mass), expr.size
+    require_room(
+        (*shape, _CELLS_A_NODE), "The loss's conic form", "Use fewer planes or fewer rows."
+    )
+    own, definition = own_variables(args)
+    at_means = np.column_stack([np.ones_like(means), means]) @ own
+    losses = cp.reshape(expr.loss.expression(cp.vec(at_means, order="F")), shape, order="F")
+    total, constraints = canonical(mass @ losses, solver_context)
+    return total, [*constraints, definition]
 
 
 register(AveragedLoss, _conic_form, cones=True)

@@ -19,16 +19,14 @@ def shortfall(X: Matrix, y: Array, w: Any, b: Any, offset: Any = 1) -> Any:
 
 
 def spread(noise: Covariance, w: Any) -> Any:
-    """s = sqrt(wᵀΣw), shape (n,), or a scalar for all rows. Shared structure costs one cone."""
+    """s = sqrt(wᵀΣw), shape (n,), or one for all rows. Shared structure costs one cone."""
     if noise.exact:
         return cp.Constant(0.0)
     if isinstance(noise, Diagonal) and noise.values.shape[1] == 1 and not sp.issparse(noise.values):
         return cp.multiply(noise.deviations.squeeze(), cp.norm(w))
-    if noise.shared:
-        return cp.norm(noise.roots() @ w)
     roots = _packed_roots(noise) if isinstance(noise, Diagonal) else noise.roots()
     n = noise.values.shape[0]
-    return cp.norm(cp.reshape(roots @ w, (n, roots.shape[0] // n), order="C"), 2, axis=1)
+    return cp.norm(cp.reshape(roots @ w, (n, -1), order="C"), 2, axis=1)
 
 
 def _packed_roots(noise: Diagonal) -> sp.csr_array:

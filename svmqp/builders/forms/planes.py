@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from svmqp.data.arrays import Array, Indices, read_only
+from svmqp.data.arrays import Array, read_only
 from svmqp.program.losses import Hinge, density
 
 # These put the relative error just under 1%.
@@ -64,11 +64,6 @@ def with_lower_tail(count: int) -> Array:
     while tail[-1] > _DEEPEST:
         tail.append(tail[-1] - widest_step(tail[-1]))
     return read_only(np.concatenate([[-np.inf], tail[:0:-1], kept]))
-
-
-def planes_for_each(entries: int, z: Array) -> tuple[Indices, Array]:
-    """The same planes for each of several entries, as one list: (whose plane it is, its z)."""
-    return np.repeat(np.arange(entries), len(z)), np.tile(z, entries)
 
 
 def error_bound(count: int) -> float:
