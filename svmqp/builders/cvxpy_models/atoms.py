@@ -130,10 +130,9 @@ def _norms(weighed: list[Applied], width: int) -> GroupNorms:
             or np.ptp(abs(A.data)) > 4 * EPS
         ):
             refuse(atom, "a norm must be of variables that are in no other norm, or be squared")
-        shape = atom.args[0].shape
-        groups = np.arange(atom.size).reshape(atom.shape, order="F")
-        if atom.axis is not None and not atom.keepdims:
-            groups = np.expand_dims(groups, atom.axis)
-        member[A.indices] = len(of_groups) + np.broadcast_to(groups, shape).ravel("F")
+        entries = np.zeros(atom.args[0].shape)
+        shape = entries.sum(atom.axis, keepdims=True).shape
+        groups = entries + np.arange(atom.size).reshape(shape, order="F")
+        member[A.indices] = len(of_groups) + groups.ravel("F")
         of_groups += list(costs * abs(A.data[0]))
     return GroupNorms(member, np.array(of_groups))

@@ -105,7 +105,7 @@ class Compiled(Presolved):
     def _defined(self, tables: list[StandIn], A: sp.csr_array, first: int) -> Array:
         """The tables' variables, as a matrix times the `first` variables."""
         parts = [each.what @ self._probed(A, [each])[:, :first].toarray() for each in tables]
-        return parts[0] if len(parts) == 1 else np.vstack([np.zeros((0, first)), *parts])
+        return np.vstack([np.zeros((0, first)), *parts])
 
     def _applied(
         self, atoms: list[StandIn], A: sp.csr_array, c: Array, defined: Array

@@ -64,8 +64,6 @@ class Rewriting:
     def _constraint(self, place: int, stated: Any) -> Any:
         if not isinstance(stated, _POLYHEDRAL):
             refuse(f"constraints[{place}], {named(stated)}", "it takes only <=, >= and ==")
-        if stated.size == 1 and stated.expr.is_affine():  # in a loop, a closer look would add up
-            return stated
         found = self._copied(stated)
         if not (found.is_dcp() and found.expr.is_pwl()):
             self._refuse_within(stated.expr, f"constraints[{place}]", "is_pwl")

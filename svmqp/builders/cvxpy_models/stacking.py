@@ -56,7 +56,5 @@ def _as_factor(noise: Covariance) -> Covariance:
 
 def _sparse(table: Gaussians) -> sp.csr_array:
     """Its variances, one for each value."""
-    if table.noise.exact:
-        return sp.csr_array(table.shape)
     variances = table.noise.times(np.ones(table.shape[1]))
     return sp.csr_array(variances)[np.arange(len(table)) % variances.shape[0]]

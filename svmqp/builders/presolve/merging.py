@@ -23,8 +23,6 @@ import scipy.sparse as sp
 from svmqp.builders.presolve.terms import CANCELLED, Terms, unless_cancelled
 from svmqp.data.arrays import TINY, Array, Indices, product
 
-# A variable that starts in more terms than this seldom comes down to three.
-_MOST_TERMS = 8
 # Atoms nest a few deep, and a chain of variables shortens by a third in each round.
 _MAX_ROUNDS = 24
 
@@ -127,7 +125,6 @@ class Merged:
     def __init__(self, whole: Terms, kept: Array) -> None:
         self.whole = terms = whole
         counts = np.bincount(whole.A.indices, minlength=len(kept))
-        kept = kept | (counts > _MOST_TERMS)
         # Random weights on columns of one size: each row's `rest` is its product with them.
         sizes = abs(whole.A).sum(axis=0) / (counts + TINY)
         weights = np.random.default_rng(0).uniform(1, 2, len(kept)) / np.where(sizes, sizes, 1)

@@ -65,8 +65,7 @@ def sampled(costs: Costs, may_be_intercept: Array) -> Sampled:
         return sampled(costs, np.zeros_like(may_be_intercept))
     scale = np.where(turned, -scale, scale)
     columns = np.delete(np.arange(X.shape[1]), b_column)
-    X = columns_of(X, columns) if len(b_column) else X
-    rows = as_rows(X if (scale == 1).all() else product(X, scale[:, None]))
+    rows = as_rows(product(columns_of(X, columns), scale[:, None]))
 
     # Each side that costs is a term of the program.
     source, side = np.nonzero(caps)
