@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,10 +12,8 @@ import scipy.sparse as sp
 from svmqp.data.alignment import in_feature_order
 from svmqp.data.arrays import (
     Array,
-    Matrix,
     as_floats,
     as_matrix,
-    product,
     read_only,
     refuse_entries,
     require_finite,
@@ -23,30 +21,13 @@ from svmqp.data.arrays import (
 from svmqp.data.gaussians import Gaussians
 from svmqp.display.words import MOST_NAMED, counted, joined
 from svmqp.errors import InputError
-from svmqp.program.constraints import Constraints
+from svmqp.program.constraints import Constraints, Sided, one_sided
+from svmqp.program.equilibration import equilibrated
 from svmqp.program.penalties import Penalty
-from svmqp.proof.farkas import equilibrated
+from svmqp.proof.farkas import farkas_weights
 
-# The linear program that looks for a feasible w cannot tell a finer conflict from none.
-_RESOLUTION = 1e-5
 # Redundant equalities whose limits were computed may disagree by this share, and still be meant.
 _TOLERANCE = 1e-13
-
-
-class Sided(NamedTuple):
-    """Limits on some rows A as G w ≤ h, where G is `sides` @ A."""
-
-    sides: sp.csr_array
-    G: sp.csr_array
-    h: Array
-
-
-def one_sided(A: Matrix, low: Array, high: Array) -> Sided:
-    """Each finite side of low ≤ A w ≤ high, row by row, with the lower before the upper."""
-    limits = np.column_stack([-low, high])
-    row, side = np.nonzero(limits < np.inf)
-    sides = product(sp.eye_array(len(low), format="csr")[row], 2.0 * side[:, None] - 1)
-    return Sided(sides, (sides @ A).sorted_indices(), limits[row, side] + 0.0)
 
 
 def as_constraints(
@@ -148,25 +129,19 @@ def _satisfiable(limits: Constraints, parts: list[Sided], data: Gaussians) -> Co
     d = data.shape[1]
     if (anchor := limits.projected(np.zeros(d))) is not None:
         return replace(limits, anchor=anchor)
-    from scipy.optimize import linprog
+    from scipy.optimize import Bounds, milp
 
-    # min t subject to G w - t ≤ h, in units in which the rows, columns and limits are about 1.
+    # Try again, from a w that is sought in units in which the rows, columns and limits are about 1.
     G, h = limits.as_rows(d)
-    rows, unit = equilibrated(sp.hstack([G, -h[:, None]], "csr"))
-    found = linprog(
-        np.append(np.zeros(d), 1.0),
-        sp.hstack([rows[:, :d], -np.ones((len(h), 1))]),
-        -rows[:, d].toarray(),
-        bounds=[(None, None)] * d + [(-1, None)],
-    )
-    blamed = np.ones(len(h), bool)
-    if found.success and found.fun > _RESOLUTION:
-        blamed = -found.ineqlin.marginals > _RESOLUTION**2
-    elif found.success:
-        if (limits := anchored(limits, found.x[:d] * unit[:d] / unit[d])).anchor is not None:
-            return limits
-        blamed = found.slack < _RESOLUTION
+    rows, unit = equilibrated(sp.hstack([G, h[:, None]]))
+    x = milp(
+        np.zeros(d), bounds=Bounds(), constraints=(rows[:, :d], -np.inf, rows[:, d].toarray())
+    ).x
+    if x is not None and (limits := anchored(limits, x * unit[:d] / unit[d])).anchor is not None:
+        return limits
 
+    weights = farkas_weights(-G, -h)
+    blamed = np.ones(len(h), bool) if weights is None else weights > 0
     features = data.feature_names or range(d)
     names = [
         f"row {row} of " * (part.sides.shape[1] > 1) + f"constraints[{place}]"

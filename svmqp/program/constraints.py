@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import EPS, TINY, Array, Indices, Matrix
+from svmqp.data.arrays import EPS, TINY, Array, Indices, Matrix, product
+from svmqp.program.equilibration import power_of_two
 from svmqp.runtime.resources import require_room
 
 # G w - h is trusted to this share of the size of its terms.
@@ -28,6 +29,22 @@ _SOFTNESS = 1e-5
 _ENOUGH_LEFT = 0.5
 # An active set that has changed this often for each row and column is cycling.
 _CHANGES_EACH = 10
+
+
+class Sided(NamedTuple):
+    """Limits on some rows A as G w ≤ h, where G is `sides` @ A."""
+
+    sides: sp.csr_array
+    G: sp.csr_array
+    h: Array
+
+
+def one_sided(A: Matrix, low: Array, high: Array) -> Sided:
+    """Each finite side of low ≤ A w ≤ high, row by row, with the lower before the upper."""
+    limits = np.column_stack([-low, high])
+    row, side = np.nonzero(limits < np.inf)
+    sides = product(sp.eye_array(len(low), format="csr")[row], 2.0 * side[:, None] - 1)
+    return Sided(sides, (sides @ A).sorted_indices(), limits[row, side] + 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +84,8 @@ class Constraints:
     def as_rows(self, d: int) -> tuple[Matrix, Array]:
         """(G, h), with a further row for each finite bound on the d weights."""
         low, high = self.box or np.outer([-np.inf, np.inf], np.ones(d))
-        each = sp.eye_array(d, format="csr")
-        G = sp.vstack([*[self.G] * bool(self.count), -each, each], "csr")
-        h = np.concatenate([*[self.h] * bool(self.count), -low, high])
-        return G[h < np.inf], h[h < np.inf] + 0.0
+        _, G, h = one_sided(sp.eye_array(d), low, high)
+        return (sp.vstack([self.G, G], "csr"), np.append(self.h, h)) if self.count else (G, h)
 
     def met_by(self, w: Array) -> bool:
         """Whether G w ≤ h holds as well as `projected` can make it.
@@ -155,8 +170,8 @@ class Constraints:
 
     @cached_property
     def row_sizes(self) -> Array:
-        """A power of two near each row's Σ|Gⱼ|, so that dividing by it is exact."""
-        return np.ldexp(1.0, np.frexp(self.sizes.sum(axis=1))[1])
+        """About each row's Σ|Gⱼ|. Dividing by it is exact."""
+        return power_of_two(self.sizes.sum(axis=1))
 
     @cached_property
     def _used(self) -> Indices:
@@ -204,11 +219,7 @@ def _least_distance(A: Array, room: Array) -> Array | None:
     Each row may be broken a little, since redundant ones contradict each other by their rounding.
     The dual is a non-negative least-squares problem, whose residual points along (x, -1).
     """
-    equations = -np.vstack([A.T, _SOFTNESS * np.eye(len(A)), room])
-    target = np.append(np.zeros(len(equations) - 1), 1.0)
-    if (weights := nonnegative_fit(equations, target)) is None:
-        return None
-    residual = equations @ weights - target
+    _, residual = nearest_in_cone(-np.vstack([A.T, _SOFTNESS * np.eye(len(A)), room]))
     x = residual[: A.shape[1]] / max(-residual[-1], TINY)
     return x if (A @ x - room).max() < _ENOUGH_LEFT else None
 
@@ -219,19 +230,21 @@ def _least_in_a_box(A: Array, room: Array, down: Array, up: Array) -> Array | No
     As rows of `_least_distance`, the bounds of d weights would cost d³. A linear program takes them
     for nothing.
     """
-    from scipy.optimize import linprog
+    from scipy.optimize import milp
 
     most = np.append(up, down)
-    bounds = np.column_stack([np.zeros(len(most)), most])
-    parts = linprog(np.ones(len(most)), np.hstack([A, -A]), room, bounds=bounds).x
+    rows = np.hstack([A, -A])
+    parts = milp(np.ones(len(most)), bounds=(0, most), constraints=(rows, -np.inf, room)).x
     return None if parts is None else np.subtract(*np.split(parts, 2))
 
 
-def nonnegative_fit(A: Array, target: Array) -> Array | None:
-    """The x ≥ 0 that minimises ‖A x - target‖, or None if the search for it cycles."""
+def nearest_in_cone(A: Array) -> tuple[Array, Array]:
+    """The x ≥ 0 that takes A x nearest to (0, …, 0, 1), and the residual. If it cycles, x = 0."""
     from scipy.optimize import nnls
 
+    target = np.append(np.zeros(len(A) - 1), 1.0)
     try:
-        return nnls(A, target, maxiter=_CHANGES_EACH * sum(A.shape))[0]
+        x, _ = nnls(A, target, maxiter=_CHANGES_EACH * sum(A.shape))
     except RuntimeError:
-        return None
+        x = np.zeros(A.shape[1])
+    return x, A @ x - target

@@ -18,9 +18,10 @@ from svmqp.proof.witness import find_witness
 # A witness has at most d + 2 rows. It is sought among this many, with the largest multipliers.
 _SUSPECTS = 1000
 _SUSPECTS_A_FEATURE = 8
-# On data this wide a search costs the cube of its rows, and the conflict is usually among few. So
-# it starts with this many rows, and takes `_SUSPECTS_A_FEATURE` times as many at each try.
-_WIDE = 32
+# A search costs the cube of its rows, and the conflict is usually among few, so it widens by steps.
+# Rows with random labels can be separated up to 2 a feature (Cover, 1965).
+_ROWS_A_FEATURE = 2 * 8.0 ** np.arange(-4, 4)
+_FEWEST = 32
 # A search does about this many flops a second. None is begun that would end a second late.
 _SEARCH_SPEED = 1e9
 
@@ -89,7 +90,7 @@ class Judge:
         margins = sp.csr_array(rows.X.matrix * rows.y[:, None])
         A = sp.block_array([[margins, rows.y[:, None] * program.intercept], [-G, None]])
         seconds = self.deadline - time.perf_counter()
-        if (weights := farkas_weights(A, np.append(rows.offset, -h), 0, seconds)) is not None:
+        if (weights := farkas_weights(A, np.append(rows.offset, -h), seconds=seconds)) is not None:
             used = np.flatnonzero(weights[: len(rows.y)])
             self.overlap = Overlap(rows.take(used), weights[used], constrained=True)
 
@@ -101,10 +102,8 @@ class Judge:
         d = samples.shape[1]
         suspects = samples.highest(candidate.multipliers, _SUSPECTS_A_FEATURE * d + _SUSPECTS)
         heaviest = np.argsort(-candidate.multipliers(suspects))
-        counts = [len(heaviest)]
-        if d >= _WIDE:
-            counts += [2 * d, *(_WIDE * _SUSPECTS_A_FEATURE ** np.arange(3))]
-        for count in sorted({min(count, len(heaviest)) for count in counts} - {0}):
+        counts = (d * _ROWS_A_FEATURE).astype(int).clip(_FEWEST, len(heaviest))
+        for count in np.unique(counts[counts > 0]):
             seconds = min(count, d) ** 2 * count / _SEARCH_SPEED
             if seconds > max(self.deadline - time.perf_counter(), 0) + 1 / 2:
                 break

@@ -15,6 +15,7 @@ from svmqp.data.rows import as_rows
 from svmqp.kernels.formulas import Polynomial, Radial
 from svmqp.kernels.precision import lifted
 from svmqp.kernels.rows import KernelRows
+from svmqp.program.equilibration import power_of_two
 
 # The search for a witness takes about a second on a kernel matrix of this many values, and writing
 # out a polynomial's features on this many products.
@@ -42,7 +43,7 @@ def _monomials(X: Matrix, degree: int, with_lower: bool) -> Doubled | None:
     if X.shape[0] * math.comb(count + degree - 1, degree) * degree > _MAX_PRODUCTS:
         return None
     X = np.hstack([dense(X[:, columns]), np.ones((X.shape[0], int(with_lower)))])
-    X = np.ldexp(X, -np.frexp(np.abs(X).max(axis=0))[1])  # exact, and it prevents overflow
+    X /= power_of_two(np.abs(X).max(axis=0))  # which prevents overflow
     if np.abs(X[X != 0]).min(initial=1) ** degree < _LEAST_PRODUCT:
         return None
     factors = np.array(list(combinations_with_replacement(range(count), degree)), np.intp)

@@ -14,7 +14,6 @@ import scipy.sparse as sp
 
 from svmqp.builders.presolve import Presolved
 from svmqp.data.arrays import EPS, TINY, Array, as_vector, read_only
-from svmqp.proof.candidate import Listed
 from svmqp.proof.farkas import descent_direction, farkas_weights
 from svmqp.proof.judge import Judge, Overlap
 from svmqp.runtime.resources import serial_blas
@@ -153,7 +152,7 @@ def _is_remote(problem: Presolved, u: Array) -> bool:
 
 def _in_conflict(problem: Presolved, overlap: Overlap) -> Array:
     """A mask of the limits, without the hard margin's that its witness has no need of."""
-    idle = Listed(overlap.rows.index, overlap.weights)(problem.program.block) == 0
+    idle = ~np.isin(problem.program.block.index, overlap.rows.index)
     terms = problem.merged.sources(problem.statement.of_samples(idle) == 0)
     return terms[: len(problem.limits.vector)]
 
@@ -171,8 +170,8 @@ def _infeasible(problem: Presolved, run: Run, suspects: Any = True) -> QPSolutio
     rows = np.flatnonzero((limits.vector > -np.inf) & suspects)
     A = sp.vstack([limits.matrix[rows], _definitions(problem)], "csr")
     c = np.pad(limits.vector[rows], (0, len(problem.defined)))
-    equalities = len(c) - len(rows[rows < len(problem.stated.c)])
-    if (weights := farkas_weights(A, c, equalities, run.time_limit - run.seconds)) is None:
+    signed = np.arange(len(c)) < np.sum(rows < len(problem.stated.c))
+    if (weights := farkas_weights(A, c, signed, run.time_limit - run.seconds)) is None:
         return None
     witness = np.bincount(rows, weights[: len(rows)], len(limits.vector))
     message = (
@@ -193,9 +192,10 @@ def _unbounded(problem: Presolved, run: Run) -> QPSolution | None:
     start = program.constraints.restored(np.zeros(program.shape[1]))
     if _violation(problem, problem.completed(start, 0.0)) > FEASIBLE:
         return None
-    level = sp.vstack([qp.A_eq, _definitions(problem), qp.Q])
-    seconds = run.time_limit - run.seconds
-    if (direction := descent_direction(qp.p, qp.A[qp.c > -np.inf], level, seconds)) is None:
+    limited = qp.c > -np.inf
+    A = sp.vstack([qp.A[limited], qp.A_eq, _definitions(problem), qp.Q])
+    rising = np.arange(A.shape[0]) < limited.sum()
+    if (direction := descent_direction(qp.p, A, rising, run.time_limit - run.seconds)) is None:
         return None
     proof = Certificate(-np.inf, -np.inf, {}, read_only(direction), note="there is no minimum")
     message = (

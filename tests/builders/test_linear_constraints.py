@@ -38,12 +38,14 @@ def test_redundant_constraints_change_nothing():
     assert_allclose(many.w, once.w, atol=1e-7)
 
 
-def test_the_scales_of_rows_and_columns_decide_nothing():
+@pytest.mark.parametrize(("k", "d"), [(5, 3), (30, 25)])
+def test_the_scales_of_rows_and_columns_decide_nothing(k, d):
+    X, y = tall(100, d)
     for seed in range(60):
         rng = np.random.default_rng(seed)
-        rows, columns = 10 ** rng.uniform(-6, 6, 5), 10 ** rng.uniform(-6, 6, 3)
-        A = rows[:, None] * rng.normal(size=(5, 3)) * columns
-        low = A @ (rng.normal(size=3) / columns) - rows * rng.random(5)
+        rows, columns = 10 ** rng.uniform(-6, 6, k), 10 ** rng.uniform(-6, 6, d)
+        A = rows[:, None] * rng.normal(size=(k, d)) * columns
+        low = A @ (rng.normal(size=d) / columns) - rows * rng.random(k)
         met = LinearConstraint(A, low, low + rows)
         svmqp.SoftMargin(X, y, constraints=met)
         denied = LinearConstraint(A[:2].T @ (1 / rows[:2]), ub=low[:2] @ (1 / rows[:2]) - 0.01)

@@ -12,8 +12,8 @@ import highspy
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.constraints import one_sided
 from svmqp.errors import InputError, warn
+from svmqp.program.constraints import one_sided
 from svmqp.runtime.atomic import replacing
 
 # HiGHS drops smaller entries of a matrix, and cannot be told to keep any below this.

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.builders.constraints import anchored, one_sided
+from svmqp.builders.constraints import anchored
 from svmqp.builders.presolve.own_terms import OwnTerms
 from svmqp.builders.presolve.rows import Costs, alike, sampled
 from svmqp.builders.presolve.terms import SIDES, Terms, require_few, spelled
 from svmqp.data.arrays import Array, product
 from svmqp.data.covariance import no_errors
-from svmqp.program.constraints import Constraints
+from svmqp.program.constraints import Constraints, one_sided
 from svmqp.program.evaluation import reciprocal
 from svmqp.program.losses import Hinge
 from svmqp.program.penalties import Elastic, GroupNorms, Penalty
@@ -25,8 +25,6 @@ from svmqp.program.penalties import Elastic, GroupNorms, Penalty
 _DENSE_SHARE = 0.1
 # An optimum under this share of the least cost that the problem's numbers suggest is negligible.
 _NEGLIGIBLE = 1e-3
-# That cost is read from about this many terms.
-_TERMS_READ = 2000
 
 
 class Extras(NamedTuple):
@@ -141,11 +139,10 @@ def _least_cost(terms: Terms) -> float:
     That size is the least at which it matches a term's offset, or its square its linear cost. So
     no scaling of rows or columns changes the answer, and no huge bound or cost inflates it.
     """
-    few = slice(None, None, len(terms.t) // _TERMS_READ + 1)
-    A = terms.A[few]
-    curvature = reciprocal(terms.softness[few]) @ A**2
+    A = terms.A
+    curvature = reciprocal(terms.softness) @ A**2
     inverse = curvature * reciprocal(abs(terms.p))
-    np.maximum.at(inverse, A.indices, product(abs(A), reciprocal(abs(terms.t[few, None]))).data)
+    np.maximum.at(inverse, A.indices, product(abs(A), reciprocal(abs(terms.t[:, None]))).data)
     size = reciprocal(np.where(inverse, inverse, inverse.max()))
     costs = size * (np.abs(terms.p) + size * curvature)
     return float(min(costs[costs > 0], default=0))
