@@ -16,11 +16,15 @@ _DEGREE = 13
 _TAYLOR = tuple(1 / np.cumprod([1.0, *range(1, _DEGREE + 1)])[::-1])
 _LN2 = float(np.log(2))
 # How a float64 is laid out, from which 2ᵏ is put together.
-_EXPONENT_BIAS, _SIGNIFICAND_BITS = 1023, 52
+_EXPONENT_BIAS = 1023
+_SIGNIFICAND_BITS = 52
 
 
 class Source(NamedTuple):
-    """k(xᵢ, xⱼ) is leftᵢ·rightⱼ, its exponential, its power `degree`, or else left[i, j]."""
+    """k(xᵢ, xⱼ) is leftᵢ·rightⱼ, its exponential, its power `degree`, or else left[i, j].
+
+    Where values are looked up, `right` has no columns.
+    """
 
     kind: int
     left: Array
@@ -52,9 +56,9 @@ class RowCache(NamedTuple):
 def taken(table: Array, rows: Indices) -> Array:
     """table[rows], which Numba is slow to compile."""
     part = np.empty((len(rows), table.shape[1]))
-    for i in range(len(rows)):
+    for i, row in enumerate(rows):
         for k in range(table.shape[1]):
-            part[i, k] = table[rows[i], k]
+            part[i, k] = table[row, k]
     return part
 
 
@@ -78,18 +82,24 @@ def fill_values(source: Source, rows: Indices, columns: Indices, right: Array, o
 
 @helper
 def subtract_product(
-    source: Source, cache: RowCache, members: Indices, coefficients: Array, total: Array, w: Array
+    source: Source, cache: RowCache, members: Indices, moves: Array, total: Array
 ) -> None:
-    """total -= K[:, members] @ coefficients. For a linear source, w becomes Σ coefficient·x."""
+    """total -= K[:, members] @ moves. A member that has not moved costs nothing."""
+    moved = np.empty(len(members), np.intp)
+    coefficients = np.empty(len(members))
+    count = 0
+    for i, k in enumerate(members):
+        moved[count] = k
+        coefficients[count] = moves[i]
+        count += moves[i] != 0
+    moved = moved[:count]
     if source.kind == LINEAR:
-        np.dot(coefficients[: len(members)], taken(cache.right, members), w)
+        w = np.dot(coefficients[:count], taken(cache.right, moved))
         _subtract(1.0, np.dot(cache.right, w), total)
         return
-    for start in range(0, len(members), len(cache.rows)):
-        some = members[start : start + len(cache.rows)]
-        _admit(source, cache, some)
-        for i in range(len(some)):
-            _subtract(coefficients[start + i], cache.rows[cache.slots[some[i]]], total)
+    _admit(source, cache, moved)
+    for i, k in enumerate(moved):
+        _subtract(coefficients[i], cache.rows[cache.slots[k]], total)
 
 
 @helper
@@ -100,17 +110,14 @@ def _subtract(coefficient: float, row: Array, total: Array) -> None:
 
 @helper
 def _admit(source: Source, cache: RowCache, members: Indices) -> None:
-    """Compute the members' rows that are absent. A cache without room for them is emptied."""
-    absent = 0
-    for member in members:
-        absent += cache.slots[member] < 0
-    if cache.filled[0] + absent > len(cache.rows):
-        cache.filled[0] = 0
-        cache.slots.fill(-1)
-    first, points, count = cache.filled[0], np.empty(len(members), np.intp), 0
+    """Compute the members' rows that are absent."""
+    first = cache.filled[0]
+    points = np.empty(len(members), np.intp)
+    count = 0
     for member in members:
         if cache.slots[member] < 0:
-            cache.slots[member], points[count] = first + count, cache.points[member]
+            cache.slots[member] = first + count
+            points[count] = cache.points[member]
             count += 1
     cache.filled[0] += count
     if count:
@@ -134,7 +141,8 @@ def exponentiate(values: Array) -> None:
     for j in range(len(values)):
         x = min(max(values[j], LEAST_EXPONENT), 0.0)
         k = np.floor(x * (1 / _LN2) + 0.5)
-        r, series = x - k * _LN2, 0.0
+        r = x - k * _LN2
+        series = 0.0
         for coefficient in _TAYLOR:
             series = series * r + coefficient
         bits = np.int64(np.int32(k) + _EXPONENT_BIAS) << _SIGNIFICAND_BITS

@@ -13,12 +13,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
-from svmqp.kernels import loops
-from svmqp.kernels.formulas import Formula
 from svmqp.kernels.kernel import Kernel
 from svmqp.kernels.products import KernelProduct, doubled_times, kernel_matrix, summing_rounding
 
@@ -29,9 +26,6 @@ _latest: dict[bool, ContextVar[Any]] = {
 }
 # With fewer rows, products would gain milliseconds from a loop that takes a second to compile.
 _COMPILED_FROM_ROWS = 2000
-# The compiled loops do not guard against cancellation between close points far from the centre.
-# They are used only if that leaves their rounding within this factor of the guarded one.
-_MOST_EXTRA_ROUNDING = 100
 # One w is a multiple of another if no more than this share of its size is left over.
 _MULTIPLE_TO_WITHIN = 16 * EPS
 
@@ -57,15 +51,6 @@ class FeatureSpace:
         long = len(self.lengths) >= _COMPILED_FROM_ROWS
         return self.kernel.for_long_tables() if long else self.kernel
 
-    @cached_property
-    def source(self) -> tuple[loops.Source, float] | None:
-        """How a compiled loop can get the values, if it can, and their rounding there."""
-        if not isinstance(self.kernel, Formula) or sp.issparse(self.points):
-            return None
-        source, rounding = self.kernel.source(self.points)
-        good = rounding <= _MOST_EXTRA_ROUNDING * self.kernel.rounding(self.terms, doubled=False)
-        return (source, rounding) if good else None
-
     def value_rounding(self, doubled: bool) -> float:
         """A bound on the error of a value from this space, over ‖φ(x)‖ ‖φ(z)‖."""
         return self.kernel.rounding(self.terms, doubled)
@@ -81,7 +66,8 @@ class FeatureSpace:
 
     def times(self, w: Array, rows: Any = slice(None)) -> Array:
         """(K w)[rows], computed afresh."""
-        X, used = self.points[rows], np.flatnonzero(w)
+        X = self.points[rows]
+        used = np.flatnonzero(w)
         if not len(used):
             return np.zeros(X.shape[0])
         return KernelProduct(self._pairing, self.points[used], w[used, None])(X)[:, 0]

@@ -87,9 +87,7 @@ def test_a_long_tables_compiled_values_stay_within_the_stated_rounding(rng, kern
     error = np.abs(gram - kernel.doubled(X[rows], X[rows]).high)
     assert (error <= space.value_rounding(False) * np.outer(lengths[rows], lengths[rows])).all()
     error = np.abs(space.scores(w)[:300] - doubled_times(kernel, X[:300], X, w).high)
-    assert (
-        space.source and (error <= space.rounding(w, False) * lengths[:300] * space.size(w)).all()
-    )
+    assert (error <= space.rounding(w, False) * lengths[:300] * space.size(w)).all()
 
 
 def test_a_users_function_may_write_to_its_arguments(moons):

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 import svmqp
 from svmqp import ExpectedHinge, Gaussians, HardMargin, Kernel, Model, Regression, SoftMargin
 from svmqp.proof.many import Costs, Scored, Segments, bracket_many
-from svmqp.solving.batch import InfeasibleTaskError, Tasks, solve_batch, together
+from svmqp.solving.batch import InfeasibleTaskError, Tasks, solve_batch
 
 X, MEMBER = make_blobs(120, 3, centers=4, cluster_std=4, random_state=0)
 X = X / 4
@@ -116,9 +116,8 @@ def test_both_ways_make_one_model_that_is_svcs(monkeypatch, store, name, most_te
     assert np.unique(batch.coefficients.indices).tolist() == sorted(peer.support_)
 
 
-def test_a_long_problem_with_a_small_cache(monkeypatch):
+def test_a_long_problem_is_proved_together():
     rng = np.random.default_rng(0)
-    monkeypatch.setattr(together, "_ROOM", 300**2)
     rows = rng.standard_normal((1500, 2))
     member = (rows[:, 0] ** 2 + rng.standard_normal(1500) > 1).astype(int)
     tasks, keywords = Tasks.one_against_one(member), {"kernel": Kernel.rbf(0.5)}

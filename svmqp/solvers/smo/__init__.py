@@ -139,13 +139,16 @@ class Dual:
 
     def take_round(self, found: Assessment) -> bool:
         """False if it gains nothing."""
-        run, point = self.run, self.point
+        run = self.run
+        point = self.point
         members = self.active[self.members[: found.size]]
         K = self.working_matrix(members)
         before = run.on_iterate and np.append(self.rows.combine(point.beta), found.b)
         patience = _CRAWLING_STEPS + _CRAWLING_STEPS_AN_ENTRY * K.size
         allowed = int(min(patience, _VALUES_A_CALL // len(K), run.max_iter - run.iterations))
-        steps, change = compiled(improve)(point, members, K, self.settings, found.target, allowed)
+        steps, change, point.g[members] = compiled(improve)(
+            point, members, K, self.settings, found.target, allowed
+        )
         run.count("smo", before, steps)
         going = steps > 0
         if steps + 1 > patience and not run.exhausted:

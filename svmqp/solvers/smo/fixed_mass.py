@@ -45,7 +45,8 @@ class _FixedMass(Dual):
     def join(self, batch: Indices) -> None:
         """The terms with the least margins bring in the batch's share of the mass."""
         beta, g, low, high, _, _ = self.point
-        y, caps = self.y, high - low
+        y = self.y
+        caps = high - low
         self._move_rho(self.rho * len(batch) / (len(self.active) or 1))
         super().join(batch)
         active = self.active

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.kernels.loops import LOOKED_UP, RowCache, Source, fill_values, subtract_product, taken
+from svmqp.kernels.loops import RowCache, Source, fill_values, subtract_product, taken
 from svmqp.runtime.compiling import helper
 from svmqp.solvers.smo.rounds import ON_BOUND, Assessment, Point, Settings, assess, improve
 
@@ -37,8 +37,8 @@ class Terms(NamedTuple):
 class Limits(NamedTuple):
     """A problem ends at the gap `aim`, or after `steps`, or once it has done its share of `work`.
 
-    `work` has an entry for each problem. The two rooms are memory for the cache and the working
-    set.
+    `work` has an entry for each problem. The two rooms, for the cache and the working set, can each
+    hold the longest problem's kernel matrix.
     """
 
     aim: float
@@ -51,23 +51,21 @@ class Limits(NamedTuple):
 class Answers(NamedTuple):
     """The first axis is the value of C, and the second the term, or from `b` on the problem.
 
-    `scores` is Kβ, computed afresh. `w` is Σβx if the source is linear. The best plane is `stretch`
-    times (β, b). On entry, beta[0] holds a start with Σβ = 0.
+    `scores` is Kβ, computed afresh. The best plane is `stretch` times (β, b). On entry, beta[0]
+    holds a start with Σβ = 0.
     """
 
     beta: Array
     scores: Array
     b: Array
     stretch: Array
-    steps: Indices
-    w: Array
+    steps: Array
 
     @classmethod
-    def blank(cls, values: int, terms: Terms, width: int) -> "Answers":
+    def blank(cls, values: int, terms: Terms) -> "Answers":
         by_term = values, len(terms.y)
         by_problem = values, len(terms.starts) - 1
-        floats = map(np.zeros, (by_term, by_term, by_problem, by_problem))
-        return cls._make([*floats, np.zeros(by_problem, np.intp), np.zeros((*by_problem, width))])
+        return cls(*map(np.zeros, (by_term, by_term, by_problem, by_problem, by_problem)))
 
 
 def solve_many(
@@ -82,10 +80,9 @@ def solve_many(
             start = found.beta[max(value - 1, 0), own]
             point = _point(terms, own, Cs[value, task], start, found.beta[value, own])
             scores = found.scores[value, own]
-            w = found.w[value, task]
-            _refresh(source, cache, point, scores, w)
-            last, steps, left = _optimise(source, cache, point, settings, limits, work, w)
-            _refresh(source, cache, point, scores, w)
+            _refresh(source, cache, point, scores)
+            last, steps, left = _optimise(source, cache, point, settings, limits, work)
+            _refresh(source, cache, point, scores)
             found.b[value, task] = last.b
             found.stretch[value, task] = last.stretch
             found.steps[value, task] = steps
@@ -100,12 +97,10 @@ def _optimise(
     settings: Settings,
     limits: Limits,
     work: int,
-    w: Array,
 ) -> tuple[Assessment, int, int]:
     """Take rounds: the last assessment, the steps taken and the work left."""
     violation = np.empty(len(point.g))
-    chosen = np.empty(min(len(violation), int(np.sqrt(len(limits.gram_room)))), np.intp)
-    looked_up = source.kind == LOOKED_UP
+    chosen = np.empty(len(violation), np.intp)
     steps = 0
     while True:
         found = assess(point, point, settings, limits.aim, violation, chosen)
@@ -118,31 +113,24 @@ def _optimise(
         for i in range(size):
             points[i] = cache.points[members[i]]
         K = limits.gram_room[: size * size].reshape((size, size))
-        fill_values(
-            source, points, points, taken(source.right, points[: size * (not looked_up)]), K
-        )
-        used, change = improve(point, members, K, settings, found.target, allowed)
-
-        own = np.empty(size)
-        for i, k in enumerate(members):  # the product reaches them too, so their g is put back
-            own[i] = point.g[k]
-        _subtract_moves(source, cache, members, change, point.g, w)
-        for i, k in enumerate(members):
-            point.g[k] = own[i]
+        fill_values(source, points, points, taken(source.right, points), K)
+        used, change, g = improve(point, members, K, settings, found.target, allowed)
+        subtract_product(source, cache, members, change, point.g)
+        for i, k in enumerate(members):  # theirs has the softness in it
+            point.g[k] = g[i]
         steps += used
-        products = size * size * cache.right.shape[1] * (not looked_up)
+        products = size * size * cache.right.shape[1]
         work -= max(used, _STEP_OVERHEAD) * (size + _STEP_OVERHEAD) + products // _PRODUCTS_A_VALUE
 
 
 @helper
 def _empty_cache(source: Source, points: Indices, room: Array) -> RowCache:
     n = len(points)
-    held = min(n, len(room) // n)
     slots = np.empty(n + 1, np.intp)
     slots.fill(-1)
     slots[n] = 0
-    right = taken(source.right, points[: 0 if source.kind == LOOKED_UP else n])
-    return RowCache(points, right, room[: held * n].reshape((held, n)), slots[:n], slots[n:])
+    right = taken(source.right, points)
+    return RowCache(points, right, room[: n * n].reshape((n, n)), slots[:n], slots[n:])
 
 
 @helper
@@ -170,26 +158,11 @@ def _point(terms: Terms, own: slice, C: float, start: Array, beta: Array) -> Poi
 
 
 @helper
-def _refresh(source: Source, cache: RowCache, point: Point, scores: Array, w: Array) -> None:
-    """The scores Kβ, w and g, from β alone."""
+def _refresh(source: Source, cache: RowCache, point: Point, scores: Array) -> None:
+    """The scores Kβ and g, from β alone."""
     beta = point.beta
     scores.fill(0.0)
-    _subtract_moves(source, cache, np.arange(len(beta)), beta, scores, w)
+    subtract_product(source, cache, np.arange(len(beta)), beta, scores)
     for k in range(len(beta)):
         scores[k] = -scores[k]
         point.g[k] = point.linear[k] - scores[k] - point.softness[k] * beta[k]
-
-
-@helper
-def _subtract_moves(
-    source: Source, cache: RowCache, terms: Indices, moves: Array, total: Array, w: Array
-) -> None:
-    """`subtract_product`, without the terms that have not moved."""
-    moved = np.empty(len(terms), np.intp)
-    coefficients = np.empty(len(terms))
-    count = 0
-    for i, k in enumerate(terms):
-        moved[count] = k
-        coefficients[count] = moves[i]
-        count += moves[i] != 0
-    subtract_product(source, cache, moved[:count], coefficients, total, w)

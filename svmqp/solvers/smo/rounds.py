@@ -13,7 +13,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, TINY, Array, Indices
 from svmqp.runtime.compiling import helper
-from svmqp.solvers.smo.pairs import pair_steps, single_steps
+from svmqp.solvers.smo.pairs import pair_steps
 
 # A working set has at most this many terms, whose kernel matrix takes 288 MiB.
 MAX_MEMBERS = 6144
@@ -110,24 +110,28 @@ def assess(
 @helper
 def improve(
     point: Point, members: Indices, K: Array, settings: Settings, target: float, allowed: int
-) -> tuple[int, Array]:
-    """Optimise the members, whose kernel matrix is K: the steps taken, and the change in their β.
+) -> tuple[int, Array, Array]:
+    """Optimise the members, whose kernel matrix is K: the steps, their change in β, and their g.
 
-    Their own g is brought up to date, and the others' is not.
+    The point's g is left as it was. Without an intercept Σβ is free, so the members may also
+    trade with the spare term.
     """
     size = len(members)
-    part = np.empty((4, size))
-    beta, g, low, high = part[0], part[1], part[2], part[3]
+    part = np.zeros((4, size + 1))
+    beta = part[0]
+    g = part[1]
+    low = part[2]
+    high = part[3]
     for i, k in enumerate(members):
         beta[i] = point.beta[k]
         g[i] = point.g[k]
         low[i] = point.low[k]
         high[i] = point.high[k]
         K[i, i] += point.softness[k]
-    if settings.intercept:
-        steps = pair_steps(K, beta, g, low, high, target, allowed)
-    else:
-        steps = single_steps(K, beta, g, low, high, target, allowed)
+    if not settings.intercept:
+        low[size] = -np.inf
+        high[size] = np.inf
+    steps = pair_steps(K, beta, g, low, high, target, allowed)
     largest = 0.0
     for i in range(size):
         largest = max(largest, abs(beta[i]))
@@ -141,15 +145,15 @@ def improve(
             beta[i] = 0.0
         change[i] = beta[i] - point.beta[k]
         point.beta[k] = beta[i]
-        point.g[k] = g[i]
-    return steps, change
+    return steps, change, g[:size]
 
 
 @helper
 def _intercept(point: Point) -> float:
     """A weighted mean of the free terms' g; without any, the middle of what the others allow."""
     beta, g, low, high, _, _ = point
-    top, bottom = -np.inf, np.inf
+    top = -np.inf
+    bottom = np.inf
     total = free = 0.0
     for k in range(len(g)):
         top = max(top, g[k] if beta[k] < high[k] else -np.inf)
@@ -178,7 +182,8 @@ def _duality_gap(
     for k in range(len(g)):
         shortfall = g[k] - b if high[k] > 0 else b - g[k]
         inside = max(inside, shortfall if abs(beta[k]) < high[k] - low[k] else 0.0)
-    least, best = np.inf, 1.0
+    least = np.inf
+    best = 1.0
     for stretched in range(1 + stretches):
         stretch = 1 / (1 - stretched * min(inside + clearance, 1 / 2))
         gap = (stretch - 1) ** 2 * square / 2
@@ -189,7 +194,8 @@ def _duality_gap(
             ideal = min(max(signed / (softness[k] + TINY), low[k]), high[k])
             gap += (ideal - beta[k]) * (signed - softness[k] * (ideal + beta[k]) / 2)
         if gap < least and least > _NEGLIGIBLE_GAP * square:
-            least, best = gap, stretch
+            least = gap
+            best = stretch
     return least, best
 
 
@@ -224,13 +230,17 @@ def _choose(
             fits = violation[k] == sign * (g[k] - b)
             side[k] = violation[k] if fits else -np.inf
         # Bisect for a threshold: at most `share` exceed `surely`, and more exceed `perhaps`.
-        surely, perhaps = worst, -max(worst, _ROUND_ENDS_AT)
+        surely = worst
+        perhaps = -max(worst, _ROUND_ENDS_AT)
         for _ in range(_HALVINGS):
             middle = (surely + perhaps) / 2
             count = 0
             for k in range(n):
                 count += side[k] > middle
-            surely, perhaps = (surely, middle) if count > share else (middle, perhaps)
+            if count > share:
+                perhaps = middle
+            else:
+                surely = middle
         full = size + share
         for least in (surely, perhaps):
             for k in range(n):

@@ -38,7 +38,6 @@ def assemble(family: Family, parts: Sequence[Part]) -> Batch:
         step = Expansion.side_by_side([planes[k] for k in order])
     elif family.kernel is None:
         w = _stacked(planes, order)
-        w = sp.csr_array(w) if sp.issparse(family.data.mean) else w
     else:
         weights = _stacked(planes, order)
         used = np.flatnonzero(np.bincount(weights.indices if weights.nnz else [0]))

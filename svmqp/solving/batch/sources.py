@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.kernels import feature_space
-from svmqp.data.arrays import EPS, Array, Indices, Matrix
+from svmqp.data.arrays import EPS, Array, Indices
 from svmqp.kernels.formulas import Formula
 from svmqp.kernels.loops import LINEAR, LOOKED_UP, Source
 from svmqp.kernels.precomputed import Precomputed
@@ -24,6 +24,9 @@ _LOOK_UP_COLUMNS = 30
 _BLAS_GAIN = 12
 # This many products of sparse rows take about as long as solving one small problem singly.
 _SPARSE_PRODUCTS_A_SOLVE = 2 * 10**5
+# The compiled loop does not guard against cancellation between close points far from the centre.
+# It computes values only if that leaves their rounding within this factor of the guarded one.
+_MOST_EXTRA_ROUNDING = 100
 
 
 class Shared(NamedTuple):
@@ -52,28 +55,35 @@ def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
     count = np.count_nonzero(used)
     fits = count <= MAX_MEMBERS
     if kernel is None:
-        pays = fits and count**2 <= _SPARSE_PRODUCTS_A_SOLVE * len(tasks) * len(family.values)
-        return _sparse_products(X[used], place) if pays else None
+        if not fits or count**2 > _SPARSE_PRODUCTS_A_SOLVE * len(tasks) * len(family.values):
+            return None
+        X = X[used]
+        gram = (X @ X.T).toarray()
+        rounding = summing_error(np.diff(X.indptr).max())
+        return Shared(_looked_up(gram), place, np.sqrt(gram.diagonal()), rounding)
     is_given = isinstance(kernel, Precomputed) and not sp.issparse(X)
     if not (fits or is_given or isinstance(kernel, Formula)):
         return None
     space = feature_space(kernel, X, used)
     if is_given:
-        return Shared(Source.of(LOOKED_UP, X, X), np.arange(n), space.lengths, EPS, space.ridge)
+        return Shared(_looked_up(X), np.arange(n), space.lengths, EPS, space.ridge)
     needed = tasks.sizes @ np.minimum(tasks.sizes, _TYPICAL_ROWS_USED * len(family.values))
     cheaper_on_demand = needed * d <= count**2 * (d / _BLAS_GAIN + _LOOK_UP_COLUMNS)
-    if space.source and (cheaper_on_demand or not fits):
-        return Shared(space.source[0], np.arange(n), space.lengths, space.source[1], space.ridge)
+    if (
+        isinstance(kernel, Formula)
+        and not sp.issparse(space.points)
+        and (cheaper_on_demand or not fits)
+    ):
+        source, rounding = kernel.source(space.points)
+        if rounding <= _MOST_EXTRA_ROUNDING * space.value_rounding(doubled=False):
+            return Shared(source, np.arange(n), space.lengths, rounding, space.ridge)
     if not fits:
         return None
-    gram = space.gram(np.flatnonzero(used))
-    rounding = space.value_rounding(doubled=False)
-    source = Source.of(LOOKED_UP, gram, gram)
-    return Shared(source, place, space.lengths[used], rounding, space.ridge)
+    source = _looked_up(space.gram(np.flatnonzero(used)))
+    return Shared(
+        source, place, space.lengths[used], space.value_rounding(doubled=False), space.ridge
+    )
 
 
-def _sparse_products(X: Matrix, point: Indices) -> Shared:
-    gram = (X @ X.T).toarray()
-    terms = np.diff(X.indptr).max()
-    lengths = np.sqrt(gram.diagonal())
-    return Shared(Source.of(LOOKED_UP, gram, gram), point, lengths, summing_error(terms))
+def _looked_up(gram: Array) -> Source:
+    return Source.of(LOOKED_UP, gram, gram[:, :0])

@@ -13,7 +13,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.kernels.loops import LINEAR
 from svmqp.proof.many import Costs, ManyBounds, Scored, Segments, bracket_many
 from svmqp.proof.rounding import summing_error
 from svmqp.runtime.compiling import compiled
@@ -29,8 +28,6 @@ from svmqp.solving.batch.parts import Part
 from svmqp.solving.batch.sources import Shared, shared_rows
 from svmqp.solving.batch.tasks import Tasks
 
-# Each thread's cache of kernel rows, and its working set's matrix, hold this many values (128 MiB).
-_ROOM = 2**24
 # With so few rows in all its tasks, a family is solved to this gap, whatever the tolerance. That
 # takes no time to speak of, and gives a textbook's example its exact answer.
 _FEW_ROWS = 256
@@ -90,9 +87,7 @@ class _ChunkSolver:
             Cs = 1 / values / Segments(tasks.starts).sum(tasks.weight)
 
         each = Segments(terms.starts)
-        found = Answers.blank(
-            len(values), terms, rows.source.left.shape[1] * (rows.source.kind == LINEAR)
-        )
+        found = Answers.blank(len(values), terms)
         if self.earlier is not None and self.earlier.coefficients.shape[1] == len(family.data):
             cells = each.spread(problems[0]), tasks.rows.repeat(len(self.row_terms.costs))
             found.beta[0] = self._start(terms, each, self.earlier.coefficients[cells])
@@ -136,17 +131,17 @@ class _ChunkSolver:
             intercept, margin > 0 and not loss.softness, float(rounding), eager=False
         )
         aim = AIM * min(run.tol, _EXACT if len(self.family.tasks.rows) <= _FEW_ROWS else 1)
-        rooms = np.empty((2, min(longest**2, _ROOM)))
+        rooms = np.empty((2, longest**2))
         limits = Limits(aim, int(min(run.max_iter, sys.maxsize)), work, *rooms)
         each = Segments(terms.starts)
-        origin, unit = np.zeros(Cs.shape), np.ones(Cs.shape)
+        origin = 0.0
+        unit = np.ones(Cs.shape)
         if intercept and settings.stretches:
             weights = (each.sum(terms.cap * (terms.y == y)) for y in (-1, 1))
             origin, unit = magnification(Cs, weights, 2 * rows.lengths.max())
         compiled(solve_many)(rows.source, terms, Cs / unit, settings, limits, found)
         for answer in (found.beta, found.scores):
             answer *= each.spread(unit)
-        found.w[:] *= unit[..., None]
         found.b[:] = origin / found.stretch + unit * found.b
 
     def _proved(self, tasks: Tasks, problems: Indices, figures: Array, found: Answers) -> Part:
@@ -160,11 +155,7 @@ class _ChunkSolver:
         coefficients = sp.csr_array(layout, (problems.size, len(family.data)))[proved.ravel()]
         coefficients.eliminate_zeros()
         coefficients.sort_indices()
-        planes = coefficients
-        if self.rows.source.kind == LINEAR:
-            planes = (found.stretch[..., None] * found.w)[proved]
-        elif family.kernel is None:
-            planes = coefficients @ family.data.mean
+        planes = coefficients @ family.data.mean if family.kernel is None else coefficients
         return Part(problems[proved], figures[proved], coefficients, planes)
 
 
