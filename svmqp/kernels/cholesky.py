@@ -17,7 +17,8 @@ from svmqp.kernels.space import FeatureSpace
 _ROUNDING_UNITS = 16
 # Pivots are sought among this many rows at a time. On a longer table a block stops at this share
 # of its first pivot, since a far smaller pivot would magnify the other rows' rounding.
-_BLOCK_ROWS, _BLOCK_ENDS_AT = 2048, 1e-4
+_BLOCK_ROWS = 2048
+_BLOCK_ENDS_AT = 1e-4
 # In doubled precision the pivot is a short row. Only rows whose unexplained share of k(x, x) is at
 # least this fraction of the largest such share may be chosen.
 _ELIGIBLE = 1e-2
@@ -42,7 +43,8 @@ class Cholesky(NamedTuple):
 
     def coefficients(self, w: Array) -> Array:
         """The c with Lᵀc = w that is zero but at the pivots."""
-        c, pivots = np.zeros(len(self.high)), self.pivots
+        c = np.zeros(len(self.high))
+        pivots = self.pivots
         if self.low is None:
             triangle = self.high[pivots, : len(pivots)]
             c[pivots] = solve_triangular(triangle.T, w[: len(pivots)], check_finite=False)
@@ -69,8 +71,10 @@ def of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Cholesky:
     if len(points) <= min(_BLOCK_ROWS, max_rank):
         return of_matrix(space.gram(points))
     left = space.lengths[points] ** 2
-    least, L = _ROUNDING_UNITS * EPS * left.max(), np.zeros((len(points), 0))
-    rng, pivots = np.random.default_rng(0), list[int]()
+    least = _ROUNDING_UNITS * EPS * left.max()
+    L = np.zeros((len(points), 0))
+    rng = np.random.default_rng(0)
+    pivots: list[int] = []
     while left.max() > least and len(pivots) < max_rank:
         # Rows that have much left, at random, since the very largest lie close together.
         block = np.argsort(-left * rng.random(len(left)) ** 2)[:_BLOCK_ROWS]
@@ -79,11 +83,14 @@ def of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Cholesky:
         own = found.pivots[: max_rank - len(pivots)]
         if not len(own) or rest.diagonal().max() <= least:
             break
-        new, triangle = block[own], found.high[own, : len(own)]
+        new = block[own]
+        triangle = found.high[own, : len(own)]
         columns = space.between(points[new], points) - L[new] @ L.T
         columns = solve_triangular(triangle, columns, lower=True, check_finite=False).T
-        columns[pivots], columns[new] = 0, triangle
-        L, pivots = np.hstack([L, columns]), [*pivots, *new]
+        columns[pivots] = 0
+        columns[new] = triangle
+        L = np.hstack([L, columns])
+        pivots.extend(new)
         left -= np.einsum("nk,nk->n", columns, columns)
     if not pivots:
         L = np.zeros((len(points), 1))
@@ -95,11 +102,14 @@ def doubled_of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Ch
 
     Short rows are preferred as pivots: a vector that is made of long ones cancels by more digits.
     """
-    X, kernel, own = space.points[points], space.kernel, space.lengths[points] ** 2
+    X = space.points[points]
+    kernel = space.kernel
+    own = space.lengths[points] ** 2
     blocks = [kernel.doubled(X[at], X[at]) for at in runs(len(own), DIAGONAL_BLOCK_ROWS)]
     left = Doubled(*np.hstack([[np.diag(K.high), np.diag(K.low)] for K in blocks]))
     rounding = kernel.rounding(space.terms, doubled=True)
-    (high, low), pivots = np.zeros((2, len(own), max_rank + 1)), list[int]()
+    high, low = np.zeros((2, len(own), max_rank + 1))
+    pivots: list[int] = []
     for k in range(max_rank + 1):
         relative = np.where(own > 0, left.high / own, 0)
         relative[pivots] = 0
@@ -110,7 +120,8 @@ def doubled_of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Ch
         known = Doubled(high[:, :k], low[:, :k])
         rest = kernel.doubled(X, X[[p]]) - inner_products(known, known[[p]])
         column = rest[:, 0] / _square_root(left[p])
-        high[:, k], low[:, k] = column.high, column.low
+        high[:, k] = column.high
+        low[:, k] = column.low
         high[pivots, k] = low[pivots, k] = 0
         left -= column * column
         pivots.append(p)

@@ -134,9 +134,11 @@ class Expansion(Step):
         shape = (len(data), self.n_outputs, 2 * u.shape[1])
         remedy = "Use fewer landmarks, or a built-in kernel with errors='jacobian'."
         require_room(shape, "The lifted errors", remedy)
-        mean, factors = np.empty(shape[:2]), np.empty(shape)
+        mean = np.empty(shape[:2])
+        factors = np.empty(shape)
         # A solver could turn the boundary away from too few directions that all rows share.
-        too_few, rng = u.shape[1] < min(rank, MAX_PAIRS), np.random.default_rng(0)
+        too_few = u.shape[1] < min(rank, MAX_PAIRS)
+        rng = np.random.default_rng(0)
         row_cells = shape[2] * (self.n_features + self.n_outputs)
         require_room((row_cells,), "One row's errors", "Give the kernel errors='isotropic'.")
         for at in slabs(len(data), row_cells, CHUNK_CELLS):
@@ -178,7 +180,8 @@ class Expansion(Step):
             widest, "The errors' directions", "Use fewer landmarks, or errors='isotropic'."
         )
         if isinstance(self.kernel, Formula):
-            Z, T = dense(self.points), dense(self.weights) / self.lengths
+            Z = dense(self.points)
+            T = dense(self.weights) / self.lengths
             return Carried.through(self.kernel, Z, T, dense(data.mean), data.noise)
         # A user's function has no known slopes, but is linear over errors that are small enough.
         step = np.full((1, 1), _DIFFERENCE_STEP)

@@ -35,7 +35,8 @@ def read_expansion(
         layout = points, columns.astype(int), starts.astype(int)
         points = sp.csr_array(layout, shape=(len(weights), width))
         points.check_format()
-    points, stated = as_matrix(points, "points"), BUILT_IN[kernel](None, **settings)
+    points = as_matrix(points, "points")
+    stated = BUILT_IN[kernel](None, **settings)
     require_room(points.shape[1:], "One of its rows", "")
     if isinstance(stated, Formula):
         as_positive(stated.gamma, "gamma")

@@ -130,8 +130,11 @@ class Radial(Formula):
 
     def doubled(self, A: Matrix, B: Matrix) -> Doubled:
         A, B = _used_columns(A, B)
-        U, V = lifted(A), lifted(B)
-        left, right, products = squared_lengths(U), squared_lengths(V), inner_products(U, V)
+        U = lifted(A)
+        V = lifted(B)
+        left = squared_lengths(U)
+        right = squared_lengths(V)
+        products = inner_products(U, V)
         squares = left[:, None] + right - products - products
         least = self.gamma * np.minimum.outer(left.high, right.high)
         doubt = np.sqrt(EPS) * least  # far more than the cancellation can be
@@ -140,7 +143,8 @@ class Radial(Formula):
         )
         for at in slabs(len(i), A.shape[1]):
             close = squared_lengths(U[i[at]] - V[j[at]])
-            squares.high[i[at], j[at]], squares.low[i[at], j[at]] = close.high, close.low
+            squares.high[i[at], j[at]] = close.high
+            squares.low[i[at], j[at]] = close.low
         exponent = squares * Doubled(-self.gamma)
         kept = exponent.high > LEAST_EXPONENT
         return precision.exponential(
@@ -250,7 +254,8 @@ def _used_columns(A: Matrix, B: Matrix) -> tuple[Array, Array]:
 
 def _variance(X: Matrix) -> float:
     """The variance of all cells together."""
-    values, cells = stored(X), X.shape[0] * X.shape[1]
+    values = stored(X)
+    cells = X.shape[0] * X.shape[1]
     mean = values.sum() / cells
     return float((np.square(values - mean).sum() + (cells - values.size) * mean**2) / cells)
 

@@ -101,7 +101,8 @@ class Kernel:
 
     def __call__(self, A: Any, B: Any) -> Array:
         """k(a, b) for each row a of A and b of B, shape (len(A), len(B))."""
-        A, B = as_matrix(A, "A"), as_matrix(B, "B")
+        A = as_matrix(A, "A")
+        B = as_matrix(B, "B")
         if A.shape[1] != B.shape[1]:
             raise InputError(f"A has {A.shape[1]} columns and B has {B.shape[1]}; they must agree.")
         return self.fitted(B)._values(A, B)

@@ -11,12 +11,14 @@ from svmqp.kernels.kernel import Kernel
 from svmqp.runtime.resources import require_room
 
 # By default a lift has this many features, or fewer on a long table, down to the second number.
-_LANDMARKS, _FEWEST_LANDMARKS = 256, 32
+_LANDMARKS = 256
+_FEWEST_LANDMARKS = 32
 # The lifted errors should hold no more numbers than this (512 MiB).
 _LIFTED_CELLS = 2**26
 # The range of pairs of points for a row's moments, in training. With the fewest each spread is
 # rough, but the rows' errors average out. A Newton step costs in proportion to the pairs.
-_FEWEST_PAIRS, _MOST_PAIRS = 2, 64
+_FEWEST_PAIRS = 2
+_MOST_PAIRS = 64
 # Landmarks are drawn from this many rows, which show the shape of any longer table.
 _CANDIDATES = 4096
 # A row that the landmarks explain to this share of its k(x, x) adds only rounding.
@@ -28,14 +30,18 @@ def nystrom(kernel: Kernel, X: Matrix) -> Expansion:
 
     Each landmark is drawn in proportion to what the earlier ones leave unexplained of k(x, x).
     """
-    n, by_moments = X.shape[0], kernel.errors == "moments"
+    n = X.shape[0]
+    by_moments = kernel.errors == "moments"
     affordable = _LIFTED_CELLS // (2 * n * (_FEWEST_PAIRS if by_moments else 1))
     most = kernel.landmarks or max(_FEWEST_LANDMARKS, min(_LANDMARKS, affordable))
     require_room((n, min(most, n)), "The lifted rows", "Use fewer landmarks.")
     rng = np.random.default_rng(0)
     pool = _candidates(X, max(_CANDIDATES, 2 * most), rng)
-    own, tile = kernel.diagonal(pool), kernel.tile(pool, kernel.centre(pool))
-    left, factor, chosen = own.copy(), np.zeros((min(most, len(own)), len(own))), []
+    own = kernel.diagonal(pool)
+    tile = kernel.tile(pool, kernel.centre(pool))
+    left = own.copy()
+    factor = np.zeros((min(most, len(own)), len(own)))
+    chosen = []
     for k in range(len(factor)):
         left[left <= _EXPLAINED * own] = 0
         if not left.any():

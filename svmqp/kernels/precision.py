@@ -16,8 +16,8 @@ from svmqp.data.doubled import Doubled, doubled_product
 _SIGNIFICAND_BITS = 53
 # Three slices of about 22 bits leave a remainder whose rounding is below doubled precision's own.
 _SLICES = 3
-# exp(x) is a tabulated 2^(k/1024) times exp(r). With |r| < 3.4e-4, the terms of exp(r) past 1 + r
-# are so small that float64 gives them to within EXP_ROUNDING.
+# exp(x) is the tabulated exp(-j) and exp(-k/1024), times exp(r). With |r| < 4.9e-4, the terms of
+# exp(r) past 1 + r are so small that float64 gives them to within EXP_ROUNDING.
 _TABLE_SIZE = 1024
 EXP_ROUNDING = 1e-22
 # Decimal digits, a few more than a doubled number holds.
@@ -35,7 +35,8 @@ def inner_products(A: Doubled, B: Doubled) -> Doubled:
     Each row is cut into slices with so few bits that BLAS multiplies them without rounding.
     """
     terms = max(np.count_nonzero(part.high, axis=1).max(initial=1) for part in (A, B))
-    (left, left_rest), (right, right_rest) = (_sliced(X.high, _bits(terms)) for X in (A, B))
+    left, left_rest = _sliced(A.high, _bits(terms))
+    right, right_rest = _sliced(B.high, _bits(terms))
     small = (left_rest[-1] + A.low) @ B.high.T + A.high @ B.low.T
     for k, piece in enumerate(left):
         small += piece @ right_rest[-1 - k].T
@@ -63,14 +64,12 @@ def squared_lengths(A: Doubled) -> Doubled:
 
 
 def exponential(x: Doubled) -> Doubled:
-    """exp(x), to within EXP_ROUNDING of its value, where float64 does not underflow."""
-    unit, table = _powers_of_two()
-    steps = np.rint(x.high / unit.high)
-    r = x - Doubled(steps) * unit
+    """exp(x) for x ≤ 0, to within EXP_ROUNDING of its value, where float64 does not underflow."""
+    steps = np.rint(-x.high * _TABLE_SIZE).astype(int)
+    r = x + Doubled(steps / _TABLE_SIZE)
     tail = r.high**2 * np.polyval([1 / math.factorial(k) for k in (6, 5, 4, 3, 2)], r.high)
-    whole, part = np.divmod(steps.astype(np.int32), _TABLE_SIZE)
-    value = table[part] * (r + Doubled(tail) + Doubled(1.0))
-    return Doubled(np.ldexp(value.high, whole), np.ldexp(value.low, whole))
+    whole, part = np.divmod(steps, _TABLE_SIZE)
+    return _table(1)[whole] * _table(_TABLE_SIZE)[part] * (r + Doubled(tail) + Doubled(1.0))
 
 
 def _bits(terms: int) -> int:
@@ -81,22 +80,22 @@ def _bits(terms: int) -> int:
 def _sliced(A: Array, bits: int) -> tuple[list[Array], list[Array]]:
     """The slices of each row, on ever finer grids, and what is left of A after each."""
     top = np.frexp(np.abs(A).max(axis=1, initial=0, keepdims=True))[1]
-    slices, rests = [], [A]
+    slices = []
+    rests = []
     for k in range(1, _SLICES + 1):
         # Adding this number rounds to multiples of 2^(top - k·bits).
         pivot = np.ldexp(0.75, top + _SIGNIFICAND_BITS - k * bits)
-        slices.append((rests[-1] + pivot) - pivot)
-        rests.append(rests[-1] - slices[-1])
-    return slices, rests[1:]
+        piece = (A + pivot) - pivot
+        A = A - piece
+        slices.append(piece)
+        rests.append(A)
+    return slices, rests
 
 
 @cache
-def _powers_of_two() -> tuple[Doubled, Doubled]:
-    """u = ln 2 / _TABLE_SIZE, and exp(k·u) for each k below _TABLE_SIZE."""
-
-    def parts(value: Decimal) -> tuple[float, float]:
-        return float(value), float(_DIGITS.subtract(value, Decimal.from_float(float(value))))
-
-    unit = _DIGITS.divide(_DIGITS.ln(2), _TABLE_SIZE)
-    table = [parts(_DIGITS.exp(_DIGITS.multiply(unit, k))) for k in range(_TABLE_SIZE)]
-    return Doubled(*parts(unit)), Doubled(*np.transpose(table))
+def _table(denominator: int) -> Doubled:
+    """exp(-k / denominator) for each k below _TABLE_SIZE."""
+    exact = [_DIGITS.exp(_DIGITS.divide(-k, denominator)) for k in range(_TABLE_SIZE)]
+    high = np.array(exact, float)
+    low = map(_DIGITS.subtract, exact, map(Decimal.from_float, high))
+    return Doubled(high, np.fromiter(low, float))

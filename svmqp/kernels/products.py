@@ -33,7 +33,9 @@ class KernelProduct:
     """
 
     def __init__(self, kernel: Kernel, points: Matrix, weights: Matrix) -> None:
-        self.kernel, self.weights, self.centre = kernel, weights, kernel.centre(points)
+        self.kernel = kernel
+        self.weights = weights
+        self.centre = kernel.centre(points)
         self.points = kernel.tile(points, self.centre)
 
     def __call__(self, A: Matrix) -> Array:
@@ -92,7 +94,8 @@ def doubled_times(kernel: Kernel, A: Matrix, B: Matrix, coefficients: Array) -> 
     def strip(rows: slice) -> Array:
         total = lifted(np.zeros((A[rows].shape[0], 1)))
         for at in runs(B.shape[0], TILE):
-            values, scale = kernel.doubled(A[rows], B[at]), np.ldexp(1.0, exponents[at])
+            values = kernel.doubled(A[rows], B[at])
+            scale = np.ldexp(1.0, exponents[at])
             terms = Doubled(values.high * scale, values.low * scale)
             total += inner_products(terms, lifted(fractions[None, at]))
         return np.hstack([total.high, total.low])
@@ -106,7 +109,8 @@ def summing_rounding(terms: int, doubled: bool) -> float:
 
     It takes a sum to be cut into tiles. That holds where there are no fewer rows than terms.
     """
-    in_tile, tiles = min(terms, TILE), terms // TILE + 1
+    in_tile = min(terms, TILE)
+    tiles = terms // TILE + 1
     if doubled:
         return 2 * (product_rounding(in_tile) + tiles * EPS**2)
     return (in_tile + tiles) * EPS / 2
@@ -142,7 +146,8 @@ def _each_pair(
 
     With `lower_half`, tiles above the diagonal are left out.
     """
-    n, m = left.rows.shape[0], sum(tile.rows.shape[0] for tile in facing)
+    n = left.rows.shape[0]
+    m = sum(tile.rows.shape[0] for tile in facing)
     if not n or not m:
         return
     height = TILE * max(1, min(_TALLER, TILE // m))

@@ -36,7 +36,8 @@ class KernelExtent(Extent):
 
     def image(self, w: Array, doubled: bool = False) -> Image:
         space = self.space
-        scores, size = space.doubled_scores(w).high if doubled else space.scores(w), space.size(w)
+        scores = space.doubled_scores(w).high if doubled else space.scores(w)
+        size = space.size(w)
         relative = space.rounding(w, doubled)
         blur = relative * size * self.radius + space.ridge * np.abs(w).max()
         in_product = (np.count_nonzero(w) + 2) * EPS * np.abs(w) @ np.abs(scores)
@@ -52,7 +53,8 @@ class KernelRows(Rows):
 
     @classmethod
     def of(cls, space: FeatureSpace, weight: Array) -> KernelRows:
-        n, radius = len(weight), float(space.lengths[weight > 0].max())
+        n = len(weight)
+        radius = float(space.lengths[weight > 0].max())
         extent = KernelExtent(np.zeros(n), np.ones(n), radius, 1, space, weight > 0)
         return cls(np.arange(n), extent)
 

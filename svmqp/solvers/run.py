@@ -87,7 +87,8 @@ class Run:
         self, start: Candidate | None, back: Callable[[Array], Array] | None
     ) -> Iterator[None]:
         """For a solve in other variables: it begins at `start`, and reports `back(u)`, if any."""
-        outer_start, report = self.start, self.on_iterate
+        outer_start = self.start
+        report = self.on_iterate
         self.start = start
         self.on_iterate = report and back and (lambda u: report(back(u)))
         try:

@@ -45,7 +45,8 @@ class StandIn:
 
     def move_to(self, w: Array, b: float) -> None:
         """Centre each fan on (w, b). It narrows unless its term has moved out of it."""
-        block, loss = self.pieces.program.block, self.pieces.program.loss
+        block = self.pieces.program.block
+        loss = self.pieces.program.loss
         m, s = np.broadcast_arrays(block.shortfall(w, b), block.noise.spread(w))
         centre = np.clip(m / (s + TINY), -_FAR, _FAR)[:, None]
         moved = np.abs(centre - self.centre)
