@@ -26,7 +26,6 @@ from svmqp.solvers.numerics.dual_epoch import (
     CELLS_A_CALL,
     DualTerms,
     Epochs,
-    Shrinkage,
     mostly_ridged,
 )
 from svmqp.solvers.numerics.linear_systems import cholesky_solver
@@ -74,18 +73,12 @@ class _Dual:
         self.X = X = terms.X.take(np.arange(len(terms.y))) if terms.X.copies > 1 else terms.X
         columns = terms.y, np.zeros(len(terms.y)), terms.caps, terms.offset, terms.softness
         table = DualTerms(*columns, terms.ones, (np.arange(len(terms.y)) < terms.n) * self.logistic)
-        shrinkage = None
-        if program.box is not None or program.l1.any():
-            low, high = program.box or (-np.inf, np.inf)
-            shrinkage = Shrinkage(0.0, low, high, program.l1)
 
         start = run.start
         mu = np.zeros(terms.k) if start is None or start.mu is None else start.mu
         alpha = np.append(starting_multipliers(capped, start), mu)
-        v = X.combine(alpha * terms.y) if alpha.any() else np.zeros(X.shape[1])
-        self.epochs = Epochs(
-            X, table, program.l2, shrinkage, alpha, v, np.flatnonzero(program.l2 == 0)
-        )
+        v = X.combine(alpha * terms.y)
+        self.epochs = Epochs(program, X, table, program.l2, alpha, v)
         self.balances = self.logistic or not program.strongly_convex
         if start is not None and alpha.any():
             self.epochs.recentre(start.w[self.epochs.loose])

@@ -87,7 +87,8 @@ def rough_minimum(program: Program, run: Run) -> Candidate:
     """A point within the rows' sampling error of a hinge's optimum, for another method."""
     descent = approach(replace(program, loss=StudentHinge()), run, rough=True)
     descend_to_noise(descent, program.shape[0])
-    return Candidate(descent.minimiser[:-1], descent.minimiser[-1], mu=descent.step.mu)
+    u = descent.minimiser
+    return Candidate(u[:-1], u[-1], mu=descent.step.mu)
 
 
 def refined(program: Program, start: Candidate, run: Run) -> Candidate:

@@ -45,19 +45,11 @@ class DualTerms(NamedTuple):
     logistic: Array
 
 
-class Shrinkage(NamedTuple):
-    """An entry for each weight: R has l1·|w - kink|, and w is held between `low` and `high`."""
-
-    kink: Array | float
-    low: Array | float
-    high: Array | float
-    l1: Array
-
-
 class _Dual(NamedTuple):
     """Row i is values[starts[i]:starts[i + 1]], in `columns` unless it is dense.
 
     The tables have a term's or a weight's numbers side by side, so that one fetch brings them all.
+    A weight's are its kink, its two bounds and its l1. Under a plain ridge there are none.
     """
 
     values: Array
@@ -74,23 +66,23 @@ class _Dual(NamedTuple):
 class Epochs:
     """α, which changes in place; w and b; and the `active` terms, which are visited.
 
-    R is Σ ridge·w²/2 and the `shrinkage`, and v is Σαyx. The `loose` weights have little or no
-    ridge. Inside, the columns are scaled so that every ridge is 1.
+    R is Σ ridge·w²/2, with the program's L1 penalty and bounds on w + `origin`. v is Σαyx. The
+    `loose` weights have little or no ridge. Inside, the columns are scaled to a ridge of 1.
     `violation` is the most that a term broke its KKT condition by.
     """
 
     def __init__(
         self,
+        program: Program,
         X: Rows,
         terms: DualTerms,
         ridge: Array,
-        shrinkage: Shrinkage | None,
         alpha: Array,
         v: Array,
-        loose: Indices,
+        origin: Array | float = 0.0,
     ) -> None:
         self.alpha = alpha
-        self.loose = loose
+        self.loose = loose = np.flatnonzero(program.l2 == 0)
         # The terms' own curvature, as a harmonic mean. A logistic term has least at half its cap.
         softness = 1 / np.mean(1 / np.where(terms.logistic, 4 / terms.cap, terms.softness))
         stiffened = with_lent_ridge(X, ridge, loose, softness)
@@ -100,12 +92,10 @@ class Epochs:
         X = X if (root == 1).all() else X.scaled(1 / root)
         squares = X.squared_norms()
         w = v = v / root
-        self._shrinkage = shrinkage
-        table = np.zeros((0, len(Shrinkage._fields)))
-        if shrinkage is not None:
-            table = np.column_stack(
-                [*(stop * root for stop in shrinkage[:-1]), shrinkage.l1 / root]
-            )
+        self._stops = [stop - origin for stop in (0.0, *(program.box or (-np.inf, np.inf)))]
+        table = np.zeros((0, 4))
+        if program.box or program.l1.any():
+            table = np.column_stack([*(stop * root for stop in self._stops), program.l1 / root])
             w = _shrunk(v, table)
         self.rho = _BALANCE_STIFFNESS * (np.mean(squares * terms.ones) + softness or 1.0)
         self.b = 0.0
@@ -120,11 +110,11 @@ class Epochs:
     @property
     def w(self) -> Array:
         scaled = self._dual.w
-        if self._shrinkage is None:
+        if not len(self._dual.shrinkage):
             return scaled / self._root
         # Scaling back must not move a weight off its kink or bound.
         at_stops = list(scaled == self._dual.shrinkage.T[:-1])
-        return np.select(at_stops, self._shrinkage[:-1], scaled / self._root)
+        return np.select(at_stops, self._stops, scaled / self._root)
 
     @property
     def ridge_cost(self) -> float:
@@ -142,7 +132,7 @@ class Epochs:
         self.drift = centre - self._centre
         self._centre = centre
         dual.v[loose] += self._lent * self.drift
-        if self._shrinkage is not None:
+        if len(dual.shrinkage):
             dual.w[loose] = _shrunk(dual.v[loose], dual.shrinkage[loose])
 
     def take_one(self, shrink: bool) -> float:

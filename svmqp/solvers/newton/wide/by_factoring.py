@@ -2,7 +2,7 @@
 
 Given a multiplier λ = h(g·Δw + Δb) for each row, the best Δw is found weight by weight. Newton's
 step in λ then factors a matrix over the rows and the free weights, so no conditioning slows it. If
-the same weights are free after a whole step, the model was quadratic along it and is minimised.
+the same weights are free after a step, the model was quadratic along it and is minimised.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ from svmqp.solvers.numerics.dual_epoch import with_lent_ridge
 from svmqp.solvers.numerics.linear_systems import MAX_SIDE, newton_system
 from svmqp.solvers.run import Run
 
-# The free weights usually settle in under ten steps, and a step's length in as many halvings.
+# The free weights usually settle in under ten steps.
 _MAX_TRIES = 30
 # A weight without a ridge gets this share of a lent one, which hardly shortens its step.
 _LENT = 1e-4
@@ -28,8 +28,9 @@ def minimum(model: RowModel, run: Run) -> Step:
     h = model.h + (model.diagonal[-1] + FLAT * model.h.sum()) / len(model.h)  # this curves b too
     ones = np.full(len(h), float(model.program.intercept))
 
-    def best_change(slope: Array) -> tuple[Array, Array]:
+    def best_change(lam: Array) -> tuple[Array, Array]:
         """Δw, and whether each weight is then free above its kink (+1), below it (-1), or held."""
+        slope = gradient[:-1] + g.combine(lam)
         above = -(slope + model.l1[:-1]) / diagonal
         below = -(slope - model.l1[:-1]) / diagonal
         dw = (-model.here.u[:-1]).clip(above, below).clip(model.low[:-1], model.high[:-1])
@@ -46,23 +47,14 @@ def minimum(model: RowModel, run: Run) -> Step:
     diagonal = np.maximum(diagonal, _LENT * lent)
     factorise = newton_system(g, ones, run)
     lam = -gradient[-1] * ones * h / (h @ ones or 1.0)  # the steps keep this sum
-    slope = gradient[:-1] + g.combine(lam)
-    dw, side = best_change(slope)
+    dw, side = best_change(lam)
     for _ in range(_MAX_TRIES):
-        residual = g.scores(dw) - lam / h
         solve = factorise(h, np.where(side, diagonal, np.inf))
-        _, db, move = solve(np.zeros(len(dw)), 0.0, residual)
-        turn = g.combine(move)
-        for length in 0.5 ** np.arange(_MAX_TRIES):
-            new_dw, new_side = best_change(slope + length * turn)
-            settled = (new_side == side).all()
-            rise = residual @ move + turn @ (new_dw - dw) - length * move @ (move / h)
-            if settled or rise > -(residual @ move) / 2:
-                break
-        lam += length * move
-        slope += length * turn
-        dw, side = new_dw, new_side
-        if (settled and length == 1) or run.out_of_time:
+        _, db, move = solve(np.zeros(len(dw)), 0.0, g.scores(dw) - lam / h)
+        lam += move
+        before = side
+        dw, side = best_change(lam)
+        if (side == before).all() or run.out_of_time:
             break
     return Step(np.append(dw, -db))
 

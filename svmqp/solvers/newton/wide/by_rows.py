@@ -9,7 +9,7 @@ import numpy as np
 
 from svmqp.solvers.newton.wide.model import RowModel
 from svmqp.solvers.numerics.active_set import Step
-from svmqp.solvers.numerics.dual_epoch import DualTerms, Epochs, Shrinkage
+from svmqp.solvers.numerics.dual_epoch import DualTerms, Epochs
 from svmqp.solvers.run import Run
 
 # It stops at a gap of this share of the model's decrease, about as much as the model is out by.
@@ -21,7 +21,6 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     program, constraints = model.program, model.program.constraints
     w = model.here.u[:-1]
     n, k = len(model.h), constraints.count
-    ridge = model.diagonal[:-1]
     g = model.g.stacked(-constraints.G) if k else model.g
 
     def joined(of_rows: float, of_constraints: float) -> np.ndarray:
@@ -36,11 +35,9 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
         ones=joined(program.intercept, 0.0),
         logistic=np.zeros(n + k),
     )
-    shaped = program.l1.any() or program.box is not None
-    shrinkage = Shrinkage(-w, model.low[:-1], model.high[:-1], program.l1) if shaped else None
     v = -(model.here.gradient[:-1] + (model.mu @ constraints.G if k else 0))
     alpha = np.append(np.zeros(n), model.mu)
-    epochs = Epochs(g, terms, ridge, shrinkage, alpha, v, np.flatnonzero(program.l2 == 0))
+    epochs = Epochs(program, g, terms, model.diagonal[:-1], alpha, v, w)
     epochs.imbalance = -model.here.gradient[-1]
     epochs.active = np.flatnonzero(terms.softness < np.inf)
 
