@@ -17,6 +17,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
+from svmqp.builders.forms.recovery import best_intercept
 from svmqp.data.arrays import EPS, TINY, Array
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.program import Program
@@ -29,7 +30,7 @@ from svmqp.solvers.numerics.dual_epoch import (
     mostly_ridged,
 )
 from svmqp.solvers.numerics.linear_systems import cholesky_solver
-from svmqp.solvers.numerics.terms import Terms, best_intercept, starting_multipliers
+from svmqp.solvers.numerics.terms import Terms, starting_multipliers
 from svmqp.solvers.run import AIM, Run, default_passes
 
 # All terms are reviewed after this gain in the gap, or after this many passes' worth of epochs.
@@ -71,8 +72,10 @@ class _Dual:
         capped = replace(program, loss=Hinge()) if self.logistic else program
         self.terms = terms = Terms(capped)
         self.X = X = terms.X.take(np.arange(len(terms.y))) if terms.X.copies > 1 else terms.X
-        columns = terms.y, np.zeros(len(terms.y)), terms.caps, terms.offset, terms.softness
-        table = DualTerms(*columns, terms.ones, (np.arange(len(terms.y)) < terms.n) * self.logistic)
+        logistic = (np.arange(len(terms.y)) < terms.n) * self.logistic
+        table = DualTerms(
+            terms.y, 0.0, terms.caps, terms.offset, terms.softness, terms.ones, logistic
+        )
 
         start = run.start
         mu = np.zeros(terms.k) if start is None or start.mu is None else start.mu
@@ -92,13 +95,11 @@ class _Dual:
         return gap / (abs(float(epochs.alpha @ self.terms.offset)) + TINY)
 
     def descend(self, target: float) -> None:
-        """Take epochs until the gap is about `target`, or for a while."""
+        """Take epochs until the gap is within `target`, or for a while."""
         epochs = self.epochs
         stop = epochs.cells_read + _PASSES_A_REVIEW * (self.terms.X.cells + CELLS_A_CALL)
-        gap = 0.0
         while epochs.cells_read < stop and not self.run.exhausted:
-            last, gap = gap, self.take_epoch(shrink=True)
-            if gap * gap <= target * max(gap, last):  # an epoch sees the gap that the last one left
+            if self.take_epoch(shrink=True) <= target:
                 break
 
     def review(self) -> None:
@@ -111,7 +112,7 @@ class _Dual:
         movable = terms.caps[self._violations(m) * terms.ones > 0].sum()
         if program.piecewise_linear and abs(epochs.imbalance) > movable:
             # These terms cannot restore the balance. With a small C, b would be slow to find more.
-            shift = best_intercept(program, m[: terms.n])
+            shift = best_intercept(program, m[: terms.n], program.block.weight)
             epochs.b += shift
             m -= terms.y * terms.ones * shift
         violations = self._violations(m)

@@ -7,6 +7,7 @@ from itertools import repeat
 
 import numpy as np
 
+from svmqp.builders.forms.recovery import best_intercept
 from svmqp.data.arrays import EPS, Array
 from svmqp.kernels.space import forget_products
 from svmqp.program import Program
@@ -19,7 +20,6 @@ from svmqp.proof.judge import Judge
 from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend, Stage
 from svmqp.solvers.numerics.polish import RESCUE, TIDY, can_polish, polish, snapped
-from svmqp.solvers.numerics.terms import best_intercept
 from svmqp.solvers.plan import FEW_KERNEL_ROWS
 from svmqp.solvers.registry import AUTO
 from svmqp.solvers.run import Run
@@ -194,7 +194,7 @@ def _constant(program: Program, point: Candidate) -> Candidate | None:
         if program.samples.margin > 0 and not np.isclose(negative, positive):
             b = np.sign(positive - negative)
         elif program.samples.margin <= 0 and program.in_memory:
-            b = best_intercept(program, program.block.offset)
+            b = best_intercept(program, program.block.offset, program.block.weight)
     best = program.objective(point.w, point.b)
     as_good = program.objective(zero, b) <= best + _AS_GOOD * abs(best)
     if not as_good or program.constraints.violation(zero) > 0:

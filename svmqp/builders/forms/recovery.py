@@ -7,7 +7,7 @@ term is clear of its margin only if α = 0, and inside it only if α is at its c
 import numpy as np
 import scipy.sparse as sp
 
-from svmqp.data.arrays import Array
+from svmqp.data.arrays import TINY, Array
 from svmqp.program import Program
 from svmqp.program.evaluation import reciprocal
 
@@ -24,8 +24,13 @@ def plane(program: Program, alpha: Array) -> tuple[Array, float]:
     if not program.strongly_convex:
         m = block.shortfall(w, 0.0) - softness * alpha
         w[program.l2 == 0] = _without_a_ridge(program, m, caps)
-    kinks = block.y * (block.shortfall(w, 0.0) - softness * alpha)
-    return w, edge(kinks, caps, caps[block.y > 0].sum()) if program.intercept else 0.0
+    return w, best_intercept(program, block.shortfall(w, 0.0) - softness * alpha, caps)
+
+
+def best_intercept(program: Program, m: Array, caps: Array) -> float:
+    """The change in b that minimises Σ caps·max(0, m), given each term's shortfall m."""
+    y = program.block.y
+    return edge(y * m, caps, caps[y > 0].sum()) if program.intercept else 0.0
 
 
 def dual_costs(program: Program) -> tuple[Array, Array]:
@@ -39,8 +44,10 @@ def edge(kinks: Array, caps: Array, mass: float) -> float:
 
     A free support vector has its kink there. Without one there is an interval, as in LIBSVM.
     """
-    shares = np.clip(mass / caps.sum() * (1 + _TIE * np.array([-1, 1])), 0, 1)
-    return float(np.quantile(kinks, shares, method="inverted_cdf", weights=caps).mean())
+    order = np.argsort(kinks)
+    below = np.cumsum(caps[order])
+    masses = np.clip(mass * (1 + _TIE * np.array([-1, 1])), TINY, below[-1])
+    return float(kinks[order[np.searchsorted(below, masses)]].mean())
 
 
 def _without_a_ridge(program: Program, m: Array, caps: Array) -> Array:

@@ -146,11 +146,8 @@ class Descent:
                 left, left_slope, at_left = length, slope, there
             else:
                 right, right_slope, at_right = length, slope, there
-            if self.run.out_of_time or (right == np.inf and not self.program.ridge_only):
+            if self.run.out_of_time or right == np.inf:
                 break  # past its end, a step may cross a kink or a constraint
-            if right == np.inf:
-                length /= _FLAT
-                continue
             # Where the two tangents cross is exact for one kink. The secant is, for a parabola.
             width = right - left
             rise = at_right.smooth - at_left.smooth + self._chord * width

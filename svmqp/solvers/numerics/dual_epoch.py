@@ -34,15 +34,15 @@ _AHEAD = 2
 
 
 class DualTerms(NamedTuple):
-    """An entry for each term."""
+    """An entry for each term, or one for them all."""
 
-    y: Array
-    floor: Array
-    cap: Array
+    y: Array | float
+    floor: Array | float
+    cap: Array | float
     offset: Array
     softness: Array
     ones: Array
-    logistic: Array
+    logistic: Array | float = 0.0
 
 
 class _Dual(NamedTuple):
@@ -104,8 +104,8 @@ class Epochs:
         self.violation = np.inf
         self.cells_read = 0.0
         self._rng = np.random.default_rng(0)
-        tables = read_only(np.column_stack([*terms, squares])), read_only(table)
-        self._dual = _Dual(*_flat(X), *tables, self.rho, alpha, v, w)
+        of_terms = read_only(np.column_stack(np.broadcast_arrays(*terms, squares)))
+        self._dual = _Dual(*_flat(X), of_terms, read_only(table), self.rho, alpha, v, w)
 
     @property
     def w(self) -> Array:

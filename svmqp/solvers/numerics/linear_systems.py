@@ -135,9 +135,8 @@ def orthogonal_system(X: Rows, ones: Array, run: Run) -> Factorise:
 
 
 def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve:
-    d = len(diagonal)
     H = bordered_gram(X, weights, ones)
-    H.flat[: d * (d + 2) : d + 2] += diagonal
+    H.flat[: -1 : len(H) + 1] += diagonal
     if not H[-1, -1]:
         pin_intercept(H)
     inverse = cholesky_solver(H)
@@ -151,27 +150,18 @@ def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve
 
 
 def _by_rows(X: Rows, ones: Array) -> Factorise:
-    n = len(ones)
-    intercept = bool(ones.any())
+    intercept = ones.any()
 
     @lru_cache(1)
-    def products(diagonal: bytes) -> tuple[Array, float]:
-        outer = X.outer(1 / np.frombuffer(diagonal))
-        # ones·λ is fixed, so adding a multiple of ones·onesᵀ to XXᵀ changes nothing, except that
-        # centred rows no longer make it singular.
-        lift = np.trace(outer) / n**2 * intercept
-        outer += lift * ones * ones[:, None]
-        return outer, lift
+    def products(diagonal: bytes) -> Array:
+        return X.outer(1 / np.frombuffer(diagonal))
 
     def factorise(weights: Array, diagonal: Array) -> Solve:
-        outer, lift = products(diagonal.tobytes())
-        K = outer.copy()
-        K.flat[:: n + 1] += 1 / weights
-        inverse = cholesky_solver(K)
+        inverse = cholesky_solver(products(diagonal.tobytes()) + np.diag(1 / weights))
         per_unit_b = inverse(ones)
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
-            lam = inverse(g - X.scores(r_w / diagonal) - lift * r_b * ones)
+            lam = inverse(g - X.scores(r_w / diagonal))
             db = (lam @ ones + r_b) / (per_unit_b @ ones) if intercept else 0.0
             lam -= db * per_unit_b
             return (r_w + X.combine(lam)) / diagonal, db, lam

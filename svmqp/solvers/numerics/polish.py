@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import qr
-from scipy.linalg.lapack import dtrtrs
+from scipy.linalg import qr, solve_triangular
 
+from svmqp.builders.forms.recovery import best_intercept
 from svmqp.data.arrays import EPS, TINY, Array, Indices, dense
 from svmqp.data.samples import Block
 from svmqp.program import Program
@@ -133,7 +133,9 @@ def polish(program: Program, guess: Candidate, run: Run, flops: float) -> Candid
         wrong = np.where(free | refused, 0.0, np.where(alpha > 0, -m, m))
         entered = int(wrong.argmax())
         if wrong[entered] <= 4 * EPS * (extent.reach(w) + abs(b) + 1):
-            return replace(last, b=last.b + _intercept_play(program, m, alpha), polished=True)
+            # If no row pins b, a whole interval is optimal: go to its middle.
+            shift = best_intercept(program, m, np.minimum(caps, 2 * alpha.max() or 1.0))
+            return replace(last, b=b + shift * (abs(shift) > _SAME), polished=True)
         free[entered] = True
     return last
 
@@ -158,19 +160,6 @@ def _next_anchor(block: Block, m: Array, alpha: Array, caps: Array) -> int:
     return int(np.where(able, np.abs(m), np.inf).argmin())
 
 
-def _intercept_play(program: Program, m: Array, alpha: Array) -> float:
-    """If no row pins b, a whole interval is optimal: the shift to its middle."""
-    y, caps = program.block.y, program.caps
-    rounding = 10 * _ROUNDING * np.minimum(caps, alpha.max())
-    outside = alpha < caps - rounding
-    inside = alpha > rounding
-    lowest = (y * m)[np.where(y > 0, outside, inside)].max(initial=-np.inf)
-    highest = (y * m)[np.where(y > 0, inside, outside)].min(initial=np.inf)
-    return (
-        (lowest + highest) / 2 if program.intercept and _SAME < highest - lowest < np.inf else 0.0
-    )
-
-
 def _free_rows_step(
     program: Program, alpha: Array, rows: Indices
 ) -> tuple[tuple[Array, float] | None, Array]:
@@ -184,66 +173,42 @@ def _free_rows_step(
     columns = chosen.used_columns()
     X = dense(chosen.matrix[:, columns])
     y = block.y[rows]
+    scores = y * block.offset[rows]
     held = alpha * block.y
     held[rows] = 0
-    w = block.X.combine(held) if held.any() else np.zeros(block.shape[1])
-    h = offset = block.margin + y * block.targets[rows]
-    others = np.ones(len(rows), bool)
-    if program.intercept:  # one row fixes b, and its α keeps the balance
-        anchor = int(np.minimum(alpha[rows], program.caps[rows] - alpha[rows]).argmax())
-        others[anchor] = False
+    w = block.X.combine(held)
+    if program.intercept:  # one row is the origin and fixes b, and its α keeps the balance
+        anchor = np.minimum(alpha, program.caps - alpha)[rows].argmax()
         origin = X[anchor]
+        level = scores[anchor]
         w[columns] -= held.sum() * origin
         X = X - origin
-        h = offset - y * y[anchor] * offset[anchor]
-    G = (X * y[:, None])[others]
-    h = h[others]
+        scores -= level
 
-    change = np.zeros(len(rows))
-    equations = _LeastNorm(G)
-    unreachable = equations.unreachable(h)
-    consistent = np.abs(unreachable).max(initial=0) < _SAME
-    if consistent:  # each answer is refined from its own residual
+    inverse, reachable = _pseudoinverse(X)
+    push = scores - reachable @ (scores @ reachable)  # the change in αy
+    consistent = np.abs(push).max(initial=0) < _SAME
+    if consistent:
+        push[:] = 0
         from_held = w[columns]
-        for _ in range(3):
-            w[columns] += equations.point(h - G @ w[columns])
-        for _ in range(2):
-            now = (alpha[rows] + change)[others]
-            change[others] += equations.multipliers(w[columns] - from_held - now @ G)
-    else:
-        change[others] = unreachable
+        for _ in range(3):  # each answer is refined from its own residual
+            w[columns] += inverse @ (scores - X @ w[columns])
+            push += (w[columns] - from_held - (alpha[rows] * y + push) @ X) @ inverse
     b = 0.0
     if program.intercept:
-        change[anchor] = -y[anchor] * (change @ y + consistent * (alpha @ block.y))
-        b = y[anchor] * offset[anchor] - origin @ w[columns]
-    return (w, b) if consistent else None, change
+        push[anchor] -= push.sum() + consistent * (alpha @ block.y)
+        b = level - origin @ w[columns]
+    return (w, b) if consistent else None, y * push
 
 
-class _LeastNorm:
-    """G = Z T Qᵀ, with orthonormal columns in Z and Q, and T triangular and invertible."""
-
-    def __init__(self, G: Array) -> None:
-        # With the largest columns first, Householder QR keeps the small ones accurate.
-        sizes = np.sqrt(np.einsum("kd,kd->d", G, G))
-        order = np.argsort(-sizes)
-        Q, R, pivots = qr(G[:, order].T, mode="economic", pivoting=True, check_finite=False)
-        noise = 4 * EPS * max(G.shape) * sizes[order][: len(R)]
-        rank = int(np.argmin(np.append(np.abs(np.diag(R)) > noise, False)))
-        self.Q = Q[np.argsort(order), :rank]
-        Z, self.T = qr(R[:rank].T, mode="economic", check_finite=False)
-        self.Z = Z[np.argsort(pivots)]
-
-    def unreachable(self, h: Array) -> Array:
-        """The part of h that no G w can match."""
-        return h - self.Z @ (h @ self.Z)
-
-    def point(self, h: Array) -> Array:
-        """The shortest w with G w = h."""
-        return self.Q @ self._divided(h @ self.Z, transposed=False)
-
-    def multipliers(self, w: Array) -> Array:
-        """The shortest λ with Gᵀλ = w."""
-        return self.Z @ self._divided(w @ self.Q, transposed=True)
-
-    def _divided(self, v: Array, transposed: bool) -> Array:
-        return dtrtrs(self.T, v, trans=transposed)[0] if len(v) else v
+def _pseudoinverse(X: Array) -> tuple[Array, Array]:
+    """X⁺, and Z, from X = Z T Qᵀ with orthonormal columns in Z and Q, and T triangular."""
+    # With the largest columns first, Householder QR keeps the small ones accurate.
+    sizes = np.linalg.norm(X, axis=0)
+    order = np.argsort(-sizes)
+    Q, R, pivots = qr(X[:, order].T, mode="economic", pivoting=True, check_finite=False)
+    noise = 4 * EPS * max(X.shape) * sizes[order][: len(R)]
+    rank = np.logical_and.accumulate(np.abs(R.diagonal()) > noise).sum()
+    Z, T = qr(R[:rank].T, mode="economic", check_finite=False)
+    Z = Z[np.argsort(pivots)]
+    return Q[np.argsort(order), :rank] @ solve_triangular(T, Z.T, check_finite=False), Z

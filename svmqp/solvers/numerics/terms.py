@@ -54,13 +54,3 @@ def starting_multipliers(program: Program, start: Candidate | None) -> Array:
         image = program.extent.image(program.penalty.subgradient(start.w))
         alpha *= start.w @ image.vector / alpha.sum()
     return np.clip(alpha, 0, program.caps)
-
-
-def best_intercept(program: Program, m: Array) -> float:
-    """The b that minimises the plain hinge, given each term's shortfall at b = 0."""
-    y = program.block.y
-    weight = program.block.weight
-    # The loss's slope in b starts at minus the positive terms' weight, and each kink adds one's.
-    order = np.argsort(y * m)
-    turn = np.searchsorted(np.cumsum(weight[order]), weight[y > 0].sum())
-    return float((y * m)[order[min(turn, len(m) - 1)]]) * program.intercept

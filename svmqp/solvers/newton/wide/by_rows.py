@@ -20,23 +20,23 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     """The step, and whether it converged within so many `cells`."""
     program, constraints = model.program, model.program.constraints
     w = model.here.u[:-1]
-    n, k = len(model.h), constraints.count
-    g = model.g.stacked(-constraints.G) if k else model.g
-
-    def joined(of_rows: float, of_constraints: float) -> np.ndarray:
-        return np.repeat([of_rows, of_constraints], [n, k])
-
+    g = model.g
+    offset = np.zeros(len(model.h))
+    v = -model.here.gradient[:-1]
+    if k := constraints.count:
+        g = g.stacked(-constraints.G)
+        offset = np.append(offset, constraints.excess(w))
+        v -= model.mu @ constraints.G
+    is_row = np.arange(len(offset)) < len(model.h)
     terms = DualTerms(
-        y=joined(1.0, 1.0),
-        floor=joined(-np.inf, 0.0),
-        cap=joined(np.inf, np.inf),
-        offset=np.append(np.zeros(n), constraints.excess(w) if k else []),
-        softness=np.append(1 / model.h, np.zeros(k)),
-        ones=joined(program.intercept, 0.0),
-        logistic=np.zeros(n + k),
+        y=1.0,
+        floor=np.where(is_row, -np.inf, 0.0),
+        cap=np.inf,
+        offset=offset,
+        softness=np.pad(1 / model.h, (0, k)),
+        ones=is_row * program.intercept,
     )
-    v = -(model.here.gradient[:-1] + (model.mu @ constraints.G if k else 0))
-    alpha = np.append(np.zeros(n), model.mu)
+    alpha = np.pad(model.mu, (len(model.h), 0))
     epochs = Epochs(program, g, terms, model.diagonal[:-1], alpha, v, w)
     epochs.imbalance = -model.here.gradient[-1]
     epochs.active = np.flatnonzero(terms.softness < np.inf)
@@ -44,10 +44,10 @@ def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     converged = False
     while not converged and epochs.cells_read < cells and not run.out_of_time:
         gap = epochs.take_one(shrink=False) + abs(epochs.imbalance * epochs.b)
-        lam = epochs.alpha[model.curved]
+        lam = alpha[model.curved]
         converged = gap <= _FORCING * (epochs.ridge_cost + lam @ (lam / model.h[model.curved]) / 2)
     delta = epochs.w
     if k:  # G w ≤ h is met only as closely as the model is minimised
         end = constraints.restored(w + delta)
         delta = np.where(end == w + delta, delta, end - w)
-    return Step(np.append(delta, epochs.b), epochs.alpha[n:] if k else None), converged
+    return Step(np.append(delta, epochs.b), alpha[~is_row] if k else None), converged
