@@ -98,6 +98,7 @@ class _ActiveSet:
         if constraints.count:
             self.G = np.pad(dense(constraints.G), ((0, 0), (0, 1)))
             self.slack = -constraints.excess(w)
+            self.slack[np.abs(self.slack) <= constraints.rounding(w)] = 0
             compliance = np.vecdot(self.G, cholesky_solver(H)(self.G.T).T)
             self.stiffness = _STIFFNESS / np.where(compliance > 0, compliance, 1)
             self.mu = self.mu if mu is None else mu
