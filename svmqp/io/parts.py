@@ -62,9 +62,9 @@ def parts_of(path: Path, root: Path, hints: Hints) -> list[Part]:
     """Below `root`, the name of a folder such as `year=2024/` gives a column."""
     path = Path(os.path.abspath(path))  # a cluster's workers have folders of their own
     keys = _partition_keys(path.parent.relative_to(root))
+    with_keys = partial(Table.including, constants=keys)
     with naming(path):
-        parts = [Part(path, read) for read in _cut(path, hints)]
-    return [part.changed(partial(Table.including, constants=keys)) for part in parts]
+        return [Part(path, read).changed(with_keys) for read in _cut(path, hints)]
 
 
 def _cut(path: Path, hints: Hints) -> Iterable[Read]:

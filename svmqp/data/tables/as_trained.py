@@ -29,7 +29,7 @@ def reader_as_trained(
         raise InputError(f"The model needs {listed(absent)}, and there is no such column.")
     now = {name: header.find_in_any_unit(name) for name in trained}
     # With no errors in training any may be given now, unless its column is itself a feature.
-    barred = trained if largest_errors else pair_columns(Header(trained), trained).errors
+    barred = trained if largest_errors else pair_columns(Header(trained), trained, {}).errors
     exact = [now[name] for name in (*barred, *schema.categories) if name not in largest_errors]
     errors: dict[str, Sequence[str]] = dict.fromkeys(exact, ())
     for name, own in schema.errors.items():

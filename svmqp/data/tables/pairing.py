@@ -150,14 +150,13 @@ class Header:
 def pair_columns(
     header: Header,
     features: Sequence[Name],
-    errors: Mapping[Name, Sequence[Name]] | None = None,
+    errors: Mapping[Name, Sequence[Name]],
     unused: Collection[Name] = (),
 ) -> Pairing:
     """Pair each feature with its errors. `errors`, by columns' exact names, overrides conventions.
 
     No `unused` column is paired by its name, and nor is a summary that is one of the features.
     """
-    errors = errors or {}
     chosen = tuple(map(header.find, features))
     if repeated := [name for name, count in Counter(chosen).items() if count > 1]:
         raise InputError(f"The features name {listed(repeated)} more than once.")
@@ -203,17 +202,15 @@ def _errors_by_name(
         ((owner, spelling),) = owners.items()
         found[owner][header.find(column)] = spelling
     for feature, columns in found.items():
-        if len(columns) > 1 and not _are_two_sides(columns, columns.values()):
+        if len(columns) > 1 and not _are_two_sides(columns):
             raise _ambiguous(f"The error of {feature!r} could be {listed(columns, 'or')}")
-    return dict(found)
+    return found
 
 
-def _are_two_sides(columns: Iterable[Name], spellings: Collection[Spelling]) -> bool:
+def _are_two_sides(columns: Mapping[Name, Spelling]) -> bool:
     """VizieR's e_x is a whole error when alone, and the lower one beside E_x."""
-    by_word = {spelling.side for spelling in spellings} == {UPPER, LOWER}
-    return len(spellings) == 2 and (
-        by_word or {underscored(c)[:2] for c in columns} == {"e_", "E_"}
-    )
+    by_word = {spelling.side for spelling in columns.values()} == {UPPER, LOWER}
+    return len(columns) == 2 and (by_word or {underscored(c)[:2] for c in columns} == {"e_", "E_"})
 
 
 def _correlations_by_name(

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from svmqp.data.arrays import Array, Mask
 from svmqp.data.tables import numerals
-from svmqp.data.tables.frames import as_pandas, is_frame
+from svmqp.data.tables.frames import as_pandas
 from svmqp.data.tables.numerals import matching
 from svmqp.data.tables.pairing import Header
 from svmqp.display.words import excerpt, listed
@@ -74,9 +74,9 @@ class Table:
     @classmethod
     def of_frame(cls, frame: Any) -> Table:
         """Any library's frame. Labels that are not text become so."""
-        if not is_frame(frame):
-            raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
         frame = as_pandas(frame)
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
         units = frame.attrs.get("units", {})
         frame = frame.copy(deep=False)
         frame.attrs = {}  # pandas would copy them for every column
@@ -143,10 +143,10 @@ class Table:
         ]
         return replace(self, cells=pa.table(columns, self.cells.column_names))
 
-    def including(self, constants: Mapping[str, str | None]) -> Table:
+    def including(self, constants: dict[str, str | None]) -> Table:
         """The table with those of these columns that it lacks, each the same in every row."""
         cells = self.cells
-        for name, value in reversed(list(constants.items())):
+        for name, value in reversed(constants.items()):
             if not self.has(name):
                 cells = cells.add_column(0, name, pa.repeat(pa.scalar(value, "string"), len(self)))
         return replace(self, cells=cells)
@@ -277,7 +277,7 @@ def _as_text(column: Any) -> Any:
 
 
 def is_text(column: Any) -> bool:
-    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+    return column.type in (pa.string(), pa.large_string())
 
 
 def _holds_numbers(column: Any) -> bool:

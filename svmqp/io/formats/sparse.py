@@ -30,9 +30,9 @@ def looks_sparse(text: bytes) -> bool:
     """Whether the first line of several fields, bare counts apart, goes on with index:value."""
     head = text[:HEAD_BYTES]
     line = re.search(rb"^(?![\d \t]*$)[ \t]*[^#\s]\S*[ \t]+\S.*", head, re.MULTILINE)
-    above = head[: line.start()] if line else b""
-    header = re.search(rb"^[^#\n]*[,;]", above, re.MULTILINE)
-    return bool(line and not header and _FIRST_PAIR.match(line.group()))
+    if not line or re.search(rb"^[^#\n]*[,;]", head[: line.start()], re.MULTILINE):  # a header
+        return False
+    return bool(_FIRST_PAIR.match(line[0]))
 
 
 @dataclass(frozen=True)
