@@ -9,7 +9,7 @@ from svmqp.data.rows import as_rows
 from svmqp.data.samples import Block
 
 
-@pytest.mark.parametrize("shape", [(31, 3), (64, 1), (77, 5), (40, 300)])
+@pytest.mark.parametrize("shape", [(31, 3), (1024, 1), (777, 5), (40, 300)])
 def test_the_extent_has_each_columns_ends(shape):
     X = np.random.default_rng(0).standard_normal(shape)
     X[-1, 0] = 9
