@@ -204,3 +204,14 @@ def test_the_unsquared_norm_has_the_usual_hard_margin():
     assert unsquared.status == "optimal"
     assert unsquared.objective == pytest.approx(np.linalg.norm(usual.w))
     assert unsquared.stats.methods == ("interior_point",)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("backend", ["auto", "interior_point"])
+def test_a_free_category_whose_rows_are_all_in_one_class(loss, backend):
+    """Its weight can grow at no cost, so its rows' multipliers must be exactly 0."""
+    category = np.arange(80) % 4 == 0
+    problem = svmqp.SoftMargin(
+        np.column_stack([X, category]), (Y > 0) | category, loss=loss, penalty=None
+    )
+    assert svmqp.solve(problem, backend).status == "optimal"
