@@ -43,9 +43,6 @@ class Hinge(Loss):
         a = self.derivatives(m, s, 0.0).by_m if a is None else np.clip(a, 0, 1)
         return Plane(a, density(ndtri(a)), 0.0)
 
-    def kink_width(self, s: Array) -> float:
-        return float(s.min())
-
     def rescaled(self, unit: float) -> Loss:
         return self
 

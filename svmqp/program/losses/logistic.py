@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from svmqp.data.arrays import EPS, TINY, Array
+from svmqp.data.arrays import TINY, Array
 from svmqp.program.losses.loss import Loss
 from svmqp.program.losses.quadrature import averaged
-from svmqp.program.losses.records import Derivatives, Plane
+from svmqp.program.losses.records import Derivatives
 
 # The loss is analytic within π of the real line, so Gauss-Hermite's rule of n nodes errs by at most
 # (n - 1)! (s/π)²ⁿ. Up to this spread, with n = 12, that is under float64's last digit.
@@ -44,14 +44,6 @@ class Logistic(Loss):
         a = self.slope(m)
         zeros = np.zeros_like(m)
         return Derivatives(self.value(m), a, zeros, a * expit(1 - m), zeros)
-
-    def plane(self, a: Array | None, m: Array, s: Array) -> Plane:
-        """k is a difference, so it is raised by a bound on its rounding and on that of its sum."""
-        if s.any():
-            return super().plane(a, m, s)
-        a = self.slope(m) if a is None else np.clip(a, 0, 1)
-        entropy = -a * np.log(np.maximum(a, TINY)) - (1 - a) * np.log1p(-np.minimum(a, 1 - EPS / 2))
-        return Plane(a, 0.0, a - entropy + 32 * EPS * (a + entropy))
 
     def room(self, a: Array) -> tuple[Array, Array, Array]:
         """(room, slope, curvature): k(a + δ) ≤ k(a) + slope·δ + curvature·δ²/2 for |δ| ≤ room.

@@ -110,9 +110,3 @@ class _Rescaled(Loss):
 
     def expression(self, m: Any) -> Any:
         return self.inner.expression(self.unit * m) / self.unit
-
-    def derivatives(self, m: Array, s: Array, smoothing: float) -> Derivatives:
-        unit = self.unit
-        at = self.inner.derivatives(unit * m, unit * s, unit * smoothing)
-        at = at._replace(curvature=at.curvature * unit, across=at.across * unit)
-        return at._replace(value=at.value / unit, error=at.error / unit)
