@@ -20,12 +20,10 @@ from svmqp.program.ratios import ratio
 from svmqp.proof.candidate import Candidate, PerTerm
 from svmqp.proof.lower import Conjugate, lower_bound
 from svmqp.proof.rounding import RELATIVE_ALLOWANCE, outward, relative_gap, uncrossed
-from svmqp.proof.totals import TermCheck, Totals, add_up, rounded, score_rounding
+from svmqp.proof.totals import TermCheck, Totals, add_up, rounded
 
 # Doubled precision is worth its cost once rounding is this share of the gap.
 _ROUNDING_MATTERS = 0.1
-# A row this far short is on the wrong side of the plane, whatever the precision.
-_MISCLASSIFIED = 1.01
 # A term is clear of its kink by this share of a typical shortfall.
 _CLEAR = 1e-4
 # Weights that have grown until rounding is this share of a hard margin meet it in name only.
@@ -91,29 +89,18 @@ class _Upper(NamedTuple):
     allowance: float
 
 
-def bracket(program: Program, candidate: Candidate, tol: float, adjust: bool = True) -> Bounds:
-    """The bounds that `candidate` proves.
-
-    Its w is first made feasible. With `adjust` the point may also move by a rounding error.
-    """
+def bracket(program: Program, candidate: Candidate, tol: float) -> Bounds:
+    """The bounds that `candidate` proves, once its w is made feasible."""
     candidate = _sanitised(program, candidate)
     bounds = _bounds(program, candidate, doubled=False)
     if not bounds.gap <= tol and len(program.free) and program.quadratic and candidate.multipliers:
         sparser = _complementary(program, bounds)
         if (other := _bounds(program, sparser, doubled=False)).lower > bounds.lower:
-            candidate, bounds = sparser, other
+            candidate = sparser
+            bounds = other
     if bounds.gap <= tol or bounds.allowance < _ROUNDING_MATTERS * min(bounds.gap, 1):
         return bounds
-    if bounds.residuals["feasibility"] > _MISCLASSIFIED and program.is_large:
-        return bounds
-    bounds = _bounds(program, candidate, doubled=True)
-    if bounds.gap <= tol or program.hard or not adjust or program.samples.margin <= 0:
-        return bounds
-    # A large C charges dearly for rows that rounding has left a hair inside the margin.
-    stretch = 1 + 2 * score_rounding(program, candidate) / (program.extent.terms + 2)
-    w = program.constraints.restored(stretch * candidate.w)
-    clear = _bounds(program, replace(candidate, w=w, b=stretch * candidate.b), doubled=True)
-    return min(bounds, clear, key=lambda found: found.gap)
+    return _bounds(program, candidate, doubled=True)
 
 
 def binding_multipliers(program: Program, bounds: Bounds, mu: Array) -> Array:
@@ -243,26 +230,21 @@ def _hard_upper(program: Program, totals: Totals, check: TermCheck) -> _Upper:
 def _residuals(
     program: Program, totals: Totals, dual: Conjugate, above: _Upper, lower: float
 ) -> dict[str, float]:
-    """The relative error in each KKT condition."""
+    """The relative error in each KKT condition. The first and the last make up the gap."""
 
     def share(part: float, whole: float) -> float:
         return float(max(part, 0.0) / abs(whole)) if whole else 0.0
 
     w = above.point.w
-    v, conjugate, _, u, image = dual
-    if u is None or image is None:  # the Fenchel-Young inequality is tight where v ∈ ∂R(w)
-        mismatch = max(program.penalty.value(w) + conjugate - v @ w, 0.0)
-        stationarity = share(mismatch, above.objective)
-    else:
-        mismatch = max(program.l2 * (w - u) @ (above.image - image) / 2, 0.0)
-        stationarity = share(mismatch, above.objective) ** 0.5
+    # The Fenchel-Young inequality is tight where v ∈ ∂R(w).
+    mismatch = max(program.penalty_at(w, above.image) + dual.value - dual.v @ above.image, 0.0)
     if program.hard:
         infeasibility = 0.0 if above.bound < np.inf else float(max(totals.worst_m, 0.0))
     else:
         infeasibility = share(program.constraints.violation(w), np.abs(w).max() or 1.0)
     negative, positive = rounded(totals.mass)
     return {
-        "stationarity": stationarity,
+        "stationarity": share(mismatch, above.objective),
         "balance": share(abs(positive - negative) * program.intercept, positive + negative),
         "feasibility": infeasibility,
         "complementarity": share(above.objective - lower - mismatch, above.objective),

@@ -166,27 +166,17 @@ def room_of_terms(
 
 
 def corrected(
-    program: Program,
-    loose: Loose,
-    room: Room,
-    point: Candidate,
-    origin: float,
-    v: Array,
-    narrowing: float = 1.0,
+    program: Program, loose: Loose, room: Room, point: Candidate, origin: float, v: Array
 ) -> Correction | None:
-    """None if no multipliers nearby are proved to exist. Targets are measured from `origin`.
-
-    No constraint has more room than `narrowing` times the largest μ.
-    """
+    """None if no multipliers nearby are proved to exist. Targets are measured from `origin`."""
     columns = loose.columns
     w = point.w
     for_b = (int(program.intercept), 0)
     constraints = program.constraints
     of_terms = room
-    if point.mu is not None:
+    if (mu := point.mu) is not None:
         g = np.pad(-constraints.G[:, columns].toarray(), ((0, 0), for_b))
-        of_mu = np.minimum(point.mu, narrowing * point.mu.max())
-        room += Room.of(g, point.mu, of_mu, constraints.excess(w), of_mu**2 @ constraints.squares)
+        room += Room.of(g, mu, mu, constraints.excess(w), mu**2 @ constraints.squares)
 
     # On a weight without a ridge, R* is linear between ±l1 and beyond each, or infinite there.
     pull = v[columns]

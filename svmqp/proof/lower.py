@@ -12,7 +12,6 @@ see `free_weights`.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +30,6 @@ from svmqp.proof.totals import Sum, TermCheck, Totals, rounded
 
 # Far enough past the best multiple that rounding cannot hide the excess.
 _BEYOND = 1.001
-# Poor multipliers are scaled down by this factor at a time.
-_LESS = 0.75
-# At a degenerate vertex tiny multipliers make η large. If that costs this share of the objective,
-# no constraint is given more room to lose than this share of the largest μ.
-_NARROWING = 1e-7
 
 
 class Lower(NamedTuple):
@@ -53,16 +47,11 @@ class Lower(NamedTuple):
 
 
 class Conjugate(NamedTuple):
-    """R*(v), and what rounding may add to it.
-
-    If only one u attains it, that is given with its `image`: u itself, or with a kernel, K u.
-    """
+    """R*(v), and what rounding may add to it."""
 
     v: Array
     value: float
     allowance: float
-    u: Array | None = None
-    image: Array | None = None
 
 
 def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float) -> Lower:
@@ -75,7 +64,7 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
     v = balanced(totals.signed_sum)
     v_error = np.zeros_like(v)
     parts = [margin * mass, balanced(totals.moment), -balanced(totals.intercepts)]
-    allowance = error * (abs(margin) + totals.target_size)
+    allowance = error * (abs(margin) + program.samples.summary.targets.farthest_from(check.centre))
     if (mu := check.candidate.mu) is not None:
         v = v - constraints.G.T @ mu
         v_error = summing_error(len(mu)) * (constraints.sizes.T @ mu)
@@ -87,12 +76,7 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
     k = 1.0
     exact = program.redundant
     if check.loose:
-        correct = partial(
-            corrected, program, check.loose, totals.room, check.candidate, check.centre, v
-        )
-        found = correct()
-        if found and mu is not None and found.cost > _NARROWING * abs(upper):
-            found = min(found, correct(_NARROWING) or found, key=lambda each: each.cost)
+        found = corrected(program, check.loose, totals.room, check.candidate, check.centre, v)
         if found is None:  # then only multipliers of 0 prove anything
             return Lower(-np.inf, 0.0, 0 * class_scale, Conjugate(0 * v, 0.0, 0.0), 0.0)
         v, doubt, cost, k = found
@@ -109,21 +93,10 @@ def lower_bound(program: Program, totals: Totals, check: TermCheck, upper: float
 
     if program.hard:
         return _best_multiple(program, conjugate_at, class_scale, linear, upper)
-
-    def bound_at(k: float) -> Lower:
-        found = conjugate_at(k)
-        bound = k * linear - found.value - found.allowance
-        return Lower(bound, allowance + found.allowance, k * class_scale, found, k)
-
-    # Far from the optimum R*(v) swamps the rest, and a share of the multipliers proves more.
-    best = bound_at(k)
-    while (
-        program.linear is None
-        and 2 * best.bound < linear > 0
-        and (less := bound_at(k := _LESS * k)).bound > best.bound
-    ):
-        best = less._replace(allowance=best.allowance)
-    return best._replace(bound=best.bound + program.constant - EPS * abs(program.constant))
+    at_k = conjugate_at(k)
+    bound = k * linear - at_k.value - at_k.allowance + program.constant
+    bound -= EPS * abs(program.constant)
+    return Lower(bound, allowance + at_k.allowance, k * class_scale, at_k, k)
 
 
 def _balance(
@@ -180,7 +153,7 @@ def _conjugate(
     allowance += square_error / 2 + RELATIVE_ALLOWANCE * np.abs(v) @ np.abs(image)
     if v_error.any():
         allowance += v_error @ (np.abs(u) + (v_error + 2 * error * extent.radius) / ridge)
-    return Conjugate(v, value, allowance, u, image)
+    return Conjugate(v, value, allowance)
 
 
 def _best_multiple(
@@ -193,16 +166,15 @@ def _best_multiple(
     """The hard margin's α has no cap, so any multiple k of it gives the bound k·Σα - R*(k·v)."""
 
     if program.ridge_only:  # R* is quadratic, and one evaluation gives it for every k
-        v, value, allowance, u, image = conjugate_at(1.0)
-        assert u is not None and image is not None
+        v, value, allowance = conjugate_at(1.0)
         k = mass / (2 * (value + allowance)) if mass > 0 else 0.0
         allowance *= k * k
-        found = Conjugate(k * v, k * k * value, allowance, k * u, k * image)
+        found = Conjugate(k * v, k * k * value, allowance)
     else:
         k = 0.0
         if mass > 0 and 0 < upper < np.inf:  # k·Σα is w·∇R at the optimum: a small multiple of R
             most = upper / mass * (EPS**-0.5 if program.box else 8)  # but a bound can push harder
-            k = _maximum(lambda k: k * mass - sum(conjugate_at(k)[1:3]), most)
+            k = _maximum(lambda k: k * mass - sum(conjugate_at(k)[1:]), most)
         found = conjugate_at(k)
         # A norm's best k stops just where its allowance would begin, so that is read further on.
         allowance = conjugate_at(_BEYOND * k).allowance

@@ -100,7 +100,7 @@ def bracket_many(
     lower, upper = rounding.outward(lower, upper)
 
     mismatch = (stretch - 1) ** 2 * square / 2
-    stationarity = np.sqrt(mismatch / objective)
+    stationarity = mismatch / objective
     complementarity = (objective - lower - mismatch) / objective
     errors = stationarity, imbalance / mass, np.zeros_like(mass), complementarity
     residuals = np.fmax(np.dstack(errors), 0)

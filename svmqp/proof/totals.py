@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ import numpy as np
 
 from svmqp.data.arrays import EPS, Array, product
 from svmqp.data.doubled import Doubled, doubled_product
-from svmqp.data.samples import Block
+from svmqp.data.samples import Block, Sums
 from svmqp.program import Program
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Loss, Plane
@@ -133,7 +133,7 @@ class TermCheck:
 
 
 @dataclass(frozen=True)
-class Totals:
+class Totals(Sums):
     """Weighted sums over the terms, and their planes a·m + r·s - k.
 
     By sign, negative first: `mass` is Σ a, `moment` is Σ a y (target - centre), `intercepts` is
@@ -146,7 +146,6 @@ class Totals:
     loss_at_worst: float
     worst_m: float
     largest_a: float
-    target_size: float
     mass: Sum
     moment: Sum
     intercepts: Sum
@@ -156,19 +155,11 @@ class Totals:
     room: Any
 
     def __add__(self, other: Totals) -> Totals:
-        return Totals(
-            self.loss + other.loss,
-            self.loss_at_worst + other.loss_at_worst,
-            np.maximum(self.worst_m, other.worst_m),
-            max(self.largest_a, other.largest_a),
-            max(self.target_size, other.target_size),
-            self.mass + other.mass,
-            self.moment + other.moment,
-            self.intercepts + other.intercepts,
-            self.signed_sum + other.signed_sum,
-            max(self.depth, other.depth) + 1,
-            self.terms + other.terms,
-            self.room and self.room + other.room,
+        return replace(
+            super().__add__(other),
+            worst_m=np.maximum(self.worst_m, other.worst_m),
+            largest_a=max(self.largest_a, other.largest_a),
+            depth=max(self.depth, other.depth) + 1,
         )
 
 
@@ -184,7 +175,7 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
     point = check.candidate
     loss = check.loss.of_terms(block.index)
     n = len(block.y)
-    room = None
+    room: Any = 0
     if compiled and can_fuse(loss, block):
         swept = fused_sweep(loss, block, np.append(point.w, point.b), 0.0)
         total, _, signed_sum, m, a, k, _ = swept
@@ -204,15 +195,13 @@ def _of_block(check: TermCheck, keep_terms: bool, compiled: bool, block: Block) 
         if check.loose:
             room = room_of_terms(check.loose, check.C, loss, block, plane, m, point.w, bent)
     weighted = block.weight * a
-    target = np.where(weighted > 0, block.target - check.centre, 0.0)
     return Totals(
         total,
         at_worst,
         worst_m=m.max(initial=-np.inf),
         largest_a=a.max(initial=0),
-        target_size=np.abs(target).max(initial=0),
         mass=check.by_sign(block, weighted, np.ones(n)),
-        moment=check.by_sign(block, weighted, block.y * target),
+        moment=check.by_sign(block, weighted, block.y * (block.target - check.centre)),
         intercepts=check.by_sign(block, block.weight, k),
         signed_sum=signed_sum,
         depth=depth,

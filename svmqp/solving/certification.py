@@ -89,7 +89,7 @@ def judged(program: Program, w: Array, b: float, reference: Judge) -> Bounds:
             residuals = reference.best.residuals | {"feasibility": outside}
             return replace(reference.best, candidate=theirs, upper=np.inf, residuals=residuals)
         inside = constraints.restored(w)
-        found = bracket(program, replace(theirs, w=inside), reference.tol, adjust=False)
+        found = bracket(program, replace(theirs, w=inside), reference.tol)
         upper = max(found.upper, program.objective(w, b) if (inside != w).any() else 0.0)
     return replace(found, lower=max(found.lower, reference.best.lower), upper=upper)
 
