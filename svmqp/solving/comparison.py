@@ -94,12 +94,8 @@ class Comparison(Tabulated):
         import pandas as pd
 
         records = [record for name in self.problems for record in self[name]._records().values()]
-        keys = list(self._keyed())
-        index = (
-            pd.Index(keys, name="backend")
-            if None in self.problems
-            else pd.MultiIndex.from_tuples(keys, names=["problem", "backend"])
-        )
+        levels = "backend" if None in self.problems else ("problem", "backend")
+        index = pd.Index(list(self._keyed()), name=levels)
         return pd.DataFrame(records, index, [*_COLUMNS, "message"])
 
     def seconds_to_solve(self) -> Array:
@@ -148,7 +144,7 @@ class Comparison(Tabulated):
 
     def _keyed(self) -> dict[Any, Solution | Failure]:
         if None in self.outcomes:
-            return dict(self.outcomes[None])
+            return self.outcomes[None]
         return {(name, b): each for name, row in self.outcomes.items() for b, each in row.items()}
 
     def _records(self) -> dict[str, dict[str, Any]]:

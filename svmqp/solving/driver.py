@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from svmqp.program import Program
 from svmqp.program.constraints import Constraints
 from svmqp.program.losses import HINGE
 from svmqp.program.penalties import L2
-from svmqp.proof.bounds import Bounds
 from svmqp.proof.candidate import Candidate, Listed
 from svmqp.proof.judge import Judge
 from svmqp.runtime.resources import serial_blas
@@ -33,9 +31,6 @@ _NEARLY_CONSTANT = 1e-3
 _AS_GOOD = 1e-11
 # A kernel's coefficients are about 1 / margin², and below this their rounding moves every score.
 _THINNEST = 1e-6
-# Clearances in units of the last digit of a score: what rounding (w, b) costs, and what restoring
-# the constraints may.
-_CLEARANCES = (0.5, 16.0)
 
 
 def judge_backend(
@@ -60,7 +55,8 @@ def judge_backend(
         if _constant_may_fit(program):
             _examine(judge, run, _origin(program))
         if not _is_over(judge, run):
-            for near, stage in _attempts(program, backend, run, judge):
+            programs = _programs(program, backend, run, judge)
+            for near, stage in ((p, stage) for p in programs for stage in backend.stages(p)):
                 _propose(near, stage, run, judge, backend.outside)
                 if _is_over(judge, run):
                     break
@@ -93,31 +89,25 @@ def _is_too_thin(judge: Judge) -> bool:
     )
 
 
-def _attempts(
-    program: Program, backend: Backend, run: Run, judge: Judge
-) -> Iterator[tuple[Program, Stage]]:
-    """The backend's stages on the program, and then on others that are a hair away from it."""
-    yield from zip(repeat(program), backend.stages(program))
-    if judge.best and run.polish and not (backend.outside or run.stopped):
-        run.start = None
-        for near in _nudged(program, judge.best, run.tol):
-            yield from zip(repeat(near), backend.stages(near))
-
-
-def _nudged(program: Program, best: Bounds, tol: float) -> Iterator[Program]:
-    """Programs to solve when rounding alone keeps the gap open.
+def _programs(program: Program, backend: Backend, run: Run, judge: Judge) -> Iterator[Program]:
+    """The program, and then others a hair away from it, in case rounding keeps the gap open.
 
     Their answers are judged on the user's own program, like any other candidate.
     """
+    yield program
+    best = judge.best
+    if best is None or not run.polish or backend.outside or run.stopped:
+        return
     if (program.hard and not program.constraints) or not (program.in_memory and program.explicit):
         return
+    run.start = None
+    tol = run.tol
     block = program.block
     point = best.candidate
-    # A large C charges dearly for terms that rounding leaves on the wrong side of their kinks.
-    digit = EPS * (block.summary.extent.reach(point.w) + abs(point.b))
-    for clearance in digit * np.array(_CLEARANCES):
-        if program.piecewise_linear and 0 < clearance < tol**0.5 * abs(block.margin):
-            yield replace(program, samples=replace(block, margin=block.margin + clearance))
+    # A large C charges dearly for terms that rounding (w, b) leaves on the wrong side of a kink.
+    clearance = EPS / 2 * (program.extent.reach(point.w) + abs(point.b))
+    if program.piecewise_linear and 0 < clearance < tol**0.5 * abs(block.margin):
+        yield replace(program, samples=replace(block, margin=block.margin + clearance))
     # A norm's multipliers lie on the edge of its dual ball, and rounding that pushes them out costs
     # its share of the whole objective. Moving them inside costs a share of the penalty.
     relief = min(0.5, np.divide(tol / 4 * best.upper, program.penalty.value(point.w)))
@@ -135,9 +125,8 @@ def _propose(program: Program, stage: Stage, run: Run, judge: Judge, outside: bo
         # Made feasible among centred rows, w moves no score by more than its own rounding.
         feasible = replace(candidate, w=reduced.constraints.restored(candidate.w))
         found = frame.leave(feasible)
-        if (
-            found.mu is not None and not program.hard
-        ):  # the slopes a stand for α at the judged program's C
+        if found.mu is not None and not program.hard:
+            # The slopes a stand for α at the judged program's C, and μ must keep step.
             found = replace(found, mu=found.mu * (judge.program.C / program.C))
         return _examine(judge, run, found)
 
@@ -187,9 +176,8 @@ def _constant(program: Program, point: Candidate) -> Candidate | None:
     if not spread < _NEARLY_CONSTANT * min(gross, 1) or program.hard or not point.w.any():
         return None
     b = point.b
-    if (
-        not program.mixed and program.loss.quadratic == HINGE and program.intercept
-    ):  # the best b is then at a kink
+    # The hinge's best b is at a kink.
+    if not program.mixed and program.loss.quadratic == HINGE and program.intercept:
         negative, positive = summary.weights
         if program.samples.margin > 0 and not np.isclose(negative, positive):
             b = np.sign(positive - negative)

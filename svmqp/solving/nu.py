@@ -13,8 +13,7 @@ import numpy as np
 
 from svmqp.builders.problems.nu import NuProblem, OneClass
 from svmqp.data.arrays import EPS, Array, read_only
-from svmqp.data.samples import Block
-from svmqp.proof.candidate import Candidate, PerTerm, Predicted
+from svmqp.proof.candidate import Candidate
 from svmqp.proof.judge import Judge
 from svmqp.proof.rounding import RELATIVE_ALLOWANCE, uncrossed
 from svmqp.runtime.resources import serial_blas
@@ -86,7 +85,7 @@ def certify(problem: NuProblem, w: Array, b: float, reference: Solution) -> Cert
 
 
 def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
-    """Soft margins by the secant method, and after each the blend of those that bracket ρ."""
+    """Soft margins by the secant method. With a long kernel, SMO first seeks ρ itself."""
     program = problem.program
     rho = problem.mass * problem.nu * _size(problem) ** 2 / 100 or 1.0
     start = None
@@ -102,8 +101,8 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
     ):
         given, found = fixed_mass.solve(program, problem.mass, run)
         if given > 0:
-            rho, start = given, found
-            yield _judged(problem, rho, start, run)
+            rho = given
+            start = replace(found, polished=True)
 
     solved: list[_Trial] = []
     ends: dict[bool, _Trial] = {}
@@ -121,8 +120,6 @@ def _trials(problem: NuProblem, backend: Backend, run: Run) -> Iterator[_Trial]:
         yield (trial := _trial(problem, rho, judge, run))
         solved.append(trial)
         ends[trial.filled > 1 - RELATIVE_ALLOWANCE] = trial
-        if len(ends) == 2:
-            yield (trial := _judged(problem, *_blend(problem, ends[False], ends[True]), run))
         depth = min(depth, -trial.certificate.lower / problem.scale)
         start = replace(trial.candidate, polished=False, band=np.inf)
         rho = _next_rho(solved, ends)
@@ -143,34 +140,8 @@ def _next_rho(solved: list[_Trial], ends: dict[bool, _Trial]) -> float:
     return secant if (secant - last) * (furthest - secant) > 0 else furthest
 
 
-def _blend(problem: NuProblem, low: _Trial, high: _Trial) -> tuple[float, Candidate]:
-    """The point between two whose Σα is right. It is exact on one straight piece of the path."""
-    share = min((1 - low.filled) / (high.filled - low.filled), 1)
-    shares = np.array([1 - share, share])
-    parts = shares * [low.rho, high.rho]
-    rho = parts.sum()
-    loss = problem.program.loss
-    pair = low.candidate, high.candidate
-    own = [each.multipliers or Predicted(loss, np.append(each.w, each.b), 0.0) for each in pair]
-    slopes = partial(_mixed, shares, own)
-    w = parts @ [each.w for each in pair] / rho
-    return rho, Candidate(w, parts @ [each.b for each in pair] / rho, slopes)
-
-
-def _mixed(shares: Array, slopes: list[PerTerm], block: Block) -> Array:
-    return shares @ np.clip([each(block) for each in slopes], 0, 1)
-
-
 def _show(problem: NuProblem, rho: float, run: Any, u: Array) -> None:
     run.on_iterate(np.append(*problem.point(u[:-1], u[-1], rho)))
-
-
-def _judged(problem: NuProblem, rho: float, candidate: Candidate, run: Run) -> _Trial:
-    program = problem.soft_margin(rho).program
-    share = program.length(candidate.w) ** 2 / 2 * rho / problem.mass
-    judge = Judge(program, run.tol * min(share, 1))
-    judge.examine(candidate)
-    return _trial(problem, rho, judge, run)
 
 
 def _trial(problem: NuProblem, rho: float, judge: Judge, run: Run) -> _Trial:
@@ -214,10 +185,11 @@ def _size(problem: NuProblem) -> float:
 
 
 def _solution(problem: NuProblem, best: _Trial, run: Run) -> NuSolution:
-    rho, soft, certificate = best.rho, best.soft, best.certificate
+    rho, candidate, soft, _, certificate = best
     optimal = certificate.gap <= run.tol
     summary = "" if optimal else _why_inaccurate(problem, certificate, run)
-    w, b = best.candidate.w, best.candidate.b
+    w = candidate.w
+    b = candidate.b
     objective = problem.scale * rho * (rho * soft.objective - problem.mass)
     by_alpha = rho if isinstance(problem, OneClass) else 1.0
     if certificate.upper == 0:  # no plane that was tried does better than none

@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from svmqp.builders.presolve import Presolved
 from svmqp.builders.problems import Problem
 from svmqp.data.arrays import Array
@@ -41,12 +39,8 @@ def starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
 
 
 def _slopes(earlier: Solution, program: Program, block: Block) -> Array:
-    """The a that stands for the earlier α. Terms that were at their caps stay there."""
-    alpha = earlier.problem.by_term(earlier.alpha)
-    a = program.to_slopes(alpha)
-    if program.piecewise_linear and not program.hard:
-        a[np.isclose(alpha, earlier.problem.program.caps, atol=0)] = 1
-    return Listed(program.block.index, a)(block)
+    """The a that stands for the earlier α."""
+    return Listed.of(program, earlier.problem.by_term(earlier.alpha))(block)
 
 
 def _point(problem: Problem, warm_start: Any) -> tuple[Array, float]:
