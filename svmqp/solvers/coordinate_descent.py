@@ -89,8 +89,8 @@ class _Dual:
 
     def take_epoch(self, shrink: bool) -> float:
         """The active terms' relative gap. Σ α·offset is between one and two times the optimum."""
-        epochs, run = self.epochs, self.run
-        run.count("coordinate_descent", run.on_iterate and np.append(epochs.w, epochs.b))
+        epochs = self.epochs
+        self.run.count("coordinate_descent", self.run.on_iterate and np.append(epochs.w, epochs.b))
         gap = epochs.take_one(shrink) + self._unmet()
         return gap / (abs(float(epochs.alpha @ self.terms.offset)) + TINY)
 
@@ -136,7 +136,8 @@ class _Dual:
 
     def _balanced(self) -> Array:
         """α, moved in proportion to its room until nothing pulls on b or on a loose weight."""
-        terms, epochs = self.terms, self.epochs
+        terms = self.terms
+        epochs = self.epochs
         room = np.minimum(epochs.alpha, terms.caps - epochs.alpha)
         A = sp.hstack([sp.csr_array(self.X.matrix[:, epochs.loose]), terms.ones[:, None]])
         inverse = cholesky_solver((A.T * room @ A).toarray())

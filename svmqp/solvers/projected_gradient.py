@@ -69,8 +69,9 @@ class _StandIn:
     """The smooth problem for the current a, μ and ε. `metric` is each variable's curvature."""
 
     def __init__(self, program: Program, start: Candidate | None) -> None:
-        block, loss = program.block, program.loss
-        self.program = program
+        block = program.block
+        loss = program.loss
+        self.program = self.smooth = program
         self.enveloped = loss.quadratic == HINGE and (block.exact or loss.kappa is not None)
         self.width = _ENVELOPE_WIDTH
         self.smoothing = (
@@ -82,12 +83,18 @@ class _StandIn:
         if start is not None:
             self.u = np.append(program.constraints.clip(start.w), start.b * program.intercept)
         squares = block.X.column_squares(block.weight) + block.noise.sum_diagonal(block.weight)
-        self.squares = np.append(squares, block.weight.sum())
+        self.metric = program.alpha_scale * np.append(squares, block.weight.sum()) + TINY**0.5
+        self.metric[:-1] += program.l2
+        if program.penalty.norms is None:  # its prox takes one step length for all the weights
+            self.metric[:-1] = self.metric[:-1].mean()
+        self.stiffness = self.mu
+        if len(self.mu):  # each constraint is made as stiff as the rest, along its own normal
+            self.stiffness = 1 / (program.constraints.squares @ (1 / self.metric[:-1]) + TINY**0.5)
         self.restate()
 
     def restate(self) -> None:
-        program, block = self.program, self.program.block
-        self.smooth = program
+        program = self.program
+        block = program.block
         if self.enveloped:
             # The envelope's width goes with the largest slope, which a large C makes small.
             largest = self.a.max() or min(1.0, 1 / program.alpha_scale)
@@ -100,12 +107,6 @@ class _StandIn:
                 loss=envelope if block.exact else RobustHinge(program.loss.kappa or 0.0, envelope),
                 C=program.alpha_scale,
             )
-        self.metric = np.append(program.l2, 0) + program.alpha_scale * self.squares + TINY**0.5
-        if program.penalty.norms is None:  # its prox takes one step length for all the weights
-            self.metric[:-1] = self.metric[:-1].mean()
-        self.stiffness = self.mu
-        if len(self.mu):  # each constraint is made as stiff as the rest, along its own normal
-            self.stiffness = 1 / (program.constraints.G**2 @ (1 / self.metric[:-1]) + TINY**0.5)
 
     def value(self) -> tuple[float, float]:
         """At u; and the smoothing's bias there."""
@@ -159,7 +160,8 @@ def _method_of_multipliers(stand_in: _StandIn, run: Run) -> Iterator[Candidate]:
             # At a rate of 1/k, k times the last fall is about what is left to fall.
             if abs(before - value) * checks < _NEAR_MINIMUM * max(gain, bias):
                 break
-        stand_in.a, stand_in.mu = a, mu
+        stand_in.a = a
+        stand_in.mu = mu
         if gain > _STALLED * last_gain:
             stand_in.width = max(stand_in.width / 2, _NARROWEST)
         if bias > max(gain, AIM * run.tol * abs(value)):
@@ -172,7 +174,8 @@ def _fista(stand_in: _StandIn, run: Run) -> Iterator[Array]:
     """The iterates from `stand_in.u`. The step length backtracks on the change in the gradient."""
     metric = stand_in.metric
     u = ahead = stand_in.u
-    momentum = curvature = 1.0
+    curvature = 1.0
+    downhill = 0  # steps since the momentum last pointed uphill
     while not run.exhausted:
         run.count("projected_gradient", u)
         slope = stand_in.gradient(ahead)
@@ -185,8 +188,7 @@ def _fista(stand_in: _StandIn, run: Run) -> Iterator[Array]:
             if not seen > curvature:
                 break
             curvature = max(seen, 2 * curvature)
-        before = 1.0 if (metric * move) @ (new - u) < 0 else momentum
-        momentum = (1 + np.sqrt(1 + 4 * before**2)) / 2
-        ahead = new + (before - 1) / momentum * (new - u)
+        downhill = 0 if (metric * move) @ (new - u) < 0 else downhill + 1
+        ahead = new + downhill / (downhill + 3) * (new - u)
         u = new
         yield u

@@ -111,7 +111,7 @@ def test_errors_that_drown_wide_rows_give_a_constant_under_l1(kind):
 
 
 def _by_columns(model):
-    return by_columns.minimum(model, by_columns.Columns(model.g.matrix), 1e8, Run(1e-6))[0].delta
+    return by_columns.minimum(model, by_columns.transposed(model.g.matrix), 1e8, Run(1e-6))[0].delta
 
 
 def _by_rows(model):

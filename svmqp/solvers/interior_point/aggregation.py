@@ -94,8 +94,7 @@ def _band_holding(program: Program, point: Candidate, count: int) -> float:
     n = program.shape[0]
     pilot = program.samples.subsample(_PILOT_TERMS * (n // count + 1))
     distances = np.abs(pilot.shortfall(point.w, point.b))
-    rank = min(count * len(distances) // n, len(distances) - 1)
-    return float(np.partition(distances, rank)[rank])
+    return float(np.quantile(distances, min(count / n, 1)))
 
 
 @dataclass(frozen=True)

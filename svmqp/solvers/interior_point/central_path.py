@@ -57,7 +57,8 @@ def follow_path(
         stalls = stalls + 1 if complementarity < _LATE and 2 * gap > best_gap else 0
         # Early on, a larger gap is no worse a point.
         if gap < best_gap or complementarity > _LATE**0.5:
-            best, best_gap = point, gap
+            best = point
+            best_gap = gap
         # A hard margin's α nears its cap only if the rows overlap, and then it already shows where.
         overlaps = program.hard and (point.positive[0] > point.positive[1])[: system.terms.n].any()
         if gap <= target or overlaps or stalls >= _MAX_STALLS or run.exhausted:
@@ -76,18 +77,18 @@ def _predictor_corrector(system: KKTSystem, point: Iterate, residuals: Residuals
     complementarity = products.sum()
 
     predicted = direction(-products).positive
-    ahead = positive + min(1.0, _longest_step(positive, predicted)) * predicted
+    ahead = positive + _step_length(positive, predicted, 1.0) * predicted
     centring = (np.vdot(ahead[:2], ahead[2:]) / complementarity) ** 3
     mu = centring * complementarity / (2 * system.share.sum())
 
     step = direction(mu * system.share - products - predicted[:2] * predicted[2:])
-    length = min(1.0, _TO_BOUNDARY * _longest_step(positive, step.positive))
+    length = _step_length(positive, step.positive, _TO_BOUNDARY)
     return Iterate(point.u + length * step.u, positive + length * step.positive)
 
 
-def _longest_step(positive: Array, change: Array) -> float:
-    """The longest step that keeps every entry positive."""
-    return float(1 / max(-(change / positive).min(), TINY))
+def _step_length(positive: Array, change: Array, share: float) -> float:
+    """This share of the way to the nearest zero, and at most 1."""
+    return share / max(-(change / positive).min(), share)
 
 
 def _estimated_gap(system: KKTSystem, point: Iterate, residuals: Residuals) -> tuple[float, float]:
@@ -96,14 +97,15 @@ def _estimated_gap(system: KKTSystem, point: Iterate, residuals: Residuals) -> t
     At a feasible point the products are the duality gap. Each residual adds about what the dual
     would lose in being made feasible.
     """
-    program, n = system.program, system.terms.n
+    program = system.program
+    n = system.terms.n
     alpha, _, _, xi = positive = point.positive
     w = point.u[:-1]
     penalty = program.penalty.value(w)
     if not penalty and program.linear is None and residuals.m.max() < 0:
         return 0.0, 0.0  # there is no loss either, and nothing is lower
     objective = penalty + program.affine_part(w) + system.caps[:n] @ xi[:n]
-    objective += np.dot(system.softness * alpha, alpha) / 2
+    objective += system.softness * alpha @ alpha / 2
 
     # A ridge pays for a weight's residual by its square. A free weight pays in full, as b does.
     size = np.abs(residuals.of_w)

@@ -63,17 +63,11 @@ class WeightTerms(NamedTuple):
 
     @classmethod
     def of(cls, program: Program) -> WeightTerms:
-        low, high = program.box or (np.zeros(0), np.zeros(0))
-        lows = np.flatnonzero(np.isfinite(low))
-        highs = np.flatnonzero(np.isfinite(high))
-        penalised = np.flatnonzero(program.l1)
-        return cls(
-            penalised,
-            np.concatenate([penalised, lows, highs]),
-            np.repeat([1.0, -1.0], [len(penalised) + len(lows), len(highs)]),
-            np.concatenate([np.zeros(len(penalised)), low[lows], -high[highs]]),
-            np.append(2 * program.l1[penalised], np.full(len(lows) + len(highs), np.inf)),
-        )
+        stops = np.array([np.where(program.l1, 0.0, np.inf), *(program.box or ())])
+        kind, column = np.nonzero(np.isfinite(stops))  # a kink, a lower bound or an upper one
+        y = np.where(kind < 2, 1.0, -1.0)
+        caps = np.where(kind, np.inf, 2 * program.l1[column])
+        return cls(np.flatnonzero(program.l1), column, y, y * stops[kind, column], caps)
 
 
 class KKTSystem:
@@ -95,6 +89,7 @@ class KKTSystem:
             self.caps[: terms.n] = (_CAREFUL_HARD_C if careful else _HARD_C) * self.unit * weight
         self.share = np.append(weight, np.full(len(self.y) - terms.n, weight.mean()))
         self.share /= np.median(weight)
+        self._linear = 0.0 if program.linear is None else program.linear
         self._constraint_softness = np.inf
         self._factorise = (orthogonal_system if careful else newton_system)(
             terms.X, terms.ones, run
@@ -110,13 +105,10 @@ class KKTSystem:
         count = len(self.terms.y)
         signed = alpha * self.y
         of_w = self.terms.X.combine(signed[:count]) - self.program.l2 * point.u[:-1]
-        if len(signed) > count:
-            of_w += self._by_weight(signed[count:]) - self.program.l1
-        if self.program.linear is not None:
-            of_w -= self.program.linear
+        of_w += self._by_weight(signed[count:]) - self.program.l1
         m = self.shortfall(point.u)
         of_m = m + z - xi - self.softness * alpha
-        return Residuals(of_w, signed[:count] @ self.terms.ones, of_m, m)
+        return Residuals(of_w - self._linear, signed[:count] @ self.terms.ones, of_m, m)
 
     def factor(self, point: Iterate, residuals: Residuals) -> Callable[[Array], Iterate]:
         """The function from a wanted change in the products (αz, βξ) to Newton's step."""
@@ -146,8 +138,7 @@ class KKTSystem:
             return
         alpha = point.positive[0]
         rows = slice(self.terms.n, len(self.terms.y))
-        pulls = np.abs(alpha[rows] @ self.program.constraints.G)
-        pulls += 0 if self.program.linear is None else np.abs(self.program.linear)
+        pulls = np.abs(alpha[rows] @ self.program.constraints.G) + np.abs(self._linear)
         force = max(alpha[: rows.start].sum(), pulls.max())
         product = np.vdot(point.positive[:2], point.positive[2:]) / (2 * len(alpha))
         softness = _CONSTRAINT_SOFTNESS * product / force**2
@@ -156,7 +147,8 @@ class KKTSystem:
     def _solver(self, weights: Array) -> Solve:
         if len(weights) == self.terms.n and self.program.strongly_convex:
             return self._factorise(weights, self.program.l2)
-        count, X = len(self.terms.y), self.terms.X
+        count = len(self.terms.y)
+        X = self.terms.X
         diagonal = self.program.l2 + self._by_weight(weights[count:])
         of_rows = self._factorise(weights[:count], diagonal)
 

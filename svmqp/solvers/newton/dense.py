@@ -19,7 +19,6 @@ from svmqp.solvers.newton.group_steps import by_groups
 from svmqp.solvers.newton.hessian import bounded, drawn_terms, hessian
 from svmqp.solvers.newton.splitting import by_splitting
 from svmqp.solvers.numerics.active_set import Step, minimiser
-from svmqp.solvers.numerics.linear_systems import pin_intercept
 from svmqp.solvers.run import AIM, Run
 
 # Leaving out the terms with under this share of the mean curvature hardly adds to an estimate's
@@ -67,8 +66,8 @@ def exact_step(program: Program, here: Evaluation, mu: Array | None, run: Run) -
 
 def model_minimum(program: Program, H: Array, here: Evaluation, mu: Array | None, run: Run) -> Step:
     """The minimum of gradient·Δ + ½ΔᵀHΔ plus the rest of the penalty, within the constraints."""
-    if not program.intercept:
-        pin_intercept(H)
+    if not program.intercept:  # b has no gradient, so it stays put if nothing ties it to w
+        H[-1, :-1] = H[:-1, -1] = 0
     if isinstance(program.penalty, GroupNorms):
         return by_groups(program, H, here, mu, run)
     if program.penalty.norms is None:

@@ -108,7 +108,8 @@ class Descent:
 
     def resmooth(self, smoothing: float, exact: bool = False) -> None:
         """Change ε. At a kink the minimiser is linear in ε, so extrapolate from the last two."""
-        u, before = self.minimiser, self.here.smoothing
+        u = self.minimiser
+        before = self.here.smoothing
         guesses = [u]
         if (last := self._last_minimiser) is not None and last[1] != before:
             guesses.append(u + (u - last[0]) * (smoothing - before) / (before - last[1]))
@@ -131,7 +132,8 @@ class Descent:
         The objective is convex, so slopes bracket its minimum even when values differ only by
         rounding. The penalty's nonsmooth part is taken at its chord, which is above it.
         """
-        here, delta = self.here, self.step.delta
+        here = self.here
+        delta = self.step.delta
         first_slope = -2 * self.decrement
         left, left_slope, at_left = 0.0, first_slope, here
         right = np.inf

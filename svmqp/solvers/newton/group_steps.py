@@ -30,16 +30,16 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
     member = penalty.member
     costs = penalty.costs[member]
     together = 1.0 * (member == member[:, None])
-    finite = np.nan_to_num(H, posinf=0)
     # Each is summed apart, so that a short step and a vanishing group both keep their digits.
-    w, delta = here.u[:-1], np.zeros(len(H))
+    w = here.u[:-1]
+    delta = np.zeros(len(H))
     p = np.zeros(len(member))
     bias, *finer = here.size * _BIASES
     for _ in range(_MAX_ROUNDS):
         epsilon = bias / np.where(costs > 0, costs, 1.0)
         s = np.hypot(penalty.lengths(w)[member], epsilon)
         bend = together * np.outer(p * costs / s, w / (2 * s))
-        gradient = here.gradient + finite @ delta
+        gradient = here.gradient + H @ delta
         gradient[:-1] += costs * w / s
         inner = H + np.diag(np.append(costs / s, 0))
         inner[:-1, :-1] -= bend + bend.T
@@ -48,7 +48,8 @@ def by_groups(program: Program, H: Array, here: Evaluation, mu: Array | None, ru
         dw = step.delta[:-1]
         dp = (w + dw - p * (together @ (w * dw)) / s) / s - p
         p = p + np.fmin(1, _TO_BOUNDARY * _to_the_sphere(together, p, dp)) * dp
-        w, delta = w + dw, delta + step.delta
+        w = w + dw
+        delta += step.delta
         if not -gradient @ step.delta > max(bias, EPS * here.size):
             if not finer or run.out_of_time:
                 break

@@ -59,19 +59,17 @@ def _fixed_point(residual: Callable[[Array], tuple[Array, float]], z: Array) -> 
         if not (size := np.linalg.norm(r)) > enough:
             break
         history.append((z, r))
-        if len(history) > 1:
-            leap = _extrapolated(*np.swapaxes(history, 0, 1))
-            if np.isfinite(leap).all() and np.linalg.norm((found := residual(leap))[0]) < size:
-                z = leap
-                r, enough = found
-                continue
-        z = z + r
+        plain = z + r
+        z = _extrapolated(*np.swapaxes(history, 0, 1))
         r, enough = residual(z)
+        if not np.linalg.norm(r) < size:
+            z = plain
+            r, enough = residual(z)
     return z
 
 
 def _extrapolated(points: Array, residuals: Array) -> Array:
     """The combination of rows z + r, with weights that sum to 1, whose r combine to the least."""
-    changes = residuals[:-1] - residuals[-1]
-    shares = -cholesky_solver(changes @ changes.T)(changes @ residuals[-1])
-    return points[-1] + residuals[-1] + shares @ (points[:-1] - points[-1] + changes)
+    changes = residuals - residuals[-1]
+    shares = np.nan_to_num(cholesky_solver(changes @ changes.T)(changes @ residuals[-1]))
+    return points[-1] + residuals[-1] - shares @ (points - points[-1] + changes)

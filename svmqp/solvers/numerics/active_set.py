@@ -45,11 +45,10 @@ class Step(NamedTuple):
     gap: float = 0.0
 
 
-def step_limits(u: Array, constraints: Constraints, intercept: bool) -> tuple[Array, Array]:
+def step_limits(u: Array, constraints: Constraints) -> tuple[Array, Array]:
     """The least and the most that each part of Δ can be."""
     low, high = constraints.box or (-np.inf, np.inf)
-    of_b = np.inf if intercept else 0.0
-    return np.append(low - u[:-1], -of_b), np.append(high - u[:-1], of_b)
+    return np.append(low - u[:-1], -np.inf), np.append(high - u[:-1], np.inf)
 
 
 def violations(gradient: Array, l1: Array, sign: Array, may_fall: Array, may_rise: Array) -> Array:
@@ -72,7 +71,7 @@ def minimiser(
 
 
 class _ActiveSet:
-    """H is positive definite, of side d + 1. Without an intercept, H[-1, -1] is infinite.
+    """H is positive definite, of side d + 1.
 
     Weights are *held* at a kink or a bound. Rows of G are *working* while they are charged for.
     Each call of `minimum` starts from the last one's answer, and the first from `mu`.
@@ -83,12 +82,12 @@ class _ActiveSet:
     ) -> None:
         w = u[:-1]
         self.run = run
-        self.H = np.nan_to_num(H, posinf=1.0)
+        self.H = H
         self.l1 = np.append(l1, 0.0)
         self.delta = np.zeros(len(u))
         self.size = np.abs(w).max()
         # Everything is measured from u. NaN stands for no kink.
-        self.low, self.high = step_limits(u, constraints, H[-1, -1] < np.inf)
+        self.low, self.high = step_limits(u, constraints)
         self.kink = np.where(self.l1 > 0, -u, np.nan)
         self.side = np.sign(u)
         self.held = (self.low >= 0) | (self.high <= 0) | (self.kink == 0)
@@ -116,16 +115,15 @@ class _ActiveSet:
             rounding = 8 * EPS * (np.abs(self.G) @ np.abs(self.delta) + np.abs(self.slack))
             size = max(self.size, np.abs(self.delta[:-1]).max())
             off = np.abs(self.mu - before) / self.stiffness - self.tolerance - EPS**1.5 * size
-            last, worst = worst, (off - rounding).max()
+            last = worst
+            worst = (off - rounding).max()
             if not worst > 0:
                 break
             if worst > last / _LEAST_GAIN:
                 if worst <= EPS * size:
                     break
                 self.stiffness = self.stiffness * _LEAST_GAIN
-        # Rows tie weights together, so one can end a rounding error of the others from its kink.
-        near = np.abs(self.delta - self.kink) <= 8 * EPS * size
-        return Step(np.where(near, self.kink, self.delta), self.mu)
+        return Step(self.delta.copy(), self.mu)
 
     def _forces(self) -> Array:
         """Each row's multiplier in the augmented Lagrangian, where that is positive."""
@@ -149,12 +147,12 @@ class _ActiveSet:
     def _newton_move(self, gradient: Array, working: Array) -> Array:
         """To the minimum over the free weights, with the working rows charged for."""
         free = ~self.held
+        H = self.H[free]
+        rows = self.G[working][:, free]
+        slope = (gradient + self.l1 * self.side)[free] + H @ self.delta
+        stiffened = cholesky_solver(H[:, free] + (rows.T * self.stiffness[working]) @ rows)
         move = np.zeros(len(free))
-        if free.any():
-            H, rows = self.H[free], self.G[working][:, free]
-            slope = (gradient + self.l1 * self.side)[free] + H @ self.delta
-            stiffened = cholesky_solver(H[:, free] + (rows.T * self.stiffness[working]) @ rows)
-            move[free] = -stiffened(slope + self._forces()[working] @ rows)
+        move[free] = -stiffened(slope + self._forces()[working] @ rows)
         return move
 
     def _advance(self, move: Array, working: Array) -> float:

@@ -127,7 +127,8 @@ class Epochs:
 
     def recentre(self, centre: Array) -> None:
         """Move the lent ridges to these loose weights. `drift` is how far, in scaled weights."""
-        dual, loose = self._dual, self.loose
+        dual = self._dual
+        loose = self.loose
         centre = centre * self._root[loose]
         self.drift = centre - self._centre
         self._centre = centre
@@ -185,7 +186,7 @@ def _flat(X: Rows) -> tuple[Array, Indices, Indices]:
         return csr_arrays(X.matrix)
     n, d = X.shape
     starts = np.arange(n + 1, dtype=np.uint64) * np.uint64(d)
-    return read_only(X.matrix.reshape(-1)), read_only(np.zeros(0, np.uint32)), read_only(starts)
+    return read_only(X.matrix.ravel()), read_only(np.zeros(0, np.uint32)), read_only(starts)
 
 
 @helper
@@ -207,7 +208,8 @@ def _logistic_step(alpha: float, cap: float, m: float, curvature: float) -> tupl
         residual = m - 1 - logit - curvature * (new - alpha)
         change = residual / (1 + curvature * new * (1 - new / cap))
         if logit * (logit + change) < 0:
-            logit, change = 0.0, np.inf
+            logit = 0.0
+            change = np.inf
         else:
             logit += change
         new = cap / (1 + np.exp(-logit))
@@ -236,7 +238,8 @@ def _epoch(
 
         # ── the term's shortfall, which is the dual's slope along its α
         y, floor, cap, offset, softness, one, logistic, squares = terms[i]
-        first, stop = starts[i], starts[i + 1]
+        first = starts[i]
+        stop = starts[i + 1]
         score = one * (b + rho * imbalance)
         if len(columns):
             for k in range(first, stop):

@@ -66,7 +66,8 @@ def conjugate_gradients(
         x = x + length * direction
         residual = residual - length * image
         _, db, eased = inexact(residual)
-        previous, product = product, residual @ eased
+        previous = product
+        product = residual @ eased
         direction = eased + product / previous * direction
     return x, db
 
@@ -79,12 +80,6 @@ def bordered_gram(X: Rows, weights: Array, ones: Array | float = 1.0) -> Array:
     H[-1, -1] = with_b.sum()
     H[-1, :-1] = H[:-1, -1] = X.combine(with_b)
     return H
-
-
-def pin_intercept(H: Array) -> None:
-    """Make the system's answer for Δb zero."""
-    H[-1, :] = H[:, -1] = 0
-    H[-1, -1] = np.inf
 
 
 # (r_w, r_b, g) ↦ (Δw, Δb, λ).
@@ -137,8 +132,7 @@ def orthogonal_system(X: Rows, ones: Array, run: Run) -> Factorise:
 def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve:
     H = bordered_gram(X, weights, ones)
     H.flat[: -1 : len(H) + 1] += diagonal
-    if not H[-1, -1]:
-        pin_intercept(H)
+    H[-1, -1] = H[-1, -1] or 1.0  # if no term has b, neither does the right-hand side
     inverse = cholesky_solver(H)
 
     def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
@@ -150,8 +144,6 @@ def _by_features(X: Rows, ones: Array, weights: Array, diagonal: Array) -> Solve
 
 
 def _by_rows(X: Rows, ones: Array) -> Factorise:
-    intercept = ones.any()
-
     @lru_cache(1)
     def products(diagonal: bytes) -> Array:
         return X.outer(1 / np.frombuffer(diagonal))
@@ -162,7 +154,7 @@ def _by_rows(X: Rows, ones: Array) -> Factorise:
 
         def solve(r_w: Array, r_b: float, g: Array) -> tuple[Array, float, Array]:
             lam = inverse(g - X.scores(r_w / diagonal))
-            db = (lam @ ones + r_b) / (per_unit_b @ ones) if intercept else 0.0
+            db = (lam @ ones + r_b) / (per_unit_b @ ones) if ones.any() else 0.0
             lam -= db * per_unit_b
             return (r_w + X.combine(lam)) / diagonal, db, lam
 

@@ -89,9 +89,11 @@ def snapped(program: Program, point: Candidate, reaches: tuple = _REACHES) -> It
 
 def polish(program: Program, guess: Candidate, run: Run, flops: float) -> Candidate | None:
     """The exact solution, marked `polished`; or else the last point that `flops` paid for."""
-    block, caps = program.block, program.caps
+    block = program.block
+    caps = program.caps
     extent = block.summary.extent
-    w, b = guess.w, guess.b
+    w = guess.w
+    b = guess.b
     m = block.shortfall(w, b)
     alpha, free = _initial_sets(program, guess, m)
     flops += _LEAST_PASSES * block.X.cells
@@ -117,10 +119,11 @@ def polish(program: Program, guess: Candidate, run: Run, flops: float) -> Candid
         step = limits.min(initial=np.inf)
         if step < np.inf:
             stop = limits.argmin()
+            held = rows[stop]
             alpha[rows] = np.clip(alpha[rows] + step * change, 0, caps[rows])
-            alpha[rows[stop]] = caps[rows[stop]] if change[stop] > 0 else 0.0
-            free[rows[stop]] = False
-            refused[entered] |= step == 0 and rows[stop] == entered
+            alpha[held] = caps[held] if change[stop] > 0 else 0.0
+            free[held] = False
+            refused[held] |= step == 0 and held == entered
             continue
         if plane is None:  # α can grow for ever: the hulls touch
             return Candidate(w, b, Listed.of(program, np.bincount(rows, change, len(alpha))))
@@ -185,15 +188,15 @@ def _free_rows_step(
         X = X - origin
         scores -= level
 
-    inverse, reachable = _pseudoinverse(X)
-    push = scores - reachable @ (scores @ reachable)  # the change in αy
+    Q, inverse, Z = _factors(X)
+    push = scores - Z @ (scores @ Z)  # the change in αy
     consistent = np.abs(push).max(initial=0) < _SAME
     if consistent:
         push[:] = 0
         from_held = w[columns]
         for _ in range(3):  # each answer is refined from its own residual
-            w[columns] += inverse @ (scores - X @ w[columns])
-            push += (w[columns] - from_held - (alpha[rows] * y + push) @ X) @ inverse
+            w[columns] += Q @ (inverse @ (scores - X @ w[columns]))
+            push += (w[columns] - from_held - (alpha[rows] * y + push) @ X) @ Q @ inverse
     b = 0.0
     if program.intercept:
         push[anchor] -= push.sum() + consistent * (alpha @ block.y)
@@ -201,8 +204,8 @@ def _free_rows_step(
     return (w, b) if consistent else None, y * push
 
 
-def _pseudoinverse(X: Array) -> tuple[Array, Array]:
-    """X⁺, and Z, from X = Z T Qᵀ with orthonormal columns in Z and Q, and T triangular."""
+def _factors(X: Array) -> tuple[Array, Array, Array]:
+    """Q, T⁻¹Zᵀ and Z, where X = Z T Qᵀ, T is triangular, and Z and Q have orthonormal columns."""
     # With the largest columns first, Householder QR keeps the small ones accurate.
     sizes = np.linalg.norm(X, axis=0)
     order = np.argsort(-sizes)
@@ -211,4 +214,4 @@ def _pseudoinverse(X: Array) -> tuple[Array, Array]:
     rank = np.logical_and.accumulate(np.abs(R.diagonal()) > noise).sum()
     Z, T = qr(R[:rank].T, mode="economic", check_finite=False)
     Z = Z[np.argsort(pivots)]
-    return Q[np.argsort(order), :rank] @ solve_triangular(T, Z.T, check_finite=False), Z
+    return Q[np.argsort(order), :rank], solve_triangular(T, Z.T, check_finite=False), Z

@@ -5,12 +5,9 @@ cap and softness. The rows' own terms come first. A constraint G w ≤ h is then
 m = G w - h, no cap, and no part for b.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from svmqp.data.arrays import Array
-from svmqp.data.rows import Rows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed
 
@@ -23,16 +20,12 @@ class Terms:
         self.program = program
         self.n = len(block.y)
         self.k = program.constraints.count
+        self.X = block.X.stacked(program.constraints.G) if self.k else block.X
         self.y = self._with(block.y, -1.0)
         self.ones = self._with(np.full(self.n, float(program.intercept)), 0.0)
         self.offset = self._with(block.offset, -program.constraints.h if self.k else 0.0)
         self.caps = self._with(program.caps, np.inf)
         self.softness = self._with(program.softness, 0.0)
-
-    @cached_property
-    def X(self) -> Rows:
-        rows = self.program.block.X
-        return rows.stacked(self.program.constraints.G) if self.k else rows
 
     def shortfall(self, w: Array, b: float) -> Array:
         return self.offset - self.y * (self.X.scores(w) + b * self.ones)

@@ -94,5 +94,5 @@ class WideSteps:
         if mostly_ridged(self.program):
             return by_rows.minimum(model, passes * model.g.cells, self.run)
         if self._columns is None or not self.program.block.exact:
-            self._columns = by_columns.Columns(model.g.matrix)
+            self._columns = by_columns.transposed(model.g.matrix)
         return by_columns.minimum(model, self._columns, passes * model.g.cells, self.run)

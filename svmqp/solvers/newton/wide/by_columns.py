@@ -22,7 +22,7 @@ _FORCING = 0.1
 _LEAST_EPOCHS = 3
 
 
-class _Layout(NamedTuple):
+class Columns(NamedTuple):
     """Column j is values[starts[j]:starts[j + 1]], in the same part of `rows`."""
 
     values: Array
@@ -30,27 +30,15 @@ class _Layout(NamedTuple):
     starts: Indices
 
 
-class Columns:
+def transposed(X: Matrix) -> Columns:
     """Single precision is enough for an inexact step, and keeps a score for each row in cache."""
-
-    def __init__(self, X: Matrix) -> None:
-        X = sp.csr_array(X)
-        X = with_cells(X, X.data.astype(np.float32))
-        self._all = _Layout(*csr_arrays(X.tocsc().T))
-
-    def gather(self, used: Indices, h: Array) -> tuple[_Layout, Array]:
-        """These columns, in the rows with h > 0 and times sqrt(h); and their Σ h x and Σ h x²."""
-        values, rows = map(np.empty_like, self._all[:2])
-        part = _Layout(values, rows, np.zeros(len(used) + 1, np.uint64))
-        places = (np.cumsum(h > 0) - 1).astype(np.uint32)
-        sums = np.empty((2, len(used)))
-        compiled(_gather)(self._all, used, np.sqrt(h).astype(np.float32), places, part, sums)
-        return part, sums
+    X = sp.csr_array(X)
+    return Columns(*csr_arrays(with_cells(X, X.data.astype(np.float32)).tocsc().T))
 
 
 def minimum(model: RowModel, g: Columns, cells: float, run: Run) -> tuple[Step, bool]:
     """The step, and whether it converged within so many `cells`. `g` is the model's."""
-    program, here = model.program, model.here
+    here = model.here
     movable = model.low < 0, model.high > 0
     pulls = violations(here.gradient, model.l1, here.u, *movable).max(axis=0)
     enough = _FORCING * max(pulls.max(), 0)
@@ -58,8 +46,8 @@ def minimum(model: RowModel, g: Columns, cells: float, run: Run) -> tuple[Step, 
     free = np.all(movable, axis=0) & ((here.u != 0) | (model.l1 == 0))
     used = np.flatnonzero((free | (pulls > 0))[:-1])
 
-    columns, (sums, squares) = g.gather(used, model.h)
-    per_unit_b = program.intercept / (model.h.sum() + model.diagonal[-1])
+    columns, (sums, squares) = _part(g, used, model.h)
+    per_unit_b = model.program.intercept / (model.h.sum() + model.diagonal[-1])
     centred = np.maximum(squares - per_unit_b * sums**2, np.finfo(np.float32).resolution * squares)
     of_model = model.diagonal, here.gradient, -here.u, model.l1, model.low, model.high
     table = np.column_stack([sums, centred, *(vector[used] for vector in of_model)])
@@ -79,8 +67,18 @@ def minimum(model: RowModel, g: Columns, cells: float, run: Run) -> tuple[Step, 
     return Step(delta, gap=enough / model.l1.max()), converged
 
 
+def _part(whole: Columns, used: Indices, h: Array) -> tuple[Columns, Array]:
+    """These columns, in the rows with h > 0 and times sqrt(h); and their Σ h x and Σ h x²."""
+    values, rows = map(np.empty_like, whole[:2])
+    part = Columns(values, rows, np.zeros(len(used) + 1, np.uint64))
+    places = (np.cumsum(h > 0) - 1).astype(np.uint32)
+    sums = np.empty((2, len(used)))
+    compiled(_gather)(whole, used, np.sqrt(h).astype(np.float32), places, part, sums)
+    return part, sums
+
+
 def _gather(
-    whole: _Layout, used: Indices, roots: Array, places: Indices, part: _Layout, sums: Array
+    whole: Columns, used: Indices, roots: Array, places: Indices, part: Columns, sums: Array
 ) -> None:
     """`places` renumbers the rows. A flat row's cell is overwritten, which needs no branch."""
     end = np.uint64(0)
@@ -100,7 +98,7 @@ def _gather(
 
 
 def _epoch(
-    columns: _Layout, table: Array, per_unit_b: float, moves: Array, scores: Array, db: float
+    columns: Columns, table: Array, per_unit_b: float, moves: Array, scores: Array, db: float
 ) -> tuple[float, float]:
     """Move each weight in turn, keeping `scores` = sqrt(h)·gΔw: the worst violation, and Δb."""
     values, rows, starts = columns

@@ -23,7 +23,8 @@ _LENT = 1e-4
 
 
 def minimum(model: RowModel, run: Run) -> Step:
-    gradient, diagonal = model.here.gradient, model.diagonal[:-1]
+    gradient = model.here.gradient
+    diagonal = model.diagonal[:-1]
     g = model.g
     h = model.h + (model.diagonal[-1] + FLAT * model.h.sum()) / len(model.h)  # this curves b too
     ones = np.full(len(h), float(model.program.intercept))
@@ -64,7 +65,8 @@ def _of_factors(model: RowModel, noise: Factor) -> Array:
 
     With z = Fᵀw/s, a term's Σ - p pᵀ is RᵀR for R = Fᵀ - z pᵀ / (1 + ε/s).
     """
-    w, smoothing = model.here.u[:-1], model.here.smoothing
+    w = model.here.u[:-1]
+    smoothing = model.here.smoothing
     s = noise.spread(w, smoothing)[:, None, None] + TINY
     R = noise.values.mT - (w @ noise.values)[..., None] * noise.times(w)[:, None] / s / (
         s + smoothing

@@ -18,7 +18,8 @@ _FORCING = 0.04
 
 def minimum(model: RowModel, cells: float, run: Run) -> tuple[Step, bool]:
     """The step, and whether it converged within so many `cells`."""
-    program, constraints = model.program, model.program.constraints
+    program = model.program
+    constraints = program.constraints
     w = model.here.u[:-1]
     g = model.g
     offset = np.zeros(len(model.h))

@@ -30,7 +30,7 @@ class RowModel:
         self.here = here
         self.mu = np.zeros(program.constraints.count) if mu is None else mu
         self.l1 = np.append(program.l1, 0.0)
-        self.low, self.high = step_limits(here.u, program.constraints, program.intercept)
+        self.low, self.high = step_limits(here.u, program.constraints)
         block = program.block if program.block.exact else program.block.written_out()
         parts = block.reduce(
             lambda part: [Curvatures.of(program.loss, here.u, here.smoothing, part)]
@@ -47,7 +47,8 @@ class RowModel:
 
 def _g(block: Block, w: Array, shift: Array) -> Rows:
     """x + shift·Σw. If that would fill in many sparse rows, x stands for it."""
-    X, noise = block.X.matrix, block.noise
+    X = block.X.matrix
+    noise = block.noise
     if sp.issparse(X) and not sp.issparse(noise.values) and np.prod(X.shape) > MAX_SUBSAMPLE_CELLS:
         return block.X
     return as_rows(shifted(X, shift, noise.times(w)))
