@@ -45,7 +45,8 @@ class CodeCache(NullCache):
         with suppress(Exception):
             path = self._path(signature, context.codegen())
             with path.open("rb") as file:
-                seal, code = file.read(_SEAL_BYTES), file.read()
+                seal = file.read(_SEAL_BYTES)
+                code = file.read()
                 owner = os.fstat(file.fileno()).st_uid
             if owner == _USER and seal == _seal(path, code):
                 return CompileResult._rebuild(context, *pickle.loads(code))

@@ -218,9 +218,11 @@ def _by_row(soft: Solution, factor: float) -> tuple[Any, Any]:
 
 
 def _why_zero(problem: NuProblem, best: _Trial) -> str:
-    cause, remedy = "the classes overlap too much", "use a more flexible kernel"
+    cause = "the classes overlap too much"
+    remedy = "use a more flexible kernel"
     if isinstance(problem, OneClass):
-        cause, remedy = "the rows surround the origin", "use Kernel.rbf()"
+        cause = "the rows surround the origin"
+        remedy = "use Kernel.rbf()"
     return (
         f"The model is constant: w = 0 and rho = 0, since {cause} for any nu up to about "
         f"{best.filled * problem.nu:.3g}. Raise nu, or {remedy}."

@@ -166,7 +166,8 @@ class Problem(Formulated):
 
     @property
     def headline(self) -> str:
-        n, d = self.shape[0], self.data.shape[1]
+        n = self.shape[0]
+        d = self.data.shape[1]
         return f"{type(self).__name__}: {counted(n, 'row')}, {counted(d, 'feature')}"
 
     def _formulation(self) -> list[tuple[str, str]]:
@@ -188,7 +189,8 @@ class Problem(Formulated):
 
     def gradient(self, w: Any, b: Any = 0.0) -> tuple[Array, float]:
         """(∂/∂w, ∂/∂b) of `objective`. At a kink it is a subgradient."""
-        (w, b), program = self.checked_point(w, b), self.program
+        w, b = self.checked_point(w, b)
+        program = self.program
         gradient = np.append(program.penalty.subgradient(w), 0.0)
         if not program.hard:
             gradient += evaluate(replace(program, intercept=True), np.append(w, b), 0.0).gradient

@@ -50,11 +50,13 @@ def _answer(loss: Loss, method: str) -> Array:
 
 def _require_kinks_listed(loss: Loss, slope: Array) -> None:
     """Bisect each cell of the grid towards the half in which the slope changes more."""
-    low, high = _GRID[:-1], _GRID[1:]
+    low = _GRID[:-1]
+    high = _GRID[1:]
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         upper = loss.slope(high) + loss.slope(low) > 2 * loss.slope(middle)
-        low, high = np.where(upper, middle, low), np.where(upper, high, middle)
+        low = np.where(upper, middle, low)
+        high = np.where(upper, high, middle)
     jump = loss.slope(high) - loss.slope(low)
     listed = np.isclose(low[:, None], np.array(loss.kinks, float), 0, _SAME_PLACE).any(axis=1)
     kinked = jump > _JUMP_SHARE * np.diff(slope) + _ROUNDING * (1 + slope[1:])

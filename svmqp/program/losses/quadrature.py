@@ -145,7 +145,8 @@ def _by_panels(loss: Loss, terms: _Terms) -> Array:
     edges = np.sort(np.hstack([kinks, np.tile(fixed, (n, 1))]))
     edges = np.clip(edges, fixed[0], _RUNGS[reach, None])
     owner, panel = np.nonzero(np.diff(edges))
-    left, right = edges[owner, panel], edges[owner, panel + 1]
+    left = edges[owner, panel]
+    right = edges[owner, panel + 1]
     for halvings in range(_MAX_HALVINGS + 1):
         parts = _panels(loss, terms.take(owner), left, right)
         whole = sums + [np.bincount(owner, part, n) for part in parts]
@@ -157,7 +158,8 @@ def _by_panels(loss: Loss, terms: _Terms) -> Array:
         sums += [np.bincount(owner, part, n) for part in parts * ~again]
         owner = np.tile(owner[again], 2)
         middle = (left + right)[again] / 2
-        left, right = np.append(left[again], middle), np.append(middle, right[again])
+        left = np.append(left[again], middle)
+        right = np.append(middle, right[again])
     return whole
 
 
