@@ -168,8 +168,8 @@ def _best_multiple(
     if program.ridge_only:  # R* is quadratic, and one evaluation gives it for every k
         v, value, allowance = conjugate_at(1.0)
         k = mass / (2 * (value + allowance)) if mass > 0 else 0.0
-        allowance *= k * k
-        found = Conjugate(k * v, k * k * value, allowance)
+        allowance = k * (k * allowance)  # k² itself may underflow
+        found = Conjugate(k * v, k * (k * value), allowance)
     else:
         k = 0.0
         if mass > 0 and 0 < upper < np.inf:  # k·Σα is w·∇R at the optimum: a small multiple of R

@@ -20,12 +20,10 @@ from svmqp.runtime.resources import serial_blas
 from svmqp.solvers.backend import Backend
 from svmqp.solvers.run import Run
 from svmqp.solving.driver import judge_backend
-from svmqp.solving.qp_solution import FEASIBLE, QPSolution
+from svmqp.solving.qp_solution import FEASIBLE, SMALLEST, QPSolution
 from svmqp.solving.reporting import build_solution, cause_and_remedy, no_minimum, statistics
 from svmqp.solving.solution import Certificate, Status
 
-# In a row's size, each variable counts as at least this share of what it could be beside others.
-_SMALLEST = 1e-5
 # Where the objective's parts cancel, the gap is measured against this share of them.
 _CANCELLING = 1e-6
 # After this many steps with no lower bound, it is time to ask whether there is one.
@@ -139,7 +137,7 @@ def _violation(problem: Presolved, u: Array) -> float:
     sizes = A @ abs(u) + abs(limits.vector) + TINY
     if (excess > FEASIBLE * sizes).any():
         reach = (A.power(-1) * sizes[:, None]).max(axis=0).toarray()
-        sizes += A @ (_SMALLEST * np.minimum(reach, np.abs(u).max()))
+        sizes += A @ (SMALLEST * np.minimum(reach, np.abs(u).max()))
     return float(np.max(excess / sizes, where=excess > 0, initial=0))
 
 

@@ -17,6 +17,8 @@ from svmqp.solving.solution import Solution
 
 # A point is feasible if it breaks no row by more than this share of that row's size.
 FEASIBLE = 1e-9
+# In a row's size, each variable counts as at least this share of what it could be beside others.
+SMALLEST = 1e-5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +88,7 @@ class QPSolution(Solution):
         """Each constraint's surplus and multiplier."""
         limits, multiplier = self.problem.limits, self._duals
         surplus = limits.matrix @ self.u - limits.vector
-        sizes = abs(limits.matrix) @ abs(self.u)
+        sizes = abs(limits.matrix) @ (abs(self.u) + SMALLEST * abs(self.u).max())
         surplus[abs(surplus) <= FEASIBLE * sizes] = 0
         objective = max(abs(self.objective), self.certificate.floor)
         # As in `Constraints.binding`: of surplus and multiplier, the relatively smaller one is 0.

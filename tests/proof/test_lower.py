@@ -22,3 +22,10 @@ def test_the_conjugate_in_a_box_allows_for_an_error_that_takes_v_across_zero(rid
     for true in v[0] + error[0] * np.linspace(-1, 1, 5):
         u = np.clip(true / ridge, low, high)
         assert true * u - ridge * u * u / 2 <= found.value + found.allowance
+
+
+@pytest.mark.parametrize("unit", [1e-90, 1e79, 1e80, 1e90])
+def test_a_hard_margins_bound_holds_where_the_square_of_its_multipliers_is_no_float(unit):
+    X = unit * np.array([[0, 0], [2, 2], [2, 0], [3, 0]])
+    proof = svmqp.solve(svmqp.HardMargin(X, [-1, -1, 1, 1])).certificate
+    assert 1 - 1e-6 < proof.lower * unit**2 <= 1 <= proof.upper * unit**2

@@ -70,3 +70,12 @@ def test_rows_that_cancel_but_for_rounding_leave_no_constraint(seed):
         solution = svmqp.solve(qp)
         assert solution.status == "optimal"
         assert solution.objective == pytest.approx(-0.5)
+
+
+@pytest.mark.parametrize("seed", [6499, 6736, 6930])
+def test_a_row_whose_variables_are_zero_but_for_rounding_is_active(seed):
+    case = generate_qp(seed, most=40)
+    table = svmqp.solve(case.qp).kkt()
+    rows = len(case.qp.c)
+    forces = table.multiplier[:rows] * (abs(case.qp.A) @ case.u)
+    assert table.active[:rows][forces > 1e-3 * abs(case.qp.p) @ case.u].all()
