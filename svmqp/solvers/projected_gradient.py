@@ -83,13 +83,7 @@ class _StandIn:
         if start is not None:
             self.u = np.append(program.constraints.clip(start.w), start.b * program.intercept)
         squares = block.X.column_squares(block.weight) + block.noise.sum_diagonal(block.weight)
-        self.metric = program.alpha_scale * np.append(squares, block.weight.sum()) + TINY**0.5
-        self.metric[:-1] += program.l2
-        if program.penalty.norms is None:  # its prox takes one step length for all the weights
-            self.metric[:-1] = self.metric[:-1].mean()
-        self.stiffness = self.mu
-        if len(self.mu):  # each constraint is made as stiff as the rest, along its own normal
-            self.stiffness = 1 / (program.constraints.squares @ (1 / self.metric[:-1]) + TINY**0.5)
+        self.mean_squares = np.append(squares / block.weight.sum(), 1.0)
         self.restate()
 
     def restate(self) -> None:
@@ -107,6 +101,16 @@ class _StandIn:
                 loss=envelope if block.exact else RobustHinge(program.loss.kappa or 0.0, envelope),
                 C=program.alpha_scale,
             )
+        # Near w = 0 the errors hardly round the kink, and the constraints must be as stiff as it is.
+        terms = term_derivatives(self.smooth.loss, self.u, self.smoothing, self.smooth.block)[0]
+        one_term = block.weight.mean() * terms.by_m.max()
+        curvature = program.alpha_scale * (block.weight @ terms.curvature + one_term) or 1.0
+        self.metric = np.append(program.l2, 0) + curvature * self.mean_squares + TINY**0.5
+        if program.penalty.norms is None:  # its prox takes one step length for all the weights
+            self.metric[:-1] = self.metric[:-1].mean()
+        self.stiffness = self.mu
+        if len(self.mu):  # each constraint is made as stiff as the rest, along its own normal
+            self.stiffness = 1 / (program.constraints.squares @ (1 / self.metric[:-1]) + TINY**0.5)
 
     def value(self) -> tuple[float, float]:
         """At u; and the smoothing's bias there."""
