@@ -95,11 +95,14 @@ class _Dual:
         return gap / (abs(float(epochs.alpha @ self.terms.offset)) + TINY)
 
     def descend(self, target: float) -> None:
-        """Take epochs until the gap is within `target`, or for a while."""
+        """Take epochs until the gap is about `target`, or for a while."""
         epochs = self.epochs
         stop = epochs.cells_read + _PASSES_A_REVIEW * (self.terms.X.cells + CELLS_A_CALL)
+        gap = 0.0
         while epochs.cells_read < stop and not self.run.exhausted:
-            if self.take_epoch(shrink=True) <= target:
+            last = gap
+            gap = self.take_epoch(shrink=True)
+            if gap * gap <= target * max(gap, last):  # an epoch sees the gap that the last one left
                 break
 
     def review(self) -> None:

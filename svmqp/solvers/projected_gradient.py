@@ -101,7 +101,7 @@ class _StandIn:
                 loss=envelope if block.exact else RobustHinge(program.loss.kappa or 0.0, envelope),
                 C=program.alpha_scale,
             )
-        # Near w = 0 the errors hardly round the kink, and the constraints must be as stiff as it is.
+        # Near w = 0 the errors hardly round the kink, and the constraints must be as stiff.
         terms = term_derivatives(self.smooth.loss, self.u, self.smoothing, self.smooth.block)[0]
         one_term = block.weight.mean() * terms.by_m.max()
         curvature = program.alpha_scale * (block.weight @ terms.curvature + one_term) or 1.0
