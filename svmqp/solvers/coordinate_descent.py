@@ -80,7 +80,7 @@ class _Dual:
         start = run.start
         mu = np.zeros(terms.k) if start is None or start.mu is None else start.mu
         alpha = np.append(starting_multipliers(capped, start), mu)
-        v = X.combine(alpha * terms.y)
+        v = X.combine(alpha * terms.y) if alpha.any() else np.zeros(X.shape[1])
         self.epochs = Epochs(program, X, table, program.l2, alpha, v)
         self.balances = self.logistic or not program.strongly_convex
         if start is not None and alpha.any():
