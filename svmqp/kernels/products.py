@@ -16,8 +16,7 @@ from svmqp.runtime.resources import serial_blas, threaded_map
 
 # A tile of values, with this many on each side, stays in a core's cache.
 TILE = 256
-# A sparse product costs much to set up whatever its size, and so does a tile of few columns.
-# Such tiles are up to this many times as tall.
+# A narrow tile costs as much to set up as a full one, so it is up to this many times as tall.
 _TALLER = 8
 # Fewer values take less time than it does to wake the threads.
 _THREADED_FROM_VALUES = 2**18
@@ -151,8 +150,6 @@ def _each_pair(
     if not n or not m:
         return
     height = TILE * max(1, min(_TALLER, TILE // m))
-    if sp.issparse(left.rows):
-        height *= _TALLER
 
     def strip(rows: slice) -> None:
         part = left.take(rows)

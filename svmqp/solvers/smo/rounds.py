@@ -210,8 +210,7 @@ def _choose(
     size = support = violators = 0
     for k in range(n):
         support += beta[k] != 0
-        stays = low[k] < beta[k] < high[k] or n <= 4 * _LEAST_NEWCOMERS
-        if stays and size < room:
+        if low[k] < beta[k] < high[k] and size < room:
             members[size] = k
             violation[k] = np.inf
             size += 1
