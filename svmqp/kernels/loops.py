@@ -53,16 +53,6 @@ class RowCache(NamedTuple):
 
 
 @helper
-def taken(table: Array, rows: Indices) -> Array:
-    """table[rows], which Numba is slow to compile."""
-    part = np.empty((len(rows), table.shape[1]))
-    for i, row in enumerate(rows):
-        for k in range(table.shape[1]):
-            part[i, k] = table[row, k]
-    return part
-
-
-@helper
 def fill_values(source: Source, rows: Indices, columns: Indices, right: Array, out: Array) -> None:
     """out = K[rows, columns], where `right` is the source's for those columns."""
     if source.kind == LOOKED_UP:
@@ -71,7 +61,7 @@ def fill_values(source: Source, rows: Indices, columns: Indices, right: Array, o
             for j in range(len(columns)):
                 out[i, j] = known[columns[j]]
         return
-    np.dot(taken(source.left, rows), right.T, out)
+    np.dot(source.left[rows], right.T, out)
     for i in range(len(rows)):
         row = out[i]
         if source.kind == EXPONENTIAL:
@@ -85,21 +75,15 @@ def subtract_product(
     source: Source, cache: RowCache, members: Indices, moves: Array, total: Array
 ) -> None:
     """total -= K[:, members] @ moves. A member that has not moved costs nothing."""
-    moved = np.empty(len(members), np.intp)
-    coefficients = np.empty(len(members))
-    count = 0
-    for i, k in enumerate(members):
-        moved[count] = k
-        coefficients[count] = moves[i]
-        count += moves[i] != 0
-    moved = moved[:count]
+    at = np.nonzero(moves)[0]
+    moved = members[at]
     if source.kind == LINEAR:
-        w = np.dot(coefficients[:count], taken(cache.right, moved))
+        w = np.dot(moves[at], cache.right[moved])
         _subtract(1.0, np.dot(cache.right, w), total)
         return
     _admit(source, cache, moved)
-    for i, k in enumerate(moved):
-        _subtract(coefficients[i], cache.rows[cache.slots[k]], total)
+    for i in at:
+        _subtract(moves[i], cache.rows[cache.slots[members[i]]], total)
 
 
 @helper
@@ -112,18 +96,13 @@ def _subtract(coefficient: float, row: Array, total: Array) -> None:
 def _admit(source: Source, cache: RowCache, members: Indices) -> None:
     """Compute the members' rows that are absent."""
     first = cache.filled[0]
-    points = np.empty(len(members), np.intp)
-    count = 0
-    for member in members:
-        if cache.slots[member] < 0:
-            cache.slots[member] = first + count
-            points[count] = cache.points[member]
-            count += 1
-    cache.filled[0] += count
-    if count:
-        fill_values(
-            source, points[:count], cache.points, cache.right, cache.rows[first : first + count]
-        )
+    absent = members[cache.slots[members] < 0]
+    for k in absent:
+        cache.slots[k] = cache.filled[0]
+        cache.filled[0] += 1
+    if len(absent):
+        rows = cache.rows[first : cache.filled[0]]
+        fill_values(source, cache.points[absent], cache.points, cache.right, rows)
 
 
 @helper

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
-from svmqp.kernels.loops import RowCache, Source, fill_values, subtract_product, taken
+from svmqp.kernels.loops import RowCache, Source, fill_values, subtract_product
 from svmqp.runtime.compiling import helper
 from svmqp.solvers.smo.rounds import ON_BOUND, Assessment, Point, Settings, assess, improve
 
@@ -109,14 +109,12 @@ def _optimise(
         if not found.gap > limits.aim or found.is_rounding or allowed <= 0:
             return found, steps, work
         members = chosen[:size]
-        points = np.empty(size, np.intp)
-        for i in range(size):
-            points[i] = cache.points[members[i]]
+        points = cache.points[members]
         K = limits.gram_room[: size * size].reshape((size, size))
-        fill_values(source, points, points, taken(source.right, points), K)
+        fill_values(source, points, points, source.right[points], K)
         used, change, g = improve(point, members, K, settings, found.target, allowed)
         subtract_product(source, cache, members, change, point.g)
-        for i, k in enumerate(members):  # theirs has the softness in it
+        for i, k in enumerate(members):  # the product leaves out their softness
             point.g[k] = g[i]
         steps += used
         products = size * size * cache.right.shape[1]
@@ -126,11 +124,8 @@ def _optimise(
 @helper
 def _empty_cache(source: Source, points: Indices, room: Array) -> RowCache:
     n = len(points)
-    slots = np.empty(n + 1, np.intp)
-    slots.fill(-1)
-    slots[n] = 0
-    right = taken(source.right, points)
-    return RowCache(points, right, room[: n * n].reshape((n, n)), slots[:n], slots[n:])
+    rows = room[: n * n].reshape((n, n))
+    return RowCache(points, source.right[points], rows, np.full(n, -1), np.zeros(1, np.intp))
 
 
 @helper

@@ -4,7 +4,8 @@ The dual is max Σ (linear·β - softness·β²/2) - ½βᵀKβ, over low ≤ β
 is an intercept. β = αy is a term's coefficient, and g is the gradient. At the optimum some b has
 g ≤ b wherever β can rise, and g ≥ b wherever it can fall. The gaps here prove nothing.
 
-All this is compiled. It has loops where NumPy would have arrays, which Numba is slow to compile.
+All this is compiled. It has loops where NumPy would have arithmetic on arrays, which Numba is slow
+to compile.
 """
 
 from typing import NamedTuple
@@ -117,20 +118,13 @@ def improve(
     trade with the spare term.
     """
     size = len(members)
-    part = np.zeros((4, size + 1))
-    beta = part[0]
-    g = part[1]
-    low = part[2]
-    high = part[3]
+    spare = 0.0 if settings.intercept else np.inf
+    beta = np.append(point.beta[members], 0.0)
+    g = np.append(point.g[members], 0.0)
+    low = np.append(point.low[members], -spare)
+    high = np.append(point.high[members], spare)
     for i, k in enumerate(members):
-        beta[i] = point.beta[k]
-        g[i] = point.g[k]
-        low[i] = point.low[k]
-        high[i] = point.high[k]
         K[i, i] += point.softness[k]
-    if not settings.intercept:
-        low[size] = -np.inf
-        high[size] = np.inf
     steps = pair_steps(K, beta, g, low, high, target, allowed)
     largest = 0.0
     for i in range(size):
@@ -210,7 +204,8 @@ def _choose(
     size = support = violators = 0
     for k in range(n):
         support += beta[k] != 0
-        if low[k] < beta[k] < high[k] and size < room:
+        stays = low[k] < beta[k] < high[k] or n <= 4 * _LEAST_NEWCOMERS
+        if stays and size < room:
             members[size] = k
             violation[k] = np.inf
             size += 1
