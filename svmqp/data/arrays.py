@@ -1,7 +1,7 @@
 """Turn what callers pass into checked, read-only float64 arrays."""
 
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -135,7 +135,7 @@ def dense(values: Matrix) -> Array:
     return values.toarray() if sp.issparse(values) else values
 
 
-def concatenated(parts: list[Matrix], axis: int = 0) -> Matrix:
+def concatenated(parts: Sequence[Matrix], axis: int = 0) -> Matrix:
     """The matrices end to end, in CSR if any is sparse."""
     if not any(map(sp.issparse, parts)):
         return np.concatenate(parts, axis)

@@ -184,10 +184,8 @@ class Diagonal(Covariance):
         return self.sum_diagonal(weights) * w
 
     def roots(self) -> sp.csr_array:
-        shape = (self.values.shape[0], self.d)
-        cells = sp.coo_array(product(self.deviations, np.ones((1, self.d))), shape=shape)
-        rows = cells.row.astype(np.int64) * self.d + cells.col
-        return sp.csr_array((cells.data, (rows, cells.col)), shape=(shape[0] * self.d, self.d))
+        cells = sp.coo_array(product(self.deviations, np.ones((1, self.d)))).reshape(-1, 1)
+        return sp.csr_array((cells.data, (cells.row, cells.row % self.d)), (cells.shape[0], self.d))
 
     def scaled(self, scale: Matrix) -> Covariance:
         if self.exact:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,10 +47,10 @@ class Gaussians:
     they must then stay as they are for as long as these samples, or a problem on them, are in use.
     """
 
-    _on_dask: ClassVar[Any]  # the subclass for rows on Dask, which its own module sets
-
     def __new__(cls, mean: Any = None, **errors: Any) -> Gaussians:
-        return super().__new__(cls._on_dask if is_lazy(mean) else cls)
+        from svmqp.data.lazy.gaussians import LazyGaussians
+
+        return super().__new__(LazyGaussians if is_lazy(mean) else cls)
 
     def __init__(
         self,
@@ -62,10 +62,18 @@ class Gaussians:
         factor: Any = None,
         copy: bool = True,
     ) -> None:
-        form, values = given_errors(std=std, var=var, cov=cov, factor=factor)
-        mean, values = as_pandas(mean), as_pandas(values)
+        forms = {"std": std, "var": var, "cov": cov, "factor": factor}
+        given = [form for form in forms if forms[form] is not None]
+        if len(given) > 1:
+            raise InputError(f"Give the errors once: {' and '.join(given)} were both passed.")
+        form: Any = given[0] if given else None
+        mean = as_pandas(mean)
         self._names = column_names(mean)
-        self._mean = as_matrix(mean, "mean", as_flag(copy, "copy"))
+        self._read(mean, form, as_pandas(forms.get(form)), as_flag(copy, "copy"))
+
+    def _read(self, mean: Any, form: Any, values: Any, copy: bool) -> None:
+        """Check and keep the rows. `form` names the argument that gave the errors, if any did."""
+        self._mean = as_matrix(mean, "mean", copy)
         self._noise = no_errors(self.shape[1])
         if form is not None:
             values = in_units_of(mean, form, errors_in_order(form, values, mean))
@@ -79,7 +87,7 @@ class Gaussians:
         cls, mean: Matrix, noise: Covariance, feature_names: tuple[str, ...] | None = None
     ) -> Gaussians:
         """A table from parts that are already checked."""
-        table = cls.__new__(cls)
+        table = object.__new__(cls)
         table._mean, table._noise, table._names = mean, noise, feature_names
         return table
 
@@ -97,7 +105,9 @@ class Gaussians:
         `features`. Warnings tell what was decided.
         """
         if is_lazy(frame):
-            return cls._on_dask.from_frame(frame, features, errors=errors, missing=missing)
+            from svmqp.data.lazy.frames import read_frame
+
+            return read_frame(frame, features, errors, missing)
         from svmqp.data.tables.from_frame import survey_frame
         from svmqp.data.tables.table import Table
 
@@ -253,17 +263,6 @@ def exact_rows(mean: Matrix, feature_names: tuple[str, ...] | None = None) -> Ga
 def is_lazy(X: Any) -> bool:
     """Whether `X` is a Dask collection, or Gaussians of one."""
     return hasattr(type(X), "__dask_graph__") or hasattr(type(X), "of_parts")
-
-
-def given_errors(
-    std: Any = None, var: Any = None, cov: Any = None, factor: Any = None
-) -> tuple[Any, Any]:
-    """The name and value of the one argument that was passed, or (None, None)."""
-    forms = {"std": std, "var": var, "cov": cov, "factor": factor}
-    given = {name: values for name, values in forms.items() if values is not None}
-    if len(given) > 1:
-        raise InputError(f"Give the errors once: {' and '.join(given)} were both passed.")
-    return next(iter(given.items()), (None, None))
 
 
 def require_complete(mean: Matrix, first_row: int = 0) -> None:

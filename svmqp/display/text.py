@@ -1,8 +1,6 @@
 """Text that is safe to print: it controls no terminal, and stdout can encode it."""
 
-import codecs
 import sys
-from typing import Any
 
 # What stands for each of svmqp's own symbols where stdout lacks it, as cp1252 does.
 _SPELLINGS = {
@@ -22,12 +20,7 @@ def printable(text: str) -> str:
 def for_stdout(text: str) -> str:
     """One printable line, with each character that stdout cannot encode spelled in ASCII."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return printable(text).encode(encoding, "svmqp.spell").decode(encoding)
-
-
-def _spell(error: Any) -> tuple[str, int]:
-    missing = error.object[error.start : error.end]
-    return "".join(_SPELLINGS.get(c, ascii(c)[1:-1]) for c in missing), error.end
-
-
-codecs.register_error("svmqp.spell", _spell)
+    return "".join(
+        c if c.encode(encoding, "ignore") else _SPELLINGS.get(c, ascii(c)[1:-1])
+        for c in printable(text)
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svmqp.data.lazy.gaussians import LazyGaussians
 from svmqp.data.lazy.parts import Parts
 from svmqp.data.tables.from_frame import survey_frame
 from svmqp.data.tables.pairing import Header, several
@@ -15,20 +16,20 @@ from svmqp.data.tables.table import Table
 from svmqp.errors import InputError
 
 
-def read_frame(
-    frame: Any, features: Any, errors: Any, missing: Any
-) -> tuple[Parts, int, str | None, Any]:
-    """A `Gaussians` for each partition; their width, the form of their errors and their names."""
+def read_frame(frame: Any, features: Any, errors: Any, missing: Any) -> LazyGaussians:
+    """As `Gaussians.from_frame`."""
     if not hasattr(frame, "columns"):
         raise InputError(f"frame must be a data frame or a table, not {type(frame).__name__}.")
     table = Table.of_frame(_sample(frame, features))
     found = survey_frame(
         table, features, errors, missing, partial(_gather, frame), frame.npartitions
     )
-    reader, names = found.reader, found.reader.names if table.named else None
+    reader = found.reader
+    names = reader.names if table.named else None
     parts = _parts(frame, reader.pairing.columns).with_lengths(found.lengths)
     form = "cov" if reader.pairing.correlations else "std" if reader.pairing.errors else None
-    return parts.map(partial(_of_frame, reader.rows)), len(reader.names), form, names
+    rows = parts.map(partial(_of_frame, reader.rows))
+    return LazyGaussians.in_form(rows, len(reader.names), form, names)
 
 
 def _sample(frame: Any, features: Any) -> pd.DataFrame:

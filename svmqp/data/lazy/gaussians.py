@@ -12,12 +12,11 @@ import numpy as np
 
 from svmqp.data.alignment import errors_in_order
 from svmqp.data.arrays import Array, as_matrix
-from svmqp.data.covariance import Covariance, Diagonal, Factor, no_errors
+from svmqp.data.covariance import Covariance, Diagonal, no_errors
 from svmqp.data.error_forms import require_shape, structure
 from svmqp.data.export import as_frame
-from svmqp.data.gaussians import Gaussians, column_names, given_errors, rows_and_columns
+from svmqp.data.gaussians import Gaussians, rows_and_columns
 from svmqp.data.quantities import in_units_of
-from svmqp.data.tables.frames import as_pandas
 from svmqp.errors import InputError
 
 if TYPE_CHECKING:  # importing it imports Dask
@@ -30,17 +29,15 @@ class LazyGaussians(Gaussians):
     parts: Parts
     example: Gaussians
 
-    def __init__(self, mean: Any, copy: bool = True, **errors: Any) -> None:
+    def _read(self, mean: Any, form: Any, values: Any, copy: bool) -> None:
         from svmqp.data.lazy.parts import Parts
 
-        form, values = given_errors(**errors)
         if mean.ndim != 2:
             raise InputError(f"mean must have shape (rows, features), not {mean.shape}.")
         d, rows = mean.shape[1], Parts.of(mean)
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
-        self._names = column_names(mean)
-        values = values if form is None else errors_in_order(form, as_pandas(values), mean)
+        values = errors_in_order(form, values, mean)
         shape = np.shape(values)
         has_rows = len(shape) == (3 if form in ("cov", "factor") else 2)
         if has_rows and not (isinstance(shape[0], int) and shape[0] == 1):
@@ -56,14 +53,6 @@ class LazyGaussians(Gaussians):
                 noise = structure(form, in_units_of(mean._meta, form, values), tall, copy)
             self.parts = rows.map(partial(_with_shared_errors, self._names, noise))
         self.example = Gaussians.assemble(np.ones((1, d)), noise, self._names)
-
-    @classmethod
-    def from_frame(
-        cls, frame: Any, features: Any = None, *, errors: Any = None, missing: Any = None
-    ) -> Gaussians:
-        from svmqp.data.lazy.frames import read_frame
-
-        return cls.in_form(*read_frame(frame, features, errors, missing))
 
     @classmethod
     def of_parts(cls, parts: Parts, example: Gaussians) -> LazyGaussians:
@@ -82,7 +71,7 @@ class LazyGaussians(Gaussians):
         return self.of_parts(self.parts.map(function), function(self.example))
 
     def per_row(self, function: Callable[[Gaussians], Any]) -> Any:
-        """A lazy array of `function` of each partition."""
+        """`function` of each partition, as a lazy array or frame."""
         return self.parts.joined(function, function(self.example))
 
     @property
@@ -134,7 +123,7 @@ class LazyGaussians(Gaussians):
         return self.per_row(methodcaller("covariances"))
 
     def to_frame(self) -> Any:
-        return self.parts.framed(_whole_frame, _whole_frame(self.example))
+        return self.per_row(_whole_frame)
 
     def affine(self, A: Any, shift: Any = 0, names: Any = None) -> Gaussians:
         return self.transformed(methodcaller("affine", *deepcopy((A, shift, names))))
@@ -145,9 +134,6 @@ class LazyGaussians(Gaussians):
         parts = self.parts.map(methodcaller("map", f, derivative, deepcopy(columns)))
         # The made-up row may lie outside f's domain, so it only takes the form of the result.
         return self.of_parts(parts, self.example.map(np.ones_like, np.ones_like, columns))
-
-
-Gaussians._on_dask = LazyGaussians
 
 
 def _with_shared_errors(names: Any, noise: Covariance, mean: Any) -> Gaussians:
@@ -169,7 +155,7 @@ def _in_form(form: str | None, names: Any, data: Gaussians) -> Gaussians:
         noise = no_errors(d)
     elif isinstance(noise, Diagonal):
         noise = Diagonal(data.std, d, squared=False)
-        noise = Factor(noise.values[:, :, None] * np.eye(d), d) if form == "cov" else noise
+        noise = noise.mapped(np.eye(d)) if form == "cov" else noise
     return Gaussians.assemble(data.mean, noise, names)
 
 

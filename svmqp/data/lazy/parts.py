@@ -14,10 +14,10 @@ import dask
 import dask.array as da
 import dask.bag as db
 import numpy as np
-import scipy.sparse as sp
 from dask.highlevelgraph import HighLevelGraph
 
-from svmqp.data.lazy.shuffles import Derivation, partitions, unordered_shuffles
+from svmqp.data.arrays import concatenated
+from svmqp.data.lazy.shuffles import Derivation, derived, partitions, unordered_shuffles
 from svmqp.errors import InputError
 from svmqp.runtime.resources import serial_blas
 
@@ -47,7 +47,8 @@ class Parts:
             tasks = list(bands.to_delayed(optimize_graph=False).flat)
             return cls.of_tasks(tasks).with_lengths(table.chunks[0])
         parts = cls.of_tasks(partitions(table))
-        return replace(parts, derivation=Derivation.of(table)) if parts.shuffles else parts
+        itself = Derivation([table], lambda _, partitions: next(partitions))
+        return replace(parts, derivation=itself) if parts.shuffles else parts
 
     @classmethod
     def of_tasks(cls, tasks: Sequence[Any]) -> Parts:
@@ -62,7 +63,9 @@ class Parts:
     def holding(cls, objects: Sequence[Any]) -> Parts:
         """Parts that are the `objects` themselves."""
         cells = da.from_array(np.fromiter(objects, object, len(objects)), 1, name=False)
-        return replace(cls(cells).map(np.ndarray.item), derivation=Derivation.holding(objects))
+        return replace(
+            cls(cells).map(np.ndarray.item), derivation=Derivation([], lambda k, _: objects[k])
+        )
 
     @property
     def lengths(self) -> tuple[Any, ...]:
@@ -114,32 +117,28 @@ class Parts:
 
     def map(self, function: Callable[..., Any], *others: Parts) -> Parts:
         """`function` of each part, and of the matching part of each of `others`."""
-        arguments = [item for parts in (self, *others) for item in (parts.array, "i")]
-        chunks = {"i": self.lengths}
-        array = _blockwise(function, "i", *arguments, adjust_chunks=chunks, meta=_OBJECTS)
-        derivations = [parts.derivation for parts in others if parts.derivation]
-        if self.derivation is None or len(derivations) < len(others):
-            return Parts(array, self.shuffles)
-        return Parts(array, self.shuffles, self.derivation.map(function, *derivations))
+        sources = self, *others
+        arguments = [item for parts in sources for item in (parts.array, "i")]
+        array = _blockwise(
+            function, "i", *arguments, adjust_chunks={"i": self.lengths}, meta=_OBJECTS
+        )
+        derivation = derived(function, [parts.derivation for parts in sources])
+        return Parts(array, self.shuffles, derivation)
 
     def joined(self, function: Callable[[Any], Any], example: Any) -> Any:
-        """A lazy array of `function` of each part. `example` has its dtype and trailing shape.
+        """`function` of each part, end to end and lazy: an array or a frame like `example`.
 
         For a shuffled frame it is a Series or a frame, which Dask can line up with that one.
         """
-        if self.derivation is not None and example.ndim <= 2:
-            return self.derivation.map(function).joined(example)
+        if self.derivation and example.ndim <= 2:
+            return self.derivation.joined(function, example)
+        if hasattr(example, "columns"):
+            import dask.dataframe as dd
+
+            return dd.from_delayed(list(self.map(function).array.to_delayed()), example[:0])
         axes = "ijk"[: example.ndim]
         trailing = dict(zip(axes[1:], example.shape[1:], strict=True))
         return _blockwise(function, axes, self.array, "i", new_axes=trailing, meta=example[:0])
-
-    def framed(self, function: Callable[[Any], Any], example: Any) -> Any:
-        """A Dask frame of `function` of each part, which is a pandas frame like `example`."""
-        import dask.dataframe as dd
-
-        if self.derivation is not None:
-            return self.derivation.map(function).joined(example)
-        return dd.from_delayed(list(self.map(function).array.to_delayed()), example[:0])
 
     def reduce(self, function: Callable[[Any], T], merge: Callable[[T, T], T]) -> T:
         """One pass. The results merge in a tree on the workers, and only the root comes back."""
@@ -154,10 +153,8 @@ def _rows_between(start: int, stop: int, *parts: Any) -> Any:
     """Of the parts end to end. Masks and sparsity are kept, and a single part is not copied."""
     if len(parts) == 1:
         return parts[0][start:stop]
-    if sp.issparse(parts[0]):
-        return sp.vstack(parts, format="csr")[start:stop]
     masked = any(map(np.ma.isMaskedArray, parts))
-    return (np.ma.concatenate if masked else np.concatenate)(parts)[start:stop]
+    return (np.ma.concatenate if masked else concatenated)(parts)[start:stop]
 
 
 def _blockwise(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

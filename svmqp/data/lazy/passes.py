@@ -12,7 +12,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense
 
@@ -62,16 +61,15 @@ def _random_weights(count: int) -> Array:
     return np.random.default_rng(0).uniform(-1, 1, count)
 
 
+@np.errstate(all="ignore")
 def _column_sums(weights: Array, tables: Sequence[Any]) -> Array:
     return np.hstack([_weighted_sum(weights, _numbers(table)) for table in tables])
 
 
 def _weighted_sum(weights: Array, table: Matrix) -> Any:
-    if sp.issparse(table):
-        return table.T @ weights
-    with np.errstate(all="ignore"):
-        sums = np.tensordot(weights, table, 1)
-    return sums.sum(axis=1) if sums.ndim == 2 else sums  # a factor's columns count together
+    if table.ndim == 3:
+        return np.tensordot(weights, table, 1).sum(axis=1)  # a factor's columns count together
+    return table.T.dot(weights)
 
 
 def _numbers(table: Any) -> Matrix:

@@ -7,9 +7,8 @@ new each time they run. Two things line up, then, only if one run of the shuffle
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,48 +54,48 @@ def _task_names(collection: Any) -> set[str]:
 
 @dataclass(frozen=True, eq=False)
 class Derivation:
-    """How parts follow from shuffled `frames`: `build(k, {name: k-th partition})` is the k-th.
+    """How parts follow from shuffled `frames`.
 
-    Dask shares a shuffle among frames that it computes together, but not between a frame and an
-    array. So a result for each row must be a frame too, and this is what makes it one.
+    `build(k, partitions)` is the k-th part. It takes each frame's k-th partition in turn from the
+    iterator. Dask shares a shuffle among frames that it computes together, but not between a frame
+    and an array. So a result for each row must be a frame too, and this is what makes it one.
     """
 
-    frames: dict[str, Any]
-    build: Callable[[int, dict[str, Any]], Any]
+    frames: list[Any]
+    build: Callable[[int, Iterator[Any]], Any]
 
-    @classmethod
-    def of(cls, frame: Any) -> Derivation:
-        name = uuid.uuid4().hex
-        return cls({name: frame}, lambda _, partitions: partitions[name])
-
-    @classmethod
-    def holding(cls, objects: Any) -> Derivation:
-        return cls({}, lambda k, _: objects[k])
-
-    def map(self, function: Callable[..., Any], *others: Derivation) -> Derivation:
-        frames = {name: frame for each in (self, *others) for name, frame in each.frames.items()}
-        return Derivation(frames, partial(_applied, function, [d.build for d in (self, *others)]))
-
-    def joined(self, example: Any) -> Any:
-        """The parts, which are arrays or frames like `example`, as a Dask Series or frame."""
+    def joined(self, function: Callable[[Any], Any], example: Any) -> Any:
+        """A Dask Series or frame of `function` of each part, which is like `example`."""
         import dask.dataframe as dd
 
-        frames = list(self.frames.values())
-        meta = _indexed(example[:0], frames[0]._meta.index)
-        task = _Task(list(self.frames), self.build)
-        return dd.map_partitions(task, *frames, meta=meta, align_dataframes=False)
+        meta = _indexed(example[:0], self.frames[0]._meta.index)
+        task = _Task(function, self.build, uuid.uuid4().hex)
+        return dd.map_partitions(task, *self.frames, meta=meta, align_dataframes=False)
 
 
+def derived(function: Callable[..., Any], sources: list[Any]) -> Derivation | None:
+    """That of `function` of the `sources`' parts, if every source is a Derivation."""
+    if not all(sources):
+        return None
+    builds = [source.build for source in sources]
+    return Derivation(
+        [frame for source in sources for frame in source.frames],
+        lambda k, partitions: function(*[build(k, partitions) for build in builds]),
+    )
+
+
+@dataclass(eq=False)
 class _Task:
-    def __init__(self, names: list[str], build: Callable[[int, dict[str, Any]], Any]) -> None:
-        self.names, self.build, self.token = names, build, uuid.uuid4().hex
+    function: Callable[[Any], Any]
+    build: Callable[[int, Iterator[Any]], Any]
+    token: str
 
     def __dask_tokenize__(self) -> str:
         return self.token  # spares Dask from hashing a model
 
     def __call__(self, *frames: Any, partition_info: Any = None) -> Any:
-        values = self.build(partition_info["number"], dict(zip(self.names, frames, strict=True)))
-        return _indexed(values, frames[0].index)
+        part = self.build(partition_info["number"], iter(frames))
+        return _indexed(self.function(part), frames[0].index)
 
 
 def _indexed(values: Any, index: Any) -> Any:
@@ -105,7 +104,3 @@ def _indexed(values: Any, index: Any) -> Any:
     if isinstance(values, pd.DataFrame):
         return values.set_axis(index)
     return (pd.Series if np.ndim(values) == 1 else pd.DataFrame)(values, index)
-
-
-def _applied(function: Any, builds: list[Any], number: int, frames: dict[str, Any]) -> Any:
-    return function(*(build(number, frames) for build in builds))
