@@ -44,7 +44,8 @@ def feature_places(columns: Any, names: Sequence[str] | None, d: int) -> Indices
     if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "OU":
         if names is None:
             raise InputError("These features have no names; choose them by position.")
-        header, place = Header(names), {name: j for j, name in enumerate(names)}
+        header = Header(names)
+        place = {name: j for j, name in enumerate(names)}
         wanted = [place[header.find(name)] for name in wanted.tolist()]
     try:
         places = np.arange(d)[wanted if np.size(wanted) else []]
@@ -57,7 +58,8 @@ def feature_places(columns: Any, names: Sequence[str] | None, d: int) -> Indices
 
 def errors_in_order(form: str, errors: Any, mean: Any) -> Any:
     """The `std`, `var`, `cov` or `factor` of `mean`, with its features in the order of mean's."""
-    names, labels = _labels(mean), _labels(errors)
+    names = _labels(mean)
+    labels = _labels(errors)
     if names is None or not hasattr(errors, "iloc"):
         return errors
     if form in ("cov", "factor") and errors.ndim == 2:
@@ -85,7 +87,8 @@ def require_same_rows(X: Any, other: Any, what: str) -> None:
     """
     if not all(hasattr(getattr(each, "index", None), "equals") for each in (X, other)):
         return
-    ours, theirs = X.index, other.index
+    ours = X.index
+    theirs = other.index
     if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
         raise InputError(
             f"{what} has the same index as the rows of X, in another order. Pass "
@@ -115,7 +118,8 @@ def _places(labels: list[Any], names: Sequence[Any], what: str, partial: bool = 
     """Where each name is among the labels; -1 for one that is absent, if they may be `partial`."""
     if labels == list(names):
         return list(range(len(names)))
-    place, known = {label: k for k, label in enumerate(labels)}, set(names)
+    place = {label: k for k, label in enumerate(labels)}
+    known = set(names)
     if unknown := [label for label in labels if label not in known]:
         fault = f"has {listed(unknown)}, which cannot be matched to the features, {listed(names)}"
     elif len(place) < len(labels) or len(known) < len(names):

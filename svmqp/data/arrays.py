@@ -161,7 +161,8 @@ def columns_of(values: Matrix, columns: Indices) -> Matrix:
 
 def columns_at(X: sp.csr_array, positions: Any) -> sp.csr_array:
     """X[:, positions] for rising positions, in memory that does not depend on X's width."""
-    wanted, entries = np.asarray(positions), X.tocoo()
+    wanted = np.asarray(positions)
+    entries = X.tocoo()
     place = np.searchsorted(wanted, entries.col).clip(max=len(wanted) - 1)
     kept = wanted[place] == entries.col
     where = entries.row[kept].astype(np.int32), place[kept].astype(np.int32)

@@ -18,6 +18,7 @@ from svmqp.data.arrays import (
     Indices,
     Matrix,
     columns_of,
+    concatenated,
     dense,
     product,
     rows_of,
@@ -280,7 +281,7 @@ def no_errors(d: int) -> Covariance:
 def _stack(parts: list[Matrix], lengths: list[int]) -> Matrix:
     """The `values` of several parts end to end, where each stands for so many rows."""
     if sp.issparse(parts[0]):
-        return sp.vstack(parts, format="csr")
+        return concatenated(parts)
     # Factors from different partitions may differ in rank; the missing columns are zero.
     whole = np.zeros((sum(lengths), *np.max([part.shape[1:] for part in parts], axis=0)))
     for part, stop, length in zip(parts, np.cumsum(lengths), lengths, strict=True):

@@ -46,11 +46,13 @@ def doubled_product(A: Matrix, v: Array) -> Doubled:
         return np.bincount(cells.row, values, minlength=A.shape[0])
 
     # Rounded to a grid that is coarse for their row's total, the terms add up without error.
-    total, rest = Doubled(np.zeros(A.shape[0])), terms.high
+    total = Doubled(np.zeros(A.shape[0]))
+    rest = terms.high
     for _ in range(2):
         pivot = np.ldexp(4.0, np.frexp(row_sums(np.abs(rest)))[1])[cells.row]
         on_grid = (rest + pivot) - pivot
-        total, rest = total + Doubled(row_sums(on_grid)), rest - on_grid
+        total = total + Doubled(row_sums(on_grid))
+        rest = rest - on_grid
     return total + Doubled(row_sums(rest + terms.low))
 
 
@@ -61,7 +63,9 @@ def _exact_sum(a: Any, b: Any) -> Doubled:
 
 
 def _exact_product(a: Any, b: Any) -> Doubled:
-    (a1, a2), (b1, b2), product = _halves(a), _halves(b), a * b
+    a1, a2 = _halves(a)
+    b1, b2 = _halves(b)
+    product = a * b
     return Doubled(product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2)
 
 

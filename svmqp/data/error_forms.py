@@ -21,7 +21,8 @@ from svmqp.errors import InputError
 
 # How far an entry may be out, over the product of the two deviations, in a matrix that was computed
 # in double precision and in single.
-_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 1e-9, 1e-5
+_DOUBLE_ROUNDING = 1e-9
+_SINGLE_ROUNDING = 1e-5
 # A small variance that came from subtracting large ones is out by a few of their last digits.
 _ROUNDING_OF_LARGEST = 16 * EPS
 
@@ -44,9 +45,11 @@ def structure(name: str, given: Any, mean: Matrix, copy: bool = False) -> Covari
 
 def require_shape(name: str, shape: tuple[int, ...], n: int, d: int) -> None:
     if name == "cov":
-        valid, wanted = shape in ((d, d), (n, d, d)), f"({d}, {d}) or ({n}, {d}, {d})"
+        valid = shape in ((d, d), (n, d, d))
+        wanted = f"({d}, {d}) or ({n}, {d}, {d})"
     elif name == "factor":
-        valid, wanted = shape[:-1] in ((d,), (n, d)), f"({d}, k) or ({n}, {d}, k)"
+        valid = shape[:-1] in ((d,), (n, d))
+        wanted = f"({d}, k) or ({n}, {d}, k)"
     elif shape == (n,) and n > 1:
         problem = f"is ambiguous with {n} rows and {d} features" if n == d else "does not fit"
         raise InputError(

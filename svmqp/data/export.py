@@ -19,14 +19,16 @@ def as_frame(
     """x, x_err and x_y_corr. A column of zeros is left out, unless `every_column` is wanted."""
     import pandas as pd
 
-    (n, d), correlated = mean.shape, not isinstance(noise, Diagonal)
+    n, d = mean.shape
+    correlated = not isinstance(noise, Diagonal)
     require_room((n, d, d if correlated else 2), "The frame", "Use data[rows].to_frame().")
     names = names or [f"x{j}" for j in range(d)]
     mean = dense(mean)
     std = np.where(np.isnan(mean), np.nan, dense(noise.deviations))
     errors = [] if noise.exact else [(f"{name}_err", std[:, j]) for j, name in enumerate(names)]
     if correlated:
-        cov, unit = noise.matrices(), np.where(std == 0, 1, std)
+        cov = noise.matrices()
+        unit = np.where(std == 0, 1, std)
         for i, j in combinations(range(d), 2):
             correlation = np.clip(cov[:, i, j] / unit[:, i] / unit[:, j], -1, 1)
             errors.append((f"{names[i]}_{names[j]}_corr", correlation))

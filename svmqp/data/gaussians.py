@@ -15,6 +15,7 @@ from svmqp.data.arrays import (
     as_flag,
     as_matrix,
     as_vector,
+    columns_of,
     read_only,
     refuse_entries,
     stored,
@@ -24,7 +25,7 @@ from svmqp.data.error_forms import structure
 from svmqp.data.export import as_frame
 from svmqp.data.quantities import in_units_of
 from svmqp.data.tables.frames import as_pandas
-from svmqp.data.transforms import affine, mapped, selected
+from svmqp.data.transforms import affine, mapped
 from svmqp.errors import InputError
 from svmqp.runtime.resources import require_room
 
@@ -88,7 +89,9 @@ class Gaussians:
     ) -> Gaussians:
         """A table from parts that are already checked."""
         table = object.__new__(cls)
-        table._mean, table._noise, table._names = mean, noise, feature_names
+        table._mean = mean
+        table._noise = noise
+        table._names = feature_names
         return table
 
     @classmethod
@@ -148,14 +151,21 @@ class Gaussians:
     def __getitem__(self, key: Any) -> Gaussians:
         """data[rows], or data[rows, columns] with the columns by position or by name."""
         rows, columns = rows_and_columns(key)
-        mean, noise, names = self._mean, self._noise, self._names
+        mean = self._mean
+        noise = self._noise
+        names = self._names
         if rows is not None:
             if not isinstance(rows, slice):
                 rows = np.atleast_1d(rows) if np.size(rows) else np.zeros(0, np.intp)
-            mean, noise = mean[rows], noise.take(rows)
+            mean = mean[rows]
+            noise = noise.take(rows)
         if columns is not None:
             places = feature_places(columns, names, self.shape[1])
-            mean, noise = selected(mean, noise, places)
+            mean = columns_of(mean, places)
+            if np.diff(np.sort(places)).all():
+                noise = noise.on_columns(places)
+            else:  # a column that is chosen twice is correlated with itself
+                noise = noise.mapped(1.0 * (places[:, None] == np.arange(noise.d)))
             names = names and tuple(names[j] for j in places)
         return _frozen(mean, noise, names)
 

@@ -71,8 +71,8 @@ def signs(labels: NDArray[Any], classes: NDArray[Any]) -> Array:
 def members(labels: NDArray[Any], classes: NDArray[Any]) -> Indices:
     """Each label's place among `classes`."""
     place = np.full(len(labels), -1)
-    for k in range(len(classes)):
-        place += (k + 1) * (labels == classes[k])
+    for k, label in enumerate(classes, 1):
+        place += k * (labels == label)
     if (unknown := labels[place < 0]).size:
         raise InputError(
             f"y has {unknown.tolist()[0]!r} in row {place.argmin()}; "

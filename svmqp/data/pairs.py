@@ -20,8 +20,10 @@ from svmqp.data.samples import Block, Samples
 
 def terms_of(costs: tuple[float, float], tube: float, rows: Samples) -> Samples:
     """`two_sided` of each block. The terms' summary follows from the rows', which spares a pass."""
-    terms, whole = rows.transformed(partial(two_sided, costs, tube)), rows.summary
-    counts, weights = np.full(2, whole.counts.sum()), np.multiply(costs, whole.weights.sum())
+    terms = rows.transformed(partial(two_sided, costs, tube))
+    whole = rows.summary
+    counts = np.full(2, whole.counts.sum())
+    weights = np.multiply(costs, whole.weights.sum())
     vars(terms)["summary"] = replace(whole, counts=counts, weights=weights)
     return terms
 
@@ -31,7 +33,8 @@ def two_sided(costs: tuple[float, float], tube: float, rows: Block) -> Block:
     n = len(rows.weight)
     X = PairedRows(rows.X) if rows.X.explicit else rows.X.take(_twice(np.arange(n)))
     noise = rows.noise if rows.noise.shared else PairedCovariance(rows.noise)
-    y, weight = np.tile([-1.0, 1.0], n), _twice(rows.weight) * np.tile(costs, n)
+    y = np.tile([-1.0, 1.0], n)
+    weight = _twice(rows.weight) * np.tile(costs, n)
     index = _twice(2 * rows.index) + (y > 0)
     return Block(X, y, weight, noise, index, _twice(rows.target), -tube)
 

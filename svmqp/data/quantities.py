@@ -46,7 +46,8 @@ def _by_column(mean: Any, form: str, errors: Any) -> Any:
         pairs = np.broadcast(*map(np.array, units))
     except ValueError:
         return errors  # its shape will be refused
-    power, subject = 2 if form == "var" else 1, f"{form} is not in the unit of mean."
+    power = 2 if form == "var" else 1
+    subject = f"{form} is not in the unit of mean."
     factors = np.abs([conversion(str(e), str(m), power, subject) for e, m in pairs])
     return errors if (factors == 1).all() else as_floats(errors, form) * factors**power
 

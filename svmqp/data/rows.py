@@ -242,7 +242,8 @@ class SparseRows(Rows):
     def extent(self) -> Extent:
         X = self.matrix
         full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-        low, high = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
+        low = np.where(full, np.inf, 0.0)
+        high = np.where(full, -np.inf, 0.0)
         with np.errstate(invalid="ignore"):  # a NaN shows in the extent, and is refused from there
             np.minimum.at(low, X.indices, X.data)
             np.maximum.at(high, X.indices, X.data)

@@ -46,8 +46,7 @@ class Sums:
     """Base of records that add up field by field, as `Samples.reduce` needs."""
 
     def __add__(self, other: Self) -> Self:
-        names = [each.name for each in fields(self)]
-        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -206,10 +205,14 @@ class Block(Samples):
         return self.margin + self.y * self.target
 
     def take(self, rows: Any) -> Block:
-        X, noise = self.X.take(rows), self.noise.take(rows)
-        target = self.target if self.margin > 0 else self.targets[rows]
         return Block(
-            X, self.y[rows], self.weight[rows], noise, self.index[rows], target, self.margin
+            self.X.take(rows),
+            self.y[rows],
+            self.weight[rows],
+            self.noise.take(rows),
+            self.index[rows],
+            self.target if self.margin > 0 else self.targets[rows],
+            self.margin,
         )
 
     @property
@@ -260,7 +263,8 @@ class Block(Samples):
     @cached_property
     def _members(self) -> list[Indices]:
         """The rows of each class that have weight."""
-        positive, counted = self.y > 0, self.weight > 0
+        positive = self.y > 0
+        counted = self.weight > 0
         return [np.flatnonzero(side & counted) for side in (~positive, positive)]
 
 
@@ -292,7 +296,9 @@ def join(blocks: Sequence[Block]) -> Block:
 
 
 def summarise(block: Block) -> Summary:
-    classes, counted, targets = block.classes, block.weight > 0, Interval()
+    classes = block.classes
+    counted = block.weight > 0
+    targets = Interval()
     if block.margin <= 0:
         used = block.targets[counted]
         targets = Interval(float(used.min(initial=np.inf)), float(used.max(initial=-np.inf)))

@@ -12,7 +12,6 @@ from svmqp.data.arrays import (
     Matrix,
     as_floats,
     as_matrix,
-    columns_of,
     dense,
     product,
     refuse_entries,
@@ -23,18 +22,11 @@ from svmqp.data.covariance import Covariance
 from svmqp.errors import InputError
 
 
-def selected(mean: Matrix, noise: Covariance, columns: Indices) -> tuple[Matrix, Covariance]:
-    """These columns. One that is chosen twice is correlated with itself."""
-    if np.diff(np.sort(columns)).all():
-        noise = noise.on_columns(columns)
-    else:
-        noise = noise.mapped(1.0 * (columns[:, None] == np.arange(noise.d)))
-    return columns_of(mean, columns), noise
-
-
 def affine(mean: Matrix, noise: Covariance, A: Any, shift: Any) -> tuple[Matrix, Covariance]:
     """A x + shift. An output is a gap only where a gap has a coefficient that is not zero."""
-    A, shift, d = as_floats(A, "A"), as_floats(shift, "shift"), noise.d
+    A = as_floats(A, "A")
+    shift = as_floats(shift, "shift")
+    d = noise.d
     require_finite(A, "A")
     require_finite(shift, "shift")
     if A.ndim > 2 or A.shape[-1:] not in ((), (d,)):
@@ -66,7 +58,9 @@ def mapped(
     """f(x) in `columns`, whose errors are multiplied by f'(x). A gap stays a gap."""
     if sp.issparse(mean):
         raise InputError("map needs a dense mean; build the Gaussians from mean.toarray().")
-    x, result, slopes = mean[:, columns], mean.copy(), np.ones(mean.shape)
+    x = mean[:, columns]
+    result = mean.copy()
+    slopes = np.ones(mean.shape)
     with np.errstate(all="ignore"):
         values = as_floats(f(x.copy()), "f(mean)")
         slope = as_floats(derivative(x.copy()), "derivative(mean)")

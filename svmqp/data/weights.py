@@ -33,7 +33,8 @@ def weighed_classes(
         kept = np.unique(member[weights > 0])
         if len(kept) < 2 <= len(classes):
             raise InputError("At most one class has any weight; give two classes some.")
-        classes, member = classes[kept], np.where(weights > 0, np.searchsorted(kept, member), -1)
+        classes = classes[kept]
+        member = np.where(weights > 0, np.searchsorted(kept, member), -1)
     return two_classes(classes) if len(classes) <= 2 else classes, member, weights
 
 

@@ -15,7 +15,8 @@ Run: TypeAlias = tuple[str, int | tuple[str, ...] | None]
 Runs: TypeAlias = Sequence[Run]
 
 # What fits a terminal of 100 columns. Past that a long run shows its first few and its last.
-_MOST_COLUMNS, _FIRST_FEW = 11, 3
+_MOST_COLUMNS = 11
+_FIRST_FEW = 3
 _DIGITS = 4
 
 

@@ -92,7 +92,8 @@ def iterates(
     The problem may be passed in place of its solution.
     """
     require(subject, Solution | Problem, "subject", "a Solution or a problem")
-    problem, seen = subject.problem if isinstance(subject, Solution) else subject, list(seen)
+    problem = subject.problem if isinstance(subject, Solution) else subject
+    seen = list(seen)
     if not seen or not all(
         hasattr(step, name) for step in seen for name in ("iteration", "w", "b")
     ):
@@ -120,7 +121,8 @@ def _contrast_model(contrast: Any, scene: Scene) -> Model | None:
     if contrast is None:
         return None
     require(contrast, Model | Solution, "contrast", "a Model or a Solution")
-    model, d = getattr(contrast, "model", contrast), scene.data.shape[1]
+    model = getattr(contrast, "model", contrast)
+    d = scene.data.shape[1]
     if model.n_features != d or (model.classes is None) != (scene.classes is None):
         kind = "a regression" if scene.classes is None else "a classifier"
         raise InputError(f"contrast must be {kind} of the same {d:,} features.")

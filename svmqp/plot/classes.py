@@ -17,14 +17,16 @@ from svmqp.plot.style import INK, TINT, WASH, colour
 from svmqp.plot.view import choose_view
 
 # Curves are traced on a grid of this side, or on wide rows of as many cells as this.
-_GRID_SIDE, _GRID_CELLS = 200, 2**20
+_GRID_SIDE = 200
+_GRID_CELLS = 2**20
 # Right angles are drawn true unless one axis spans this many times the other.
 _MOST_STRETCH = 3
 
 
 class ClassPicture(Picture):
     def _draw(self, contrast: Model | None, features: Any) -> None:
-        ax, scene = self.ax, self.scene
+        ax = self.ax
+        scene = self.scene
         self.view = view = choose_view(scene.data, scene.y, scene.model, contrast, features)
         self.labels = view.labels
         points = view.project(scene.data.mean)
@@ -64,7 +66,8 @@ class ClassPicture(Picture):
         predicted = np.unique(model.predict(self.scene.data))
         if len(predicted) == 1:
             self.scene.notes.append(f"all are predicted {printable(str(predicted[0]))}")
-        leads, name = self._leads(model), self.view.qualified("boundary", model)
+        leads = self._leads(model)
+        name = self.view.qualified("boundary", model)
         if len(leads) > 1:
             self._trace(leads, name, color=INK, lw=0.6)  # votes jump, and show the grid's steps
             for code, lead in enumerate(leads):

@@ -18,15 +18,19 @@ from svmqp.plot.style import INK, TINT, colour, describe, marker
 # In a crowd the classes take this many turns, so that none is painted over another.
 _TURNS = 12
 # The marks share this much ink, in square points, and each keeps to this range.
-_INK_AREA, _MARK_AREAS = 4000, (8, 40)
+_INK_AREA = 4000
+_MARK_AREAS = (8, 40)
 # A ring's area, as a multiple of its mark's.
 _RING_AREA = 3.5
 # Errors are drawn until their boxes would cover this share of the frame, within this range of rows.
-_COVERAGE, _FEWEST_ERRORS, _MOST_ERRORS = 0.6, 12, 60
+_COVERAGE = 0.6
+_FEWEST_ERRORS = 12
+_MOST_ERRORS = 60
 # A crowd's frame reaches from this quantile to its mirror, and up to half that span beyond.
 _BULK = 0.02
 # The blank at each side of a few rows, as a share of their span, and the most that errors add.
-_PADDING, _MOST_PADDING = 0.12, 0.3
+_PADDING = 0.12
+_MOST_PADDING = 0.3
 # An axis is logarithmic if a positive crowd spans this many times as much as its lower half
 # does, as fluxes do.
 _SKEW = 8
@@ -40,7 +44,8 @@ class Picture(ABC):
     labels: tuple[str, str]
 
     def __init__(self, ax: Axes, scene: Scene, contrast: Model | None, features: Any) -> None:
-        self.ax, self.scene = ax, scene
+        self.ax = ax
+        self.scene = scene
         self._draw(contrast, features)
 
     @abstractmethod
@@ -61,7 +66,8 @@ class Picture(ABC):
 
         `codes` are their classes. Returns the rows whose errors are to be drawn.
         """
-        ax, scene = self.ax, self.scene
+        ax = self.ax
+        scene = self.scene
         rows = np.flatnonzero(~np.isnan(points).any(axis=1))
         if not len(rows):
             raise InputError(f"No row has both {' and '.join(self.labels)}; choose other features.")

@@ -58,7 +58,8 @@ def of_subject(subject: Solution | Problem) -> Scene:
 
 def _of_problem(problem: Problem, also: Any = ()) -> Scene:
     """A sample of the problem's rows, and the rows `also`."""
-    samples, regression = problem.program.samples, problem.classes is None
+    samples = problem.program.samples
+    regression = problem.classes is None
     copies = 2 if regression else 1  # a regression's row is two terms, of which the last is taken
     index = np.union1d(samples.subsample(_MOST_ROWS).index // copies, also).astype(np.intp)
     last = (index + 1) * copies - 1
@@ -82,7 +83,8 @@ def _of_problem(problem: Problem, also: Any = ()) -> Scene:
 
 def _of_solution(solution: Solution) -> Scene:
     """It rings the rows in conflict; or the support, unless the band shows such a crowd better."""
-    problem, program = solution.problem, solution.problem.program
+    problem = solution.problem
+    program = problem.program
     infeasible = solution.status is Status.INFEASIBLE
     weights: Any = solution.certificate.witness if infeasible else solution.alpha
     # The rows of a shuffled frame, whose results are Series, have no numbers.

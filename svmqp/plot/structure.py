@@ -27,7 +27,8 @@ _GAP_SHARES = (1 / 14, 1 / 22)
 _HEADROOM = 1.3
 # The colour map's range that the entries use, from the faintest that shows to one that text
 # can still be read on.
-_FAINTEST, _DEEPEST = 0.2, 0.6
+_FAINTEST = 0.2
+_DEEPEST = 0.6
 
 
 def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
@@ -40,11 +41,13 @@ def matrices(qp: QP, *, ax: Axes | None = None) -> Axes:
     columns = _sampled(panels[0].columns)
     rows = [_sampled(panel.rows) for panel in panels]
     across = _edges(columns)
-    width, height = across[-1], sum(_edges(runs)[-1] for runs in rows)
+    width = across[-1]
+    height = sum(_edges(runs)[-1] for runs in rows)
     small = height <= _MOST_LABELLED and width <= _MOST_LABELLED // 2
     gap, leading = np.maximum(1.0, np.multiply(_GAP_SHARES, (width, height)))
 
-    ax, bottom = axes(ax, _FIGURE_SIZE), 0.0
+    ax = axes(ax, _FIGURE_SIZE)
+    bottom = 0.0
     row_names: dict[float, str] = {}
     for panel, runs in zip(panels, rows, strict=True):
         down = bottom + _HEADROOM * leading + _edges(runs)

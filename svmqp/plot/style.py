@@ -13,7 +13,8 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _MARKERS = "osD^vP<X>*ph"
 INK = "#222222"
 # The opacity of a region that rows are seen through, and of a mark or an outline in a crowd.
-WASH, TINT = 0.1, 0.6
+WASH = 0.1
+TINT = 0.6
 # In inches: a page's width, with room for the legend at the side.
 _FIGURE_SIZE = (7.2, 4.6)
 

@@ -16,7 +16,8 @@ from svmqp.plot.view import View, most_telling, on_columns, positions
 # A curve through this many points shows no corners.
 _CURVE_POINTS = 400
 # A title's line holds so many letters, and its few lines an equation in this many features.
-_TITLE_WIDTH, _MOST_TERMS = 60, 4
+_TITLE_WIDTH = 60
+_MOST_TERMS = 4
 
 
 class TargetPicture(Picture):
@@ -26,15 +27,19 @@ class TargetPicture(Picture):
 
     def _draw(self, contrast: Model | None, features: Any) -> None:
         scene = self.scene
-        data, model = scene.data, scene.model
+        data = scene.data
+        model = scene.model
         if model is not None and features is None and contrast is None and data.shape[1] > 1:
             found = model.assess(data)
-            across, x, spread = "prediction", found.score, found.spread
+            across = "prediction"
+            x = found.score
+            spread = found.spread
         else:
             if features is None:
                 features = most_telling(data, scene.y > np.median(scene.y))[0]
             self.view = view = on_columns(data, positions(features, data, 1))
-            across, x = view.labels[0], view.project(data.mean)[:, 0]
+            across = view.labels[0]
+            x = view.project(data.mean)[:, 0]
             spread = data.spread(view.basis[0])
         self.labels = across, scene.y_name or getattr(model, "label_name", None) or "target"
 
@@ -51,7 +56,8 @@ class TargetPicture(Picture):
         self.ax.plot(*self._curve(model), label=name, **style)
 
     def _fit(self, model: Model) -> None:
-        scene, plane = self.scene, model.coefficients
+        scene = self.scene
+        plane = model.coefficients
         if plane and model.n_features <= _MOST_TERMS:
             scene.title = _equation(model, self.labels[1])
         # Deconvolving draws a noisy row's prediction towards the mean. The line is an exact row's.

@@ -20,7 +20,8 @@ _POWER_STEPS = 50
 # A vector that is shorter than this share of another is what rounding left of zero.
 _NEGLIGIBLE = 1e-8
 # A model is asked about so many columns, on so many rows. Each column costs one prediction.
-_COLUMNS_TRIED, _ROWS_TRIED = 30, 300
+_COLUMNS_TRIED = 30
+_ROWS_TRIED = 300
 # Of wider sparse rows, only the fullest columns are candidates for the axes.
 _COLUMNS_RANKED = 1000
 
@@ -84,13 +85,16 @@ def choose_view(
         return on_columns(data, range(d))
     if model is None or not _is_one_plane(model):
         return on_columns(data, most_telling(data, codes, model))
-    w, centre = model.w, data.mean.mean(axis=0)
+    w = model.w
+    centre = data.mean.mean(axis=0)
     across = _unit(w)
-    along, label = _widest(data.mean, centre, across), "principal component within the hyperplane"
+    along = _widest(data.mean, centre, across)
+    label = "principal component within the hyperplane"
     if contrast is not None and _is_one_plane(contrast):
         difference = _without(_unit(contrast.w), across)
         if not _is_negligible(difference, across):
-            along, label = _unit(difference), "direction in which the hyperplanes differ"
+            along = _unit(difference)
+            label = "direction in which the hyperplanes differ"
     origin = centre - w * (w @ centre + model.b) / (w @ w)
     labels = f"distance from the hyperplane (a projection of {d:,} features)", label
     return View(data, origin, np.array([across, along]), labels, of_columns=False)
@@ -98,7 +102,8 @@ def choose_view(
 
 def positions(features: Any, data: Gaussians, count: int) -> list[int]:
     """`count` different columns, given by name or by position."""
-    d, wanted = data.shape[1], np.array(features, object).flat
+    d = data.shape[1]
+    wanted = np.array(features, object).flat
     found = [j for feature in wanted for j in feature_places(feature, data.feature_names, d)]
     if not len(found) == len(set(found)) == count:
         raise InputError(
@@ -136,7 +141,8 @@ def most_telling(data: Gaussians, codes: Any, model: Model | None = None) -> lis
     The second counts only for the share of it that does not repeat the first. Columns are compared
     by their ranks, which no outlier sways.
     """
-    X, columns = data.mean, np.arange(data.shape[1])
+    X = data.mean
+    columns = np.arange(data.shape[1])
     if sp.issparse(X):
         columns = np.argsort(-X.count_nonzero(axis=0))[:_COLUMNS_RANKED]
     ranks = pd.DataFrame(dense(X[:, columns]), columns=columns).rank(pct=True).fillna(0.5)
@@ -150,7 +156,8 @@ def most_telling(data: Gaussians, codes: Any, model: Model | None = None) -> lis
 
 def _influence(model: Model, data: Gaussians, columns: Indices) -> list[float]:
     """How far the scores move, on average, when each column in turn is set to its median."""
-    rows, centre = data[:: -(-len(data) // _ROWS_TRIED)], medians(data.mean)
+    rows = data[:: -(-len(data) // _ROWS_TRIED)]
+    centre = medians(data.mean)
     scores = model.decision_function(rows)
     flat = (rows.map(partial(np.full_like, fill_value=centre[j]), np.ones_like, j) for j in columns)
     return [np.abs(model.decision_function(each) - scores).mean() for each in flat]

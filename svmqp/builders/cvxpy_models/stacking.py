@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from svmqp.builders.forms.expected_hinge import LabelledRows
-from svmqp.data.arrays import concatenated
+from svmqp.data.arrays import concatenated, product
 from svmqp.data.covariance import Covariance, Diagonal, Factor
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
@@ -40,21 +40,17 @@ def _in_one_structure(tables: list[Gaussians]) -> list[Covariance]:
     noises: list[Any] = [table.noise for table in tables]
     if not all(isinstance(noise, Diagonal) for noise in noises):
         return list(map(_as_factor, noises))
-    variances = [noise.variances for noise in noises]
-    d = noises[0].d
-    if any(map(sp.issparse, variances)):
-        return [Diagonal(_sparse(table), d) for table in tables]
-    width = max(values.shape[1] for values in variances)
-    return [Diagonal(np.broadcast_to(values, (len(values), width)), d) for values in variances]
+    ones = np.ones((1, max(noise.values.shape[1] for noise in noises)))
+    variances = [product(noise.variances, ones) for noise in noises]
+    if any(map(sp.issparse, variances)):  # which are never shared
+        variances = [
+            sp.csr_array(values)[np.arange(len(table)) % values.shape[0]]
+            for values, table in zip(variances, tables, strict=True)
+        ]
+    return [Diagonal(values, noises[0].d) for values in variances]
 
 
 def _as_factor(noise: Covariance) -> Covariance:
     if noise.exact:
         return Factor(np.zeros((1, noise.d, 1)), noise.d)
     return noise.mapped(np.eye(noise.d)) if isinstance(noise, Diagonal) else noise
-
-
-def _sparse(table: Gaussians) -> sp.csr_array:
-    """Its variances, one for each value."""
-    variances = table.noise.times(np.ones(table.shape[1]))
-    return sp.csr_array(variances)[np.arange(len(table)) % variances.shape[0]]

@@ -34,7 +34,8 @@ class LazyGaussians(Gaussians):
 
         if mean.ndim != 2:
             raise InputError(f"mean must have shape (rows, features), not {mean.shape}.")
-        d, rows = mean.shape[1], Parts.of(mean)
+        d = mean.shape[1]
+        rows = Parts.of(mean)
         if np.isnan(d):
             raise InputError("mean's number of columns is unknown; call compute_chunk_sizes().")
         values = errors_in_order(form, values, mean)
@@ -57,7 +58,9 @@ class LazyGaussians(Gaussians):
     @classmethod
     def of_parts(cls, parts: Parts, example: Gaussians) -> LazyGaussians:
         table = object.__new__(cls)
-        table.parts, table.example, table._names = parts, example, example.feature_names
+        table.parts = parts
+        table.example = example
+        table._names = example.feature_names
         return table
 
     @classmethod
@@ -141,7 +144,8 @@ def _with_shared_errors(names: Any, noise: Covariance, mean: Any) -> Gaussians:
 
 
 def _with_own_errors(names: Any, form: str, mean: Any, values: Any) -> Gaussians:
-    values, mean = in_units_of(mean, form, values), as_matrix(mean, "mean")
+    values = in_units_of(mean, form, values)
+    mean = as_matrix(mean, "mean")
     try:
         return Gaussians.assemble(mean, structure(form, values, mean), names)
     except InputError as error:
@@ -150,7 +154,8 @@ def _with_own_errors(names: Any, form: str, mean: Any, values: Any) -> Gaussians
 
 def _in_form(form: str | None, names: Any, data: Gaussians) -> Gaussians:
     """A part whose own errors happen to be simpler must still store them as the others do."""
-    noise, d = data.noise, data.shape[1]
+    noise = data.noise
+    d = data.shape[1]
     if form is None:
         noise = no_errors(d)
     elif isinstance(noise, Diagonal):

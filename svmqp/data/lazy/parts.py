@@ -104,7 +104,8 @@ class Parts:
 
     def _recut(self, lengths: tuple[int, ...], name: str) -> Parts:
         """The same rows, in parts of these lengths."""
-        tasks, ends = self.array.to_delayed(optimize_graph=False), np.cumsum(self.lengths)
+        tasks = self.array.to_delayed(optimize_graph=False)
+        ends = np.cumsum(self.lengths)
         if ends[-1] != sum(lengths):
             raise InputError(f"{name} has {ends[-1]:,} rows, and X has {sum(lengths):,}.")
         pieces = []

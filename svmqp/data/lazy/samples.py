@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 # The subsample that reaches the driver has one term in this many, or this many terms if that is
 # more. Its optimum is then near enough for Newton's method to finish in a few passes.
-_THINNING, _LEAST_TERMS = 8, 1000
+_THINNING = 8
+_LEAST_TERMS = 1000
 
 
 @dataclass(frozen=True, eq=False)
