@@ -59,7 +59,9 @@ class Estimator(BaseEstimator):
         own = {name: value for name, value in vars(self).items() if name in _RECIPE_FIELDS}
         if own["max_iter"] == -1:  # scikit-learn's way to say no limit
             own["max_iter"] = None
-        return Recipe(regression=isinstance(self, RegressorMixin), **(own | choices))
+        return Recipe(
+            regression=isinstance(self, RegressorMixin), warning=ConvergenceWarning, **own | choices
+        )
 
     def _training_rows(self, X: Any) -> Gaussians:
         """`X` checked, with its width and its names noted."""
@@ -162,10 +164,6 @@ class Predictor(Estimator):
         else:
             self.n_iter_ = training.batch.iterations.copy()
             self.classes_ = training.classes
-
-    def _warn(self) -> None:
-        errors.warn(filter(None, [self.training_.message]), ConvergenceWarning)
-        errors.warn(filter(None, [self.training_.remark]))
 
 
 class Regressor(RegressorMixin, Predictor):

@@ -14,10 +14,9 @@ from svmqp.builders.arguments import require_aligned, row_weights
 from svmqp.builders.problems import OneClass
 from svmqp.data.arrays import TINY, Array, Indices, dense, read_only
 from svmqp.data.gaussians import Gaussians
-from svmqp.estimators.base import ConvergenceWarning, Estimator
+from svmqp.estimators.base import Estimator
 from svmqp.runtime.resources import require_room
 from svmqp.solving.solution import Status
-from svmqp.solving.solve import attempt, choose, new_run
 from svmqp.training.recipe import is_precomputed
 
 # ρ is lowered to this share of itself, or rounding would call half the boundary's rows outliers.
@@ -63,12 +62,12 @@ class OneClassSVM(OutlierMixin, Estimator):
         data = self._training_rows(X)
         require_aligned(X, sample_weight=sample_weight)
         weights = row_weights(sample_weight, len(data))
-        recipe = self._recipe()
+        recipe = self._recipe(progress=self.verbose)
         problem = OneClass(data, self.nu, sample_weight=weights, kernel=recipe.stated_kernel)
-        run = new_run(self.tol, recipe.max_iter, self.time_limit)
-        solution = attempt(problem, choose(problem, self.backend), run, bool(self.verbose))
+        solution = recipe.solve(problem)
 
-        size, model = self.nu * weights.sum(), solution.model
+        size = self.nu * weights.sum()
+        model = solution.model
         self.model_ = replace(
             model, w=size * model.w, b=size * model.b * _INSIDE, schema=self._schema
         )
@@ -87,8 +86,8 @@ class OneClassSVM(OutlierMixin, Estimator):
         self.shape_fit_ = data.shape
         drawn = np.random.default_rng(0).choice(len(data), _ANCHORS, p=weights / weights.sum())
         self._anchors = data.mean[np.unique(drawn)]
-        if solution.message:
-            errors.warn([solution.message], ConvergenceWarning if self.fit_status_ else UserWarning)
+        if solution.message and not self.fit_status_:
+            errors.warn([solution.message])
         return self
 
     @property
@@ -132,7 +131,8 @@ def _likely_positions(data: Gaussians, anchors: Array) -> Iterator[Array]:
     The prior is N(z, h²), where h is each column's spread between neighbouring anchors.
     """
     require_room(data.shape, "The rows' likely positions", "Give fewer rows at a time.")
-    mean, std = dense(data.mean), dense(data.std)
+    mean = dense(data.mean)
+    std = dense(data.std)
     nearest = cdist(anchors, anchors).argsort()[:, :2][:, -1]
     h = (anchors - anchors[nearest]).std(axis=0)
     gain = (std / np.hypot(std, h + TINY)) ** 2

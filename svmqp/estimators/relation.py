@@ -7,7 +7,7 @@ import numpy as np
 
 from svmqp.builders.arguments import require_aligned
 from svmqp.data.arrays import Array, as_floats, refuse_entries
-from svmqp.errors import InputError
+from svmqp.errors import InputError, warn
 from svmqp.estimators.base import Regressor
 from svmqp.training import train
 
@@ -68,7 +68,7 @@ class LinearRelation(Regressor):
         self.coef_std_ = plane.coef_std if relation else np.nan * plane.coef
         self.intercept_std_ = plane.intercept_std if relation else np.nan
         self.scatter_ = relation.scatter if relation else np.nan
-        self._warn()
+        warn(self.training_.remarks)
         return self
 
 

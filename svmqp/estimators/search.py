@@ -14,7 +14,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from svmqp.errors import InputError
+from svmqp.errors import InputError, warn
 from svmqp.estimators.base import Regressor, as_input_error
 from svmqp.estimators.shared import Labelling, Solving, as_text
 from svmqp.training import Examples, Grid, Recipe, Training, train
@@ -56,7 +56,7 @@ class _Searching(Solving):
         )
         self._keep(race.calibrated(train(examples, best)))
         self._record(race)
-        self._warn()
+        warn(self.training_.remarks)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense, read_only
 from svmqp.data.gaussians import Gaussians
-from svmqp.errors import InputError, NoWeightsError
+from svmqp.errors import InputError, NoWeightsError, warn
 from svmqp.estimators.shared import Solving
 from svmqp.training import train
 from svmqp.training.driver import with_probabilities
@@ -60,7 +60,7 @@ class Stated(Solving):
         wanted = training.problem in ("hard", "soft", "nu") and not precomputed
         wanted &= training.kernel is not None or len(training.support) <= _MOST_COPIED_ROWS
         self._support_rows = self._kept_rows(values) if wanted else None
-        self._warn()
+        warn(training.remarks)
         return self
 
     @property
@@ -122,7 +122,7 @@ class Stated(Solving):
     @property
     def fit_status_(self) -> int:
         """0 if every plane is proved optimal, and otherwise 1."""
-        return int(bool(self._fitted.message))
+        return int(bool(self._fitted.warnings))
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out a plane's support rows."""

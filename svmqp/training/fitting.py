@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from svmqp.data.examples import Examples
+from svmqp.errors import warn
 from svmqp.model.intervals import range_of
 from svmqp.training.landmarks import fit_on_landmarks
 from svmqp.training.planes import Training, fit_planes
@@ -14,12 +15,10 @@ from svmqp.training.weighing import weights_of, with_costs
 
 
 def train(examples: Examples, recipe: Recipe, warm_start: Training | None = None) -> Training:
-    """Fit any number of classes, or a target. Nothing of the rows is copied, nor kept.
-
-    It does not warn of a plane that is not proved optimal: see the `message` of the result.
-    """
+    """Fit any number of classes, or a target. Nothing of the rows is copied, nor kept."""
     preparation = Preparation(with_costs(examples, recipe.class_weight), weights_of(examples))
     steps, (training,) = fit_path(preparation, recipe, [recipe.C], warm_start)
+    warn(training.warnings, recipe.warning)
     if recipe.regression:
         values = examples.data.mean
         weighed = values[training.member == 0] if training.member.any() else values

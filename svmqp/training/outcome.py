@@ -105,8 +105,8 @@ class Outcome:
         # A ridge has no slope at 0, so if w = 0 is best under it, that is so at any C.
         at_any_C = recipe.penalty == "l2" and not self.training.batch.lengths.any()
         remedies += ["other --features" if self.search or at_any_C else "a larger -C, or --tune"]
-        if self.training.remark:
-            yield self.training.remark
+        if remarks := self.training.remarks:
+            yield from remarks
         elif self.constant:
             yield (
                 "The model is constant: it predicts the same for every row, whatever its features. "

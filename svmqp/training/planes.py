@@ -119,25 +119,25 @@ class Training:
 
     @property
     def status(self) -> Status:
-        return Status.INACCURATE if self.message else Status.OPTIMAL
+        return Status.INACCURATE if self.warnings else Status.OPTIMAL
 
     @property
-    def message(self) -> str:
+    def warnings(self) -> list[str]:
         """Why not every plane is proved optimal. Empty if all are."""
         return self._said_of(Status.INACCURATE, "are not proved optimal")
 
     @property
-    def remark(self) -> str:
+    def remarks(self) -> list[str]:
         """What a proved fit has to say, such as that some free weights are held at 0."""
         return self._said_of(Status.OPTIMAL, "have a note") * self.makes_remarks
 
-    def _said_of(self, status: Status, verdict: str) -> str:
+    def _said_of(self, status: Status, verdict: str) -> list[str]:
         """The first message of a plane with this status, and how many planes have one."""
         reports = self.batch.reports.values()
         said = [each.message for each in reports if each.message and each.status is status]
         if said and len(self.batch) > 1:
-            return f"{len(said):,} of {len(self.batch):,} hyperplanes {verdict}: {said[0]}"
-        return "".join(said)
+            return [f"{len(said):,} of {len(self.batch):,} hyperplanes {verdict}: {said[0]}"]
+        return said
 
     @property
     def iterations(self) -> int:
@@ -177,7 +177,6 @@ def fit_planes(
             keywords,
             lams=None if recipe.lam is None else [recipe.lam],
             warm_start=warm_start.batch if warm_start else None,
-            together=recipe.together,
             **recipe.solving,
         )
     except InfeasibleTaskError as error:

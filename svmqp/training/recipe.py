@@ -21,14 +21,14 @@ from svmqp.builders.problems import (
 )
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians, as_gaussians
-from svmqp.errors import InputError
+from svmqp.errors import ConvergenceWarning, InputError, warn
 from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.model.voting import MULTI_CLASS
 from svmqp.program.losses import Logistic, Quantile, RegressionLoss
 from svmqp.program.penalties import GroupLasso
-from svmqp.solving.solution import Solution
-from svmqp.solving.solve import solve
+from svmqp.solving.solution import Solution, Status
+from svmqp.solving.solve import attempt, choose, new_run
 from svmqp.training.named_losses import REGRESSION_LOSSES
 from svmqp.training.weighing import deviation_of, unit_weight
 
@@ -104,6 +104,7 @@ class Recipe:
     max_iter: int | None = None
     time_limit: float | None = None
     progress: bool = False
+    warning: type[Warning] = ConvergenceWarning  # the class in which an unproved fit is told of
     together: bool = True  # see `solve_batch`
     final: bool = True  # only then does a relation get its standard errors
 
@@ -178,8 +179,8 @@ class Recipe:
 
     @property
     def solving(self) -> dict[str, Any]:
-        """The keywords of `solve`."""
-        return self._stated("backend", "tol", "max_iter", "time_limit", "progress")
+        """The keywords of `solve_batch`."""
+        return self._stated("backend", "tol", "max_iter", "time_limit", "progress", "together")
 
     @property
     def rough(self) -> Recipe:
@@ -238,7 +239,11 @@ class Recipe:
         return build(data, examples.y, **keywords)
 
     def solve(self, problem: Problem) -> Solution:
-        return solve(problem, **self.solving)
+        run = new_run(self.tol, self.max_iter, self.time_limit)
+        solution = attempt(problem, choose(problem, self.backend), run, self.progress)
+        if solution.status is Status.INACCURATE:
+            warn([solution.message], self.warning)
+        return solution
 
     def _stated(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not None}

@@ -25,7 +25,7 @@ from svmqp.data.arrays import EPS, Array
 from svmqp.data.covariance import Covariance
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
-from svmqp.errors import ConvergenceWarning, TooLargeError, warn
+from svmqp.errors import TooLargeError, warn
 from svmqp.model.linear import Relation
 from svmqp.model.planes import BLOCK_CELLS
 from svmqp.model.steps.deconvolution import Deconvolution
@@ -89,7 +89,7 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Steps, Training]:
             break
     else:
         unsettled = f"The relation was still moving after {_MOST_ROUNDS} solves. Look for outliers."
-        warn([unsettled] * recipe.final, ConvergenceWarning)
+        warn([unsettled] * recipe.final, recipe.warning)
 
     relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
     plane[d] += centre

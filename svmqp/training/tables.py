@@ -11,7 +11,7 @@ from svmqp.data.arrays import Indices
 from svmqp.data.examples import Examples
 from svmqp.data.weights import as_weights
 from svmqp.display.words import listed
-from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError, warn
+from svmqp.errors import InputError, NotSeparableError, warn
 from svmqp.io.dataset import Dataset
 from svmqp.io.formats.sparse import as_label_array
 from svmqp.io.source import Progress, quiet
@@ -68,11 +68,7 @@ def train_dataset(
         else:
             recipe = _with_defaults(recipe, examples)
         show(f"fitting {dataset.inventory.rows:,} rows")
-        if in_parts:
-            training = in_parts.train(recipe)
-        else:
-            training = train(rows, recipe)
-            warn(filter(None, [training.message]), ConvergenceWarning)
+        training = in_parts.train(recipe) if in_parts else train(rows, recipe)
         training = race.calibrated(training) if race else training
         return Outcome(dataset.inventory, rows, training, recipe, race)
 

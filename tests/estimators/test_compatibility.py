@@ -22,7 +22,13 @@ import svmqp
 from problems.benchmarks.workloads import tall, text
 from svmqp import Gaussians, InputError
 from svmqp.data.arrays import dense
-from svmqp.estimators import GaussianScaler, SVMClassifier, SVMRegressor
+from svmqp.estimators import (
+    GaussianScaler,
+    LinearRelation,
+    OneClassSVM,
+    SVMClassifier,
+    SVMRegressor,
+)
 from svmqp.training import race
 
 X, LABELS = make_blobs(120, 3, centers=4, cluster_std=4, random_state=0)
@@ -137,6 +143,13 @@ def test_either_filter_catches_the_one_warning(category):
     assert [each.filename for each in caught] == [__file__]
     with warnings.catch_warnings(action="ignore", category=category):
         assert SVMClassifier(max_iter=1, kernel="rbf").fit(X, LABELS).fit_status_ == 1
+
+
+@pytest.mark.parametrize("estimator", [LinearRelation, OneClassSVM])
+def test_scikit_learns_filter_catches_the_warnings_of_single_solves(estimator):
+    with pytest.warns(exceptions.ConvergenceWarning) as caught:
+        estimator(max_iter=0).fit(X[:, 1:], X[:, 0])
+    assert all(issubclass(each.category, exceptions.ConvergenceWarning) for each in caught)
 
 
 def test_a_pickle_holds_no_rows_but_a_kernels_support():
