@@ -50,8 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> Exit:
-    module, function = options.run.split(":")
-    command = getattr(importlib.import_module(f"svmqp.cli.{module}"), function)
+    command = getattr(importlib.import_module(f"svmqp.cli.{options.module}"), options.command)
     with warnings.catch_warnings():
         warnings.filterwarnings("default", category=UserWarning)
         warnings.showwarning = lambda message, *_, **__: console.tell(f"warning: {message}")

@@ -50,6 +50,8 @@ _PREDICT = """\
 examples:
   svmqp predict model.json new.csv
   svmqp predict model.json "survey/*.parquet" -o predictions.parquet"""
+_QP = "example:\n  svmqp qp points.csv --problem hard"
+_PLOT = "example:\n  svmqp plot points.csv -o out.png"
 
 
 def parse(words: Sequence[str]) -> Namespace:
@@ -79,10 +81,10 @@ def _parser() -> ArgumentParser:
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
             usage=f"svmqp {name} {'MODEL ' * (name == 'predict')}FILE [options]",
-            epilog=examples if "\n" in examples else f"example:\n  svmqp {name} {examples}",
+            epilog=examples,
             formatter_class=RawDescriptionHelpFormatter,
         )
-        made.set_defaults(run=f"{module}:{name}")
+        made.set_defaults(module=module, command=name)
         return made
 
     train = command(
@@ -111,11 +113,11 @@ def _parser() -> ArgumentParser:
     add("--plot", metavar="PICTURE", type=Path, help="draw convergence, or several files' profiles")
     add("--repeats", type=int, metavar="N", help="keep the median time of N runs (default: 1)")
 
-    qp = command("qp", "teaching", "print the quadratic program", "points.csv --problem hard")
+    qp = command("qp", "teaching", "print the quadratic program", _QP)
     _add_file(qp, _ONE_FILE)
     qp.add_argument("--dual", action="store_true", help="print the dual, as a kernel always does")
 
-    plot = command("plot", "teaching", "draw the boundary, or the curve", "points.csv -o out.png")
+    plot = command("plot", "teaching", "draw the boundary, or the curve", _PLOT)
     _add_file(plot, _ONE_FILE)
     add = plot.add_argument
     add("-o", "--output", metavar="PICTURE", type=Path, required=True, help=".png, .svg or .pdf")
@@ -128,8 +130,7 @@ def _parser() -> ArgumentParser:
 
 def _add_file(command: ArgumentParser, kinds: str, many: bool = False) -> None:
     command.add_argument("files", metavar="FILE", nargs="+" if many else 1, help=kinds)
-    group = command.add_argument_group("reading")
-    add = group.add_argument
+    add = command.add_argument_group("reading").add_argument
     add("--encoding", metavar="NAME", help="of a text file, such as cp1250 (default: detected)")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: detected)")
     add(

@@ -86,7 +86,8 @@ def _of_targets(outcome: Outcome) -> dict[str, Any]:
 
 def _coefficients(outcome: Outcome) -> dict[str, Any]:
     """With several planes, each feature has a list. What a model lacks is None."""
-    model, names = outcome.model, outcome.inventory.features
+    model = outcome.model
+    names = outcome.inventory.features
     plane = np.prod(model.w.shape) <= _MOST_COEFFICIENTS and model.coefficients
     coef, intercept, coef_std, intercept_std = plane or [None] * 4
 
@@ -149,7 +150,8 @@ def _about_input(inventory: Inventory) -> dict[str, Any]:
 
 
 def about_problem(outcome: Outcome) -> dict[str, Any]:
-    recipe, training = outcome.recipe, outcome.training
+    recipe = outcome.recipe
+    training = outcome.training
     kernel = training.kernel
     shape = ("gamma", "degree", "coef0")
     penalty = {"penalty": recipe.penalty if recipe.penalised else "none"}

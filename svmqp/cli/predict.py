@@ -63,7 +63,7 @@ def predict(given: Namespace) -> Exit:
         "missing_errors": tally.missing_errors.total(),
         "stand_ins": tally.stand_ins.total(),
         "notes": notes,
-        "output": given.output and str(given.output),
+        "output": given.output,
     }
     if given.json:
         console.print_json(facts | listing)
@@ -98,4 +98,4 @@ def _fields(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         form = _OF_A_QUANTILE if "coverage" in facts else _OF_A_MEAN
         yield "error", f"{form.format_map(facts)}, on the {rows} with a target"
     if facts["output"]:
-        yield "written to", facts["output"]
+        yield "written to", str(facts["output"])

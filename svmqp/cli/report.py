@@ -53,7 +53,7 @@ def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
             "coefficient",
             [f"of each feature, in the table's units{_signs(facts)}", *aligned(rows, "<<")],
         )
-    yield from _errors(facts) if "target" in facts else _accuracy(facts)
+    yield from _errors(facts, outcome) if "target" in facts else _accuracy(facts)
     if leading := list(islice(outcome.importances.items(), _MOST_ABREAST)):
         yield "matter most", joined(f"{name} ({share:.1%})" for name, share in leading)
     if facts["penalty"] not in ("l2", "none"):
@@ -62,7 +62,7 @@ def fields(facts: Facts, outcome: Outcome) -> Iterator[Field]:
     for caution in outcome.cautions:
         yield "caution", caution
     yield "time", f"{facts['seconds']:.2f} s"
-    yield "model", facts["model"] or "not saved (-o FILE saves it)"
+    yield "model", str(facts["model"] or "not saved (-o FILE saves it)")
 
 
 def tell_inventory(inventory: Inventory, recipe: Recipe) -> None:
@@ -158,10 +158,11 @@ def _accuracy(facts: Facts) -> Iterator[Field]:
     yield "confusion", [title, *aligned(rows, "<".ljust(len(rows[0]), ">"))]
 
 
-def _errors(facts: Facts) -> Iterator[Field]:
+def _errors(facts: Facts, outcome: Outcome) -> Iterator[Field]:
     form, baseline = _OF_A_QUANTILE if "coverage" in facts else _OF_A_MEAN
     yield "error", f"{form.format_map(facts)} {_on_training_rows(facts)}"
-    if held_out := {key.removeprefix("cv_"): facts[key] for key in facts if key.startswith("cv_")}:
+    if unseen := outcome.unseen:
+        held_out = unseen.errors(outcome.model.quantile)
         folds = f"{facts['cv_folds']} folds" if "cv_folds" in facts else "the search's folds"
         yield "held out", f"{form.format_map(held_out)}, over {folds}"
     yield "baseline", baseline.format_map(facts)

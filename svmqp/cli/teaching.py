@@ -33,7 +33,8 @@ from svmqp.training.tables import (
 )
 
 # Inches, and dots an inch: it fills a slide, and its text is readable in a report.
-_FIGURE_SIZE, _DOTS = (8, 6), 150
+_FIGURE_SIZE = 8, 6
+_DOTS = 150
 _MPS_SUFFIXES = (".mps", ".qps", ".sif")
 
 

@@ -31,10 +31,7 @@ def train(given: Namespace) -> Exit:
         found = facts(outcome, given.cv)
     if given.output:
         outcome.model.save(given.output)
-    found |= {
-        "seconds": time.perf_counter() - began,
-        "model": given.output and str(given.output),
-    }
+    found |= {"seconds": time.perf_counter() - began, "model": given.output}
     if given.json:
         console.print_json(found)
     else:

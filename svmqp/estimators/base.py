@@ -104,6 +104,7 @@ class Predictor(Estimator):
     """An estimator whose fit is a `Training`."""
 
     training_: Training
+    _targets: Any  # a subclass's method, which checks y
     _input_tags: ClassVar[tuple[str, ...]] = ("sparse",)
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -129,6 +130,7 @@ class Predictor(Estimator):
 
     def _examples(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Examples:
         data = self._training_rows(X)
+        n = len(data)
         if y is None:
             owner = type(self).__name__
             raise InputError(f"{owner} requires y to be passed, but the target y is None.")
@@ -136,18 +138,15 @@ class Predictor(Estimator):
         if np.asarray(y, dtype=object if isinstance(y, list) else None).ndim > 1:
             with as_input_error():
                 column_or_1d(y, warn=True)  # for its warning, which scikit-learn asks for
-        if groups is not None and np.shape(groups := np.asarray(groups)) != (len(data),):
-            raise InputError(f"groups must have one entry per row, shape ({len(data)},).")
-        weights = as_weights(sample_weight, len(data))
+        if groups is not None and np.shape(groups := np.asarray(groups)) != (n,):
+            raise InputError(f"groups must have one entry per row, shape ({n},).")
+        weights = as_weights(sample_weight, n)
         if "allow_nan" in self._input_tags and not sp.issparse(data.mean):
             blank = np.isnan(data.mean).all(axis=1)
-            if 0 < (count := int(blank.sum())) < len(data):
+            if 0 < (count := int(blank.sum())) < n:
                 errors.warn([f"Left out: {counted(count, 'row')} with none of the features."])
-                weights = as_weights(~blank * row_weights(weights, len(data)), len(data))
-        return Examples(data, self._targets(y, len(data)), weights, groups)
-
-    def _targets(self, y: Any, rows: int) -> NDArray[Any]:
-        raise NotImplementedError
+                weights = as_weights(~blank * row_weights(weights, n), n)
+        return Examples(data, self._targets(y, n), weights, groups)
 
     def _keep(self, training: Training) -> None:
         self.training_ = training
@@ -167,13 +166,12 @@ class Predictor(Estimator):
 
 
 class Regressor(RegressorMixin, Predictor):
+    _targets = staticmethod(as_target)
+
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """See `Model.predict_interval`. It takes held-out residuals, which `SVMRegressor` lacks."""
         data = self._new_rows(X)
         return self.model_.predict_interval(data, level)
-
-    def _targets(self, y: Any, rows: int) -> Array:
-        return as_target(y, rows)
 
 
 def _checked(X: Any) -> Any:

@@ -75,9 +75,9 @@ class OneClassSVM(OutlierMixin, Estimator):
         self.offset_ = -self.intercept_
         self.support_ = solution.support
         self.n_support_ = np.array([len(self.support_)])
-        self.support_vectors_ = data.mean[self.support_]
-        if is_precomputed(self.kernel):
-            self.support_vectors_ = np.empty((0, 0))
+        self.support_vectors_ = (
+            np.empty((0, 0)) if is_precomputed(self.kernel) else data.mean[self.support_]
+        )
         like_X = sp.csr_array if sp.issparse(data.mean) else np.asarray
         self.dual_coef_ = like_X(size * solution.alpha[None, self.support_])
         self.certificates_ = [solution.certificate]

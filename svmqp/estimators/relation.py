@@ -62,12 +62,13 @@ class LinearRelation(Regressor):
             y_corr = _within(y_corr, "y_corr", examples.data.shape, -1, 1)
         examples = replace(examples, y_std=y_std, y_corr=y_corr)
         self._keep(train(examples, self._recipe(problem="relation")))
-        plane, relation = self.model_.coefficients, self.model_.relation
-        assert plane is not None
-        self.coef_, self.intercept_ = plane.coef, plane.intercept
-        self.coef_std_ = plane.coef_std if relation else np.nan * plane.coef
-        self.intercept_std_ = plane.intercept_std if relation else np.nan
-        self.scatter_ = relation.scatter if relation else np.nan
+        plane: Any = self.model_.coefficients
+        self.coef_, self.intercept_, self.coef_std_, self.intercept_std_ = plane
+        if relation := self.model_.relation:
+            self.scatter_ = relation.scatter
+        else:
+            self.scatter_ = self.intercept_std_ = np.nan
+            self.coef_std_ = np.nan * self.coef_
         warn(self.training_.remarks)
         return self
 

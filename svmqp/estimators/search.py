@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import zip_longest
 from numbers import Integral
 from typing import Any, Self
 
@@ -45,7 +46,8 @@ class _Searching(Solving):
         examples = self._examples(X, y, sample_weight, groups)
         with as_input_error():
             check_scoring(self, self.scoring)
-            cv, labels = self.cv, as_text(examples.y)
+            cv = self.cv
+            labels = as_text(examples.y)
             splitter = check_cv(cv, labels, classifier=is_classifier(self))
             if not isinstance(cv, Integral | None):
                 cv = list(splitter.split(examples.data, labels, groups))
@@ -64,13 +66,13 @@ class _Searching(Solving):
         if self.scoring is None:
             return super().score(X, y, sample_weight)
         scorer = check_scoring(self, self.scoring)
-        weighs = sample_weight is not None and _takes_weights(scorer)
         # A scorer may call `score` in its turn.
         unscored = copy.copy(self)
         unscored.scoring = None
         if hasattr(self, "classes_"):
             unscored.classes_ = as_text(self.classes_)
             unscored.model_ = replace(self.model_, classes=unscored.classes_)
+        weighs = sample_weight is not None and _takes_weights(scorer)
         weights = {"sample_weight": sample_weight} if weighs else {}
         return scorer(unscored, X, as_text(y), **weights)
 
@@ -84,12 +86,11 @@ class _Searching(Solving):
 
     def _record(self, race: Race) -> None:
         self.best_index_ = race.entries.index(race.winner)
-        self.best_params_, self.best_score_ = race.winner.params, race.winner.mean
+        self.best_params_ = race.winner.params
+        self.best_score_ = race.winner.mean
         params = [entry.params for entry in race.entries]
         means = np.array([entry.mean for entry in race.entries])
-        scores = np.full((len(race.folds), len(params)), np.nan)
-        for k, entry in enumerate(race.entries):
-            scores[: len(entry.trials), k] = entry.scores
+        scores = np.array([*zip_longest(*(each.scores for each in race.entries), fillvalue=np.nan)])
         self.cv_results_ = {
             "candidate": np.array([entry.name for entry in race.entries]),
             "params": params,

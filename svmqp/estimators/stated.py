@@ -48,7 +48,7 @@ class Stated(Solving):
         if precomputed and _in_single_precision(X):
             examples = replace(examples, data=_without_rounding(examples.data))
         start = getattr(self, "training_", None) if self.warm_start else None
-        recipe = self._recipe(progress=bool(self.verbose))
+        recipe = self._recipe(progress=self.verbose)
         training = train(examples, recipe, start)
         if getattr(self, "probability", False):
             training = with_probabilities(training, examples, recipe)
@@ -89,8 +89,7 @@ class Stated(Solving):
     @property
     def support_vectors_(self) -> Matrix:
         """X[support_], as it was when fitted."""
-        training = self._fitted
-        if is_precomputed(training.kernel):
+        if is_precomputed(self._fitted.kernel):
             return np.empty((0, 0))
         if self._support_rows is None:
             raise AttributeError(
@@ -155,7 +154,8 @@ def _in_single_precision(X: Any) -> bool:
 
 def _without_rounding(data: Gaussians) -> Gaussians:
     """A kernel matrix that float32 left slightly asymmetric or indefinite, mended of both."""
-    K, (n, columns) = data.mean, data.shape
+    K = data.mean
+    n, columns = data.shape
     rounding = _ROUNDING_ULPS * float(np.finfo(np.float32).eps) * abs(K).max()
     if n != columns or not np.isfinite(rounding):
         return data  # training says what is wrong with it

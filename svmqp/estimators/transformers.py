@@ -63,7 +63,8 @@ class GaussianScaler(_Transformer):
         """Find each column's mean and standard deviation."""
         data = self._training_rows(X)
         self.step_ = Scaling.fit(data, as_weights(sample_weight, len(data)))
-        self.mean_, self.scale_ = self.step_.centre, self.step_.scale
+        self.mean_ = self.step_.centre
+        self.scale_ = self.step_.scale
         return self
 
     def inverse_transform(self, X: Any) -> Any:
@@ -117,7 +118,9 @@ class Deconvolver(_Transformer):
         as_positive(self.tol, "tol")
         weights = as_weights(sample_weight, len(data))
         self.step_, self.n_iter_ = fit_population(data, weights, **asdict(self))
-        self.mean_, self.covariance_ = self.step_.mean, self.step_.covariance
-        self.weights_, self.means_ = self.step_.shares, self.step_.means
+        self.mean_ = self.step_.mean
+        self.covariance_ = self.step_.covariance
+        self.weights_ = self.step_.shares
+        self.means_ = self.step_.means
         self.covariances_ = self.step_.covariances
         return self

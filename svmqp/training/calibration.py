@@ -41,7 +41,8 @@ def calibrate(model: Model, scores: Array, held: Examples, follows_vote: bool) -
         return Calibration(slope, offset, follows_vote)
     thin = np.bincount(plane, weights[row], vote.planes) < _FEWEST_ROWS
     if thin.any():
-        slope[thin], offset[thin] = _sigmoids(0 * plane, *entries, 1)[0], 0
+        slope[thin] = _sigmoids(0 * plane, *entries, 1)[0]
+        offset[thin] = 0
     scores = np.nan_to_num(scores)
     # As in Platt's targets, each label is doubted a little, so that none comes out certain.
     targets = own + 1 / vote.count / (weights.sum() + vote.count)
@@ -75,17 +76,23 @@ def _sigmoids(
     def sums(values: Array) -> Array:
         return np.bincount(plane, weight * values, planes)
 
-    above, below = sums(positive), sums(~positive)
+    above = sums(positive)
+    below = sums(~positive)
     target = np.where(positive, ((above + 1) / (above + 2))[plane], (1 / (below + 2))[plane])
     size = np.sqrt(sums(score**2) / np.maximum(above + below, 1))
     size[size == 0] = 1
-    x, prior = score / size[plane], _PRIOR_LOG_ODDS**-2
+    x = score / size[plane]
+    prior = _PRIOR_LOG_ODDS**-2
     slope, offset = np.zeros((2, planes))
     for _ in range(_NEWTON_STEPS):
         p = expit(slope[plane] * x + offset[plane])
-        miss, bend = p - target, p * (1 - p)
-        by_slope, by_offset = sums(miss * x) + prior * slope, sums(miss) + prior * offset
-        xx, x1, ones = sums(bend * x * x) + prior, sums(bend * x), sums(bend) + prior
+        miss = p - target
+        bend = p * (1 - p)
+        by_slope = sums(miss * x) + prior * slope
+        by_offset = sums(miss) + prior * offset
+        xx = sums(bend * x * x) + prior
+        x1 = sums(bend * x)
+        ones = sums(bend) + prior
         determinant = xx * ones - x1 * x1
         slope -= (ones * by_slope - x1 * by_offset) / determinant
         offset -= (xx * by_offset - x1 * by_slope) / determinant

@@ -284,7 +284,8 @@ def _heavy_noise(data: Gaussians) -> bool:
 
 def _name(choices: dict[str, Any], recipe: Recipe) -> str:
     tried = replace(recipe, **choices)
-    curved, mixed = tried.kernel != "linear", tried.n_components > 1
+    curved = tried.kernel != "linear"
+    mixed = tried.n_components > 1
     kernel = tried.kernel.replace("rbf", "RBF") if isinstance(tried.kernel, str) else "kernel"
     expected = "expected hinge" if recipe.loss_name == "hinge" else "expected loss"
     words = {

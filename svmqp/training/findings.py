@@ -11,10 +11,12 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.model import Model
 from svmqp.model.planes import Planes, lengths
 from svmqp.model.steps.scaling import column_moments
+from svmqp.training.folds import drawn
 
 # Rows that are scored to weigh all the features, shared out among them, but no fewer than the
 # second number each. That ranks the leading features, in well under a second.
-_SCORED_ROWS, _FEWEST_ROWS = 10_000, 10
+_SCORED_ROWS = 10_000
+_FEWEST_ROWS = 10
 
 
 def movements(model: Model, data: Gaussians) -> Array | None:
@@ -28,7 +30,7 @@ def movements(model: Model, data: Gaussians) -> Array | None:
     if sp.issparse(data.mean) or d * _FEWEST_ROWS > _SCORED_ROWS:
         plane = model.coefficients
         return plane and column_moments(data.mean)[1] * lengths(Planes(plane.coef).W.T)
-    rows = data[np.random.default_rng(0).permutation(len(data))[: _SCORED_ROWS // d]]
+    rows = data[drawn(len(data), _SCORED_ROWS // d)]
     scores = model.scores(rows)
     moved = [np.linalg.norm(model.scores(_shuffled(rows, j)) - scores) for j in range(d)]
     return moved / np.sqrt(2 * len(rows))  # a difference of two draws has twice their variance

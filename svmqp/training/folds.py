@@ -73,15 +73,17 @@ def sample(examples: Examples, most: int, stratified: bool = False) -> Examples:
     return examples[drawn(rows, most, examples.y if stratified else None)]
 
 
-def drawn(rows: Indices, most: int, labels: Any = None) -> Indices:
-    """About `most` of `rows`, in a fixed random order: each label in proportion, and none lost."""
-    rows = np.random.default_rng(0).permutation(rows)
-    if labels is None or len(rows) <= most:
-        return rows[:most]
-    by_label = np.argsort(labels[rows], kind="stable")
-    evenly = by_label[np.arange(most) * len(rows) // most]
-    firsts = np.unique(labels[rows], return_index=True)[1]
-    return rows[np.union1d(evenly, firsts)]
+def drawn(rows: Indices | int, most: int, labels: Any = None) -> Indices:
+    """About `most` of `rows`, in a fixed random order: each label in proportion, and none lost.
+
+    A number stands for that many rows.
+    """
+    order = np.random.default_rng(0).permutation(rows)
+    if labels is None or len(order) <= most:
+        return order[:most]
+    by_label = np.argsort(labels[order], kind="stable")
+    evenly = by_label[np.arange(most) * len(order) // most]
+    return order[np.union1d(evenly, np.unique_all(labels[order]).indices)]
 
 
 def _splits(examples: Examples, count: int, stratified: bool, shuffle: bool) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from svmqp.data.arrays import Array, Indices, extremes
+from svmqp.data.arrays import TINY, Array, Indices, extremes
 from svmqp.data.covariance import Factor
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import exact_rows
@@ -19,6 +19,7 @@ from svmqp.model.steps.scaling import Scaling, column_moments
 from svmqp.runtime.resources import thread_count
 from svmqp.solving.batch import Batch
 from svmqp.solving.solution import Status
+from svmqp.training.folds import drawn
 from svmqp.training.planes import ConflictError, Training
 from svmqp.training.preparation import Preparation
 from svmqp.training.recipe import Recipe
@@ -38,11 +39,11 @@ class InParts:
         count = table.sizes.shape[1]
         each = partial(_measure, MAX_ROWS / table.inventory.rows, count)
         parts = table.parts(range(count)).gather(each, "drawing rows from")
-        moments, ends, class_weights, drawn = zip(*parts, strict=True)
+        moments, ends, class_weights, samples = zip(*parts, strict=True)
         self.scaling = _pooled(*np.stack(moments, axis=1))
         self.ends = range_of(np.vstack(ends))
         self.class_weights: Any = sum(class_weights)
-        self.drawn = end_to_end(drawn)
+        self.drawn = end_to_end(samples)
 
     def train(self, recipe: Recipe) -> Training:
         """The scaling and the planes are those of all the rows. Other steps go by the drawn."""
@@ -58,18 +59,30 @@ class InParts:
         factors = costs / np.where(totals > 0, totals, 1)
 
         def prepared(rows: Examples) -> Examples:
-            weights = factors[_codes(rows.y)] * weights_of(rows)
             if recipe.noise_scale:
-                return Examples(rows_after(steps, rows.data), rows.y, weights)
-            return Examples(exact_rows(values_after(steps, rows.data)), rows.y, weights)
+                data = rows_after(steps, rows.data)
+            else:
+                data = exact_rows(values_after(steps, rows.data))
+            return Examples(data, rows.y, factors[_codes(rows.y)] * weights_of(rows))
 
         mixes_errors = isinstance(example.data.noise, Factor) or recipe.deconvolve
         correlated = mixes_errors and recipe.noise_scale > 0
-        weighted = self.table.weights is not None or bool(recipe.class_weight)
+        table = self.table
+        weighted = table.weights is not None or bool(recipe.class_weight)
+        d = len(table.inventory.features)
+
+        def rows_of(pair: tuple[int, ...]) -> Examples:
+            """The prepared rows of these classes, on Dask."""
+            lengths = table.sizes[:, pair].sum(axis=1)
+            tasks = table.parts(pair).only(np.flatnonzero(lengths)).changed(prepared).tasks()
+            if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
+                tasks = dask.persist(*tasks)
+            return on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted)
+
         solutions = []
         with dask.config.set(num_workers=thread_count()):
             for pair in [(0,)] if classes is None else combinations(classes.tolist(), 2):
-                rows = _rows_of(pair, self.table, prepared, correlated, weighted)
+                rows = rows_of(pair)
                 solutions.append(recipe.solve(recipe.state(rows)))
                 if solutions[-1].status is Status.INFEASIBLE:
                     raise ConflictError(pair, _NO_ROWS)
@@ -89,27 +102,13 @@ def _measure(share: float, classes: int, rows: Examples) -> tuple[Any, Array, Ar
     values = rows.data.mean
     weights = weights_of(rows)
     moments = weights @ ~np.isnan(values), *column_moments(values, weights)
-    drawn = np.sort(np.random.default_rng(0).permutation(len(rows))[: int(share * len(rows)) + 1])
-    return moments, extremes(values), np.bincount(_codes(rows.y), weights, classes), rows[drawn]
+    some = np.sort(drawn(len(rows), int(share * len(rows)) + 1))
+    return moments, extremes(values), np.bincount(_codes(rows.y), weights, classes), rows[some]
 
 
 def _pooled(weight: Array, mean: Array, deviation: Array) -> Scaling:
     """From the moments of each part's columns, shape (parts, d)."""
-    shares = weight / np.where(weight.any(axis=0), weight.sum(axis=0), 1)
+    shares = weight / (weight.sum(axis=0) + TINY)
     centre = np.sum(shares * mean, axis=0)
     variance = np.sum(shares * (deviation**2 + (mean - centre) ** 2), axis=0)
     return Scaling.of(centre, np.sqrt(variance))
-
-
-def _rows_of(
-    pair: tuple[int, ...], table: Dataset, prepared: Any, correlated: bool, weighted: bool
-) -> Examples:
-    """The `prepared` rows of these classes, on Dask."""
-    import dask
-
-    lengths = table.sizes[:, pair].sum(axis=1)
-    d = len(table.inventory.features)
-    tasks = table.parts(pair).only(np.flatnonzero(lengths)).changed(prepared).tasks()
-    if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
-        tasks = dask.persist(*tasks)
-    return on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted)

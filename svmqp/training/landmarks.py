@@ -27,7 +27,8 @@ from svmqp.training.recipe import Recipe
 # Every row is paired with the sample's support. This many kernel values take a few seconds, which
 # sets the sample's size, within the range below.
 _SAMPLE_WORK = 6 * 10**9
-_FEWEST_SAMPLED, _MOST_SAMPLED = 4_000, 12_000
+_FEWEST_SAMPLED = 4_000
+_MOST_SAMPLED = 12_000
 # The lifted table holds at most this many numbers (1 GiB), in at most this many components, past
 # which a second-order solver no longer pays. There are this many landmarks for each component.
 _LIFTED_CELLS, _MOST_COMPONENTS, _LANDMARKS_EACH = 2**27, 256, 3
@@ -85,7 +86,8 @@ def _orthonormal(directions: Expansion) -> Array:
 
 def _components(planes: Expansion, count: int) -> Expansion:
     """The `count` directions along which the Nyström features of the support vary most."""
-    kernel, support = planes.kernel, planes.points
+    kernel = planes.kernel
+    support = planes.points
     with serial_blas():  # its products are too small to share
         lift = nystrom(replace(kernel, landmarks=_LANDMARKS_EACH * count), support)
     features: Array = lift.at(support)

@@ -95,8 +95,7 @@ class Outcome:
     def never_predicted(self) -> list[str]:
         if (classes := self.inventory.classes) is None:
             return []
-        codes = np.setdiff1d(self.fitted.y, self.fitted.predicted)
-        return [classes.names[code] for code in codes]
+        return [classes.names[code] for code in np.setdiff1d(self.fitted.y, self.fitted.predicted)]
 
     @property
     def cautions(self) -> Iterator[str]:

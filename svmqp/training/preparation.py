@@ -55,7 +55,9 @@ class Preparation:
     """
 
     def __init__(self, examples: Examples, weights: Array) -> None:
-        self.examples, self.data, self.weights = examples, examples.data, weights
+        self.examples = examples
+        self.data = examples.data
+        self.weights = weights
         self._kept: dict[Any, Any] = {}
 
     def finish(self, recipe: Recipe) -> tuple[Steps, Examples]:
@@ -101,7 +103,8 @@ class Preparation:
 
     def _memberships(self, first: Steps, recipe: Recipe) -> Memberships:
         def fit() -> Memberships:
-            rows, member = rows_after(first, self.data), checked_classes(self.examples, recipe)[1]
+            rows = rows_after(first, self.data)
+            _, member = checked_classes(self.examples, recipe)
             return mixture_for_each_class(rows, self.weights, member, recipe.n_components)
 
         return self._once(("memberships", first, recipe.n_components), fit)
@@ -138,7 +141,7 @@ class Preparation:
         if not (recipe.normal_scores or recipe.relevance):
             return steps, values
         _, deviations = column_moments(values, self.weights)
-        factors = _to_unit_variance(np.ones(len(deviations)), deviations)
+        factors = _to_unit_variance(np.ones_like(deviations), deviations)
         for number in range(recipe.relevance):
             weigh = partial(relevance, values, factors, self.examples, recipe)
             slopes = self._once(("relevance", number, *branches), weigh)
@@ -151,7 +154,7 @@ class Preparation:
             _, deviations = column_moments(values, self.weights)
             factors = _to_unit_variance(np.sqrt(factors[ramps.columns]), deviations)
         values *= factors
-        return (*steps, Scaling(np.zeros(len(factors)), 1 / factors)), values
+        return (*steps, Scaling(np.zeros_like(factors), 1 / factors)), values
 
     @cached_property
     def _normal_scores(self) -> Steps:

@@ -91,7 +91,7 @@ class Entry:
 
         Folds differ in difficulty, so a mean over fewer of them would not be comparable.
         """
-        if self.beaten_by is None:
+        if not self.beaten_by:
             return _mean(self.scores)
         shortfall = _mean(self.beaten_by.scores[: len(self.trials)] - self.scores)
         return self.beaten_by.mean - shortfall
@@ -116,7 +116,8 @@ class Race:
         """Fill in the entries' records."""
         # Class weights count in the metric too, or the race would favour whatever undoes them.
         costed = with_costs(self.examples, self.recipe.class_weight)
-        running, held = self.entries, 0
+        running = self.entries
+        held = 0
         for number, fold in enumerate(self.folds, 1):
             if held >= _FEWEST_ROWS and not np.isnan(running[0].mean):
                 running = _survivors(running)
@@ -133,7 +134,7 @@ class Race:
 
     @cached_property
     def winner(self) -> Entry:
-        running = [entry for entry in self.entries if entry.beaten_by is None]
+        running = [entry for entry in self.entries if not entry.beaten_by]
         best = _leader(running)
         favourite = _leader([entry for entry in running if entry.preferred] or running)
         excess = best.scores - favourite.scores if self.scorer else favourite.losses - best.losses
@@ -159,7 +160,8 @@ class Race:
             held, predicted, shift = self.held_out
             shifted = training.amended(b=training.model.b + shift)
             return with_intervals(shifted, held, held.y - predicted)
-        scores, rows = [], []
+        scores = []
+        rows = []
         for fold, trial in zip(self.folds, self.winner.trials, strict=True):
             scores.append(among(training.model, trial.plane_scores, trial.classes))
             rows.append(fold.held[: len(trial.plane_scores)])
@@ -170,18 +172,19 @@ class Race:
         return training.amended(calibration=calibrate(training.model, scores, held, follows_vote))
 
     def _run_fold(self, entries: list[Entry], fold: Fold, costed: Examples) -> None:
-        seen, held = costed[fold.seen], self.examples[fold.held]
+        seen = costed[fold.seen]
+        held = self.examples[fold.held]
         if is_precomputed(self.recipe.kernel):
             seen, held = (replace(part, data=part.data[:, fold.seen]) for part in (seen, held))
         preparation = Preparation(seen, weights_of(self.examples)[fold.seen])
         costs = weights_of(costed)[fold.held]
-        job = partial(self._try, preparation, held, replace(held, weights=costs / costs.mean()))
+        job = partial(self._try, preparation, held, costs / costs.mean())
         # Neighbours that differ only in C are solved together.
         paths = [list(path) for _, path in groupby(entries, lambda entry: entry.choices)]
         list(self.run_all(job, paths))
 
     def _try(
-        self, preparation: Preparation, held: Examples, costed: Examples, path: list[Entry]
+        self, preparation: Preparation, held: Examples, costs: Array, path: list[Entry]
     ) -> None:
         recipe = replace(self.recipe, **path[0].choices, progress=False)
         steps, fits = fit_path(preparation, recipe, [entry.C for entry in path])
@@ -189,9 +192,9 @@ class Race:
         for entry, training in zip(path, fits, strict=True):
             model = training.model
             scores = model.scores(prepared)
-            losses = costed.weights * self.metric.losses(model, scores, costed)
+            losses = costs * self.metric.losses(model, scores, replace(held, weights=costs))
             score = self.metric.perfect - losses.mean()
-            if self.scorer is not None:
+            if self.scorer:
                 # It may want probabilities. They are calibrated on the very rows that are scored,
                 # which is only two numbers for each plane, and flatters every candidate alike.
                 whole = training if recipe.regression else self._with_odds(training, scores, held)
@@ -210,13 +213,13 @@ def _leader(running: list[Entry]) -> Entry:
 
 def _survivors(running: list[Entry]) -> list[Entry]:
     best = _leader(running)
-    place = np.argsort(np.argsort([-entry.mean for entry in running], kind="stable"))
-    outranked = place >= max(_FINALISTS, _FIELD_ROWS // len(best.losses))
-    for entry, out in zip(running, outranked, strict=True):
-        reasons = out, _behind(entry.losses - best.losses)
-        if entry is not best and (all(reasons) if entry.preferred else any(reasons)):
+    ranked = np.argsort([-entry.mean for entry in running], kind="stable")
+    outranked = ranked[max(_FINALISTS, _FIELD_ROWS // len(best.losses)) :]
+    for k, entry in enumerate(running):
+        reasons = k in outranked, _behind(entry.losses - best.losses)
+        if entry is not best and (all if entry.preferred else any)(reasons):
             entry.beaten_by = best
-    return [entry for entry in running if entry.beaten_by is None]
+    return [entry for entry in running if not entry.beaten_by]
 
 
 def _behind(excess: Array, errors: float = _BEHIND) -> bool:

@@ -14,14 +14,13 @@ the targets' likelihood.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtr
 
 from svmqp.builders.problems import Regression
-from svmqp.data.arrays import EPS, Array
+from svmqp.data.arrays import EPS, Array, Mask
 from svmqp.data.covariance import Covariance
 from svmqp.data.examples import Examples
 from svmqp.data.gaussians import Gaussians
@@ -91,15 +90,16 @@ def fit_relation(examples: Examples, recipe: Recipe) -> tuple[Steps, Training]:
         unsettled = f"The relation was still moving after {_MOST_ROUNDS} solves. Look for outliers."
         warn([unsettled] * recipe.final, recipe.warning)
 
-    relation, left_out = rows.uncertainty(plane, variances) if recipe.final else (None, None)
-    plane[d] += centre
     batch = replace(batch, w=plane[None, :d])
-    batch.b[0] = plane[d]
+    batch.b[0] = plane[d] + centre
     batch.iterations[0] = number + 1
-    training = Training.of(batch, None, recipe, "relation", member).amended(relation=relation)
+    training = Training.of(batch, None, recipe, "relation", member)
     step = replace(population, gaps_only=data.noise.exact)
-    if left_out is not None:
-        training = with_intervals(training, replace(examples, data=step(data)), left_out)
+    free = np.append(plane[:d] != 0, True)  # the others are held at 0
+    if recipe.final and n > free.sum():
+        relation, left_out = rows.uncertainty(plane, variances, free)
+        held = replace(examples, data=step(data))
+        training = with_intervals(training.amended(relation=relation), held, left_out)
     return (scaling, step), training
 
 
@@ -131,7 +131,9 @@ class _Rows:
 
     @classmethod
     def of(cls, examples: Examples, population: Deconvolution) -> "_Rows":
-        data, y, y_std = examples.data, examples.y, examples.y_std
+        data = examples.data
+        y = examples.y
+        y_std = examples.y_std
         posterior = population(data)
         centre = np.append(population.mean, 1)
         A = np.column_stack([posterior.mean, np.ones(len(y))])
@@ -175,7 +177,7 @@ class _Rows:
         reach = clips * np.sqrt(variances)
         # The slopes of v/2, less the part that a change of scatter would undo.
         slopes = self._halved_gradients(plane)
-        slopes = slopes - np.average(slopes, 0, self.weights * (variances.min() / variances) ** 2)
+        slopes -= np.average(slopes, 0, self.weights * (variances.min() / variances) ** 2)
         X = np.vstack([self.A / reach[:, None], slopes / variances[:, None] / 2])
         squares = np.minimum(residuals**2 / variances, DELTA**2)
         # (z² - 1) / 2 estimates the change in log √v, with a variance of ½. Halved, it is in reach.
@@ -191,17 +193,14 @@ class _Rows:
             fit_intercept=False,
         )
 
-    def uncertainty(self, plane: Array, variances: Array) -> tuple[Relation | None, Any]:
+    def uncertainty(self, plane: Array, variances: Array, free: Mask) -> tuple[Relation, Array]:
         """The sandwich covariance and the scatter; and each row's residual had it been left out.
 
         A row of leverage h draws the plane towards it, which hides that share of its variance. The
         share is put back as the errors state it, and again where it rests on the scatter.
         """
         n = len(self.y)
-        free = np.append(plane[:-1] != 0, True)  # the others are held at 0
         residuals = self.y - self.A @ plane
-        if n <= free.sum():
-            return None, None
         variances, s2 = self.variances(plane, variances, 1 - free.sum() / n)
         roots = np.sqrt(self.weights / variances)[:, None]
         # How far the plane moves with each target, shape (n, d + 1).
@@ -235,12 +234,11 @@ class _Rows:
         and its information is K ⊗ K. A change δN moves a row's prediction by ½(∂v/∂u)ᵀ δN a.
         """
         A = self.A[some]
-        weights = self.weights[some, None]
-        size = len(plane)
-        K = self.moments - self.P.take(some).matrices() + np.zeros((len(A), 1, 1))
-        scores = (A[:, None] * A[:, :, None] - K).reshape(len(A), -1)
-        moves = (A[:, None] * self._halved_gradients(plane)[some, :, None]).reshape(len(A), -1)
-        K = K.reshape(len(A), -1)
-        information = (K.T @ (weights * K)).reshape((size,) * 4).swapaxes(1, 2).reshape(size**2, -1)
-        information += EPS * np.eye(size**2)  # a column may have no values
-        return weights * scores @ np.linalg.solve(information, moves.T @ gains[some])
+        weights = self.weights[some]
+        cells = self.moments.size
+        K = self.moments - self.P.take(some).matrices()
+        scores = (A[:, None] * A[:, :, None] - K).reshape(-1, cells)
+        moves = (A[:, None] * self._halved_gradients(plane)[some, :, None]).reshape(-1, cells)
+        information = np.einsum("n,nij,nkl->ikjl", weights, K, K, optimize=True).reshape(-1, cells)
+        information += EPS * np.eye(cells)  # a column may have no values
+        return weights[:, None] * scores @ np.linalg.solve(information, moves.T @ gains[some])

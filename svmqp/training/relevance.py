@@ -19,7 +19,8 @@ from svmqp.training.planes import fit_planes
 from svmqp.training.recipe import Recipe
 
 # The first fit needs only the broad shape: this many rows, and a moderate C.
-_FITTED_ROWS, _C = 3_000, 2.0
+_FITTED_ROWS = 3_000
+_C = 2.0
 # Slopes at this many rows give each mean square to about a tenth.
 _SLOPED_ROWS = 500
 # No feature's weight falls below this share of the largest, so that none is divided by zero.
@@ -35,10 +36,10 @@ def relevance(values: Array, factors: Array, examples: Examples, recipe: Recipe)
     (fit,) = fit_planes(replace(rows, data=exact_rows(X)), first, [C])
     model = fit.model
     expansion: Any = fit.batch.expansion
-    X, y = X[:_SLOPED_ROWS], fit.member[:_SLOPED_ROWS]
+    X = X[:_SLOPED_ROWS]
     normals = model.w
     if normals.ndim == 2:  # each row speaks for the plane of its class that it is nearest to losing
-        sides = model.vote.sides(y)
+        sides = model.vote.sides(fit.member[:_SLOPED_ROWS])
         normals = normals[np.where(sides != 0, sides * model.scores(X), np.inf).argmin(axis=1)]
     coefficients = dense((normals / expansion.lengths) @ expansion.weights.T)
     # The slope of k(x, z) in x is 2γ k(x, z) (z - x).

@@ -117,7 +117,8 @@ def asks_for_relation(dataset: Dataset, settings: dict[str, Any]) -> bool:
 
 def state_problem(dataset: Dataset, recipe: Recipe) -> tuple[Problem, tuple[Step, ...]]:
     """The one problem that the recipe states, and the steps before it."""
-    classes, rows = dataset.inventory.classes, dataset.rows
+    classes = dataset.inventory.classes
+    rows = dataset.rows
     if dataset.parts:
         raise InputError("This command takes a table that fits in memory.")
     if classes and len(classes.names) > 2:
@@ -152,13 +153,13 @@ def _plan(
 ) -> tuple[Recipe, bool]:
     """The recipe, and whether a search starts from it."""
     recipe = recipe_for(dataset, **settings)
-    classes, rows = dataset.inventory.classes, dataset.inventory.rows
+    classes = dataset.inventory.classes
     if dataset.parts and (cv or recipe.stated_kernel or recipe.multi_class == "ovr"):
         raise InputError(
             "--cv, --kernel and --multi-class ovr need the rows in memory; give fewer files."
         )
     # Each fold needs a row of two classes, or two targets.
-    most_folds = sorted(classes.counts)[-2] if classes else rows // 2
+    most_folds = sorted(classes.counts)[-2] if classes else dataset.inventory.rows // 2
     if tune and most_folds < 2:
         raise InputError("--tune needs rows to hold out; add some, or state -C.")
     is_open = dataset.inventory.response and settings.keys() <= _OPEN_SETTINGS

@@ -14,7 +14,8 @@ from svmqp.model.steps.scaling import column_moments
 _RARE = 3
 # A target is an outlier if it is `_GROSS` times as far from the median as a `_USUAL` share of them
 # are. For a normal target that is eight deviations. More than the rest are a tail, not mistakes.
-_GROSS, _USUAL = 4, 0.95
+_GROSS = 4
+_USUAL = 0.95
 # Shares of the weight that differ by less than this are equal, whatever the weights' unit.
 _ROUNDING = 1e-9
 
@@ -39,7 +40,8 @@ def has_rare_class(examples: Examples, class_weight: Any) -> bool:
 
 def deviation_of(examples: Examples) -> float:
     """The target's weighted standard deviation, without its outliers. 1 if it has none."""
-    y, weights = examples.y, weights_of(examples)
+    y = examples.y
+    weights = weights_of(examples)
     distances = abs(y - quantile(y, weights))
     # Those at the median are left out, so that a target which is mostly 0 has a scale too.
     others = distances[distances * weights > 0]
