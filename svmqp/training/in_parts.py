@@ -68,7 +68,6 @@ class InParts:
         mixes_errors = isinstance(example.data.noise, Factor) or recipe.deconvolve
         correlated = mixes_errors and recipe.noise_scale > 0
         table = self.table
-        weighted = table.weights is not None or bool(recipe.class_weight)
         d = len(table.inventory.features)
 
         def rows_of(pair: tuple[int, ...]) -> Examples:
@@ -77,7 +76,7 @@ class InParts:
             tasks = table.parts(pair).only(np.flatnonzero(lengths)).changed(prepared).tasks()
             if lengths.sum() * d * (d if correlated else 2) <= _KEPT_CELLS:
                 tasks = dask.persist(*tasks)
-            return on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted)
+            return on_dask(table.inventory, tasks, lengths[lengths > 0], correlated, weighted=True)
 
         solutions = []
         with dask.config.set(num_workers=thread_count()):
