@@ -3,7 +3,7 @@
 Exact rows go there exactly. Rows with errors are lifted to finitely many features.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,13 @@ from svmqp.kernels.products import KernelProduct, compact
 from svmqp.kernels.rows import KernelRows
 from svmqp.kernels.space import FeatureSpace
 from svmqp.model import Model
+from svmqp.records import record
 
 # Sums of kernel values times multipliers must stay well inside float64's range.
 _LARGEST_VALUE = 1e200
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Embedding:
     """What a program's w means: coefficients of the rows in `basis`, or weights of its outputs."""
 

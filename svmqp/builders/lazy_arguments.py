@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from svmqp.data.lazy.passes import Fingerprint, canonical_order
 from svmqp.data.lazy.samples import Partitioned
 from svmqp.data.samples import Block, Samples, Summary, Sums, summarise
 from svmqp.errors import InputError
+from svmqp.records import record
 
 # One more than an error message shows, so that it can tell that there are others.
 _LABELS_TRACKED = CLASSES_SHOWN + 1
@@ -41,7 +41,7 @@ class _Partition(NamedTuple):
         return [self.y, self.weight, self.table.mean] + [noise.values] * (not noise.shared)
 
 
-@dataclass(frozen=True)
+@record
 class _Survey(Sums):
     """What the first pass finds. `summary` takes all rows to be of one class.
 

@@ -7,7 +7,7 @@ which then broadcast.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,11 @@ from svmqp.data.arrays import (
     stored,
 )
 from svmqp.data.rows import as_rows
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Covariance(ABC):
     values: Matrix
     d: int
@@ -143,7 +144,7 @@ class Covariance(ABC):
         return weights.sum(keepdims=True) if self.shared else weights
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Diagonal(Covariance):
     """Independent errors. `values` is (1 or n, 1 or d), or sparse (n, d).
 
@@ -207,7 +208,7 @@ class Diagonal(Covariance):
         return dense(self.variances)[:, None, :] * np.eye(self.d)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Factor(Covariance):
     """Σᵢ = FᵢFᵢᵀ. `values` is F, shape (1 or n, d, k)."""
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from svmqp.data.arrays import Array, Matrix
+from svmqp.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Doubled:
     """The unevaluated sum high + low, good to about 32 digits. `high` is its nearest float."""
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from svmqp.data.gaussians import Gaussians
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Examples:
     """Checked rows, each with its label or target `y`. Rows of one group stay in one fold.
 

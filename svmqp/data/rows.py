@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,6 +22,7 @@ from svmqp.data.arrays import (
     with_cells,
 )
 from svmqp.data.doubled import Doubled, doubled_product
+from svmqp.records import record
 from svmqp.runtime.resources import threaded_map
 
 # 8 MiB of numbers: about a core's share of the cache, and the unit in which work is cut up.
@@ -51,7 +51,7 @@ class Image(NamedTuple):
     square_error: float = 0.0
 
 
-@dataclass(frozen=True)
+@record
 class Extent:
     """A box and a ball that hold every row, and the most non-zeros in one row."""
 
@@ -95,7 +95,7 @@ class Extent:
         return float(np.sqrt(max(float(w @ self.image(w).vector), 0.0)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Rows(ABC):
     matrix: Matrix
     # Whether the features are written out as columns. A kernel's are not.

@@ -22,6 +22,7 @@ import numpy as np
 from svmqp.data.arrays import TINY, Array, Indices, read_only
 from svmqp.data.covariance import Covariance
 from svmqp.data.rows import CHUNK_CELLS, Extent, Rows
+from svmqp.records import record
 from svmqp.runtime.resources import threaded_map
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ _CELLS_A_COLUMN = 16
 _NO_TARGET = read_only(np.zeros(1))
 
 
-@dataclass(frozen=True)
+@record
 class Sums:
     """Base of records that add up field by field, as `Samples.reduce` needs."""
 
@@ -69,7 +70,7 @@ class Interval:
         return max(point - self.low, self.high - point)
 
 
-@dataclass(frozen=True)
+@record
 class Summary(Sums):
     """What one pass tells of the terms. Only `extent` includes those that have no weight."""
 
@@ -159,7 +160,7 @@ class Samples(ABC):
         return self.reduce(kept, lambda *blocks: kept(join(blocks)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Block(Samples):
     """Terms in memory: their rows, signs (±1), weights, covariances and increasing numbers.
 

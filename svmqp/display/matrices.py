@@ -1,7 +1,6 @@
 """A quadratic program as labelled panels: Q beside p, A beside c, and the equalities if any."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,6 +8,7 @@ import scipy.sparse as sp
 
 from svmqp.display.latex import array, latex, prose
 from svmqp.display.tables import MOST_ROWS, aligned, number
+from svmqp.records import record
 
 # ("b", None) is b alone, ("w", 2) is w1 and w2, and ("w", ("age", "dose")) names them.
 Run: TypeAlias = tuple[str, int | tuple[str, ...] | None]
@@ -70,7 +70,7 @@ def _name_in(run: Run, position: int) -> Cell:
     return Cell(pattern.replace("#", str(position + 1)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Panel:
     """`matrix` beside `vector`. `relation` stands between them, and is empty for the objective."""
 

@@ -6,7 +6,7 @@ slopes p stand for them all.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from svmqp.data.covariance import Covariance, Factor, Implicit
 from svmqp.data.rows import CHUNK_CELLS
 from svmqp.kernels.formulas import Formula
 from svmqp.kernels.products import slabs
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Carried(Implicit):
     """The rows' covariances Σᵢ = FᵢFᵢᵀ, which are `inner`, carried through f to first order.
 

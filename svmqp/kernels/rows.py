@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,9 +12,10 @@ from svmqp.data.doubled import Doubled
 from svmqp.data.rows import Extent, Image, Rows
 from svmqp.kernels.precision import lifted
 from svmqp.kernels.space import FeatureSpace
+from svmqp.records import record
 
 
-@dataclass(frozen=True)
+@record
 class KernelExtent(Extent):
     """`low` and `high` bound the rows' coefficients, and `radius` the weighted rows' lengths."""
 
@@ -44,7 +45,7 @@ class KernelExtent(Extent):
         return Image(scores, blur, relative * size**2 + space.ridge * w @ w + in_product)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class KernelRows(Rows):
     """`matrix` lists which of the space's points the rows are."""
 

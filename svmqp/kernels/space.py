@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import weakref
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +17,7 @@ from svmqp.data.arrays import EPS, Array, Indices, Matrix
 from svmqp.data.doubled import Doubled
 from svmqp.kernels.kernel import Kernel
 from svmqp.kernels.products import KernelProduct, doubled_times, kernel_matrix, summing_rounding
+from svmqp.records import record
 
 # K w costs far more than all the rest of a certificate, which asks for it several times, for
 # multiples of one w. This is the calling thread's latest (space, w, K w), plain and doubled.
@@ -36,7 +36,7 @@ def forget_products() -> None:
         latest.set(None)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FeatureSpace:
     """The span of φ(points). `lengths` are the ‖φ(x)‖, and K + ridge·I is positive semidefinite."""
 

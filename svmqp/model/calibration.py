@@ -1,13 +1,12 @@
 """Class probabilities from the scores of planes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import softmax
 
 from svmqp.data.arrays import Array
 from svmqp.errors import InputError
 from svmqp.model.voting import Vote
+from svmqp.records import record
 
 # exp of this, summed over any number of rivals, is finite.
 _LARGEST_LOG_ODDS = 500.0
@@ -15,7 +14,7 @@ _LARGEST_LOG_ODDS = 500.0
 _LEAST_LEAD = 1e-5
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Calibration:
     """Platt scaling: a plane's positive side has log-odds z = slope·score + offset.
 

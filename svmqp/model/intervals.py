@@ -1,6 +1,5 @@
 """How far a regression's predictions can be trusted: its intervals, and its training range."""
 
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -13,9 +12,10 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model.linear import is_size
 from svmqp.model.steps.mean_filling import MeanFilling
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Intervals:
     """Conformal prediction intervals, from the normalised residuals of held-out rows.
 

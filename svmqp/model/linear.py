@@ -1,7 +1,6 @@
 """A linear model's planes in the units of its table, and how well a relation's is known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +11,10 @@ from svmqp.errors import InputError
 from svmqp.model.steps.deconvolution import Population
 from svmqp.model.steps.mean_filling import MeanFilling
 from svmqp.model.steps.scaling import Scaling
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Relation:
     """`covariance` is that of the plane's own (w, b), shape (d + 1, d + 1).
 

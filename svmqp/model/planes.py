@@ -1,6 +1,5 @@
 """Products of rows with the normals of several planes: W is (planes, d), dense or CSR."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +10,7 @@ from svmqp.data.arrays import Array, Matrix, columns_at, dense, stored
 from svmqp.data.covariance import Covariance, Diagonal
 from svmqp.data.rows import SparseRows
 from svmqp.kernels.products import compact, slabs
+from svmqp.records import record
 from svmqp.runtime.resources import threaded_map
 
 # Rows are predicted in blocks of about this many numbers (32 MiB), whatever the size of the table.
@@ -19,7 +19,7 @@ BLOCK_CELLS = 2**22
 _VAST = 16
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Planes:
     """X ↦ X Wᵀ, shape (n, planes). `w` is W, or the vector of a single plane."""
 

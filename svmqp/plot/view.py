@@ -1,6 +1,5 @@
 """The flat slice of feature space that a picture shows."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from svmqp.data.covariance import Diagonal, no_errors
 from svmqp.data.gaussians import Gaussians
 from svmqp.errors import InputError
 from svmqp.model import Model
+from svmqp.records import record
 
 # A direction for a picture needs only two digits.
 _POWER_STEPS = 50
@@ -26,7 +26,7 @@ _ROWS_TRIED = 300
 _COLUMNS_RANKED = 1000
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class View:
     """The picture's point p is x = origin + p @ basis. `basis` is (2, d), with orthonormal rows.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from svmqp.data.arrays import EPS, TINY, Array, Indices, Matrix, product
 from svmqp.program.equilibration import power_of_two
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 # G w - h is trusted to this share of the size of its terms.
@@ -47,7 +48,7 @@ def one_sided(A: Matrix, low: Array, high: Array) -> Sided:
     return Sided(sides, (sides @ A).sorted_indices(), limits[row, side] + 0.0)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Constraints:
     """low ≤ w ≤ high for `box` = (low, high), and G w ≤ h for a CSR matrix G of shape (k, d).
 

@@ -4,7 +4,6 @@ Smoothing replaces s by sqrt(s² + ε²), as if every score had a little more no
 vector, u = (w, b).
 """
 
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from svmqp.program.form import Program
 from svmqp.program.fused import can_fuse, fused_sweep
 from svmqp.program.losses import Derivatives, Loss
 from svmqp.program.ratios import ratio
+from svmqp.records import record
 
 # After ε shrinks by this factor, Newton's method still converges in a few steps.
 SHRINK = 0.2
@@ -40,7 +40,7 @@ class Evaluation(NamedTuple):
     size: float
 
 
-@dataclass(frozen=True)
+@record
 class Sweep(Sums):
     """Weighted sums over the terms, with a = ∂loss/∂m and r = ∂loss/∂s.
 

@@ -1,7 +1,7 @@
 """The one form to which every problem reduces, and on which every backend works."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from svmqp.program.losses import HINGE, Loss, Quadratic
 from svmqp.program.penalties import L2, Penalty
 from svmqp.program.rank import redundant_columns
 from svmqp.program.ratios import ratio
+from svmqp.records import record
 
 # Smaller problems are solved in less time than it takes to import Numba.
 _COMPILED_FROM_CELLS = 1_000_000
@@ -23,7 +24,7 @@ _USUAL_TOL = 1e-6
 _IN_DOUBLED_PRECISION = 1e3 * EPS
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Program:
     """min R(w) + q·w + constant + C Σ weightᵢ loss(mᵢ, sᵢ), for w within the constraints.
 

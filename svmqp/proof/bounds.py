@@ -6,7 +6,7 @@ tolerance, the sums are taken again in doubled precision.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from svmqp.proof.candidate import Candidate, PerTerm
 from svmqp.proof.lower import Conjugate, lower_bound
 from svmqp.proof.rounding import RELATIVE_ALLOWANCE, outward, relative_gap, uncrossed
 from svmqp.proof.totals import TermCheck, Totals, add_up, rounded
+from svmqp.records import record
 
 # Doubled precision is worth its cost once rounding is this share of the gap.
 _ROUNDING_MATTERS = 0.1
@@ -30,7 +31,7 @@ _CLEAR = 1e-4
 _MOST_ROUNDING = 1e-5
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Bounds:
     """A certified candidate, in the program's own scale.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -13,12 +12,13 @@ from svmqp.data.samples import Block
 from svmqp.program import Program
 from svmqp.program.evaluation import term_derivatives
 from svmqp.program.losses import Loss
+from svmqp.records import record
 
 # A number for each term. It is a function, so that on Dask no array of length n need exist.
 PerTerm: TypeAlias = Callable[[Block], Array]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Candidate:
     """A primal point (w, b), and the dual point (a, t, ε, μ) of the bound in `lower`.
 
@@ -48,7 +48,7 @@ class Candidate:
         return self.multipliers or Predicted(loss, np.append(self.w, self.b), 0.0)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Listed:
     """Values given by increasing term number. Other terms get those of `rest`, or 0."""
 
@@ -73,7 +73,7 @@ class Listed:
         return a
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Predicted:
     """Each term's slope a at u = (w, b), carried along `step` to first order: a + h·(Δm + q·Δs)."""
 

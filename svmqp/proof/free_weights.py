@@ -21,7 +21,6 @@ residual that is itself within rounding counts as 0.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +36,7 @@ from svmqp.program.rank import centred_columns, triangular
 from svmqp.program.ratios import ratio
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.rounding import summing_error
+from svmqp.records import record
 
 # NumPy sums in pairs, so a term goes through at most this many roundings.
 _PAIRWISE_DEPTH = 40
@@ -66,7 +66,7 @@ class Loose(NamedTuple):
         return cls(columns, program.centre[columns] if program.intercept else None)
 
 
-@dataclass(frozen=True)
+@record
 class Room:
     """Sums over some multipliers, with b's column first.
 

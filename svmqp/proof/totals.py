@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import Any, TypeAlias
@@ -19,6 +19,7 @@ from svmqp.program.ratios import ratio
 from svmqp.proof.candidate import Candidate
 from svmqp.proof.free_weights import Loose, room_of_terms
 from svmqp.proof.rounding import score_error
+from svmqp.records import record
 
 # The largest multiplier, where the loss sets no cap. Sums of such do not overflow.
 _HUGE = 1e300
@@ -55,7 +56,7 @@ def margin_resolution(program: Program, w: Array) -> float:
     return spread if _ON_MARGIN * spread > 4 * EPS * unit else 0.0
 
 
-@dataclass(frozen=True)
+@record
 class TermCheck:
     """How each term is examined.
 
@@ -132,7 +133,7 @@ class TermCheck:
         return (m > -within) & (block.weight * self.resolution > 0)
 
 
-@dataclass(frozen=True)
+@record
 class Totals(Sums):
     """Weighted sums over the terms, and their planes a·m + r·s - k.
 

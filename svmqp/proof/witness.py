@@ -37,7 +37,8 @@ def find_witness(block: Block, intercept: bool) -> Array | None:
 
     λ sums to 1 in each class. Without an intercept it sums to 1 in all.
     """
-    rows, y = block.X, block.y
+    rows = block.X
+    y = block.y
     points = rows.points if isinstance(rows, KernelRows) else rows.matrix
     weights: Array | None
     if (pair := conflicting_copies(points, y)) is not None:
@@ -61,7 +62,8 @@ def _coordinates(rows: Rows) -> Doubled | None:
     if isinstance(rows, KernelRows):
         return feature_coordinates(rows)
     columns = rows.used_columns()
-    n, d = rows.shape[0], len(columns)
+    n = rows.shape[0]
+    d = len(columns)
     return None if n * d * min(n, d) > _MAX_FLOPS else lifted(dense(rows.matrix[:, columns]))
 
 

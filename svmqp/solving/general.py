@@ -74,7 +74,8 @@ def _lifted(problem: Presolved, judge: Judge, run: Run) -> QPSolution:
     if objective < np.inf:
         proof = replace(proof, lower=proof.lower - abs(objective - inner.objective))
 
-    status, summary = Status.OPTIMAL, ""
+    status = Status.OPTIMAL
+    summary = ""
     if not proof.gap <= run.tol:
         status = Status.INACCURATE
         cause, remedy = cause_and_remedy(run, "Scale the variables alike, or raise tol")
@@ -184,7 +185,8 @@ def _infeasible(problem: Presolved, run: Run, suspects: Any = True) -> QPSolutio
 
 def _unbounded(problem: Presolved, run: Run) -> QPSolution | None:
     """That needs a linear cost and a feasible point. An atom is no line, so none may be there."""
-    qp, program = problem.stated, problem.program
+    qp = problem.stated
+    program = problem.program
     if program.linear is None or problem.atoms.count:
         return None
     start = program.constraints.restored(np.zeros(program.shape[1]))

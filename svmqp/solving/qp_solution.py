@@ -86,7 +86,8 @@ class QPSolution(Solution):
 
     def kkt(self) -> ConstraintTable:  # type: ignore[override]
         """Each constraint's surplus and multiplier."""
-        limits, multiplier = self.problem.limits, self._duals
+        limits = self.problem.limits
+        multiplier = self._duals
         surplus = limits.matrix @ self.u - limits.vector
         sizes = abs(limits.matrix) @ (abs(self.u) + SMALLEST * abs(self.u).max())
         surplus[abs(surplus) <= FEASIBLE * sizes] = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from svmqp.data.examples import Examples
 from svmqp.display.words import listed
 from svmqp.io.dataset import Inventory
 from svmqp.model import Model
+from svmqp.records import record
 from svmqp.training.findings import movements
 from svmqp.training.folds import sample
 from svmqp.training.planes import Training
@@ -27,7 +28,7 @@ _MOST_RANKED = 1000
 _FAR_FROM_UNIT = 30
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Outcome:
     """`training` is a fit of `recipe`, which won the `search` if there was one.
 

@@ -19,6 +19,7 @@ from svmqp.errors import InputError, NotSeparableError
 from svmqp.kernels import Kernel
 from svmqp.model import Model
 from svmqp.model.voting import OneAgainstRest, vote_among
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 from svmqp.solving.batch import Batch, InfeasibleTaskError, Tasks, solve_batch
 from svmqp.solving.reporting import named_rows
@@ -69,7 +70,7 @@ def checked_classes(examples: Examples, recipe: Recipe) -> tuple[Any, Indices]:
     return classes, member
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Training:
     """A fitted model, with what was proved of each of its planes.
 

@@ -21,6 +21,7 @@ from svmqp.data.gaussians import exact_rows
 from svmqp.errors import InputError
 from svmqp.io.source import Progress, quiet
 from svmqp.model.steps import values_after
+from svmqp.records import record
 from svmqp.training.calibration import among, calibrate
 from svmqp.training.fitting import fit_path
 from svmqp.training.folds import Fold
@@ -97,7 +98,7 @@ class Entry:
         return self.beaten_by.mean - shortfall
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Race:
     """`entries` are changes to `recipe`, whose steps are all fitted inside each fold.
 

@@ -13,7 +13,7 @@ second term for each row that says so. Without the clipping, the two steps are F
 the targets' likelihood.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -32,6 +32,7 @@ from svmqp.model.steps.inputs import densified
 from svmqp.model.steps.population import fit_population
 from svmqp.model.steps.scaling import Scaling
 from svmqp.program.losses import Huber
+from svmqp.records import record
 from svmqp.solving.batch import Batch
 from svmqp.training.intervals import with_intervals
 from svmqp.training.planes import Training, checked_classes
@@ -113,7 +114,7 @@ def _population(data: Gaussians, weights: Array, tol: float) -> Deconvolution:
     return replace(population, covariance=population.covariance + np.diag(share))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Rows:
     """What is known of the true rows. Each has a last feature of 1, so a `plane` u is (w, b).
 

@@ -1,7 +1,6 @@
 """Estimate how well a way of training does on rows that it has not seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import Array
 from svmqp.data.examples import Examples
 from svmqp.io.source import Progress, quiet
+from svmqp.records import record
 from svmqp.training.folds import Fold
 from svmqp.training.planes import Training
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class HeldOut:
     """Each row's prediction by the model that did not see it. Every row counts once.
 

@@ -33,7 +33,8 @@ def _as_classifier(compiled: Compiled) -> Problem | None:
     atoms: Any = compiled.atoms
     rows = getattr(atoms, "rows", None)
     program = compiled.program
-    limits, norms = program.constraints, program.penalty.norms
+    limits = program.constraints
+    norms = program.penalty.norms
     if rows is None or norms is None or np.ndim(sum(norms)) or len(program.free):
         return None
     has_more = program.shape[1] > rows.data.shape[1] or program.least

@@ -4,7 +4,6 @@ svmqp's backends read the rows back from it. Only a cvxpy solver makes it expand
 planes.
 """
 
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -32,9 +31,10 @@ from svmqp.data.tables.matching import measured
 from svmqp.errors import InputError
 from svmqp.program.evaluation import reciprocal
 from svmqp.program.losses import Hinge
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LabelledRows:
     """`y` is -1 where a row's label is classes[0], and +1 where it is classes[1]."""
 
@@ -95,7 +95,8 @@ class HingeLosses(ConvexLoss, Atom):
     """The losses of exact rows. Build it with `expected_hinge`, which checks the arguments."""
 
     def __init__(self, w: Any, b: Any, rows: LabelledRows, planes: int) -> None:
-        self.rows, self.planes = rows, planes
+        self.rows = rows
+        self.planes = planes
         super().__init__(w, b)
 
     @property

@@ -91,7 +91,8 @@ def primal_qp(program: Program, scale: float = 1.0, names: tuple[str, ...] | Non
 
 def slacks(program: Program) -> tuple[tuple[Matrix, Array], tuple[Matrix, Array]]:
     """The columns of ξ and their costs, and those of η and their curvatures. A row is a term."""
-    block, loss = program.block, program.loss.quadratic
+    block = program.block
+    loss = program.loss.quadratic
     assert loss is not None
     cap, softness, costs = np.broadcast_arrays(*loss, program.alpha_scale * block.weight)
     each_term = sp.eye_array(len(costs), format="csc")
@@ -153,7 +154,8 @@ def on_weights(constraints: Constraints, w: Any) -> tuple[list[Limits], Limits]:
     rows = [_finite(name, sign * w, sign * bound) for name, sign, bound in sides]
     if not constraints.count:
         return rows, Limits("", None, np.zeros(0))
-    G, h = constraints.G @ w, constraints.h
+    G = constraints.G @ w
+    h = constraints.h
     single, equal = split_equalities(constraints)
     return [*rows, Limits("constraint", -G[single], -h[single])], Limits("", G[equal], h[equal])
 

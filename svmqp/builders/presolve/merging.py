@@ -103,7 +103,8 @@ class _Round:
         Where the merged α is at a limit, the term that set the limit yields. The other is then at
         m = softness·α, which gives the variable.
         """
-        first, second = self.first, self.second
+        first = self.first
+        second = self.second
         merged = self.shortfalls(m)
         alpha = self.after.multipliers(merged)
         is_above = (merged > self.after.softness * alpha)[: len(first.a)]

@@ -62,7 +62,8 @@ class Statement:
         plain = np.isin(np.arange(d), np.setdiff1d(free, G.indices)) & ~own.is_bounded[:d]
         plain &= (linear == 0) & (costs.noise.sum_diagonal(np.ones(len(costs.t))) == 0)
         self._sampled = sampled(costs, plain)
-        program, weights = self._sampled.program, self._sampled.weights
+        program = self._sampled.program
+        weights = self._sampled.weights
         self.is_whole = not ((extras.losses and caps.any()) or (extras.groups and program.mixed))
 
         # A plain model has solvers for any width. So has the expected hinge, under any constraint.
@@ -110,7 +111,8 @@ class Statement:
 
     def _sides(self, d: int, has_other_costs: bool) -> tuple[Array, Array]:
         """Which sides are constraints, and the caps of those that are samples. Both (2, terms)."""
-        terms, own = self._terms, self._own
+        terms = self._terms
+        own = self._own
         is_limit = terms.is_hard & ~own.taken
         caps = np.where(is_limit | own.taken, 0.0, abs(terms.ends))
         # Beside other constraints, a few rows with a positive offset are no sign of a classifier.
@@ -126,7 +128,8 @@ class Statement:
         if not len(self._costly):
             caps = np.array([[0, cost]])
             return Costs(np.zeros((1, d)), -np.ones(1), caps, np.zeros(1), no_errors(d))
-        terms, rows = self._terms, self._costly
+        terms = self._terms
+        rows = self._costly
         A = terms.A[rows]
         X = spelled(A, self._defined, A.nnz > _DENSE_SHARE * len(rows) * d)
         return Costs(X, terms.t[rows], caps.T[rows], terms.softness[rows], no_errors(d))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
 
@@ -13,6 +12,7 @@ from scipy.linalg.lapack import dpstrf
 from svmqp.builders.forms.qp import QP, ROUNDING_OF_Q
 from svmqp.data.arrays import EPS, Array, Matrix, dense
 from svmqp.errors import InputError, TooLargeError
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 # Each step of a solver factors a dense matrix of this side.
@@ -23,7 +23,7 @@ SIDES = np.array([[-1.0], [1.0]])
 CANCELLED = 64 * EPS
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Terms:
     """min p·u + constant + Σᵢ max over lowᵢ ≤ α ≤ highᵢ of (α·mᵢ - softnessᵢ·α²/2), m = t - A u.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from dask.highlevelgraph import HighLevelGraph
 from svmqp.data.arrays import concatenated
 from svmqp.data.lazy.shuffles import Derivation, derived, partitions, unordered_shuffles
 from svmqp.errors import InputError
+from svmqp.records import record
 from svmqp.runtime.resources import serial_blas
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ _OBJECTS = np.empty(0, object)
 _FAN_IN = 8
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Parts:
     """`array` is a 1-D Dask array that has the table's row chunks, and any object as each chunk.
 

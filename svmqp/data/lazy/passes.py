@@ -7,20 +7,20 @@ here allow for the last digits, which change with a row's place in a product and
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices, Matrix, dense
+from svmqp.records import record
 
 # Relative to a column's length: far more than rounding adds to a sum, and far less than any change
 # that could move an objective by a certificate's tolerance.
 _ROUNDING = 1e-11
 
 
-@dataclass(frozen=True)
+@record
 class Fingerprint:
     """Each column's sum under fixed random weights, and how far rounding could move it."""
 

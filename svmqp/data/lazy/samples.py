@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from svmqp.data.arrays import Indices
 from svmqp.data.samples import MAX_SUBSAMPLE_CELLS, Block, Samples
+from svmqp.records import record
 
 if TYPE_CHECKING:  # importing it imports Dask
     from svmqp.data.lazy.parts import Parts
@@ -25,7 +25,7 @@ _THINNING = 8
 _LEAST_TERMS = 1000
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Partitioned(Samples):
     """`parts` holds one Block a partition, and `example` is the Block of one made-up row.
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.records import record
 
 # How the names of those shuffles' tasks begin.
 _UNORDERED = ("diskshuffle", "shuffle-barrier")
@@ -52,7 +53,7 @@ def _task_names(collection: Any) -> set[str]:
     return {str(key[0] if isinstance(key, tuple) else key) for key in keys}
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Derivation:
     """How parts follow from shuffled `frames`.
 

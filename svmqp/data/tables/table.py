@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from svmqp.data.tables.numerals import matching
 from svmqp.data.tables.pairing import Header
 from svmqp.display.words import excerpt, listed
 from svmqp.errors import InputError
+from svmqp.records import record
 from svmqp.runtime.resources import threaded_map
 
 # A sample is some runs of rows from all over the table. Single rows might keep step with a cycle.
@@ -46,7 +47,7 @@ _FAULTS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Table:
     """`rows` names each row: by a frame's index, or by the number that a spreadsheet would show."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from svmqp.data.tables.numerals import EXACT_INTEGERS, matching
 from svmqp.display.words import excerpt
 from svmqp.errors import InputError
 from svmqp.io.formats.content import HEAD_BYTES
+from svmqp.records import record
 
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _MULTI_LABEL = r"\d+(,\d+)+"
@@ -35,7 +35,7 @@ def looks_sparse(text: bytes) -> bool:
     return bool(_FIRST_PAIR.match(line[0]))
 
 
-@dataclass(frozen=True)
+@record
 class Lines:
     """Each line's number and first field, and every pair with the line that it is on."""
 

@@ -8,7 +8,6 @@ mixture, so is the posterior, and the row becomes the Gaussian with the same mea
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.comparison import Comparison, compared_in_blocks
 from svmqp.model.steps.inputs import densified
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 
@@ -169,7 +169,7 @@ class Population(Step):
         return within + (chances[:, :, None] * apart).transpose(1, 2, 0) @ apart.swapaxes(0, 1)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Deconvolution(Population):
     """The population N(mean, covariance). Without `reads_errors` it takes every value as exact."""
 
@@ -185,7 +185,7 @@ class Deconvolution(Population):
         super().__post_init__()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Mixture(Population):
     """The population Σₖ sharesₖ N(meansₖ, covariancesₖ)."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from svmqp.data.arrays import Array
@@ -12,9 +10,10 @@ from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
 from svmqp.model.steps.normal_scores import NormalScores
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ErrorFeatures(Step):
     """For the `sized` columns the normal scores of σ, and of x/σ; then 1 for each `flagged` gap.
 

@@ -1,7 +1,5 @@
 """Fill each gap from its own column, where there are too many columns to fit their covariance."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from svmqp.data.arrays import Array, stored
@@ -10,9 +8,10 @@ from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.deconvolution import with_gap_errors
 from svmqp.model.steps.inputs import densified
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class MeanFilling(Step):
     """A gap in column j becomes mean[j], with the error deviation[j]. Both have shape (d,)."""
 

@@ -1,6 +1,5 @@
 """Which part of a mixture each row is likely to have come from, as features."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from svmqp.errors import InputError
 from svmqp.model.steps.comparison import compared_in_blocks
 from svmqp.model.steps.deconvolution import Mixture
 from svmqp.model.steps.inputs import densified
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Memberships(Step):
     """`matrix` @ each component's responsibility for the row, for a matrix (outputs, components).
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import ndtri
 
@@ -12,6 +10,7 @@ from svmqp.data.gaussians import Gaussians
 from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
+from svmqp.records import record
 
 # Between this many quantiles the map is nearly straight. The outermost score is ±2.4.
 _QUANTILES = 64
@@ -19,7 +18,7 @@ _QUANTILES = 64
 _MOST_ROWS = 50_000
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NormalScores(Step):
     """x → Φ⁻¹(x's rank), piecewise linear through (`knots[j]`, `scores[j]`) for column j.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from svmqp.data.arrays import Array
@@ -12,13 +10,14 @@ from svmqp.data.step import Step
 from svmqp.display.words import counted
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
+from svmqp.records import record
 
 # A direction with less than this share of the largest variance holds only the rounding of columns
 # that were computed from others.
 _LEAST_VARIANCE = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Projection(Step):
     """x → matrix @ (x - centre), for a matrix of shape (outputs, d)."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,12 +13,13 @@ from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps.inputs import densified
 from svmqp.model.steps.normal_scores import NormalScores, enough_for_quantiles
+from svmqp.records import record
 
 # Quartiles. On a dozen real tables, thirds did worse and eighths no better.
 _PIECES = 4
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Ramps(Step):
     """x → (clip(x, a, b) - a) / √(b - a), for each two `knots` a < b that follow in x's column.
 

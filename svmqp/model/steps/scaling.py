@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.kernels.products import slabs
 from svmqp.model.steps.inputs import densified, refuse_infinite
+from svmqp.records import record
 
 # The square of anything smaller is not far from underflowing to 0.
 _SMALLEST = 1e-150
@@ -21,7 +21,7 @@ _SMALLEST = 1e-150
 _ROUNDING = 4 * EPS
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scaling(Step):
     """x → (x - centre) / scale, column by column. Both have shape (d,)."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from svmqp.data.arrays import Array, dense
@@ -12,9 +10,10 @@ from svmqp.data.gaussians import Gaussians, exact_rows
 from svmqp.data.step import Step
 from svmqp.errors import InputError
 from svmqp.model.steps import cells_for, rows_after, values_after, width_after
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SideBySide(Step):
     """Each branch is a chain of steps that starts from the same rows. Their outputs are joined."""
 

@@ -12,12 +12,13 @@ from svmqp.program.losses.gaussian import tail
 from svmqp.program.losses.loss import Loss
 from svmqp.program.losses.records import Derivatives, Quadratic
 from svmqp.program.ratios import ratio
+from svmqp.records import record
 
 # Beyond this many standard deviations a tail is too small to cancel anything.
 _TAIL_WIDTH = 8
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Parabolic(Loss):
     """The maximum over 0 ≤ a ≤ cap of a·m - softness·a²/2. Each is a number, or one a term."""
 

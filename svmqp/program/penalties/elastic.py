@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from numbers import Real
 from typing import Any
 
@@ -13,9 +13,10 @@ from svmqp.display.tables import number
 from svmqp.errors import InputError
 from svmqp.program.penalties.penalty import Norms, Penalty
 from svmqp.program.ratios import ratio
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Elastic(Penalty):
     """Σ l1·|w| + l2·w²/2, inside `box`. It acts on each weight alone, so a box is only a clip.
 

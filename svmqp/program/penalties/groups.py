@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,10 @@ import numpy as np
 from svmqp.data.arrays import TINY, Array, Indices
 from svmqp.errors import InputError
 from svmqp.program.penalties.penalty import Penalty
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class GroupNorms(Penalty):
     """Σ costs[g]·‖w_g‖₂, where `member` numbers each weight's group. A cost of 0 leaves it free."""
 

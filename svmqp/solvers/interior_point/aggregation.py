@@ -13,7 +13,7 @@ This is Portnoy and Koenker's preprocessing for quantile regression (1997).
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,6 +22,7 @@ from svmqp.data.arrays import Array
 from svmqp.data.samples import Block, Sums, join, max_gathered_rows
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate, Listed, PerTerm
+from svmqp.records import record
 from svmqp.solvers.interior_point.central_path import follow_path
 from svmqp.solvers.numerics.polish import exact_first
 from svmqp.solvers.run import Run
@@ -97,7 +98,7 @@ def _band_holding(program: Program, point: Candidate, count: int) -> float:
     return float(np.quantile(distances, min(count / n, 1)))
 
 
-@dataclass(frozen=True)
+@record
 class _Split(Sums):
     """The rows kept; and by sign, the weighted sums of 1, x and the target over those inside."""
 

@@ -11,7 +11,7 @@ A soft margin at a very small C is magnified in the same way: see `magnification
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ from svmqp.data.samples import Block, Interval, power_of_two
 from svmqp.program import Program
 from svmqp.program.form import block_on_columns
 from svmqp.proof.candidate import Candidate, Listed, PerTerm
+from svmqp.records import record
 
 # A copy of so few numbers costs nothing.
 _CHEAP_COPY = CHUNK_CELLS // 16
@@ -35,7 +36,7 @@ _NOTICEABLE = 1e-3
 _TAME = 2.0**12
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Frame:
     """The change of coordinates. Terms of zero weight are dropped, however wild their values.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from svmqp.kernels import Kernel
 from svmqp.kernels.precomputed import Precomputed
 from svmqp.program.losses import Quadratic
 from svmqp.program.penalties import L2, Elastic, Penalty
+from svmqp.records import record
 from svmqp.solving.batch.tasks import Tasks
 
 _MAY_BE_QUADRATIC = SoftMargin, ExpectedHinge, Regression, ExpectedRegression
@@ -39,7 +39,7 @@ class RowTerms(NamedTuple):
     intercept: bool
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Family:
     """`build(rows, y, **keywords)` for each task, at each of the `values` of the keyword `name`.
 

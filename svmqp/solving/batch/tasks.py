@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from svmqp.data.arrays import Array, Indices
+from svmqp.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Tasks:
     """Task t has the entries from starts[t] to starts[t + 1] of `rows`, `y` and `weight`.
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import sys
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +14,7 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Indices
 from svmqp.proof.many import Costs, ManyBounds, Scored, Segments, bracket_many
 from svmqp.proof.rounding import summing_error
+from svmqp.records import record
 from svmqp.runtime.compiling import compiled
 from svmqp.runtime.resources import serial_blas, thread_count, threaded_map
 from svmqp.solvers import plan
@@ -62,7 +62,7 @@ def _chunks(tasks: Indices, terms: Indices) -> list[Indices]:
     return np.split(tasks, np.flatnonzero(np.diff((ends - terms) // size)) + 1)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _ChunkSolver:
     """What all the chunks share. Arrays of answers have C on their first axis, rising."""
 
