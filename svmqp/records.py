@@ -1,4 +1,4 @@
-"""The kind of class in which arrays are passed around."""
+"""The kind of class in which arrays and settings are passed around."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform

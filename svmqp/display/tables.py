@@ -2,13 +2,13 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 from numpy.typing import NDArray
 
 from svmqp.display.text import for_stdout, printable
+from svmqp.records import record
 
 # Notes are wrapped to fit a terminal of 100 columns.
 _LINE_WIDTH = 96
@@ -40,7 +40,7 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     return ["  ".join(map(format, row, formats)).rstrip() for row in cells]
 
 
-@dataclass(frozen=True)
+@record
 class Table:
     """Without a `header`, the rows are pairs of a name and a value."""
 

@@ -7,7 +7,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -20,6 +19,7 @@ from svmqp.data.arrays import Indices
 from svmqp.data.tables.numerals import NO_VALUE
 from svmqp.display.words import joined, listed
 from svmqp.errors import InputError
+from svmqp.records import record
 
 # A column of more values is seldom meant as classes.
 MAX_CLASSES = 100
@@ -31,7 +31,7 @@ _STAND_IN = re.compile(r"-99+(\.0*)?")
 _SYMBOL_LETTERS = 2
 
 
-@dataclass(frozen=True)
+@record
 class Classes:
     """The classes' names in order, their rows, and what was decided for the user.
 

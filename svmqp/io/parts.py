@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -25,6 +25,7 @@ from svmqp.io.formats.dialect import Dialect
 from svmqp.io.formats.hints import Hints
 from svmqp.io.formats.parquet import PARQUET, is_astropys, read_parquet, runs_of_groups
 from svmqp.io.formats.sparse import looks_sparse
+from svmqp.records import record
 
 # The columns that are needed, or None for all. A part may give others too.
 Columns: TypeAlias = Sequence[str] | None
@@ -36,7 +37,7 @@ PART_BYTES = 2**24
 _HIVES_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True)
+@record
 class Part:
     """Row groups of a Parquet file, the lines in a range of bytes, or else a whole file.
 

@@ -17,6 +17,7 @@ from svmqp.errors import InputError
 from svmqp.io.classes import MAX_CLASSES, Classes, class_codes
 from svmqp.io.formats.heading import LABEL_NAMES
 from svmqp.io.screening import LEAK, TEXT, reason_to_leave_out
+from svmqp.records import record
 
 # A numeric column of more distinct values than this is not guessed to hold classes.
 _NUMERIC_CLASSES = 20
@@ -55,7 +56,7 @@ class Choices:
             )
 
 
-@dataclass(frozen=True)
+@record
 class Roles:
     response: str  # the column of labels or of targets
     weights: str | None

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
 from operator import attrgetter
@@ -27,6 +27,7 @@ from svmqp.io.formats.content import naming
 from svmqp.io.formats.hints import Hints
 from svmqp.io.formats.sparse import Lines
 from svmqp.io.parts import Columns, Part, parts_of
+from svmqp.records import record
 from svmqp.runtime.resources import MAX_ARRAY_BYTES, thread_count, threaded_map
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ def quiet(doing: str) -> None:
     """The `Progress` that shows nothing."""
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """`workers` is the number of threads on the Dask cluster that is to do the work, if any."""
 

@@ -66,14 +66,9 @@ class KernelProduct:
         return _facing_tiles(self.kernel, self.points), blocks
 
 
-def kernel_matrix(
-    kernel: Kernel, A: Matrix, B: Matrix, room: Array | None = None, symmetric: bool = False
-) -> Array:
-    """k(A, B), with no temporary of its size. It lies at the start of `room`, if that is given.
-
-    If it is known to be `symmetric`, only the lower half is computed.
-    """
-    matrix: Array = np.ndarray((A.shape[0], B.shape[0]), buffer=room)
+def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix, symmetric: bool = False) -> Array:
+    """k(A, B), with no temporary of its size. Of a `symmetric` one, only half is computed."""
+    matrix = np.empty((A.shape[0], B.shape[0]))
     left, right = kernel.tiles(A, B)
 
     def store(rows: slice, columns: slice, values: Array) -> None:

@@ -55,10 +55,10 @@ class FeatureSpace:
         """A bound on the error of a value from this space, over ‖φ(x)‖ ‖φ(z)‖."""
         return self.kernel.rounding(self.terms, doubled)
 
-    def gram(self, rows: Indices, room: Array | None = None) -> Array:
-        """K[rows, rows]. It lies at the start of `room`, if that is given."""
+    def gram(self, rows: Indices) -> Array:
+        """K[rows, rows]."""
         X = self.points[rows]
-        return kernel_matrix(self._pairing, X, X, room, symmetric=True)
+        return kernel_matrix(self._pairing, X, X, symmetric=True)
 
     def between(self, rows: Indices, columns: Indices) -> Array:
         """K[rows, columns]."""

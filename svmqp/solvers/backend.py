@@ -1,12 +1,12 @@
 """What a backend is, and the things that one may need of a program."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from importlib import import_module
 from typing import NamedTuple, TypeAlias
 
 from svmqp.program import Program
 from svmqp.proof.candidate import Candidate
+from svmqp.records import record
 from svmqp.solvers.reductions.conditioning import Frame, choose_frame
 from svmqp.solvers.reductions.kernel_factor import Factored, factored
 from svmqp.solvers.run import Run
@@ -24,7 +24,7 @@ class Stage(NamedTuple):
     solver: Solver
 
 
-@dataclass(frozen=True)
+@record
 class Need:
     """Something that a backend requires of a program, and how to say that it is missing."""
 
@@ -46,7 +46,7 @@ GRAM_FITS = Need(
 )
 
 
-@dataclass(frozen=True)
+@record
 class Backend:
     """`module` has the generator `solve(program, run, *arguments)`, and is imported on first use.
 

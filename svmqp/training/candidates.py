@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, compress, product
 from typing import Any
 
@@ -16,6 +16,7 @@ from svmqp.errors import InputError
 from svmqp.model.steps.population import MAX_FEATURES
 from svmqp.model.steps.scaling import column_moments
 from svmqp.program.penalties import GroupLasso
+from svmqp.records import record
 from svmqp.training import relation
 from svmqp.training.folds import sample
 from svmqp.training.preparation import Preparation
@@ -78,7 +79,7 @@ _ROWS_A_COEFFICIENT = 3
 _SURVEYED_ROWS = 2_000
 
 
-@dataclass(frozen=True)
+@record
 class Grid:
     """What the search may try. None leaves the values to it. See `SVMClassifierCV`."""
 

@@ -22,6 +22,7 @@ from svmqp.data.tables.pairing import Pairing
 from svmqp.data.tables.schema import Schema
 from svmqp.data.tables.table import IF_A_GAP, Table
 from svmqp.data.tables.units import conversion, shift
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 # Sums of squares overflow not far past this.
@@ -52,7 +53,7 @@ class Columns(NamedTuple):
     tally: Tally
 
 
-@dataclass(frozen=True)
+@record
 class Reader:
     """`missing_errors` has the error that a feature's value gets where its own is missing.
 

@@ -7,13 +7,14 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
 
 from svmqp.errors import InputError
+from svmqp.records import record
 from svmqp.solvers.run import Run
 
 
@@ -45,7 +46,7 @@ _RESUMING = _Pace(10.0, 0.5, 0.03)
 _MODEST_ACCURACY = 1e-5
 
 
-@dataclass(frozen=True)
+@record
 class Dialect:
     """One solver's names for its settings.
 

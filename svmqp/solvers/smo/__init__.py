@@ -74,7 +74,6 @@ class Dual:
         stretches = program.piecewise_linear and block.margin > 0
         self.settings = Settings(program.intercept, stretches, 4 * EPS * squares.mean(), eager=True)
         self.members = np.empty(min(len(beta), MAX_MEMBERS), np.intp)
-        self.room = np.empty(len(self.members) ** 2)
         self.active = np.zeros(0, np.intp)
         self.unshrink()
 
@@ -166,7 +165,7 @@ class Dual:
         return going
 
     def working_matrix(self, members: Indices) -> Array:
-        return self.rows.space.gram(self.rows.matrix[members], room=self.room)
+        return self.rows.space.gram(self.rows.matrix[members])
 
     def update_others(self, members: Indices, change: Array) -> None:
         """Bring the other active terms' g up to date with a `change` in the members' β."""
