@@ -17,7 +17,9 @@ from svmqp.solving.solution import Solution
 
 def starting_point(problem: Problem, warm_start: Any) -> Candidate | None:
     """The warm start as a candidate, marked `polished` if it may already solve this problem."""
-    if warm_start is None or (isinstance(warm_start, Solution) and warm_start.point is None):
+    if isinstance(warm_start, Candidate | None):
+        return warm_start
+    if isinstance(warm_start, Solution) and warm_start.point is None:
         return None
     if isinstance(problem, Presolved) and isinstance(warm_start, QPSolution):
         # An edit can change which variables are slacks, and then the old point is of no use.
