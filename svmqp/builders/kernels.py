@@ -129,7 +129,7 @@ def feature_space(kernel: Any, X: Matrix, used: Array, exact: bool = True) -> Fe
             "lacks. Give the rows themselves, with Kernel.rbf() or Kernel(function)."
         )
     kernel, X = kernel.on_points(_stored_for(kernel, X))
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         own = kernel.diagonal(X)
     if not np.abs(own).max() < _LARGEST_VALUE:
         raise InputError(

@@ -80,7 +80,7 @@ def _independent(name: str, given: Any, mean: Matrix, copy: bool) -> Matrix:
     return values if values.ndim == 2 else values.reshape(1, -1)
 
 
-@np.errstate(invalid="ignore", over="ignore")
+@np.errstate(all="ignore")
 def _factors(cov: Array, rounding: float) -> Array:
     """F with F Fᵀ = cov, shape (n, d, rank). A matrix that has none is refused."""
     if not np.array_equal(cov, cov.mT):

@@ -277,7 +277,7 @@ def is_lazy(X: Any) -> bool:
 
 def require_complete(mean: Matrix, first_row: int = 0) -> None:
     """Refuse missing and infinite values."""
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         if np.isfinite(stored(mean).sum()):  # one pass; if it overflows, nothing is found below
             return
     remedy = "Fill missing values with svmqp.estimators.Deconvolver, or leave the row out."

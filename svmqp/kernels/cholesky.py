@@ -68,8 +68,6 @@ def of_matrix(K: Array, least: float = 0.0) -> Cholesky:
 
 def of_points(space: FeatureSpace, points: Indices, max_rank: int) -> Cholesky:
     """Without holding K. It is cut short once it has `max_rank` columns."""
-    if len(points) <= min(_BLOCK_ROWS, max_rank):
-        return of_matrix(space.gram(points))
     left = space.lengths[points] ** 2
     least = _ROUNDING_UNITS * EPS * left.max()
     L = np.zeros((len(points), 0))

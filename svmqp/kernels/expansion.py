@@ -106,7 +106,7 @@ class Expansion(Step):
     def at(self, X: Matrix) -> Array:
         """f of exact rows, shape (n, outputs)."""
         require_complete(X)
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             values = self._doubled(X) if self._cancels and X.shape[0] else self._product(X)
             values /= self.lengths
         if not np.isfinite(values).all():

@@ -327,7 +327,7 @@ class Model(Tabulated):
 
     def _scores(self, values: Matrix, rows: slice) -> Array:
         """w·x + b for rows that have been through the steps, shape (n, planes)."""
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             scores = self._planes(values)
             scores += self.b
             # A gap or an infinity shows in its row's scores, which spares a pass over the rows.
@@ -350,7 +350,7 @@ class Model(Tabulated):
         return result
 
     def _distance(self, scores: Array) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             return scores / planes.lengths(self._planes.W)
 
     def _assessed(self, rows: slice, raw: Gaussians) -> Assessment:

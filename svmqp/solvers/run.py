@@ -97,6 +97,13 @@ class Run:
             self.start = outer_start
             self.on_iterate = report
 
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For work that is not the backend's own."""
+        began = time.perf_counter()
+        yield
+        self.began += time.perf_counter() - began
+
     def count(self, method: str, at: Array | None = None, steps: int = 1) -> None:
         """Record steps of `method`, which start from the point u = (w, b) if that is given."""
         stop_if_abandoned()

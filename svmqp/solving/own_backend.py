@@ -1,8 +1,6 @@
 """A solver of the user's own, whose answers are judged as they stand."""
 
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -46,7 +44,7 @@ class Backend:
         program = problem.program
         judge = Judge(program, run.tol)
         run.backend = self.name
-        with _off_the_clock(run):
+        with run.off_the_clock():
             aside = Run(min(REFERENCE_TOL, AIM * run.tol))
             reference = judge_backend(program, registry.choose(program, "auto"), aside)
         if reference.overlap is not None:
@@ -62,7 +60,7 @@ class Backend:
         pending = None
         answers = self.function(problem)
         for answer in answers if isinstance(answers, Iterator) else [answers]:
-            with _off_the_clock(run):
+            with run.off_the_clock():
                 run.count(self.name)
                 pending = w, b = self._checked(problem, answer)
                 if run.iterations >= next_judged:
@@ -73,7 +71,7 @@ class Backend:
                     run.on_iterate(np.append(w, b))
             if judge.optimal or run.exhausted:
                 break
-        with _off_the_clock(run):
+        with run.off_the_clock():
             if pending is not None:
                 examine(*pending)
         if judge.best is None:
@@ -99,10 +97,3 @@ class Backend:
             unmet = "separates the classes" if problem.program.hard else "meets the constraints"
             fault = f"gave no point of finite objective that {unmet}"
         return replace(solution, summary=f"{self.name} {fault}.")
-
-
-@contextmanager
-def _off_the_clock(run: Run) -> Iterator[None]:
-    began = time.perf_counter()
-    yield
-    run.began += time.perf_counter() - began

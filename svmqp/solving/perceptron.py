@@ -6,11 +6,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from svmqp.builders.forms.quadratic import primal_qp
 from svmqp.builders.problems import HardMargin
-from svmqp.data.arrays import Array, Matrix, as_flag, require_count
+from svmqp.data.arrays import Array, Matrix, as_flag, dense, require_count
 from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError, warn
 from svmqp.model import Model
 from svmqp.solving import solve as solving
@@ -97,14 +96,10 @@ def _corrections(A: Matrix, u: Array, least: float) -> Iterator[int]:
         wrong = A[row : row + _ROWS_AT_ONCE] @ u <= least
         if not wrong.any():
             row = (row + len(wrong)) % n
-            right_in_a_row = right_in_a_row + len(wrong)
+            right_in_a_row += len(wrong)
             continue
         mistake = row + int(wrong.argmax())
-        if sp.issparse(A):
-            cells = slice(*A.indptr[mistake : mistake + 2])
-            u[A.indices[cells]] += A.data[cells]
-        else:
-            u += A[mistake]
+        u += dense(A[mistake])
         yield mistake
         row = (mistake + 1) % n
         right_in_a_row = 0

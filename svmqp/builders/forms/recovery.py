@@ -35,7 +35,7 @@ def best_intercept(program: Program, m: Array, caps: Array) -> float:
 
 def dual_costs(program: Program) -> tuple[Array, Array]:
     """Each α's cap, and what its square costs. Both are 0 for a term that has no weight."""
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         return tuple(np.where(program.block.weight > 0, [program.caps, program.softness], 0))
 
 

@@ -49,7 +49,7 @@ class _Round:
     terms `before` to those `after`, of which the merged ones come first.
     """
 
-    @np.errstate(divide="ignore", invalid="ignore")
+    @np.errstate(all="ignore")
     def __init__(self, before: Terms, first: _Entries, second: _Entries, twins: Indices) -> None:
         self.before = before
         self.first = first

@@ -69,7 +69,7 @@ class Terms:
     def is_inequality(self) -> Array:
         return self.is_hard[1] & (self.ends[0] == 0)
 
-    @np.errstate(divide="ignore", invalid="ignore")
+    @np.errstate(all="ignore")
     def multipliers(self, m: Array) -> Array:
         """The α that attains each maximum; or 0, where a constraint is broken."""
         alpha = np.clip(m / self.softness, *self.ends)

@@ -79,7 +79,7 @@ class Scaling(Step):
         return data.affine(self.scale, self.centre)
 
 
-@np.errstate(over="ignore", invalid="ignore")  # Scaling.of refuses the result
+@np.errstate(all="ignore")  # Scaling.of refuses the result
 def column_moments(values: Matrix, weights: Array | None = None) -> tuple[Array, Array]:
     """Each column's weighted mean and standard deviation, without its gaps. 0 if it is empty."""
     weights = np.ones(values.shape[0]) if weights is None else weights

@@ -54,7 +54,7 @@ def side_probability(score: Array, s: Array) -> Array:
     return ndtr(_standardised(score, s))
 
 
-@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+@np.errstate(all="ignore")
 def _standardised(m: Any, s: Any) -> Array:
     """m / s, where 0 / 0 is 0."""
     return np.clip(np.where(m == 0, 0.0, np.divide(m, s)), -_FAR, _FAR)

@@ -43,7 +43,7 @@ def plane_of_slope(loss: Loss, a: Array, m: Array, s: Array) -> Plane:
         if not len(waiting):
             break
         other = np.array(tangent(loss, m[waiting] + move[waiting], s[waiting]))
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             share = change[waiting] / (other[0] - planes[0, waiting])
         passed = (share > 0) & (share <= 1) & np.isfinite(other).all(axis=0)
         done = waiting[passed]

@@ -51,7 +51,7 @@ class Elastic(Penalty):
         excess = np.abs(shrunk[pulled])
         l1 = np.broadcast_to(self.l1, len(v))[pulled]
         room = np.abs(self._clipped(np.copysign(np.inf, v)) - base)[pulled]
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             boxed = room * l1 < ceiling
             gain = excess[boxed] @ room[boxed]
             gain += 0.0 if boxed.all() else ceiling * (excess / l1)[~boxed].max()

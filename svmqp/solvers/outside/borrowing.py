@@ -4,8 +4,8 @@ A cone solver's own multipliers, and those of an approximated loss, seldom fit t
 form well enough to prove its point good. A native backend's do, and the point is left as it is.
 """
 
-import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -49,15 +49,14 @@ class Lender:
     def reference(self) -> Candidate:
         program = self.program
         run = self.run
-        began = time.perf_counter()
         aside = Run(SHARE_OF_TOL * run.tol, time_limit=run.time_limit, began=run.began)
         judge = Judge(program, aside.tol, aside.deadline)
-        for candidate in plan.solve(program, aside):
-            judge.examine(candidate)
-            if judge.decided or aside.exhausted:
-                break
-        if not run.polish:  # a comparison times the backend's own work
-            run.began += time.perf_counter() - began
+        # A comparison, which has no polish, times the backend's own work.
+        with nullcontext() if run.polish else run.off_the_clock():
+            for candidate in plan.solve(program, aside):
+                judge.examine(candidate)
+                if judge.decided or aside.exhausted:
+                    break
         if judge.best is None:
             return Candidate(np.zeros(program.block.shape[1]), 0.0)
         return judge.best.candidate
