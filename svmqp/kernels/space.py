@@ -57,8 +57,7 @@ class FeatureSpace:
 
     def gram(self, rows: Indices) -> Array:
         """K[rows, rows]."""
-        X = self.points[rows]
-        return kernel_matrix(self._pairing, X, X, symmetric=True)
+        return self.between(rows, rows)
 
     def between(self, rows: Indices, columns: Indices) -> Array:
         """K[rows, columns]."""

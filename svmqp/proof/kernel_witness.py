@@ -33,7 +33,7 @@ def feature_coordinates(rows: KernelRows) -> Doubled | None:
         return _monomials(rows.points, kernel.degree, kernel.coef0 > 0)
     if isinstance(kernel, Radial | Polynomial) or n * n > _MAX_VALUES:
         return None
-    return lifted(rows.space.between(rows.matrix, rows.matrix))
+    return lifted(rows.space.gram(rows.matrix))
 
 
 def _monomials(X: Matrix, degree: int, with_lower: bool) -> Doubled | None:

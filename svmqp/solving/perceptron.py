@@ -12,8 +12,10 @@ from svmqp.builders.problems import HardMargin
 from svmqp.data.arrays import Array, Matrix, as_flag, dense, require_count
 from svmqp.errors import ConvergenceWarning, InputError, NotSeparableError, warn
 from svmqp.model import Model
-from svmqp.solving import solve as solving
+from svmqp.solvers.registry import AUTO
+from svmqp.solvers.run import Run
 from svmqp.solving.solution import Status
+from svmqp.solving.solve import attempt
 
 # After this many updates it is worth asking whether any plane would do.
 _UPDATES_BEFORE_ASKING = 1000
@@ -106,8 +108,7 @@ def _corrections(A: Matrix, u: Array, least: float) -> Iterator[int]:
 
 
 def _require_separable(problem: HardMargin) -> None:
-    any_plane = solving.new_run(_TOL_FOR_ASKING, None, _SECONDS_FOR_ASKING)
-    answer = solving.attempt(problem, solving.choose(problem, "auto"), any_plane)
+    answer = attempt(problem, AUTO, Run(_TOL_FOR_ASKING, time_limit=_SECONDS_FOR_ASKING))
     if answer.status is Status.INFEASIBLE:
         conflict = answer.message.partition(" The weights are")[0]
         raise NotSeparableError(
