@@ -66,15 +66,17 @@ class KernelProduct:
         return _facing_tiles(self.kernel, self.points), blocks
 
 
-def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix) -> Array:
-    """k(A, B), with no temporary of its size."""
+def kernel_matrix(kernel: Kernel, A: Matrix, B: Matrix, symmetric: bool = False) -> Array:
+    """k(A, B), with no temporary of its size. Of a `symmetric` one, only half is computed."""
     matrix = np.empty((A.shape[0], B.shape[0]))
     left, right = kernel.tiles(A, B)
 
     def store(rows: slice, columns: slice, values: Array) -> None:
         matrix[rows, columns] = values
+        if symmetric and columns.stop <= rows.start:
+            matrix[columns, rows] = values.T
 
-    _each_pair(kernel, left, _facing_tiles(kernel, right), store)
+    _each_pair(kernel, left, _facing_tiles(kernel, right), store, lower_half=symmetric)
     return matrix
 
 
@@ -128,19 +130,26 @@ def _facing_tiles(kernel: Kernel, right: Tile) -> list[Tile]:
 
 
 def _each_pair(
-    kernel: Kernel, left: Tile, facing: list[Tile], use: Callable[[slice, slice, Array], None]
+    kernel: Kernel,
+    left: Tile,
+    facing: list[Tile],
+    use: Callable[[slice, slice, Array], None],
+    lower_half: bool = False,
 ) -> None:
-    """Call use(rows, columns, values). Each strip of rows has one thread, and one order."""
+    """Call use(rows, columns, values). Each strip of rows has one thread, and one order.
+
+    With `lower_half`, tiles above the diagonal are left out.
+    """
     n = left.rows.shape[0]
     m = sum(tile.rows.shape[0] for tile in facing)
     height = TILE * np.clip(TILE // (m or 1), 1, _TALLER)
 
     def strip(rows: slice) -> None:
         part = left.take(rows)
-        for columns, tile in zip(runs(m, TILE), facing, strict=True):
+        for columns, tile in zip(runs(rows.stop if lower_half else m, TILE), facing, strict=False):
             use(rows, columns, kernel.paired(part, tile))
 
     # A user's function need not be safe to call from two threads.
     each = threaded_map if kernel.function is None and n * m >= _THREADED_FROM_VALUES else map
     with serial_blas():
-        list(each(strip, runs(n, height)))
+        list(each(strip, runs(n, height)[::-1]))  # the last strips may be the widest

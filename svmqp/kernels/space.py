@@ -57,7 +57,8 @@ class FeatureSpace:
 
     def gram(self, rows: Indices) -> Array:
         """K[rows, rows]."""
-        return self.between(rows, rows)
+        X = self.points[rows]
+        return kernel_matrix(self._pairing, X, X, symmetric=True)
 
     def between(self, rows: Indices, columns: Indices) -> Array:
         """K[rows, columns]."""
