@@ -16,6 +16,7 @@ from svmqp.data.tables.reading import Tally
 from svmqp.data.tables.schema import Schema
 from svmqp.display.words import counted, joined, tallied
 from svmqp.io.classes import Classes
+from svmqp.records import record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +68,7 @@ class Inventory:
             yield "filled", f"{errors}, with the largest error short of outliers: {tallied(sizes)}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Dataset:
     """What `svmqp train` trains on.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from svmqp.kernels.formulas import Formula
 from svmqp.kernels.jacobians import Carried
 from svmqp.kernels.kernel import Kernel
 from svmqp.kernels.products import KernelProduct, doubled_times, slabs
+from svmqp.records import record
 from svmqp.runtime.resources import require_room
 
 # With this many pairs of points a spread is good to 5%, however many directions the errors have.
@@ -32,7 +33,7 @@ _TOLERABLE_ROUNDING = 1e-8
 _DIFFERENCE_STEP = 1e-4
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Expansion(Step):
     """f(x) = k(x, points) @ weights / lengths, for weights of shape (points, outputs), or CSR.
 

@@ -71,7 +71,7 @@ class Formula(Kernel, ABC):
         """The p in ∂k(x, z)/∂x = p·(z - x) if the kernel has a `centre`, and else in p·z."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Radial(Formula):
     name: ClassVar[str] = "rbf"
 
@@ -178,7 +178,7 @@ class _CompiledRadial(Radial):
         compiled(exponentiate)(values)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Polynomial(Formula):
     degree: int = 3
     coef0: float = 0.0

@@ -46,7 +46,7 @@ class Tile(NamedTuple):
         return Tile(*(part[rows] for part in self if part is not None))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Kernel:
     """A positive semidefinite `function(A, B)` that gives k(a, b) for every pair of rows.
 

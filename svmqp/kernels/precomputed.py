@@ -5,7 +5,7 @@ Training row j is stood for by the j-th unit vector, so a model's points say whi
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +14,10 @@ import scipy.sparse as sp
 from svmqp.data.arrays import Array, Matrix, dense
 from svmqp.errors import InputError
 from svmqp.kernels.kernel import Kernel, Tile
+from svmqp.records import record
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@record
 class Precomputed(Kernel):
     """In training it looks pairs of points up in `gram`. A model's rows are themselves values."""
 

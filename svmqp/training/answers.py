@@ -1,6 +1,5 @@
 """One plane of a fitted model, read as a `Solution` is."""
 
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,11 +8,12 @@ from numpy.typing import NDArray
 from svmqp.data.arrays import Array, Indices
 from svmqp.errors import NoWeightsError
 from svmqp.model import Model
+from svmqp.records import record
 from svmqp.solving.batch import Batch
 from svmqp.solving.solution import Certificate, Stats, Status
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record
 class Answer:
     """A `Solution` without its problem, so that it neither holds the rows nor changes with them.
 

@@ -22,7 +22,7 @@ from svmqp.errors import InputError
 ROUNDING_OF_Q = 1e-10
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False)
 class QP:
     """min ½ uᵀQu + pᵀu + constant subject to A u ≥ c, and A_eq u = c_eq if there are equalities.
 

@@ -67,6 +67,7 @@ def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
     space = feature_space(kernel, X, used)
     if is_given:
         return Shared(_looked_up(X), np.arange(n), space.lengths, EPS, space.ridge)
+    guarded = space.value_rounding(doubled=False)
     needed = tasks.sizes @ np.minimum(tasks.sizes, _TYPICAL_ROWS_USED * len(family.values))
     cheaper_on_demand = needed * d <= count**2 * (d / _BLAS_GAIN + _LOOK_UP_COLUMNS)
     if (
@@ -75,14 +76,12 @@ def shared_rows(family: Family, tasks: Tasks) -> Shared | None:
         and (cheaper_on_demand or not fits)
     ):
         source, rounding = kernel.source(space.points)
-        if rounding <= _MOST_EXTRA_ROUNDING * space.value_rounding(doubled=False):
+        if rounding <= _MOST_EXTRA_ROUNDING * guarded:
             return Shared(source, np.arange(n), space.lengths, rounding, space.ridge)
     if not fits:
         return None
     source = _looked_up(space.gram(np.flatnonzero(used)))
-    return Shared(
-        source, place, space.lengths[used], space.value_rounding(doubled=False), space.ridge
-    )
+    return Shared(source, place, space.lengths[used], guarded, space.ridge)
 
 
 def _looked_up(gram: Array) -> Source:
